@@ -1,0 +1,69 @@
+"""The genetic attack (Alzantot et al., 2018, ACL D18-1316)."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from pydantic import Field
+
+import bench
+from bench import Candidates, Fools, Scores, Search, Steps, Target
+
+
+class Genetic(Search):
+    """Evolve a population of swapped texts by crossover and greedy mutation."""
+
+    class Settings(bench.Settings):
+        population: int = Field(60, ge=2, le=100_000)
+        """Members of each generation."""
+        generations: int = Field(40, ge=1)
+        """Generations at most, the first included."""
+        mutate: Literal["unchanged", "any"] = "unchanged"
+        """Positions that a mutation may pick; `any` is the variant in DNE's code."""
+
+    settings: Settings
+
+    def search(self, target: Target, rng: Generator) -> Steps:
+        originals = np.tile(target.original, (self.settings.population, 1))
+        population = yield from self.mutate(target, originals, rng)
+        for generation in range(1, self.settings.generations + 1):
+            scores = yield Scores(population)
+            strongest: Candidates = population[target.margin(scores).argmin()]
+            if (yield Fools(strongest)) or generation == self.settings.generations:
+                break
+            elite = population[target.log_odds(scores).argmin()]
+            children = crossover(population, target.log_error(scores), rng)
+            population = np.vstack([elite, (yield from self.mutate(target, children, rng))])
+        return strongest
+
+    def mutate(self, target: Target, members: Candidates, rng: Generator) -> Steps:
+        """Give one random position of each member the substitute that hurts most."""
+        if target.max_swaps < len(target.positions):
+            # One below the cap, or a member that has reached it could never change again.
+            members = keep_at_most(target.max_swaps - 1, members, rng)
+        eligible = (members == 0) | (self.settings.mutate == "any")
+        mutable = np.flatnonzero(eligible.any(1))
+        positions = np.where(eligible, rng.random(members.shape), -1).argmax(1)
+        trials, member_of = target.substitutions(members[mutable], positions[mutable])
+        scores = yield Scores(trials)
+        mutated: Candidates = members.copy()
+        mutated[mutable] = trials[target.least_of_each(target.log_odds(scores), member_of)]
+        return np.asarray(mutated)
+
+
+def crossover(
+    population: Candidates, log_fitness: NDArray[np.floating[Any]], rng: Generator
+) -> Candidates:
+    """One child fewer than there are members, from parents drawn in proportion to fitness."""
+    fitness = np.exp(log_fitness - log_fitness.max())
+    mothers, fathers = population[
+        rng.choice(len(population), (2, len(population) - 1), p=fitness / fitness.sum())
+    ]
+    return np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
+
+
+def keep_at_most(swaps: int, members: Candidates, rng: Generator) -> Candidates:
+    """Undo random swaps of the members that have more."""
+    lots = np.where(members != 0, rng.random(members.shape), np.inf)
+    return np.where(lots.argsort(1).argsort(1) < swaps, members, 0)

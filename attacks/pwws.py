@@ -1,0 +1,48 @@
+"""Probability Weighted Word Saliency (Ren et al., 2019, ACL P19-1103)."""
+
+from fractions import Fraction
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import Field
+
+import bench
+from bench import Fools, Scores, Search, Steps, Target
+
+
+class Pwws(Search):
+    """Greedy: swap words in the order of their saliency times their best substitute's harm."""
+
+    class Settings(bench.Settings):
+        max_share: float = Field(0.15, gt=0, le=1)
+        """Stop after swapping this share of the tokens, rounded down, but at least one."""
+
+    settings: Settings
+
+    def search(self, target: Target, rng: Generator) -> Steps:
+        positions = np.arange(len(target.positions))
+        swaps, position_of = target.substitutions(target.original, positions)
+        # Swaps before blanks, so that a tight --max-queries is spent on real candidates.
+        scores = yield Scores(np.vstack([target.original, swaps, target.blanks()]))
+        original, swapped, blanked = np.split(scores, [1, 1 + len(swaps)])
+
+        # A fall in the true class's probability, as a rise in the others': exact even near 1.
+        error = np.exp(target.log_error(original))
+        saliency = np.exp(target.log_error(blanked)) - error
+        odds = target.log_odds(swapped)
+        best = target.least_of_each(odds, position_of)
+        harm = np.exp(target.log_error(swapped[best])) - error
+        priority = np.exp(saliency) / np.exp(saliency).sum() * harm
+        order = np.lexsort((odds[best], -priority))
+
+        share = int(Fraction(str(self.settings.max_share)) * len(target.tokens))
+        candidate = strongest = target.original
+        least_margin = np.inf
+        for position in order[: min(max(1, share), target.max_swaps)]:
+            candidate = np.where(positions == position, swaps[best[position]], candidate)
+            (score,) = yield Scores(candidate[None])
+            if (yield Fools(candidate)):
+                return candidate
+            if (margin := float(target.margin(score))) < least_margin:
+                strongest, least_margin = candidate, margin
+        return strongest

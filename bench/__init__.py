@@ -1,0 +1,77 @@
+"""Measures how robust a text model is. The public API is what this module names.
+
+Names load on first use, so that importing `bench` does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bench.core.errors import BenchError as BenchError
+    from bench.core.errors import InputError as InputError
+    from bench.core.settings import Settings as Settings
+    from bench.data.dataset import Data as Data
+    from bench.data.dataset import Dataset as Dataset
+    from bench.data.dataset import Split as Split
+    from bench.evaluation.attack import Attack as Attack
+    from bench.evaluation.attack import Evaluation as Evaluation
+    from bench.evaluation.attack import Search as Search
+    from bench.evaluation.requests import Fools as Fools
+    from bench.evaluation.requests import Scores as Scores
+    from bench.evaluation.requests import Steps as Steps
+    from bench.models.model import Model as Model
+    from bench.models.victim import Victim as Victim
+    from bench.models.word_victim import WordVictim as WordVictim
+    from bench.records.outcome import Outcome as Outcome
+    from bench.records.record import Record as Record
+    from bench.reports.frame import leaderboard as leaderboard
+    from bench.runner.api import evaluate as evaluate
+    from bench.runner.api import run as run
+    from bench.runner.loading import load as load
+    from bench.text.target import Candidates as Candidates
+    from bench.text.target import Target as Target
+    from bench.text.vocabulary import Vocabulary as Vocabulary
+    from bench.training.batches import Batch as Batch
+    from bench.training.defense import Defense as Defense
+
+_HOMES = {
+    # For users.
+    "run": "runner.api",
+    "evaluate": "runner.api",
+    "load": "runner.loading",
+    "leaderboard": "reports.frame",
+    "Record": "records.record",
+    "Outcome": "records.outcome",
+    "BenchError": "core.errors",
+    "InputError": "core.errors",
+    # For plugins.
+    "Settings": "core.settings",
+    "Dataset": "data.dataset",
+    "Data": "data.dataset",
+    "Split": "data.dataset",
+    "Model": "models.model",
+    "Defense": "training.defense",
+    "Batch": "training.batches",
+    "Vocabulary": "text.vocabulary",
+    "Victim": "models.victim",
+    "WordVictim": "models.word_victim",
+    "Attack": "evaluation.attack",
+    "Evaluation": "evaluation.attack",
+    "Search": "evaluation.attack",
+    "Target": "text.target",
+    "Candidates": "text.target",
+    "Scores": "evaluation.requests",
+    "Fools": "evaluation.requests",
+    "Steps": "evaluation.requests",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bench' has no attribute {name!r}")
+    return getattr(import_module(f"bench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

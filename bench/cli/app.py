@@ -1,0 +1,64 @@
+"""The `bench` command. Commands import their work when they run, so that --help is quick."""
+
+import io
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from bench.cli import cache, leaderboard, listing, run, show
+from bench.core.errors import BenchError
+from bench.core.progress import notice
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("run")(run.command)
+app.command("leaderboard")(leaderboard.command)
+app.command("show")(show.command)
+app.command("list")(listing.command)
+app.command("cache")(cache.command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("robust-text-bench"))
+        raise typer.Exit
+
+
+@app.callback()
+def _bench(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Measure how robust a text model is to word substitutions.
+
+    Start with: bench run --defense dne --attack ga --model lstm
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            app(arguments, prog_name="bench")
+        finally:
+            sys.stdout.flush()
+    except BenchError as error:
+        notice(f"Error: {error}")
+        sys.exit(error.exit_status)
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            notice(f"Error: {error}")
+        # Python flushes once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

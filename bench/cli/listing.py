@@ -1,0 +1,39 @@
+import json
+from typing import Any
+
+from bench.cli.options import BoardOption, JsonOption, print_json
+
+
+def command(board: BoardOption = None, as_json: JsonOption = False) -> None:
+    """List the data sets, models, defenses and attacks, with their settings and defaults."""
+    from rich.padding import Padding
+    from rich.text import Text
+
+    from bench.reports.terminal import open_console, plain
+    from bench.runner.offer import offer
+
+    everything = offer()
+    if as_json:
+        print_json(everything)
+        return
+    console = open_console()
+    for kind, items in everything.items():
+        console.print(plain(kind.capitalize(), "bold underline"))
+        for item in items:
+            broken = item.get("broken")
+            summary = plain(f"BROKEN: {broken}", "red") if broken else plain(item["summary"])
+            name = plain(item["name"], "bold")
+            console.print(Padding.indent(Text.assemble(name, "  ", summary), 2))
+            for setting in item.get("settings", ()):
+                assignment = plain(f"{item['name']}.{setting['name']}={_defaults(setting)}", "cyan")
+                line = Text.assemble(assignment, "  ", plain(setting["description"], "dim"))
+                console.print(Padding.indent(line, 6))
+        console.print()
+
+
+def _defaults(setting: dict[str, Any]) -> str:
+    def spelt(value: object) -> str:
+        return value if isinstance(value, str) else json.dumps(value)
+
+    others = [f"{spelt(v)} on {name}" for name, v in setting.get("dataset_defaults", {}).items()]
+    return spelt(setting["default"]) + (f" ({', '.join(others)})" if others else "")

@@ -1,0 +1,94 @@
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated, Any
+
+import typer
+
+from bench.cli.options import BoardOption, JsonOption, print_json
+from bench.core.progress import notice
+
+
+def _flag(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+
+
+def command(
+    dataset: Annotated[
+        str | None, _flag("--dataset", "NAME|FILE", "A data set, or a text,label CSV. Default: mr.")
+    ] = None,
+    model: Annotated[
+        str | None, _flag("--model", "NAME", "A model, or your own as py:FILE:NAME. Default: lstm.")
+    ] = None,
+    defense: Annotated[str | None, _flag("--defense", "NAME", "Default: orig, no defense.")] = None,
+    attack: Annotated[str | None, _flag("--attack", "NAME", "Default: no attack.")] = None,
+    examples: Annotated[
+        int | None, _flag("--examples", "N", "Size of the sample. Default: 200 on mr, else 1000.")
+    ] = None,
+    seed: Annotated[str | None, _flag("--seed", "S", "Of training and attack. Default: 0.")] = None,
+    split: Annotated[
+        str | None, _flag("--split", "NAME", "test, or validation for choosing settings.")
+    ] = None,
+    synonyms: Annotated[
+        str | None,
+        _flag("--synonyms", "NAME|FILE", "wordnet, counter-fitted or JSON. Default: by data set."),
+    ] = None,
+    vectors: Annotated[str | None, _flag("--vectors", "NAME", "Default: minilm.")] = None,
+    max_swaps: Annotated[
+        str | None, _flag("--max-swaps", "N|N%", "Limit the swaps in an example: 3, or 15%.")
+    ] = None,
+    max_queries: Annotated[
+        int | None, _flag("--max-queries", "N", "Limit the candidates scored for an example.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        _flag("--set", "SECTION.NAME=VALUE", "A setting from `bench list`. May be repeated."),
+    ] = None,
+    labels: Annotated[
+        str | None, _flag("--labels", "A,B", "The label of each output column of your model.")
+    ] = None,
+    name: Annotated[str | None, _flag("--name", "NAME", "Your model's name on the board.")] = None,
+    device: Annotated[
+        str | None, _flag("--device", "NAME", "auto, cpu, cuda[:N] or mps. Default: auto.")
+    ] = None,
+    board: BoardOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Train a model under a defense, attack it, and save the record.
+
+    --dataset, --model, --defense, --attack and --seed take comma lists, which are crossed.
+    """
+    flags: dict[str, Any] = {
+        "dataset": dataset,
+        "model": model,
+        "defense": defense,
+        "attack": attack,
+        "examples": examples,
+        "seed": seed,
+        "split": split,
+        "synonyms": synonyms,
+        "vectors": vectors,
+        "max_swaps": max_swaps,
+        "max_queries": max_queries,
+        "set": overrides,
+        "labels": labels,
+        "name": name,
+        "device": device,
+        "board": board,
+    }
+    try:
+        from bench.reports.results import print_run
+        from bench.reports.terminal import open_console
+        from bench.runner.api import run
+
+        # What a user's model prints must not land among the results.
+        with redirect_stdout(sys.stderr):
+            records = run(**{flag: value for flag, value in flags.items() if value is not None})
+    except KeyboardInterrupt:
+        notice("Stopped. The same command goes on from what is cached.")
+        raise typer.Exit(130) from None
+    if as_json:
+        print_json([record.to_dict() for record in records])
+    else:
+        print_run(open_console(), records)
+    if any(outcome.status == "error" for record in records for outcome in record.outcomes):
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""What all stages share: errors, settings, random streams, progress and the cache."""

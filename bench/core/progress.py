@@ -1,0 +1,75 @@
+"""Notices and progress, on standard error: bars on a terminal, plain lines elsewhere."""
+
+import sys
+import time
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+SECONDS_BETWEEN_LINES = 15
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot drive the terminal."""
+    return "".join(
+        repr(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Cs") else letter
+        for letter in text
+    )
+
+
+def notice(message: str) -> None:
+    # A closed pipe must not cost the user a run.
+    with suppress(OSError, ValueError):
+        print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+@contextmanager
+def track(task: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Show a task's progress and time left. Gives the function that advances it."""
+    if not sys.stderr.isatty():
+        yield _Lines(printable(task), total, done).advance
+        return
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("left"),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=2,
+    ) as bars:
+        bar = bars.add_task(printable(task), total=total, completed=done)
+        yield lambda steps: bars.advance(bar, steps)
+
+
+class _Lines:
+    def __init__(self, task: str, total: int, done: int) -> None:
+        self.task, self.total, self.done, self.done_at_start = task, total, done, done
+        self.started = self.last_line = time.monotonic()
+
+    def advance(self, steps: int) -> None:
+        self.done += steps
+        now = time.monotonic()
+        if now - self.last_line >= SECONDS_BETWEEN_LINES and self.done_at_start < self.done:
+            self.last_line = now
+            pace = (now - self.started) / (self.done - self.done_at_start)
+            left = duration(pace * (self.total - self.done))
+            notice(f"{self.task}: {self.done:,} of {self.total:,}, about {left} left")

@@ -1,0 +1,1 @@
+"""Data sets, readers of users' files, and the fixed splits."""

@@ -1,0 +1,11 @@
+from bench.data.hub import HubDataset
+
+
+class AgNews(HubDataset):
+    """News leads on four topics (Zhang et al., 2015)."""
+
+    repo = "fancyzhx/ag_news"
+    repo_folder = "data"
+    local_folder = "ag_news"
+    labels = ("World", "Sports", "Business", "Sci/Tech")
+    official_training_rows = 120_000

@@ -1,0 +1,84 @@
+"""Reading a CSV file with the columns `text` and `label`."""
+
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from bench.core.errors import InputError
+from bench.core.files import read_users_file
+from bench.data.dataset import Split
+from bench.data.labelled import index_labels
+
+SEPARATORS = ",;\t|"
+COLUMNS = ("text", "label")
+ROWS_SEARCHED_FOR_HEADER = 20
+_QUOTING = "Put a text that holds a separator or a quote in quotes, and double its own quotes."
+
+
+def read_csv(path: Path) -> tuple[list[str], Split]:
+    """The names of the labels, and every example. No row is dropped but an empty one."""
+    content = read_users_file(path, "data file")
+    csv.field_size_limit(max(csv.field_size_limit(), len(content)))
+    header, rows = _find_header(path, content)
+    for column in COLUMNS:
+        if header.count(column) > 1:
+            raise InputError(f"{path} has two columns named {column!r}. Rename one.")
+    text_at, label_at = map(header.index, COLUMNS)
+    texts, labels = [], []
+    for line, cells in rows:
+        if _names(cells) == header:
+            raise InputError(f"{path}, line {line}, repeats the header. Remove that line.")
+        if len(cells) <= max(text_at, label_at) or any(map(str.strip, cells[len(header) :])):
+            raise InputError(
+                f"{path}, line {line}, has {len(cells)} cells where the header has "
+                f"{len(header)}. {_QUOTING}"
+            )
+        if not cells[label_at].strip():
+            raise InputError(f"{path}, line {line}, has no label. Give it one, or remove the row.")
+        texts.append(cells[text_at])
+        labels.append(cells[label_at])
+    if not texts:
+        raise InputError(f"{path} has a header but no examples.")
+    return index_labels(texts, labels)
+
+
+def _names(cells: list[str]) -> list[str]:
+    names = [cell.strip().casefold() for cell in cells]
+    while not names[-1]:
+        names.pop()
+    return names
+
+
+def _rows(path: Path, content: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not empty, each with the line on which it starts."""
+    reader = csv.reader(io.StringIO(content, newline=""), delimiter=separator, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}, is not valid CSV: {error}. {_QUOTING}") from None
+
+
+def _find_header(path: Path, content: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+    first_rows = []
+    for separator in SEPARATORS:
+        rows = _rows(path, content, separator)
+        with suppress(InputError):  # With the wrong separator, quotes are out of place.
+            for place, (_, cells) in enumerate(islice(rows, ROWS_SEARCHED_FOR_HEADER)):
+                if set(COLUMNS) <= set(_names(cells)):
+                    return _names(cells), rows
+                if place == 0:
+                    first_rows.append(cells)
+    if not content.strip():
+        raise InputError(f"{path} is empty.")
+    found = ", ".join(repr(cell[:40]) for cell in max(first_rows, key=len, default=[])[:12])
+    raise InputError(
+        f"{path} needs a header with the columns 'text' and 'label'. "
+        f"Its first row has {found or 'no valid CSV'}. Rename the columns, or add a header."
+    )

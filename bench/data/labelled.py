@@ -1,0 +1,37 @@
+"""A user's labelled texts, as a data set."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from bench.data.dataset import Data, Split
+from bench.data.splits import hold_out
+
+TEST_SHARE = 0.2
+
+
+def label_key(label: object) -> str:
+    """What is the same in ` Pos` and `pos`, and in `1.0` and `1`."""
+    key = " ".join(str(label).split()).casefold()
+    whole = re.fullmatch(r"([+-]?\d{1,18})(\.0+)?", key)
+    return str(int(whole[1])) if whole else key
+
+
+def index_labels(texts: Sequence[str], labels: Sequence[object]) -> tuple[list[str], Split]:
+    """The labels' names, sorted as numbers if they all are, and the examples."""
+    keys = [label_key(label) for label in labels]
+    names: dict[str, str] = {}
+    for (key, spelling), _ in Counter(zip(keys, map(str, labels), strict=True)).most_common():
+        names.setdefault(key, key if _is_number(key) else spelling.strip())
+    ordered = sorted(names, key=int) if all(map(_is_number, names)) else sorted(names)
+    index = {key: place for place, key in enumerate(ordered)}
+    return [names[key] for key in ordered], Split(texts, [index[key] for key in keys])
+
+
+def divide(labels: Sequence[str], whole: Split) -> Data:
+    test, train = hold_out(whole, max(1, round(TEST_SHARE * len(whole))))
+    return Data(labels, train, test)
+
+
+def _is_number(key: str) -> bool:
+    return bool(re.fullmatch(r"-?\d{1,18}", key))

@@ -1,0 +1,45 @@
+"""The fixed shuffles behind every split and sample. No --seed moves them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bench.data.dataset import Data, Split
+
+VALIDATION_SHARE = 0.1
+MAX_VALIDATION_ROWS = 2500
+
+
+def fixed_shuffle(count: int) -> list[int]:
+    # The legacy generator, because numpy promises never to change its output.
+    return [int(row) for row in np.random.RandomState(0).permutation(count)]
+
+
+def stratified_shuffle(classes: Sequence[int]) -> list[int]:
+    """A fixed order of the rows in which every prefix has the classes in proportion."""
+    rows = np.array(fixed_shuffle(len(classes)), dtype=np.int64)
+    shuffled = np.asarray(classes, dtype=np.int64)[rows]
+    place = np.empty(len(rows))
+    for index in np.unique(shuffled):
+        members = np.flatnonzero(shuffled == index)
+        place[members] = (np.arange(len(members)) + 0.5) / len(members)
+    return [int(row) for row in rows[np.argsort(place, kind="stable")]]
+
+
+def hold_out(split: Split, count: int) -> tuple[Split, Split]:
+    """`count` rows and the rest, each in the order of the original."""
+    order = stratified_shuffle(split.classes)
+    return split.take(sorted(order[:count])), split.take(sorted(order[count:]))
+
+
+def train_and_validation(data: Data) -> tuple[Split, Split]:
+    if data.validation is not None:
+        return data.train, data.validation
+    count = min(max(1, round(VALIDATION_SHARE * len(data.train))), MAX_VALIDATION_ROWS)
+    validation, train = hold_out(data.train, count)
+    return train, validation
+
+
+def evaluation_sample(split: Split, size: int) -> list[int]:
+    """The same rows for every model and seed, and a small sample is part of a large one."""
+    return fixed_shuffle(len(split))[:size]

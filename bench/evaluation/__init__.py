@@ -1,0 +1,1 @@
+"""The attack API, the engine that answers searches, and the referee."""

@@ -1,0 +1,135 @@
+"""No attack grades itself: the referee checks its text, and asks the model by the plain path."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bench.core.digests import text_digest
+from bench.core.streams import derive_seed
+from bench.data.dataset import Split
+from bench.models.batching import Batcher
+from bench.models.victim import Victim
+from bench.records.outcome import Outcome, Stop
+from bench.text.target import Target
+from bench.text.threat import OutsideThreatModel, Threat
+from bench.text.tokens import Swap
+
+NOT_FOOLED = "the model is right on it"
+
+
+class Finding(NamedTuple):
+    """An attack's last word on one example."""
+
+    target: Target
+    #: The text for the referee to try; None to concede.
+    text: str | None = None
+    queries: int = 0
+    stopped: Stop = "finished"
+    #: False for a text that is worth a try, but that the attack does not vouch for.
+    claimed: bool = True
+    #: Under the published protocol, the seed of the draw that the search saw flip.
+    draw: int | None = None
+    error: str | None = None
+
+
+class Referee:
+    def __init__(
+        self, victim: Victim, split: Split, labels: Sequence[str], threat: Threat, seed: int
+    ) -> None:
+        self.batcher = Batcher(victim)
+        self.split, self.labels, self.threat, self.seed = split, labels, threat, seed
+
+    def before_attack(
+        self, rows: Sequence[int], advance: Callable[[int], None] | None = None
+    ) -> list[Outcome]:
+        """Each row as `correct`, `wrong` or `error`."""
+        texts = [self.split.texts[row] for row in rows]
+        seeds = [derive_seed(self.seed, "clean", row) for row in rows]
+        outcomes = []
+        for row, text, (prediction, error) in zip(
+            rows, texts, self._predict(texts, seeds, advance), strict=True
+        ):
+            label = self.labels[self.split.classes[row]]
+            outcomes.append(
+                Outcome(
+                    row=row,
+                    label=label,
+                    status="error" if error else "correct" if prediction == label else "wrong",
+                    text_hash=text_digest(text),
+                    prediction=prediction,
+                    error=error,
+                )
+            )
+        return outcomes
+
+    def judge(self, findings: Sequence[Finding], attack: str, replay: bool) -> list[Outcome]:
+        """Verdicts on examples that the model had right. `replay` is the published protocol."""
+        verdicts: list[dict[str, Any]] = [self._unproven(finding) for finding in findings]
+        swaps: dict[int, list[Swap]] = {}
+        for index, finding in enumerate(findings):
+            if finding.text is not None and not finding.error:
+                try:
+                    swaps[index] = self._allowed_swaps(finding, finding.text)
+                except OutsideThreatModel as fault:
+                    verdicts[index] |= {"claimed": True, "refused": str(fault)}
+
+        tried = [findings[index] for index in swaps]
+        texts = [finding.text or "" for finding in tried]
+        seeds = [derive_seed(self.seed, "referee", finding.target.row) for finding in tried]
+        fresh = counted = self._predict(texts, seeds)
+        if replay:
+            seen = [s if f.draw is None else f.draw for f, s in zip(tried, seeds, strict=True)]
+            counted = self._predict(texts, seen)
+
+        for index, (prediction, error), (on_fresh_draw, _) in zip(
+            swaps, counted, fresh, strict=True
+        ):
+            verdict = verdicts[index]
+            if error:
+                verdict |= {"status": "error", "error": error}
+            elif prediction != verdict["label"]:
+                verdict |= {
+                    "status": "fooled",
+                    "swaps": swaps[index],
+                    "adversarial_prediction": prediction,
+                    "broken_by": attack,
+                    "lucky": on_fresh_draw == verdict["label"],
+                }
+            elif verdict["claimed"]:
+                verdict["refused"] = NOT_FOOLED
+        return [Outcome(**verdict) for verdict in verdicts]
+
+    def _unproven(self, finding: Finding) -> dict[str, Any]:
+        # From the split, not from the target, which has been in the attack's hands.
+        row = finding.target.row
+        label = self.labels[self.split.classes[row]]
+        return {
+            "row": row,
+            "label": label,
+            "prediction": label,
+            "text_hash": text_digest(self.split.texts[row]),
+            "status": "error" if finding.error else "held",
+            "error": finding.error,
+            "queries": finding.queries,
+            "stopped": None if finding.error else finding.stopped,
+            "claimed": finding.text is not None and finding.claimed,
+        }
+
+    def _allowed_swaps(self, finding: Finding, text: str) -> list[Swap]:
+        swaps = self.threat.swaps_between(self.split.texts[finding.target.row], text)
+        if not swaps:
+            raise OutsideThreatModel("it is the original text")
+        if self.threat.max_queries is not None and finding.queries > self.threat.max_queries:
+            raise OutsideThreatModel("it took more queries than --max-queries allows")
+        return swaps
+
+    def _predict(
+        self, texts: list[str], seeds: list[int], advance: Callable[[int], None] | None = None
+    ) -> list[tuple[str | None, str | None]]:
+        """For each text, the predicted label or the error."""
+        scores, failures = self.batcher.predict(texts, np.array(seeds, dtype=np.int64), advance)
+        return [
+            (None, failures[index]) if index in failures else (self.labels[best], None)
+            for index, best in enumerate(scores.argmax(-1))
+        ]

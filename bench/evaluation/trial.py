@@ -1,0 +1,123 @@
+"""One victim on one split: its accuracy, and each example's outcome under an attack."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from bench.core.digests import digest, stage_digest
+from bench.core.errors import BenchError, describe
+from bench.core.progress import notice, track
+from bench.data.dataset import Split
+from bench.evaluation.attack import Attack, Evaluation
+from bench.evaluation.engine import Engine
+from bench.evaluation.journal import Journal, open_journal
+from bench.evaluation.protocol import ProtocolSettings
+from bench.evaluation.referee import Finding, Referee
+from bench.models.victim import Victim
+from bench.records.outcome import Outcome
+from bench.text.target import Target
+from bench.text.threat import Threat
+
+_CODE = ("evaluation/*.py", "records/outcome.py", "text/t*.py", "models/*victim.py")
+
+
+@dataclass(frozen=True)
+class Trial:
+    victim: Victim
+    #: All that determines the victim's answers. None if unknown, and then nothing is cached.
+    fingerprint: str | None
+    split: Split
+    labels: Sequence[str]
+    threat: Threat
+    protocol: ProtocolSettings
+    seed: int
+
+    @cached_property
+    def referee(self) -> Referee:
+        return Referee(self.victim, self.split, self.labels, self.threat, self.seed)
+
+    def clean_outcomes(self, rows: Sequence[int]) -> list[Outcome]:
+        with track("Predicting", len(rows)) as advance:
+            return self.referee.before_attack(rows, advance)
+
+    def correct_in_whole_split(self) -> int:
+        with open_journal(self._key("whole split")) as journal:
+            if journal.entries:
+                return int(journal.entries[0])
+            statuses = [outcome.status for outcome in self.clean_outcomes(range(len(self.split)))]
+            if "error" not in statuses:
+                journal.add([statuses.count("correct")])
+            return statuses.count("correct")
+
+    def attack_outcomes(
+        self, rows: Sequence[int], attack: Attack, name: str, version: str | None
+    ) -> tuple[list[Outcome], float]:
+        """The outcomes in the order of `rows`, and the seconds spent on them in all runs."""
+        limits = (self.threat.synonyms.checksum, self.threat.max_swaps, self.threat.max_queries)
+        key = self._key(name, version, attack.settings.to_dict(), limits, self.protocol.to_dict())
+        with open_journal(key) as journal:
+            ledger = _Ledger(journal)
+            missing = [row for row in rows if row not in ledger.outcomes]
+            if len(missing) < len(rows):
+                notice(f"{len(rows) - len(missing):,} of {len(rows):,} outcomes are cached.")
+            if missing:
+                self._attack(missing, len(rows), attack, name, ledger)
+        return [ledger.outcomes[row] for row in rows], sum(ledger.seconds[row] for row in rows)
+
+    def _attack(
+        self, rows: list[int], total: int, attack: Attack, name: str, ledger: "_Ledger"
+    ) -> None:
+        clean = self.clean_outcomes(rows)
+        ledger.add([outcome for outcome in clean if outcome.status != "correct"])
+        targets = [self._target(outcome.row) for outcome in clean if outcome.status == "correct"]
+        replay = self.protocol.randomised == "published"
+        stuck = [Finding(t, stopped="nothing-to-swap") for t in targets if not t.positions]
+        ledger.add(self.referee.judge(stuck, name, replay))
+        targets = [target for target in targets if target.positions]
+
+        with track(f"Attacking with {name}", total, total - len(targets)) as advance:
+
+            def submit(findings: list[Finding]) -> None:
+                ledger.add(self.referee.judge(findings, name, replay))
+                advance(len(findings))
+
+            engine = Engine(self.victim, self.protocol, self.seed, self.threat.max_queries)
+            evaluation = Evaluation(targets, engine, submit)
+            cause = "the attack gave no verdict"
+            try:
+                attack.run(evaluation)
+            except BenchError:
+                raise
+            except Exception as error:
+                cause = f"the attack raised {describe(error)}"
+            submit([Finding(target, error=cause) for target in evaluation.targets])
+
+    def _target(self, row: int) -> Target:
+        text, label = self.split.texts[row], self.split.classes[row]
+        return Target.under(self.threat, row, text, label, self.victim.max_tokens)
+
+    def _key(self, *particulars: object) -> str | None:
+        if self.fingerprint is None:
+            return None
+        data = (self.split.checksum, list(self.labels))
+        return digest(stage_digest(*_CODE), self.fingerprint, data, self.seed, particulars)
+
+
+class _Ledger:
+    """Outcomes by row, each with its share of the time."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal, self.clock = journal, time.monotonic()
+        self.outcomes = {o["row"]: Outcome.model_validate(o) for o, _ in journal.entries}
+        self.seconds: dict[int, float] = {o["row"]: seconds for o, seconds in journal.entries}
+
+    def add(self, outcomes: list[Outcome]) -> None:
+        if not outcomes:
+            return
+        started, self.clock = self.clock, time.monotonic()
+        each = round((self.clock - started) / len(outcomes), 6)
+        for outcome in outcomes:
+            self.outcomes[outcome.row], self.seconds[outcome.row] = outcome, each
+        # An error may pass, so the next run tries that example again.
+        self.journal.add([o.stored(), each] for o in outcomes if o.status != "error")

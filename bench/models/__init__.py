@@ -1,0 +1,1 @@
+"""Architectures, and victims: models as an attack sees them."""

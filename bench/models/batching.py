@@ -1,0 +1,107 @@
+"""Feeding a victim in batches, so that one bad text or a full memory spoils nothing else."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bench.core.arrays import Floats, Ints
+from bench.core.errors import describe
+from bench.core.progress import notice
+from bench.models.victim import Query, Victim
+
+
+class Answers(NamedTuple):
+    #: (items, classes); of no use where the item's owner failed.
+    scores: Floats
+    #: Why the victim failed, by the index of the text or of the query.
+    failures: dict[int, str]
+
+
+class Batcher:
+    def __init__(self, victim: Victim) -> None:
+        self.victim = victim
+        self.batch_tokens = victim.batch_tokens
+
+    def predict(
+        self, texts: Sequence[str], seeds: Ints, advance: Callable[[int], None] | None = None
+    ) -> Answers:
+        def score(items: Ints) -> Floats:
+            return self.victim.predict([texts[item] for item in items], seeds[items])
+
+        lengths = np.array([len(text.split()) for text in texts], dtype=np.int64)
+        return self._run(score, np.arange(len(texts)), lengths, advance)
+
+    def score(self, queries: Sequence[Query]) -> Answers:
+        counts = [len(query.candidates) for query in queries]
+        owners = np.repeat(np.arange(len(queries)), counts)
+        starts = np.cumsum(counts) - counts
+
+        def score(items: Ints) -> Floats:
+            parts = []
+            for run in np.split(items, np.flatnonzero(np.diff(owners[items])) + 1):
+                owner = owners[run[0]]
+                target, candidates, seeds = queries[owner]
+                rows = run - starts[owner]
+                parts.append(Query(target, candidates[rows], seeds[rows]))
+            return self.victim.score(parts)
+
+        lengths = np.array([len(query.target.tokens) for query in queries], dtype=np.int64)
+        return self._run(score, owners, lengths[owners], None)
+
+    def _run(
+        self,
+        score: Callable[[Ints], Floats],
+        owners: Ints,
+        lengths: Ints,
+        advance: Callable[[int], None] | None,
+    ) -> Answers:
+        lengths = lengths.clip(1, self.victim.max_tokens)
+        answers = Answers(np.full((len(owners), self.victim.classes), np.nan), {})
+
+        def answer(items: Ints) -> None:
+            if answers.failures:
+                items = items[~np.isin(owners[items], list(answers.failures))]
+            if not len(items):
+                return
+            try:
+                answers.scores[items] = self._checked(score(items), len(items))
+                return
+            except Exception as error:
+                failure, too_big = describe(error), _is_out_of_memory(error)
+            # Outside the handler, whose traceback holds on to the batch's memory.
+            if len(items) == 1:
+                answers.failures[int(owners[items[0]])] = failure
+                return
+            if too_big:
+                self._shrink(int(lengths[items[0]]) * len(items) // 2)
+            for half in np.array_split(items, 2):
+                answer(half)
+
+        # Longest first, so that the first item of a batch sets its padded width.
+        waiting = np.argsort(-lengths, kind="stable")
+        while len(waiting):
+            size = max(1, self.batch_tokens // int(lengths[waiting[0]]))
+            batch, waiting = waiting[:size], waiting[size:]
+            answer(batch)
+            if advance:
+                advance(len(batch))
+        return answers
+
+    def _checked(self, scores: Floats, count: int) -> Floats:
+        if scores.shape != (count, self.victim.classes):
+            raise ValueError(f"the model gave the shape {scores.shape} for {count} text(s)")
+        if not np.isfinite(scores.max(-1)).all():
+            raise FloatingPointError("the model gave NaN or infinity")
+        # A probability of 0 is fine, but margins must stay finite.
+        return np.where(np.isneginf(scores), np.finfo(np.float32).min, scores)
+
+    def _shrink(self, tokens: int) -> None:
+        if self.batch_tokens == self.victim.batch_tokens:
+            notice("The model ran out of memory; going on with smaller batches.")
+        self.batch_tokens = min(self.batch_tokens, tokens)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    said = str(error).lower()
+    return isinstance(error, MemoryError) or "out of memory" in said or "allocate memory" in said

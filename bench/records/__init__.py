@@ -1,0 +1,1 @@
+"""Records and outcomes: their schema, their store and their intervals."""

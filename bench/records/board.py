@@ -1,0 +1,119 @@
+"""The board: a folder of records, each beside its outcomes. Boards merge by copying."""
+
+import gzip
+import json
+import re
+import zlib
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from bench.core.digests import digest
+from bench.core.errors import InputError, unknown_name
+from bench.core.files import require_writable, write_atomically
+from bench.core.progress import notice
+from bench.records.outcome import Outcome
+from bench.records.record import SCHEMA_VERSION, Record
+
+READ_FOLDER = Path("leaderboards")
+WRITE_FOLDER = READ_FOLDER / "local"
+# What may differ between two runs that gave the same result.
+_INCIDENTAL = {"created", "cost", "environment", "warnings"}
+
+
+class DamagedRecord(Exception):
+    """A file on the board is no record. The message says why."""
+
+
+class Board:
+    def __init__(self, folder: str | Path | None = None) -> None:
+        self.is_default = folder is None
+        self.read_folder = READ_FOLDER if folder is None else Path(folder).expanduser()
+        self.write_folder = WRITE_FOLDER if folder is None else self.read_folder
+
+    def require_writable(self) -> None:
+        require_writable(self.write_folder, "board", "Name another folder with --board.")
+
+    def save(self, record: Record) -> Path:
+        names = [record.dataset.name, record.model.name, record.defense.name]
+        names += [record.attack.name if record.attack else "clean", record.id]
+        stem = "-".join(re.sub(r"[^A-Za-z0-9-]+", "_", name)[:40] for name in names)
+        paths = (self.write_folder / f"{stem}{f'-{n}' if n > 1 else ''}.json" for n in count(1))
+        path = next(path for path in paths if _may_write(record, path))
+        if self.is_default and not (ignore := self.write_folder / ".gitignore").exists():
+            write_atomically(ignore, b"*\n")
+        lines = "".join(json.dumps(outcome.stored()) + "\n" for outcome in record.outcomes)
+        # Outcomes first, so that no record is ever seen without them.
+        write_atomically(_outcomes_file(path), gzip.compress(lines.encode(), mtime=0))
+        write_atomically(path, (json.dumps(record.to_dict(), indent=2) + "\n").encode())
+        return path
+
+    def records(self) -> list[Record]:
+        """Every readable record once, oldest first, without its outcomes."""
+        return [record for _, record in self._scan()]
+
+    def find(self, name: str) -> Record:
+        """The record whose id starts with `name`, with its outcomes but not their texts."""
+        everything = self._scan()
+        if not everything:
+            raise InputError(f"There are no records in {self.read_folder}. Is --board right?")
+        found = [item for item in everything if item[1].id.startswith(name.lower())]
+        if not found:
+            raise unknown_name("record", name, [record.id for _, record in everything[-12:]])
+        if len(found) > 1:
+            matches = ", ".join(record.id for _, record in found)
+            raise InputError(f"{name!r} starts several ids: {matches}. Give more of one.")
+        path, record = found[0]
+        return record.with_outcomes(_read_outcomes(_outcomes_file(path), record))
+
+    def _scan(self) -> list[tuple[Path, Record]]:
+        if not self.is_default and not self.read_folder.is_dir():
+            raise InputError(f"The board {self.read_folder} is not a folder. Check --board.")
+        found = []
+        for path in sorted(self.read_folder.rglob("*.json")):
+            try:
+                found.append((path, _read_record(path)))
+            except DamagedRecord as fault:
+                notice(f"Passing over {path}: {fault}.")
+        found.sort(key=lambda item: item[1].created.timestamp())
+        return list({record.id: (path, record) for path, record in found}.values())
+
+
+def _outcomes_file(record_file: Path) -> Path:
+    return record_file.with_suffix(".outcomes.jsonl.gz")
+
+
+def _may_write(record: Record, path: Path) -> bool:
+    """Whether nothing would be lost: the place is free, or holds no other readable result."""
+    with suppress(DamagedRecord):
+        there = _read_record(path)
+        return there.model_dump(exclude=_INCIDENTAL) == record.model_dump(exclude=_INCIDENTAL)
+    return True
+
+
+def _read_record(path: Path) -> Record:
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise DamagedRecord(f"it cannot be read ({error.strerror})") from None
+    except (ValueError, RecursionError):
+        raise DamagedRecord("it is damaged (not valid JSON)") from None
+    version = content.get("schema") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > SCHEMA_VERSION:
+        raise DamagedRecord(f"it has schema {version}, from a newer bench; upgrade to read it")
+    try:
+        return Record.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"])) or "record"
+        raise DamagedRecord(f"it is damaged ({where}: {fault['msg']})") from None
+
+
+def _read_outcomes(path: Path, record: Record) -> list[Outcome]:
+    with suppress(OSError, EOFError, ValueError, zlib.error):
+        stored = [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]
+        if digest(stored) == record.outcomes_checksum:
+            return [Outcome.model_validate(outcome) for outcome in stored]
+    raise InputError(f"The outcomes in {path} are missing or damaged. Run the cell again.")

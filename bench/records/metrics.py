@@ -1,0 +1,44 @@
+"""Counts and accuracies from outcomes."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from scipy.stats import binomtest
+
+from bench.records.outcome import Outcome
+from bench.records.record import Counts, Estimate
+
+
+def estimate(successes: int, trials: int) -> Estimate:
+    low, high = binomtest(successes, trials).proportion_ci(method="wilson")
+    return Estimate(value=successes / trials, low=round(float(low), 6), high=round(float(high), 6))
+
+
+def clean_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
+    return estimate(sum(o.prediction == o.label for o in outcomes), len(outcomes))
+
+
+def robust_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
+    """Out of all examples: one that was wrong, or ended in an error, is not robust."""
+    return estimate(sum(outcome.status == "held" for outcome in outcomes), len(outcomes))
+
+
+def worst_case_accuracy(attacks: Sequence[Sequence[Outcome]]) -> Estimate:
+    """The share that held against every attack, each run on the same model and sample."""
+    held = [
+        {outcome.row for outcome in outcomes if outcome.status == "held"} for outcomes in attacks
+    ]
+    return estimate(len(set.intersection(*held)), len(attacks[0]))
+
+
+def count(outcomes: Sequence[Outcome]) -> Counts:
+    statuses = Counter(outcome.status for outcome in outcomes)
+    return Counts(
+        wrong=statuses["wrong"],
+        fooled=statuses["fooled"],
+        held=statuses["held"],
+        error=statuses["error"],
+        claimed=sum(outcome.claimed for outcome in outcomes),
+        refused=sum(outcome.refused is not None for outcome in outcomes),
+        out_of_queries=sum(outcome.stopped == "max-queries" for outcome in outcomes),
+    )

@@ -1,0 +1,56 @@
+"""What became of one example."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_serializer
+
+from bench.text.tokens import Swap, apply_swaps
+
+Status = Literal["wrong", "fooled", "held", "error", "correct"]
+Stop = Literal["succeeded", "finished", "max-queries", "nothing-to-swap"]
+
+
+class Outcome(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    row: int = Field(ge=0)
+    """From 0, among the examples of the evaluated split."""
+    label: str
+    status: Status
+    """`wrong` is before any attack. `correct` occurs only in a run without an attack."""
+    text_hash: str
+    text: str | None = None
+    """Never stored."""
+    prediction: str | None = None
+    """For the original text; null if the model failed on it."""
+    adversarial_prediction: str | None = None
+    swaps: list[Swap] = []
+    queries: int = 0
+    stopped: Stop | None = None
+    """Why the search stopped."""
+    broken_by: str | None = None
+    claimed: bool = False
+    """Whether the attack claimed to have fooled the model."""
+    refused: str | None = None
+    """Why the referee refused that claim."""
+    lucky: bool = False
+    """Under the published protocol: fooled on the search's draw, but not on a fresh one."""
+    error: str | None = None
+
+    @field_serializer("swaps")
+    def _swaps_by_name(self, swaps: list[Swap]) -> list[dict[str, Any]]:
+        return [swap._asdict() for swap in swaps]
+
+    @property
+    def adversarial(self) -> str | None:
+        if self.status != "fooled" or self.text is None:
+            return None
+        return apply_swaps(self.text, self.swaps)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self.model_dump(mode="json"), "adversarial": self.adversarial}
+
+    def stored(self) -> dict[str, Any]:
+        """Without the text, and without an error's message, which may quote a text or a path."""
+        kept = self.model_dump(mode="json", exclude={"text"}, exclude_defaults=True)
+        return kept | ({"error": self.error.partition(": ")[0]} if self.error else {})

@@ -1,0 +1,196 @@
+"""The record of one cell. `docs/record.schema.json` is generated from these classes."""
+
+from datetime import datetime
+from typing import Any, Final, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
+
+from bench.core.digests import digest
+from bench.records.outcome import Outcome
+
+SCHEMA_VERSION: Final = 1
+ID_LENGTH = 12
+
+
+class Part(BaseModel):
+    # Fields that a later release adds are kept, so that a record passes through whole.
+    model_config = ConfigDict(
+        extra="allow", allow_inf_nan=False, serialize_by_alias=True, use_attribute_docstrings=True
+    )
+
+
+class Estimate(Part):
+    """A fraction, with its 95% Wilson interval."""
+
+    value: float = Field(ge=0, le=1)
+    low: float = Field(ge=0, le=1)
+    high: float = Field(ge=0, le=1)
+
+
+class PluginFacts(Part):
+    name: str
+    settings: dict[str, Any]
+    checksum: str | None
+    """Of the plugin's code; null for a user's function."""
+
+
+class DatasetFacts(Part):
+    name: str
+    settings: dict[str, Any]
+    checksum: str = Field(pattern="^[0-9a-f]+$")
+    """Of the evaluated split's texts and labels."""
+    split: str
+    rows: int = Field(ge=1)
+    """In the evaluated split."""
+    labels: list[str]
+    source: Literal["plugin", "file", "memory"]
+
+
+class TrainingFacts(Part):
+    settings: dict[str, Any]
+    checksum: str
+    """Of the training and validation rows."""
+    rows: int
+    vectors: str
+    vocabulary: int
+    validation_scores: list[float]
+    """The defense's own score after each epoch."""
+    best_epoch: int
+    device: str
+
+
+class ModelFacts(PluginFacts):
+    weights: str | None
+    """The checksum of the trained weights."""
+    checkpoint: str | None = Field(pattern="^[0-9a-f]+$")
+    """Their key in the cache."""
+    training: TrainingFacts | None
+    randomised: bool
+    max_tokens: int | None
+    """The model reads this many tokens of a text; null if all, or if unknown."""
+    texts_cut: int
+
+
+class ThreatFacts(Part):
+    synonyms: str
+    synonyms_checksum: str
+    mean_substitutes: float
+    """Over the table's words that have any."""
+    swappable_share: float
+    """The share of the sample's words that have substitutes."""
+    max_swaps: int | str | None
+    max_queries: int | None
+    settings: dict[str, Any]
+
+
+class Counts(Part):
+    wrong: int = Field(ge=0)
+    fooled: int = Field(ge=0)
+    held: int = Field(ge=0)
+    error: int = Field(ge=0)
+    claimed: int
+    """Successes that the attack claimed."""
+    refused: int
+    """Claims that the referee refused."""
+    out_of_queries: int
+    """Searches that --max-queries cut short."""
+
+
+class Cost(Part):
+    train_seconds: float
+    attack_seconds: float
+    queries: int
+    """Distinct candidates scored; under the published protocol, every draw counts."""
+
+
+class Environment(Part):
+    versions: dict[str, str]
+    commit: str | None
+    """Of bench, if it ran from a checkout; ends in `+dirty` if its code had been edited."""
+    device: str
+    platform: str
+    threads: int
+
+
+class Quote(Part):
+    row: int
+    label: str
+    text: str
+    adversarial: str
+
+
+class Record(Part):
+    schema_version: Literal[1] = Field(alias="schema")
+    id: str = Field(pattern="^[0-9a-f]+$")
+    """Covers the cell, the seed, the weights, the sample size and the outcomes."""
+    cell: str
+    """Covers names, settings, data and protocol: what the record can be compared with."""
+    created: datetime
+    seed: int
+    examples: int = Field(ge=1)
+    dataset: DatasetFacts
+    model: ModelFacts
+    defense: PluginFacts
+    attack: PluginFacts | None
+    threat: ThreatFacts
+    protocol: dict[str, Any]
+    metrics: dict[str, Estimate]
+    """`clean_accuracy` always; `test_accuracy` and `robust_accuracy` where they apply."""
+    counts: Counts | None
+    """Null without an attack."""
+    cost: Cost
+    warnings: list[str]
+    environment: Environment
+    quotes: list[Quote]
+    """A few short adversarial examples, on public data only."""
+    outcomes_checksum: str
+
+    _outcomes: list[Outcome] = PrivateAttr(default_factory=list)
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        if "clean_accuracy" not in self.metrics:
+            raise ValueError("it has no clean accuracy")
+        if counts := self.counts:
+            if counts.wrong + counts.fooled + counts.held + counts.error != self.examples:
+                raise ValueError("its counts do not add up to its examples")
+            robust = self.metrics.get("robust_accuracy")
+            if robust is None or abs(robust.value - counts.held / self.examples) > 1e-6:
+                raise ValueError("its robust accuracy does not follow from its counts")
+        return self
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """One for each example of the sample, in its order."""
+        return self._outcomes
+
+    def with_outcomes(self, outcomes: list[Outcome]) -> Self:
+        record = self.model_copy()
+        record._outcomes = outcomes
+        return record
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def identified(self) -> Self:
+        """With the cell and the id that its other fields give."""
+        training = self.model.training
+        plugins = [self.model, self.defense, self.attack]
+        cell = digest(
+            self.dataset.model_dump(exclude={"source"}),
+            [plugin and (plugin.name, plugin.settings) for plugin in plugins],
+            training and (training.settings, training.checksum, training.vectors),
+            self.threat.model_dump(exclude={"mean_substitutes", "swappable_share"}),
+            self.protocol,
+        )
+        results = (self.seed, self.model.weights, self.examples, self.outcomes_checksum)
+        name = digest(self.schema_version, cell, results, self.to_dict()["metrics"])
+        return self.model_copy(update={"cell": cell[:ID_LENGTH], "id": name[:ID_LENGTH]})
+
+
+def outcomes_digest(outcomes: list[Outcome]) -> str:
+    return digest([outcome.stored() for outcome in outcomes])
+
+
+def json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Record.model_json_schema()}

@@ -1,0 +1,79 @@
+"""From names to plugins, through entry points. A plugin is imported only when it is used."""
+
+import json
+from importlib.metadata import EntryPoint, entry_points
+from importlib.resources import files
+from typing import Any, TypeVar
+
+from bench.core.errors import InputError, describe, unknown_name
+from bench.core.plugin import Plugin
+
+GROUPS = {
+    "dataset": "bench.datasets",
+    "model": "bench.models",
+    "defense": "bench.defenses",
+    "attack": "bench.attacks",
+}
+
+P = TypeVar("P", bound=Plugin)
+
+
+def names(kind: str) -> list[str]:
+    return sorted({point.name.lower() for point in entry_points(group=GROUPS[kind])})
+
+
+def load(kind: str, name: str, base: type[P]) -> type[P]:
+    points = _points(kind, name)
+    if not points:
+        raise unknown_name(kind, name, names(kind))
+    packages = " and ".join(sorted(_package(point) for point in points))
+    if len(points) > 1:
+        raise InputError(f"The packages {packages} both offer the {kind} {name!r}. Uninstall one.")
+    try:
+        plugin = points[0].load()
+    except Exception as error:
+        raise InputError(
+            f"The {kind} {name!r} of {packages} cannot be imported. {describe(error)}"
+        ) from None
+    if not (isinstance(plugin, type) and issubclass(plugin, base)):
+        raise InputError(f"The {kind} {name!r} of {packages} is no subclass of {base.__name__}.")
+    return plugin
+
+
+def catalogue() -> dict[str, list[dict[str, Any]]]:
+    """Every plugin with its settings, by kind."""
+    # Importing a model or a defense imports torch, which takes seconds. So the package ships what
+    # `manual` says of its own plugins, and a test keeps that file true.
+    shipped = json.loads(files("bench").joinpath("plugins.json").read_bytes())
+    listing: dict[str, list[dict[str, Any]]] = {kind: [] for kind in GROUPS}
+    for kind, plugins in listing.items():
+        for name in names(kind):
+            point, *rivals = _points(kind, name)
+            try:
+                known = shipped.get(point.value) if not rivals else None
+                entry = {"broken": None, **(known or manual(load(kind, name, Plugin)))}
+            except Exception as error:
+                entry = {"broken": str(error), "summary": "", "settings": []}
+            plugins.append({"name": name, "package": _package(point), **entry})
+    return listing
+
+
+def manual(plugin: type[Plugin]) -> dict[str, Any]:
+    settings = plugin.Settings.manual()
+    for setting in settings:
+        setting["dataset_defaults"] = {
+            dataset: values[setting["name"]]
+            for dataset, values in plugin.dataset_defaults.items()
+            if setting["name"] in values
+        }
+    return {"summary": (plugin.__doc__ or "").strip().partition("\n")[0], "settings": settings}
+
+
+def _points(kind: str, name: str) -> list[EntryPoint]:
+    return [
+        point for point in entry_points(group=GROUPS[kind]) if point.name.lower() == name.lower()
+    ]
+
+
+def _package(point: EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module

@@ -1,0 +1,1 @@
+"""Records and outcomes, laid out for people."""

@@ -1,0 +1,107 @@
+"""What a run found: its figures, and adversarial examples with their swaps marked."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from bench.core.progress import duration
+from bench.records.metrics import worst_case_accuracy
+from bench.records.outcome import Outcome
+from bench.records.record import Record
+from bench.reports.rows import percent, settings_of, spelt, title
+from bench.reports.terminal import plain, print_board
+
+EXAMPLES_AFTER_RUN = 3
+COMMON_SWAPS = 10
+# Characters kept on each side of a swap in a long text.
+CONTEXT = 100
+
+
+def print_run(console: Console, records: Sequence[Record]) -> None:
+    console.print()
+    print_board(console, records)
+    by_model = defaultdict(list)
+    for record in records:
+        if record.attack:
+            by_model[title(record), record.model.name, record.defense.name, record.seed].append(
+                record
+            )
+    for (_, model, defense, seed), attacked in by_model.items():
+        if len(attacked) > 1:
+            worst = percent(worst_case_accuracy([record.outcomes for record in attacked]))
+            cell = f"{model} with {defense} on {attacked[0].dataset.name}, seed {seed}"
+            console.print(plain(f"Held against every attack, {cell}: {worst}"))
+    for record in records:
+        if fooled := [outcome for outcome in record.outcomes if outcome.status == "fooled"]:
+            console.print("", plain(_name(record), "bold"), sep="\n")
+            fooled.sort(key=lambda outcome: len(outcome.swaps))
+            for outcome in fooled[: max(1, EXAMPLES_AFTER_RUN // len(records))]:
+                _print_example(console, outcome)
+    if len(records) == 1:
+        console.print("", plain(f"More: bench show {records[0].id}", "dim"), sep="\n")
+
+
+def print_record(console: Console, record: Record, limit: int) -> None:
+    print_board(console, [record])
+    console.print()
+    for label, fact in _facts(record):
+        console.print(Text.assemble((f"{label}: ", "bold"), plain(fact)), soft_wrap=True)
+    for status in ("error", "fooled"):
+        chosen = [outcome for outcome in record.outcomes if outcome.status == status]
+        if chosen and limit:
+            heading = f"{status.capitalize()}: {min(limit, len(chosen))} of {len(chosen)}"
+            console.print("", plain(heading, "bold"), sep="\n")
+        for outcome in chosen[:limit]:
+            _print_example(console, outcome)
+
+
+def highlighted(outcome: Outcome) -> Text:
+    """The text with each swap as `[old -> new]`, which also reads without colour."""
+    text, marked, done = outcome.text or "", Text(), 0
+    for swap in outcome.swaps:
+        marked += plain(_shortened(text[done : swap.start], CONTEXT if done else 0, CONTEXT))
+        marked += Text.assemble(
+            "[", plain(swap.old, "red"), " -> ", plain(swap.new, "bold green"), "]"
+        )
+        done = swap.end
+    return marked + plain(_shortened(text[done:], CONTEXT, 0))
+
+
+def _shortened(text: str, head: int, tail: int) -> str:
+    if len(text) <= head + tail + CONTEXT // 2:
+        return text
+    return f"{text[:head]} ... {text[len(text) - tail :]}"
+
+
+def _print_example(console: Console, outcome: Outcome) -> None:
+    result = outcome.error or f"now {outcome.adversarial_prediction}"
+    console.print(plain(f"  row {outcome.row}, {outcome.label}, {result}", "cyan"))
+    console.print(Text("    ") + highlighted(outcome), soft_wrap=True)
+
+
+def _name(record: Record) -> str:
+    attack = record.attack.name if record.attack else "no attack"
+    return f"{attack} against {record.model.name} with {record.defense.name} ({record.id})"
+
+
+def _facts(record: Record) -> list[tuple[str, str]]:
+    facts, threat, cost = [], record.threat, record.cost
+    if whole := record.metrics.get("test_accuracy"):
+        facts.append((f"Accuracy on all {record.dataset.rows:,} test examples", percent(whole)))
+    if training := record.model.training:
+        epochs = f"epoch {training.best_epoch} of {len(training.validation_scores)} kept"
+        took = f"{duration(cost.train_seconds)} on {training.device}"
+        facts.append(("Training", f"{training.rows:,} rows, {epochs}, {took}"))
+    if counts := record.counts:
+        facts.append(("Examples", spelt(counts.model_dump())))
+        facts.append(("Attack", f"{cost.queries:,} queries, {duration(cost.attack_seconds)}"))
+    coverage = f"{threat.swappable_share:.0%} of the sample's words have some"
+    facts.append(("Substitutes", f"{threat.mean_substitutes:.2f} a table entry; {coverage}"))
+    facts.append(("Settings", spelt(settings_of(record))))
+    swaps = Counter(f"{s.old} -> {s.new}".lower() for o in record.outcomes for s in o.swaps)
+    if swaps:
+        common = ", ".join(f"{swap} ({times})" for swap, times in swaps.most_common(COMMON_SWAPS))
+        facts.append(("Swaps that fooled most", common))
+    return facts

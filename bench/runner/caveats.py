@@ -1,0 +1,62 @@
+"""What a reader should know before citing a record's figures."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from bench.evaluation.referee import NOT_FOOLED
+from bench.records.record import Record
+
+LOW_SWAPPABLE_SHARE = 0.1
+EXPECTED_REFUSALS = 0.05
+
+
+def caveats(record: Record) -> Iterator[str]:
+    yield from _on_the_model(record)
+    if errors := [outcome for outcome in record.outcomes if outcome.status == "error"]:
+        yield (
+            f"{len(errors):,} example(s) ended in an error and do not count as robust; "
+            f"the first is row {errors[0].row} ({errors[0].stored()['error']})."
+        )
+    if record.attack:
+        yield from _on_the_attack(record)
+
+
+def _on_the_model(record: Record) -> Iterator[str]:
+    model, outcomes = record.model, record.outcomes
+    if model.texts_cut:
+        yield (
+            f"The model reads only the first {model.max_tokens:,} tokens, which cuts "
+            f"{model.texts_cut:,} of the {record.examples:,} texts."
+        )
+    predictions = {outcome.prediction for outcome in outcomes} - {None}
+    if len(predictions) == 1 and len({outcome.label for outcome in outcomes}) > 1:
+        yield "The model gives every example the same label, which no attack needs to change."
+    elif predictions and record.metrics["clean_accuracy"].high < 1 / len(record.dataset.labels):
+        hint = "" if model.training else " Check the order of its columns, and --labels."
+        yield f"The model is worse than chance on clean text.{hint}"
+
+
+def _on_the_attack(record: Record) -> Iterator[str]:
+    counts, outcomes = record.counts, record.outcomes
+    assert counts is not None
+    if record.threat.swappable_share < LOW_SWAPPABLE_SHARE:
+        yield (
+            f"Only {record.threat.swappable_share:.1%} of the words have substitutes in "
+            f"{record.threat.synonyms}. Nothing to swap is not robustness."
+        )
+    if counts.out_of_queries:
+        yield f"{counts.out_of_queries:,} search(es) ran out of queries."
+    for reason, refused in Counter(o.refused for o in outcomes if o.refused).items():
+        # A randomised model is now and then right on a text that fooled every check draw.
+        by_chance = record.model.randomised and reason == NOT_FOOLED
+        if not by_chance or refused > EXPECTED_REFUSALS * counts.claimed:
+            yield (
+                f"The referee refused {refused:,} of the attack's {counts.claimed:,} claim(s), "
+                f"because {reason}."
+            )
+    if record.model.randomised and record.protocol["randomised"] == "published":
+        yield (
+            "Under the published protocol a flip on any draw counts, luck included: "
+            f"{sum(o.lucky for o in outcomes):,} of the {counts.fooled:,} adversarial texts "
+            "did not fool a fresh draw."
+        )

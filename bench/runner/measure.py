@@ -1,0 +1,151 @@
+"""From a job to its records."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from bench.core.digests import digest
+from bench.core.progress import notice
+from bench.data.splits import evaluation_sample
+from bench.evaluation.attack import Attack
+from bench.evaluation.trial import Trial
+from bench.records import metrics
+from bench.records.outcome import Outcome
+from bench.records.record import (
+    SCHEMA_VERSION,
+    Cost,
+    DatasetFacts,
+    ModelFacts,
+    Quote,
+    Record,
+    ThreatFacts,
+    outcomes_digest,
+)
+from bench.runner.caveats import caveats
+from bench.runner.choice import Choice
+from bench.runner.environment import environment
+from bench.runner.plan import Job
+from bench.runner.subject import Prepared
+from bench.text.threat import Threat
+from bench.text.tokens import is_word, tokenize
+
+QUOTES, MAX_QUOTE_LENGTH = 3, 200
+ERRORS_SHOWN = 3
+
+
+def measure(job: Job) -> Iterator[Record]:
+    """A record for each of the job's attacks, as soon as it is done."""
+    spec, source = job.spec, job.source
+    notice(f"Model: {job.subject.title}, on {source.name}, seed {job.seed}")
+    prepared = job.subject.prepare(job.seed)
+    fingerprint = prepared.weights and digest(
+        prepared.weights, prepared.model.model_dump(), prepared.defense.model_dump()
+    )
+    threat = Threat(prepared.synonyms, spec.max_swaps, spec.max_queries)
+    trial = Trial(
+        prepared.victim,
+        fingerprint,
+        prepared.split,
+        prepared.labels,
+        threat,
+        job.protocol,
+        job.seed,
+    )
+    rows = evaluation_sample(prepared.split, spec.examples or source.traits.examples)
+    if spec.examples and len(rows) < spec.examples:
+        notice(f"There are only {len(rows):,} examples, not {spec.examples:,}; using all of them.")
+    source.remember_place(prepared.split.checksum)
+    for attack in job.attacks:
+        if attack is None:
+            outcomes, seconds = trial.clean_outcomes(rows), 0.0
+        else:
+            outcomes, seconds = trial.attack_outcomes(
+                rows, attack.plugin(attack.settings), attack.name, attack.facts.checksum
+            )
+        outcomes = [o.model_copy(update={"text": prepared.split.texts[o.row]}) for o in outcomes]
+        for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
+            notice(f"Row {failed.row} failed: {failed.error}")
+        yield _record(job, prepared, trial, attack, outcomes, seconds)
+
+
+def _record(
+    job: Job,
+    prepared: Prepared,
+    trial: Trial,
+    attack: Choice[Attack] | None,
+    outcomes: list[Outcome],
+    attack_seconds: float,
+) -> Record:
+    source, split, victim = job.source, prepared.split, prepared.victim
+    tokens = [tokenize(split.texts[outcome.row]) for outcome in outcomes]
+    words = [token.text for text in tokens for token in text if is_word(token.text)]
+    swappable = sum(bool(trial.threat.substitutes(word)) for word in words)
+
+    figures = {"clean_accuracy": metrics.clean_accuracy(outcomes)}
+    if attack:
+        figures["robust_accuracy"] = metrics.robust_accuracy(outcomes)
+    if prepared.split_name != "validation":
+        if len(outcomes) == len(split):
+            figures["test_accuracy"] = figures["clean_accuracy"]
+        elif prepared.weights:  # A user's function may be slow, or cost money.
+            figures["test_accuracy"] = metrics.estimate(trial.correct_in_whole_split(), len(split))
+
+    record = Record(
+        schema=SCHEMA_VERSION,
+        id="0",
+        cell="",
+        created=datetime.now(UTC),
+        seed=job.seed,
+        examples=len(outcomes),
+        dataset=DatasetFacts(
+            name=source.name,
+            settings=source.settings,
+            checksum=split.checksum,
+            split=prepared.split_name,
+            rows=len(split),
+            labels=list(prepared.labels),
+            source=source.kind,
+        ),
+        model=ModelFacts(
+            **prepared.model.model_dump(),
+            weights=prepared.weights,
+            checkpoint=prepared.checkpoint,
+            training=prepared.training,
+            randomised=not victim.deterministic,
+            max_tokens=victim.max_tokens,
+            texts_cut=sum(len(text[: victim.max_tokens]) < len(text) for text in tokens),
+        ),
+        defense=prepared.defense,
+        attack=attack.facts if attack else None,
+        threat=ThreatFacts(
+            synonyms=prepared.synonyms.name,
+            synonyms_checksum=prepared.synonyms.checksum,
+            mean_substitutes=round(prepared.synonyms.mean_substitutes, 4),
+            swappable_share=round(swappable / max(1, len(words)), 4),
+            max_swaps=trial.threat.max_swaps,
+            max_queries=trial.threat.max_queries,
+            settings=job.threat.to_dict(),
+        ),
+        protocol=job.protocol.to_dict(),
+        metrics=figures,
+        counts=metrics.count(outcomes) if attack else None,
+        cost=Cost(
+            train_seconds=round(prepared.train_seconds, 2),
+            attack_seconds=round(attack_seconds, 2),
+            queries=sum(outcome.queries for outcome in outcomes),
+        ),
+        warnings=[],
+        environment=environment(job.device),
+        quotes=_quotes(outcomes) if source.traits.public else [],
+        outcomes_checksum=outcomes_digest(outcomes),
+    ).with_outcomes(outcomes)
+    record.warnings = [*prepared.warnings, *prepared.synonyms.warnings, *caveats(record)]
+    return record.identified()
+
+
+def _quotes(outcomes: Sequence[Outcome]) -> list[Quote]:
+    quotes = [
+        Quote(row=o.row, label=o.label, text=o.text, adversarial=o.adversarial)
+        for o in outcomes
+        if o.text and o.adversarial and len(o.text) <= MAX_QUOTE_LENGTH
+    ]
+    return quotes[:QUOTES]

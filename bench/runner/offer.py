@@ -1,0 +1,22 @@
+"""Everything that a run can name or set, for `bench list`."""
+
+from typing import Any
+
+from bench import registry
+from bench.runner.spec import HARNESS_SETTINGS
+from bench.text.named import NAMED_TABLES, NAMED_VECTORS
+
+
+def offer() -> dict[str, list[dict[str, Any]]]:
+    def named(table: dict[str, str]) -> list[dict[str, Any]]:
+        return [{"name": name, "summary": summary} for name, summary in table.items()]
+
+    return {
+        **{f"{kind}s": plugins for kind, plugins in registry.catalogue().items()},
+        "synonyms": named(NAMED_TABLES),
+        "vectors": named(NAMED_VECTORS),
+        "settings": [
+            {"name": section, "summary": settings.__doc__, "settings": settings.manual()}
+            for section, settings in HARNESS_SETTINGS.items()
+        ],
+    }

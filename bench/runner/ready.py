@@ -1,0 +1,83 @@
+"""A user's own model, which bench attacks as it is."""
+
+from collections.abc import Sequence
+
+from bench.core.errors import InputError
+from bench.core.progress import notice
+from bench.data.dataset import Split
+from bench.data.labelled import label_key
+from bench.data.splits import evaluation_sample
+from bench.models.function import PROBE_TEXTS, FunctionVictim, Predict
+from bench.records.record import PluginFacts
+from bench.runner.source import WHOLE, Source
+from bench.runner.subject import Prepared, Subject
+from bench.text.synonyms import Synonyms
+
+
+class Ready(Subject):
+    def __init__(
+        self,
+        name: str,
+        function: Predict,
+        columns: Sequence[str] | None,
+        source: Source,
+        split_name: str | None,
+        synonyms: Synonyms,
+        defense: PluginFacts,
+    ) -> None:
+        # bench did not train it, so all of a user's data is test data.
+        split_name = split_name or ("test" if source.whole is None else WHOLE)
+        split = source.split(split_name)
+        victim = FunctionVictim(function, split.take(evaluation_sample(split, PROBE_TEXTS)).texts)
+        labels, column_of = match_columns(source.data.labels, columns, victim.classes)
+        self.name, self.randomised = name, not victim.deterministic
+        self._prepared = Prepared(
+            victim,
+            split_name,
+            Split(split.texts, [column_of[index] for index in split.classes]),
+            labels,
+            synonyms,
+            PluginFacts(name=name, settings={}, checksum=None),
+            defense,
+        )
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+    def prepare(self, seed: int) -> Prepared:
+        return self._prepared
+
+
+def match_columns(
+    labels: Sequence[str], columns: Sequence[str] | None, width: int
+) -> tuple[list[str], list[int]]:
+    """The label of each of the model's columns, and the column of each of the data's labels."""
+    known = ", ".join(labels[:12])
+    remedy = "Name the label of each column, in order, with --labels (in Python, classes=)."
+    if columns is None:
+        numbers = [str(column) for column in range(width)]
+        if set(labels) <= set(numbers):
+            columns = numbers
+        elif len(labels) == width:
+            columns = labels
+            notice(f"Reading the model's columns as {known}. If that is wrong, pass --labels.")
+        else:
+            raise InputError(
+                f"The model gives {width} columns, but the data has {len(labels)} label(s): "
+                f"{known}. {remedy}"
+            )
+    keys = [label_key(column) for column in columns]
+    if len(keys) != width or len(set(keys)) != width:
+        raise InputError(
+            f"The model gives {width} columns, so it needs {width} different labels. {remedy}"
+        )
+    for label in labels:
+        if label_key(label) not in keys:
+            raise InputError(
+                f"The data's label {label!r} is not among the model's: {', '.join(columns)}. "
+                f"The data has {known}. {remedy}"
+            )
+    spelling = {label_key(label): label for label in labels}
+    names = [spelling.get(key, column) for key, column in zip(keys, columns, strict=True)]
+    return names, [keys.index(label_key(label)) for label in labels]

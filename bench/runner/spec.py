@@ -1,0 +1,114 @@
+"""What the user asked for, with each flag's spelling settled."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bench.core.errors import InputError, unknown_name
+from bench.core.settings import Settings
+from bench.evaluation.protocol import ProtocolSettings
+from bench.text.named import NAMED_VECTORS
+from bench.text.threat import ThreatSettings, parse_max_swaps
+from bench.training.settings import TrainSettings
+
+Names = str | Path | Sequence[str | Path]
+SynonymSource = str | Path | Mapping[str, Sequence[str]]
+Overrides = Mapping[str, Any] | Sequence[str]
+
+#: The sections of --set that belong to no plugin.
+HARNESS_SETTINGS: dict[str, type[Settings]] = {
+    "train": TrainSettings,
+    "threat": ThreatSettings,
+    "protocol": ProtocolSettings,
+}
+SPLITS = ("test", "validation")
+DEFAULTS = {"dataset": "mr", "model": "lstm", "defense": "orig", "vectors": "minilm"}
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What all the cells of a run share."""
+
+    examples: int | None
+    seeds: list[int]
+    split: str | None
+    synonyms: SynonymSource | None
+    vectors: str
+    max_swaps: int | str | None
+    max_queries: int | None
+    #: {section: {setting: value}}
+    overrides: dict[str, dict[str, Any]]
+
+    @classmethod
+    def parse(
+        cls,
+        *,
+        examples: int | None,
+        seed: int | str | Sequence[int],
+        synonyms: SynonymSource | None,
+        max_swaps: int | str | None,
+        max_queries: int | None,
+        overrides: Overrides | None,
+        split: str | None = None,
+        vectors: str = DEFAULTS["vectors"],
+    ) -> "Spec":
+        if vectors.lower() not in NAMED_VECTORS:
+            raise unknown_name("vectors", vectors, NAMED_VECTORS)
+        if split is not None and split.lower() not in SPLITS:
+            raise unknown_name("split", split, SPLITS)
+        return cls(
+            None if examples is None else _whole("--examples", examples, least=1),
+            list(dict.fromkeys(_whole("--seed", one, least=0) for one in listed("--seed", seed))),
+            split and split.lower(),
+            synonyms,
+            vectors.lower(),
+            parse_max_swaps(max_swaps),
+            None if max_queries is None else _whole("--max-queries", max_queries, least=1),
+            _sections(overrides or {}),
+        )
+
+    def require_sections(self, known: Iterable[str]) -> None:
+        """A setting of something that is not in the run would be ignored, so it is an error."""
+        sections = sorted(set(known))
+        for section, values in self.overrides.items():
+            if section not in sections:
+                choice = unknown_name("section", section, sections)
+                setting = f"{section}.{next(iter(values))}"
+                raise InputError(f"--set {setting} applies to nothing in this run. {choice}")
+
+
+def listed(flag: str, value: object) -> list[str]:
+    """The items of a comma list or a sequence."""
+    if isinstance(value, str):
+        items = [value] if "," in value and Path(value).is_file() else value.split(",")
+    else:
+        items = [str(item) for item in value] if isinstance(value, Iterable) else [str(value)]
+    items = [item.strip() for item in items if item.strip()]
+    if not items:
+        raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
+    return items
+
+
+def _whole(flag: str, value: object, least: int) -> int:
+    if not re.fullmatch(r"[0-9]{1,18}", str(value)) or int(str(value)) < least:
+        raise InputError(f"{flag} {value} is not allowed. Give a whole number from {least} up.")
+    return int(str(value))
+
+
+def _sections(overrides: Overrides) -> dict[str, dict[str, Any]]:
+    if isinstance(overrides, Mapping):
+        pairs = list(overrides.items())
+    else:
+        items = [overrides] if isinstance(overrides, str) else overrides
+        pairs = [(key, value.strip()) for key, _, value in (item.partition("=") for item in items)]
+    sections: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, value in pairs:
+        section, _, name = key.strip().lower().rpartition(".")
+        if not section or not name or value == "":
+            raise InputError(f"--set {key} must have the form SECTION.NAME=VALUE: train.epochs=5.")
+        if sections[section].setdefault(name, value) != value:
+            raise InputError(f"--set {key} is given twice, with different values. Keep one.")
+    return dict(sections)

@@ -1,0 +1,39 @@
+"""What is attacked: a model that bench trains under a defense, or a user's ready one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bench.data.dataset import Split
+from bench.models.victim import Victim
+from bench.records.record import PluginFacts, TrainingFacts
+from bench.text.synonyms import Synonyms
+
+
+@dataclass(frozen=True)
+class Prepared:
+    victim: Victim
+    #: The examples to evaluate on, their classes numbered as the victim's outputs are.
+    split_name: str
+    split: Split
+    labels: Sequence[str]
+    synonyms: Synonyms
+    model: PluginFacts
+    defense: PluginFacts
+    warnings: Sequence[str] = ()
+    #: The rest is known only of a model that bench trained.
+    weights: str | None = None
+    checkpoint: str | None = None
+    training: TrainingFacts | None = None
+    train_seconds: float = 0.0
+
+
+class Subject(ABC):
+    """Checked when it is made, so that bad input shows before any long work."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @abstractmethod
+    def prepare(self, seed: int) -> Prepared: ...

@@ -1,0 +1,1 @@
+"""Tokens, synonym tables, the threat model, the vocabulary and its vectors."""

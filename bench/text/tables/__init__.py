@@ -1,0 +1,1 @@
+"""Synonym tables that ship in the package."""

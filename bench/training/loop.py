@@ -1,0 +1,130 @@
+"""The one training loop. It saves after each epoch, and goes on from there if it was stopped."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from bench.core.errors import BenchError
+from bench.core.progress import duration, notice, track
+from bench.core.streams import derive_seed, stream
+from bench.core.tensor_files import read_cached, write_tensors
+from bench.data.dataset import Split
+from bench.training.batches import Batches
+from bench.training.defense import Defense
+from bench.training.optimiser import Optimiser
+from bench.training.settings import TrainSettings
+
+
+@dataclass
+class History:
+    #: The defense's validation score after each epoch.
+    scores: list[float] = field(default_factory=list)
+    seconds: float = 0.0
+
+    @property
+    def best_epoch(self) -> int:
+        """From 1. Of equals, the last."""
+        return max((score, epoch) for epoch, score in enumerate(self.scores, 1))[1]
+
+
+@contextmanager
+def torch_stream(device: torch.device, *purpose: int | str) -> Iterator[None]:
+    """Seed torch's global generator, which layers draw from, and give the caller's back after."""
+    gpus = [] if device.type == "cpu" else [device.index or 0]
+    with torch.random.fork_rng(gpus, device_type=device.type if gpus else "cuda"):
+        torch.manual_seed(derive_seed(*purpose))
+        yield
+
+
+def train(
+    defense: Defense,
+    splits: tuple[Split, Split],
+    settings: TrainSettings,
+    seed: int,
+    state_file: Path,
+) -> History:
+    """Train on the first split, and leave `defense` at the epoch that is best on the second."""
+    model = defense.model
+    training, validation = (
+        Batches(s, defense.vocabulary, model.settings.max_tokens, settings.batch_size, model.device)
+        for s in splits
+    )
+    optimiser = Optimiser(defense, settings)
+    history, best = _resume(defense, optimiser, state_file)
+    done, steps = len(history.scores), settings.epochs * len(training)
+    with track("Training", steps, done * len(training)) as advance:
+        for epoch in range(done, settings.epochs):
+            started = time.monotonic()
+            defense.train()
+            rng = stream(seed, "defense", epoch)
+            total = torch.zeros((), device=model.device)
+            with torch_stream(model.device, seed, "dropout", epoch), torch.enable_grad():
+                batches = training.shuffled(stream(seed, "order", epoch))
+                for step, batch in enumerate(batches, epoch * len(training)):
+                    for loss in defense.losses(batch, step / steps, rng):
+                        torch.autograd.backward(loss)
+                        total += loss.detach()
+                    optimiser.step()
+                    advance(1)
+            mean_loss = float(total) / len(training)
+            if not math.isfinite(mean_loss):
+                raise BenchError(
+                    f"Training diverged in epoch {epoch + 1}: the loss is {mean_loss}. "
+                    "Try a lower train.learning_rate."
+                )
+            history.scores.append(_validate(defense, validation, seed))
+            if history.best_epoch == epoch + 1:
+                best = {name: t.to("cpu", copy=True) for name, t in defense.state_dict().items()}
+            seconds = time.monotonic() - started
+            history.seconds += seconds
+            _save(defense, optimiser, history, best, state_file)
+            notice(
+                f"Epoch {epoch + 1} of {settings.epochs}: loss {mean_loss:.3f}, "
+                f"validation score {history.scores[-1]:.3f}, {duration(seconds)}"
+            )
+    defense.load_state_dict(best)
+    defense.eval()
+    return history
+
+
+@torch.no_grad()
+def _validate(defense: Defense, batches: Batches, seed: int) -> float:
+    defense.eval()
+    # The same draws after every epoch, so that epochs differ only in their weights.
+    rng = stream(seed, "validation")
+    with torch_stream(defense.model.device, seed, "validation"):
+        scores = [defense.validate(batch, rng) for batch in batches.in_order()]
+    return float(torch.cat(scores).float().mean())
+
+
+def _save(
+    defense: Defense, optimiser: Optimiser, history: History, best: dict[str, Tensor], path: Path
+) -> None:
+    parts = {"weights": defense.state_dict(), "optimiser": optimiser.state()}
+    if history.best_epoch < len(history.scores):
+        parts["best"] = best
+    tensors = {f"{part}/{name}": t for part, state in parts.items() for name, t in state.items()}
+    write_tensors(path, tensors, asdict(history))
+
+
+def _resume(
+    defense: Defense, optimiser: Optimiser, path: Path
+) -> tuple[History, dict[str, Tensor]]:
+    saved = read_cached(path)
+    if saved is None:
+        return History(), {}
+    tensors, history = saved[0], History(**saved[1])
+    notice(f"Resuming after epoch {len(history.scores)}.")
+    defense.load_state_dict(_part(tensors, "weights/"))
+    optimiser.restore(_part(tensors, "optimiser/"))
+    return history, _part(tensors, "best/") or _part(tensors, "weights/")
+
+
+def _part(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
