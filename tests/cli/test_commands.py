@@ -1,0 +1,222 @@
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+import torch
+from toy import reviews, write_csv
+
+from bench.core import progress
+from bench.runner import trained
+
+BENCH = [sys.executable, "-m", "bench"]
+MODEL = """
+print("loading")
+def predict(texts):
+    if any("boom" in text for text in texts):
+        raise RuntimeError("no")
+    return [[0.1, 0.9] if "good" in text else [0.9, 0.1] for text in texts]
+"""
+
+
+@pytest.fixture
+def own(tmp_path):
+    """The flags that attack a user's function on a user's file."""
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "table.json").write_text('{"good": ["fine"]}')
+    rows = [("a good film [red]🎬\x1b[2J", "pos"), ("a bad film", "neg")]
+    data, model = write_csv(tmp_path / "own.csv", rows), tmp_path / "model.py"
+    flags = [f"--dataset={data}", f"--model=py:{model}:predict", "--synonyms=table.json"]
+    return ["run", *flags, "--labels=neg,pos", "--attack=pwws"]
+
+
+def test_a_run_ends_in_a_table_and_marked_swaps(cli, own):
+    run = cli(*own)
+    assert run.status == 0
+    assert "100.0 (34.2-100.0)  50.0 (9.5-90.5)" in run.out
+    assert "a [good -> fine] film [red]🎬\\x1b[2J" in run.out
+    assert "loading" not in run.out
+
+
+def test_json_is_all_that_is_printed_and_matches_the_board(cli, own, tmp_path):
+    run = cli(*own, "--json")
+    assert json.loads(run.out) == json.loads(cli("leaderboard", "--json").out)
+    assert json.loads(run.out)[0]["model"]["name"] == "py:model.py:predict"
+    assert str(tmp_path) not in run.out
+    assert len(list((tmp_path / "leaderboards/local").glob("*.json"))) == 1
+
+
+def test_show_restores_the_texts_and_notices_changed_data(cli, own, tmp_path):
+    name = json.loads(cli(*own, "--json", "--board=b").out)[0]["id"]
+    (tmp_path / "own.csv").rename(tmp_path / "moved.csv")
+    assert "--dataset" in cli("show", name, "--board=b").err
+    show = ["show", name, "--board=b", "--dataset=moved.csv"]
+    fooled, held = sorted(json.loads(cli(*show, "--json").out), key=lambda o: o["row"])
+    assert fooled["adversarial"] == "a fine film [red]🎬\x1b[2J"
+    assert fooled["swaps"] == [{"start": 2, "end": 6, "old": "good", "new": "fine"}]
+    assert (held["text"], held["label"], held["adversarial"]) == ("a bad film", "neg", None)
+    assert "good -> fine (1)" in cli(*show).out
+    write_csv(tmp_path / "moved.csv", reviews())
+    changed = cli(*show)
+    assert changed.status == 2
+    assert "the data has changed" in changed.err
+
+
+def test_an_edited_function_is_measured_again(cli, own, tmp_path):
+    cli(*own)
+    (tmp_path / "model.py").write_text(MODEL.replace('"good"', '"bad" not'))
+    assert json.loads(cli(*own, "--json").out)[0]["counts"]["held"] == 2
+    assert len(json.loads(cli("leaderboard", "--json").out)) == 2
+
+
+def test_an_example_that_fails_gives_exit_status_1(cli, own, tmp_path):
+    write_csv(tmp_path / "own.csv", [("good", "pos"), ("boom", "neg")])
+    run = cli(*own, "--json")
+    assert run.status == 1
+    assert json.loads(run.out)[0]["counts"]["error"] == 1
+    assert "Row 1 failed: RuntimeError: no" in run.err
+
+
+def test_the_board_in_every_format_keeps_a_user_s_text_as_text(cli, own):
+    cli(*own, "--name", "=a|[b]<i>")
+    cli(*own, "--name", "capped", "--max-swaps", "1")
+    table = cli("leaderboard").out
+    assert "=a|[b]<i>" in table
+    assert table.count("Robust") == 2  # Two threat models, so two tables.
+    markdown = cli("leaderboard", "--format", "markdown").out
+    assert (
+        r"| =a\|\[b\]\<i\> | orig | pwws | 100.0 (34.2-100.0) | 50.0 (9.5-90.5) | 2 |" in markdown
+    )
+    rows = list(csv.DictReader(io.StringIO(cli("leaderboard", "--format", "csv").out)))
+    assert [(row["model"], row["robust_accuracy"], row["max_swaps"]) for row in rows] == [
+        ("'=a|[b]<i>", "0.5", ""),
+        ("capped", "0.5", "1"),
+    ]
+
+
+def test_rows_that_differ_only_in_a_setting_say_so(cli, own):
+    cli(*own)
+    cli(*own, "--set", "pwws.max_share=0.5")
+    table = cli("leaderboard").out
+    assert ": pwws.max_share=0.5" in table
+    assert ": pwws.max_share=0.15" in table
+
+
+def test_list_shows_settings_and_a_broken_plugin_stops_nothing(cli, install):
+    install("brittle", "import not_there", "[bench.attacks]\nbrittle = brittle:Attack\n")
+    listing = cli("list")
+    assert listing.status == 0
+    for expected in ("dne.alpha=0.1 (1.0 on agnews)", "ga.population=60", "train.epochs=20"):
+        assert expected in listing.out
+    attacks = {
+        plugin["name"]: plugin for plugin in json.loads(cli("list", "--json").out)["attacks"]
+    }
+    assert "not_there" in attacks["brittle"]["broken"]
+    assert attacks["ga"]["broken"] is None
+
+
+def test_two_plugins_with_one_name_are_an_error_that_names_both(cli, own, install):
+    install("rival", "", "[bench.attacks]\npwws = rival:Attack\n")
+    assert "rival and robust-text-bench" in cli(*own).err
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--defense", "orig,dnee"], "Did you mean 'dne'?"),
+        (["--attack", "pws"], "Did you mean 'pwws'?"),
+        (["--model", "lsmt"], "Did you mean 'lstm'?"),
+        (["--dataset", "imbd"], "Did you mean 'imdb'?"),
+        (["--synonyms", "wordnett"], "Did you mean 'wordnet'?"),
+        (["--vectors", "mini"], "Did you mean 'minilm'?"),
+        (["--dataset", "reviews.csv,missing.csv"], "missing.csv: No such file"),
+        (["--synonyms", "missing.json"], "missing.json: No such file"),
+        (["--model", "py:missing.py:predict"], "no Python file missing.py"),
+        (["--model", "py:model.py:predikt"], "Did you mean 'predict'?"),
+        (["--model", "py:model.py:predict", "--defense", "dne"], "cannot train"),
+        (["--defense", "orig,dne", "--set", "dne.alpha=-1"], "dne.alpha=-1 is not allowed"),
+        (["--defense", "dne", "--set", "dne.alpha=nan"], "dne.alpha=nan is not allowed"),
+        (["--defense", "dne", "--set", "dne.alfa=1"], "Did you mean 'dne.alpha'"),
+        (["--set", "dne.alpha=1"], "applies to nothing in this run"),
+        (["--set", "epochs"], "SECTION.NAME=VALUE"),
+        (["--set", "train.epochs=9"], "given twice"),
+        (["--labels", "a,b"], "--labels is for a model of your own"),
+        (["--examples", "0"], "--examples 0"),
+        (["--max-queries", "0"], "--max-queries 0"),
+        (["--seed", "one"], "--seed one"),
+        (["--attack", ""], "--attack is empty"),
+        (["--device", "gpu"], "Unknown device 'gpu'"),
+        (["--device", "cuda"], "needs a CUDA GPU"),
+        (["--board", "reviews.csv/board"], "Cannot write the board"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause_before_any_training(
+    cli, small_flags, flags, cause, monkeypatch, tmp_path
+):
+    (tmp_path / "model.py").write_text(MODEL)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr(trained, "load_vectors", lambda *_: pytest.fail("training began"))
+    run = cli("run", *small_flags, *flags)
+    assert (run.status, run.out) == (2, "")
+    assert cause in run.err
+    assert not (tmp_path / "leaderboards").exists()
+
+
+def test_no_network_and_no_cache_exits_2(tmp_path):
+    env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    run = subprocess.run([*BENCH, "run"], env=env, capture_output=True, text=True)
+    assert run.returncode == 2
+    assert "all-MiniLM-L6-v2" in run.stderr.splitlines()[-1]
+    assert "Traceback" not in run.stderr
+
+
+@pytest.mark.parametrize("command", ["--help", "run --help", "list", "leaderboard", "cache"])
+def test_the_quick_commands_import_nothing_heavy(command):
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", *BENCH[1:], *command.split()],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "transformers", "pandas", "scipy"}
+
+
+def test_the_record_is_saved_before_printing_fails(own, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    run = subprocess.run([*BENCH, *own], stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert "Traceback" not in run.stderr
+    assert len(list(tmp_path.glob("leaderboards/local/*.json"))) == 1
+
+
+def test_a_terminal_without_utf_8_gets_bars_and_the_result(own):
+    master, terminal = pty.openpty()
+    env = os.environ | {"PYTHONIOENCODING": "ascii", "TERM": "xterm", "COLUMNS": "100"}
+    run = subprocess.Popen([*BENCH, *own], env=env, stdout=terminal, stderr=terminal)
+    os.close(terminal)
+    screen = b""
+    with suppress(OSError):  # Linux ends a terminal's output with an error.
+        while chunk := os.read(master, 4096):
+            screen += chunk
+    os.close(master)
+    assert run.wait() == 0
+    assert b"Attacking with pwws" in screen
+    assert b"\\U0001f3ac" in screen
+
+
+def test_off_a_terminal_progress_is_plain_lines_with_the_time_left(monkeypatch, capsys):
+    clock = iter([0, 5, 20])
+    with monkeypatch.context() as patch:
+        patch.setattr(progress.time, "monotonic", lambda: next(clock))
+        with progress.track("Training", 100, done=50) as advance:
+            advance(5)
+            advance(5)
+    assert capsys.readouterr().err == "Training: 60 of 100, about 1 min 20 s left\n"

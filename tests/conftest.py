@@ -1,0 +1,125 @@
+import hashlib
+import json
+import sys
+import threading
+import zlib
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+import torch
+import toy
+from hypothesis import HealthCheck, settings
+
+from bench.cli.app import main
+from bench.text import vectors
+
+settings.register_profile(
+    "quick",
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Every test has its own working folder and cache."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.delenv("BENCH_DATA", raising=False)
+
+
+@pytest.fixture
+def random_vectors(monkeypatch):
+    """In place of MiniLM, which has a test of its own."""
+
+    def embed(words, device):
+        seeds = [torch.Generator().manual_seed(zlib.crc32(word.encode())) for word in words]
+        return torch.stack([torch.randn(12, generator=seed, device="cpu") for seed in seeds])
+
+    monkeypatch.setattr(vectors, "_embed_alone", embed)
+
+
+@pytest.fixture
+def small(tmp_path, random_vectors):
+    """Keywords of `bench.run` for a run that takes a moment."""
+    toy.write_csv(tmp_path / "reviews.csv", toy.reviews())
+    (tmp_path / "table.json").write_text(json.dumps(toy.TABLE))
+    return {
+        "dataset": "reviews.csv",
+        "synonyms": "table.json",
+        "model": "bow",
+        "device": "cpu",
+        "set": {"train.epochs": 4, "train.learning_rate": 0.02, "train.batch_size": 16},
+    }
+
+
+@pytest.fixture
+def small_flags(small):
+    flags = [f"--{flag}={value}" for flag, value in small.items() if flag != "set"]
+    return flags + [f"--set={name}={value}" for name, value in small["set"].items()]
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=stop.value.code, out=out, err=err)
+
+    return call
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Installs a stranger's package: one module, and its entry points."""
+    installed = []
+
+    def add(package, source, entry_points):
+        site = tmp_path / f"site-{package}"
+        info = site / f"{package}-1.0.dist-info"
+        info.mkdir(parents=True)
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
+        (info / "entry_points.txt").write_text(entry_points)
+        (site / f"{package}.py").write_text(source)
+        monkeypatch.syspath_prepend(site)
+        installed.append(package)
+        return site
+
+    yield add
+    for package in installed:
+        sys.modules.pop(package, None)
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Serves a folder on loopback, with the headers that the hub's client looks for."""
+    folder, requests = tmp_path / "served", []
+    folder.mkdir()
+
+    class Handler(SimpleHTTPRequestHandler):
+        def end_headers(self):
+            requests.append(self.path)
+            if (file := folder / self.path.lstrip("/")).is_file():
+                self.send_header("ETag", f'"{hashlib.sha256(file.read_bytes()).hexdigest()}"')
+                self.send_header("X-Repo-Commit", "a" * 40)
+            super().end_headers()
+
+        def log_message(self, *arguments):
+            pass
+
+    httpd = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=str(folder)))
+    threading.Thread(target=partial(httpd.serve_forever, 0.01), daemon=True).start()
+    yield SimpleNamespace(
+        url=f"http://127.0.0.1:{httpd.server_port}", folder=folder, requests=requests
+    )
+    httpd.shutdown()
+    httpd.server_close()

@@ -1,0 +1,62 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from toy import write_csv
+
+from bench import InputError
+from bench.data.csv_file import read_csv
+
+CLEAN = 'text,label\n"fine, ""really""\nfine",1\nNA,0\n   ,1\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        b'Reviews of May\n\n Text ;LABEL;\n"fine, ""really""\nfine";1.0;\n;;\nNA; 0;\n   ;1;\n',
+        b'id\tlabel\ttext\r\n7\t1\t"fine, ""really""\nfine"\r\n8\t0\tNA\r\n9\t1\t   ',
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
+    (tmp_path / "d.csv").write_bytes(content)
+    labels, split = read_csv(tmp_path / "d.csv")
+    assert labels == ["0", "1"]
+    assert split.texts == ['fine, "really"\nfine', "NA", "   "]
+    assert split.classes == [1, 0, 1]
+
+
+@given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0")), min_size=1))
+def test_any_text_survives_the_file(tmp_path, texts):
+    path = write_csv(tmp_path / "d.csv", [(text, "x") for text in texts])
+    assert read_csv(path)[1].texts == texts
+
+
+def test_labels_sort_as_numbers_and_ignore_case(tmp_path):
+    numbers = write_csv(tmp_path / "n.csv", [("a", 10), ("b", -1), ("c", 2)])
+    assert read_csv(numbers)[0] == ["-1", "2", "10"]
+    words = write_csv(tmp_path / "w.csv", [("a", "pos"), ("b", "POS "), ("c", "Neg"), ("d", "pos")])
+    labels, split = read_csv(words)
+    assert (labels, split.classes) == (["Neg", "pos"], [1, 1, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b"text,label\n", "no examples"),
+        (b"Review;Stars\ngood;5\n", "'Review', 'Stars'"),
+        (b"text,label\ngood,1\nwell, no,0\n", "line 3, has 3 cells"),
+        (b"text,label\ngood,1\nbad\n", "line 3, has 1 cells"),
+        (b"text,label\ngood,\n", "line 2, has no label"),
+        (b'text,label\ngood,1\n"bad,0\nfine,1\n', "line 3, is not valid CSV"),
+        (b"text,label\ngood,1\ntext,label\n", "line 3, repeats the header"),
+        (b"text,label,Label\ngood,1,0\n", "two columns named 'label'"),
+        (b"text,label\ncaf\xe9,1\n", "line 2, is not UTF-8"),
+    ],
+)
+def test_a_doubtful_file_is_refused_with_the_line(tmp_path, content, cause):
+    (tmp_path / "d.csv").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        read_csv(tmp_path / "d.csv")

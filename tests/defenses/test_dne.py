@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+import torch
+from bench.defenses.dne.ensemble import cbw_d
+from bench.defenses.dne.hulls import Hulls
+from scipy.optimize import nnls
+from torch.nn.functional import cross_entropy
+from toy import MODELS, batch_of, defended
+
+# Word 2 has the substitutes 3 and 4, which lead on to 5 and 6, and back. Word 7 is three hops off.
+SUBSTITUTES = [[], [], [3, 4], [5, 2, 4], [6], [7], [], []]
+
+
+def points(hulls, words, vectors, seed=0):
+    around = hulls.around(torch.tensor(words))
+    weights = around.draw([np.random.default_rng(seed)])
+    return around.mix(vectors[around.distinct_words], weights)
+
+
+@pytest.mark.parametrize(("outer", "vertices"), [(None, [2, 3, 4]), (0.5, [2, 3, 4, 5, 6])])
+def test_sampled_points_lie_in_their_hull(outer, vertices):
+    vectors = torch.randn(8, 20, generator=torch.Generator().manual_seed(0))
+    drawn = points(Hulls(SUBSTITUTES, 1.0, outer), [[2, 6, 0]] * 50, vectors)
+    system = np.vstack([vectors[vertices].T, np.ones(len(vertices))])
+    solved = [nnls(system, np.append(point, 1)) for point in drawn[:, 0].numpy()]
+    assert max(residual for _, residual in solved) < 1e-5
+    assert (np.mean([weights for weights, _ in solved], axis=0) > 0.05).all()
+    assert (drawn[:, 1] == vectors[6]).all()
+    assert not drawn[:, 2].any()
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer"), [(1.0, 0.5), (0.1, 0.01), (0.1, 0.002), (0.002, 0.002)]
+)
+def test_weights_have_the_dirichlet_s_mean_and_variance(inner, outer):
+    count = 200_000
+    weights = points(Hulls(SUBSTITUTES, inner, outer), [[2] * count], torch.eye(8))[0].double()
+    alpha = np.array([0, 0, inner, inner, inner, outer, outer, 0])
+    mean = alpha / alpha.sum()
+    variance = mean * (1 - mean) / (alpha.sum() + 1)
+    # Five standard errors; a squared deviation is at most 1, which bounds the variance's.
+    tolerance = 5 * np.sqrt(variance / count)
+    assert (np.abs(weights.mean(0).numpy() - mean) <= tolerance).all()
+    assert (np.abs(weights.var(0).numpy() - variance) <= tolerance).all()
+
+
+def test_a_step_has_its_length_for_each_word_even_when_the_gradient_is_tiny():
+    around = Hulls(SUBSTITUTES, 1.0).around(torch.tensor([[4, 5, 6]]))
+    gradient = torch.tensor([3.0, -4.0, 3e-30, 4e-30, 0.0])
+    moved = around.ascend(torch.zeros(5), gradient, length=10)
+    assert moved.tolist() == pytest.approx([6, -8, 6, 8, 0])
+
+
+def backpropagated(defense, texts, labels):
+    terms = []
+    for loss in defense.losses(batch_of(defense, texts, labels), 0, np.random.default_rng(0)):
+        loss.backward()
+        terms.append(loss.item())
+    return terms
+
+
+@pytest.mark.parametrize("coordinated", [True, False])
+@pytest.mark.parametrize("model", MODELS)
+def test_each_small_adversarial_step_raises_the_loss(model, coordinated):
+    defense = defended("dne", model, alpha=1.0, step_size=0.1, coordinated=coordinated)
+    drawn, *later = backpropagated(defense, ["a good film", "bad plot , awful"], [1, 0])
+    # Each later point carries a third of the weight.
+    assert len(later) == 3
+    assert drawn < 3 * later[0] < 3 * later[1] < 3 * later[2] < drawn * 1.1
+
+
+def words_with_gradient(**settings):
+    defense = defended("dne", alpha=1.0, **settings)
+    backpropagated(defense, ["the great"], [1])
+    rows = defense.model.embedding.weight.grad.to_dense().abs().sum(1).nonzero().flatten()
+    return {defense.vocabulary.words[row] for row in rows}
+
+
+def test_the_gradient_reaches_every_vertex_of_the_hull():
+    assert words_with_gradient() == {"the", "great", "fine", "grand", "okay", "good"}
+    assert words_with_gradient(hops=1) == {"the", "great", "fine", "grand"}
+
+
+def test_without_the_coordinated_update_it_reaches_only_the_words_of_the_text():
+    assert words_with_gradient(coordinated=False) == {"the", "great"}
+
+
+def test_the_coordinated_update_changes_no_point():
+    losses = [
+        backpropagated(defended("dne", coordinated=coordinated), ["a good film"], [1])
+        for coordinated in (True, False)
+    ]
+    assert losses[0] == pytest.approx(losses[1], abs=1e-5)
+
+
+@pytest.mark.parametrize(("steps", "passes"), [(3, 4), (0, 1)])
+def test_a_batch_takes_one_pass_for_each_point(steps, passes):
+    defense, calls = defended("dne", steps=steps), []
+    defense.model.classifier.register_forward_hook(lambda *_: calls.append(1))
+    backpropagated(defense, ["a good film"], [1])
+    assert len(calls) == passes
+
+
+def test_words_without_substitutes_give_the_clean_loss_twice():
+    defense = defended("dne")
+    batch = batch_of(defense, ["the cast is"], [1])
+    clean = cross_entropy(defense.clean_logits(batch), batch.labels).item()
+    assert sum(backpropagated(defense, ["the cast is"], [1])) == pytest.approx(2 * clean)
+
+
+def test_cbw_d_on_a_worked_example():
+    # Weights: 0.5³ + 0.6³ = 0.341, and 0.2³ + 0.3³ = 0.035.
+    draws = torch.tensor([[[0.7, 0.2, 0.1], [0.2, 0.5, 0.3]]])
+    expected = [0.2457 / 0.376, 0.0857 / 0.376, 0.0446 / 0.376]
+    assert cbw_d(draws.log(), 3).exp()[0].tolist() == pytest.approx(expected, abs=1e-5)
+
+
+def test_cbw_d_of_nothing_but_ties_is_a_tie():
+    assert cbw_d(torch.full((1, 16, 2), 0.5).log(), 3).exp()[0].tolist() == pytest.approx([0.5] * 2)
+
+
+def read_by_the_model(defense, victim, text):
+    seen = []
+    hook = defense.model.classifier.register_forward_pre_hook(lambda _, args: seen.append(args[0]))
+    victim.predict([text], np.array([0]))
+    hook.remove()
+    vectors = defense.model.embedding.weight.detach()
+    return seen[0], vectors[[defense.vocabulary.id_of(w) for w in ("great", "fine", "grand")]]
+
+
+def test_the_ensemble_draws_sixteen_points_from_the_one_hop_hull():
+    defense = defended("dne", alpha=1.0)
+    seen, corners = read_by_the_model(defense, defense.victim(), "great")
+    assert len(seen.unique(dim=0)) == 16
+    system = np.vstack([corners.T, np.ones(3)])
+    assert max(nnls(system, np.append(point, 1))[1] for point in seen.numpy()) < 1e-5
+
+
+def test_the_stand_in_reads_the_mean_of_the_hull():
+    defense = defended("dne")
+    seen, corners = read_by_the_model(defense, defense.victim().stand_in(), "great")
+    torch.testing.assert_close(seen[0], corners.mean(0))

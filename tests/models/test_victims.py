@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import torch
+from toy import DEFENSES, MODELS, TABLE, defended
+
+from bench import Target, Victim
+from bench.models.model import dropout
+from bench.models.victim import Query
+from bench.text.synonyms import load_synonyms
+from bench.text.threat import Threat
+
+TEXTS = ["good", "", "a great film , so so good", "unheard of", "the plot was bad " * 9]
+
+
+@pytest.mark.parametrize("defense", DEFENSES)
+@pytest.mark.parametrize("model", MODELS)
+def test_a_prediction_does_not_depend_on_its_batch(model, defense):
+    victim, seeds = defended(defense, model, classes=3).victim(), np.arange(len(TEXTS))
+    alone = [victim.predict([text], seeds[[row]])[0] for row, text in enumerate(TEXTS)]
+    together = victim.predict(TEXTS, seeds)
+    np.testing.assert_allclose(together, alone, atol=1e-5)
+    np.testing.assert_allclose(victim.predict(TEXTS[::-1], seeds[::-1])[::-1], alone, atol=1e-5)
+    np.testing.assert_allclose(np.exp(together).sum(1), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("defense", DEFENSES)
+@pytest.mark.parametrize("model", MODELS)
+def test_scoring_choices_equals_predicting_their_texts(model, defense):
+    rng, threat, queries = np.random.default_rng(0), Threat(load_synonyms(TABLE)), []
+    for text in ("A GREAT film, so Good", "bad", "the plot was bad " * 9):
+        target = Target.under(threat, 0, text, 0)
+        candidates = rng.integers(target.sizes, size=(7, len(target.sizes)))
+        queries.append(Query(target, candidates, rng.integers(99, size=7)))
+    real = defended(defense, model).victim()
+    for victim in (real, real.stand_in()):
+        np.testing.assert_allclose(victim.score(queries), Victim.score(victim, queries), atol=1e-5)
+
+
+def test_a_blank_is_an_unknown_word():
+    victim = defended(model="lstm").victim()
+    target = Target.under(Threat(load_synonyms(TABLE)), 0, "a good film", 0)
+    blanked = victim.score([Query(target, target.blanks(), np.zeros(2, int))])
+    expected = victim.predict(["a zzz film", "a good zzz"], np.zeros(2, int))
+    np.testing.assert_allclose(blanked, expected, atol=1e-6)
+
+
+def test_tokens_past_the_limit_are_neither_read_nor_attacked():
+    victim, start = defended().victim(), "good " + "the " * 299
+    scores = victim.predict([start, start + "bad bad"], np.zeros(2, int))
+    np.testing.assert_allclose(scores[0], scores[1], atol=1e-6)
+    threat = Threat(load_synonyms(TABLE))
+    assert Target.under(threat, 0, start + "bad", 0, victim.max_tokens).positions == [0]
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(50_001, 3), 0.3)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.7])
+    # Each of a draw's four parts must be uniform.
+    for part in dropped.flatten()[:150_000].view(-1, 4).T:
+        assert float((part == 0).float().mean()) == pytest.approx(0.3, abs=0.01)

@@ -1,0 +1,201 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from toy import reviews, write_csv
+
+import bench
+from bench.core import cache
+from bench.core.digests import class_digest
+from bench.evaluation.referee import Referee
+from bench.runner import trained
+
+
+@pytest.fixture
+def trainings(monkeypatch):
+    calls, train = [], trained.train
+    monkeypatch.setattr(trained, "train", lambda *args: calls.append(1) or train(*args))
+    return calls
+
+
+@pytest.fixture
+def judged(monkeypatch):
+    rows, before_attack = [], Referee.before_attack
+
+    def watched(self, chosen, advance=None):
+        rows.extend(chosen)
+        return before_attack(self, chosen, advance)
+
+    monkeypatch.setattr(Referee, "before_attack", watched)
+    return rows
+
+
+def with_settings(flags, **settings):
+    return flags | {"set": flags["set"] | {k.replace("_", ".", 1): v for k, v in settings.items()}}
+
+
+def test_a_second_attack_or_another_ensemble_size_does_not_train_again(small, trainings):
+    (first,) = bench.run(**small, defense="dne", attack="pwws")
+    (second,) = bench.run(**with_settings(small, dne_draws=1), defense="dne", attack="ga")
+    assert len(trainings) == 1
+    assert first.model.weights == second.model.weights
+
+
+def test_whatever_determines_the_weights_trains_again(small, trainings, tmp_path):
+    bench.run(**small)
+    bench.run(**small, seed=1)
+    bench.run(**with_settings(small, bow_hidden=7))
+    bench.run(**with_settings(small, train_rows=40))
+    bench.run(**with_settings(small, threat_min_count=3))
+    (tmp_path / "table.json").write_text('{"good": ["fine"]}')
+    bench.run(**small)
+    write_csv(tmp_path / "reviews.csv", reviews(122))
+    bench.run(**small)
+    assert len(trainings) == 7
+
+
+def test_whatever_determines_the_outcomes_attacks_again(small, judged):
+    base = small | {"defense": "dne", "attack": "pwws"}
+    variants = [
+        base,
+        base | {"max_swaps": 1},
+        base | {"max_queries": 3},
+        with_settings(base, pwws_max_share=0.5),
+        with_settings(base, dne_draws=2),
+        with_settings(base, protocol_randomised="published"),
+    ]
+    cells = {bench.run(**flags)[0].cell for flags in variants * 2}
+    assert len(cells) == len(variants)
+    assert len(judged) == 24 * len(variants)
+
+
+@pytest.mark.parametrize("defense", ["orig", "dne"])
+def test_the_same_command_gives_the_same_outcomes_from_an_empty_cache(small, defense):
+    flags = small | {"model": "lstm", "defense": defense, "attack": "ga"}
+    (first,) = bench.run(**flags)
+    (cached,) = bench.run(**flags)
+    assert cache.prune(0)
+    (again,) = bench.run(**flags)
+    assert first.outcomes == cached.outcomes == again.outcomes
+    assert first.id == cached.id == again.id
+    assert len(bench.leaderboard()) == 1
+
+
+@pytest.mark.parametrize("kind", ["models", "vectors", "outcomes"])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda content: content[: len(content) // 2],
+        lambda content: b"<html>502 Bad Gateway</html>",
+        lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:],
+    ],
+)
+def test_a_damaged_entry_is_rebuilt_with_a_notice(small, kind, spoil, capsys):
+    (expected,) = bench.run(**small, attack="ga")
+    for entry in cache.entries():
+        if entry.kind == kind:
+            entry.path.write_bytes(spoil(entry.path.read_bytes()))
+        elif (kind, entry.kind) == ("vectors", "models"):
+            entry.path.unlink()
+    assert bench.run(**small, attack="ga")[0].id == expected.id
+    assert "damaged" in capsys.readouterr().err
+
+
+def test_a_journal_with_a_gap_and_half_a_line_resumes(small, judged):
+    (expected,) = bench.run(**small, attack="ga")
+    (journal,) = [entry.path for entry in cache.entries() if entry.kind == "outcomes"]
+    lines = sorted(journal.read_text().splitlines(True), key=lambda s: json.loads(s)[1][0]["row"])
+    journal.write_text(lines[0] + lines[1] + lines[3] + lines[4][:40])
+    judged.clear()
+    assert bench.run(**small, attack="ga")[0].outcomes == expected.outcomes
+    assert sorted(judged) == [2, *range(4, 24)]
+    judged.clear()
+    bench.run(**small, attack="ga")
+    assert not judged
+
+
+KILLER = """
+import os, signal
+from bench.attacks.ga import Genetic
+from bench.defenses.dne import Dne
+
+class Training(Dne):
+    def losses(self, batch, progress, rng):
+        if progress > 0.6 and os.environ.get("KILL") == "training":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().losses(batch, progress, rng)
+
+class Attacking(Genetic):
+    started = 0
+    def search(self, target, rng):
+        self.started += 1
+        if self.started == 9 and os.environ.get("KILL") == "attack":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().search(target, rng)
+    def run(self, evaluation):
+        from bench.evaluation import engine
+        engine.MAX_SEARCHES, usual = 1, engine.MAX_SEARCHES
+        super().run(evaluation)
+        engine.MAX_SEARCHES = usual
+"""
+
+
+def test_a_killed_process_resumes_to_the_same_record(small_flags, install, cli):
+    points = "[bench.defenses]\nkd = killer:Training\n[bench.attacks]\nka = killer:Attacking\n"
+    site = install("killer", KILLER, points)
+    command = ["run", *small_flags, "--defense=kd", "--attack=ka", "--json"]
+    expected = json.loads(cli(*command).out)[0]
+    for entry in cache.entries():
+        if entry.kind != "vectors":
+            entry.path.unlink()
+
+    def killed(when):
+        env = os.environ | {"KILL": when, "PYTHONPATH": str(site)}
+        run = subprocess.run(
+            [sys.executable, "-m", "bench", *command], env=env, capture_output=True
+        )
+        assert run.returncode == -signal.SIGKILL
+        return run.stderr.decode()
+
+    killed("training")
+    assert "Resuming after epoch 2." in killed("attack")
+    resumed = cli(*command)
+    assert "of 24 outcomes are cached" in resumed.err
+    assert json.loads(resumed.out)[0]["id"] == expected["id"]
+    assert not [entry for entry in cache.entries() if entry.kind == "training"]
+
+
+def test_errors_are_not_cached(small, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(bench.WordVictim, "score", lambda *_: 1 / 0)
+        assert bench.run(**small, attack="pwws")[0].counts.error
+    assert not bench.run(**small, attack="pwws")[0].counts.error
+
+
+def test_a_plugin_s_version_follows_its_code_but_not_its_comments(install):
+    versions = []
+    for number, source in enumerate(["X = 1", "X = 1  # one", "X = 2"]):
+        install(f"plugin{number}", f"class Plugin:\n    {source}\n", "")
+        versions.append(class_digest(__import__(f"plugin{number}").Plugin))
+    assert versions[0] == versions[1] != versions[2]
+
+
+def test_pruning_spares_recent_entries_busy_ones_and_strangers_files(small, cli):
+    bench.run(**small, attack="pwws")
+    by_kind = {entry.kind: entry.path for entry in cache.entries()}
+    stranger = cache.root() / "models" / "thesis.tex"
+    stranger.write_text("mine")
+    size = json.loads(cli("cache", "--json").out)["bytes"]
+    assert size == sum(path.stat().st_size for path in by_kind.values())
+
+    os.utime(by_kind["vectors"], (0, time.time() - 40 * 86_400))
+    cli("cache", "--prune", "--older-than", "30")
+    assert {entry.kind for entry in cache.entries()} == set(by_kind) - {"vectors"}
+    with cache.locked(by_kind["models"]):
+        cli("cache", "--prune")
+    assert [entry.kind for entry in cache.entries()] == ["models"]
+    assert stranger.exists()

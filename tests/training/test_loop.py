@@ -1,0 +1,88 @@
+import pytest
+import torch
+from toy import DEFENSES, MODELS, defended, reviews
+
+from bench import BenchError, Split
+from bench.training.loop import train
+from bench.training.settings import TrainSettings
+
+ROWS = reviews(80)
+WHOLE = Split([text for text, _ in ROWS], [int(label == "pos") for _, label in ROWS])
+SPLITS = WHOLE.take(range(60)), WHOLE.take(range(60, 80))
+
+
+def fit(defense, path, seed=0, **settings):
+    settings = {"epochs": 3, "batch_size": 10, "learning_rate": 0.02} | settings
+    return train(defense, SPLITS, TrainSettings(**settings), seed, path)
+
+
+def assert_same_weights(one, other):
+    torch.testing.assert_close(one.state_dict(), other.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("defense", DEFENSES)
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_learns_under_every_defense(model, defense, tmp_path):
+    trained = defended(defense, model)
+    fit(trained, tmp_path / "state", epochs=10, vector_rate=0.05)
+    scores = trained.victim().stand_in().predict(SPLITS[1].texts, torch.zeros(20).long().numpy())
+    assert (scores.argmax(1) == SPLITS[1].classes).mean() >= 0.9
+
+
+@pytest.mark.parametrize("defense", DEFENSES)
+@pytest.mark.parametrize("stop_at", [0.1, 0.5, 0.9])
+def test_a_stopped_training_resumes_to_the_same_weights(defense, stop_at, tmp_path):
+    unbroken, stopped, resumed = (defended(defense, "lstm", dropout=0.3) for _ in range(3))
+    expected = fit(unbroken, tmp_path / "unbroken")
+
+    def losses(batch, progress, rng):
+        if progress >= stop_at:
+            raise KeyboardInterrupt
+        return type(stopped).losses(stopped, batch, progress, rng)
+
+    stopped.losses = losses
+    with pytest.raises(KeyboardInterrupt):
+        fit(stopped, tmp_path / "state")
+    assert (tmp_path / "state").exists() == (stop_at > 1 / 3)
+    assert fit(resumed, tmp_path / "state").scores == expected.scores
+    assert_same_weights(resumed, unbroken)
+
+
+def test_the_epoch_kept_is_the_best_by_the_defense_s_own_score(tmp_path):
+    defense, scores = defended(), iter([0.2, 0.2, 0.9, 0.9, 0.5, 0.5])
+    defense.validate = lambda batch, rng: torch.tensor([next(scores)])
+    assert fit(defense, tmp_path / "three").best_epoch == 2
+    shorter = defended()
+    shorter.validate = lambda batch, rng: torch.ones(1)
+    fit(shorter, tmp_path / "two", epochs=2)
+    assert_same_weights(defense, shorter)
+    # Also when the best epoch has to come back from the file.
+    resumed = defended()
+    fit(resumed, tmp_path / "three")
+    assert_same_weights(resumed, shorter)
+
+
+def test_words_that_training_never_saw_keep_their_vectors(tmp_path):
+    defense = defended()
+    before = defense.model.embedding.weight.detach().clone()
+    fit(defense, tmp_path / "state", weight_decay=0.01)
+    moved = (defense.model.embedding.weight != before).any(1)
+    assert moved[defense.vocabulary.id_of("good")]
+    assert not moved[defense.vocabulary.id_of("decent")]
+
+
+def test_the_seed_matters_and_the_caller_s_generator_is_left_alone(tmp_path):
+    one, other = defended(dropout=0.3), defended(dropout=0.3)
+    state = torch.get_rng_state()
+    fit(one, tmp_path / "one", seed=1)
+    assert (torch.get_rng_state() == state).all()
+    fit(other, tmp_path / "other", seed=2)
+    assert (one.model.classifier[0].weight != other.model.classifier[0].weight).any()
+
+
+def test_a_loss_that_is_not_a_number_stops_the_run(tmp_path):
+    defense = defended()
+    defense.losses = lambda batch, *_: [defense.clean_logits(batch).sum() * float("nan")]
+    with pytest.raises(BenchError, match="diverged in epoch 1"):
+        fit(defense, tmp_path / "state")
+    assert not (tmp_path / "state").exists()
