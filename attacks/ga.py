@@ -47,9 +47,9 @@ class Genetic(Search):
         positions = np.where(eligible, rng.random(members.shape), -1).argmax(1)
         trials, member_of = target.substitutions(members[mutable], positions[mutable])
         scores = yield Scores(trials)
-        mutated: Candidates = members.copy()
+        mutated = members.copy()
         mutated[mutable] = trials[target.least_of_each(target.log_odds(scores), member_of)]
-        return np.asarray(mutated)
+        return mutated
 
 
 def crossover(
@@ -60,7 +60,8 @@ def crossover(
     mothers, fathers = population[
         rng.choice(len(population), (2, len(population) - 1), p=fitness / fitness.sum())
     ]
-    return np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
+    children: Candidates = np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
+    return children
 
 
 def keep_at_most(swaps: int, members: Candidates, rng: Generator) -> Candidates:

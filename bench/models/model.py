@@ -66,7 +66,7 @@ class Model(Plugin, nn.Module, ABC):
 def mean_pool(features: Tensor, mask: Tensor) -> Tensor:
     """The mean over the tokens that are not padding; zeros for an empty text."""
     weights = mask.to(features.dtype)
-    return (features * weights[..., None]).sum(1) / weights.sum(1, keepdim=True).clamp(min=1)
+    return (weights[:, None] @ features)[:, 0] / weights.sum(1, keepdim=True).clamp(min=1)
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:

@@ -4,8 +4,54 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from bench.training.settings import TrainSettings
+
+BETAS, EPSILON = (0.9, 0.999), 1e-8
+
+
+class RowAdam:
+    """Adam on the rows of a sparse table that have a gradient.
+
+    It is torch's `SparseAdam` without the sparse arithmetic, which takes most of a small step.
+    There is no weight decay: under Adam it drags to zero the words that get little gradient.
+    """
+
+    def __init__(self, table: Tensor, rate: float, clip: float) -> None:
+        self.table, self.rate, self.clip = table, rate, clip
+        self.state = {
+            "mean": torch.zeros_like(table),
+            "square": torch.zeros_like(table),
+            "step": table.new_zeros(()),
+        }
+
+    @torch.no_grad()
+    def step(self) -> None:
+        if self.table.grad is None:
+            return
+        gradient = self.table.grad.coalesce()
+        rows = gradient.indices()[0]
+        wholes = (self.table, self.state["mean"], self.state["square"])
+        weights, mean, square = parts = [whole.index_select(0, rows) for whole in wholes]
+        adam(
+            [weights],
+            [gradient.values().clamp_(-self.clip, self.clip)],
+            [mean],
+            [square],
+            [],
+            [self.state["step"]],
+            fused=True,
+            amsgrad=False,
+            beta1=BETAS[0],
+            beta2=BETAS[1],
+            lr=self.rate,
+            weight_decay=0.0,
+            eps=EPSILON,
+            maximize=False,
+        )
+        for whole, part in zip(wholes, parts, strict=True):
+            whole.index_copy_(0, rows, part)
 
 
 class Optimiser:
@@ -15,41 +61,41 @@ class Optimiser:
             for table in tables:
                 table.requires_grad_(False)
         self.module, self.clip = module, settings.clip
-        self.tables = [table for table in tables if table.requires_grad]
         self.layers = [p for p in module.parameters() if not any(p is table for table in tables)]
-        self.parts: list[torch.optim.Optimizer] = [
-            torch.optim.Adam(
-                self.layers, settings.learning_rate, weight_decay=settings.weight_decay
-            )
+        self.adam = torch.optim.Adam(
+            self.layers, settings.learning_rate, BETAS, EPSILON, settings.weight_decay, fused=True
+        )
+        self.row_adams = [
+            RowAdam(table, settings.vector_rate, self.clip)
+            for table in tables
+            if table.requires_grad
         ]
-        if self.tables:
-            # No decay: under Adam it would drag to zero the words that get little gradient.
-            self.parts.append(torch.optim.SparseAdam(self.tables, settings.vector_rate))
 
     def step(self) -> None:
         nn.utils.clip_grad_value_(self.layers, self.clip)
-        for table in self.tables:
-            if table.grad is not None:
-                table.grad = table.grad.coalesce()
-                table.grad.values().clamp_(-self.clip, self.clip)
-        for part in self.parts:
-            part.step()
+        self.adam.step()
+        for row_adam in self.row_adams:
+            row_adam.step()
         self.module.zero_grad()
 
     def state(self) -> dict[str, Tensor]:
+        parts = {
+            "layer": self.adam.state_dict()["state"],
+            "table": dict(enumerate(row_adam.state for row_adam in self.row_adams)),
+        }
         return {
-            f"{number}.{index}.{name}": torch.as_tensor(value)
-            for number, part in enumerate(self.parts)
-            for index, values in part.state_dict()["state"].items()
-            for name, value in values.items()
+            f"{part}.{index}.{name}": value
+            for part, states in parts.items()
+            for index, state in states.items()
+            for name, value in state.items()
         }
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        whole = [part.state_dict() for part in self.parts]
+        saved = self.adam.state_dict()
         for key, value in state.items():
-            number, index, name = key.split(".")
-            # SparseAdam counts its steps in a plain integer.
-            restored = value if value.is_floating_point() else int(value)
-            whole[int(number)]["state"].setdefault(int(index), {})[name] = restored
-        for part, saved in zip(self.parts, whole, strict=True):
-            part.load_state_dict(saved)
+            part, index, name = key.split(".")
+            if part == "table":
+                self.row_adams[int(index)].state[name].copy_(value)
+            else:
+                saved["state"].setdefault(int(index), {})[name] = value
+        self.adam.load_state_dict(saved)

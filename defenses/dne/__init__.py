@@ -60,17 +60,21 @@ class Dne(Defense):
                 eta = hulls.ascend(eta.detach(), eta.grad, self.settings.step_size)
 
     def validate(self, batch: Batch, rng: Generator) -> Tensor:
-        """Whether the example is right at the drawn point and after every adversarial step."""
+        """Half for being right at the drawn point, and half for staying right at every step.
+
+        The second half alone would often choose a model that always gives one label.
+        """
         hulls = self.hulls.around(batch.words)
         eta = self._draw(hulls, rng)
-        right = torch.ones_like(batch.labels, dtype=torch.bool)
-        for _ in range(self.settings.steps):
-            with torch.enable_grad():
+        right = []
+        for step in range(self.settings.steps + 1):
+            with torch.set_grad_enabled(step < self.settings.steps):
                 logits = self._logits(batch, hulls, eta.requires_grad_())
-                (gradient,) = torch.autograd.grad(cross_entropy(logits, batch.labels), eta)
-            right &= logits.argmax(-1) == batch.labels
-            eta = hulls.ascend(eta.detach(), gradient, self.settings.step_size)
-        return right & (self._logits(batch, hulls, eta).argmax(-1) == batch.labels)
+                right.append(logits.argmax(-1) == batch.labels)
+                if logits.requires_grad:
+                    (gradient,) = torch.autograd.grad(cross_entropy(logits, batch.labels), eta)
+                    eta = hulls.ascend(eta.detach(), gradient, self.settings.step_size)
+        return (right[0].float() + torch.stack(right).all(0)) / 2
 
     def victim(self) -> Victim:
         settings = self.settings

@@ -44,7 +44,7 @@ def test_a_text_that_breaks_the_model_spoils_only_its_example(attack, fault):
 
 @pytest.mark.parametrize("attack", ATTACKS)
 def test_a_model_that_runs_out_of_memory_gets_smaller_batches(attack):
-    model, refused = weighted({"fine": -1, "nice": -0.5, "movie": -0.7}, bias=1.6), []
+    model, refused = weighted({"fine": -1, "nice": -0.5, "movie": -0.7}, bias=1.2), []
 
     def limited(texts):
         if len(texts) > 8:
@@ -52,7 +52,7 @@ def test_a_model_that_runs_out_of_memory_gets_smaller_batches(attack):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return model(texts)
 
-    texts = [f"{'good film ' * (n % 4)}good {n}" for n in range(60)]
+    texts = [f"{'good film ' * (n % 4)}good {n}{' ,' * 9}" for n in range(60)]
     _, expected = attack_texts(model, texts, TABLE, attack)
     assert attack_texts(limited, texts, TABLE, attack)[1] == expected
     assert refused
