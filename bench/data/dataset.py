@@ -1,10 +1,10 @@
 """Examples, their splits, and the plugin that supplies them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from bench.core.digests import digest
 from bench.core.plugin import Plugin
@@ -43,10 +43,10 @@ class Data:
 
 
 class Dataset(Plugin, ABC):
-    #: The defaults of --synonyms, --examples and train.epochs (None: the loop's own).
+    #: The defaults of --synonyms, --examples and the `train` settings.
     synonyms: ClassVar[str] = "wordnet"
     examples: ClassVar[int] = 1000
-    epochs: ClassVar[int | None] = None
+    training: ClassVar[Mapping[str, Any]] = {}
     #: Whether records may quote a few short examples.
     public: ClassVar[bool] = False
 

@@ -121,12 +121,11 @@ def _trained(
     device: torch.device,
 ) -> Trained:
     model = Choice.of("model", Model, name, spec.overrides, source.name)
-    epochs = {"epochs": source.traits.epochs} if source.traits.epochs else {}
     return Trained(
         source,
         spec.split or "test",
         Blueprint(model, defense, len(source.data.labels), device),
-        TrainSettings.parse("train", epochs | spec.overrides.get("train", {})),
+        TrainSettings.parse("train", {**source.traits.training, **spec.overrides.get("train", {})}),
         synonyms,
         threat.min_count,
         spec.vectors,

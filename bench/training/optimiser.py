@@ -57,16 +57,13 @@ class RowAdam:
 class Optimiser:
     def __init__(self, module: nn.Module, settings: TrainSettings) -> None:
         tables = [m.weight for m in module.modules() if isinstance(m, nn.Embedding) and m.sparse]
-        if not settings.vector_rate:
-            for table in tables:
-                table.requires_grad_(False)
         self.module, self.clip = module, settings.clip
         self.layers = [p for p in module.parameters() if not any(p is table for table in tables)]
         self.adam = torch.optim.Adam(
             self.layers, settings.learning_rate, BETAS, EPSILON, settings.weight_decay, fused=True
         )
         self.row_adams = [
-            RowAdam(table, settings.vector_rate, self.clip)
+            RowAdam(table, settings.learning_rate, self.clip)
             for table in tables
             if table.requires_grad
         ]

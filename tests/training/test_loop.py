@@ -24,7 +24,7 @@ def assert_same_weights(one, other):
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_learns_under_every_defense(model, defense, tmp_path):
     trained = defended(defense, model)
-    fit(trained, tmp_path / "state", epochs=10, vector_rate=0.05)
+    fit(trained, tmp_path / "state", epochs=10)
     scores = trained.victim().stand_in().predict(SPLITS[1].texts, torch.zeros(20).long().numpy())
     assert (scores.argmax(1) == SPLITS[1].classes).mean() >= 0.9
 
