@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bench.core.errors import BenchError as BenchError
     from bench.core.errors import InputError as InputError
+    from bench.core.pretrained import folder_digest as folder_digest
+    from bench.core.pretrained import from_pretrained as from_pretrained
+    from bench.core.pretrained import model_folder as model_folder
+    from bench.core.pretrained import without_folders as without_folders
     from bench.core.settings import Settings as Settings
     from bench.data.dataset import Data as Data
     from bench.data.dataset import Dataset as Dataset
@@ -19,9 +23,13 @@ if TYPE_CHECKING:
     from bench.evaluation.requests import Fools as Fools
     from bench.evaluation.requests import Scores as Scores
     from bench.evaluation.requests import Steps as Steps
+    from bench.models.intervals import Interval as Interval
     from bench.models.model import Model as Model
+    from bench.models.model import Task as Task
     from bench.models.victim import Victim as Victim
+    from bench.models.word_model import WordModel as WordModel
     from bench.models.word_victim import WordVictim as WordVictim
+    from bench.models.words import Words as Words
     from bench.records.outcome import Outcome as Outcome
     from bench.records.record import Record as Record
     from bench.reports.frame import leaderboard as leaderboard
@@ -33,6 +41,7 @@ if TYPE_CHECKING:
     from bench.text.vocabulary import Vocabulary as Vocabulary
     from bench.training.batches import Batch as Batch
     from bench.training.defense import Defense as Defense
+    from bench.training.defense import Progress as Progress
 
 _HOMES = {
     # For users.
@@ -50,6 +59,15 @@ _HOMES = {
     "Data": "data.dataset",
     "Split": "data.dataset",
     "Model": "models.model",
+    "Task": "models.model",
+    "WordModel": "models.word_model",
+    "Words": "models.words",
+    "Interval": "models.intervals",
+    "Progress": "training.defense",
+    "model_folder": "core.pretrained",
+    "from_pretrained": "core.pretrained",
+    "folder_digest": "core.pretrained",
+    "without_folders": "core.pretrained",
     "Defense": "training.defense",
     "Batch": "training.batches",
     "Vocabulary": "text.vocabulary",

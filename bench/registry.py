@@ -66,7 +66,13 @@ def manual(plugin: type[Plugin]) -> dict[str, Any]:
             for dataset, values in plugin.dataset_defaults.items()
             if setting["name"] in values
         }
-    return {"summary": (plugin.__doc__ or "").strip().partition("\n")[0], "settings": settings}
+    return {
+        "summary": (plugin.__doc__ or "").strip().partition("\n")[0],
+        "settings": settings,
+        "train_defaults": dict(plugin.train_defaults),
+        "needs": sorted(plugin.needs),
+        "offers": sorted(plugin.offers),
+    }
 
 
 def _points(kind: str, name: str) -> list[EntryPoint]:

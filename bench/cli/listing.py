@@ -24,11 +24,20 @@ def command(board: BoardOption = None, as_json: JsonOption = False) -> None:
             summary = plain(f"BROKEN: {broken}", "red") if broken else plain(item["summary"])
             name = plain(item["name"], "bold")
             console.print(Padding.indent(Text.assemble(name, "  ", summary), 2))
+            for fact in _particulars(item):
+                console.print(Padding.indent(plain(fact), 6))
             for setting in item.get("settings", ()):
                 assignment = plain(f"{item['name']}.{setting['name']}={_defaults(setting)}", "cyan")
                 line = Text.assemble(assignment, "  ", plain(setting["description"], "dim"))
                 console.print(Padding.indent(line, 6))
         console.print()
+
+
+def _particulars(item: dict[str, Any]) -> list[str]:
+    lines = [f"Fits: {', '.join(item['models'])}"] if "models" in item else []
+    if defaults := item.get("train_defaults"):
+        lines.append("Sets: " + " ".join(f"train.{name}={v}" for name, v in defaults.items()))
+    return lines
 
 
 def _defaults(setting: dict[str, Any]) -> str:

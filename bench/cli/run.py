@@ -1,5 +1,7 @@
+import os
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Annotated, Any
 
 import typer
@@ -26,13 +28,16 @@ def command(
     ] = None,
     seed: Annotated[str | None, _flag("--seed", "S", "Of training and attack. Default: 0.")] = None,
     split: Annotated[
-        str | None, _flag("--split", "NAME", "test, or validation for choosing settings.")
+        str | None, _flag("--split", "NAME", "test, hard, or validation for choosing settings.")
     ] = None,
     synonyms: Annotated[
         str | None,
         _flag("--synonyms", "NAME|FILE", "wordnet, counter-fitted or JSON. Default: by data set."),
     ] = None,
-    vectors: Annotated[str | None, _flag("--vectors", "NAME", "Default: minilm.")] = None,
+    vectors: Annotated[
+        str | None,
+        _flag("--vectors", "NAME|FILE", "minilm, glove or a text file. Default: minilm."),
+    ] = None,
     max_swaps: Annotated[
         str | None, _flag("--max-swaps", "N|N%", "Limit the swaps in an example: 3, or 15%.")
     ] = None,
@@ -50,12 +55,16 @@ def command(
     device: Annotated[
         str | None, _flag("--device", "NAME", "auto, cpu, cuda[:N] or mps. Default: auto.")
     ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only print the cells, and what is cached of each.")
+    ] = False,
     board: BoardOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Train a model under a defense, attack it, and save the record.
 
-    --dataset, --model, --defense, --attack and --seed take comma lists, which are crossed.
+    --dataset, --model, --defense, --attack and --seed take comma lists, which are crossed. The
+    first four take `all`. Cells that do not exist are left out, with the reason.
     """
     flags: dict[str, Any] = {
         "dataset": dataset,
@@ -75,14 +84,17 @@ def command(
         "device": device,
         "board": board,
     }
+    flags = {flag: value for flag, value in flags.items() if value is not None}
+    if dry_run:
+        _preview(flags, as_json)
+        return
     try:
         from bench.reports.results import print_run
         from bench.reports.terminal import open_console
         from bench.runner.api import run
 
-        # What a user's model prints must not land among the results.
-        with redirect_stdout(sys.stderr):
-            records = run(**{flag: value for flag, value in flags.items() if value is not None})
+        with _output_diverted():
+            records = run(**flags)
     except KeyboardInterrupt:
         notice("Stopped. The same command goes on from what is cached.")
         raise typer.Exit(130) from None
@@ -92,3 +104,34 @@ def command(
         print_run(open_console(), records)
     if any(outcome.status == "error" for record in records for outcome in record.outcomes):
         raise typer.Exit(1)
+
+
+def _preview(flags: dict[str, Any], as_json: bool) -> None:
+    from bench.reports.terminal import grid, open_console
+    from bench.runner.api import plan
+    from bench.runner.preview import preview
+
+    with _output_diverted():
+        planned = plan(**flags)
+        cells = preview(planned)
+    for reason in planned.left_out:
+        notice(f"Left out: {reason}")
+    if as_json:
+        print_json(cells)
+    else:
+        headers = [name.replace("_", " ").capitalize() for name in cells[0]]
+        rows = [["-" if value is None else str(value) for value in cell.values()] for cell in cells]
+        open_console().print(grid(headers, rows))
+
+
+@contextmanager
+def _output_diverted() -> Iterator[None]:
+    """What a user's model prints, from Python or native code, must not land among the results."""
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(results, 1)
+        os.close(results)

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from bench.cli.options import BoardOption, JsonOption, print_json
+from bench.core.errors import InputError
 
 
 def command(
@@ -24,7 +25,13 @@ def command(
     from bench.reports.terminal import open_console
     from bench.runner.texts import with_texts
 
-    record = with_texts(Board(board).find(record_id), dataset)
+    record = Board(board).find(record_id)
+    try:
+        record = with_texts(record, dataset)
+    except InputError:
+        if not as_json:  # The figures and the swaps need no texts.
+            print_record(open_console(), record, limit)
+        raise
     if as_json:
         print_json([outcome.to_dict() for outcome in record.outcomes])
     else:

@@ -10,7 +10,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
-from bench.core.files import PARTIAL_SUFFIX, writing
+from bench.core.files import PARTIAL_SUFFIX, users_path, writing
 from bench.core.progress import notice
 
 # Pruning touches only these folders, whatever else BENCH_CACHE holds.
@@ -27,9 +27,7 @@ KEY_LENGTH = 32
 
 def root() -> Path:
     chosen = os.environ.get("BENCH_CACHE")
-    return (
-        Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("robust-text-bench")
-    )
+    return users_path(chosen) if chosen else platformdirs.user_cache_path("robust-text-bench")
 
 
 def entry(kind: str, key: str, suffix: str) -> Path:

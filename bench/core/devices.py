@@ -8,7 +8,7 @@ from bench.core.errors import InputError, unknown_name
 
 
 def choose_device(name: str) -> torch.device:
-    name = name.strip().lower()
+    name = str(name).strip().lower()
     gpus, has_mps = torch.cuda.device_count(), torch.backends.mps.is_available()
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"

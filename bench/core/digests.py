@@ -27,13 +27,13 @@ def text_digest(text: str) -> str:
 
 
 def class_digest(cls: type) -> str:
-    """The version of a plugin: its code, its bases' code, and what those import relatively."""
+    """A plugin's version: its code, its bases', and what those import of their own package."""
     files: set[Path] = set()
     for base in cls.__mro__:
         foreign = base.__module__.partition(".")[0] in {"torch", *sys.stdlib_module_names}
         source = getattr(sys.modules.get(base.__module__), "__file__", None)
         if source and source.endswith(".py") and not foreign:
-            _collect(Path(source), files)
+            _collect(Path(source), files, _package_folder(base.__module__))
     return digest(cls.__qualname__, sorted(_code(file) for file in files))
 
 
@@ -54,13 +54,31 @@ def _code(file: Path) -> str:
     return digest(ast.unparse(_tree(file)))
 
 
-def _collect(file: Path, found: set[Path]) -> None:
+def _package_folder(module: str) -> Path | None:
+    """Where a plugin's absolute imports are followed. The harness has `stage_digest` instead."""
+    top = module.partition(".")[0]
+    folders = list(getattr(sys.modules.get(top), "__path__", ()))
+    return Path(folders[0]) if folders and top != "bench" else None
+
+
+def _collect(file: Path, found: set[Path], package: Path | None) -> None:
     if file in found or not file.is_file():
         return
     found.add(file)
     for node in ast.walk(_tree(file)):
-        if isinstance(node, ast.ImportFrom) and node.level:
-            module = file.parents[node.level - 1].joinpath(*(node.module or "").split("."))
-            for target in (module, *(module / alias.name for alias in node.names)):
-                _collect(target.with_suffix(".py"), found)
-                _collect(target / "__init__.py", found)
+        if isinstance(node, ast.ImportFrom):
+            stem = (node.module or "").split(".")
+            names = [stem, *([*stem, alias.name] for alias in node.names)]
+        elif isinstance(node, ast.Import):
+            names = [alias.name.split(".") for alias in node.names]
+        else:
+            continue
+        for parts in names:
+            if level := getattr(node, "level", 0):
+                target = file.parents[level - 1].joinpath(*parts)
+            elif package and parts[0] == package.name:
+                target = package.parent.joinpath(*parts)
+            else:
+                continue
+            _collect(target.with_suffix(".py"), found, package)
+            _collect(target / "__init__.py", found, package)

@@ -3,11 +3,13 @@
 import hashlib
 import os
 import string
+from collections.abc import Callable
 from pathlib import Path
 
 from bench.core import cache
 from bench.core.digests import file_digest
 from bench.core.errors import InputError
+from bench.core.files import users_path
 from bench.core.progress import notice
 
 
@@ -16,7 +18,7 @@ def supplied_file(relative: str) -> Path | None:
     folder = os.environ.get("BENCH_DATA")
     if not folder:
         return None
-    path = Path(folder).expanduser() / relative
+    path = users_path(folder) / relative
     if not path.is_file():
         raise InputError(
             f"BENCH_DATA is set, but {path} does not exist. "
@@ -25,45 +27,46 @@ def supplied_file(relative: str) -> Path | None:
     return path
 
 
-def pinned_download(url: str, sha256: str, remedy: str) -> Path:
-    path = cache.entry("downloads", sha256, Path(url).suffix)
+def download(url: str, path: Path, is_right: Callable[[Path], bool], remedy: str) -> None:
+    """See that the cache entry `path` holds the file."""
     with cache.locked(path):
-        if path.exists() and file_digest(path) != sha256:
+        if path.exists() and not is_right(path):
             cache.discard_damaged(path)
-        if not path.exists():
-            import pooch
+        if path.exists():
+            cache.mark_used(path)
+            return
+        import pooch
 
-            notice(f"Downloading {url}")
-            pooch.get_logger().setLevel("ERROR")
-            try:
-                pooch.retrieve(url, f"sha256:{sha256}", fname=path.name, path=path.parent)
-            except (OSError, ValueError) as error:
-                cause = "wrong checksum" if type(error) is ValueError else type(error).__name__
-                raise InputError(
-                    f"Could not download {url} ({cause}), and it is not cached. {remedy}"
-                ) from None
-        cache.mark_used(path)
-    return path
+        notice(f"Downloading {url}")
+        pooch.get_logger().setLevel("ERROR")
+        try:
+            pooch.retrieve(url, None, fname=path.name, path=path.parent)
+        except OSError as error:
+            cause = type(error).__name__
+        else:
+            if is_right(path):
+                return
+            path.unlink()
+            cause = "another file came"
+        raise InputError(f"Could not download {url} ({cause}), and it is not cached. {remedy}")
 
 
-def hub_file(
-    repo: str, name: str, remedy: str, *, kind: str = "model", revision: str = "main"
-) -> Path:
+def hub_file(repo: str, name: str, remedy: str, *, kind: str = "model") -> Path:
     """A file from the Hugging Face hub. It is kept in the hub's own cache, which tools share."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(repo, name, revision=revision, repo_type=kind)
+    cached = try_to_load_from_cache(repo, name, repo_type=kind)
     if isinstance(cached, str):
-        if _is_whole(Path(cached)):
+        if is_whole(Path(cached)):
             return Path(cached)
         cache.discard_damaged(Path(cached).resolve())
     notice(f"Downloading {name} of {repo} from the Hugging Face hub.")
     try:
-        path = Path(hf_hub_download(repo, name, repo_type=kind, revision=revision))
+        path = Path(hf_hub_download(repo, name, repo_type=kind))
     except Exception as error:  # The hub's client raises the errors of whichever HTTP library.
         cause = type(error).__name__
     else:
-        if _is_whole(path):
+        if is_whole(path):
             return path
         cause = "wrong checksum"
     raise InputError(
@@ -72,7 +75,7 @@ def hub_file(
     )
 
 
-def _is_whole(path: Path) -> bool:
+def is_whole(path: Path) -> bool:
     """The hub's cache names a file by its SHA-256 or its git hash, where it can use links."""
     name = path.readlink().name if path.is_symlink() else ""
     if len(name) not in (40, 64) or not set(name) <= set(string.hexdigits):

@@ -50,6 +50,17 @@ def require_writable(folder: Path, role: str, remedy: str) -> None:
         raise InputError(f"Cannot write the {role} {folder}: {error.strerror}. {remedy}") from None
 
 
+def users_path(given: str | Path) -> Path:
+    # Path.expanduser raises for a user who does not exist.
+    return Path(os.path.expanduser(given))  # noqa: PTH111
+
+
+def is_bare_name(given: str | Path) -> bool:
+    """Whether it reads as a misspelt name, and not as a missing file."""
+    path = users_path(given)
+    return not os.path.lexists(path) and not path.suffix and len(path.parts) <= 1
+
+
 def read_users_file(path: Path, role: str) -> str:
     """The text of a file in UTF-8, or in UTF-16 with its byte-order mark."""
     try:

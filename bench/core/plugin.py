@@ -1,9 +1,17 @@
 """What data sets, models, defenses and attacks have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from bench.core import settings as base
+
+#: What a model may offer, worded to follow "a model that can".
+TRAITS = {
+    "texts": "classify single texts",
+    "pairs": "classify sentence pairs",
+    "training": "be trained by bench",
+    "bounds": "pass interval bounds through its layers",
+}
 
 
 class Plugin:
@@ -12,5 +20,25 @@ class Plugin:
     Settings: ClassVar[type[base.Settings]] = base.Settings
     #: Defaults that differ on a data set: {data set: {setting: value}}.
     dataset_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    #: Defaults of the `train` settings. A model's override a data set's, and a defense's both.
+    train_defaults: ClassVar[Mapping[str, Any]] = {}
+    #: A cell exists if its model offers what its data set, defense and attack need.
+    needs: ClassVar[frozenset[str]] = frozenset()
+    offers: ClassVar[frozenset[str]] = frozenset()
 
     settings: Any
+
+    @classmethod
+    def resources(cls, settings: Any) -> dict[str, Any]:
+        """Fetch whatever else the results depend on, and describe it in JSON.
+
+        It is called before any training, and the answer is part of the plugin's checksum.
+        """
+        return {}
+
+
+def obstacle(model: str, offers: Iterable[str], other: str, needs: Iterable[str]) -> str | None:
+    """Why the model cannot go with the other plugin, if it cannot."""
+    for trait in sorted(set(needs) - set(offers)):
+        return f"{other} needs a model that can {TRAITS.get(trait, trait)}, and {model} cannot"
+    return None

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -10,7 +11,7 @@ from pathlib import Path
 from bench.core.errors import InputError
 from bench.core.files import read_users_file
 from bench.data.dataset import Split
-from bench.data.labelled import index_labels
+from bench.data.labelled import doubtful_labels, index_labels, label_key
 
 SEPARATORS = ",;\t|"
 COLUMNS = ("text", "label")
@@ -18,8 +19,8 @@ ROWS_SEARCHED_FOR_HEADER = 20
 _QUOTING = "Put a text that holds a separator or a quote in quotes, and double its own quotes."
 
 
-def read_csv(path: Path) -> tuple[list[str], Split]:
-    """The names of the labels, and every example. No row is dropped but an empty one."""
+def read_csv(path: Path) -> tuple[list[str], Split, list[str]]:
+    """The names of the labels, every example, and warnings. Only empty rows are dropped."""
     content = read_users_file(path, "data file")
     csv.field_size_limit(max(csv.field_size_limit(), len(content)))
     header, rows = _find_header(path, content)
@@ -27,7 +28,7 @@ def read_csv(path: Path) -> tuple[list[str], Split]:
         if header.count(column) > 1:
             raise InputError(f"{path} has two columns named {column!r}. Rename one.")
     text_at, label_at = map(header.index, COLUMNS)
-    texts, labels = [], []
+    texts, labels, lines = [], [], []
     for line, cells in rows:
         if _names(cells) == header:
             raise InputError(f"{path}, line {line}, repeats the header. Remove that line.")
@@ -38,11 +39,27 @@ def read_csv(path: Path) -> tuple[list[str], Split]:
             )
         if not cells[label_at].strip():
             raise InputError(f"{path}, line {line}, has no label. Give it one, or remove the row.")
+        lines.append(line)
         texts.append(cells[text_at])
         labels.append(cells[label_at])
     if not texts:
         raise InputError(f"{path} has a header but no examples.")
-    return index_labels(texts, labels)
+    names, split = index_labels(texts, labels)
+    warnings = doubtful_labels(names, split)
+    keys = set(map(label_key, names))
+    for line, text in zip(lines, texts, strict=True):
+        if "\n" in text and _holds_rows(text, keys):
+            warnings.append(
+                f"The text at line {line} of {path.name} holds lines that look like rows. "
+                "If they are, it starts with a stray quote."
+            )
+            break
+    return names, split, warnings
+
+
+def _holds_rows(text: str, labels: set[str]) -> bool:
+    rows = (re.split(f"[{SEPARATORS}]", line) for line in text.splitlines())
+    return any(len(row) > 1 and {label_key(row[0]), label_key(row[-1])} & labels for row in rows)
 
 
 def _names(cells: list[str]) -> list[str]:

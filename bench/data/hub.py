@@ -1,10 +1,13 @@
 """Data sets that come as Parquet files, from the Hugging Face hub or from $BENCH_DATA."""
 
+from pathlib import Path
 from typing import ClassVar
 
 from bench.core.downloads import hub_file, supplied_file
 from bench.core.errors import InputError
 from bench.data.dataset import Data, Dataset, Split
+
+NO_GOLD_LABEL = -1
 
 
 class HubDataset(Dataset):
@@ -16,20 +19,21 @@ class HubDataset(Dataset):
     local_folder: ClassVar[str]
     labels: ClassVar[tuple[str, ...]]
     official_training_rows: ClassVar[int]
+    text_columns: ClassVar[tuple[str, ...]] = ("text",)
+    has_validation: ClassVar[bool] = False
 
     def load(self) -> Data:
-        train, test = self._read("train"), self._read("test")
+        train, test = self._fetch("train"), self._fetch("test")
+        validation = self._fetch("validation") if self.has_validation else None
         warnings = []
         if len(train) != self.official_training_rows:
             warnings.append(
                 f"The training file has {len(train):,} rows, where the official split has "
                 f"{self.official_training_rows:,}, so published figures are not comparable."
             )
-        return Data(self.labels, train, test, training_warnings=warnings)
+        return Data(self.labels, train, test, validation, training_warnings=warnings)
 
-    def _read(self, split: str) -> Split:
-        from pyarrow import ArrowException, parquet
-
+    def _fetch(self, split: str) -> Split:
         local = f"{self.local_folder}/{split}.parquet"
         path = supplied_file(local) or hub_file(
             self.repo,
@@ -37,15 +41,36 @@ class HubDataset(Dataset):
             f"Connect to the network, or set BENCH_DATA to a folder that holds {local}.",
             kind="dataset",
         )
+        return self._read(path)
+
+    def _read(self, path: Path) -> Split:
+        from pyarrow import ArrowException, parquet
+
         try:
-            columns = parquet.read_table(path).to_pydict()
+            table = parquet.read_table(path).to_pydict()
         except (ArrowException, OSError) as error:
             raise InputError(f"{path} is not a whole Parquet file: {error}") from None
-        if not columns.get("text") or not columns.get("label"):
-            raise InputError(f"{path} needs rows in the columns 'text' and 'label'.")
-        for row, (text, label) in enumerate(zip(columns["text"], columns["label"], strict=True)):
-            if not (isinstance(text, str) and type(label) is int and 0 <= label < len(self.labels)):
+        names = [*self.text_columns, "label"]
+        if not all(table.get(name) for name in names):
+            raise InputError(f"{path} needs rows in the columns {', '.join(names)}.")
+        return self._labelled(path, list(zip(*(table[name] for name in names), strict=True)))
+
+    def _labelled(self, path: Path, rows: list[tuple[object, ...]]) -> Split:
+        """From rows of sentences and a label. Only a pair may lack its gold label."""
+        pairs = len(self.text_columns) == 2
+        allowed = range(NO_GOLD_LABEL if pairs else 0, len(self.labels))
+        sentences, classes = [], []
+        for row, (*texts, label) in enumerate(rows):
+            if not (all(type(t) is str for t in texts) and type(label) is int and label in allowed):
                 raise InputError(
                     f"{path}, row {row}, needs a text and a label from 0 to {len(self.labels) - 1}."
                 )
-        return Split(columns["text"], columns["label"])
+            if label != NO_GOLD_LABEL:
+                sentences.append(list(map(str, texts)))
+                classes.append(label)
+        if not classes:
+            raise InputError(f"{path} has no row with a gold label.")
+        premises = [texts[0] for texts in sentences] if pairs else None
+        return Split(
+            [texts[-1] for texts in sentences], classes, premises, len(rows) - len(classes)
+        )

@@ -1,6 +1,7 @@
 """A user's labelled texts, as a data set."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,11 +9,13 @@ from bench.data.dataset import Data, Split
 from bench.data.splits import hold_out
 
 TEST_SHARE = 0.2
+FEW_EXAMPLES = 3
+MISSING_VALUES = ("na", "n/a", "#n/a", "nan", "null", "-", "?")
 
 
 def label_key(label: object) -> str:
     """What is the same in ` Pos` and `pos`, and in `1.0` and `1`."""
-    key = " ".join(str(label).split()).casefold()
+    key = " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
     whole = re.fullmatch(r"([+-]?\d{1,18})(\.0+)?", key)
     return str(int(whole[1])) if whole else key
 
@@ -26,6 +29,19 @@ def index_labels(texts: Sequence[str], labels: Sequence[object]) -> tuple[list[s
     ordered = sorted(names, key=int) if all(map(_is_number, names)) else sorted(names)
     index = {key: place for place, key in enumerate(ordered)}
     return [names[key] for key in ordered], Split(texts, [index[key] for key in keys])
+
+
+def doubtful_labels(labels: Sequence[str], whole: Split) -> list[str]:
+    """A warning, if some labels look like slips and not like classes."""
+    counts = Counter(whole.classes)
+    common = max(counts.values()) >= 10 * FEW_EXAMPLES
+    doubtful = [
+        f"{label!r} ({counts[index]:,})"
+        for index, label in enumerate(labels)
+        if label_key(label) in MISSING_VALUES or (common and counts[index] < FEW_EXAMPLES)
+    ]
+    said = f"These labels count as classes, but may be slips: {', '.join(doubtful[:8])}."
+    return [said] if doubtful else []
 
 
 def divide(labels: Sequence[str], whole: Split) -> Data:

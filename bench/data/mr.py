@@ -14,11 +14,11 @@ TEST_ROWS = 1000
 
 
 class MovieReviews(Dataset):
-    """Movie-review sentences (Pang and Lee, 2005). Trains for 6 epochs at the rate 0.002."""
+    """Movie-review sentences, negative or positive (Pang and Lee, 2005)."""
 
     examples = 200
     # Chosen on validation. At the paper's rate, DNE spends two of these short epochs at chance.
-    training = {"epochs": 6, "learning_rate": 2e-3}
+    train_defaults = {"epochs": 6, "learning_rate": 2e-3}
     public = True
 
     def load(self) -> Data:

@@ -1,6 +1,5 @@
 """Keeps many searches in flight, and answers all their requests in shared batches."""
 
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -44,10 +43,13 @@ class Engine:
 
     def run(self, search: SearchFunction, targets: Iterable[Target]) -> Iterator[list[Finding]]:
         """The findings of the searches that ended, round by round."""
-        waiting = deque(targets)
-        while waiting or self._flights:
-            while waiting and self._has_room():
-                inquiry = self._inquiry(waiting.popleft())
+        waiting, more = iter(targets), True
+        while more or self._flights:
+            while more and self._has_room():
+                if (target := next(waiting, None)) is None:
+                    more = False
+                    break
+                inquiry = self._inquiry(target)
                 self._advance(inquiry, inquiry.conduct(search), None)
             # If their memories have outgrown the budget, the youngest wait for the oldest to end.
             held = np.cumsum([flight.inquiry.bytes_held for flight in self._flights])
@@ -73,7 +75,7 @@ class Engine:
         tokens = sum(len(query.candidates) * len(query.target.tokens) for query in queries)
         return not self._flights or (
             len(self._flights) < MAX_SEARCHES
-            and tokens < BATCHES_A_ROUND * self.guide.batch_tokens
+            and tokens < BATCHES_A_ROUND * self.guide.victim.batch_tokens
             and sum(flight.inquiry.bytes_held for flight in self._flights) < MAX_BYTES // 2
         )
 
@@ -97,7 +99,7 @@ class Engine:
             work = next(steps) if answer is None else steps.send(answer)
         except StopIteration as end:
             self._findings.append(end.value)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._fail(inquiry, f"the attack raised {describe(error)}")
         else:
             self._flights.append(_Flight(inquiry, steps, work))

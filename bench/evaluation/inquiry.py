@@ -1,10 +1,11 @@
 """One example's search: its memory of scores, its limit, and when it has succeeded."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import fisher_exact
 
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import stream
@@ -15,6 +16,7 @@ from bench.records.outcome import Stop
 from bench.text.target import BLANK, CHOICE, Target
 
 CHECKS_AT_ONCE = 8
+SIGNIFICANCE = 0.05
 # A remembered candidate costs its choices and scores, and this much in Python objects.
 ENTRY_BYTES = 250
 
@@ -48,6 +50,8 @@ class Inquiry:
         return each * len(self._scores)
 
     def conduct(self, search: SearchFunction) -> Generator[Work, Floats, Finding]:
+        if not self.target.positions:
+            return Finding(self.target, stopped="nothing-to-swap")
         try:
             candidate = yield from self._follow(search)
             return (yield from self._conclude(candidate, "finished"))
@@ -133,34 +137,44 @@ class StandInInquiry(Inquiry):
     ) -> None:
         super().__init__(target, classes, seed, max_queries)
         self.checks = checks
-        self._fooling_shares: dict[bytes, float] = {}
+        self._flips: dict[bytes, list[bool]] = {}
 
     def _fools(self, candidate: Ints) -> Generator[Work, Floats, bool]:
         flipped = yield from super()._fools(candidate)
-        return flipped and (yield from self._fooling_share(candidate)) == 1
+        return flipped and all((yield from self._check(candidate, go_on=all)))
 
-    def _fooling_share(self, candidate: Ints) -> Generator[Work, Floats, float]:
-        """The share of check draws that it fools. Drawing stops soon after one that it does not."""
-        key = candidate.tobytes()
-        if key not in self._fooling_shares:
-            flips: list[bool] = []
-            while all(flips) and len(flips) < self.checks:
-                copies = np.tile(candidate, (min(CHECKS_AT_ONCE, self.checks - len(flips)), 1))
-                scores = yield Work(self._query(copies), on_real_model=True)
-                flips += self.target.is_wrong(scores).tolist()
-            self._fooling_shares[key] = sum(flips) / len(flips)
-        return self._fooling_shares[key]
+    def _check(
+        self, candidate: Ints, go_on: Callable[[list[bool]], bool]
+    ) -> Generator[Work, Floats, list[bool]]:
+        """Whether it fools each check draw. They are drawn a few at a time, while `go_on`."""
+        flips = self._flips.setdefault(candidate.tobytes(), [])
+        while not flips or (go_on(flips) and len(flips) < self.checks):
+            copies = np.tile(candidate, (min(CHECKS_AT_ONCE, self.checks - len(flips)), 1))
+            scores = yield Work(self._query(copies), on_real_model=True)
+            flips += self.target.is_wrong(scores).tolist()
+        return flips
 
     def _conclude(self, candidate: Ints, stopped: Stop) -> Generator[Work, Floats, Finding]:
         finding = yield from super()._conclude(candidate, stopped)
-        # An attacker would still send a text that fools most draws, so the referee gets it, as no
-        # claim. Sending weaker ones would only give the model's own noise a second chance.
-        if finding.text is None and candidate.any():
-            share = yield from self._fooling_share(candidate)
-            if share >= 0.5:
-                text = self.target.render(candidate)
-                return Finding(self.target, text, self.queries, stopped, claimed=False)
+        if (
+            finding.text is None
+            and candidate.any()
+            and (yield from self._is_worth_a_try(candidate))
+        ):
+            return finding._replace(text=self.target.render(candidate), claimed=False)
         return finding
+
+    def _is_worth_a_try(self, candidate: Ints) -> Generator[Work, Floats, bool]:
+        """An attacker would send a text that fools most draws, or clearly more than the original.
+
+        Sending any other would only give the model's own noise a second chance to be wrong.
+        """
+        flips = yield from self._check(candidate, go_on=any)
+        if not any(flips) or 2 * sum(flips) >= len(flips):
+            return any(flips)
+        usual = yield from self._check(self.target.original, go_on=lambda _: True)
+        table = np.array([[sum(draws), len(draws) - sum(draws)] for draws in (flips, usual)])
+        return bool(fisher_exact(table, alternative="greater").pvalue < SIGNIFICANCE)
 
 
 class PublishedInquiry(Inquiry):

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.core.digests import text_digest
 from bench.core.streams import derive_seed
-from bench.data.dataset import Split
+from bench.data.dataset import Example, Split
 from bench.models.batching import Batcher
 from bench.models.victim import Victim
 from bench.records.outcome import Outcome, Stop
@@ -44,11 +43,11 @@ class Referee:
         self, rows: Sequence[int], advance: Callable[[int], None] | None = None
     ) -> list[Outcome]:
         """Each row as `correct`, `wrong` or `error`."""
-        texts = [self.split.texts[row] for row in rows]
+        examples = [self.split.example(row) for row in rows]
         seeds = [derive_seed(self.seed, "clean", row) for row in rows]
         outcomes = []
-        for row, text, (prediction, error) in zip(
-            rows, texts, self._predict(texts, seeds, advance), strict=True
+        for row, (prediction, error) in zip(
+            rows, self._predict(examples, seeds, advance), strict=True
         ):
             label = self.labels[self.split.classes[row]]
             outcomes.append(
@@ -56,7 +55,7 @@ class Referee:
                     row=row,
                     label=label,
                     status="error" if error else "correct" if prediction == label else "wrong",
-                    text_hash=text_digest(text),
+                    text_hash=self.split.text_hash(row),
                     prediction=prediction,
                     error=error,
                 )
@@ -75,7 +74,7 @@ class Referee:
                     verdicts[index] |= {"claimed": True, "refused": str(fault)}
 
         tried = [findings[index] for index in swaps]
-        texts = [finding.text or "" for finding in tried]
+        texts = [self.split.example(finding.target.row, finding.text) for finding in tried]
         seeds = [derive_seed(self.seed, "referee", finding.target.row) for finding in tried]
         fresh = counted = self._predict(texts, seeds)
         if replay:
@@ -102,16 +101,18 @@ class Referee:
 
     def _unproven(self, finding: Finding) -> dict[str, Any]:
         # From the split, not from the target, which has been in the attack's hands.
-        row = finding.target.row
+        row, removed = finding.target.row, finding.target.removed
         label = self.labels[self.split.classes[row]]
         return {
             "row": row,
             "label": label,
             "prediction": label,
-            "text_hash": text_digest(self.split.texts[row]),
+            "text_hash": self.split.text_hash(row),
             "status": "error" if finding.error else "held",
             "error": finding.error,
             "queries": finding.queries,
+            "substitutes_removed": removed,
+            "substitutes_kept": None if removed is None else int((finding.target.sizes - 1).sum()),
             "stopped": None if finding.error else finding.stopped,
             "claimed": finding.text is not None and finding.claimed,
         }
@@ -125,7 +126,7 @@ class Referee:
         return swaps
 
     def _predict(
-        self, texts: list[str], seeds: list[int], advance: Callable[[int], None] | None = None
+        self, texts: list[Example], seeds: list[int], advance: Callable[[int], None] | None = None
     ) -> list[tuple[str | None, str | None]]:
         """For each text, the predicted label or the error."""
         scores, failures = self.batcher.predict(texts, np.array(seeds, dtype=np.int64), advance)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import torch
+
 from bench.core.digests import digest, stage_digest
 from bench.core.errors import BenchError, describe
 from bench.core.progress import notice, track
@@ -16,22 +18,29 @@ from bench.evaluation.protocol import ProtocolSettings
 from bench.evaluation.referee import Finding, Referee
 from bench.models.victim import Victim
 from bench.records.outcome import Outcome
+from bench.records.record import PluginFacts
 from bench.text.target import Target
 from bench.text.threat import Threat
 
 _CODE = ("evaluation/*.py", "records/outcome.py", "text/t*.py", "models/*victim.py")
+# Bounds are computed in floats too, so a proof needs more than rounding could explain.
+PROOF_MARGIN = 1e-4
 
 
 @dataclass(frozen=True)
 class Trial:
     victim: Victim
-    #: All that determines the victim's answers. None if unknown, and then nothing is cached.
+    #: All that determines the victim's answers. None if unknown, and then no outcome is cached.
     fingerprint: str | None
     split: Split
     labels: Sequence[str]
     threat: Threat
     protocol: ProtocolSettings
     seed: int
+    #: For an attack's own models.
+    device: torch.device
+    #: Whether an attack may cache work that does not depend on the victim.
+    remembers: bool = True
 
     @cached_property
     def referee(self) -> Referee:
@@ -51,24 +60,43 @@ class Trial:
             return statuses.count("correct")
 
     def attack_outcomes(
-        self, rows: Sequence[int], attack: Attack, name: str, version: str | None
+        self, rows: Sequence[int], attack: Attack, facts: PluginFacts
     ) -> tuple[list[Outcome], float]:
         """The outcomes in the order of `rows`, and the seconds spent on them in all runs."""
-        limits = (self.threat.synonyms.checksum, self.threat.max_swaps, self.threat.max_queries)
-        key = self._key(name, version, attack.settings.to_dict(), limits, self.protocol.to_dict())
-        with open_journal(key) as journal:
+        with open_journal(self._attack_key(facts)) as journal:
             ledger = _Ledger(journal)
             missing = [row for row in rows if row not in ledger.outcomes]
             if len(missing) < len(rows):
                 notice(f"{len(rows) - len(missing):,} of {len(rows):,} outcomes are cached.")
             if missing:
-                self._attack(missing, len(rows), attack, name, ledger)
+                self._attack(missing, len(rows), attack, facts, ledger)
         return [ledger.outcomes[row] for row in rows], sum(ledger.seconds[row] for row in rows)
 
+    def cached(self, rows: Sequence[int], attack: PluginFacts) -> int:
+        with open_journal(self._attack_key(attack)) as journal:
+            return len(_Ledger(journal).outcomes.keys() & rows)
+
+    def with_proofs(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        """Mark what the victim's bounds prove. Attacks have tried those too, as a test of them."""
+        targets = [self._target(outcome.row) for outcome in outcomes]
+        worst, failures = self.referee.batcher.worst_cases(targets)
+        marked = []
+        for index, (outcome, target) in enumerate(zip(outcomes, targets, strict=True)):
+            if outcome.error or index in failures or target.margin(worst[index]) <= PROOF_MARGIN:
+                marked.append(outcome)
+            elif outcome.status in ("fooled", "wrong"):
+                raise BenchError(
+                    f"Row {outcome.row} is certified, yet ended as {outcome.status}. The model's "
+                    "bounds are unsound, so no record is written. Please report this."
+                )
+            else:
+                marked.append(outcome.model_copy(update={"proof": "bounds"}))
+        return marked
+
     def _attack(
-        self, rows: list[int], total: int, attack: Attack, name: str, ledger: "_Ledger"
+        self, rows: list[int], total: int, attack: Attack, facts: PluginFacts, ledger: "_Ledger"
     ) -> None:
-        clean = self.clean_outcomes(rows)
+        clean, name = self.clean_outcomes(rows), facts.name
         ledger.add([outcome for outcome in clean if outcome.status != "correct"])
         targets = [self._target(outcome.row) for outcome in clean if outcome.status == "correct"]
         replay = self.protocol.randomised == "published"
@@ -83,19 +111,28 @@ class Trial:
                 advance(len(findings))
 
             engine = Engine(self.victim, self.protocol, self.seed, self.threat.max_queries)
-            evaluation = Evaluation(targets, engine, submit)
+            version = facts.checksum if self.remembers else None
+            evaluation = Evaluation(targets, engine, submit, self.device, version)
             cause = "the attack gave no verdict"
             try:
                 attack.run(evaluation)
             except BenchError:
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 cause = f"the attack raised {describe(error)}"
             submit([Finding(target, error=cause) for target in evaluation.targets])
 
     def _target(self, row: int) -> Target:
-        text, label = self.split.texts[row], self.split.classes[row]
-        return Target.under(self.threat, row, text, label, self.victim.max_tokens)
+        text, label, premise = (
+            self.split.texts[row],
+            self.split.classes[row],
+            self.split.premise(row),
+        )
+        return Target.under(self.threat, row, text, label, self.victim.max_tokens, premise)
+
+    def _attack_key(self, attack: PluginFacts) -> str | None:
+        limits = (self.threat.synonyms.checksum, self.threat.max_swaps, self.threat.max_queries)
+        return self._key(attack.model_dump(), limits, self.protocol.to_dict())
 
     def _key(self, *particulars: object) -> str | None:
         if self.fingerprint is None:

@@ -8,7 +8,9 @@ import numpy as np
 from bench.core.arrays import Floats, Ints
 from bench.core.errors import describe
 from bench.core.progress import notice
+from bench.data.dataset import Example, sentences_of
 from bench.models.victim import Query, Victim
+from bench.text.target import Target
 
 
 class Answers(NamedTuple):
@@ -21,16 +23,17 @@ class Answers(NamedTuple):
 class Batcher:
     def __init__(self, victim: Victim) -> None:
         self.victim = victim
-        self.batch_tokens = victim.batch_tokens
 
     def predict(
-        self, texts: Sequence[str], seeds: Ints, advance: Callable[[int], None] | None = None
+        self, examples: Sequence[Example], seeds: Ints, advance: Callable[[int], None] | None = None
     ) -> Answers:
         def score(items: Ints) -> Floats:
-            return self.victim.predict([texts[item] for item in items], seeds[items])
+            return self.victim.predict([examples[item] for item in items], seeds[items])
 
-        lengths = np.array([len(text.split()) for text in texts], dtype=np.int64)
-        return self._run(score, np.arange(len(texts)), lengths, advance)
+        lengths = np.array(
+            [len(" ".join(sentences_of(e)).split()) for e in examples], dtype=np.int64
+        )
+        return self._run(score, np.arange(len(examples)), lengths, advance)
 
     def score(self, queries: Sequence[Query]) -> Answers:
         counts = [len(query.candidates) for query in queries]
@@ -46,8 +49,20 @@ class Batcher:
                 parts.append(Query(target, candidates[rows], seeds[rows]))
             return self.victim.score(parts)
 
-        lengths = np.array([len(query.target.tokens) for query in queries], dtype=np.int64)
+        lengths = np.array([_length(query.target) for query in queries], dtype=np.int64)
         return self._run(score, owners, lengths[owners], None)
+
+    def worst_cases(self, targets: Sequence[Target]) -> Answers:
+        """The true class's least logit beside the greatest of the others."""
+
+        def score(items: Ints) -> Floats:
+            chosen = [targets[item] for item in items]
+            low, high = self.victim.bounds(chosen).transpose(1, 0, 2)
+            true = np.arange(self.victim.classes) == [[target.label] for target in chosen]
+            return np.asarray(np.where(true, low, high))
+
+        lengths = np.array([_length(target) for target in targets], dtype=np.int64)
+        return self._run(score, np.arange(len(targets)), lengths, None)
 
     def _run(
         self,
@@ -67,7 +82,7 @@ class Batcher:
             try:
                 answers.scores[items] = self._checked(score(items), len(items))
                 return
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 failure, too_big = describe(error), _is_out_of_memory(error)
             # Outside the handler, whose traceback holds on to the batch's memory.
             if len(items) == 1:
@@ -81,7 +96,7 @@ class Batcher:
         # Longest first, so that the first item of a batch sets its padded width.
         waiting = np.argsort(-lengths, kind="stable")
         while len(waiting):
-            size = max(1, self.batch_tokens // int(lengths[waiting[0]]))
+            size = max(1, self.victim.batch_tokens // int(lengths[waiting[0]]))
             batch, waiting = waiting[:size], waiting[size:]
             answer(batch)
             if advance:
@@ -97,11 +112,16 @@ class Batcher:
         return np.where(np.isneginf(scores), np.finfo(np.float32).min, scores)
 
     def _shrink(self, tokens: int) -> None:
-        if self.batch_tokens == self.victim.batch_tokens:
+        if not self.victim.ran_out_of_memory:
             notice("The model ran out of memory; going on with smaller batches.")
-        self.batch_tokens = min(self.batch_tokens, tokens)
+        self.victim.ran_out_of_memory = True
+        self.victim.batch_tokens = min(self.victim.batch_tokens, tokens)
 
 
-def _is_out_of_memory(error: Exception) -> bool:
+def _length(target: Target) -> int:
+    return len(target.tokens) + len((target.premise or "").split())
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
     said = str(error).lower()
     return isinstance(error, MemoryError) or "out of memory" in said or "allocate memory" in said

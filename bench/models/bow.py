@@ -1,13 +1,31 @@
-from torch import Tensor
+from pydantic import Field
+from torch import Tensor, nn
 
-from bench.models.model import Model, mean_pool
+from bench.models.intervals import Values
+from bench.models.model import Task
+from bench.models.word_model import WordModel, feed_forward, mean_pool, sum_pool
 
 
-class BagOfWords(Model):
-    """The mean of the word vectors, then one hidden layer."""
+class BagOfWords(WordModel):
+    """The mean of the word vectors, then one hidden layer; on pairs, each sentence's sum."""
 
-    def __init__(self, settings: Model.Settings, vectors: Tensor, classes: int) -> None:
-        super().__init__(settings, vectors, classes, width=vectors.shape[1])
+    class Settings(WordModel.Settings):
+        pair_hidden: int = Field(300, ge=1, le=8192)
+        """Units in each layer on sentence pairs."""
 
-    def encode(self, vectors: Tensor, mask: Tensor) -> Tensor:
-        return mean_pool(vectors, mask)
+    offers = WordModel.offers | {"pairs", "bounds"}
+
+    def __init__(self, settings: Settings, task: Task) -> None:
+        super().__init__(settings, task)
+        self.pairs, units = task.pairs, settings.pair_hidden
+        if self.pairs:
+            self.each_word = nn.Linear(task.width, units)
+            self.classifier = feed_forward(2 * units, units, units, task.classes)
+        else:
+            self.classifier = feed_forward(task.width, settings.hidden, task.classes)
+
+    def encode(self, vectors: Values, mask: Tensor) -> Values:
+        if not self.pairs:
+            return mean_pool(vectors, mask)
+        features: Values = self.each_word(vectors).relu()
+        return sum_pool(features, mask)

@@ -1,24 +1,29 @@
 from pydantic import Field
 from torch import Tensor, nn
 
-from bench.models.model import Model, mean_pool
+from bench.models.intervals import Values
+from bench.models.model import Task
+from bench.models.word_model import WordModel, feed_forward, mean_pool
 
 
-class Convolution(Model):
+class Convolution(WordModel):
     """One convolution with ReLU, mean pooling, then one hidden layer."""
 
-    class Settings(Model.Settings):
+    class Settings(WordModel.Settings):
         window: int = Field(3, ge=1, le=64)
         """Tokens that a filter spans."""
 
-    def __init__(self, settings: Settings, vectors: Tensor, classes: int) -> None:
-        super().__init__(settings, vectors, classes)
+    offers = WordModel.offers | {"bounds"}
+
+    def __init__(self, settings: Settings, task: Task) -> None:
+        super().__init__(settings, task)
+        self.classifier = feed_forward(settings.hidden, settings.hidden, task.classes)
         self.filters = nn.Conv1d(
-            vectors.shape[1], settings.hidden, settings.window, padding=settings.window // 2
+            task.width, settings.hidden, settings.window, padding=settings.window // 2
         )
 
-    def encode(self, vectors: Tensor, mask: Tensor) -> Tensor:
+    def encode(self, vectors: Values, mask: Tensor) -> Values:
         # Zeroed, so that the last window sees the same in a padded batch as alone.
-        channels = (vectors * mask[..., None]).transpose(1, 2)
-        features = self.filters(channels)[..., : mask.shape[1]].relu()
+        channels = vectors.masked_fill(~mask[..., None], 0).transpose(1, 2)
+        features: Values = self.filters(channels)[..., : mask.shape[1]].relu()
         return mean_pool(features.transpose(1, 2), mask)

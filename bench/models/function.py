@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import cycle, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,13 @@ from scipy.special import log_softmax
 from bench.core.arrays import Floats, Ints
 from bench.core.digests import digest
 from bench.core.errors import InputError, describe, unknown_name
+from bench.core.files import users_path
 from bench.core.progress import notice
+from bench.data.dataset import Example
 from bench.models.batching import Batcher
 from bench.models.victim import Victim
 
-Predict = Callable[[list[str]], Any]
+Predict = Callable[[list[Any]], Any]
 
 PREFIX = "py:"
 PROBE_TEXTS, PROBE_CALLS = 16, 4
@@ -32,7 +33,7 @@ def import_function(reference: str) -> Predict:
     file, _, name = reference[len(PREFIX) :].rpartition(":")
     if not file or not name:
         raise InputError(f"{reference!r} must have the form py:FILE:NAME, as py:model.py:predict.")
-    path = Path(file).expanduser()
+    path = users_path(file)
     # A name of its own, because the file may be called `bench.py` or `tokenizers.py`.
     module_name = f"_bench_user_{digest(str(path.resolve()))[:8]}"
     spec = importlib.util.spec_from_file_location(module_name, path)
@@ -60,25 +61,28 @@ def import_function(reference: str) -> Predict:
 class FunctionVictim(Victim):
     seeded = False
 
-    def __init__(self, function: Predict, texts: Sequence[str]) -> None:
+    def __init__(self, function: Predict, texts: Sequence[Example]) -> None:
         """Tries the function on some of `texts`, to learn its classes and whether it is random."""
         self.function = function
         probe = list(islice(cycle(texts), PROBE_TEXTS))
         super().__init__(self._count_classes(probe))
         batcher, seeds = Batcher(self), np.zeros(len(probe), dtype=np.int64)
         calls = np.exp([batcher.predict(probe, seeds).scores for _ in range(PROBE_CALLS)])
-        self.deterministic = not (np.abs(calls - calls[0]) > NOISE).any()
-        if not self.deterministic:
-            notice("The model answers differently when asked twice; treating it as randomised.")
+        if (np.abs(calls - calls[0]) > NOISE).any():
+            self.treat_as_randomised()
 
-    def predict(self, texts: Sequence[str], seeds: Ints) -> Floats:
+    def treat_as_randomised(self) -> None:
+        self.deterministic = False
+        notice("The model answers differently when asked twice; treating it as randomised.")
+
+    def predict(self, texts: Sequence[Example], seeds: Ints) -> Floats:
         rows = self._call(texts)
         # Row by row, so that the reading of a row does not depend on its batch.
         probabilities = (rows >= 0).all(-1) & np.isclose(rows.sum(-1), 1, atol=0.02)
         with np.errstate(divide="ignore", invalid="ignore"):
             return log_softmax(np.where(probabilities[:, None], np.log(rows), rows), axis=-1)
 
-    def _call(self, texts: Sequence[str]) -> Floats:
+    def _call(self, texts: Sequence[Example]) -> Floats:
         answer = self.function(list(texts))
         if hasattr(answer, "detach"):
             answer = answer.detach().cpu().double()
@@ -87,13 +91,13 @@ class FunctionVictim(Victim):
             raise ValueError(f"the model gave the shape {rows.shape} for {len(texts)} text(s)")
         return rows
 
-    def _count_classes(self, texts: Sequence[str]) -> int:
+    def _count_classes(self, texts: Sequence[Example]) -> int:
         failures = []
         for text in texts:
             try:
                 # Two copies, because some functions squeeze a batch of one.
                 return int(self._call([text, text]).shape[1])
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 failures.append(describe(error))
         raise InputError(
             f"The model failed on every text it was tried on. {failures[0]}. {_EXPECTED}"

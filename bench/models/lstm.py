@@ -1,24 +1,54 @@
+from typing import Any
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from bench.models.model import Model, mean_pool
+from bench.models.intervals import Interval, Values
+from bench.models.model import Task
+from bench.models.word_model import WordModel, feed_forward, mean_pool
 
 
-class Lstm(Model):
+class Lstm(WordModel):
     """A left-to-right LSTM, mean pooling, then one hidden layer."""
 
-    class Settings(Model.Settings):
+    class Settings(WordModel.Settings):
         layers: int = Field(2, ge=1, le=16)
         """Stacked LSTM layers."""
 
-    def __init__(self, settings: Settings, vectors: Tensor, classes: int) -> None:
-        super().__init__(settings, vectors, classes)
-        self.lstm = nn.LSTM(vectors.shape[1], settings.hidden, settings.layers, batch_first=True)
+    offers = WordModel.offers | {"bounds"}
 
-    def encode(self, vectors: Tensor, mask: Tensor) -> Tensor:
+    def __init__(self, settings: Settings, task: Task) -> None:
+        super().__init__(settings, task)
+        self.classifier = feed_forward(settings.hidden, settings.hidden, task.classes)
+        self.lstm = nn.LSTM(task.width, settings.hidden, settings.layers, batch_first=True)
+
+    def encode(self, vectors: Values, mask: Tensor) -> Values:
+        # Padding comes last and never flows back, so nothing needs packing.
+        if isinstance(vectors, Interval):
+            return mean_pool(bound_states(self.lstm, vectors), mask)
         # cuDNN has no backward pass in eval mode. Without dropout, both modes compute the same.
         self.lstm.train(torch.is_grad_enabled())
-        # Padding comes last and never flows back, so nothing needs packing.
-        states, _ = self.lstm(vectors)
+        states: Tensor = self.lstm(vectors)[0]
         return mean_pool(states, mask)
+
+
+def bound_states(lstm: nn.LSTM, inputs: Interval) -> Interval:
+    """The interval rule of torch's fused LSTM, on that module's own weights."""
+    linear: Any = nn.functional.linear
+    size = lstm.hidden_size
+    layers: Any = lstm.all_weights
+    for input_weight, state_weight, input_bias, state_bias in layers:
+        projected = linear(inputs, input_weight, input_bias)
+        state = cell = Interval.of(projected.low.new_zeros(inputs.shape[0], size))
+        states = []
+        for low, high in zip(projected.low.unbind(1), projected.high.unbind(1), strict=True):
+            gates = Interval(low, high) + linear(state, state_weight, state_bias)
+            admit, keep, news, emit = (gates[:, n * size : (n + 1) * size] for n in range(4))
+            cell = keep.sigmoid() * cell + admit.sigmoid() * news.tanh()
+            state = emit.sigmoid() * cell.tanh()
+            states.append(state)
+        inputs = Interval(
+            torch.stack([s.low for s in states], 1), torch.stack([s.high for s in states], 1)
+        )
+    return inputs

@@ -1,6 +1,9 @@
-"""The base of every architecture: embed, encode, classify."""
+"""The base of every model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -8,73 +11,59 @@ from torch import Tensor, nn
 
 from bench.core import settings as base
 from bench.core.plugin import Plugin
-from bench.text.vocabulary import PADDING
+from bench.models.words import Words
+from bench.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a model is built for."""
+
+    classes: int
+    pairs: bool
+    vocabulary: Vocabulary
+    #: Pretrained vectors, (words, dim); empty for a model that brings its own.
+    vectors: Tensor
+    #: The size of the vectors that the defense will hand it.
+    width: int
+    #: What the model's `resources` gave when it was trained.
+    resources: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Model(Plugin, nn.Module, ABC):
-    """A classifier that reads word vectors. Which vectors it gets is up to the defense.
-
-    A subclass builds its layers, and an `encode` that gives `hidden` features unless it passes
-    another `width`.
-    """
+    """A classifier that reads one vector for each id. Which vectors is up to the defense."""
 
     class Settings(base.Settings):
-        hidden: int = Field(100, ge=1, le=8192)
-        """Units in each layer."""
-        dropout: float = Field(0.3, ge=0, lt=1)
-        """Dropout on the word vectors."""
         max_tokens: int = Field(300, ge=1)
-        """The model reads this many tokens from the start of a text."""
+        """The model reads this many tokens from the start of a sentence."""
 
-    def __init__(
-        self, settings: Settings, vectors: Tensor, classes: int, width: int | None = None
-    ) -> None:
+    offers = frozenset({"texts", "training"})
+    #: Whether it starts from --vectors.
+    takes_vectors: ClassVar[bool] = True
+
+    def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__()
-        self.settings, self.classes = settings, classes
-        self.embedding = nn.Embedding(
-            len(vectors), vectors.shape[1], padding_idx=PADDING, sparse=True, _weight=vectors
-        )
-        self.classifier = nn.Sequential(
-            nn.Linear(width or settings.hidden, settings.hidden),
-            nn.ReLU(),
-            nn.Linear(settings.hidden, classes),
-        )
+        self.settings, self.classes = settings, task.classes
+
+    @classmethod
+    def vocabulary_for(cls, words: Vocabulary, resources: Mapping[str, Any]) -> Vocabulary:
+        """The ids that it reads, given those of the training words and the table."""
+        return words
+
+    def load_pretrained(self) -> None:
+        """Called once before training, and not when trained weights are restored."""
 
     @property
     def device(self) -> torch.device:
-        return self.embedding.weight.device
-
-    def embed(self, words: Tensor) -> Tensor:
-        vectors: Tensor = self.embedding(words)
-        return vectors
+        return next(self.parameters()).device
 
     @abstractmethod
-    def encode(self, vectors: Tensor, mask: Tensor) -> Tensor:
-        """(batch, tokens, dim) to (batch, width). Padding comes last, and is False in `mask`."""
+    def embed(self, ids: Tensor) -> Tensor:
+        """A vector for each id."""
 
-    def head(self, encoding: Tensor) -> Tensor:
-        logits: Tensor = self.classifier(encoding)
-        return logits
+    @abstractmethod
+    def classify(self, vectors: Any, words: Words) -> Any:
+        """Logits, (batch, classes), from (batch, tokens, width).
 
-    def classify(self, vectors: Tensor, mask: Tensor) -> Tensor:
-        """Logits, (batch, classes)."""
-        if self.training and self.settings.dropout:
-            vectors = dropout(vectors, self.settings.dropout)
-        return self.head(self.encode(vectors, mask))
-
-
-def mean_pool(features: Tensor, mask: Tensor) -> Tensor:
-    """The mean over the tokens that are not padding; zeros for an empty text."""
-    weights = mask.to(features.dtype)
-    return (weights[:, None] @ features)[:, 0] / weights.sum(1, keepdim=True).clamp(min=1)
-
-
-def dropout(values: Tensor, rate: float) -> Tensor:
-    if values.device.type != "cpu":
-        return nn.functional.dropout(values, rate)
-    # On a CPU, torch's dropout spends most of a training step on random numbers. Here each
-    # 64-bit draw decides four values.
-    draws = values.new_empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-    lots = draws.view(torch.int16)[: values.numel()].view(values.shape)
-    kept = lots >= int(rate * 2**16) - 2**15
-    return values * kept.to(values.dtype).div_(1 - rate)
+        A model that offers `bounds` also takes an `Interval`, and then gives one.
+        """

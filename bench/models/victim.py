@@ -8,6 +8,7 @@ import numpy as np
 
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import derive_seed
+from bench.data.dataset import Example
 from bench.text.target import Target
 
 STAND_IN_DRAWS = 8
@@ -29,47 +30,55 @@ class Victim(ABC):
     deterministic: bool = True
     #: Whether a seed fixes the draw of a randomised victim.
     seeded: bool = True
+    #: Whether it implements `bounds`.
+    has_bounds: bool = False
     #: How many tokens from the start of a text it reads; None for all.
     max_tokens: int | None = None
     #: How many tokens to give it at once.
     batch_tokens: int = 8192
+    ran_out_of_memory = False
 
     def __init__(self, classes: int) -> None:
         self.classes = classes
 
     @abstractmethod
-    def predict(self, texts: Sequence[str], seeds: Ints) -> Floats:
-        """Log-probabilities, (texts, classes). A row depends only on its own text and seed."""
+    def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
+        """Log-probabilities, (examples, classes). Each depends only on its example and seed."""
 
     def score(self, queries: Sequence[Query]) -> Floats:
         """What `predict` gives for the candidates. Override it where there is a faster way."""
-        texts = [query.target.render(row) for query in queries for row in query.candidates]
-        return self.predict(texts, np.concatenate([query.seeds for query in queries]))
+        examples = [t.example(t.render(row)) for t, candidates, _ in queries for row in candidates]
+        return self.predict(examples, np.concatenate([query.seeds for query in queries]))
+
+    def bounds(self, targets: Sequence[Target]) -> Floats:
+        """The least and the greatest logits over all candidates: (targets, 2, classes)."""
+        raise NotImplementedError
 
     def stand_in(self) -> "Victim":
         """A deterministic model for searches to follow, so that they do not chase noise."""
-        return self if self.deterministic else _FixedDraws(self)
+        return self if self.deterministic else self.with_fixed_draws(STAND_IN_DRAWS)
+
+    def with_fixed_draws(self, draws: int) -> "Victim":
+        """The mean probabilities over the same few draws for every query."""
+        return _FixedDraws(self, draws)
 
 
 class _FixedDraws(Victim):
-    """The mean probabilities over a fixed set of draws."""
-
-    def __init__(self, victim: Victim) -> None:
+    def __init__(self, victim: Victim, draws: int) -> None:
         super().__init__(victim.classes)
-        self.victim = victim
+        self.victim, self.draws = victim, draws
         self.max_tokens, self.batch_tokens = victim.max_tokens, victim.batch_tokens
 
-    def predict(self, texts: Sequence[str], seeds: Ints) -> Floats:
-        return _mean(lambda seed: self.victim.predict(texts, np.full(len(texts), seed)))
+    def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
+        return self._mean(lambda seed: self.victim.predict(examples, np.full(len(examples), seed)))
 
     def score(self, queries: Sequence[Query]) -> Floats:
-        return _mean(
+        return self._mean(
             lambda seed: self.victim.score(
                 [query._replace(seeds=np.full(len(query.seeds), seed)) for query in queries]
             )
         )
 
-
-def _mean(draw: Callable[[int], Floats]) -> Floats:
-    draws = [draw(derive_seed("stand-in", index)) for index in range(STAND_IN_DRAWS)]
-    return np.asarray(np.logaddexp.reduce(draws) - np.log(STAND_IN_DRAWS))
+    def _mean(self, draw: Callable[[int], Floats]) -> Floats:
+        draws = [draw(derive_seed("stand-in", index)) for index in range(self.draws)]
+        return np.asarray(np.logaddexp.reduce(draws) - np.log(self.draws))

@@ -1,4 +1,4 @@
-"""A trained word model as a victim."""
+"""A trained model as a victim."""
 
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
@@ -8,16 +8,18 @@ import torch
 from torch import Tensor
 
 from bench.core.arrays import Floats, Ints
+from bench.data.dataset import Example
 from bench.models.model import Model
 from bench.models.victim import Query, Victim
+from bench.models.words import Words, side_by_side
 from bench.text.target import Target
-from bench.text.vocabulary import PADDING, UNKNOWN, Vocabulary, pad
+from bench.text.vocabulary import EncodedTarget, Vocabulary
 
 GPU_BATCH_TOKENS = 131_072
 
 
 class WordVictim(Victim):
-    """Reads each word as its vector: the model's own, or its row of `vectors`.
+    """Reads each id as its vector: the model's own, or its row of `vectors`.
 
     A defense that predicts in another way overrides `forward`.
     """
@@ -28,41 +30,48 @@ class WordVictim(Victim):
         self.max_tokens: int = model.settings.max_tokens
         if model.device.type != "cpu":
             self.batch_tokens = GPU_BATCH_TOKENS
-        self._encoded: WeakKeyDictionary[Target, tuple[Ints, Ints]] = WeakKeyDictionary()
+        self._encoded: WeakKeyDictionary[Target, EncodedTarget] = WeakKeyDictionary()
 
-    def forward(self, words: Tensor, seeds: Ints) -> Tensor:
-        """Log-probabilities of padded word ids, (batch, tokens)."""
+    def forward(self, words: Words, seeds: Ints) -> Tensor:
+        """Log-probabilities, (batch, classes)."""
         if self.vectors is None:
-            vectors = self.model.embed(words)
+            vectors = self.model.embed(words.ids)
         else:
-            vectors = torch.nn.functional.embedding(words, self.vectors)
-        return self.model.classify(vectors, words != PADDING).log_softmax(-1)
+            vectors = torch.nn.functional.embedding(words.ids, self.vectors)
+        logits: Tensor = self.model.classify(vectors, words)
+        return logits.log_softmax(-1)
 
-    def predict(self, texts: Sequence[str], seeds: Ints) -> Floats:
-        words = pad([self.vocabulary.encode(text, self.max_tokens) for text in texts])
-        return self._run(words, seeds)
+    def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
+        encoded = [self.vocabulary.encode_example(one, self.max_tokens) for one in examples]
+        return self._run(Words.of(encoded, self.model.device), seeds)
 
     def score(self, queries: Sequence[Query]) -> Floats:
-        """Goes from choices straight to word ids, touching no string."""
+        """Goes from choices straight to ids, touching no string."""
         encoded = [self._encode(query.target) for query in queries]
         counts = [len(query.candidates) for query in queries]
-        words = pad([original for original, _ in encoded]).repeat(counts, axis=0)
-        blocks = np.split(words, np.cumsum(counts)[:-1])
-        for query, (_, options), block in zip(queries, encoded, blocks, strict=True):
-            block[:, query.target.positions] = options[np.arange(len(options)), query.candidates]
+        originals, start = side_by_side([target.sentences for target in encoded])
+        ids = originals.repeat(counts, axis=0)
+        blocks = np.split(ids, np.cumsum(counts)[:-1])
+        for query, (_, places, options), block in zip(queries, encoded, blocks, strict=True):
+            block[:, start + places] = options[np.arange(len(options)), query.candidates]
+        words = Words(torch.from_numpy(ids).to(self.model.device), start)
         return self._run(words, np.concatenate([query.seeds for query in queries]))
 
-    @torch.no_grad()
-    def _run(self, words: Ints, seeds: Ints) -> Floats:
-        scores = self.forward(torch.from_numpy(words).to(self.model.device), seeds)
-        return scores.cpu().numpy().astype(np.float64)
+    def options_of(self, targets: Sequence[Target]) -> tuple[Words, Tensor]:
+        """The originals, and the ids that may stand at each token: (batch, tokens, choices)."""
+        encoded = [self._encode(target) for target in targets]
+        ids, start = side_by_side([target.sentences for target in encoded])
+        choices = ids[..., None].repeat(max(t.options.shape[1] for t in encoded) - 1, axis=2)
+        for row, (_, places, options) in zip(choices, encoded, strict=True):
+            row[start + places, : options.shape[1] - 1] = options[:, :-1]
+        device = self.model.device
+        return Words(torch.from_numpy(ids).to(device), start), torch.from_numpy(choices).to(device)
 
-    def _encode(self, target: Target) -> tuple[Ints, Ints]:
-        """The ids of the original, and of each position's options."""
+    @torch.no_grad()
+    def _run(self, words: Words, seeds: Ints) -> Floats:
+        return self.forward(words, seeds).cpu().numpy().astype(np.float64)
+
+    def _encode(self, target: Target) -> EncodedTarget:
         if target not in self._encoded:
-            # One column more than any position needs: a blank, -1, picks the unknown word there.
-            options = np.full((len(target.options), target.sizes.max(initial=0) + 1), UNKNOWN)
-            for position, words in enumerate(target.options):
-                options[position, : len(words)] = [self.vocabulary.id_of(word) for word in words]
-            self._encoded[target] = self.vocabulary.encode(target.text, self.max_tokens), options
+            self._encoded[target] = self.vocabulary.encode_target(target, self.max_tokens)
         return self._encoded[target]

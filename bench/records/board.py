@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from bench.core.digests import digest
 from bench.core.errors import InputError, unknown_name
-from bench.core.files import require_writable, write_atomically
+from bench.core.files import require_writable, users_path, write_atomically
 from bench.core.progress import notice
 from bench.records.outcome import Outcome
 from bench.records.record import SCHEMA_VERSION, Record
@@ -30,7 +30,7 @@ class DamagedRecord(Exception):
 class Board:
     def __init__(self, folder: str | Path | None = None) -> None:
         self.is_default = folder is None
-        self.read_folder = READ_FOLDER if folder is None else Path(folder).expanduser()
+        self.read_folder = READ_FOLDER if folder is None else users_path(folder)
         self.write_folder = WRITE_FOLDER if folder is None else self.read_folder
 
     def require_writable(self) -> None:
@@ -104,11 +104,14 @@ def _read_record(path: Path) -> Record:
     if isinstance(version, int) and version > SCHEMA_VERSION:
         raise DamagedRecord(f"it has schema {version}, from a newer bench; upgrade to read it")
     try:
-        return Record.model_validate(content)
+        record = Record.model_validate(content)
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"])) or "record"
         raise DamagedRecord(f"it is damaged ({where}: {fault['msg']})") from None
+    if record.identified().id != record.id:
+        raise DamagedRecord("it is damaged (its content does not match its id)")
+    return record
 
 
 def _read_outcomes(path: Path, record: Record) -> list[Outcome]:

@@ -23,6 +23,17 @@ def robust_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
     return estimate(sum(outcome.status == "held" for outcome in outcomes), len(outcomes))
 
 
+def certified_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
+    return estimate(sum(outcome.proof is not None for outcome in outcomes), len(outcomes))
+
+
+def substitutes_removed(outcomes: Sequence[Outcome]) -> Estimate | None:
+    """Their share in the attacked examples, if the attack narrows the options."""
+    removed = sum(outcome.substitutes_removed or 0 for outcome in outcomes)
+    total = removed + sum(outcome.substitutes_kept or 0 for outcome in outcomes)
+    return estimate(removed, total) if total else None
+
+
 def worst_case_accuracy(attacks: Sequence[Sequence[Outcome]]) -> Estimate:
     """The share that held against every attack, each run on the same model and sample."""
     held = [

@@ -1,9 +1,10 @@
 """What became of one example."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
+from bench.data.dataset import Split
 from bench.text.tokens import Swap, apply_swaps
 
 Status = Literal["wrong", "fooled", "held", "error", "correct"]
@@ -20,6 +21,8 @@ class Outcome(BaseModel):
     """`wrong` is before any attack. `correct` occurs only in a run without an attack."""
     text_hash: str
     text: str | None = None
+    """Never stored. Of a pair, the hypothesis."""
+    premise: str | None = None
     """Never stored."""
     prediction: str | None = None
     """For the original text; null if the model failed on it."""
@@ -29,6 +32,11 @@ class Outcome(BaseModel):
     stopped: Stop | None = None
     """Why the search stopped."""
     broken_by: str | None = None
+    proof: Literal["bounds"] | None = None
+    """What proves that no candidate fools the model."""
+    substitutes_kept: int | None = None
+    substitutes_removed: int | None = None
+    """By an attack that first narrows the options."""
     claimed: bool = False
     """Whether the attack claimed to have fooled the model."""
     refused: str | None = None
@@ -47,10 +55,14 @@ class Outcome(BaseModel):
             return None
         return apply_swaps(self.text, self.swaps)
 
+    def with_text_from(self, split: Split) -> Self:
+        texts = {"text": split.texts[self.row], "premise": split.premise(self.row)}
+        return self.model_copy(update=texts)
+
     def to_dict(self) -> dict[str, Any]:
         return {**self.model_dump(mode="json"), "adversarial": self.adversarial}
 
     def stored(self) -> dict[str, Any]:
         """Without the text, and without an error's message, which may quote a text or a path."""
-        kept = self.model_dump(mode="json", exclude={"text"}, exclude_defaults=True)
+        kept = self.model_dump(mode="json", exclude={"text", "premise"}, exclude_defaults=True)
         return kept | ({"error": self.error.partition(": ")[0]} if self.error else {})

@@ -26,6 +26,12 @@ class Estimate(Part):
     low: float = Field(ge=0, le=1)
     high: float = Field(ge=0, le=1)
 
+    @model_validator(mode="after")
+    def _is_ordered(self) -> Self:
+        if not self.low - 1e-6 <= self.value <= self.high + 1e-6:
+            raise ValueError("the value is outside its interval")
+        return self
+
 
 class PluginFacts(Part):
     name: str
@@ -42,6 +48,8 @@ class DatasetFacts(Part):
     split: str
     rows: int = Field(ge=1)
     """In the evaluated split."""
+    left_out: int
+    """Further rows of that split, which have no gold label."""
     labels: list[str]
     source: Literal["plugin", "file", "memory"]
 
@@ -51,8 +59,12 @@ class TrainingFacts(Part):
     checksum: str
     """Of the training and validation rows."""
     rows: int
-    vectors: str
+    vectors: str | None
+    """Null for a model that brings its own."""
+    vectors_checksum: str | None
+    """Of a user's file."""
     vocabulary: int
+    words_without_vectors: int
     validation_scores: list[float]
     """The defense's own score after each epoch."""
     best_epoch: int
@@ -115,6 +127,7 @@ class Environment(Part):
 class Quote(Part):
     row: int
     label: str
+    premise: str | None
     text: str
     adversarial: str
 
@@ -135,7 +148,7 @@ class Record(Part):
     threat: ThreatFacts
     protocol: dict[str, Any]
     metrics: dict[str, Estimate]
-    """`clean_accuracy` always; `test_accuracy` and `robust_accuracy` where they apply."""
+    """`clean_accuracy` always; the others where they apply."""
     counts: Counts | None
     """Null without an attack."""
     cost: Cost
@@ -173,18 +186,23 @@ class Record(Part):
         return self.model_dump(mode="json")
 
     def identified(self) -> Self:
-        """With the cell and the id that its other fields give."""
-        training = self.model.training
+        """With the cell and the id that its other fields give.
+
+        A record is checked against its id when it is read, so this must not change within a schema.
+        """
+        data, threat, training = self.dataset, self.threat, self.model.training
         plugins = [self.model, self.defense, self.attack]
         cell = digest(
-            self.dataset.model_dump(exclude={"source"}),
+            (data.name, data.settings, data.checksum, data.split, data.labels),
             [plugin and (plugin.name, plugin.settings) for plugin in plugins],
-            training and (training.settings, training.checksum, training.vectors),
-            self.threat.model_dump(exclude={"mean_substitutes", "swappable_share"}),
-            self.protocol,
+            training and (training.settings, training.checksum),
+            training and (training.vectors, training.vectors_checksum),
+            (threat.synonyms, threat.synonyms_checksum, threat.settings),
+            (threat.max_swaps, threat.max_queries, self.protocol),
         )
-        results = (self.seed, self.model.weights, self.examples, self.outcomes_checksum)
-        name = digest(self.schema_version, cell, results, self.to_dict()["metrics"])
+        figures = {name: (m.value, m.low, m.high) for name, m in self.metrics.items()}
+        results = (self.seed, self.model.weights, self.examples, self.outcomes_checksum, figures)
+        name = digest(self.schema_version, cell, results)
         return self.model_copy(update={"cell": cell[:ID_LENGTH], "id": name[:ID_LENGTH]})
 
 

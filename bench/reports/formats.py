@@ -7,13 +7,18 @@ from collections.abc import Iterable, Sequence
 
 from bench.core.progress import printable
 from bench.records.record import Record
-from bench.reports.rows import COLUMNS, HEADERS, LEGEND, flat_rows, tables
+from bench.reports.rows import COLUMNS, LEGEND, flat_rows, tables
 
 
 def as_markdown(records: Sequence[Record]) -> str:
     lines = []
     for table in tables(records):
-        lines += [f"### {_escaped(table.title)}", "", _row(HEADERS), "|" + "---|" * len(HEADERS)]
+        lines += [
+            f"### {_escaped(table.title)}",
+            "",
+            _row(table.headers),
+            "|" + "---|" * len(table.headers),
+        ]
         lines += [*map(_row, table.rows), ""]
         lines += [*(f"- {_escaped(note)}" for note in table.notes), ""] if table.notes else []
     return "\n".join([*lines, LEGEND, ""]) if lines else ""

@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from rich.console import Console
+from rich.padding import Padding
 from rich.text import Text
 
 from bench.core.progress import duration
 from bench.records.metrics import worst_case_accuracy
 from bench.records.outcome import Outcome
 from bench.records.record import Record
-from bench.reports.rows import percent, settings_of, spelt, title
+from bench.reports.rows import percent, settings_of, spelt
 from bench.reports.terminal import plain, print_board
 
 EXAMPLES_AFTER_RUN = 3
@@ -25,9 +26,8 @@ def print_run(console: Console, records: Sequence[Record]) -> None:
     by_model = defaultdict(list)
     for record in records:
         if record.attack:
-            by_model[title(record), record.model.name, record.defense.name, record.seed].append(
-                record
-            )
+            data = (record.dataset.name, record.dataset.checksum)
+            by_model[data, record.model.name, record.defense.name, record.seed].append(record)
     for (_, model, defense, seed), attacked in by_model.items():
         if len(attacked) > 1:
             worst = percent(worst_case_accuracy([record.outcomes for record in attacked]))
@@ -78,7 +78,9 @@ def _shortened(text: str, head: int, tail: int) -> str:
 def _print_example(console: Console, outcome: Outcome) -> None:
     result = outcome.error or f"now {outcome.adversarial_prediction}"
     console.print(plain(f"  row {outcome.row}, {outcome.label}, {result}", "cyan"))
-    console.print(Text("    ") + highlighted(outcome), soft_wrap=True)
+    if outcome.premise is not None:
+        console.print(Padding.indent(plain(f"premise: {outcome.premise}", "dim"), 4))
+    console.print(Padding.indent(highlighted(outcome), 4))
 
 
 def _name(record: Record) -> str:
@@ -89,7 +91,9 @@ def _name(record: Record) -> str:
 def _facts(record: Record) -> list[tuple[str, str]]:
     facts, threat, cost = [], record.threat, record.cost
     if whole := record.metrics.get("test_accuracy"):
-        facts.append((f"Accuracy on all {record.dataset.rows:,} test examples", percent(whole)))
+        facts.append((f"Accuracy on all {record.dataset.rows:,} examples", percent(whole)))
+    if removed := record.metrics.get("substitutes_removed"):
+        facts.append(("Substitutes that the attack left out", f"{removed.value:.1%}"))
     if training := record.model.training:
         epochs = f"epoch {training.best_epoch} of {len(training.validation_scores)} kept"
         took = f"{duration(cost.train_seconds)} on {training.device}"

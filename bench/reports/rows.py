@@ -8,8 +8,8 @@ from typing import Any
 from bench.core.digests import digest
 from bench.records.record import Estimate, Record
 
-METRICS = ("clean_accuracy", "robust_accuracy", "test_accuracy")
-HEADERS = ("Model", "Defense", "Attack", "Clean", "Robust", "N", "Seed", "Id")
+METRICS = ("clean_accuracy", "robust_accuracy", "certified_accuracy", "test_accuracy")
+HEADERS = ("Model", "Defense", "Attack", "Clean", "Robust", "Certified", "N", "Seed", "Id")
 LEGEND = "Accuracy in percent of N examples, with its 95% interval."
 COLUMNS = (
     *("id", "dataset", "split", "model", "defense", "attack", "examples", "seed"),
@@ -22,6 +22,7 @@ COLUMNS = (
 @dataclass(frozen=True)
 class Table:
     title: str
+    headers: list[str]
     rows: list[list[str]]
     notes: list[str]
 
@@ -74,7 +75,7 @@ def tables(records: Iterable[Record]) -> list[Table]:
     return [
         Table(
             name + (_what_differs(group[0]) if titles.count(name) > 1 else ""),
-            [_cells(record) for record in group],
+            *_columns(group),
             _notes(group),
         )
         for name, group in zip(titles, groups, strict=True)
@@ -100,6 +101,15 @@ def _what_differs(record: Record) -> str:
     return f" (data {data}, table {table}, {spelt(record.protocol)})"
 
 
+def _columns(group: Sequence[Record]) -> tuple[list[str], list[list[str]]]:
+    """The headers and the rows, with a column for certified accuracy only if some row has it."""
+    headers, *rows = table = [list(HEADERS), *map(_cells, group)]
+    if not any("certified_accuracy" in record.metrics for record in group):
+        for row in table:
+            del row[HEADERS.index("Certified")]
+    return headers, rows
+
+
 def _cells(record: Record) -> list[str]:
     return [
         record.model.name,
@@ -107,6 +117,7 @@ def _cells(record: Record) -> list[str]:
         _attack(record),
         percent(record.metrics["clean_accuracy"]),
         percent(record.metrics.get("robust_accuracy")),
+        percent(record.metrics.get("certified_accuracy")),
         str(record.examples),
         str(record.seed),
         record.id,

@@ -9,9 +9,10 @@ from rich.text import Text
 
 from bench.core.progress import printable
 from bench.records.record import Record
-from bench.reports.rows import HEADERS, LEGEND, tables
+from bench.reports.rows import LEGEND, tables
 
 PIPED_WIDTH = 200
+SHORT_ID = 6
 
 
 def open_console() -> Console:
@@ -38,7 +39,9 @@ def grid(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
 def print_board(console: Console, records: Sequence[Record]) -> None:
     for table in tables(records):
         console.print(plain(table.title, "bold"))
-        console.print(grid(HEADERS, table.rows))
+        # The start of an id is enough to name a record.
+        id_length = None if console.width >= 100 else SHORT_ID
+        console.print(grid(table.headers, [[*row[:-1], row[-1][:id_length]] for row in table.rows]))
         for note in table.notes:
             console.print(plain(f"Note: {note}", "yellow"), soft_wrap=True)
         console.print()

@@ -1,38 +1,46 @@
 """`bench.run` and `bench.evaluate`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
+from typing import ParamSpec
 
 from bench.core.devices import choose_device, device_name
 from bench.core.errors import InputError
 from bench.core.progress import notice
+from bench.data.dataset import Example
 from bench.models.function import Predict
 from bench.records.board import Board
 from bench.records.record import Record
+from bench.runner.cells import UsersModel, cross, expand, fitting_defaults, open_models
 from bench.runner.measure import measure
-from bench.runner.plan import UsersModel, expand, open_models, plan
+from bench.runner.plan import Job, Planner
 from bench.runner.source import Source
-from bench.runner.spec import (
-    DEFAULTS,
-    Names,
-    Overrides,
-    Spec,
-    SynonymSource,
-    listed,
-)
+from bench.runner.spec import DEFAULTS, Names, Overrides, Spec, SynonymSource, listed
+
+Flags = ParamSpec("Flags")
 
 
-def run(
+@dataclass(frozen=True)
+class Plan:
+    jobs: Sequence[Job]
+    #: Why some cells do not exist.
+    left_out: Sequence[str]
+    board: Board
+
+
+def plan(
     *,
-    dataset: Names = DEFAULTS["dataset"],
-    model: Names = DEFAULTS["model"],
+    dataset: Names | None = None,
+    model: Names | None = None,
     defense: Names = DEFAULTS["defense"],
     attack: Names | None = None,
     examples: int | None = None,
     seed: int | str | Sequence[int] = 0,
     split: str | None = None,
     synonyms: SynonymSource | None = None,
-    vectors: str = DEFAULTS["vectors"],
+    vectors: str | Path = DEFAULTS["vectors"],
     max_swaps: int | str | None = None,
     max_queries: int | None = None,
     set: Overrides | None = None,
@@ -40,11 +48,7 @@ def run(
     name: str | None = None,
     device: str = "auto",
     board: str | Path | None = None,
-) -> list[Record]:
-    """Train, attack, and save a record for each cell. The keywords are the flags of `bench run`.
-
-    Raises `InputError` for bad input, before any training.
-    """
+) -> Plan:
     spec = Spec.parse(
         examples=examples,
         seed=seed,
@@ -55,28 +59,49 @@ def run(
         max_queries=max_queries,
         overrides=set,
     )
-    chosen_device, store = choose_device(device), Board(board)
+    planner, store = Planner(spec, choose_device(device)), Board(board)
     store.require_writable()
-    jobs = plan(
-        spec,
-        [Source.open(reference, spec.overrides) for reference in expand("dataset", dataset)],
-        open_models(model, None if labels is None else listed("--labels", labels), name),
+    columns = None if labels is None else listed("--labels", labels)
+    models = open_models(DEFAULTS["model"] if model is None else model, columns, name)
+    rows, left_out = cross(
+        *fitting_defaults(
+            None if dataset is None else expand("dataset", dataset),
+            None if model is None else models,
+        ),
         expand("defense", defense),
         [] if attack is None else expand("attack", attack),
-        chosen_device,
     )
-    notice(f"Device: {device_name(chosen_device)}")
-    records = []
-    for job in jobs:
-        for record in measure(job):
-            notice(f"Saved {store.save(record)}")
-            records.append(record)
-    return records
+    return Plan(planner.jobs(rows), left_out, store)
+
+
+def _carrying_out(planner: Callable[Flags, Plan]) -> Callable[Flags, list[Record]]:
+    """So that `run` has the keywords of `plan` without a second list of them."""
+
+    @wraps(planner, assigned=())
+    def run(*args: Flags.args, **flags: Flags.kwargs) -> list[Record]:
+        """Train, attack, and save a record for each cell. The keywords are `bench run`'s flags.
+
+        Raises `InputError` for bad input, before any training.
+        """
+        planned, records = planner(*args, **flags), []
+        for reason in planned.left_out:
+            notice(f"Left out: {reason}")
+        notice(f"Device: {device_name(planned.jobs[0].device)}")
+        for job in planned.jobs:
+            for record in measure(job):
+                notice(f"Saved {planned.board.save(record)}")
+                records.append(record)
+        return records
+
+    return run
+
+
+run = _carrying_out(plan)
 
 
 def evaluate(
     predict: Predict,
-    texts: Iterable[str],
+    texts: Iterable[Example],
     labels: Iterable[object],
     *,
     attack: str | None = None,
@@ -88,21 +113,19 @@ def evaluate(
     max_queries: int | None = None,
     set: Overrides | None = None,
     name: str | None = None,
+    device: str = "auto",
 ) -> Record:
     """Attack any function from a list of texts to a row of probabilities or logits for each.
 
-    `labels` are the texts' true labels, and `classes` is the label of each output column; left
-    out, it is the labels in sorted order. All texts are used unless `examples` says otherwise.
-    No record is written, and nothing about the function is cached.
+    A text may be a (premise, hypothesis) pair. `labels` are the true labels, and `classes` is the
+    label of each output column; left out, it is the labels in sorted order. All texts are used
+    unless `examples` says otherwise. `device` is for an attack's own model. Nothing is written.
     """
     if not callable(predict):
         raise InputError("`predict` must be a function from a list of texts to rows of scores.")
-    if isinstance(texts, str):
-        raise InputError("`texts` must be a list of texts, not one text.")
-    texts = list(texts)
-    source = Source.in_memory(texts, [_plain(label) for label in labels])
+    source = Source.in_memory(texts, labels)
     spec = Spec.parse(
-        examples=len(texts) if examples is None else examples,
+        examples=len(source.split("all")) if examples is None else examples,
         seed=seed,
         synonyms=synonyms,
         max_swaps=max_swaps,
@@ -113,15 +136,11 @@ def evaluate(
     if len(attacks) > 1 or len(spec.seeds) > 1:
         raise InputError("`evaluate` returns one record, so it takes one attack and one seed.")
     model = UsersModel(
-        name or getattr(predict, "__name__", type(predict).__name__),
+        name or str(getattr(predict, "__name__", type(predict).__name__)),
         predict,
         None if classes is None else listed("`classes`", classes),
     )
-    (job,) = plan(spec, [source], [model], [DEFAULTS["defense"]], attacks, choose_device("cpu"))
+    rows, _ = cross([source], [model], [DEFAULTS["defense"]], attacks)
+    (job,) = Planner(spec, choose_device(device)).jobs(rows)
     (record,) = measure(job)
     return record
-
-
-def _plain(label: object) -> object:
-    """The Python value of an element of an array or a tensor."""
-    return label.item() if hasattr(label, "item") else label

@@ -23,6 +23,8 @@ def caveats(record: Record) -> Iterator[str]:
 
 def _on_the_model(record: Record) -> Iterator[str]:
     model, outcomes = record.model, record.outcomes
+    if left_out := record.dataset.left_out:
+        yield f"{left_out:,} {record.dataset.split} row(s) have no gold label, and are left out."
     if model.texts_cut:
         yield (
             f"The model reads only the first {model.max_tokens:,} tokens, which cuts "

@@ -1,11 +1,14 @@
 """A plugin together with its settings for one cell."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from bench import registry
-from bench.core.digests import class_digest
+from bench.core.digests import class_digest, digest
+from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
 from bench.records.record import PluginFacts
@@ -28,14 +31,29 @@ class Choice(Generic[P]):
         name: str,
         overrides: Mapping[str, Mapping[str, Any]],
         dataset: str = "",
+        wishes: Mapping[str, Any] = {},
     ) -> "Choice[P]":
+        """`wishes` are another plugin's defaults for this one, which apply where it has them."""
         plugin, name = registry.load(kind, name, base), name.lower()
-        values = {**plugin.dataset_defaults.get(dataset, {}), **overrides.get(name, {})}
+        if inspect.isabstract(plugin):
+            lacks = ", ".join(sorted(getattr(plugin, "__abstractmethods__", ())))
+            raise InputError(f"The {kind} {name} does not define: {lacks}.")
+        values = {
+            key: value for key, value in wishes.items() if key in plugin.Settings.model_fields
+        }
+        values |= {**plugin.dataset_defaults.get(dataset, {}), **overrides.get(name, {})}
         settings: Settings = plugin.Settings.parse(name, values)
         return cls(name, plugin, settings)
 
-    @property
+    @cached_property
+    def resources(self) -> dict[str, Any]:
+        return self.plugin.resources(self.settings)
+
+    @cached_property
     def facts(self) -> PluginFacts:
-        return PluginFacts(
-            name=self.name, settings=self.settings.to_dict(), checksum=class_digest(self.plugin)
-        )
+        checksum = digest(class_digest(self.plugin), self.resources)
+        return PluginFacts(name=self.name, settings=self.settings.to_dict(), checksum=checksum)
+
+    def fetch(self) -> dict[str, Any]:
+        """Get its resources now, so that a missing one is reported before any long work."""
+        return self.resources

@@ -10,6 +10,7 @@ from bench.core.arrays import Floats
 from bench.core.devices import choose_device
 from bench.core.errors import BenchError, InputError
 from bench.core.streams import derive_seed
+from bench.data.dataset import Example, checked_examples, sentences_of
 from bench.models.batching import Batcher
 from bench.models.model import Model
 from bench.models.victim import Victim
@@ -21,21 +22,24 @@ from bench.training.defense import Defense
 
 
 class LoadedModel:
-    def __init__(self, victim: Victim, labels: Sequence[str]) -> None:
-        self.labels = list(labels)
+    def __init__(self, victim: Victim, labels: Sequence[str], pairs: bool) -> None:
+        self.labels, self._pairs = list(labels), pairs
         self._batcher = Batcher(victim)
 
-    def predict(self, texts: Iterable[str], seed: int | None = 0) -> Floats:
+    def predict(self, texts: Iterable[Example], seed: int | None = 0) -> Floats:
         """Probabilities, a row for each text and a column for each of `labels`.
 
         A randomised defense draws from `seed` and the text, so a text always gets the same row.
         Pass `seed=None` for a fresh draw on each call, which is what its robust accuracy assumes.
         """
-        listed = list(texts)
-        if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
-            raise InputError("`predict` takes a list of texts.")
+        listed = checked_examples(texts)
+        if listed and isinstance(listed[0], str) == self._pairs:
+            takes = "(premise, hypothesis) pairs" if self._pairs else "single texts"
+            raise InputError(f"This model takes {takes}.")
         seed = secrets.randbits(63) if seed is None else seed
-        seeds = np.array([derive_seed(seed, text) for text in listed], dtype=np.int64)
+        seeds = np.array(
+            [derive_seed(seed, *sentences_of(text)) for text in listed], dtype=np.int64
+        )
         scores, failures = self._batcher.predict(listed, seeds)
         for index, failure in failures.items():
             raise BenchError(f"The model failed on text {index}. {failure}")
@@ -60,4 +64,6 @@ def load(id: str, *, board: str | Path | None = None, device: str = "auto") -> L
         len(record.dataset.labels),
         choose_device(device),
     )
-    return LoadedModel(blueprint.restore(checkpoint).victim(), record.dataset.labels)
+    return LoadedModel(
+        blueprint.restore(checkpoint).victim(), record.dataset.labels, checkpoint.pairs
+    )

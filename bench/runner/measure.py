@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from bench.core.digests import digest
 from bench.core.progress import notice
 from bench.data.splits import evaluation_sample
-from bench.evaluation.attack import Attack
+from bench.evaluation.attack import Attack, Search
+from bench.evaluation.referee import NOT_FOOLED
 from bench.evaluation.trial import Trial
+from bench.models.function import FunctionVictim
 from bench.records import metrics
 from bench.records.outcome import Outcome
 from bench.records.record import (
@@ -34,37 +36,57 @@ ERRORS_SHOWN = 3
 
 def measure(job: Job) -> Iterator[Record]:
     """A record for each of the job's attacks, as soon as it is done."""
-    spec, source = job.spec, job.source
-    notice(f"Model: {job.subject.title}, on {source.name}, seed {job.seed}")
+    source, wanted, rows = job.source, job.spec.examples, sample_of(job)
+    notice(f"Model: {' with '.join(job.subject.names)}, on {source.name}, seed {job.seed}")
+    for warning in source.warnings:
+        notice(warning)
+    if wanted and len(rows) < wanted:
+        notice(f"There are only {len(rows):,} examples, not {wanted:,}; using all of them.")
     prepared = job.subject.prepare(job.seed)
-    fingerprint = prepared.weights and digest(
-        prepared.weights, prepared.model.model_dump(), prepared.defense.model_dump()
-    )
-    threat = Threat(prepared.synonyms, spec.max_swaps, spec.max_queries)
-    trial = Trial(
-        prepared.victim,
-        fingerprint,
-        prepared.split,
-        prepared.labels,
-        threat,
-        job.protocol,
-        job.seed,
-    )
-    rows = evaluation_sample(prepared.split, spec.examples or source.traits.examples)
-    if spec.examples and len(rows) < spec.examples:
-        notice(f"There are only {len(rows):,} examples, not {spec.examples:,}; using all of them.")
-    source.remember_place(prepared.split.checksum)
+    trial = trial_of(job, prepared)
+    source.remember_place(source.split(prepared.split_name).checksum)
     for attack in job.attacks:
-        if attack is None:
-            outcomes, seconds = trial.clean_outcomes(rows), 0.0
-        else:
-            outcomes, seconds = trial.attack_outcomes(
-                rows, attack.plugin(attack.settings), attack.name, attack.facts.checksum
-            )
-        outcomes = [o.model_copy(update={"text": prepared.split.texts[o.row]}) for o in outcomes]
+        outcomes, seconds = (
+            _attack(trial, rows, attack) if attack else (trial.clean_outcomes(rows), 0)
+        )
+        if prepared.victim.has_bounds:
+            outcomes = trial.with_proofs(outcomes)
+        outcomes = [outcome.with_text_from(prepared.split) for outcome in outcomes]
         for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
             notice(f"Row {failed.row} failed: {failed.error}")
         yield _record(job, prepared, trial, attack, outcomes, seconds)
+
+
+def sample_of(job: Job) -> list[int]:
+    split = job.source.split(job.subject.split_name)
+    return evaluation_sample(split, job.spec.examples or job.source.traits.examples)
+
+
+def trial_of(job: Job, prepared: Prepared) -> Trial:
+    plugins = (prepared.model.model_dump(), prepared.defense.model_dump())
+    return Trial(
+        prepared.victim,
+        prepared.weights and digest(prepared.weights, plugins),
+        prepared.split,
+        prepared.labels,
+        Threat(prepared.synonyms, job.spec.max_swaps, job.spec.max_queries),
+        job.protocol,
+        job.seed,
+        job.device,
+        remembers=job.source.kind != "memory",
+    )
+
+
+def _attack(trial: Trial, rows: list[int], choice: Choice[Attack]) -> tuple[list[Outcome], float]:
+    attack, victim = choice.plugin(choice.settings), trial.victim
+    outcomes, seconds = trial.attack_outcomes(rows, attack, choice.facts)
+    # The engine saw each of these flips itself, so a function that now denies one is random after
+    # all, and its searches stopped at luck.
+    denied = isinstance(attack, Search) and any(o.refused == NOT_FOOLED for o in outcomes)
+    if denied and isinstance(victim, FunctionVictim) and victim.deterministic:
+        victim.treat_as_randomised()
+        return trial.attack_outcomes(rows, attack, choice.facts)
+    return outcomes, seconds
 
 
 def _record(
@@ -83,10 +105,14 @@ def _record(
     figures = {"clean_accuracy": metrics.clean_accuracy(outcomes)}
     if attack:
         figures["robust_accuracy"] = metrics.robust_accuracy(outcomes)
+    if victim.has_bounds:
+        figures["certified_accuracy"] = metrics.certified_accuracy(outcomes)
+    if removed := metrics.substitutes_removed(outcomes):
+        figures["substitutes_removed"] = removed
     if prepared.split_name != "validation":
         if len(outcomes) == len(split):
             figures["test_accuracy"] = figures["clean_accuracy"]
-        elif prepared.weights:  # A user's function may be slow, or cost money.
+        elif prepared.is_cheap:
             figures["test_accuracy"] = metrics.estimate(trial.correct_in_whole_split(), len(split))
 
     record = Record(
@@ -99,7 +125,9 @@ def _record(
         dataset=DatasetFacts(
             name=source.name,
             settings=source.settings,
-            checksum=split.checksum,
+            # Of the data as it came, whatever the order of a model's columns.
+            checksum=source.split(prepared.split_name).checksum,
+            left_out=split.left_out,
             split=prepared.split_name,
             rows=len(split),
             labels=list(prepared.labels),
@@ -138,14 +166,19 @@ def _record(
         quotes=_quotes(outcomes) if source.traits.public else [],
         outcomes_checksum=outcomes_digest(outcomes),
     ).with_outcomes(outcomes)
-    record.warnings = [*prepared.warnings, *prepared.synonyms.warnings, *caveats(record)]
+    record.warnings = [
+        *source.warnings,
+        *prepared.warnings,
+        *prepared.synonyms.warnings,
+        *caveats(record),
+    ]
     return record.identified()
 
 
 def _quotes(outcomes: Sequence[Outcome]) -> list[Quote]:
     quotes = [
-        Quote(row=o.row, label=o.label, text=o.text, adversarial=o.adversarial)
+        Quote(row=o.row, label=o.label, premise=o.premise, text=o.text, adversarial=o.adversarial)
         for o in outcomes
-        if o.text and o.adversarial and len(o.text) <= MAX_QUOTE_LENGTH
+        if o.text and o.adversarial and len(o.text + (o.premise or "")) <= MAX_QUOTE_LENGTH
     ]
     return quotes[:QUOTES]

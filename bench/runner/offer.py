@@ -11,8 +11,13 @@ def offer() -> dict[str, list[dict[str, Any]]]:
     def named(table: dict[str, str]) -> list[dict[str, Any]]:
         return [{"name": name, "summary": summary} for name, summary in table.items()]
 
+    catalogue = registry.catalogue()
+    models = [model for model in catalogue["model"] if not model["broken"]]
+    for plugin in (*catalogue["dataset"], *catalogue["defense"], *catalogue["attack"]):
+        if not plugin["broken"]:
+            plugin["models"] = [m["name"] for m in models if {*plugin["needs"]} <= {*m["offers"]}]
     return {
-        **{f"{kind}s": plugins for kind, plugins in registry.catalogue().items()},
+        **{f"{kind}s": plugins for kind, plugins in catalogue.items()},
         "synonyms": named(NAMED_TABLES),
         "vectors": named(NAMED_VECTORS),
         "settings": [

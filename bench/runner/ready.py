@@ -1,14 +1,15 @@
 """A user's own model, which bench attacks as it is."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from bench.core.errors import InputError
 from bench.core.progress import notice
-from bench.data.dataset import Split
 from bench.data.labelled import label_key
 from bench.data.splits import evaluation_sample
-from bench.models.function import PROBE_TEXTS, FunctionVictim, Predict
+from bench.models.function import PROBE_TEXTS, FunctionVictim
 from bench.records.record import PluginFacts
+from bench.runner.cells import UsersModel
 from bench.runner.source import WHOLE, Source
 from bench.runner.subject import Prepared, Subject
 from bench.text.synonyms import Synonyms
@@ -17,33 +18,31 @@ from bench.text.synonyms import Synonyms
 class Ready(Subject):
     def __init__(
         self,
-        name: str,
-        function: Predict,
-        columns: Sequence[str] | None,
+        model: UsersModel,
         source: Source,
         split_name: str | None,
         synonyms: Synonyms,
         defense: PluginFacts,
     ) -> None:
         # bench did not train it, so all of a user's data is test data.
-        split_name = split_name or ("test" if source.whole is None else WHOLE)
-        split = source.split(split_name)
-        victim = FunctionVictim(function, split.take(evaluation_sample(split, PROBE_TEXTS)).texts)
-        labels, column_of = match_columns(source.data.labels, columns, victim.classes)
-        self.name, self.randomised = name, not victim.deterministic
+        self.split_name = split_name or ("test" if source.whole is None else WHOLE)
+        split = source.split(self.split_name)
+        probe = split.take(evaluation_sample(split, PROBE_TEXTS)).examples
+        victim = FunctionVictim(model.function, probe)
+        labels, column_of = match_columns(source.data.labels, model.columns, victim.classes)
         self._prepared = Prepared(
             victim,
-            split_name,
-            Split(split.texts, [column_of[index] for index in split.classes]),
+            self.split_name,
+            replace(split, classes=[column_of[index] for index in split.classes]),
             labels,
             synonyms,
-            PluginFacts(name=name, settings={}, checksum=None),
+            PluginFacts(name=model.name, settings={}, checksum=None),
             defense,
         )
 
     @property
-    def title(self) -> str:
-        return self.name
+    def names(self) -> tuple[str, str]:
+        return self._prepared.model.name, self._prepared.defense.name
 
     def prepare(self, seed: int) -> Prepared:
         return self._prepared

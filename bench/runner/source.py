@@ -1,8 +1,8 @@
 """Where a run's examples come from: a plugin, a user's file, or lists in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -10,9 +10,9 @@ from typing import Any, Literal
 from bench import registry
 from bench.core import cache
 from bench.core.errors import BenchError, InputError, unknown_name
-from bench.core.files import write_atomically
+from bench.core.files import is_bare_name, users_path, write_atomically
 from bench.data.csv_file import read_csv
-from bench.data.dataset import Data, Dataset, Split
+from bench.data.dataset import Data, Dataset, Split, checked_examples
 from bench.data.labelled import divide, index_labels
 from bench.data.splits import train_and_validation
 from bench.runner.choice import Choice
@@ -21,52 +21,76 @@ WHOLE = "all"
 MIN_ROWS_TO_TRAIN = 10
 
 
+def traits_of(reference: str) -> type[Dataset]:
+    """The class that says what a data set needs, and gives its defaults. Loads no data."""
+    known = registry.names("dataset")
+    if reference.lower() in known:
+        return registry.load("dataset", reference, Dataset)
+    if is_bare_name(reference):
+        raise unknown_name("dataset", reference, [*known, "FILE.csv"])
+    return Dataset
+
+
 @dataclass(frozen=True)
 class Source:
     name: str
     kind: Literal["plugin", "file", "memory"]
     data: Data
+    plugin: Dataset | None = None
     #: Every example of a user's data, in its order.
     whole: Split | None = None
     path: Path | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
-    #: The class that gives the defaults.
-    traits: type[Dataset] = Dataset
+    warnings: Sequence[str] = ()
 
     @classmethod
     def open(cls, reference: str, overrides: Mapping[str, Mapping[str, Any]]) -> "Source":
-        if reference.lower() in registry.names("dataset"):
+        if traits_of(reference) is not Dataset:
             choice = Choice.of("dataset", Dataset, reference, overrides)
-            data = choice.plugin(choice.settings).load()
-            settings = choice.settings.to_dict()
-            return cls(choice.name, "plugin", data, settings=settings, traits=choice.plugin)
-        path = Path(reference).expanduser()
-        if not path.exists() and not path.suffix and len(path.parts) <= 1:
-            raise unknown_name("dataset", reference, [*registry.names("dataset"), "FILE.csv"])
-        labels, whole = read_csv(path)
-        return cls(path.name, "file", divide(labels, whole), whole, path)
+            plugin = choice.plugin(choice.settings)
+            return cls(choice.name, "plugin", plugin.load(), plugin)
+        path = users_path(reference)
+        labels, whole, warnings = read_csv(path)
+        return cls(path.name, "file", divide(labels, whole), None, whole, path, warnings)
 
     @classmethod
-    def in_memory(cls, texts: Sequence[str], labels: Sequence[object]) -> "Source":
-        if len(texts) != len(labels) or not texts:
-            raise InputError(
-                f"There are {len(texts)} texts and {len(labels)} labels; give one each."
-            )
-        for row, (text, label) in enumerate(zip(texts, labels, strict=True)):
-            if not isinstance(text, str):
-                raise InputError(f"Text {row} is a {type(text).__name__}, not a string.")
-            if str(label) in ("None", "nan", "<NA>") and not isinstance(label, str):
-                raise InputError(f"Text {row} has no label. Give it one, or leave it out.")
-        names, whole = index_labels(texts, labels)
-        return cls("texts", "memory", divide(names, whole), whole)
+    def in_memory(cls, texts: Iterable[object], labels: Iterable[object]) -> "Source":
+        examples, given = checked_examples(texts), list(labels)
+        if len(examples) != len(given) or not examples:
+            raise InputError(f"There are {len(examples)} texts and {len(given)} labels.")
+        # An element of an array or a tensor becomes its Python value.
+        given = [label.tolist() if hasattr(label, "tolist") else label for label in given]
+        for row, label in enumerate(given):
+            if not isinstance(label, str | int | float) or label != label:
+                raise InputError(f"The label of text {row} is {label!r}, not a word or a number.")
+        names, whole = index_labels([e if isinstance(e, str) else e[1] for e in examples], given)
+        if not isinstance(examples[0], str):
+            whole = replace(whole, premises=[example[0] for example in examples])
+        return cls("texts", "memory", divide(names, whole), whole=whole)
+
+    @property
+    def traits(self) -> type[Dataset]:
+        return Dataset if self.plugin is None else type(self.plugin)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {} if self.plugin is None else dict(self.plugin.settings.to_dict())
 
     @cached_property
     def train_and_validation(self) -> tuple[Split, Split]:
         return train_and_validation(self.data)
 
+    @cached_property
+    def _hard(self) -> Split:
+        hard = self.plugin.load_hard() if self.plugin else None
+        if hard is None:
+            raise InputError(f"{self.name} has no hard split. Use --split test or validation.")
+        return hard
+
     def split(self, name: str) -> Split:
         if name == WHOLE and self.whole is not None:
             return self.whole
+        if name == "hard":
+            return self._hard
         return self.train_and_validation[1] if name == "validation" else self.data.test
 
     def require_trainable(self) -> None:

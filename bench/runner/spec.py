@@ -10,7 +10,6 @@ from typing import Any
 from bench.core.errors import InputError, unknown_name
 from bench.core.settings import Settings
 from bench.evaluation.protocol import ProtocolSettings
-from bench.text.named import NAMED_VECTORS
 from bench.text.threat import ThreatSettings, parse_max_swaps
 from bench.training.settings import TrainSettings
 
@@ -24,7 +23,7 @@ HARNESS_SETTINGS: dict[str, type[Settings]] = {
     "threat": ThreatSettings,
     "protocol": ProtocolSettings,
 }
-SPLITS = ("test", "validation")
+SPLITS = ("test", "validation", "hard")
 DEFAULTS = {"dataset": "mr", "model": "lstm", "defense": "orig", "vectors": "minilm"}
 
 
@@ -53,10 +52,8 @@ class Spec:
         max_queries: int | None,
         overrides: Overrides | None,
         split: str | None = None,
-        vectors: str = DEFAULTS["vectors"],
+        vectors: str | Path = DEFAULTS["vectors"],
     ) -> "Spec":
-        if vectors.lower() not in NAMED_VECTORS:
-            raise unknown_name("vectors", vectors, NAMED_VECTORS)
         if split is not None and split.lower() not in SPLITS:
             raise unknown_name("split", split, SPLITS)
         return cls(
@@ -64,7 +61,7 @@ class Spec:
             list(dict.fromkeys(_whole("--seed", one, least=0) for one in listed("--seed", seed))),
             split and split.lower(),
             synonyms,
-            vectors.lower(),
+            str(vectors),
             parse_max_swaps(max_swaps),
             None if max_queries is None else _whole("--max-queries", max_queries, least=1),
             _sections(overrides or {}),

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from bench.data.dataset import Split
 from bench.models.victim import Victim
 from bench.records.record import PluginFacts, TrainingFacts
+from bench.runner.choice import Choice
 from bench.text.synonyms import Synonyms
 
 
@@ -26,14 +28,27 @@ class Prepared:
     checkpoint: str | None = None
     training: TrainingFacts | None = None
     train_seconds: float = 0.0
+    #: Whether to predict the whole split too. A transformer is slow; a function may cost money.
+    is_cheap: bool = False
 
 
 class Subject(ABC):
     """Checked when it is made, so that bad input shows before any long work."""
 
+    split_name: str
+
     @property
     @abstractmethod
-    def title(self) -> str: ...
+    def names(self) -> tuple[str, str]:
+        """Of the model and the defense."""
+
+    @property
+    def choices(self) -> Sequence[Choice[Any]]:
+        return ()
+
+    def cached(self, seed: int) -> str | None:
+        """Whether its weights are: yes, partly or no. None if bench does not train it."""
+        return None
 
     @abstractmethod
     def prepare(self, seed: int) -> Prepared: ...

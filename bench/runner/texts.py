@@ -1,6 +1,5 @@
 """Putting the texts back into stored outcomes, which hold only their hashes."""
 
-from bench.core.digests import text_digest
 from bench.core.errors import InputError
 from bench.records.record import Record
 from bench.runner.source import Source, remembered_place
@@ -18,10 +17,10 @@ def with_texts(record: Record, dataset: str | None = None) -> Record:
         raise InputError(f"{error} {remedy if dataset else ''}".strip()) from None
     outcomes = []
     for outcome in record.outcomes:
-        if outcome.row >= len(split) or text_digest(split.texts[outcome.row]) != outcome.text_hash:
+        if outcome.row >= len(split) or split.text_hash(outcome.row) != outcome.text_hash:
             raise InputError(
                 f"Row {outcome.row} of {dataset or facts.name} is not the text that was attacked: "
                 f"the data has changed. {remedy}"
             )
-        outcomes.append(outcome.model_copy(update={"text": split.texts[outcome.row]}))
+        outcomes.append(outcome.with_text_from(split))
     return record.with_outcomes(outcomes)

@@ -1,8 +1,10 @@
 """A model that bench trains under a defense, or takes from the cache."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,20 +16,23 @@ from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.dataset import Split
 from bench.data.splits import hold_out
-from bench.models.model import Model
+from bench.models.model import Model, Task
 from bench.records.record import TrainingFacts
 from bench.runner.choice import Choice
 from bench.runner.source import Source
 from bench.runner.subject import Prepared, Subject
 from bench.text.synonyms import Synonyms
-from bench.text.vectors import load_vectors, vectors_version
+from bench.text.vectors import Vectors
 from bench.text.vocabulary import RESERVED, Vocabulary
 from bench.training.checkpoint import Checkpoint
 from bench.training.defense import Defense
 from bench.training.loop import torch_stream, train
 from bench.training.settings import TrainSettings
 
-_CODE = ("training/*.py", "text/tokens.py", "text/vocabulary.py", "core/streams.py")
+_CODE = (
+    *("training/*.py", "core/streams.py", "models/intervals.py", "models/words.py"),
+    *("text/tokens.py", "text/vocabulary.py", "text/pieces.py"),
+)
 
 
 def checkpoint_file(key: str) -> Path:
@@ -41,15 +46,27 @@ class Blueprint:
     classes: int
     device: torch.device
 
-    def build(self, vectors: Tensor, vocabulary: Vocabulary, seed: int) -> Defense:
+    def build(
+        self,
+        vectors: Tensor,
+        words: Vocabulary,
+        pairs: bool,
+        resources: Mapping[str, Any],
+        seed: int,
+    ) -> Defense:
+        model, defense = self.model, self.defense
+        vocabulary = model.plugin.vocabulary_for(words, resources)
+        width = defense.plugin.width(defense.settings, vectors.shape[1])
+        task = Task(self.classes, pairs, vocabulary, vectors, width, resources)
         # Built on the CPU, so that a seed gives the same first weights on every device.
         with torch_stream(torch.device("cpu"), seed, "first weights"), torch.device("cpu"):
-            model = self.model.plugin(self.model.settings, vectors, self.classes)
-            defense = self.defense.plugin(self.defense.settings, model, vocabulary)
-        return defense.to(self.device)
+            built = defense.plugin(defense.settings, model.plugin(model.settings, task), vocabulary)
+        return built.to(self.device)
 
     def restore(self, checkpoint: Checkpoint) -> Defense:
-        defense = self.build(checkpoint.vectors, checkpoint.vocabulary, seed=0)
+        vectors = torch.zeros(checkpoint.vectors_shape, device="cpu")
+        shape = (checkpoint.vocabulary, checkpoint.pairs, checkpoint.resources)
+        defense = self.build(vectors, *shape, seed=0)
         defense.load_state_dict(checkpoint.weights)
         return defense.eval()
 
@@ -62,16 +79,22 @@ class Trained(Subject):
     settings: TrainSettings
     synonyms: Synonyms
     min_count: int
-    vectors: str
+    #: None for a model that brings its own.
+    vectors: Vectors | None
 
     def __post_init__(self) -> None:
         self.source.require_trainable()
+        self.source.split(self.split_name)
         if self.min_count and len(self.vocabulary) < len(RESERVED) + 2:
             raise InputError(f"threat.min_count={self.min_count} leaves no words. Lower it.")
 
     @property
-    def title(self) -> str:
-        return f"{self.blueprint.model.name} with {self.blueprint.defense.name}"
+    def names(self) -> tuple[str, str]:
+        return self.blueprint.model.name, self.blueprint.defense.name
+
+    @property
+    def choices(self) -> Sequence[Choice[Any]]:
+        return self.blueprint.model, self.blueprint.defense
 
     @cached_property
     def splits(self) -> tuple[Split, Split]:
@@ -81,7 +104,14 @@ class Trained(Subject):
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary.of_training(self.splits[0].texts, self.synonyms, self.min_count)
+        texts = [*self.splits[0].texts, *(self.splits[0].premises or ())]
+        return Vocabulary.of_training(texts, self.synonyms, self.min_count)
+
+    def cached(self, seed: int) -> str:
+        key = self._key(seed)
+        if checkpoint_file(key).exists():
+            return "yes"
+        return "partly" if _state_file(key).exists() else "no"
 
     def prepare(self, seed: int) -> Prepared:
         key = self._key(seed)
@@ -89,26 +119,27 @@ class Trained(Subject):
         with cache.locked(path):
             checkpoint = Checkpoint.read(path)
             if checkpoint is None:
-                state_file = cache.entry("training", key, ".safetensors")
-                checkpoint = self._train(seed, state_file)
+                checkpoint = self._train(seed, _state_file(key))
                 checkpoint.write(path)
-                state_file.unlink(missing_ok=True)
+                _state_file(key).unlink(missing_ok=True)
             else:
                 notice(f"Using cached weights, trained on {checkpoint.training['device']}.")
-        training = dict(checkpoint.training)
+        # Names are this run's: the same table or vectors may have been cached under others.
+        facts = TrainingFacts(**checkpoint.training, vectors=self.vectors and self.vectors.name)
         return Prepared(
             self.blueprint.restore(checkpoint).victim(),
             self.split_name,
             self.source.split(self.split_name),
             self.source.data.labels,
-            checkpoint.vocabulary.synonyms,
+            replace(self.synonyms, entries=checkpoint.vocabulary.synonyms.entries),
             self.blueprint.model.facts,
             self.blueprint.defense.facts,
-            self._warnings(),
+            self._warnings(facts),
             weights=checkpoint.checksum,
             checkpoint=key,
-            train_seconds=training.pop("seconds"),
-            training=TrainingFacts(**training),
+            train_seconds=checkpoint.seconds,
+            training=facts,
+            is_cheap=self.vectors is not None,
         )
 
     def _key(self, seed: int) -> str:
@@ -120,34 +151,51 @@ class Trained(Subject):
             stage_digest(*_CODE),
             [split.checksum for split in self.splits],
             self.blueprint.classes,
-            (self.synonyms.checksum, self.min_count, vectors_version(self.vectors)),
+            (self.synonyms.checksum, self.min_count, self.vectors and self.vectors.version),
             (self.blueprint.model.facts.model_dump(), defense),
             (self.settings.to_dict(), seed),
         )[: cache.KEY_LENGTH]
 
     def _train(self, seed: int, state_file: Path) -> Checkpoint:
-        device = self.blueprint.device
-        vectors = load_vectors(self.vectors, self.vocabulary, device)
-        notice(f"Training on {len(self.splits[0]):,} examples.")
-        defense = self.blueprint.build(vectors, self.vocabulary, seed)
+        blueprint, words, training = self.blueprint, self.vocabulary, self.splits[0]
+        vectors, missing = torch.empty(0, 0), 0
+        if self.vectors:
+            vectors, missing = self.vectors.load(words, blueprint.device)
+        notice(f"Training on {len(training):,} examples.")
+        pairs, resources = training.premises is not None, blueprint.model.resources
+        defense = blueprint.build(vectors, words, pairs, resources, seed)
+        with torch_stream(blueprint.device, seed, "pretrained"):
+            defense.model.load_pretrained()
         history = train(defense, self.splits, self.settings, seed, state_file)
-        facts = TrainingFacts(
-            settings=self.settings.to_dict(),
-            checksum=digest([split.checksum for split in self.splits]),
-            rows=len(self.splits[0]),
-            vectors=self.vectors,
-            vocabulary=len(self.vocabulary),
-            validation_scores=[round(score, 6) for score in history.scores],
-            best_epoch=history.best_epoch,
-            device=device_name(device),
-        )
+        facts = {
+            "settings": self.settings.to_dict(),
+            "checksum": digest([split.checksum for split in self.splits]),
+            "rows": len(training),
+            "vectors_checksum": self.vectors and self.vectors.checksum,
+            "vocabulary": len(words),
+            "words_without_vectors": missing,
+            "validation_scores": [round(score, 6) for score in history.scores],
+            "best_epoch": history.best_epoch,
+            "device": device_name(blueprint.device),
+        }
         weights = {name: tensor.cpu() for name, tensor in defense.state_dict().items()}
-        training = {**facts.model_dump(), "seconds": history.seconds}
-        return Checkpoint(weights, self.vocabulary, training)
+        shape = list(vectors.shape)
+        return Checkpoint(weights, words, shape, pairs, resources, facts, history.seconds)
 
-    def _warnings(self) -> list[str]:
+    def _warnings(self, facts: TrainingFacts) -> list[str]:
         warnings = list(self.source.data.training_warnings)
-        seen = set(self.splits[0].texts)
-        if repeated := sum(text in seen for text in self.source.split(self.split_name).texts):
+        if facts.rows < (self.settings.rows or 0):
+            warnings.append(f"There are only {facts.rows:,} training rows, fewer than train.rows.")
+        if missing := facts.words_without_vectors:
+            warnings.append(
+                f"{facts.vectors} lacks {missing:,} of the vocabulary's {facts.vocabulary:,} "
+                "words, which start from small random vectors."
+            )
+        seen = set(self.splits[0].examples)
+        if repeated := sum(one in seen for one in self.source.split(self.split_name).examples):
             warnings.append(f"{repeated:,} {self.split_name} text(s) are also training texts.")
         return warnings
+
+
+def _state_file(key: str) -> Path:
+    return cache.entry("training", key, ".safetensors")

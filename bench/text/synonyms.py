@@ -9,10 +9,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from bench.core import cache
 from bench.core.digests import digest, file_digest
-from bench.core.downloads import pinned_download, supplied_file
+from bench.core.downloads import download, supplied_file
 from bench.core.errors import InputError, unknown_name
-from bench.core.files import read_users_file
+from bench.core.files import is_bare_name, read_users_file, users_path
 from bench.text.named import NAMED_TABLES
 from bench.text.tokens import fold, is_word
 
@@ -57,13 +58,13 @@ class Synonyms:
 def load_synonyms(source: str | Path | Mapping[str, Sequence[str]]) -> Synonyms:
     if isinstance(source, Mapping):
         return _tidy("custom", source.items())
-    name, path = str(source).lower(), Path(source).expanduser()
+    name, path = str(source).lower(), users_path(str(source))
     if name == "wordnet":
         packed = files("bench.text.tables").joinpath("wordnet.json.gz").read_bytes()
         return _tidy(name, json.loads(gzip.decompress(packed)).items())
     if name == "counter-fitted":
         return _tidy(name, _read(_counter_fitted_file()))
-    if not path.exists() and not path.suffix and len(path.parts) <= 1:
+    if is_bare_name(path):
         raise unknown_name("synonym table", str(source), [*NAMED_TABLES, "FILE.json"])
     return _tidy(path.name, _read(path))
 
@@ -72,13 +73,18 @@ def _counter_fitted_file() -> Path:
     path = supplied_file(COUNTER_FITTED_FILE)
     if path is None:
         remedy = f"Connect, or set BENCH_DATA to a folder that holds {COUNTER_FITTED_FILE}."
-        return pinned_download(COUNTER_FITTED_URL, COUNTER_FITTED_SHA256, remedy)
-    if file_digest(path) != COUNTER_FITTED_SHA256:
+        path = cache.entry("downloads", COUNTER_FITTED_SHA256, ".json")
+        download(COUNTER_FITTED_URL, path, _is_counter_fitted, remedy)
+    elif not _is_counter_fitted(path):
         raise InputError(
             f"{path} is not the counter-fitted table: its checksum differs. Replace it with "
             f"{COUNTER_FITTED_URL}, or give its path to --synonyms to use it as it is."
         )
     return path
+
+
+def _is_counter_fitted(path: Path) -> bool:
+    return file_digest(path) == COUNTER_FITTED_SHA256
 
 
 def _read(path: Path) -> Iterable[tuple[str, Any]]:
@@ -87,6 +93,8 @@ def _read(path: Path) -> Iterable[tuple[str, Any]]:
         pairs = json.loads(read_users_file(path, "synonym file"), object_pairs_hook=tuple)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}. {_SHAPE}") from None
+    except (ValueError, RecursionError):
+        pairs = None
     if not isinstance(pairs, tuple):
         raise InputError(f"{path} is no synonym table. {_SHAPE}")
     return pairs

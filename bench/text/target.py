@@ -1,11 +1,13 @@
 """One example under attack, as a choice at each position that can be swapped."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bench.core.arrays import Flags, Floats, Ints
+from bench.data.dataset import Example
 from bench.text.threat import Threat
 from bench.text.tokens import Swap, Token, apply_swaps, tokenize
 
@@ -34,10 +36,20 @@ class Target:
     positions: list[int]
     options: list[list[str]]
     max_swaps: int
+    #: Of a sentence pair. It is never edited.
+    premise: str | None = None
+    #: Substitutes that `narrowed` took away; None if it was never narrowed.
+    removed: int | None = None
 
     @classmethod
     def under(
-        cls, threat: Threat, row: int, text: str, label: int, max_tokens: int | None = None
+        cls,
+        threat: Threat,
+        row: int,
+        text: str,
+        label: int,
+        max_tokens: int | None = None,
+        premise: str | None = None,
     ) -> "Target":
         tokens = tokenize(text)
         options = {
@@ -46,7 +58,28 @@ class Target:
             if (substitutes := threat.substitutes(token.text))
         }
         limit = min(threat.swap_limit(text), len(options))
-        return cls(row, text, label, tokens, list(options), list(options.values()), limit)
+        return cls(row, text, label, tokens, list(options), list(options.values()), limit, premise)
+
+    def narrowed(self, keep: Sequence[Sequence[bool]]) -> "Target":
+        """With only some substitutes: `keep` has a flag for each, by position."""
+        kept = {
+            index: [original, *(s for s, stays in zip(others, flags, strict=True) if stays)]
+            for index, (original, *others), flags in zip(
+                self.positions, self.options, keep, strict=True
+            )
+            if any(flags)
+        }
+        return replace(
+            self,
+            positions=list(kept),
+            options=list(kept.values()),
+            max_swaps=min(self.max_swaps, len(kept)),
+            removed=(self.removed or 0) + sum(not stays for flags in keep for stays in flags),
+        )
+
+    def example(self, text: str) -> Example:
+        """What the model takes, with `text` in place of the original."""
+        return text if self.premise is None else (self.premise, text)
 
     @property
     def original(self) -> Ints:

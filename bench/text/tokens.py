@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from typing import NamedTuple
+from unicodedata import normalize
 
 import regex
 
@@ -32,7 +33,7 @@ def tokenize(text: str) -> list[Token]:
 
 def fold(token: str) -> str:
     """The form under which vocabularies and synonym tables know a token."""
-    return token.lower().replace("’", "'")
+    return token.lower() if token.isascii() else normalize("NFC", token.lower()).replace("’", "'")
 
 
 def folded_tokens(text: str) -> list[str]:

@@ -1,14 +1,17 @@
-"""The words that a word model knows, and their ids."""
+"""The words that a model knows, and their ids."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from bench.core.arrays import Ints
 from bench.core.digests import digest
+from bench.data.dataset import Example, sentences_of
 from bench.text.synonyms import Synonyms
+from bench.text.target import Target
 from bench.text.tokens import fold, folded_tokens
 
 PADDING, UNKNOWN = 0, 1
@@ -16,8 +19,14 @@ PADDING, UNKNOWN = 0, 1
 RESERVED = ("<pad>", "<unk>")
 
 
-def count_words(texts: Iterable[str]) -> Counter[str]:
-    return Counter(token for text in texts for token in folded_tokens(text))
+class EncodedTarget(NamedTuple):
+    #: The ids of the original's sentences.
+    sentences: Sequence[Ints]
+    #: For each position, its place among the ids of the last sentence.
+    places: Ints
+    #: (positions, choices): each option's id, then the original's again. The last column is the
+    #: unknown word, so that a blank, -1, picks it.
+    options: Ints
 
 
 class Vocabulary:
@@ -28,14 +37,14 @@ class Vocabulary:
         self.synonyms = synonyms
         self._ids = {word: index for index, word in enumerate(self.words)}
 
-    @classmethod
-    def of_training(cls, texts: Iterable[str], synonyms: Synonyms, min_count: int) -> "Vocabulary":
+    @staticmethod
+    def of_training(texts: Iterable[str], synonyms: Synonyms, min_count: int) -> "Vocabulary":
         """The training words and the table's, so that no substitute is unknown."""
-        counts = count_words(texts)
+        counts = Counter(token for text in texts for token in folded_tokens(text))
         if not min_count:
-            return cls(synonyms.words().union(counts), synonyms)
+            return Vocabulary(synonyms.words().union(counts), synonyms)
         frequent = {word for word, count in counts.items() if count >= min_count}
-        return cls(frequent, synonyms.restricted_to(frequent))
+        return Vocabulary(frequent, synonyms.restricted_to(frequent))
 
     def __len__(self) -> int:
         return len(self.words)
@@ -47,19 +56,40 @@ class Vocabulary:
         tokens = folded_tokens(text)[:max_tokens]
         return np.array([self._ids.get(token, UNKNOWN) for token in tokens], dtype=np.int64)
 
+    def encode_example(self, example: Example, max_tokens: int) -> list[Ints]:
+        return [self.encode(sentence, max_tokens) for sentence in sentences_of(example)]
+
+    def encode_target(self, target: Target, max_tokens: int) -> EncodedTarget:
+        places, ids = self._positions(target)
+        options = _filled(ids, int(target.sizes.max(initial=1)) + 1)
+        options[:, -1] = UNKNOWN
+        sentences = self.encode_example(target.example(target.text), max_tokens)
+        return EncodedTarget(sentences, np.array(places, dtype=np.int64), options)
+
+    def _positions(self, target: Target) -> tuple[Sequence[int], list[list[int]]]:
+        return target.positions, [list(map(self.id_of, words)) for words in target.options]
+
     @cached_property
     def substitutes(self) -> list[list[int]]:
         """For each id, the ids of the word's substitutes."""
         return [[self._ids[s] for s in self.synonyms.substitutes(word)] for word in self.words]
+
+    @property
+    def vector_substitutes(self) -> list[list[int]]:
+        """Those whose one vector can take the place of the word's; for a word model, all."""
+        return self.substitutes
+
+    @staticmethod
+    def options(substitutes: Sequence[Sequence[int]]) -> Ints:
+        """(ids, choices): each id, its substitutes, and itself again to fill the row."""
+        rows = [[word, *others] for word, others in enumerate(substitutes)]
+        return _filled(rows, max(map(len, rows)))
 
     @cached_property
     def checksum(self) -> str:
         return digest(self.words)
 
 
-def pad(rows: Sequence[Ints]) -> Ints:
-    """(rows, tokens), at least one token wide."""
-    padded = np.full((len(rows), max(1, *map(len, rows))), PADDING, dtype=np.int64)
-    for place, row in enumerate(rows):
-        padded[place, : len(row)] = row
-    return padded
+def _filled(rows: Sequence[list[int]], width: int) -> Ints:
+    filled = [row + row[:1] * (width - len(row)) for row in rows]
+    return np.array(filled, dtype=np.int64).reshape(len(rows), width)

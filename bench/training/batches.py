@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from bench.core.arrays import Ints
-from bench.data.dataset import Split
-from bench.text.vocabulary import PADDING, Vocabulary, pad
+from bench.data.dataset import Example, Split
+from bench.models.words import Words
+from bench.text.vocabulary import Vocabulary
 
 # Examples are sorted by length within pools of this many batches: little padding, yet new
 # company in each epoch.
@@ -18,22 +19,18 @@ BATCHES_A_POOL = 50
 
 @dataclass(frozen=True)
 class Batch:
-    texts: Sequence[str]
-    words: Tensor  # (batch, tokens): ids in the vocabulary, padding last
+    examples: Sequence[Example]
+    words: Words
     labels: Tensor  # (batch,)
-
-    @property
-    def mask(self) -> Tensor:
-        return self.words != PADDING
 
 
 class Batches:
     def __init__(
         self, split: Split, vocabulary: Vocabulary, max_tokens: int, size: int, device: torch.device
     ) -> None:
-        self.texts, self.labels = split.texts, np.array(split.classes, dtype=np.int64)
-        self.words = [vocabulary.encode(text, max_tokens) for text in split.texts]
-        self.lengths = np.array([len(words) for words in self.words])
+        self.examples, self.labels = split.examples, np.array(split.classes, dtype=np.int64)
+        self.words = [vocabulary.encode_example(one, max_tokens) for one in self.examples]
+        self.lengths = np.array([sum(map(len, words)) for words in self.words])
         self.size, self.device = size, device
 
     def __len__(self) -> int:
@@ -52,8 +49,8 @@ class Batches:
 
     def _batch(self, rows: Ints) -> Batch:
         return Batch(
-            [self.texts[row] for row in rows],
-            torch.from_numpy(pad([self.words[row] for row in rows])).to(self.device),
+            [self.examples[row] for row in rows],
+            Words.of([self.words[row] for row in rows], self.device),
             torch.from_numpy(self.labels[rows]).to(self.device),
         )
 

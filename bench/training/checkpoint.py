@@ -1,6 +1,6 @@
-"""A trained model in one file: its weights, and the words and table that they go with."""
+"""A trained model in one file: its weights, and all that is needed to build it again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,27 +19,24 @@ FORMAT = 1
 class Checkpoint:
     weights: dict[str, Tensor]
     vocabulary: Vocabulary
-    #: What the record says of the training: rows, scores by epoch, seconds and device.
+    vectors_shape: list[int]
+    pairs: bool
+    #: What the model's `resources` gave.
+    resources: dict[str, Any]
+    #: What the record says of the training.
     training: dict[str, Any]
+    seconds: float
 
     @cached_property
     def checksum(self) -> str:
         words = self.vocabulary.checksum + self.vocabulary.synonyms.checksum
         return tensors_digest(self.weights, words)
 
-    @property
-    def vectors(self) -> Tensor:
-        return self.weights["model.embedding.weight"]
-
     def write(self, path: Path) -> None:
-        synonyms = self.vocabulary.synonyms
-        facts = {
-            "format": FORMAT,
-            "words": self.vocabulary.words,
-            "synonyms": {"name": synonyms.name, "entries": synonyms.entries},
-            "training": self.training,
-        }
-        write_tensors(path, self.weights, facts)
+        facts = {field.name: getattr(self, field.name) for field in fields(self)}
+        words = facts.pop("vocabulary")
+        facts |= {"format": FORMAT, "words": words.words, "synonyms": words.synonyms.entries}
+        write_tensors(path, facts.pop("weights"), facts)
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint | None":
@@ -48,8 +45,7 @@ class Checkpoint:
         if saved is None:
             return None
         weights, facts = saved
-        if facts["format"] > FORMAT:
+        if facts.pop("format") > FORMAT:
             raise InputError(f"{path} was written by a newer bench. Upgrade to read it.")
-        return cls(
-            weights, Vocabulary(facts["words"], Synonyms(**facts["synonyms"])), facts["training"]
-        )
+        synonyms = Synonyms("the checkpoint's", facts.pop("synonyms"))
+        return cls(weights, Vocabulary(facts.pop("words"), synonyms), **facts)

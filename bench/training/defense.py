@@ -1,8 +1,8 @@
 """The base of every defense."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import ClassVar
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple
 
 from numpy.random import Generator
 from torch import Tensor, nn
@@ -16,21 +16,34 @@ from bench.text.vocabulary import Vocabulary
 from bench.training.batches import Batch
 
 
+class Progress(NamedTuple):
+    epoch: int  # from 0
+    epochs: int
+    #: The share of all steps that is done.
+    share: float
+
+
 class Defense(Plugin, nn.Module, ABC):
     """Owns a model and any parameters of its own, and says how to train it and predict with it."""
 
     #: Settings that only `victim` reads, so that changing one does not train again.
     prediction_settings: ClassVar[tuple[str, ...]] = ()
-    #: Whether it adds nothing to a model, so that a user's ready model can stand under its name.
-    undefended: ClassVar[bool] = False
+    #: Defaults for the settings of the model, where it has them.
+    model_defaults: ClassVar[Mapping[str, Any]] = {}
+    needs = frozenset({"training"})
+
+    @classmethod
+    def width(cls, settings: Any, vectors: int) -> int:
+        """The size of the vectors that it will hand the model, given that of the pretrained."""
+        return vectors
 
     def __init__(self, settings: Settings, model: Model, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.settings, self.model, self.vocabulary = settings, model, vocabulary
 
     @abstractmethod
-    def losses(self, batch: Batch, progress: float, rng: Generator) -> Iterator[Tensor]:
-        """The terms of a batch's loss. `progress` runs from 0 to 1 over the training.
+    def losses(self, batch: Batch, progress: Progress, rng: Generator) -> Iterator[Tensor]:
+        """The terms of a batch's loss.
 
         Each term is backpropagated before the next is asked for, so a defense can read the
         gradient that it left on an input, and spend no pass of its own on it.
@@ -45,4 +58,5 @@ class Defense(Plugin, nn.Module, ABC):
         return WordVictim(self.model, self.vocabulary)
 
     def clean_logits(self, batch: Batch) -> Tensor:
-        return self.model.classify(self.model.embed(batch.words), batch.mask)
+        logits: Tensor = self.model.classify(self.model.embed(batch.words.ids), batch.words)
+        return logits

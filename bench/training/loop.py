@@ -16,7 +16,7 @@ from bench.core.streams import derive_seed, stream
 from bench.core.tensor_files import read_cached, write_tensors
 from bench.data.dataset import Split
 from bench.training.batches import Batches
-from bench.training.defense import Defense
+from bench.training.defense import Defense, Progress
 from bench.training.optimiser import Optimiser
 from bench.training.settings import TrainSettings
 
@@ -67,16 +67,17 @@ def train(
             with torch_stream(model.device, seed, "dropout", epoch), torch.enable_grad():
                 batches = training.shuffled(stream(seed, "order", epoch))
                 for step, batch in enumerate(batches, epoch * len(training)):
-                    for loss in defense.losses(batch, step / steps, rng):
+                    progress = Progress(epoch, settings.epochs, step / steps)
+                    for loss in defense.losses(batch, progress, rng):
                         torch.autograd.backward(loss)
                         total += loss.detach()
-                    optimiser.step()
+                    optimiser.step((step + 0.5) / steps)
                     advance(1)
             mean_loss = float(total) / len(training)
             if not math.isfinite(mean_loss):
                 raise BenchError(
                     f"Training diverged in epoch {epoch + 1}: the loss is {mean_loss}. "
-                    "Try a lower train.learning_rate."
+                    "Lower train.learning_rate, or any step size of the defense."
                 )
             history.scores.append(_validate(defense, validation, seed))
             if history.best_epoch == epoch + 1:

@@ -1,6 +1,6 @@
 """Adam for the layers, and Adam on only the batch's rows for the word vectors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +9,12 @@ from torch.optim.adam import adam
 from bench.training.settings import TrainSettings
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8
+#: From the share of the training that is done to the share of the rate.
+SCHEDULES: dict[str, Callable[[float], float]] = {
+    "constant": lambda done: 1.0,
+    "falling": lambda done: 1 - done,
+    "triangle": lambda done: min(done / 0.1, (1 - done) / 0.9),
+}
 
 
 class RowAdam:
@@ -18,8 +24,8 @@ class RowAdam:
     There is no weight decay: under Adam it drags to zero the words that get little gradient.
     """
 
-    def __init__(self, table: Tensor, rate: float, clip: float) -> None:
-        self.table, self.rate, self.clip = table, rate, clip
+    def __init__(self, table: Tensor, clip: float) -> None:
+        self.table, self.clip = table, clip
         self.state = {
             "mean": torch.zeros_like(table),
             "square": torch.zeros_like(table),
@@ -27,7 +33,7 @@ class RowAdam:
         }
 
     @torch.no_grad()
-    def step(self) -> None:
+    def step(self, rate: float) -> None:
         if self.table.grad is None:
             return
         gradient = self.table.grad.coalesce()
@@ -45,7 +51,7 @@ class RowAdam:
             amsgrad=False,
             beta1=BETAS[0],
             beta2=BETAS[1],
-            lr=self.rate,
+            lr=rate,
             weight_decay=0.0,
             eps=EPSILON,
             maximize=False,
@@ -57,22 +63,23 @@ class RowAdam:
 class Optimiser:
     def __init__(self, module: nn.Module, settings: TrainSettings) -> None:
         tables = [m.weight for m in module.modules() if isinstance(m, nn.Embedding) and m.sparse]
-        self.module, self.clip = module, settings.clip
+        self.module, self.settings = module, settings
         self.layers = [p for p in module.parameters() if not any(p is table for table in tables)]
         self.adam = torch.optim.Adam(
             self.layers, settings.learning_rate, BETAS, EPSILON, settings.weight_decay, fused=True
         )
-        self.row_adams = [
-            RowAdam(table, settings.learning_rate, self.clip)
-            for table in tables
-            if table.requires_grad
-        ]
+        self.row_adams = [RowAdam(table, settings.clip) for table in tables if table.requires_grad]
 
-    def step(self) -> None:
-        nn.utils.clip_grad_value_(self.layers, self.clip)
+    def step(self, progress: float) -> None:
+        settings = self.settings
+        rate = settings.learning_rate * SCHEDULES[settings.schedule](progress)
+        if settings.clip_norm:
+            nn.utils.clip_grad_norm_(self.layers, settings.clip_norm)
+        nn.utils.clip_grad_value_(self.layers, settings.clip)
+        self.adam.param_groups[0]["lr"] = rate
         self.adam.step()
         for row_adam in self.row_adams:
-            row_adam.step()
+            row_adam.step(rate)
         self.module.zero_grad()
 
     def state(self) -> dict[str, Tensor]:

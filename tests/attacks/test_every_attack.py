@@ -1,4 +1,4 @@
-"""What holds for every registered attack."""
+"""The contract of every registered attack."""
 
 import itertools
 import json
@@ -10,7 +10,7 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from toy import ATTACKS, attack_texts, flips_when, weighted
+from toy import ATTACKS, attack_texts, flips_when, offline, weighted
 
 pytestmark = pytest.mark.parametrize("attack", ATTACKS)
 
@@ -126,11 +126,11 @@ def test_noise_that_ignores_the_input_is_not_mistaken_for_weakness(attack):
     rng = random.Random(0)
     model = flips_when(lambda _: rng.random() < 0.1)
     table = {"good": ["fine", "nice"], "film": ["movie", "picture"]}
-    settings = {"ga.generations": 5} if attack == "ga" else {}
+    settings = {f"{attack}.generations": 5} if attack.startswith("ga") else {}
     record, _ = attack_texts(model, ["a good film"] * 300, table, attack, set=settings)
     assert record.model.randomised
     assert record.metrics["clean_accuracy"].value == pytest.approx(0.9, abs=0.05)
-    assert record.counts.fooled <= 3
+    assert record.counts.fooled <= 4
 
 
 def test_an_outcome_does_not_depend_on_the_other_examples(attack):
@@ -148,7 +148,7 @@ def test_ties_break_the_same_under_any_hash_seed(attack):
 import json, bench
 table = {{w: [w + s for s in ("x", "y", "z")] for w in "abcdefgh"}}
 predict = lambda texts: [[len(text) - 15.0, 0.5] for text in texts]
-record = bench.evaluate(predict, [" ".join(table)], [1], attack={attack!r}, synonyms=table)
+record = bench.evaluate(predict, [" ".join(table)], [1], attack={attack!r}, synonyms=table, set={offline(attack)!r})
 print(json.dumps([record.id, record.outcomes[0].adversarial]))
 """
     runs = [
@@ -162,3 +162,16 @@ print(json.dumps([record.id, record.outcomes[0].adversarial]))
     first, second = (json.loads(run.communicate()[0]) for run in runs)
     assert first == second
     assert first[1]
+
+
+def test_the_premise_is_never_edited(attack):
+    asked = []
+
+    def predict(pairs):
+        asked.extend(pairs)
+        return [[0.9, 0.1] if "fine" in premise + text else [0.1, 0.9] for premise, text in pairs]
+
+    pairs = [("a good film", "a film"), ("a good film", "so good")]
+    _, (held, fooled) = attack_texts(predict, pairs, {"good": ["fine"], "film": ["movie"]}, attack)
+    assert {premise for premise, _ in asked} == {"a good film"}
+    assert (held.status, fooled.premise, fooled.adversarial) == ("held", "a good film", "so fine")

@@ -138,13 +138,22 @@ def test_two_plugins_with_one_name_are_an_error_that_names_both(cli, own, instal
         (["--synonyms", "missing.json"], "missing.json: No such file"),
         (["--model", "py:missing.py:predict"], "no Python file missing.py"),
         (["--model", "py:model.py:predikt"], "Did you mean 'predict'?"),
-        (["--model", "py:model.py:predict", "--defense", "dne"], "cannot train"),
+        (["--model", "py:model.py:predict", "--defense", "dne"], "be trained by bench"),
         (["--defense", "orig,dne", "--set", "dne.alpha=-1"], "dne.alpha=-1 is not allowed"),
         (["--defense", "dne", "--set", "dne.alpha=nan"], "dne.alpha=nan is not allowed"),
         (["--defense", "dne", "--set", "dne.alfa=1"], "Did you mean 'dne.alpha'"),
         (["--set", "dne.alpha=1"], "applies to nothing in this run"),
         (["--set", "epochs"], "SECTION.NAME=VALUE"),
         (["--set", "train.epochs=9"], "given twice"),
+        (["--model", "bert", "--defense", "ibp"], "interval bounds through its layers, and bert"),
+        (["--model", "decomatt"], "needs a model that can classify single texts"),
+        (["--model", "bow,bert", "--set", "bert.encoder=./none"], "no folder ./none"),
+        (["--attack", "ga-lm", "--set", "ga-lm.model=."], "needs a config.json"),
+        (["--split", "hard"], "has no hard split"),
+        (["--vectors", "missing.txt"], "missing.txt: No such file"),
+        (["--dataset", "~nobody9/x.csv"], "No such file"),
+        (["--set", "train.clip=1e300"], "train.clip=1e300 is not allowed"),
+        (["--model", "py:model.py:predict,py:./model.py:predict"], "one name on the board"),
         (["--labels", "a,b"], "--labels is for a model of your own"),
         (["--examples", "0"], "--examples 0"),
         (["--max-queries", "0"], "--max-queries 0"),
@@ -160,7 +169,7 @@ def test_bad_input_exits_2_with_its_cause_before_any_training(
 ):
     (tmp_path / "model.py").write_text(MODEL)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
-    monkeypatch.setattr(trained, "load_vectors", lambda *_: pytest.fail("training began"))
+    monkeypatch.setattr(trained.Vectors, "load", lambda *_: pytest.fail("training began"))
     run = cli("run", *small_flags, *flags)
     assert (run.status, run.out) == (2, "")
     assert cause in run.err
@@ -220,3 +229,37 @@ def test_off_a_terminal_progress_is_plain_lines_with_the_time_left(monkeypatch, 
             advance(5)
             advance(5)
     assert capsys.readouterr().err == "Training: 60 of 100, about 1 min 20 s left\n"
+
+
+def test_the_worst_case_is_not_taken_across_files_of_one_name(cli, own, tmp_path):
+    (tmp_path / "b").mkdir()
+    write_csv(tmp_path / "b/own.csv", [("bad", "neg"), ("good", "pos")])
+    assert "Held against every attack" not in cli(*own, "--dataset=own.csv,b/own.csv").out
+    assert "own.csv, seed 0: 50.0" in cli(*own, "--attack=pwws,ga").out
+
+
+def test_what_a_model_writes_to_the_descriptor_stays_out_of_the_json(own, tmp_path):
+    (tmp_path / "model.py").write_text(MODEL + "import os; os.write(1, b'native')")
+    assert json.loads(subprocess.run([*BENCH, *own, "--json"], capture_output=True).stdout)
+
+
+def test_a_dry_run_lists_the_cells_and_what_is_cached_and_runs_nothing(cli, small_flags):
+    cli("run", *small_flags, "--attack=pwws", "--examples=5")
+    flags = [*small_flags, "--model=bow,decomatt", "--defense=orig,ran", "--attack=pwws,ga"]
+    run = cli("run", *flags, "--examples=9", "--dry-run", "--json")
+    keys = ("defense", "attack", "weights_cached", "outcomes_cached")
+    assert [tuple(cell[key] for key in keys) for cell in json.loads(run.out)] == [
+        ("orig", "pwws", "yes", 5),
+        ("orig", "ga", "yes", 0),
+        ("ran", "pwws", "no", 0),
+        ("ran", "ga", "no", 0),
+    ]
+    assert "Left out: decomatt with reviews.csv" in run.err
+    assert "Weights cached" in cli("run", *flags, "--dry-run").out
+    assert len(json.loads(cli("leaderboard", "--json").out)) == 1
+
+
+def test_list_shows_which_models_a_defense_fits(cli):
+    defenses = {d["name"]: d["models"] for d in json.loads(cli("list", "--json").out)["defenses"]}
+    assert defenses["ibp"] == ["bow", "cnn", "decomatt", "lstm"]
+    assert "bert" in defenses["dne"]

@@ -21,7 +21,7 @@ CLEAN = 'text,label\n"fine, ""really""\nfine",1\nNA,0\n   ,1\n'
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
     (tmp_path / "d.csv").write_bytes(content)
-    labels, split = read_csv(tmp_path / "d.csv")
+    labels, split, _ = read_csv(tmp_path / "d.csv")
     assert labels == ["0", "1"]
     assert split.texts == ['fine, "really"\nfine', "NA", "   "]
     assert split.classes == [1, 0, 1]
@@ -37,7 +37,7 @@ def test_labels_sort_as_numbers_and_ignore_case(tmp_path):
     numbers = write_csv(tmp_path / "n.csv", [("a", 10), ("b", -1), ("c", 2)])
     assert read_csv(numbers)[0] == ["-1", "2", "10"]
     words = write_csv(tmp_path / "w.csv", [("a", "pos"), ("b", "POS "), ("c", "Neg"), ("d", "pos")])
-    labels, split = read_csv(words)
+    labels, split, _ = read_csv(words)
     assert (labels, split.classes) == (["Neg", "pos"], [1, 1, 0, 1])
 
 
@@ -60,3 +60,18 @@ def test_a_doubtful_file_is_refused_with_the_line(tmp_path, content, cause):
     (tmp_path / "d.csv").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read_csv(tmp_path / "d.csv")
+
+
+def test_labels_that_look_like_slips_are_pointed_out(tmp_path):
+    rows = [("a", "négatif"), ("b", "ne\u0301gatif"), ("c", "pos")] * 20 + [
+        ("d", "NA"),
+        ("e", "pos."),
+    ]
+    labels, _, (warning,) = read_csv(write_csv(tmp_path / "d.csv", rows))
+    assert labels == ["NA", "négatif", "pos", "pos."]
+    assert "'NA' (1), 'pos.' (1)" in warning
+
+
+def test_a_stray_quote_that_swallows_rows_is_pointed_out(tmp_path):
+    (tmp_path / "d.csv").write_text('text,label\n"good,1\nbad,0\nso 5",1\ndull,0\n')
+    assert "line 2" in read_csv(tmp_path / "d.csv")[2][0]

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from bench.defenses.dne.ensemble import cbw_d
 from bench.defenses.dne.hulls import Hulls
+from bench.defenses.ensemble import cbw_d
 from scipy.optimize import nnls
 from torch.nn.functional import cross_entropy
-from toy import MODELS, batch_of, defended
+from toy import backpropagated, batch_of, defended
+
+from bench import Progress
 
 # Word 2 has the substitutes 3 and 4, which lead on to 5 and 6, and back. Word 7 is three hops off.
 SUBSTITUTES = [[], [], [3, 4], [5, 2, 4], [6], [7], [], []]
@@ -51,16 +53,8 @@ def test_a_step_has_its_length_for_each_word_even_when_the_gradient_is_tiny():
     assert moved.tolist() == pytest.approx([6, -8, 6, 8, 0])
 
 
-def backpropagated(defense, texts, labels):
-    terms = []
-    for loss in defense.losses(batch_of(defense, texts, labels), 0, np.random.default_rng(0)):
-        loss.backward()
-        terms.append(loss.item())
-    return terms
-
-
 @pytest.mark.parametrize("coordinated", [True, False])
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", ["bow", "cnn", "lstm", "bert"])
 def test_each_small_adversarial_step_raises_the_loss(model, coordinated):
     defense = defended("dne", model, alpha=1.0, step_size=0.1, coordinated=coordinated)
     drawn, *later = backpropagated(defense, ["a good film", "bad plot , awful"], [1, 0])
@@ -140,3 +134,13 @@ def test_the_stand_in_reads_the_mean_of_the_hull():
     defense = defended("dne")
     seen, corners = read_by_the_model(defense, defense.victim().stand_in(), "great")
     torch.testing.assert_close(seen[0], corners.mean(0))
+
+
+@pytest.mark.parametrize(
+    ("pairs", "epoch", "epochs", "terms"),
+    [(True, 1, 9, 1), (True, 2, 9, 4), (True, 1, 3, 4), (True, 0, 1, 4), (False, 0, 9, 4)],
+)
+def test_only_pairs_warm_up_and_never_for_most_of_the_training(pairs, epoch, epochs, terms):
+    example = ("a film", "good") if pairs else "good"
+    progress = Progress(epoch, epochs, 0.0)
+    assert len(backpropagated(defended("dne", pairs=pairs), [example], [1], progress)) == terms

@@ -82,3 +82,9 @@ def test_outcomes_do_not_depend_on_how_many_searches_are_in_flight(protocol, mon
     expected = outcomes_of(Noisy(start=3, step=0.5), "ga", 8, 12, protocol)
     monkeypatch.setattr(engine, "MAX_BYTES", 3000)
     assert outcomes_of(Noisy(start=3, step=0.5), "ga", 8, 12, protocol) == expected
+
+
+def test_a_text_that_fools_clearly_more_draws_than_the_original_is_tried():
+    # The only swap fools 40% of draws, and the original none.
+    outcomes = outcomes_of(Noisy(start=10.25, step=10), "pwws", words=1, count=400)
+    assert np.mean([o.status == "fooled" for o in outcomes]) == pytest.approx(0.4, abs=0.07)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from toy import ATTACKS, attack_texts, flips_when, weighted
@@ -27,11 +28,11 @@ def test_probabilities_and_logits_in_any_container_give_the_same_verdicts(shape)
 
 
 @pytest.mark.parametrize("attack", ATTACKS)
-@pytest.mark.parametrize("fault", ["raise", "nan"])
+@pytest.mark.parametrize("fault", ["raise", "exit", "nan"])
 def test_a_text_that_breaks_the_model_spoils_only_its_example(attack, fault):
     def predict(texts):
-        if fault == "raise" and any("odd movie" in text for text in texts):
-            raise KeyError("secret")
+        if fault != "nan" and any("odd movie" in text for text in texts):
+            raise KeyError("secret") if fault == "raise" else SystemExit(0)
         return [[np.nan, 1] if "odd movie" in text else [0.2, 0.8] for text in texts]
 
     texts = ["good film", "odd film", "odd movie", "good"]
@@ -86,3 +87,41 @@ def test_a_model_that_does_not_fit_the_data_is_bad_input(predict, classes, cause
 def test_evaluate_writes_nothing(tmp_path):
     attack_texts(flips_when(lambda text: "fine" in text), ["good"], TABLE)
     assert not list(tmp_path.iterdir())
+
+
+def test_randomness_that_the_first_calls_miss_is_caught_later():
+    seen = set()
+
+    def flips(text):
+        # Once, by luck, on the first substitute; always on the second.
+        lucky = text == "fine film" and text not in seen
+        seen.add(text)
+        return lucky or "nice" in text
+
+    record, (outcome,) = attack_texts(flips_when(flips), ["good film"], TABLE)
+    assert record.model.randomised
+    assert outcome.adversarial == "nice film"
+
+
+def test_the_order_of_the_columns_does_not_make_it_other_data():
+    records = [
+        bench.evaluate(flips_when(bool), ["good", "bad"], ["pos", "neg"], classes=classes)
+        for classes in (["pos", "neg"], ["neg", "pos"])
+    ]
+    assert records[0].dataset.checksum == records[1].dataset.checksum
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels", "cause"),
+    [
+        (pd.DataFrame({"text": ["a", "b"], "label": [0, 1]}), [0, 1], "not a DataFrame"),
+        ("ab", [0, 1], "not a str"),
+        (["a", None], [0, 1], "see text 1"),
+        (["a", ("b", "c")], [0, 1], "see text 1"),
+        (["a", "b"], np.eye(2), "not a word or a number"),
+        (["a", "b"], [0, np.nan], "text 1 is nan"),
+    ],
+)
+def test_inputs_that_would_be_misread_are_refused(texts, labels, cause):
+    with pytest.raises(InputError, match=cause):
+        bench.evaluate(flips_when(bool), texts, labels)

@@ -1,39 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from toy import DEFENSES, MODELS, TABLE, defended
+from toy import TABLE, defended
 
-from bench import Target, Victim
-from bench.models.model import dropout
+from bench import Target
 from bench.models.victim import Query
+from bench.models.word_model import dropout
 from bench.text.synonyms import load_synonyms
 from bench.text.threat import Threat
-
-TEXTS = ["good", "", "a great film , so so good", "unheard of", "the plot was bad " * 9]
-
-
-@pytest.mark.parametrize("defense", DEFENSES)
-@pytest.mark.parametrize("model", MODELS)
-def test_a_prediction_does_not_depend_on_its_batch(model, defense):
-    victim, seeds = defended(defense, model, classes=3).victim(), np.arange(len(TEXTS))
-    alone = [victim.predict([text], seeds[[row]])[0] for row, text in enumerate(TEXTS)]
-    together = victim.predict(TEXTS, seeds)
-    np.testing.assert_allclose(together, alone, atol=1e-5)
-    np.testing.assert_allclose(victim.predict(TEXTS[::-1], seeds[::-1])[::-1], alone, atol=1e-5)
-    np.testing.assert_allclose(np.exp(together).sum(1), 1, atol=1e-5)
-
-
-@pytest.mark.parametrize("defense", DEFENSES)
-@pytest.mark.parametrize("model", MODELS)
-def test_scoring_choices_equals_predicting_their_texts(model, defense):
-    rng, threat, queries = np.random.default_rng(0), Threat(load_synonyms(TABLE)), []
-    for text in ("A GREAT film, so Good", "bad", "the plot was bad " * 9):
-        target = Target.under(threat, 0, text, 0)
-        candidates = rng.integers(target.sizes, size=(7, len(target.sizes)))
-        queries.append(Query(target, candidates, rng.integers(99, size=7)))
-    real = defended(defense, model).victim()
-    for victim in (real, real.stand_in()):
-        np.testing.assert_allclose(victim.score(queries), Victim.score(victim, queries), atol=1e-5)
 
 
 def test_a_blank_is_an_unknown_word():

@@ -56,10 +56,10 @@ def test_a_record_never_overwrites_a_different_one():
         Board().save(record)
     assert sorted(r.id for r in Board().records()) == sorted([first.id, second.id])
 
-    forged = record_breaking("one", "two").model_copy(update={"id": first.id})
+    forged = first.model_copy(update={"counts": first.counts.model_copy(update={"claimed": 9})})
     before = Board().save(first)
     assert Board().save(forged) != before
-    assert json.loads(before.read_text())["counts"]["fooled"] == 1
+    assert json.loads(before.read_text())["counts"]["claimed"] == 1
 
 
 def test_a_failed_write_leaves_the_board_as_it_was(monkeypatch, tmp_path):
@@ -82,6 +82,8 @@ def test_a_failed_write_leaves_the_board_as_it_was(monkeypatch, tmp_path):
         (lambda text: text[: len(text) // 2], "not valid JSON"),
         (lambda text: "[]", "damaged"),
         (lambda text: text.replace('"value": 0.75', '"value": 0.9'), "does not follow"),
+        (lambda text: text.replace('"value": 1.0', '"value": 0.9'), "does not match its id"),
+        (lambda text: text.replace('"high": 1.0', '"high": 0.6'), "outside its interval"),
         (lambda text: text.replace('"held": 3', '"held": 4'), "do not add up"),
         (lambda text: text.replace('"schema": 1', '"schema": 99'), "newer bench"),
     ],

@@ -80,9 +80,10 @@ class Letters(bench.Dataset):
         split = bench.Split(["good film", "bad film"] * 20, [1, 0] * 20)
         return bench.Data(["no", "yes"], split, split)
 
-class Summing(bench.Model):
-    def __init__(self, settings, vectors, classes):
-        super().__init__(settings, vectors, classes, width=vectors.shape[1])
+class Summing(bench.WordModel):
+    def __init__(self, settings, task):
+        super().__init__(settings, task)
+        self.classifier = torch.nn.Linear(task.width, task.classes)
     def encode(self, vectors, mask):
         return (vectors * mask[..., None]).sum(1)
 

@@ -6,7 +6,7 @@ import sys
 import time
 
 import pytest
-from toy import reviews, write_csv
+from toy import TABLE, reviews, write_csv
 
 import bench
 from bench.core import cache
@@ -125,7 +125,7 @@ from bench.defenses.dne import Dne
 
 class Training(Dne):
     def losses(self, batch, progress, rng):
-        if progress > 0.6 and os.environ.get("KILL") == "training":
+        if progress.share > 0.6 and os.environ.get("KILL") == "training":
             os.kill(os.getpid(), signal.SIGKILL)
         return super().losses(batch, progress, rng)
 
@@ -199,3 +199,25 @@ def test_pruning_spares_recent_entries_busy_ones_and_strangers_files(small, cli)
         cli("cache", "--prune")
     assert [entry.kind for entry in cache.entries()] == ["models"]
     assert stranger.exists()
+
+
+def test_a_plugin_s_version_covers_the_helpers_in_its_package(tmp_path, monkeypatch):
+    versions = []
+    for number in (1, 2):
+        package = tmp_path / str(number) / "kit"
+        package.mkdir(parents=True)
+        (package / "__init__.py").write_text("from kit.helper import X\nclass Plugin: ...")
+        (package / "helper.py").write_text(f"X = {number}")
+        monkeypatch.syspath_prepend(package.parent)
+        versions.append(class_digest(__import__("kit").Plugin))
+        del sys.modules["kit"], sys.modules["kit.helper"]
+    assert versions[0] != versions[1]
+
+
+def test_cached_weights_do_not_bring_back_another_run_s_table_name(small, trainings, tmp_path):
+    bench.run(**small)
+    (tmp_path / "other.json").write_text(json.dumps(TABLE | {"so": ["very much"]}))
+    (record,) = bench.run(**small | {"synonyms": "other.json"})
+    assert len(trainings) == 1
+    assert record.threat.synonyms == "other.json"
+    assert "very much" in " ".join(record.warnings)

@@ -1,7 +1,12 @@
 """Small tables, data and models whose right answers can be worked out by hand."""
 
+import atexit
 import csv
 import random
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,13 +16,59 @@ from bench import registry
 from bench.data.dataset import Split
 from bench.evaluation.protocol import ProtocolSettings
 from bench.evaluation.trial import Trial
+from bench.records.record import PluginFacts
+from bench.runner.choice import Choice
+from bench.runner.trained import Blueprint
 from bench.text.synonyms import load_synonyms
 from bench.text.threat import Threat
-from bench.text.vocabulary import Vocabulary, pad
+from bench.text.vocabulary import Vocabulary
+from bench.training.loop import train
+from bench.training.settings import TrainSettings
 
 ATTACKS = registry.names("attack")
-MODELS = registry.names("model")
+CPU = torch.device("cpu")
+START = bench.Progress(epoch=0, epochs=1, share=0.0)
+
+
+def _fits(model, defense, kind):
+    offers = registry.load("model", model, bench.Model).offers
+    return registry.load("defense", defense, bench.Defense).needs | {kind} <= offers
+
+
+#: Every model and defense that go together, and whether on pairs.
+CELLS = [
+    (model, defense, kind == "pairs")
+    for model in registry.names("model")
+    for defense in registry.names("defense")
+    for kind in ("texts", "pairs")
+    if _fits(model, defense, kind)
+]
 DEFENSES = registry.names("defense")
+
+
+@cache
+def tiny(kind):
+    """The folder of a tiny `bert`, `roberta` or `gpt2`."""
+    import toy_transformers
+
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    return str(getattr(toy_transformers, f"save_{kind}")(Path(folder)))
+
+
+def offline(*names):
+    """The settings that keep these plugins off the network. The filter lets everything pass."""
+    settings = {}
+    if "bert" in names:
+        settings |= {"bert.encoder": tiny("bert")}
+    if "ga-lm" in names:
+        settings |= {"ga-lm.model": tiny("gpt2"), "ga-lm.threshold": 1e6}
+    return settings
+
+
+def own_settings(name):
+    return {key.partition(".")[2]: value for key, value in offline(name).items()}
+
 
 TABLE = {
     "good": ["fine", "decent"],
@@ -67,6 +118,7 @@ def weighted(weights, bias=0.0, scale=1.0):
 
 def attack_texts(predict, texts, table, attack="pwws", **flags):
     """Attack texts that all have the label 1. Gives the record, and its outcomes by row."""
+    flags["set"] = offline(attack) | flags.get("set", {})
     record = bench.evaluate(
         predict, texts, [1] * len(texts), attack=attack, synonyms=table, **flags
     )
@@ -77,31 +129,66 @@ def trial_of(victim, texts, table, protocol=None, fingerprint=None, **limits):
     threat = Threat(load_synonyms(table), **limits)
     split = Split(texts, [1] * len(texts))
     settings = ProtocolSettings(**(protocol or {}))
-    return Trial(victim, fingerprint, split, ["no", "yes"], threat, settings, seed=0)
+    return Trial(victim, fingerprint, split, ["no", "yes"], threat, settings, seed=0, device=CPU)
 
 
 def run_attack(trial, attack, **settings):
     plugin = registry.load("attack", attack, bench.Attack) if isinstance(attack, str) else attack
     rows = range(len(trial.split))
-    return trial.attack_outcomes(rows, plugin(plugin.Settings(**settings)), "attack", "1")[0]
+    built = plugin(plugin.Settings(**own_settings(attack) | settings))
+    return trial.attack_outcomes(rows, built, PluginFacts(name="a", settings={}, checksum=None))[0]
 
 
 def vocabulary():
     return Vocabulary.of_training([text for text, _ in reviews()], load_synonyms(TABLE), 0)
 
 
-def defended(defense="orig", model="bow", classes=2, dropout=0.0, **settings):
-    """An untrained model under a defense, on random vectors."""
-    torch.manual_seed(0)
+def defended(
+    defense="orig", model="bow", pairs=False, classes=2, dropout=0.0, own=None, **settings
+):
+    """An untrained model under a defense, on random vectors. `own` are the model's settings."""
     words = vocabulary()
-    vectors = torch.randn(len(words), 12, device="cpu")
+    vectors = torch.randn(len(words), 12, generator=torch.Generator().manual_seed(0), device="cpu")
     vectors[:2] = 0
-    network = registry.load("model", model, bench.Model)
-    wrapper = registry.load("defense", defense, bench.Defense)
-    built = network(network.Settings(hidden=16, dropout=dropout), vectors, classes)
-    return wrapper(wrapper.Settings(**settings), built, words).eval()
+    overrides = {model: own_settings(model) | (own or {}), defense: settings}
+    small = {"hidden": 16, "pair_hidden": 16, "dropout": dropout}
+    network = Choice.of("model", bench.Model, model, overrides, wishes=small)
+    blueprint = Blueprint(
+        network, Choice.of("defense", bench.Defense, defense, overrides), classes, CPU
+    )
+    built = blueprint.build(vectors, words, pairs, network.resources, seed=0)
+    built.model.load_pretrained()
+    return built.eval()
 
 
-def batch_of(defense, texts, labels):
-    words = pad([defense.vocabulary.encode(text, 300) for text in texts])
-    return bench.Batch(texts, torch.from_numpy(words), torch.from_numpy(np.array(labels)))
+def paired(texts, pairs=True):
+    """Each text with a premise, of differing lengths and with words that have substitutes."""
+    premises = ["the film was fine", "a plot", "", "so , the cast is quite poor"]
+    return [(premises[len(text) % 4], text) for text in texts] if pairs else list(texts)
+
+
+def batch_of(defense, examples, labels):
+    words = bench.Words.of([defense.vocabulary.encode_example(one, 300) for one in examples], CPU)
+    return bench.Batch(examples, words, torch.from_numpy(np.array(labels)))
+
+
+def backpropagated(defense, examples, labels, progress=START):
+    terms = []
+    for loss in defense.losses(
+        batch_of(defense, examples, labels), progress, np.random.default_rng(0)
+    ):
+        loss.backward()
+        terms.append(loss.item())
+    return terms
+
+
+def review_splits(pairs=False):
+    rows = reviews(80)
+    texts, classes = [text for text, _ in rows], [int(label == "pos") for _, label in rows]
+    whole = Split(texts, classes, [premise for premise, _ in paired(texts)] if pairs else None)
+    return whole.take(range(60)), whole.take(range(60, 80))
+
+
+def fit(defense, path, pairs=False, seed=0, **settings):
+    settings = {"epochs": 3, "batch_size": 10, "learning_rate": 0.02} | settings
+    return train(defense, review_splits(pairs), TrainSettings(**settings), seed, path)

@@ -88,3 +88,7 @@ def test_a_share_of_the_words_rounds_down_to_at_least_one(limit, words, expected
 def test_a_senseless_swap_limit_is_refused(limit):
     with pytest.raises(InputError, match="--max-swaps"):
         parse_max_swaps(limit)
+
+
+def test_composed_and_decomposed_accents_are_one_word():
+    assert all_swapped("a cafe\u0301", {"café": ["bistro"]}) == "a bistro"

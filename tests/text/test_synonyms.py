@@ -76,7 +76,7 @@ def test_a_damaged_download_is_fetched_again(published, tmp_path, capsys):
 
 def test_an_error_page_is_not_taken_for_the_table(published):
     (published.folder / "table.json").write_text("<html>Sign in</html>")
-    with pytest.raises(InputError, match=r"wrong checksum.*BENCH_DATA"):
+    with pytest.raises(InputError, match=r"another file came.*BENCH_DATA"):
         load_synonyms("counter-fitted")
 
 

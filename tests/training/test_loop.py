@@ -1,32 +1,12 @@
 import pytest
 import torch
-from toy import DEFENSES, MODELS, defended, reviews
+from toy import DEFENSES, defended, fit
 
-from bench import BenchError, Split
-from bench.training.loop import train
-from bench.training.settings import TrainSettings
-
-ROWS = reviews(80)
-WHOLE = Split([text for text, _ in ROWS], [int(label == "pos") for _, label in ROWS])
-SPLITS = WHOLE.take(range(60)), WHOLE.take(range(60, 80))
-
-
-def fit(defense, path, seed=0, **settings):
-    settings = {"epochs": 3, "batch_size": 10, "learning_rate": 0.02} | settings
-    return train(defense, SPLITS, TrainSettings(**settings), seed, path)
+from bench import BenchError
 
 
 def assert_same_weights(one, other):
     torch.testing.assert_close(one.state_dict(), other.state_dict(), rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("defense", DEFENSES)
-@pytest.mark.parametrize("model", MODELS)
-def test_every_model_learns_under_every_defense(model, defense, tmp_path):
-    trained = defended(defense, model)
-    fit(trained, tmp_path / "state", epochs=10)
-    scores = trained.victim().stand_in().predict(SPLITS[1].texts, torch.zeros(20).long().numpy())
-    assert (scores.argmax(1) == SPLITS[1].classes).mean() >= 0.9
 
 
 @pytest.mark.parametrize("defense", DEFENSES)
@@ -36,7 +16,7 @@ def test_a_stopped_training_resumes_to_the_same_weights(defense, stop_at, tmp_pa
     expected = fit(unbroken, tmp_path / "unbroken")
 
     def losses(batch, progress, rng):
-        if progress >= stop_at:
+        if progress.share >= stop_at:
             raise KeyboardInterrupt
         return type(stopped).losses(stopped, batch, progress, rng)
 

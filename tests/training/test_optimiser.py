@@ -1,17 +1,45 @@
+from functools import partial
+
+import pytest
 import torch
 
-from bench.training.optimiser import RowAdam
+from bench.training.optimiser import Optimiser, RowAdam
+from bench.training.settings import TrainSettings
 
 
 def test_row_adam_equals_torch_s_sparse_adam():
     torch.manual_seed(0)
     ours, theirs = (torch.nn.Embedding(9, 5, sparse=True, _weight=torch.ones(9, 5)) for _ in "ab")
-    optimisers = RowAdam(ours.weight, 0.1, clip=99), torch.optim.SparseAdam([theirs.weight], 0.1)
+    optimisers = (
+        partial(RowAdam(ours.weight, clip=99).step, 0.1),
+        torch.optim.SparseAdam([theirs.weight], 0.1).step,
+    )
     for _ in range(20):
         words, aim = torch.randint(8, (4,)), torch.randn(4, 5)
-        for table, optimiser in zip((ours, theirs), optimisers, strict=True):
+        for table, step in zip((ours, theirs), optimisers, strict=True):
             (table(words) - aim).square().sum().backward()
-            optimiser.step()
+            step()
             table.zero_grad()
     torch.testing.assert_close(ours.weight, theirs.weight, atol=1e-5, rtol=0)
     assert (ours.weight[:8] != 1).all()
+
+
+@pytest.mark.parametrize(
+    ("schedule", "done", "share"),
+    [
+        ("constant", 0.9, 1),
+        ("falling", 0.25, 0.75),
+        ("triangle", 0.05, 0.5),
+        ("triangle", 0.82, 0.2),
+    ],
+)
+def test_the_schedule_scales_a_step_of_layers_and_vectors(schedule, done, share):
+    module = torch.nn.Sequential(torch.nn.Embedding(1, 1, sparse=True), torch.nn.Linear(1, 1))
+    before = [weight.item() for weight in module.parameters()]
+    module(torch.tensor([0])).sum().backward()
+    Optimiser(module, TrainSettings(learning_rate=0.1, schedule=schedule)).step(done)
+    # Adam's first step is as long as its rate.
+    moved = [
+        abs(weight.item() - old) for weight, old in zip(module.parameters(), before, strict=True)
+    ]
+    assert moved == pytest.approx([0.1 * share] * 3, rel=1e-3)

@@ -1,0 +1,108 @@
+"""Pretrained transformers, from the Hugging Face hub or a folder. Nothing in them is run."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from bench.core import cache
+from bench.core.digests import digest, file_digest
+from bench.core.downloads import is_whole
+from bench.core.errors import InputError, describe
+from bench.core.files import users_path
+from bench.core.progress import notice
+
+FILES = (
+    "config.json",
+    "model*.safetensors*",
+    "tokenizer*",
+    "special_tokens_map.json",
+    "vocab.*",
+    "merges.txt",
+    "*.model",
+)
+
+
+def model_folder(name: str, revision: str = "main") -> Path:
+    """The folder `name`, or the hub's model of that name, downloaded if it is not cached."""
+    folder = users_path(name)
+    if not folder.is_dir():
+        if name.startswith((".", "/", "~")):
+            raise InputError(f"There is no folder {name}.")
+        folder = _cached(name, revision) or _download(name, revision)
+    if not _is_complete(folder):
+        raise InputError(
+            f"The model {name} needs a config.json, a tokenizer and weights in model.safetensors. "
+            "bench does not read pickled weights; save them again with `save_pretrained`."
+        )
+    return folder
+
+
+def folder_digest(folder: Path) -> str:
+    return digest([(path.name, file_digest(path)) for path in _files(folder)])
+
+
+def from_pretrained(kind: str, folder: Path) -> Any:
+    """What `transformers.Auto<kind>` makes of the folder."""
+    import transformers
+
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    verbosity = transformers.logging.get_verbosity()
+    # It would report every head of the pretrained model that goes unused.
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    options = {"use_safetensors": True, "dtype": "float32"} if kind.startswith("Model") else {}
+    try:
+        loader = getattr(transformers, f"Auto{kind}")
+        return loader.from_pretrained(folder, trust_remote_code=False, **options)
+    except Exception as error:  # Each format's reader has errors of its own.
+        cause = describe(error).partition("\n")[0][:300]
+        raise InputError(f"Could not load the model in {folder}. {cause}") from None
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def without_folders(name: str) -> str:
+    """A model's name as a record may hold it."""
+    return Path(name).name if name.startswith("~") or Path(name).is_absolute() else name
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted({path for pattern in FILES for path in folder.glob(pattern) if path.is_file()})
+
+
+def _is_complete(folder: Path) -> bool:
+    needed = (["config.json"], ["model*.safetensors"], ["tokenizer.json", "vocab.*", "*.model"])
+    return all(any(any(folder.glob(name)) for name in names) for names in needed)
+
+
+def _cached(name: str, revision: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+        if isinstance(config, str):
+            folder = Path(config).parent
+            damaged = [path for path in _files(folder) if not is_whole(path)]
+            for path in damaged:
+                cache.discard_damaged(path.resolve())
+            return folder if _is_complete(folder) and not damaged else None
+    return None
+
+
+def _download(name: str, revision: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    notice(f"Downloading {name} from the Hugging Face hub.")
+    try:
+        snapshot_download(
+            name, revision=revision, allow_patterns=list(FILES), ignore_patterns="*/*"
+        )
+    except Exception as error:  # The hub's client raises the errors of whichever HTTP library.
+        cause = type(error).__name__
+    else:
+        if folder := _cached(name, revision):
+            return folder
+        cause = "it has no whole tokenizer or model.safetensors"
+    raise InputError(
+        f"Could not download {name} from the Hugging Face hub ({cause}), and it is not cached. "
+        "Check the name, and run once with a network, or copy HF_HOME from a machine that has."
+    )

@@ -1,0 +1,132 @@
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import Field, field_serializer
+from torch import Tensor, nn
+
+from bench.core.errors import InputError
+from bench.core.pretrained import folder_digest, from_pretrained, model_folder, without_folders
+from bench.models.model import Model, Task
+from bench.models.words import Words
+from bench.text.pieces import NO_PIECE, PieceVocabulary
+from bench.text.vocabulary import Vocabulary
+
+# RoBERTa's positions start at 2.
+UNUSED_POSITIONS = 2
+
+
+class Bert(Model):
+    """Fine-tunes a BERT-like encoder, with a linear layer on its first token."""
+
+    class Settings(Model.Settings):
+        encoder: str = Field("google-bert/bert-base-uncased", min_length=1)
+        """A model on the Hugging Face hub, or a folder; its weights must be safetensors."""
+
+        _hide_folders = field_serializer("encoder")(without_folders)
+
+    offers = Model.offers | {"pairs"}
+    takes_vectors = False
+    train_defaults = {"epochs": 3, "batch_size": 8, "learning_rate": 4e-5, "schedule": "triangle"}
+
+    @classmethod
+    def resources(cls, settings: Settings) -> dict[str, Any]:
+        """With these, a checkpoint opens without the hub."""
+        folder = model_folder(settings.encoder)
+        config, tokenizer = (from_pretrained(kind, folder) for kind in ("Config", "Tokenizer"))
+        marks = [tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id]
+        if None in marks or config.is_encoder_decoder or not tokenizer.is_fast:
+            raise InputError(
+                f"bert.encoder={settings.encoder} is not BERT-like: it must be an encoder alone, "
+                "with a fast tokenizer that has [CLS], [SEP] and unknown tokens."
+            )
+        return {
+            "weights": folder_digest(folder),
+            "config": {k: v for k, v in config.to_diff_dict().items() if k not in _INCIDENTAL},
+            "tokenizer": tokenizer.backend_tokenizer.to_str(),
+            "marks": marks,
+            # RoBERTa puts two separators between the sentences of a pair.
+            "separators": tokenizer.num_special_tokens_to_add(pair=True) - 2,
+        }
+
+    @classmethod
+    def vocabulary_for(cls, words: Vocabulary, resources: Mapping[str, Any]) -> Vocabulary:
+        return PieceVocabulary(words.synonyms, resources["tokenizer"], resources["marks"][2])
+
+    def __init__(self, settings: Settings, task: Task) -> None:
+        from transformers import AutoConfig, AutoModel
+
+        super().__init__(settings, task)
+        assert isinstance(task.vocabulary, PieceVocabulary)
+        config = AutoConfig.for_model(**task.resources["config"])
+        self.encoder = AutoModel.from_config(config, dtype=torch.float32)  # type: ignore[no-untyped-call]
+        self.encoder.get_input_embeddings().sparse = True
+        self.classifier = nn.Sequential(
+            nn.Dropout(0.1), nn.Linear(config.hidden_size, task.classes)
+        )
+        self.start, self.separator, _ = task.resources["marks"]
+        self.separators = task.resources["separators"]
+        self.has_segments = getattr(config, "type_vocab_size", 0) > 1
+        self.room = config.max_position_embeddings - UNUSED_POSITIONS - 2 - self.separators
+        self.pieces: Tensor
+        self.register_buffer("pieces", torch.from_numpy(task.vocabulary.pieces), persistent=False)
+
+    def load_pretrained(self) -> None:
+        folder: Path = model_folder(self.settings.encoder)
+        self.encoder.load_state_dict(from_pretrained("Model", folder).state_dict())
+
+    def embed(self, ids: Tensor) -> Tensor:
+        """The vector of each id's first piece. `classify` adds the others."""
+        return self._embed_pieces(self.pieces[ids, 0])
+
+    def classify(self, vectors: Tensor, words: Words) -> Tensor:
+        pieces, source, segments = self._sequence(words)
+        given = vectors.gather(1, source.clamp(min=0)[..., None].expand(-1, -1, vectors.shape[2]))
+        states = self.encoder(
+            inputs_embeds=torch.where(source[..., None] >= 0, given, self._embed_pieces(pieces)),
+            attention_mask=(pieces != NO_PIECE).long(),
+            **({"token_type_ids": segments} if self.has_segments else {}),
+        ).last_hidden_state
+        logits: Tensor = self.classifier(states[:, 0])
+        return logits
+
+    def _embed_pieces(self, pieces: Tensor) -> Tensor:
+        vectors: Tensor = self.encoder.get_input_embeddings()(pieces.clamp(min=0))
+        return vectors
+
+    def _sequence(self, words: Words) -> tuple[Tensor, Tensor, Tensor]:
+        """The encoder's input, each part (batch, pieces).
+
+        They are the pieces with their marks; the column of `words` whose vector a piece takes, or
+        -1 if it takes its own; and the sentence that it is in.
+        """
+        pieces = self.pieces[words.ids]  # (batch, tokens, pieces of an id)
+        source = torch.full_like(pieces, -1)
+        source[..., 0] = torch.arange(pieces.shape[1], device=pieces.device)
+        lengths = [(pieces[:, s] != NO_PIECE).sum((1, 2)) for s in words.sentences]
+        blocks = []
+
+        def add(block: Tensor, columns: Tensor | None, segment: int) -> None:
+            columns = torch.full_like(block, -1) if columns is None else columns
+            blocks.append(torch.stack([block, columns, torch.full_like(block, segment)]))
+
+        add(pieces.new_full((len(pieces), 1), self.start), None, 0)
+        for segment, sentence in enumerate(words.sentences):
+            # A sentence may always fill half the room, and whatever the other leaves.
+            others = torch.stack(lengths).sum(0) - lengths[segment]
+            room = (self.room - others).clamp(min=self.room // 2)
+            own = pieces[:, sentence].flatten(1)
+            own = own.masked_fill((own != NO_PIECE).cumsum(1) > room[:, None], NO_PIECE)
+            add(own, source[:, sentence].flatten(1), segment)
+            closing = 1 if segment == len(lengths) - 1 else self.separators
+            add(pieces.new_full((len(pieces), closing), self.separator), None, segment)
+
+        spread = torch.cat(blocks, 2)
+        absent = spread[0] == NO_PIECE
+        order = absent.long().argsort(dim=1, stable=True)[:, : int((~absent).sum(1).max())]
+        packed = spread.gather(2, order.expand(3, -1, -1))
+        return packed[0], packed[1], packed[2]
+
+
+_INCIDENTAL = ("_name_or_path", "transformers_version")

@@ -1,0 +1,104 @@
+"""The vocabulary of a model that reads word pieces."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from itertools import accumulate, product
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from bench.core.arrays import Ints
+from bench.text.synonyms import Synonyms
+from bench.text.target import Target
+from bench.text.tokens import Token, fold, match_case, tokenize
+from bench.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
+
+NO_PIECE = -1
+MAX_PIECES_A_WORD = 12
+# A word in lower, title and upper case.
+CASES = ("aa", "Aa", "AA")
+
+
+class PieceVocabulary(Vocabulary):
+    """A word of the synonym table is one id, however many pieces it has, and so is swapped whole.
+
+    It has an id for each spelling that the tokenizer tells apart: by letter case, and by the space
+    before it. All other text is one id for each piece.
+    """
+
+    def __init__(self, synonyms: Synonyms, tokenizer: str, unknown_piece: int) -> None:
+        self.synonyms = synonyms
+        self._tokenizer = Tokenizer.from_str(tokenizer)
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._pieces_of = lru_cache(2**17)(self._split)
+        spelt: list[Sequence[int]] = [[], [unknown_piece]]
+        spelt += [[piece] for piece in range(self._tokenizer.get_vocab_size())]
+        self.words = [*RESERVED, *(f"<{piece}>" for (piece,) in spelt[len(RESERVED) :])]
+
+        #: (space, case) to word to id.
+        self._spellings: dict[tuple[str, str], dict[str, int]] = {}
+        known: dict[tuple[str, tuple[int, ...]], int] = {}
+        table = sorted(synonyms.words())
+        for space, case in product((" ", ""), CASES):
+            texts = [space + match_case(word, case) for word in table]
+            ids = self._spellings[space, case] = {}
+            encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
+            for word, encoding in zip(table, encodings, strict=True):
+                pieces = tuple(encoding.ids[:MAX_PIECES_A_WORD]) or (unknown_piece,)
+                ids[word] = known.setdefault((word, pieces), len(spelt))
+                if ids[word] == len(spelt):
+                    spelt.append(pieces)
+                    self.words.append(word)
+
+        #: (ids, pieces), filled with NO_PIECE.
+        self.pieces: Ints = np.full((len(spelt), max(map(len, spelt))), NO_PIECE, dtype=np.int64)
+        for row, pieces_of_id in zip(self.pieces, spelt, strict=True):
+            row[: len(pieces_of_id)] = pieces_of_id
+
+    def id_of(self, token: str, space: str = " ") -> int:
+        case = match_case("aa", token)
+        return self._spellings[space, case].get(fold(token), UNKNOWN)
+
+    def encode(self, text: str, max_tokens: int) -> Ints:
+        tokens = tokenize(text)[:max_tokens]
+        return np.array([i for token in tokens for i in self._ids_of(text, token)], dtype=np.int64)
+
+    def _positions(self, target: Target) -> tuple[Sequence[int], list[list[int]]]:
+        text, tokens = target.text, target.tokens[: max(target.positions, default=0) + 1]
+        starts = [0, *accumulate(len(self._ids_of(text, token)) for token in tokens)]
+        return [starts[index] for index in target.positions], [
+            [self.id_of(word, _space_before(text, tokens[index])) for word in words]
+            for index, words in zip(target.positions, target.options, strict=True)
+        ]
+
+    @cached_property
+    def substitutes(self) -> list[list[int]]:
+        found: list[list[int]] = [[] for _ in self.words]
+        # Backwards, so that an id with several spellings gets the substitutes of the commonest.
+        for ids in reversed(self._spellings.values()):
+            for word, others in self.synonyms.entries.items():
+                found[ids[word]] = [ids[other] for other in others]
+        return found
+
+    @cached_property
+    def vector_substitutes(self) -> list[list[int]]:
+        single = ((self.pieces != NO_PIECE).sum(1) == 1).tolist()
+        return [
+            [other for other in others if single[word] and single[other]]
+            for word, others in enumerate(self.substitutes)
+        ]
+
+    def _ids_of(self, text: str, token: Token) -> Sequence[int]:
+        space = _space_before(text, token)
+        whole = self.id_of(token.text, space)
+        return self._pieces_of(space + token.text) if whole == UNKNOWN else [whole]
+
+    def _split(self, text: str) -> Sequence[int]:
+        text = text.encode(errors="replace").decode()
+        pieces = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return [piece + len(RESERVED) for piece in pieces]
+
+
+def _space_before(text: str, token: Token) -> str:
+    return " " if text[token.start - 1 : token.start].isspace() else ""

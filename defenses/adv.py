@@ -1,0 +1,57 @@
+"""Adversarial training on first-order word swaps (Michel et al., 2019, ACL N19-1314)."""
+
+import torch
+from numpy.random import Generator
+from pydantic import Field
+from torch import Tensor
+
+import bench
+from bench import Batch, Model, Vocabulary, Words
+
+from .ascent import AscendingDefense, Ascent
+
+
+class Adversarial(AscendingDefense):
+    """Trains on each batch and on copies with the swaps that the gradient says hurt most."""
+
+    class Settings(bench.Settings):
+        copies: int = Field(3, ge=1)
+        """Adversarial copies of a batch; each adds its swaps to the one before."""
+        share: float = Field(0.3, gt=0, le=1)
+        """Share of a text's tokens that each copy swaps, rounded up."""
+
+    settings: Settings
+
+    def __init__(self, settings: Settings, model: Model, vocabulary: Vocabulary) -> None:
+        super().__init__(settings, model, vocabulary)
+        self.steps = settings.copies
+        self.options: Tensor
+        options = torch.from_numpy(vocabulary.options(vocabulary.vector_substitutes))
+        self.register_buffer("options", options, persistent=False)
+
+    def ascend(self, batch: Batch, rng: Generator) -> Ascent:
+        words = batch.words
+        while True:
+            vectors = self.model.embed(words.ids)
+            gradient = yield self.model.classify(vectors, words), vectors
+            words = self.swap(batch.words, words, gradient)
+
+    @torch.no_grad()
+    def swap(self, original: Words, current: Words, gradient: Tensor) -> Words:
+        """Make the swaps that raise the loss most, to first order."""
+        # The original word's options, so that copies do not drift from synonym to synonym.
+        options = self.options[original.ids]  # (batch, tokens, choices)
+        allowed = options != options[..., :1]
+        allowed[..., 0] = allowed.any(-1)
+        allowed &= original.editable[..., None]
+        rows, columns, _ = places = allowed.nonzero(as_tuple=True)
+        height = gradient.new_full(options.shape, -torch.inf)
+        height[places] = (self.model.embed(options[places]) * gradient[rows, columns]).sum(-1)
+        best, choice = height.max(-1)
+        gain = best - (self.model.embed(current.ids) * gradient).sum(-1)
+
+        swapped = options.gather(-1, choice[..., None])[..., 0]
+        gain = gain.masked_fill(swapped == current.ids, -torch.inf)
+        quota = (self.settings.share * original.editable.sum(1, keepdim=True) - 1e-4).ceil()
+        chosen = (gain.argsort(dim=1, descending=True).argsort(1) < quota) & (gain > 0)
+        return current.with_ids(torch.where(chosen, swapped, current.ids))

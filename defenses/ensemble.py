@@ -1,0 +1,61 @@
+"""Prediction by a weighted mean over random draws, as DNE and RAN do it."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from bench import Model, Settings, Victim, Vocabulary, Words, WordVictim
+
+# Without it, all weights are 0 when every draw is a tie.
+LEAST_WEIGHT = 1e-6
+
+
+class EnsembleSettings(Settings):
+    draws: int = Field(16, ge=1, le=1024)
+    """Size k of the ensemble; 1 is the ablation without one."""
+    power: float = Field(3.0, ge=0)
+    """Exponent r of the ensemble's CBW-D weights."""
+
+
+def cbw_d(draws: Tensor, power: float) -> Tensor:
+    """Log-probabilities (texts, draws, classes) to (texts, classes); sure draws weigh more."""
+    ranked = draws.exp().sort(-1, descending=True).values
+    weights = ((ranked[..., :1] - ranked[..., 1:]) ** power).sum(-1, keepdim=True) + LEAST_WEIGHT
+    return (draws + (weights / weights.sum(1, keepdim=True)).log()).logsumexp(1)
+
+
+class Ensemble(WordVictim):
+    deterministic = False
+
+    def __init__(self, model: Model, vocabulary: Vocabulary, settings: EnsembleSettings) -> None:
+        super().__init__(model, vocabulary)
+        self.draws, self.power = settings.draws, settings.power
+        self.batch_tokens //= self.draws
+
+    @abstractmethod
+    def draw_logits(self, copies: Words, rngs: Sequence[Generator]) -> Tensor:
+        """One draw for each row. A text's copies are neighbours, and share its generator."""
+
+    def forward(self, words: Words, seeds: NDArray[np.integer[Any]]) -> Tensor:
+        copies = words.with_ids(words.ids.repeat_interleave(self.draws, dim=0))
+        logits = self.draw_logits(copies, [np.random.default_rng(seed) for seed in seeds])
+        return cbw_d(logits.log_softmax(-1).view(len(seeds), self.draws, -1), self.power)
+
+    @torch.no_grad()
+    def stand_in(self) -> Victim:
+        """The model at the mean of each word and its substitutes: one pass, not one a draw."""
+        sets = [[word, *others] for word, others in enumerate(self.vocabulary.vector_substitutes)]
+        device = self.model.device
+        members = torch.tensor([word for words in sets for word in words], device=device)
+        offsets = torch.tensor([0, *map(len, sets[:-1])], device=device).cumsum(0)
+        vectors = self.model.embed(torch.arange(len(sets), device=device))
+        means = embedding_bag(members, vectors, offsets, mode="mean")
+        return WordVictim(self.model, self.vocabulary, means)

@@ -1,0 +1,68 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from toy import attack_texts, defended, offline, tiny
+
+import bench
+from bench import InputError
+
+TEXTS = ["A lousy picture, so Good!", "decent", "the unheard plot was GREAT ."]
+
+
+@pytest.mark.parametrize("pairs", [False, True])
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+def test_it_reads_what_the_encoder_s_own_tokenizer_gives(kind, pairs):
+    defense = defended(model="bert", pairs=pairs, own={"encoder": tiny(kind)})
+    sentences = [TEXTS[::-1], TEXTS] if pairs else [TEXTS]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny(kind))
+    encoder = transformers.AutoModel.from_pretrained(tiny(kind)).eval()
+    with torch.no_grad():
+        states = encoder(**tokenizer(*sentences, padding=True, return_tensors="pt"))[0]
+        expected = defense.model.classifier(states[:, 0]).log_softmax(-1)
+    examples = list(zip(*sentences, strict=True)) if pairs else TEXTS
+    np.testing.assert_allclose(defense.victim().predict(examples, np.zeros(3)), expected, atol=1e-5)
+
+
+def test_a_hull_holds_only_words_of_one_piece_but_an_attack_has_all():
+    words = defended(model="bert").vocabulary
+    good = words.id_of("good")
+    assert [words.words[word] for word in words.substitutes[good]] == ["fine", "decent"]
+    assert [words.words[word] for word in words.vector_substitutes[good]] == ["fine"]
+
+
+def test_a_pair_longer_than_the_encoder_s_room_keeps_some_of_each_sentence():
+    victim, long = defended(model="bert", pairs=True).victim(), " unheard" * 40
+    scores = victim.predict(
+        [("a" + long, "good" + long), ("so" + long, "good" + long), ("a" + long, "bad" + long)],
+        np.zeros(3),
+    )
+    assert len(np.unique(scores[:, 0])) == 3
+
+
+def test_a_trained_model_opens_without_its_encoder_and_the_record_has_no_path(small, tmp_path):
+    folder = shutil.copytree(tiny("bert"), tmp_path / "mine")
+    settings = small["set"] | {"bert.encoder": str(folder)}
+    (record,) = bench.run(**small | {"model": "bert", "set": settings})
+    assert record.model.settings["encoder"] == "mine"
+    assert record.model.training.settings["schedule"] == "triangle"
+    shutil.rmtree(folder)
+    assert bench.load(record.id).predict(["good"]).shape == (1, 2)
+
+
+def test_a_model_that_is_no_encoder_is_refused(small):
+    with pytest.raises(InputError, match="not BERT-like"):
+        bench.run(**small | {"model": "bert", "set": {"bert.encoder": tiny("gpt2")}})
+
+
+def test_an_encoder_is_refused_as_the_language_model():
+    with pytest.raises(InputError, match="cannot be the language model"):
+        attack_texts(
+            lambda texts: [[0, 1]] * len(texts),
+            ["a"],
+            {"a": ["b"]},
+            "ga-lm",
+            set={"ga-lm.model": offline("bert")["bert.encoder"]},
+        )

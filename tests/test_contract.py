@@ -1,0 +1,120 @@
+"""The contract of every registered model and defense, in every cell that their traits allow.
+
+That of attacks is `attacks/test_every_attack.py`.
+"""
+
+import numpy as np
+import pytest
+import torch
+from toy import (
+    ATTACKS,
+    CELLS,
+    START,
+    TABLE,
+    batch_of,
+    defended,
+    fit,
+    offline,
+    paired,
+    review_splits,
+)
+
+import bench
+from bench import Target, Victim
+from bench.models.victim import Query
+from bench.runner import source
+from bench.text.synonyms import load_synonyms
+from bench.text.threat import Threat
+
+pytestmark = pytest.mark.parametrize(("model", "defense", "pairs"), CELLS)
+TEXTS = ["good", "", "a great film , so so decent", "unheard of", "the plot was bad " * 30]
+HAS_GPU = torch.cuda.is_available() or torch.backends.mps.is_available()
+
+
+def test_a_prediction_depends_on_its_example_and_not_on_its_batch(model, defense, pairs):
+    victim = defended(defense, model, pairs, classes=3).victim()
+    examples, seeds = paired(TEXTS, pairs), np.arange(len(TEXTS))
+    alone = [victim.predict([one], seeds[[row]])[0] for row, one in enumerate(examples)]
+    together = victim.predict(examples, seeds)
+    np.testing.assert_allclose(together, alone, atol=1e-4)
+    np.testing.assert_allclose(np.exp(together).sum(1), 1, atol=1e-5)
+    assert (together[0] != together[2]).any()
+    assert victim.deterministic == (together == victim.predict(examples, seeds + 9)).all()
+
+
+def test_scoring_choices_equals_predicting_their_texts(model, defense, pairs):
+    rng, threat, queries = np.random.default_rng(0), Threat(load_synonyms(TABLE)), []
+    for text in ("A GREAT film, unheard-of (Good)", "bad", "the plot was bad " * 9):
+        target = Target.under(threat, 0, text, 0, premise=paired([text])[0][0] if pairs else None)
+        candidates = rng.integers(target.sizes, size=(7, len(target.sizes)))
+        queries.append(Query(target, candidates, rng.integers(99, size=7)))
+    real = defended(defense, model, pairs).victim()
+    assert real.stand_in().deterministic
+    for victim in (real, real.stand_in()):
+        np.testing.assert_allclose(victim.score(queries), Victim.score(victim, queries), atol=1e-4)
+
+
+def test_it_learns(model, defense, pairs, tmp_path):
+    trained, validation = defended(defense, model, pairs), review_splits(pairs)[1]
+    fit(trained, tmp_path / "state", pairs, epochs=12, learning_rate=0.01)
+    scores = trained.victim().stand_in().predict(validation.examples, np.zeros(20, int))
+    assert (scores.argmax(1) == validation.classes).mean() >= 0.85
+
+
+def test_no_tensor_is_made_without_a_device(model, defense, pairs):
+    """With `meta` as the default, a tensor that ignores the model's device has no data."""
+    module, rng = defended(defense, model, pairs, dropout=0.3), np.random.default_rng(0)
+    batch = batch_of(module, paired(["a good film", "bad"], pairs), [1, 0])
+    with torch.device("meta"):
+        for loss in module.train().losses(batch, START._replace(share=0.5), rng):
+            loss.backward()
+            assert np.isfinite(loss.item())
+        assert len(module.eval().validate(batch, rng).tolist()) == 2
+        for victim in (module.victim(), module.victim().stand_in()):
+            assert np.isfinite(victim.predict(batch.examples, np.arange(2))).all()
+
+
+@pytest.mark.parametrize(
+    "device",
+    [
+        "cpu",
+        pytest.param(
+            "auto", marks=[pytest.mark.gpu, pytest.mark.skipif(not HAS_GPU, reason="no GPU")]
+        ),
+    ],
+)
+def test_it_runs_under_every_attack_and_loads_again(
+    model, defense, pairs, device, small, monkeypatch
+):
+    class Toy(bench.Dataset):
+        needs = frozenset({"pairs" if pairs else "texts"})
+
+        def load(self):
+            return bench.Data(["neg", "pos"], *review_splits(pairs))
+
+    names, load = source.registry.names, source.registry.load
+    monkeypatch.setattr(source.registry, "names", lambda k: ["toy"] if k == "dataset" else names(k))
+    monkeypatch.setattr(
+        source.registry, "load", lambda k, *a: Toy if k == "dataset" else load(k, *a)
+    )
+    settings = small["set"] | {"train.epochs": 2} | offline(model, *ATTACKS)
+    flags = {
+        "dataset": "toy",
+        "model": model,
+        "defense": defense,
+        "set": settings,
+        "device": device,
+    }
+    records = bench.run(**small | flags, attack="all", examples=4)
+    assert [record.attack.name for record in records] == ATTACKS
+    assert not any(record.counts.error for record in records)
+
+    outcomes = records[0].outcomes
+    examples = [(o.premise, o.text) if pairs else o.text for o in outcomes]
+    loaded = bench.load(records[0].id, device="cpu")
+    scores = loaded.predict(examples)
+    assert scores.shape == (4, 2)
+    if not records[0].model.randomised:
+        assert [loaded.labels[best] for best in scores.argmax(1)] == [
+            o.prediction for o in outcomes
+        ]
