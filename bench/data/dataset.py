@@ -90,6 +90,8 @@ class Data:
     validation: Split | None = None
     #: Said in the record of every model that is trained on this data.
     training_warnings: Sequence[str] = ()
+    #: If neighbouring training rows are related, validation takes runs of this many.
+    related_rows: int = 1
 
     def __post_init__(self) -> None:
         for split in (self.train, self.test, self.validation or self.test):

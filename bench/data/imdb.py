@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+from bench.data.dataset import Data
 from bench.data.hub import HubDataset
 
 
@@ -9,3 +12,8 @@ class Imdb(HubDataset):
     local_folder = "imdb"
     labels = ("negative", "positive")
     official_training_rows = 25_000
+
+    def load(self) -> Data:
+        # A film's reviews, up to 30, are neighbours, and the test split has other films. Validation
+        # on training films would reward learning their names, and keep too late an epoch.
+        return replace(super().load(), related_rows=125)

@@ -8,6 +8,7 @@ from bench.data.dataset import Data, Split
 
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION_ROWS = 2500
+MIN_VALIDATION_BLOCKS = 20
 
 
 def fixed_shuffle(count: int) -> list[int]:
@@ -26,9 +27,13 @@ def stratified_shuffle(classes: Sequence[int]) -> list[int]:
     return [int(row) for row in rows[np.argsort(place, kind="stable")]]
 
 
-def hold_out(split: Split, count: int) -> tuple[Split, Split]:
-    """`count` rows and the rest, each in the order of the original."""
-    order = stratified_shuffle(split.classes)
+def hold_out(split: Split, count: int, block: int = 1) -> tuple[Split, Split]:
+    """`count` rows and the rest, each in the order of the original.
+
+    Rows are chosen in runs of `block` neighbours.
+    """
+    starts = [index * block for index in stratified_shuffle(split.classes[::block])]
+    order = [row for start in starts for row in range(start, min(start + block, len(split)))]
     return split.take(sorted(order[:count])), split.take(sorted(order[count:]))
 
 
@@ -36,7 +41,8 @@ def train_and_validation(data: Data) -> tuple[Split, Split]:
     if data.validation is not None:
         return data.train, data.validation
     count = min(max(1, round(VALIDATION_SHARE * len(data.train))), MAX_VALIDATION_ROWS)
-    validation, train = hold_out(data.train, count)
+    block = max(1, min(data.related_rows, count // MIN_VALIDATION_BLOCKS))
+    validation, train = hold_out(data.train, count, block)
     return train, validation
 
 
