@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/bench run --defense dne --attack ga --model lstm
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
 lint: install
 	$(BIN)/ruff check .

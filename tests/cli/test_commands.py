@@ -111,7 +111,11 @@ def test_list_shows_settings_and_a_broken_plugin_stops_nothing(cli, install):
     install("brittle", "import not_there", "[bench.attacks]\nbrittle = brittle:Attack\n")
     listing = cli("list")
     assert listing.status == 0
-    for expected in ("dne.alpha=0.1 (1.0 on agnews)", "ga.population=60", "train.epochs=20"):
+    for expected in (
+        "dne.alpha=0.1 (1.0 on agnews, 1.0 on snli)",
+        "ga.population=60",
+        "train.epochs=20",
+    ):
         assert expected in listing.out
     attacks = {
         plugin["name"]: plugin for plugin in json.loads(cli("list", "--json").out)["attacks"]
