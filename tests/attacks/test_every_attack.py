@@ -148,7 +148,8 @@ def test_ties_break_the_same_under_any_hash_seed(attack):
 import json, bench
 table = {{w: [w + s for s in ("x", "y", "z")] for w in "abcdefgh"}}
 predict = lambda texts: [[len(text) - 15.0, 0.5] for text in texts]
-record = bench.evaluate(predict, [" ".join(table)], [1], attack={attack!r}, synonyms=table, set={offline(attack)!r})
+more = {offline(attack)!r}
+record = bench.evaluate(predict, [" ".join(table)], [1], attack={attack!r}, synonyms=table, set=more)
 print(json.dumps([record.id, record.outcomes[0].adversarial]))
 """
     runs = [
