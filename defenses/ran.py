@@ -22,7 +22,7 @@ class RandomSubstitution(Defense):
         copies: int = Field(3, ge=1)
         """Random copies of a batch to train on, beside the clean one."""
         stand_in: Literal["mean", "draws"] = "mean"
-        """What a search follows: each word's mean vector, or one fixed set of draws."""
+        """What a search follows: one fixed set of draws, or each word's mean where all have one."""
 
     prediction_settings = ("draws", "power", "stand_in")
     settings: Settings

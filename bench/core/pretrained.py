@@ -49,15 +49,26 @@ def from_pretrained(kind: str, folder: Path) -> Any:
     verbosity = transformers.logging.get_verbosity()
     # It would report every head of the pretrained model that goes unused.
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    options = {"use_safetensors": True, "dtype": "float32"} if kind.startswith("Model") else {}
+    has_weights = kind.startswith("Model")
+    options = {"use_safetensors": True, "dtype": "float32", "output_loading_info": True}
     try:
-        loader = getattr(transformers, f"Auto{kind}")
-        return loader.from_pretrained(folder, trust_remote_code=False, **options)
+        load = getattr(transformers, f"Auto{kind}").from_pretrained
+        loaded = load(folder, trust_remote_code=False, **(options if has_weights else {}))
     except Exception as error:  # Each format's reader has errors of its own.
         cause = describe(error).partition("\n")[0][:300]
         raise InputError(f"Could not load the model in {folder}. {cause}") from None
     finally:
         transformers.logging.set_verbosity(verbosity)
+    if not has_weights:
+        return loaded
+    model, report = loaded
+    # transformers fills these with random numbers. Only the pooler is never used.
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise InputError(
+            f"The weights in {folder} do not fit its {type(model).__name__}: {len(missing)} are "
+            f"missing, such as {missing[0]}. Use a model of that kind, saved by `save_pretrained`."
+        )
+    return model
 
 
 def without_folders(name: str) -> str:

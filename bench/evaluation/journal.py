@@ -32,11 +32,7 @@ class Journal:
 
     def _read(self, path: Path) -> None:
         content = path.read_bytes()
-        for line in content.splitlines():
-            with suppress(ValueError, TypeError):
-                checksum, entry = json.loads(line)
-                if checksum == _checksum(entry):
-                    self.entries.append(entry)
+        self.entries = _whole_entries(content)
         if content != (whole := _lines(self.entries)):
             notice(f"The cached file {path} is damaged or cut short; rebuilding what it lacks.")
             write_atomically(path, whole)
@@ -48,9 +44,30 @@ def open_journal(key: str | None) -> Iterator[Journal]:
     if key is None:
         yield Journal()
         return
-    path = cache.entry("outcomes", key, ".jsonl")
+    path = _file(key)
     with cache.locked(path):
         yield Journal(path)
+
+
+def peek(key: str) -> list[Any]:
+    """The entries so far, without waiting for a run that is adding to them."""
+    with suppress(FileNotFoundError):
+        return _whole_entries(_file(key).read_bytes())
+    return []
+
+
+def _file(key: str) -> Path:
+    return cache.entry("outcomes", key, ".jsonl")
+
+
+def _whole_entries(content: bytes) -> list[Any]:
+    entries = []
+    for line in content.splitlines():
+        with suppress(ValueError, TypeError):
+            checksum, entry = json.loads(line)
+            if checksum == _checksum(entry):
+                entries.append(entry)
+    return entries
 
 
 def _checksum(entry: Any) -> str:

@@ -13,7 +13,7 @@ from bench.core.progress import notice, track
 from bench.data.dataset import Split
 from bench.evaluation.attack import Attack, Evaluation
 from bench.evaluation.engine import Engine
-from bench.evaluation.journal import Journal, open_journal
+from bench.evaluation.journal import Journal, open_journal, peek
 from bench.evaluation.protocol import ProtocolSettings
 from bench.evaluation.referee import Finding, Referee
 from bench.models.victim import Victim
@@ -22,7 +22,11 @@ from bench.records.record import PluginFacts
 from bench.text.target import Target
 from bench.text.threat import Threat
 
-_CODE = ("evaluation/*.py", "records/outcome.py", "text/t*.py", "models/*victim.py")
+_CODE = (
+    *("evaluation/*.py", "records/outcome.py", "core/streams.py"),
+    *("text/t*.py", "text/vocabulary.py", "text/pieces.py"),
+    *("models/*victim.py", "models/words.py", "models/batching.py"),
+)
 # Bounds are computed in floats too, so a proof needs more than rounding could explain.
 PROOF_MARGIN = 1e-4
 
@@ -73,8 +77,8 @@ class Trial:
         return [ledger.outcomes[row] for row in rows], sum(ledger.seconds[row] for row in rows)
 
     def cached(self, rows: Sequence[int], attack: PluginFacts) -> int:
-        with open_journal(self._attack_key(attack)) as journal:
-            return len(_Ledger(journal).outcomes.keys() & rows)
+        key = self._attack_key(attack)
+        return len({outcome["row"] for outcome, _ in peek(key)} & set(rows)) if key else 0
 
     def with_proofs(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         """Mark what the victim's bounds prove. Attacks have tried those too, as a test of them."""
@@ -82,7 +86,10 @@ class Trial:
         worst, failures = self.referee.batcher.worst_cases(targets)
         marked = []
         for index, (outcome, target) in enumerate(zip(outcomes, targets, strict=True)):
-            if outcome.error or index in failures or target.margin(worst[index]) <= PROOF_MARGIN:
+            if index in failures and outcome.status in ("held", "correct"):
+                failed = {"status": "error", "error": f"its bounds raised {failures[index]}"}
+                marked.append(outcome.model_copy(update=failed))
+            elif outcome.error or index in failures or target.margin(worst[index]) <= PROOF_MARGIN:
                 marked.append(outcome)
             elif outcome.status in ("fooled", "wrong"):
                 raise BenchError(

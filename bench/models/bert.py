@@ -1,7 +1,7 @@
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import Field, field_serializer
 from torch import Tensor, nn
@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from bench.core.errors import InputError
 from bench.core.pretrained import folder_digest, from_pretrained, model_folder, without_folders
 from bench.models.model import Model, Task
-from bench.models.words import Words
+from bench.models.words import Encoded, Words
 from bench.text.pieces import NO_PIECE, PieceVocabulary
 from bench.text.vocabulary import Vocabulary
 
 # RoBERTa's positions start at 2.
 UNUSED_POSITIONS = 2
+_INCIDENTAL = ("_name_or_path", "transformers_version")
 
 
 class Bert(Model):
@@ -41,6 +42,7 @@ class Bert(Model):
                 f"bert.encoder={settings.encoder} is not BERT-like: it must be an encoder alone, "
                 "with a fast tokenizer that has [CLS], [SEP] and unknown tokens."
             )
+        from_pretrained("Model", folder)  # So that weights that do not fit fail now.
         return {
             "weights": folder_digest(folder),
             "config": {k: v for k, v in config.to_diff_dict().items() if k not in _INCIDENTAL},
@@ -73,8 +75,12 @@ class Bert(Model):
         self.register_buffer("pieces", torch.from_numpy(task.vocabulary.pieces), persistent=False)
 
     def load_pretrained(self) -> None:
-        folder: Path = model_folder(self.settings.encoder)
-        self.encoder.load_state_dict(from_pretrained("Model", folder).state_dict())
+        pretrained = from_pretrained("Model", model_folder(self.settings.encoder))
+        self.encoder.load_state_dict(pretrained.state_dict())
+
+    def cuts(self, example: Encoded) -> bool:
+        ids = torch.from_numpy(np.concatenate(example)).to(self.device)
+        return bool((self.pieces[ids] != NO_PIECE).sum() > self.room)
 
     def embed(self, ids: Tensor) -> Tensor:
         """The vector of each id's first piece. `classify` adds the others."""
@@ -127,6 +133,3 @@ class Bert(Model):
         order = absent.long().argsort(dim=1, stable=True)[:, : int((~absent).sum(1).max())]
         packed = spread.gather(2, order.expand(3, -1, -1))
         return packed[0], packed[1], packed[2]
-
-
-_INCIDENTAL = ("_name_or_path", "transformers_version")

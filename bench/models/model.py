@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from bench.core import settings as base
 from bench.core.plugin import Plugin
-from bench.models.words import Words
+from bench.models.words import Encoded, Words
 from bench.text.vocabulary import Vocabulary
 
 
@@ -52,6 +52,10 @@ class Model(Plugin, nn.Module, ABC):
 
     def load_pretrained(self) -> None:
         """Called once before training, and not when trained weights are restored."""
+
+    def cuts(self, example: Encoded) -> bool:
+        """Whether it leaves some of these ids unread."""
+        return False
 
     @property
     def device(self) -> torch.device:

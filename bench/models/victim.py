@@ -8,8 +8,9 @@ import numpy as np
 
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import derive_seed
-from bench.data.dataset import Example
+from bench.data.dataset import Example, sentences_of
 from bench.text.target import Target
+from bench.text.tokens import tokenize
 
 STAND_IN_DRAWS = 8
 
@@ -49,6 +50,11 @@ class Victim(ABC):
         """What `predict` gives for the candidates. Override it where there is a faster way."""
         examples = [t.example(t.render(row)) for t, candidates, _ in queries for row in candidates]
         return self.predict(examples, np.concatenate([query.seeds for query in queries]))
+
+    def cuts(self, example: Example) -> bool:
+        """Whether it leaves part of the example unread."""
+        longest = max(len(tokenize(sentence)) for sentence in sentences_of(example))
+        return self.max_tokens is not None and longest > self.max_tokens
 
     def bounds(self, targets: Sequence[Target]) -> Floats:
         """The least and the greatest logits over all candidates: (targets, 2, classes)."""

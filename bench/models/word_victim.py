@@ -57,6 +57,10 @@ class WordVictim(Victim):
         words = Words(torch.from_numpy(ids).to(self.model.device), start)
         return self._run(words, np.concatenate([query.seeds for query in queries]))
 
+    def cuts(self, example: Example) -> bool:
+        encoded = self.vocabulary.encode_example(example, self.max_tokens)
+        return super().cuts(example) or self.model.cuts(encoded)
+
     def options_of(self, targets: Sequence[Target]) -> tuple[Words, Tensor]:
         """The originals, and the ids that may stand at each token: (batch, tokens, choices)."""
         encoded = [self._encode(target) for target in targets]

@@ -88,6 +88,8 @@ def _carrying_out(planner: Callable[Flags, Plan]) -> Callable[Flags, list[Record
             notice(f"Left out: {reason}")
         notice(f"Device: {device_name(planned.jobs[0].device)}")
         for job in planned.jobs:
+            job.subject.fetch(job.seed)
+        for job in planned.jobs:
             for record in measure(job):
                 notice(f"Saved {planned.board.save(record)}")
                 records.append(record)

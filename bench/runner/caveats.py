@@ -7,6 +7,7 @@ from bench.evaluation.referee import NOT_FOOLED
 from bench.records.record import Record
 
 LOW_SWAPPABLE_SHARE = 0.1
+HIGH_REMOVED_SHARE = 0.8
 EXPECTED_REFUSALS = 0.05
 
 
@@ -27,8 +28,8 @@ def _on_the_model(record: Record) -> Iterator[str]:
         yield f"{left_out:,} {record.dataset.split} row(s) have no gold label, and are left out."
     if model.texts_cut:
         yield (
-            f"The model reads only the first {model.max_tokens:,} tokens, which cuts "
-            f"{model.texts_cut:,} of the {record.examples:,} texts."
+            f"{model.texts_cut:,} of the {record.examples:,} texts are longer than the model "
+            f"reads, which is {model.max_tokens:,} tokens at most."
         )
     predictions = {outcome.prediction for outcome in outcomes} - {None}
     if len(predictions) == 1 and len({outcome.label for outcome in outcomes}) > 1:
@@ -46,6 +47,9 @@ def _on_the_attack(record: Record) -> Iterator[str]:
             f"Only {record.threat.swappable_share:.1%} of the words have substitutes in "
             f"{record.threat.synonyms}. Nothing to swap is not robustness."
         )
+    removed = record.metrics.get("substitutes_removed")
+    if removed and removed.value > HIGH_REMOVED_SHARE:
+        yield f"The attack left out {removed.value:.0%} of the substitutes, so little was tried."
     if counts.out_of_queries:
         yield f"{counts.out_of_queries:,} search(es) ran out of queries."
     for reason, refused in Counter(o.refused for o in outcomes if o.refused).items():

@@ -140,7 +140,7 @@ def _record(
             training=prepared.training,
             randomised=not victim.deterministic,
             max_tokens=victim.max_tokens,
-            texts_cut=sum(len(text[: victim.max_tokens]) < len(text) for text in tokens),
+            texts_cut=sum(victim.cuts(split.example(outcome.row)) for outcome in outcomes),
         ),
         defense=prepared.defense,
         attack=attack.facts if attack else None,

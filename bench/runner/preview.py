@@ -9,8 +9,8 @@ from bench.runner.measure import sample_of, trial_of
 def preview(plan: Plan) -> list[dict[str, Any]]:
     cells = []
     for job in plan.jobs:
-        weights = job.subject.cached(job.seed)
-        trial = trial_of(job, job.subject.prepare(job.seed)) if weights == "yes" else None
+        weights, prepared = job.subject.cached(job.seed)
+        trial = prepared and trial_of(job, prepared)
         rows = sample_of(job)
         model, defense = job.subject.names
         cells += [

@@ -46,9 +46,12 @@ class Subject(ABC):
     def choices(self) -> Sequence[Choice[Any]]:
         return ()
 
-    def cached(self, seed: int) -> str | None:
-        """Whether its weights are: yes, partly or no. None if bench does not train it."""
-        return None
+    def cached(self, seed: int) -> tuple[str | None, Prepared | None]:
+        """Whether its weights are: yes, with the model; partly; no; or None if it has none."""
+        return None, None
+
+    def fetch(self, seed: int) -> None:  # noqa: B027
+        """Get what training it will need, so that a fault there shows before any training."""
 
     @abstractmethod
     def prepare(self, seed: int) -> Prepared: ...

@@ -107,11 +107,15 @@ class Trained(Subject):
         texts = [*self.splits[0].texts, *(self.splits[0].premises or ())]
         return Vocabulary.of_training(texts, self.synonyms, self.min_count)
 
-    def cached(self, seed: int) -> str:
+    def cached(self, seed: int) -> tuple[str, Prepared | None]:
         key = self._key(seed)
-        if checkpoint_file(key).exists():
-            return "yes"
-        return "partly" if _state_file(key).exists() else "no"
+        if checkpoint := Checkpoint.read(checkpoint_file(key)):
+            return "yes", self._prepared(checkpoint, key)
+        return "partly" if _state_file(key).exists() else "no", None
+
+    def fetch(self, seed: int) -> None:
+        if self.vectors and not checkpoint_file(self._key(seed)).exists():
+            self.vectors.load(self.vocabulary, self.blueprint.device)
 
     def prepare(self, seed: int) -> Prepared:
         key = self._key(seed)
@@ -124,6 +128,9 @@ class Trained(Subject):
                 _state_file(key).unlink(missing_ok=True)
             else:
                 notice(f"Using cached weights, trained on {checkpoint.training['device']}.")
+        return self._prepared(checkpoint, key)
+
+    def _prepared(self, checkpoint: Checkpoint, key: str) -> Prepared:
         # Names are this run's: the same table or vectors may have been cached under others.
         facts = TrainingFacts(**checkpoint.training, vectors=self.vectors and self.vectors.name)
         return Prepared(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from itertools import accumulate, product
+from itertools import product
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -31,6 +31,7 @@ class PieceVocabulary(Vocabulary):
         self._tokenizer = Tokenizer.from_str(tokenizer)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
+        self._tokenizer.encode_special_tokens = True  # A text's `[SEP]` is only text.
         self._pieces_of = lru_cache(2**17)(self._split)
         spelt: list[Sequence[int]] = [[], [unknown_piece]]
         spelt += [[piece] for piece in range(self._tokenizer.get_vocab_size())]
@@ -61,12 +62,11 @@ class PieceVocabulary(Vocabulary):
         return self._spellings[space, case].get(fold(token), UNKNOWN)
 
     def encode(self, text: str, max_tokens: int) -> Ints:
-        tokens = tokenize(text)[:max_tokens]
-        return np.array([i for token in tokens for i in self._ids_of(text, token)], dtype=np.int64)
+        return np.array(self._read(text, tokenize(text)[:max_tokens])[0], dtype=np.int64)
 
     def _positions(self, target: Target) -> tuple[Sequence[int], list[list[int]]]:
         text, tokens = target.text, target.tokens[: max(target.positions, default=0) + 1]
-        starts = [0, *accumulate(len(self._ids_of(text, token)) for token in tokens)]
+        starts = self._read(text, tokens)[1]
         return [starts[index] for index in target.positions], [
             [self.id_of(word, _space_before(text, tokens[index])) for word in words]
             for index, words in zip(target.positions, target.options, strict=True)
@@ -89,10 +89,18 @@ class PieceVocabulary(Vocabulary):
             for word, others in enumerate(self.substitutes)
         ]
 
-    def _ids_of(self, text: str, token: Token) -> Sequence[int]:
-        space = _space_before(text, token)
-        whole = self.id_of(token.text, space)
-        return self._pieces_of(space + token.text) if whole == UNKNOWN else [whole]
+    def _read(self, text: str, tokens: Sequence[Token]) -> tuple[list[int], dict[int, int]]:
+        """The ids, and the place among them of each token that is a word of the table."""
+        ids: list[int] = []
+        places, done = {}, 0
+        for index, token in enumerate(tokens):
+            space = _space_before(text, token)
+            if (word := self.id_of(token.text, space)) != UNKNOWN:
+                # What lies between such words goes to the tokenizer whole, as it expects.
+                ids += self._pieces_of(text[done : token.start - len(space)])
+                places[index], done = len(ids), token.end
+                ids.append(word)
+        return [*ids, *self._pieces_of(text[done : tokens[-1].end if tokens else 0])], places
 
     def _split(self, text: str) -> Sequence[int]:
         text = text.encode(errors="replace").decode()
@@ -101,4 +109,4 @@ class PieceVocabulary(Vocabulary):
 
 
 def _space_before(text: str, token: Token) -> str:
-    return " " if text[token.start - 1 : token.start].isspace() else ""
+    return " " if text[token.start - 1 : token.start] == " " else ""

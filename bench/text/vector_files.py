@@ -21,7 +21,7 @@ def read_vectors(path: Path, words: Collection[str]) -> dict[str, Floats]:
     try:
         with _lines(path) as lines:
             found = _read(path, lines, set(words))
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read the vector file {path}: {cause}.") from None
     if not found:
@@ -36,7 +36,8 @@ def _lines(path: Path) -> Iterator[Iterable[bytes]]:
             yield file
         return
     with zipfile.ZipFile(path) as archive:
-        if len(names := archive.namelist()) != 1:
+        names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
+        if len(names) != 1:
             raise InputError(f"{path} holds {', '.join(names)}. Unpack it, and name one of them.")
         with archive.open(names[0]) as member:
             yield member
@@ -45,7 +46,7 @@ def _lines(path: Path) -> Iterator[Iterable[bytes]]:
 def _read(path: Path, lines: Iterable[bytes], wanted: set[str]) -> dict[str, Floats]:
     found: dict[str, Floats] = {}
     exact: set[str] = set()
-    size, promised, count = 0, None, 0
+    size, promised, count, last = 0, None, 0, b""
     for number, line in enumerate(lines, 1):
         head = line.removeprefix(b"\xef\xbb\xbf").split(None, 1)
         if not head:
@@ -57,7 +58,7 @@ def _read(path: Path, lines: Iterable[bytes], wanted: set[str]) -> dict[str, Flo
                 continue
             size = len(fields) - 1
             _numbers(path, number, fields[1:], max(size, 2))
-        count += 1
+        count, last = count + 1, line
         spelling = head[0].decode(errors="replace")
         word = fold(spelling)
         # The lower-case spelling wins; failing that, the first, which is the commonest.
@@ -69,6 +70,10 @@ def _read(path: Path, lines: Iterable[bytes], wanted: set[str]) -> dict[str, Flo
         found[word] = _numbers(path, number, fields, size)
         if word == spelling:
             exact.add(word)
+    if last and len(last.split()) <= size:
+        raise InputError(
+            f"{path} ends in the middle of a line, so it is cut short. Fetch it again."
+        )
     if promised not in (None, count):
         raise InputError(f"{path} has {count:,} vectors, but its first line says {promised:,}.")
     return found

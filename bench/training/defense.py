@@ -49,6 +49,10 @@ class Defense(Plugin, nn.Module, ABC):
         gradient that it left on an input, and spend no pass of its own on it.
         """
 
+    def warm_up_epochs(self, epochs: int, pairs: bool) -> int:
+        """How many first epochs train without the defense. None of those is ever the one kept."""
+        return 0
+
     def validate(self, batch: Batch, rng: Generator) -> Tensor:
         """A score for each example. The epoch with the best mean is kept."""
         return self.clean_logits(batch).argmax(-1) == batch.labels

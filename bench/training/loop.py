@@ -26,11 +26,15 @@ class History:
     #: The defense's validation score after each epoch.
     scores: list[float] = field(default_factory=list)
     seconds: float = 0.0
+    warm_up: int = 0
 
     @property
     def best_epoch(self) -> int:
-        """From 1. Of equals, the last."""
-        return max((score, epoch) for epoch, score in enumerate(self.scores, 1))[1]
+        """From 1. Of equals, the last; one of the warm-up only until there is another."""
+        ranked = (
+            (epoch > self.warm_up, score, epoch) for epoch, score in enumerate(self.scores, 1)
+        )
+        return max(ranked)[-1]
 
 
 @contextmanager
@@ -57,6 +61,7 @@ def train(
     )
     optimiser = Optimiser(defense, settings)
     history, best = _resume(defense, optimiser, state_file)
+    history.warm_up = defense.warm_up_epochs(settings.epochs, splits[0].premises is not None)
     done, steps = len(history.scores), settings.epochs * len(training)
     with track("Training", steps, done * len(training)) as advance:
         for epoch in range(done, settings.epochs):

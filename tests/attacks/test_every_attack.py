@@ -149,7 +149,8 @@ import json, bench
 table = {{w: [w + s for s in ("x", "y", "z")] for w in "abcdefgh"}}
 predict = lambda texts: [[len(text) - 15.0, 0.5] for text in texts]
 more = {offline(attack)!r}
-record = bench.evaluate(predict, [" ".join(table)], [1], attack={attack!r}, synonyms=table, set=more)
+texts = [" ".join(table)]
+record = bench.evaluate(predict, texts, [1], attack={attack!r}, synonyms=table, set=more)
 print(json.dumps([record.id, record.outcomes[0].adversarial]))
 """
     runs = [

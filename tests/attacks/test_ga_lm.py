@@ -85,7 +85,7 @@ def test_when_nothing_fits_the_example_holds():
         flips_when(lambda text: text != TEXT), [TEXT], TABLE, "ga-lm", set={"ga-lm.threshold": -1e6}
     )
     assert (outcome.status, outcome.stopped) == ("held", "nothing-to-swap")
-    assert record.metrics["substitutes_removed"].value == 1
+    assert "left out 100% of the substitutes" in record.warnings[0]
 
 
 def test_the_filter_is_computed_once_for_all_victims(small, monkeypatch):

@@ -9,9 +9,9 @@ from contextlib import suppress
 
 import pytest
 import torch
-from toy import reviews, write_csv
+from toy import reviews, tiny, write_csv
 
-from bench.core import progress
+from bench.core import cache, progress
 from bench.runner import trained
 
 BENCH = [sys.executable, "-m", "bench"]
@@ -153,6 +153,7 @@ def test_two_plugins_with_one_name_are_an_error_that_names_both(cli, own, instal
         (["--model", "decomatt"], "needs a model that can classify single texts"),
         (["--model", "bow,bert", "--set", "bert.encoder=./none"], "no folder ./none"),
         (["--attack", "ga-lm", "--set", "ga-lm.model=."], "needs a config.json"),
+        (["--model=bert,bow", "--set=bert.encoder=bert", "--vectors=model.py"], "model.py, line"),
         (["--split", "hard"], "has no hard split"),
         (["--vectors", "missing.txt"], "missing.txt: No such file"),
         (["--dataset", "~nobody9/x.csv"], "No such file"),
@@ -172,8 +173,9 @@ def test_bad_input_exits_2_with_its_cause_before_any_training(
     cli, small_flags, flags, cause, monkeypatch, tmp_path
 ):
     (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "bert").symlink_to(tiny("bert"))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
-    monkeypatch.setattr(trained.Vectors, "load", lambda *_: pytest.fail("training began"))
+    monkeypatch.setattr(trained, "train", lambda *_: pytest.fail("training began"))
     run = cli("run", *small_flags, *flags)
     assert (run.status, run.out) == (2, "")
     assert cause in run.err
@@ -267,3 +269,13 @@ def test_list_shows_which_models_a_defense_fits(cli):
     defenses = {d["name"]: d["models"] for d in json.loads(cli("list", "--json").out)["defenses"]}
     assert defenses["ibp"] == ["bow", "cnn", "decomatt", "lstm"]
     assert "bert" in defenses["dne"]
+
+
+def test_a_dry_run_neither_waits_for_a_run_nor_rebuilds_damaged_weights(cli, small_flags):
+    cli("run", *small_flags, "--attack=pwws")
+    files = {entry.kind: entry.path for entry in cache.entries()}
+    command = ["run", *small_flags, "--attack=pwws", "--dry-run", "--json"]
+    with cache.locked(files["outcomes"]), cache.locked(files["models"]):
+        assert json.loads(cli(*command).out)[0]["outcomes_cached"] == 24
+    files["models"].write_text("damaged")
+    assert json.loads(cli(*command).out)[0]["weights_cached"] == "no"

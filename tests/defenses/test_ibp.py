@@ -121,3 +121,11 @@ def test_a_certified_example_that_is_fooled_fails_the_run(small, monkeypatch, tm
     with pytest.raises(bench.BenchError, match="is certified, yet ended as"):
         bench.run(**small, defense="ibp", attack="ga")
     assert not (tmp_path / "leaderboards").exists()
+
+
+def test_bounds_that_are_not_numbers_are_errors(small, monkeypatch):
+    monkeypatch.setattr(
+        Certified, "bounds", lambda _, targets: np.full((len(targets), 2, 2), np.nan)
+    )
+    (record,) = bench.run(**small, defense="ibp", attack="pwws")
+    assert record.counts.held == 0 < record.counts.error

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from toy import attack_texts, defended, offline, tiny
 
 import bench
 from bench import InputError
 
-TEXTS = ["A lousy picture, so Good!", "decent", "the unheard plot was GREAT ."]
+TEXTS = ["A lousy picture, so Good!", "decent", "the unheard plot...\nwas (GREAT).  --"]
 
 
 @pytest.mark.parametrize("pairs", [False, True])
@@ -40,6 +41,8 @@ def test_a_pair_longer_than_the_encoder_s_room_keeps_some_of_each_sentence():
         np.zeros(3),
     )
     assert len(np.unique(scores[:, 0])) == 3
+    assert victim.cuts(("a", long))
+    assert not victim.cuts(("a", "good " * 40))
 
 
 def test_a_trained_model_opens_without_its_encoder_and_the_record_has_no_path(small, tmp_path):
@@ -58,7 +61,7 @@ def test_a_model_that_is_no_encoder_is_refused(small):
 
 
 def test_an_encoder_is_refused_as_the_language_model():
-    with pytest.raises(InputError, match="cannot be the language model"):
+    with pytest.raises(InputError, match="do not fit its BertLMHeadModel"):
         attack_texts(
             lambda texts: [[0, 1]] * len(texts),
             ["a"],
@@ -66,3 +69,10 @@ def test_an_encoder_is_refused_as_the_language_model():
             "ga-lm",
             set={"ga-lm.model": offline("bert")["bert.encoder"]},
         )
+
+
+def test_weights_that_do_not_load_are_not_replaced_by_random_ones(small, tmp_path):
+    weights = shutil.copytree(tiny("bert"), tmp_path / "mine") / "model.safetensors"
+    save_file({f"module.{name}": t.clone() for name, t in load_file(weights).items()}, weights)
+    with pytest.raises(InputError, match="are missing, such as embeddings"):
+        bench.run(**small | {"model": "bert", "set": {"bert.encoder": "mine"}})

@@ -39,6 +39,7 @@ def test_only_the_words_asked_for_are_kept_in_their_best_spelling(tmp_path, name
         (b"good 0,1 0,2\n", "line 1"),
         (b"2 2\ngood \x00\x00\x80?\x00\x00\x00@", "line 2"),
         (b"3 2\ngood 1 2\n", "has 1 vectors, but its first line says 3"),
+        (b"good 1 2\nother 1", "cut short"),
         (b"gut 1 2\n", "for no word"),
     ],
 )

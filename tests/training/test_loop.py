@@ -66,3 +66,9 @@ def test_a_loss_that_is_not_a_number_stops_the_run(tmp_path):
     with pytest.raises(BenchError, match="diverged in epoch 1"):
         fit(defense, tmp_path / "state")
     assert not (tmp_path / "state").exists()
+
+
+def test_an_epoch_of_the_warm_up_is_never_kept(tmp_path):
+    defense, scores = defended("dne", pairs=True), iter([0.9] * 4 + [0.6] * 2 + [0.5] * 2)
+    defense.validate = lambda batch, rng: torch.tensor([next(scores)])
+    assert fit(defense, tmp_path / "state", pairs=True, epochs=4).best_epoch == 3
