@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from bench.evaluation.attack import Attack as Attack
     from bench.evaluation.attack import Evaluation as Evaluation
     from bench.evaluation.attack import Search as Search
+    from bench.evaluation.probe import Probe as Probe
+    from bench.evaluation.probe import Report as Report
+    from bench.evaluation.probe import Study as Study
     from bench.evaluation.requests import Fools as Fools
     from bench.evaluation.requests import Scores as Scores
     from bench.evaluation.requests import Steps as Steps
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
     from bench.models.word_victim import WordVictim as WordVictim
     from bench.models.words import Words as Words
     from bench.records.outcome import Outcome as Outcome
+    from bench.records.record import Indicator as Indicator
     from bench.records.record import Record as Record
     from bench.reports.frame import leaderboard as leaderboard
     from bench.runner.api import evaluate as evaluate
@@ -38,10 +42,11 @@ if TYPE_CHECKING:
     from bench.runner.loading import load as load
     from bench.text.target import Candidates as Candidates
     from bench.text.target import Target as Target
+    from bench.text.tokens import folded_tokens as folded_tokens
     from bench.text.vocabulary import Vocabulary as Vocabulary
     from bench.training.batches import Batch as Batch
     from bench.training.defense import Defense as Defense
-    from bench.training.defense import Progress as Progress
+    from bench.training.learner import Progress as Progress
 
 _HOMES = {
     # For users.
@@ -63,7 +68,7 @@ _HOMES = {
     "WordModel": "models.word_model",
     "Words": "models.words",
     "Interval": "models.intervals",
-    "Progress": "training.defense",
+    "Progress": "training.learner",
     "model_folder": "core.pretrained",
     "from_pretrained": "core.pretrained",
     "folder_digest": "core.pretrained",
@@ -81,6 +86,11 @@ _HOMES = {
     "Scores": "evaluation.requests",
     "Fools": "evaluation.requests",
     "Steps": "evaluation.requests",
+    "Probe": "evaluation.probe",
+    "Study": "evaluation.probe",
+    "Report": "evaluation.probe",
+    "Indicator": "records.record",
+    "folded_tokens": "text.tokens",
 }
 __all__ = list(_HOMES)
 

@@ -70,6 +70,11 @@ def manual(plugin: type[Plugin]) -> dict[str, Any]:
         "summary": (plugin.__doc__ or "").strip().partition("\n")[0],
         "settings": settings,
         "train_defaults": dict(plugin.train_defaults),
+        "train_defaults_on": {
+            dataset: values
+            for dataset in plugin.dataset_defaults
+            if (values := plugin.train_defaults_on(dataset))
+        },
         "needs": sorted(plugin.needs),
         "offers": sorted(plugin.offers),
     }

@@ -32,7 +32,7 @@ class Adversarial(AscendingDefense):
     def ascend(self, batch: Batch, rng: Generator) -> Ascent:
         words = batch.words
         while True:
-            vectors = self.model.embed(words.ids)
+            vectors = self.model.embed(words.ids).requires_grad_()  # The table may be frozen.
             gradient = yield self.model.classify(vectors, words), vectors
             words = self.swap(batch.words, words, gradient)
 

@@ -1,7 +1,7 @@
 """Prediction by a weighted mean over random draws, as DNE and RAN do it."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,8 +49,14 @@ class Ensemble(WordVictim):
         logits = self.draw_logits(copies, [np.random.default_rng(seed) for seed in seeds])
         return cbw_d(logits.log_softmax(-1).view(len(seeds), self.draws, -1), self.power)
 
-    @torch.no_grad()
     def stand_in(self) -> Victim:
+        return self.at_the_mean()
+
+    def hypothesis_encoder(self) -> Callable[[Sequence[str]], NDArray[np.floating[Any]]] | None:
+        return self.at_the_mean().hypothesis_encoder()
+
+    @torch.no_grad()
+    def at_the_mean(self) -> Victim:
         """The model at the mean of each word and its substitutes: one pass, not one a draw."""
         sets = [[word, *others] for word, others in enumerate(self.vocabulary.vector_substitutes)]
         device = self.model.device

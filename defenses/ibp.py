@@ -31,7 +31,13 @@ class Ibp(Defense):
     needs = Defense.needs | {"bounds"}
     dataset_defaults = {"snli": {"width": 300}}
     # Epochs, rate, schedule, dropout and the hidden layer were chosen on `mr`'s validation split.
-    train_defaults = {"epochs": 10, "learning_rate": 3e-3, "schedule": "falling", "clip_norm": 0.25}
+    train_defaults = {
+        "epochs": 10,
+        "optimiser": "adam",
+        "learning_rate": 3e-3,
+        "schedule": "falling",
+        "clip_norm": 0.25,
+    }
     model_defaults = {"dropout": 0.2, "layers": 1}
     settings: Settings
 

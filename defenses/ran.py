@@ -74,4 +74,4 @@ class WordEnsemble(Ensemble):
     def stand_in(self) -> Victim:
         # Words of several pieces have no mean.
         has_mean = self.vocabulary.substitutes == self.vocabulary.vector_substitutes
-        return super().stand_in() if self.follows_mean and has_mean else self.with_fixed_draws(1)
+        return self.at_the_mean() if self.follows_mean and has_mean else self.with_fixed_draws(1)

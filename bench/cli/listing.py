@@ -35,8 +35,10 @@ def command(board: BoardOption = None, as_json: JsonOption = False) -> None:
 
 def _particulars(item: dict[str, Any]) -> list[str]:
     lines = [f"Fits: {', '.join(item['models'])}"] if "models" in item else []
-    if defaults := item.get("train_defaults"):
-        lines.append("Sets: " + " ".join(f"train.{name}={v}" for name, v in defaults.items()))
+    special = {f" on {name}": values for name, values in item.get("train_defaults_on", {}).items()}
+    for where, defaults in {"": item.get("train_defaults"), **special}.items():
+        if defaults:
+            lines.append(f"Sets{where}: " + " ".join(f"train.{n}={v}" for n, v in defaults.items()))
     return lines
 
 

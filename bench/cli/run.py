@@ -16,7 +16,7 @@ def _flag(name: str, metavar: str, help: str) -> Any:
 
 def command(
     dataset: Annotated[
-        str | None, _flag("--dataset", "NAME|FILE", "A data set, or a text,label CSV. Default: mr.")
+        str | None, _flag("--dataset", "NAME|FILE", "A data set, or a CSV file. Default: mr.")
     ] = None,
     model: Annotated[
         str | None, _flag("--model", "NAME", "A model, or your own as py:FILE:NAME. Default: lstm.")
@@ -46,7 +46,9 @@ def command(
     ] = None,
     overrides: Annotated[
         list[str] | None,
-        _flag("--set", "SECTION.NAME=VALUE", "A setting from `bench list`. May be repeated."),
+        _flag(
+            "--set", "SECTION.NAME=VALUE", "A setting from `bench list`; A,B sweeps it. Repeatable."
+        ),
     ] = None,
     labels: Annotated[
         str | None, _flag("--labels", "A,B", "The label of each output column of your model.")
@@ -63,8 +65,8 @@ def command(
 ) -> None:
     """Train a model under a defense, attack it, and save the record.
 
-    --dataset, --model, --defense, --attack and --seed take comma lists, which are crossed. The
-    first four take `all`. Cells that do not exist are left out, with the reason.
+    --dataset, --model, --defense, --attack, --seed and --set take comma lists, which are crossed.
+    The first four take `all`. Cells that do not exist are left out, with the reason.
     """
     flags: dict[str, Any] = {
         "dataset": dataset,
@@ -119,6 +121,8 @@ def _preview(flags: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(cells)
     else:
+        if not any(cell["settings"] for cell in cells):
+            cells = [{k: v for k, v in cell.items() if k != "settings"} for cell in cells]
         headers = [name.replace("_", " ").capitalize() for name in cells[0]]
         rows = [["-" if value is None else str(value) for value in cell.values()] for cell in cells]
         open_console().print(grid(headers, rows))

@@ -11,6 +11,7 @@ TRAITS = {
     "pairs": "classify sentence pairs",
     "training": "be trained by bench",
     "bounds": "pass interval bounds through its layers",
+    "hypothesis": "encode the hypothesis apart from the premise",
 }
 
 
@@ -18,11 +19,12 @@ class Plugin:
     """The first line of a plugin's docstring is its entry in `bench list`."""
 
     Settings: ClassVar[type[base.Settings]] = base.Settings
-    #: Defaults that differ on a data set: {data set: {setting: value}}.
+    #: Defaults that differ on a data set: {data set: {setting: value}}. `train.` names count too.
     dataset_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     #: Defaults of the `train` settings. A model's override a data set's, and a defense's both.
     train_defaults: ClassVar[Mapping[str, Any]] = {}
-    #: A cell exists if its model offers what its data set, defense and attack need.
+    #: A cell exists if its model offers what its data set, defense and attack need. A defense or
+    #: an attack that needs `pairs` also needs data of pairs.
     needs: ClassVar[frozenset[str]] = frozenset()
     offers: ClassVar[frozenset[str]] = frozenset()
 
@@ -35,6 +37,11 @@ class Plugin:
         It is called before any training, and the answer is part of the plugin's checksum.
         """
         return {}
+
+    @classmethod
+    def train_defaults_on(cls, dataset: str) -> dict[str, Any]:
+        special = cls.dataset_defaults.get(dataset, {}).items()
+        return {name.removeprefix("train."): v for name, v in special if name.startswith("train.")}
 
 
 def obstacle(model: str, offers: Iterable[str], other: str, needs: Iterable[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""Reading a CSV file with the columns `text` and `label`."""
+"""Reading a CSV file of labelled texts or sentence pairs."""
 
 import csv
 import io
@@ -14,47 +14,60 @@ from bench.data.dataset import Split
 from bench.data.labelled import doubtful_labels, index_labels, label_key
 
 SEPARATORS = ",;\t|"
-COLUMNS = ("text", "label")
+LAYOUTS = (("premise", "hypothesis", "label"), ("premise", "text", "label"), ("text", "label"))
+# How NLI data marks a pair on which the annotators did not agree.
+NO_GOLD_LABEL = ("-1", "-")
 ROWS_SEARCHED_FOR_HEADER = 20
 _QUOTING = "Put a text that holds a separator or a quote in quotes, and double its own quotes."
 
 
 def read_csv(path: Path) -> tuple[list[str], Split, list[str]]:
-    """The names of the labels, every example, and warnings. Only empty rows are dropped."""
+    """The names of the labels, every example, and warnings. Only empty rows go uncounted."""
     content = read_users_file(path, "data file")
     csv.field_size_limit(max(csv.field_size_limit(), len(content)))
     header, rows = _find_header(path, content)
-    for column in COLUMNS:
+    columns = _layout(header)
+    for column in columns:
         if header.count(column) > 1:
             raise InputError(f"{path} has two columns named {column!r}. Rename one.")
-    text_at, label_at = map(header.index, COLUMNS)
-    texts, labels, lines = [], [], []
+    *sentences_at, label_at = places = [header.index(column) for column in columns]
+    examples, labels, lines, left_out = [], [], [], 0
     for line, cells in rows:
         if _names(cells) == header:
             raise InputError(f"{path}, line {line}, repeats the header. Remove that line.")
-        if len(cells) <= max(text_at, label_at) or any(map(str.strip, cells[len(header) :])):
+        if len(cells) <= max(places) or any(map(str.strip, cells[len(header) :])):
             raise InputError(
                 f"{path}, line {line}, has {len(cells)} cells where the header has "
                 f"{len(header)}. {_QUOTING}"
             )
         if not cells[label_at].strip():
             raise InputError(f"{path}, line {line}, has no label. Give it one, or remove the row.")
+        if len(sentences_at) > 1 and label_key(cells[label_at]) in NO_GOLD_LABEL:
+            left_out += 1
+            continue
         lines.append(line)
-        texts.append(cells[text_at])
+        examples.append([cells[place] for place in sentences_at])
         labels.append(cells[label_at])
-    if not texts:
+    if not examples:
         raise InputError(f"{path} has a header but no examples.")
-    names, split = index_labels(texts, labels)
+    *premises, texts = map(list, zip(*examples, strict=True))
+    names, split = index_labels(texts, labels, *premises)
     warnings = doubtful_labels(names, split)
+    if left_out:
+        warnings.append(f"{left_out:,} pair(s) labelled -1 or - have no gold label; left out.")
     keys = set(map(label_key, names))
-    for line, text in zip(lines, texts, strict=True):
-        if "\n" in text and _holds_rows(text, keys):
+    for line, sentences in zip(lines, examples, strict=True):
+        if any("\n" in text and _holds_rows(text, keys) for text in sentences):
             warnings.append(
                 f"The text at line {line} of {path.name} holds lines that look like rows. "
                 "If they are, it starts with a stray quote."
             )
             break
     return names, split, warnings
+
+
+def _layout(header: list[str]) -> tuple[str, ...]:
+    return next((columns for columns in LAYOUTS if set(columns) <= set(header)), ())
 
 
 def _holds_rows(text: str, labels: set[str]) -> bool:
@@ -88,7 +101,7 @@ def _find_header(path: Path, content: str) -> tuple[list[str], Iterator[tuple[in
         rows = _rows(path, content, separator)
         with suppress(InputError):  # With the wrong separator, quotes are out of place.
             for place, (_, cells) in enumerate(islice(rows, ROWS_SEARCHED_FOR_HEADER)):
-                if set(COLUMNS) <= set(_names(cells)):
+                if _layout(_names(cells)):
                     return _names(cells), rows
                 if place == 0:
                     first_rows.append(cells)
@@ -96,6 +109,7 @@ def _find_header(path: Path, content: str) -> tuple[list[str], Iterator[tuple[in
         raise InputError(f"{path} is empty.")
     found = ", ".join(repr(cell[:40]) for cell in max(first_rows, key=len, default=[])[:12])
     raise InputError(
-        f"{path} needs a header with the columns 'text' and 'label'. "
+        f"{path} needs a header with the columns 'text' and 'label', or 'premise', "
+        "'hypothesis' and 'label'. "
         f"Its first row has {found or 'no valid CSV'}. Rename the columns, or add a header."
     )

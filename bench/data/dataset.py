@@ -111,6 +111,8 @@ class Dataset(Plugin, ABC):
     examples: ClassVar[int] = 1000
     #: Whether records may quote a few short examples.
     public: ClassVar[bool] = False
+    #: Whether a program wrote the texts. Every table of its results then says so.
+    synthetic: ClassVar[bool] = False
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

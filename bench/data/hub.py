@@ -35,10 +35,12 @@ class HubDataset(Dataset):
 
     def _fetch(self, split: str) -> Split:
         local = f"{self.local_folder}/{split}.parquet"
+        splits = "train,validation,test" if self.has_validation else "train,test"
+        layout = f"{self.local_folder}/{{{splits}}}.parquet"
         path = supplied_file(local) or hub_file(
             self.repo,
             f"{self.repo_folder}/{split}-00000-of-00001.parquet",
-            f"Connect to the network, or set BENCH_DATA to a folder that holds {local}.",
+            f"Connect to the network, or set BENCH_DATA to a folder that holds {layout}.",
             kind="dataset",
         )
         return self._read(path)

@@ -20,7 +20,9 @@ def label_key(label: object) -> str:
     return str(int(whole[1])) if whole else key
 
 
-def index_labels(texts: Sequence[str], labels: Sequence[object]) -> tuple[list[str], Split]:
+def index_labels(
+    texts: Sequence[str], labels: Sequence[object], premises: Sequence[str] | None = None
+) -> tuple[list[str], Split]:
     """The labels' names, sorted as numbers if they all are, and the examples."""
     keys = [label_key(label) for label in labels]
     names: dict[str, str] = {}
@@ -28,7 +30,7 @@ def index_labels(texts: Sequence[str], labels: Sequence[object]) -> tuple[list[s
         names.setdefault(key, key if _is_number(key) else spelling.strip())
     ordered = sorted(names, key=int) if all(map(_is_number, names)) else sorted(names)
     index = {key: place for place, key in enumerate(ordered)}
-    return [names[key] for key in ordered], Split(texts, [index[key] for key in keys])
+    return [names[key] for key in ordered], Split(texts, [index[key] for key in keys], premises)
 
 
 def doubtful_labels(labels: Sequence[str], whole: Split) -> list[str]:

@@ -3,7 +3,8 @@ import json
 from bench.core import cache
 from bench.core.digests import digest
 from bench.core.downloads import download, supplied_file
-from bench.data.dataset import Split
+from bench.core.errors import InputError
+from bench.data.dataset import Data, Split
 from bench.data.hub import NO_GOLD_LABEL, HubDataset
 
 HARD_URL = "https://nlp.stanford.edu/projects/snli/snli_1.0_test_hard.jsonl"
@@ -24,6 +25,14 @@ class Snli(HubDataset):
     official_training_rows = 549_367
     text_columns = ("premise", "hypothesis")
     has_validation = True
+
+    def load(self) -> Data:
+        try:
+            return super().load()
+        except InputError as error:
+            raise InputError(
+                f"{error} To try things without SNLI, use the synthetic --dataset toy-nli."
+            ) from None
 
     def load_hard(self) -> Split:
         """The test pairs that a model of the hypothesis alone gets wrong (Gururangan et al.)."""

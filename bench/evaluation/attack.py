@@ -11,7 +11,7 @@ from bench.core.digests import digest
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
 from bench.evaluation.engine import Engine
-from bench.evaluation.journal import open_journal
+from bench.evaluation.journal import remembered
 from bench.evaluation.referee import Finding
 from bench.evaluation.requests import SearchFunction, Steps
 from bench.models.victim import Victim
@@ -60,11 +60,8 @@ class Evaluation:
     def remembered(self, target: Target, work: Callable[[Target], T], *settings: object) -> T:
         """`work(target)`, cached as JSON for all victims. Name the settings that it depends on."""
         example = (target.premise, target.text, target.positions, target.options)
-        with open_journal(self._version and digest(self._version, example, settings)) as journal:
-            if not journal.entries:
-                journal.add([work(target)])
-            result: T = journal.entries[0]
-            return result
+        key = self._version and digest(self._version, example, settings)
+        return remembered(key, lambda: work(target))
 
     def _close(self, findings: list[Finding]) -> None:
         self._submit(findings)
@@ -72,11 +69,15 @@ class Evaluation:
             del self._open[finding.target.row]
 
 
-class Attack(Plugin, ABC):
-    """An attack that takes the whole evaluation. Most are simpler to write as a `Search`."""
+class AnyAttack(Plugin):
+    """What --attack names: an `Attack` on texts, or a `Probe` of the model."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+
+
+class Attack(AnyAttack, ABC):
+    """An attack that takes the whole evaluation. Most are simpler to write as a `Search`."""
 
     @abstractmethod
     def run(self, evaluation: Evaluation) -> None:

@@ -1,15 +1,17 @@
 """Results in the cache, a line at a time, so that a killed run loses none that it had."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bench.core import cache
 from bench.core.digests import digest
 from bench.core.files import write_atomically, writing
 from bench.core.progress import notice
+
+T = TypeVar("T")
 
 
 class Journal:
@@ -47,6 +49,15 @@ def open_journal(key: str | None) -> Iterator[Journal]:
     path = _file(key)
     with cache.locked(path):
         yield Journal(path)
+
+
+def remembered(key: str | None, work: Callable[[], T]) -> T:
+    """`work()`, which gives JSON, done once for this key."""
+    with open_journal(key) as journal:
+        if not journal.entries:
+            journal.add([work()])
+        result: T = journal.entries[0]
+        return result
 
 
 def peek(key: str) -> list[Any]:

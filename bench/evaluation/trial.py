@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 
+from bench.core.arrays import Ints
 from bench.core.digests import digest, stage_digest
 from bench.core.errors import BenchError, describe
 from bench.core.progress import notice, track
@@ -17,8 +19,9 @@ from bench.evaluation.journal import Journal, open_journal, peek
 from bench.evaluation.protocol import ProtocolSettings
 from bench.evaluation.referee import Finding, Referee
 from bench.models.victim import Victim
+from bench.records.metrics import accuracy
 from bench.records.outcome import Outcome
-from bench.records.record import PluginFacts
+from bench.records.record import Estimate, PluginFacts
 from bench.text.target import Target
 from bench.text.threat import Threat
 
@@ -54,14 +57,20 @@ class Trial:
         with track("Predicting", len(rows)) as advance:
             return self.referee.before_attack(rows, advance)
 
-    def correct_in_whole_split(self) -> int:
-        with open_journal(self._key("whole split")) as journal:
+    def predictions(self) -> tuple[Ints, str | None]:
+        """The class given to each example of the split, and the first error. An error's is -1."""
+        with open_journal(self.key("whole split")) as journal:
             if journal.entries:
-                return int(journal.entries[0])
-            statuses = [outcome.status for outcome in self.clean_outcomes(range(len(self.split)))]
-            if "error" not in statuses:
-                journal.add([statuses.count("correct")])
-            return statuses.count("correct")
+                return np.array(journal.entries[0]), None
+            outcomes = self.clean_outcomes(range(len(self.split)))
+            index = {label: place for place, label in enumerate(self.labels)}
+            classes = [-1 if o.prediction is None else index[o.prediction] for o in outcomes]
+            error = next((f"row {o.row}: {o.error}" for o in outcomes if o.error), None)
+            journal.add([] if error else [classes])
+            return np.array(classes), error
+
+    def whole_accuracy(self) -> Estimate:
+        return accuracy(self.predictions()[0], self.split.classes)
 
     def attack_outcomes(
         self, rows: Sequence[int], attack: Attack, facts: PluginFacts
@@ -139,9 +148,10 @@ class Trial:
 
     def _attack_key(self, attack: PluginFacts) -> str | None:
         limits = (self.threat.synonyms.checksum, self.threat.max_swaps, self.threat.max_queries)
-        return self._key(attack.model_dump(), limits, self.protocol.to_dict())
+        return self.key(attack.model_dump(), limits, self.protocol.to_dict())
 
-    def _key(self, *particulars: object) -> str | None:
+    def key(self, *particulars: object) -> str | None:
+        """Where to cache something about this victim on this split; None if it must not be."""
         if self.fingerprint is None:
             return None
         data = (self.split.checksum, list(self.labels))

@@ -93,11 +93,7 @@ class Batcher:
             for half in np.array_split(items, 2):
                 answer(half)
 
-        # Longest first, so that the first item of a batch sets its padded width.
-        waiting = np.argsort(-lengths, kind="stable")
-        while len(waiting):
-            size = max(1, self.victim.batch_tokens // int(lengths[waiting[0]]))
-            batch, waiting = waiting[:size], waiting[size:]
+        for batch in self.victim.batches(lengths):
             answer(batch)
             if advance:
                 advance(len(batch))

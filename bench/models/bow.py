@@ -13,16 +13,19 @@ class BagOfWords(WordModel):
         pair_hidden: int = Field(300, ge=1, le=8192)
         """Units in each layer on sentence pairs."""
 
-    offers = WordModel.offers | {"pairs", "bounds"}
+    offers = WordModel.offers | {"pairs", "bounds", "hypothesis"}
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__(settings, task)
-        self.pairs, units = task.pairs, settings.pair_hidden
+        self.encoding_size = settings.pair_hidden
         if self.pairs:
-            self.each_word = nn.Linear(task.width, units)
-            self.classifier = feed_forward(2 * units, units, units, task.classes)
-        else:
-            self.classifier = feed_forward(task.width, settings.hidden, task.classes)
+            self.each_word = nn.Linear(task.width, self.encoding_size)
+        self.classifier = self.new_classifier(2 * self.encoding_size if self.pairs else task.width)
+
+    def new_classifier(self, inputs: int) -> nn.Module:
+        if not self.pairs:
+            return super().new_classifier(inputs)
+        return feed_forward(inputs, self.encoding_size, self.encoding_size, self.classes)
 
     def encode(self, vectors: Values, mask: Tensor) -> Values:
         if not self.pairs:

@@ -3,7 +3,7 @@ from torch import Tensor, nn
 
 from bench.models.intervals import Values
 from bench.models.model import Task
-from bench.models.word_model import WordModel, feed_forward, mean_pool
+from bench.models.word_model import WordModel, mean_pool
 
 
 class Convolution(WordModel):
@@ -17,7 +17,7 @@ class Convolution(WordModel):
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__(settings, task)
-        self.classifier = feed_forward(settings.hidden, settings.hidden, task.classes)
+        self.classifier = self.new_classifier(settings.hidden)
         self.filters = nn.Conv1d(
             task.width, settings.hidden, settings.window, padding=settings.window // 2
         )

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from bench.models.intervals import NEGLIGIBLE, join
 from bench.models.model import Task
-from bench.models.word_model import WordModel, feed_forward, sum_pool
+from bench.models.word_model import WordModel, sum_pool
 
 
 class Sentence(NamedTuple):
@@ -22,7 +22,7 @@ class DecomposableAttention(WordModel):
         super().__init__(settings, task)
         self.attend = nn.Linear(task.width, settings.hidden)
         self.compare = nn.Linear(2 * task.width, settings.hidden)
-        self.classifier = feed_forward(2 * settings.hidden, settings.hidden, task.classes)
+        self.classifier = self.new_classifier(2 * settings.hidden)
 
     def encode(self, vectors: Any, mask: Tensor) -> Sentence:
         return Sentence(vectors.masked_fill(~mask[..., None], 0), self.attend(vectors).relu(), mask)

@@ -49,6 +49,12 @@ class Interval:
     def sum(self, dim: int) -> "Interval":
         return self.monotone(lambda bound: bound.sum(dim))
 
+    def amax(self, dim: int) -> "Interval":
+        return self.monotone(lambda bound: bound.amax(dim))
+
+    def abs(self) -> "Interval":
+        return Interval(self.low.maximum(-self.high).relu(), self.high.maximum(-self.low))
+
     def masked_fill(self, mask: Tensor, value: float) -> "Interval":
         return self.monotone(lambda bound: bound.masked_fill(mask, value))
 
@@ -71,6 +77,10 @@ class Interval:
     def __add__(self, other: "Interval | Tensor") -> "Interval":
         other = Interval.of(other)
         return Interval(self.low + other.low, self.high + other.high)
+
+    def __sub__(self, other: "Interval | Tensor") -> "Interval":
+        other = Interval.of(other)
+        return Interval(self.low - other.high, self.high - other.low)
 
     def __mul__(self, other: "Interval | Tensor") -> "Interval":
         factors = (other.low, other.high) if isinstance(other, Interval) else (other,)

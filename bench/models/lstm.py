@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from bench.models.intervals import Interval, Values
 from bench.models.model import Task
-from bench.models.word_model import WordModel, feed_forward, mean_pool
+from bench.models.word_model import WordModel, mean_pool
 
 
 class Lstm(WordModel):
@@ -20,20 +20,24 @@ class Lstm(WordModel):
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__(settings, task)
-        self.classifier = feed_forward(settings.hidden, settings.hidden, task.classes)
+        self.classifier = self.new_classifier(settings.hidden)
         self.lstm = nn.LSTM(task.width, settings.hidden, settings.layers, batch_first=True)
 
     def encode(self, vectors: Values, mask: Tensor) -> Values:
-        # Padding comes last and never flows back, so nothing needs packing.
-        if isinstance(vectors, Interval):
-            return mean_pool(bound_states(self.lstm, vectors), mask)
-        # cuDNN has no backward pass in eval mode. Without dropout, both modes compute the same.
-        self.lstm.train(torch.is_grad_enabled())
-        states: Tensor = self.lstm(vectors)[0]
-        return mean_pool(states, mask)
+        return mean_pool(lstm_states(self.lstm, vectors), mask)
 
 
-def bound_states(lstm: nn.LSTM, inputs: Interval) -> Interval:
+def lstm_states(lstm: nn.LSTM, vectors: Values) -> Values:
+    """Padding comes last and never flows back, so nothing needs packing."""
+    if isinstance(vectors, Interval):
+        return _bound_states(lstm, vectors)
+    # cuDNN has no backward pass in eval mode. Without dropout, both modes compute the same.
+    lstm.train(torch.is_grad_enabled())
+    states: Tensor = lstm(vectors)[0]
+    return states
+
+
+def _bound_states(lstm: nn.LSTM, inputs: Interval) -> Interval:
     """The interval rule of torch's fused LSTM, on that module's own weights."""
     linear: Any = nn.functional.linear
     size = lstm.hidden_size

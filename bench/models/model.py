@@ -1,7 +1,7 @@
 """The base of every model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -19,7 +19,7 @@ from bench.text.vocabulary import Vocabulary
 class Task:
     """What a model is built for."""
 
-    classes: int
+    labels: Sequence[str]
     pairs: bool
     vocabulary: Vocabulary
     #: Pretrained vectors, (words, dim); empty for a model that brings its own.
@@ -28,6 +28,10 @@ class Task:
     width: int
     #: What the model's `resources` gave when it was trained.
     resources: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def classes(self) -> int:
+        return len(self.labels)
 
 
 class Model(Plugin, nn.Module, ABC):
@@ -43,7 +47,8 @@ class Model(Plugin, nn.Module, ABC):
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__()
-        self.settings, self.classes = settings, task.classes
+        self.settings, self.pairs = settings, task.pairs
+        self.labels, self.classes = task.labels, task.classes
 
     @classmethod
     def vocabulary_for(cls, words: Vocabulary, resources: Mapping[str, Any]) -> Vocabulary:

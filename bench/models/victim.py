@@ -1,7 +1,7 @@
 """Victims: a model as the referee and the attacks see it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ class Query(NamedTuple):
 
 #: Log-probabilities of all the queries' candidates, in order: (count, classes).
 Scorer = Callable[[Sequence[Query]], Floats]
+#: A vector for each text: (texts, size).
+Encoder = Callable[[Sequence[str]], Floats]
 
 
 class Victim(ABC):
@@ -38,6 +40,8 @@ class Victim(ABC):
     #: How many tokens to give it at once.
     batch_tokens: int = 8192
     ran_out_of_memory = False
+    #: A classifier of the hypothesis alone that the defense trained against.
+    adversary: "Victim | None" = None
 
     def __init__(self, classes: int) -> None:
         self.classes = classes
@@ -51,6 +55,15 @@ class Victim(ABC):
         examples = [t.example(t.render(row)) for t, candidates, _ in queries for row in candidates]
         return self.predict(examples, np.concatenate([query.seeds for query in queries]))
 
+    def batches(self, lengths: Ints) -> Iterator[Ints]:
+        """The indices of items of these lengths, in batches of `batch_tokens`."""
+        # Longest first, so that the first item of a batch sets its padded width.
+        waiting = np.argsort(-lengths, kind="stable")
+        while len(waiting):
+            size = max(1, self.batch_tokens // max(1, int(lengths[waiting[0]])))
+            yield waiting[:size]
+            waiting = waiting[size:]
+
     def cuts(self, example: Example) -> bool:
         """Whether it leaves part of the example unread."""
         longest = max(len(tokenize(sentence)) for sentence in sentences_of(example))
@@ -59,6 +72,10 @@ class Victim(ABC):
     def bounds(self, targets: Sequence[Target]) -> Floats:
         """The least and the greatest logits over all candidates: (targets, 2, classes)."""
         raise NotImplementedError
+
+    def hypothesis_encoder(self) -> Encoder | None:
+        """If the model encodes the hypothesis apart from the premise."""
+        return None
 
     def stand_in(self) -> "Victim":
         """A deterministic model for searches to follow, so that they do not chase noise."""

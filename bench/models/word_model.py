@@ -26,6 +26,8 @@ class WordModel(Model):
         """Drop whole words, as DNE's code does, and not single values."""
 
     classifier: nn.Module
+    #: The size of a hypothesis's encoding, in a model that offers `hypothesis`.
+    encoding_size: int
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__(settings, task)
@@ -40,21 +42,33 @@ class WordModel(Model):
     def encode(self, vectors: Any, mask: Tensor) -> Any:
         """One sentence of each example, (batch, tokens, width). Padding is False in `mask`."""
 
+    def encode_premise(self, vectors: Any, mask: Tensor) -> Any:
+        return self.encode(vectors, mask)
+
     def head(self, *encodings: Any) -> Any:
         """Logits from the encodings of the premise, if there is one, and of the text."""
         return self.classifier(join(*encodings))
 
-    def classify(self, vectors: Any, words: Words) -> Any:
+    def new_classifier(self, inputs: int) -> nn.Module:
+        """An untrained classifier like its own, on this many inputs."""
+        return feed_forward(inputs, self.settings.hidden, self.classes)
+
+    def encodings(self, vectors: Any, words: Words) -> list[Any]:
+        """Of the premise, if there is one, and of the text."""
         if self.training:
             vectors = dropout(vectors, self.settings.dropout, self.settings.drop_words)
         if not words.text_start:
-            return self.head(self.encode(vectors, words.mask))
-        return self.head(*(self.encode(vectors[:, s], words.mask[:, s]) for s in words.sentences))
+            return [self.encode(vectors, words.mask)]
+        premise, text = ((vectors[:, s], words.mask[:, s]) for s in words.sentences)
+        return [self.encode_premise(*premise), self.encode(*text)]
+
+    def classify(self, vectors: Any, words: Words) -> Any:
+        return self.head(*self.encodings(vectors, words))
 
 
-def feed_forward(*widths: int) -> nn.Sequential:
-    """Linear layers of these widths, with ReLU between them."""
-    layers = [part for shape in pairwise(widths) for part in (nn.Linear(*shape), nn.ReLU())]
+def feed_forward(*widths: int, between: type[nn.Module] = nn.ReLU) -> nn.Sequential:
+    """Linear layers of these widths."""
+    layers = [part for shape in pairwise(widths) for part in (nn.Linear(*shape), between())]
     return nn.Sequential(*layers[:-1])
 
 

@@ -10,7 +10,8 @@ from torch import Tensor
 from bench.core.arrays import Floats, Ints
 from bench.data.dataset import Example
 from bench.models.model import Model
-from bench.models.victim import Query, Victim
+from bench.models.victim import Encoder, Query, Victim
+from bench.models.word_model import WordModel
 from bench.models.words import Words, side_by_side
 from bench.text.target import Target
 from bench.text.vocabulary import EncodedTarget, Vocabulary
@@ -34,12 +35,16 @@ class WordVictim(Victim):
 
     def forward(self, words: Words, seeds: Ints) -> Tensor:
         """Log-probabilities, (batch, classes)."""
-        if self.vectors is None:
-            vectors = self.model.embed(words.ids)
-        else:
-            vectors = torch.nn.functional.embedding(words.ids, self.vectors)
-        logits: Tensor = self.model.classify(vectors, words)
+        logits: Tensor = self.model.classify(self.embed(words.ids), words)
         return logits.log_softmax(-1)
+
+    def embed(self, ids: Tensor) -> Tensor:
+        if self.vectors is None:
+            return self.model.embed(ids)
+        return torch.nn.functional.embedding(ids, self.vectors)
+
+    def hypothesis_encoder(self) -> Encoder | None:
+        return self._encode_texts if "hypothesis" in self.model.offers else None
 
     def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
         encoded = [self.vocabulary.encode_example(one, self.max_tokens) for one in examples]
@@ -70,6 +75,17 @@ class WordVictim(Victim):
             row[start + places, : options.shape[1] - 1] = options[:, :-1]
         device = self.model.device
         return Words(torch.from_numpy(ids).to(device), start), torch.from_numpy(choices).to(device)
+
+    @torch.no_grad()
+    def _encode_texts(self, texts: Sequence[str]) -> Floats:
+        model = self.model
+        assert isinstance(model, WordModel)
+        encoded = [[self.vocabulary.encode(text, self.max_tokens)] for text in texts]
+        table = np.empty((len(texts), model.encoding_size), dtype=np.float32)
+        for rows in self.batches(np.array([len(ids) for (ids,) in encoded])):
+            words = Words.of([encoded[row] for row in rows], model.device)
+            table[rows] = model.encode(self.embed(words.ids), words.mask).cpu().numpy()
+        return table
 
     @torch.no_grad()
     def _run(self, words: Words, seeds: Ints) -> Floats:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import ArrayLike
 from scipy.stats import binomtest
 
 from bench.records.outcome import Outcome
@@ -12,6 +14,11 @@ from bench.records.record import Counts, Estimate
 def estimate(successes: int, trials: int) -> Estimate:
     low, high = binomtest(successes, trials).proportion_ci(method="wilson")
     return Estimate(value=successes / trials, low=round(float(low), 6), high=round(float(high), 6))
+
+
+def accuracy(predictions: ArrayLike, classes: ArrayLike) -> Estimate:
+    right = np.equal(predictions, classes)
+    return estimate(int(right.sum()), right.size)
 
 
 def clean_accuracy(outcomes: Sequence[Outcome]) -> Estimate:

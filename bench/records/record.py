@@ -52,6 +52,7 @@ class DatasetFacts(Part):
     """Further rows of that split, which have no gold label."""
     labels: list[str]
     source: Literal["plugin", "file", "memory"]
+    synthetic: bool = False
 
 
 class TrainingFacts(Part):
@@ -132,6 +133,21 @@ class Quote(Part):
     adversarial: str
 
 
+class Indicator(Part):
+    """A word of the hypothesis that gives a label away. Figures are on the whole split."""
+
+    label: str
+    word: str
+    count: int = Field(ge=1)
+    """Examples whose hypothesis has the word."""
+    label_share: float = Field(ge=0, le=1)
+    """The share of those that have the label."""
+    predicted_share: float = Field(ge=0, le=1)
+    """The share of those that the model gives the label."""
+    undefended_share: float | None = Field(ge=0, le=1)
+    """The same for the model without its defense, if it has one."""
+
+
 class Record(Part):
     schema_version: Literal[1] = Field(alias="schema")
     id: str = Field(pattern="^[0-9a-f]+$")
@@ -150,12 +166,14 @@ class Record(Part):
     metrics: dict[str, Estimate]
     """`clean_accuracy` always; the others where they apply."""
     counts: Counts | None
-    """Null without an attack."""
+    """Null without an attack on the texts."""
     cost: Cost
     warnings: list[str]
     environment: Environment
     quotes: list[Quote]
     """A few short adversarial examples, on public data only."""
+    indicators: list[Indicator] = []
+    """From a probe: for each label, the words most tied to it, the strongest first."""
     outcomes_checksum: str
 
     _outcomes: list[Outcome] = PrivateAttr(default_factory=list)
@@ -202,7 +220,8 @@ class Record(Part):
         )
         figures = {name: (m.value, m.low, m.high) for name, m in self.metrics.items()}
         results = (self.seed, self.model.weights, self.examples, self.outcomes_checksum, figures)
-        name = digest(self.schema_version, cell, results)
+        words = [indicator.model_dump() for indicator in self.indicators]
+        name = digest(self.schema_version, cell, results, *words)
         return self.model_copy(update={"cell": cell[:ID_LENGTH], "id": name[:ID_LENGTH]})
 
 

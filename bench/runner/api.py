@@ -13,11 +13,19 @@ from bench.data.dataset import Example
 from bench.models.function import Predict
 from bench.records.board import Board
 from bench.records.record import Record
-from bench.runner.cells import UsersModel, cross, expand, fitting_defaults, open_models
+from bench.runner.cells import (
+    UsersModel,
+    cross,
+    expand,
+    fitting_defaults,
+    open_datasets,
+    open_models,
+)
 from bench.runner.measure import measure
 from bench.runner.plan import Job, Planner
 from bench.runner.source import Source
-from bench.runner.spec import DEFAULTS, Names, Overrides, Spec, SynonymSource, listed
+from bench.runner.spec import DEFAULTS, Names, Spec, SynonymSource, listed
+from bench.runner.sweep import Overrides
 
 Flags = ParamSpec("Flags")
 
@@ -63,14 +71,18 @@ def plan(
     store.require_writable()
     columns = None if labels is None else listed("--labels", labels)
     models = open_models(DEFAULTS["model"] if model is None else model, columns, name)
-    rows, left_out = cross(
-        *fitting_defaults(
-            None if dataset is None else expand("dataset", dataset),
-            None if model is None else models,
-        ),
-        expand("defense", defense),
-        [] if attack is None else expand("attack", attack),
+    defenses = expand("defense", defense)
+    attacks = [] if attack is None else expand("attack", attack)
+    flags = {"--dataset": dataset, "--model": model, "--defense": defense, "--attack": attack}
+    named = [n.lower() for flag, names in flags.items() if names for n in listed(flag, names)]
+    chosen = fitting_defaults(
+        None if dataset is None else open_datasets(dataset),
+        None if model is None else models,
+        defenses,
+        attacks,
+        named,
     )
+    rows, left_out = cross(*chosen, defenses, attacks)
     return Plan(planner.jobs(rows), left_out, store)
 
 
@@ -135,8 +147,10 @@ def evaluate(
         overrides=set,
     )
     attacks = [] if attack is None else expand("attack", attack)
-    if len(attacks) > 1 or len(spec.seeds) > 1:
-        raise InputError("`evaluate` returns one record, so it takes one attack and one seed.")
+    if len(attacks) > 1 or len(spec.seeds) > 1 or any(len(a.values) > 1 for a in spec.sweep.axes):
+        raise InputError(
+            "`evaluate` returns one record, so it takes one attack, one seed and no sweep."
+        )
     model = UsersModel(
         name or str(getattr(predict, "__name__", type(predict).__name__)),
         predict,

@@ -18,7 +18,7 @@ def caveats(record: Record) -> Iterator[str]:
             f"{len(errors):,} example(s) ended in an error and do not count as robust; "
             f"the first is row {errors[0].row} ({errors[0].stored()['error']})."
         )
-    if record.attack:
+    if record.counts:
         yield from _on_the_attack(record)
 
 

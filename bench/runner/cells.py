@@ -1,7 +1,9 @@
 """Which cells exist: a model must offer what its data set, defense and attack need."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import PureWindowsPath
 from typing import ClassVar
 
@@ -9,6 +11,7 @@ from bench import registry
 from bench.core.errors import InputError
 from bench.core.plugin import Plugin, obstacle
 from bench.core.progress import notice
+from bench.data.dataset import Dataset
 from bench.models.function import PREFIX, Predict, import_function
 from bench.models.model import Model
 from bench.runner.source import Source, traits_of
@@ -34,6 +37,15 @@ class Row:
     defense: str
     attacks: Sequence[str]
 
+    @property
+    def sections(self) -> list[str]:
+        """The names of its plugins."""
+        named = (self.dataset, self.model, self.defense, *self.attacks)
+        return [name for name in named if isinstance(name, str)]
+
+
+Defaults = tuple[Sequence[str | Source], Sequence[str | UsersModel]]
+
 
 def expand(kind: str, names: Names) -> list[str]:
     """The names of a flag, each once, with `all` spelt out. Paths keep their letter case."""
@@ -43,6 +55,12 @@ def expand(kind: str, names: Names) -> list[str]:
         lower = name.lower()
         expanded += known if lower == "all" else [lower if lower in known else name]
     return list(dict.fromkeys(expanded))
+
+
+def open_datasets(names: Names) -> list[str | Source]:
+    """A file is read now, since only its content says which models fit it."""
+    references = expand("dataset", names)
+    return [Source.open(r, {}) if traits_of(r) is Dataset else r for r in references]
 
 
 def open_models(
@@ -61,31 +79,37 @@ def open_models(
 
 
 def fitting_defaults(
-    datasets: Sequence[str] | None, models: Sequence[str | UsersModel] | None
-) -> tuple[Sequence[str], Sequence[str | UsersModel]]:
-    """The data and the model that were left out: the usual ones, unless they fit nothing asked."""
+    datasets: Sequence[str | Source] | None,
+    models: Sequence[str | UsersModel] | None,
+    defenses: Sequence[str],
+    attacks: Sequence[str],
+    named: Collection[str],
+) -> Defaults:
+    """The data and the model that were left out: the first that fit most of what was `named`."""
 
-    def fit(datasets: Sequence[str], models: Sequence[str | UsersModel]) -> bool:
-        return any(traits_of(d).needs <= _offers(m) for d in datasets for m in models)
+    def usual_first(kind: str) -> Iterator[list[str]]:
+        yield [DEFAULTS[kind]]
+        # A word model before a transformer, which is far slower.
+        for name in sorted(registry.names(kind), key=lambda name: _is_slow(kind, name)):
+            yield [name]
 
-    def first(kind: str, fitting: list[str]) -> list[str]:
-        if not fitting or DEFAULTS[kind] in fitting:
-            return [DEFAULTS[kind]]
-        notice(f"Using --{kind} {fitting[0]}, because {DEFAULTS[kind]} does not fit.")
-        return fitting[:1]
+    def fit(choice: Defaults) -> int:
+        with suppress(InputError):  # A broken plugin is no default.
+            rows, _ = _cells(*choice, defenses, attacks)
+            return bool(rows) + len({name for row in rows for name in row.sections} & wanted)
+        return 0
 
-    if datasets is None:
-        datasets = [DEFAULTS["dataset"]]
-        if models and not fit(datasets, models):
-            datasets = first("dataset", [d for d in registry.names("dataset") if fit([d], models)])
-    if models is None:
-        models = [DEFAULTS["model"]]
-        if not fit(datasets, models):
-            fitting = [name for name in registry.names("model") if fit(datasets, [name])]
-            # A word model before a transformer, which is far slower.
-            fitting.sort(key=lambda name: not registry.load("model", name, Model).takes_vectors)
-            models = first("model", fitting)
-    return datasets, models
+    wanted = set(named)
+    best: Defaults = (datasets or [DEFAULTS["dataset"]], models or [DEFAULTS["model"]])
+    if fit(best) <= len(wanted):
+        data_choices = [datasets] if datasets else usual_first("dataset")
+        best = max(product(data_choices, [models] if models else usual_first("model")), key=fit)
+    for kind, given, (chosen, *_) in zip(
+        ("dataset", "model"), (datasets, models), best, strict=True
+    ):
+        if not given and chosen != DEFAULTS[kind]:
+            notice(f"Using --{kind} {chosen}, because {DEFAULTS[kind]} does not fit.")
+    return best
 
 
 def cross(
@@ -95,33 +119,62 @@ def cross(
     attacks: Sequence[str],
 ) -> tuple[list[Row], list[str]]:
     """The rows that exist, and a sentence for each kind of cell that does not."""
-    rows, reasons = [], []
-
-    def fits(model: str | UsersModel, other: str, needs: frozenset[str]) -> bool:
-        name = model if isinstance(model, str) else model.name
-        if reason := obstacle(name, _offers(model), other, needs):
-            reasons.append(f"{name} with {other}: {reason}.")
-        return reason is None
-
-    def those_fitting(model: str | UsersModel, kind: str, names: Sequence[str]) -> list[str]:
-        return [n for n in names if fits(model, n, registry.load(kind, n, Plugin).needs)]
-
-    for dataset in datasets:
-        for model in models:
-            if isinstance(dataset, str) and not fits(model, dataset, traits_of(dataset).needs):
-                continue
-            usable = those_fitting(model, "attack", attacks)
-            rows += [
-                Row(dataset, model, defense, usable)
-                for defense in those_fitting(model, "defense", defenses)
-                if usable or not attacks
-            ]
-    reasons = list(dict.fromkeys(reasons))
+    rows, reasons = _cells(datasets, models, defenses, attacks)
     if not rows:
         raise InputError(
             f"There is no such cell. {' '.join(reasons)} `bench list` shows what fits."
         )
     return rows, reasons
+
+
+def _cells(
+    datasets: Sequence[str | Source],
+    models: Sequence[str | UsersModel],
+    defenses: Sequence[str],
+    attacks: Sequence[str],
+) -> tuple[list[Row], list[str]]:
+    rows, reasons = [], []
+
+    def fits(model: str | UsersModel, other: str, needs: frozenset[str]) -> bool:
+        if reason := obstacle(_name(model), _offers(model), other, needs):
+            reasons.append(f"{_name(model)} with {other}: {reason}.")
+        return reason is None
+
+    def is_usable(dataset: str | Source, model: str | UsersModel, kind: str, name: str) -> bool:
+        needs = registry.load(kind, name, Plugin).needs
+        if "pairs" in needs - _needs(dataset):
+            reasons.append(
+                f"{_name(dataset)} with {name}: {name} needs a premise and a hypothesis, and "
+                f"{_name(dataset)} has single texts. Use sentence pairs, as in snli or toy-nli."
+            )
+            return False
+        return fits(model, name, needs)
+
+    for dataset, model in product(datasets, models):
+        if fits(model, _name(dataset), _needs(dataset)):
+            usable = [name for name in attacks if is_usable(dataset, model, "attack", name)]
+            rows += [
+                Row(dataset, model, defense, usable)
+                for defense in defenses
+                if is_usable(dataset, model, "defense", defense) and (usable or not attacks)
+            ]
+    return rows, list(dict.fromkeys(reasons))
+
+
+def _name(one: str | Source | UsersModel) -> str:
+    return one if isinstance(one, str) else one.name
+
+
+def _is_slow(kind: str, name: str) -> bool:
+    with suppress(InputError):
+        return kind == "model" and not registry.load(kind, name, Model).takes_vectors
+    return True
+
+
+def _needs(dataset: str | Source) -> frozenset[str]:
+    if isinstance(dataset, str):
+        return traits_of(dataset).needs
+    return frozenset({"texts" if dataset.data.test.premises is None else "pairs"})
 
 
 def _offers(model: str | UsersModel) -> frozenset[str]:

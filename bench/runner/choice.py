@@ -41,7 +41,10 @@ class Choice(Generic[P]):
         values = {
             key: value for key, value in wishes.items() if key in plugin.Settings.model_fields
         }
-        values |= {**plugin.dataset_defaults.get(dataset, {}), **overrides.get(name, {})}
+        values |= {
+            k: v for k, v in plugin.dataset_defaults.get(dataset, {}).items() if "." not in k
+        }
+        values |= overrides.get(name, {})
         settings: Settings = plugin.Settings.parse(name, values)
         return cls(name, plugin, settings)
 
@@ -53,7 +56,3 @@ class Choice(Generic[P]):
     def facts(self) -> PluginFacts:
         checksum = digest(class_digest(self.plugin), self.resources)
         return PluginFacts(name=self.name, settings=self.settings.to_dict(), checksum=checksum)
-
-    def fetch(self) -> dict[str, Any]:
-        """Get its resources now, so that a missing one is reported before any long work."""
-        return self.resources

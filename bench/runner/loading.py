@@ -61,7 +61,7 @@ def load(id: str, *, board: str | Path | None = None, device: str = "auto") -> L
     blueprint = Blueprint(
         Choice.of("model", Model, model.name, {model.name: model.settings}),
         Choice.of("defense", Defense, defense.name, {defense.name: defense.settings}),
-        len(record.dataset.labels),
+        record.dataset.labels,
         choose_device(device),
     )
     return LoadedModel(

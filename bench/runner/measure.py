@@ -1,12 +1,14 @@
 """From a job to its records."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from bench.core.digests import digest
 from bench.core.progress import notice
 from bench.data.splits import evaluation_sample
-from bench.evaluation.attack import Attack, Search
+from bench.evaluation.attack import AnyAttack, Attack, Search
+from bench.evaluation.probe import Probe, Report
 from bench.evaluation.referee import NOT_FOOLED
 from bench.evaluation.trial import Trial
 from bench.models.function import FunctionVictim
@@ -17,6 +19,7 @@ from bench.records.record import (
     Cost,
     DatasetFacts,
     ModelFacts,
+    PluginFacts,
     Quote,
     Record,
     ThreatFacts,
@@ -26,6 +29,7 @@ from bench.runner.caveats import caveats
 from bench.runner.choice import Choice
 from bench.runner.environment import environment
 from bench.runner.plan import Job
+from bench.runner.probing import run_probe
 from bench.runner.subject import Prepared
 from bench.text.threat import Threat
 from bench.text.tokens import is_word, tokenize
@@ -44,17 +48,22 @@ def measure(job: Job) -> Iterator[Record]:
         notice(f"There are only {len(rows):,} examples, not {wanted:,}; using all of them.")
     prepared = job.subject.prepare(job.seed)
     trial = trial_of(job, prepared)
-    source.remember_place(source.split(prepared.split_name).checksum)
-    for attack in job.attacks:
-        outcomes, seconds = (
-            _attack(trial, rows, attack) if attack else (trial.clean_outcomes(rows), 0)
-        )
+    source.remember_place(source.split(job.subject.split_name).checksum)
+    for choice in job.cells:
+        attack = choice and choice.plugin(choice.settings)
+        report, seconds = Report(metrics={}), 0.0
+        if choice and isinstance(attack, Attack):
+            outcomes, seconds = _attack(trial, rows, attack, choice.facts)
+        else:
+            outcomes = trial.clean_outcomes(rows)
+        if choice and isinstance(attack, Probe):
+            report, seconds = run_probe(job, trial, attack, choice.facts)
         if prepared.victim.has_bounds:
             outcomes = trial.with_proofs(outcomes)
         outcomes = [outcome.with_text_from(prepared.split) for outcome in outcomes]
         for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
             notice(f"Row {failed.row} failed: {failed.error}")
-        yield _record(job, prepared, trial, attack, outcomes, seconds)
+        yield _record(job, prepared, trial, choice, outcomes, report, seconds)
 
 
 def sample_of(job: Job) -> list[int]:
@@ -77,15 +86,17 @@ def trial_of(job: Job, prepared: Prepared) -> Trial:
     )
 
 
-def _attack(trial: Trial, rows: list[int], choice: Choice[Attack]) -> tuple[list[Outcome], float]:
-    attack, victim = choice.plugin(choice.settings), trial.victim
-    outcomes, seconds = trial.attack_outcomes(rows, attack, choice.facts)
+def _attack(
+    trial: Trial, rows: list[int], attack: Attack, facts: PluginFacts
+) -> tuple[list[Outcome], float]:
+    victim = trial.victim
+    outcomes, seconds = trial.attack_outcomes(rows, attack, facts)
     # The engine saw each of these flips itself, so a function that now denies one is random after
     # all, and its searches stopped at luck.
     denied = isinstance(attack, Search) and any(o.refused == NOT_FOOLED for o in outcomes)
     if denied and isinstance(victim, FunctionVictim) and victim.deterministic:
         victim.treat_as_randomised()
-        return trial.attack_outcomes(rows, attack, choice.facts)
+        return trial.attack_outcomes(rows, attack, facts)
     return outcomes, seconds
 
 
@@ -93,8 +104,9 @@ def _record(
     job: Job,
     prepared: Prepared,
     trial: Trial,
-    attack: Choice[Attack] | None,
+    attack: Choice[AnyAttack] | None,
     outcomes: list[Outcome],
+    report: Report,
     attack_seconds: float,
 ) -> Record:
     source, split, victim = job.source, prepared.split, prepared.victim
@@ -102,18 +114,24 @@ def _record(
     words = [token.text for text in tokens for token in text if is_word(token.text)]
     swappable = sum(bool(trial.threat.substitutes(word)) for word in words)
 
+    attacked = attack is not None and issubclass(attack.plugin, Attack)
+    split_name = job.subject.split_name
+
     figures = {"clean_accuracy": metrics.clean_accuracy(outcomes)}
-    if attack:
+    if attacked:
         figures["robust_accuracy"] = metrics.robust_accuracy(outcomes)
     if victim.has_bounds:
         figures["certified_accuracy"] = metrics.certified_accuracy(outcomes)
     if removed := metrics.substitutes_removed(outcomes):
         figures["substitutes_removed"] = removed
-    if prepared.split_name != "validation":
+    if split_name != "validation":
         if len(outcomes) == len(split):
             figures["test_accuracy"] = figures["clean_accuracy"]
         elif prepared.is_cheap:
-            figures["test_accuracy"] = metrics.estimate(trial.correct_in_whole_split(), len(split))
+            figures["test_accuracy"] = trial.whole_accuracy()
+    if prepared.training:
+        on_validation = replace(trial, split=source.split("validation"))
+        figures["validation_accuracy"] = on_validation.whole_accuracy()
 
     record = Record(
         schema=SCHEMA_VERSION,
@@ -126,12 +144,13 @@ def _record(
             name=source.name,
             settings=source.settings,
             # Of the data as it came, whatever the order of a model's columns.
-            checksum=source.split(prepared.split_name).checksum,
+            checksum=source.split(split_name).checksum,
             left_out=split.left_out,
-            split=prepared.split_name,
+            split=split_name,
             rows=len(split),
             labels=list(prepared.labels),
             source=source.kind,
+            synthetic=source.traits.synthetic,
         ),
         model=ModelFacts(
             **prepared.model.model_dump(),
@@ -154,8 +173,9 @@ def _record(
             settings=job.threat.to_dict(),
         ),
         protocol=job.protocol.to_dict(),
-        metrics=figures,
-        counts=metrics.count(outcomes) if attack else None,
+        metrics=report.metrics | figures,
+        counts=metrics.count(outcomes) if attacked else None,
+        indicators=report.indicators,
         cost=Cost(
             train_seconds=round(prepared.train_seconds, 2),
             attack_seconds=round(attack_seconds, 2),
@@ -171,6 +191,7 @@ def _record(
         *prepared.warnings,
         *prepared.synonyms.warnings,
         *caveats(record),
+        *report.warnings,
     ]
     return record.identified()
 

@@ -1,29 +1,35 @@
 """From cells to jobs. Everything is loaded and checked here, before any training."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import torch
 
 from bench.core.cache import root as cache_root
 from bench.core.errors import InputError
 from bench.core.files import require_writable
-from bench.evaluation.attack import Attack
+from bench.data.dataset import Dataset
+from bench.evaluation.attack import AnyAttack
+from bench.evaluation.probe import Probe
 from bench.evaluation.protocol import ProtocolSettings
 from bench.models.model import Model
 from bench.runner.cells import Row, UsersModel
-from bench.runner.choice import Choice
+from bench.runner.choice import Choice, P
+from bench.runner.corpus import Corpus
 from bench.runner.ready import Ready
 from bench.runner.source import Source
-from bench.runner.spec import Spec
+from bench.runner.spec import DEFAULTS, Spec
 from bench.runner.subject import Subject
+from bench.runner.sweep import Assignment
 from bench.runner.trained import Blueprint, Trained
-from bench.text.synonyms import load_synonyms
+from bench.text.synonyms import Synonyms, load_synonyms
 from bench.text.threat import ThreatSettings
 from bench.text.vectors import Vectors
 from bench.training.defense import Defense
 from bench.training.settings import TrainSettings
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,80 +39,138 @@ class Job:
     spec: Spec
     source: Source
     subject: Subject
+    #: The same model without a defense, for a probe's baselines.
+    undefended: Trained | None
     seed: int
-    attacks: Sequence[Choice[Attack] | None]
     threat: ThreatSettings
     protocol: ProtocolSettings
     device: torch.device
+    attacks: list[Choice[AnyAttack]] = field(default_factory=list)
+
+    @property
+    def cells(self) -> Sequence[Choice[AnyAttack] | None]:
+        """Each cell's attack. Without any, the model's clean accuracy is a cell."""
+        return self.attacks or (None,)
 
 
 class Planner:
     def __init__(self, spec: Spec, device: torch.device) -> None:
         self.spec, self.device = spec, device
-        self.threat = ThreatSettings.parse("threat", spec.overrides.get("threat", {}))
-        self.protocol = ProtocolSettings.parse("protocol", spec.overrides.get("protocol", {}))
         self.vectors = Vectors.open(spec.vectors)
-        self._source = cache(lambda reference: Source.open(reference, spec.overrides))
-        self._synonyms = cache(
-            lambda default: load_synonyms(default if spec.synonyms is None else spec.synonyms)
-        )
+        self._made: dict[tuple[object, ...], Any] = {}
 
     def jobs(self, rows: Sequence[Row]) -> list[Job]:
         trains = any(isinstance(row.model, str) for row in rows)
-        sections = ["threat", "protocol", *["train"] * trains]
-        for row in rows:
-            named = (row.dataset, row.model, row.defense, *row.attacks)
-            sections += [name for name in named if isinstance(name, str) and "." not in name]
-        self.spec.require_sections(sections)
+        self.spec.sweep.require_sections(name for row in rows for name in _sections(row))
         if trains:
             require_writable(cache_root(), "cache", "Name another folder in BENCH_CACHE.")
-        jobs = [job for row in rows for job in self._jobs(row)]
-        for job in jobs:
+        jobs = {
+            id(job): job
+            for row in rows
+            for assignment in self.spec.sweep.assignments(_sections(row))
+            for job in self._jobs(row, assignment)
+        }
+        for job in jobs.values():
             for choice in (*job.subject.choices, *job.attacks):
-                if choice is not None:
-                    choice.fetch()
+                _ = choice.resources  # So that a missing one shows before any long work.
+                if issubclass(choice.plugin, Probe) and choice.plugin.reads_hard(choice.settings):
+                    _ = job.subject.split_name == "test" and job.source.hard
+        return list(jobs.values())
+
+    def _once(self, make: Callable[[], T], *key: object) -> T:
+        """What cells have in common is one object, so it is loaded once and compared by `id`."""
+        if key not in self._made:
+            self._made[key] = make()
+        made: T = self._made[key]
+        return made
+
+    def _choice(
+        self,
+        kind: str,
+        base: type[P],
+        name: str,
+        values: Assignment,
+        source: Source,
+        wishes: Mapping[str, Any] = {},
+    ) -> Choice[P]:
+        choice = Choice.of(kind, base, name, values, source.name, wishes)
+        return self._once(lambda: choice, kind, choice.name, repr(choice.settings))
+
+    def _jobs(self, row: Row, values: Assignment) -> list[Job]:
+        source = self._source(row.dataset, values)
+        threat = ThreatSettings.parse("threat", values.get("threat", {}))
+        protocol = ProtocolSettings.parse("protocol", values.get("protocol", {}))
+        attacks = [self._choice("attack", AnyAttack, name, values, source) for name in row.attacks]
+        subject: Subject
+        undefended = None
+        if isinstance(row.model, str):
+            subject = self._trained(source, row.model, row.defense, values, threat)
+            undefended = self._trained(source, row.model, DEFAULTS["defense"], values, threat)
+        else:
+            defense = self._choice("defense", Defense, row.defense, values, source)
+            subject = self._ready(source, row.model, defense, threat, protocol)
+        jobs = []
+        for seed in self.spec.seeds:
+            job = Job(self.spec, source, subject, undefended, seed, threat, protocol, self.device)
+            job = self._once(lambda: job, "job", id(subject), seed, protocol)  # noqa: B023
+            job.attacks.extend(a for a in attacks if a not in job.attacks)
+            jobs.append(job)
         return jobs
 
-    def _jobs(self, row: Row) -> list[Job]:
-        spec = self.spec
-        source = self._source(row.dataset) if isinstance(row.dataset, str) else row.dataset
-        attacks = [Choice.of("attack", Attack, a, spec.overrides, source.name) for a in row.attacks]
-        defense = Choice.of("defense", Defense, row.defense, spec.overrides, source.name)
-        subject: Subject
-        if isinstance(row.model, str):
-            subject = self._trained(source, row.model, defense)
-        else:
-            subject = self._ready(source, row.model, defense)
-        shared = (self.threat, self.protocol, self.device)
-        return [Job(spec, source, subject, seed, attacks or [None], *shared) for seed in spec.seeds]
+    def _source(self, dataset: str | Source, values: Assignment) -> Source:
+        if isinstance(dataset, Source):
+            return dataset
+        settings = Choice.of("dataset", Dataset, dataset, values).settings
+        return self._once(lambda: Source.open(dataset, values), "source", dataset, repr(settings))
 
-    def _trained(self, source: Source, name: str, defense: Choice[Defense]) -> Trained:
-        overrides = self.spec.overrides
-        model = Choice.of(
-            "model", Model, name, overrides, source.name, defense.plugin.model_defaults
-        )
-        defaults = {
-            setting: value
+    def _synonyms(self, source: Source) -> Synonyms:
+        usual, asked = source.traits.synonyms, self.spec.synonyms
+        return self._once(lambda: load_synonyms(usual if asked is None else asked), "table", usual)
+
+    def _trained(
+        self, source: Source, name: str, under: str, values: Assignment, threat: ThreatSettings
+    ) -> Trained:
+        defense = self._choice("defense", Defense, under, values, source)
+        model = self._choice("model", Model, name, values, source, defense.plugin.model_defaults)
+        layers = [
+            layer
             for plugin in (source.traits, model.plugin, defense.plugin)
-            for setting, value in plugin.train_defaults.items()
-        }
-        return Trained(
-            source,
+            for layer in (plugin.train_defaults, plugin.train_defaults_on(source.name))
+        ]
+        settings = TrainSettings.layered([*layers, values.get("train", {})])
+        corpus = self._once(
+            lambda: Corpus(source, settings.rows, self._synonyms(source), threat.min_count),
+            *("corpus", id(source), settings.rows, threat),
+        )
+        trained = Trained(
+            corpus,
             self.spec.split or "test",
-            Blueprint(model, defense, len(source.data.labels), self.device),
-            TrainSettings.parse("train", defaults | overrides.get("train", {})),
-            self._synonyms(source.traits.synonyms),
-            self.threat.min_count,
+            Blueprint(model, defense, source.data.labels, self.device),
+            settings,
             self.vectors if model.plugin.takes_vectors else None,
         )
+        return self._once(lambda: trained, id(corpus), id(model), id(defense), settings)
 
-    def _ready(self, source: Source, model: UsersModel, defense: Choice[Defense]) -> Ready:
-        if self.threat.min_count:
+    def _ready(
+        self,
+        source: Source,
+        model: UsersModel,
+        defense: Choice[Defense],
+        threat: ThreatSettings,
+        protocol: ProtocolSettings,
+    ) -> Ready:
+        if threat.min_count:
             raise InputError(f"threat.min_count counts training words, and {model.name} has none.")
-        if self.protocol.randomised == "published":
+        if protocol.randomised == "published":
             raise InputError(
                 "Under protocol.randomised=published the referee repeats the attack's draw, which "
                 f"it cannot do with {model.name}. Leave that setting out."
             )
-        synonyms = self._synonyms(source.traits.synonyms)
-        return Ready(model, source, self.spec.split, synonyms, defense.facts)
+        return self._once(
+            lambda: Ready(model, source, self.spec.split, self._synonyms(source), defense.facts),
+            *("ready", id(source), id(model), id(defense)),
+        )
+
+
+def _sections(row: Row) -> list[str]:
+    return [*row.sections, "threat", "protocol", *["train"] * isinstance(row.model, str)]

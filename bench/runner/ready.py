@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bench.core.errors import InputError
 from bench.core.progress import notice
+from bench.data.dataset import Split
 from bench.data.labelled import label_key
 from bench.data.splits import evaluation_sample
 from bench.models.function import PROBE_TEXTS, FunctionVictim
@@ -29,11 +30,10 @@ class Ready(Subject):
         split = source.split(self.split_name)
         probe = split.take(evaluation_sample(split, PROBE_TEXTS)).examples
         victim = FunctionVictim(model.function, probe)
-        labels, column_of = match_columns(source.data.labels, model.columns, victim.classes)
+        labels, self._column_of = match_columns(source.data.labels, model.columns, victim.classes)
         self._prepared = Prepared(
             victim,
-            self.split_name,
-            replace(split, classes=[column_of[index] for index in split.classes]),
+            self.renumbered(split),
             labels,
             synonyms,
             PluginFacts(name=model.name, settings={}, checksum=None),
@@ -43,6 +43,9 @@ class Ready(Subject):
     @property
     def names(self) -> tuple[str, str]:
         return self._prepared.model.name, self._prepared.defense.name
+
+    def renumbered(self, split: Split) -> Split:
+        return replace(split, classes=[self._column_of[index] for index in split.classes])
 
     def prepare(self, seed: int) -> Prepared:
         return self._prepared

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from bench.core import cache
 from bench.core.errors import BenchError, InputError, unknown_name
 from bench.core.files import is_bare_name, users_path, write_atomically
 from bench.data.csv_file import read_csv
-from bench.data.dataset import Data, Dataset, Split, checked_examples
+from bench.data.dataset import Data, Dataset, Split, checked_examples, sentences_of
 from bench.data.labelled import divide, index_labels
 from bench.data.splits import train_and_validation
 from bench.runner.choice import Choice
@@ -47,7 +47,10 @@ class Source:
         if traits_of(reference) is not Dataset:
             choice = Choice.of("dataset", Dataset, reference, overrides)
             plugin = choice.plugin(choice.settings)
-            return cls(choice.name, "plugin", plugin.load(), plugin)
+            said = f"{choice.name} is synthetic: its figures show a method at work, and no more."
+            return cls(
+                choice.name, "plugin", plugin.load(), plugin, warnings=[said] * plugin.synthetic
+            )
         path = users_path(reference)
         labels, whole, warnings = read_csv(path)
         return cls(path.name, "file", divide(labels, whole), None, whole, path, warnings)
@@ -62,9 +65,8 @@ class Source:
         for row, label in enumerate(given):
             if not isinstance(label, str | int | float) or label != label:
                 raise InputError(f"The label of text {row} is {label!r}, not a word or a number.")
-        names, whole = index_labels([e if isinstance(e, str) else e[1] for e in examples], given)
-        if not isinstance(examples[0], str):
-            whole = replace(whole, premises=[example[0] for example in examples])
+        *premises, sentences = map(list, zip(*map(sentences_of, examples), strict=True))
+        names, whole = index_labels(sentences, given, *premises)
         return cls("texts", "memory", divide(names, whole), whole=whole)
 
     @property
@@ -80,18 +82,17 @@ class Source:
         return train_and_validation(self.data)
 
     @cached_property
-    def _hard(self) -> Split:
-        hard = self.plugin.load_hard() if self.plugin else None
-        if hard is None:
-            raise InputError(f"{self.name} has no hard split. Use --split test or validation.")
-        return hard
+    def hard(self) -> Split | None:
+        return self.plugin.load_hard() if self.plugin else None
 
     def split(self, name: str) -> Split:
         if name == WHOLE and self.whole is not None:
             return self.whole
-        if name == "hard":
-            return self._hard
-        return self.train_and_validation[1] if name == "validation" else self.data.test
+        if name != "hard":
+            return self.train_and_validation[1] if name == "validation" else self.data.test
+        if not self.hard:
+            raise InputError(f"{self.name} has no hard split. Use --split test or validation.")
+        return self.hard
 
     def require_trainable(self) -> None:
         if self.whole is None:

@@ -1,21 +1,19 @@
 """What the user asked for, with each flag's spelling settled."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from bench.core.errors import InputError, unknown_name
 from bench.core.settings import Settings
 from bench.evaluation.protocol import ProtocolSettings
+from bench.runner.sweep import Overrides, Sweep, comma_list
 from bench.text.threat import ThreatSettings, parse_max_swaps
 from bench.training.settings import TrainSettings
 
 Names = str | Path | Sequence[str | Path]
 SynonymSource = str | Path | Mapping[str, Sequence[str]]
-Overrides = Mapping[str, Any] | Sequence[str]
 
 #: The sections of --set that belong to no plugin.
 HARNESS_SETTINGS: dict[str, type[Settings]] = {
@@ -38,8 +36,7 @@ class Spec:
     vectors: str
     max_swaps: int | str | None
     max_queries: int | None
-    #: {section: {setting: value}}
-    overrides: dict[str, dict[str, Any]]
+    sweep: Sweep
 
     @classmethod
     def parse(
@@ -64,26 +61,17 @@ class Spec:
             str(vectors),
             parse_max_swaps(max_swaps),
             None if max_queries is None else _whole("--max-queries", max_queries, least=1),
-            _sections(overrides or {}),
+            Sweep.parse(overrides or {}),
         )
-
-    def require_sections(self, known: Iterable[str]) -> None:
-        """A setting of something that is not in the run would be ignored, so it is an error."""
-        sections = sorted(set(known))
-        for section, values in self.overrides.items():
-            if section not in sections:
-                choice = unknown_name("section", section, sections)
-                setting = f"{section}.{next(iter(values))}"
-                raise InputError(f"--set {setting} applies to nothing in this run. {choice}")
 
 
 def listed(flag: str, value: object) -> list[str]:
     """The items of a comma list or a sequence."""
     if isinstance(value, str):
-        items = [value] if "," in value and Path(value).is_file() else value.split(",")
+        items = comma_list(value)
     else:
-        items = [str(item) for item in value] if isinstance(value, Iterable) else [str(value)]
-    items = [item.strip() for item in items if item.strip()]
+        given = value if isinstance(value, Iterable) else [value]
+        items = [str(item).strip() for item in given if str(item).strip()]
     if not items:
         raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
     return items
@@ -93,19 +81,3 @@ def _whole(flag: str, value: object, least: int) -> int:
     if not re.fullmatch(r"[0-9]{1,18}", str(value)) or int(str(value)) < least:
         raise InputError(f"{flag} {value} is not allowed. Give a whole number from {least} up.")
     return int(str(value))
-
-
-def _sections(overrides: Overrides) -> dict[str, dict[str, Any]]:
-    if isinstance(overrides, Mapping):
-        pairs = list(overrides.items())
-    else:
-        items = [overrides] if isinstance(overrides, str) else overrides
-        pairs = [(key, value.strip()) for key, _, value in (item.partition("=") for item in items)]
-    sections: dict[str, dict[str, Any]] = defaultdict(dict)
-    for key, value in pairs:
-        section, _, name = key.strip().lower().rpartition(".")
-        if not section or not name or value == "":
-            raise InputError(f"--set {key} must have the form SECTION.NAME=VALUE: train.epochs=5.")
-        if sections[section].setdefault(name, value) != value:
-            raise InputError(f"--set {key} is given twice, with different values. Keep one.")
-    return dict(sections)

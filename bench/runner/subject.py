@@ -16,7 +16,6 @@ from bench.text.synonyms import Synonyms
 class Prepared:
     victim: Victim
     #: The examples to evaluate on, their classes numbered as the victim's outputs are.
-    split_name: str
     split: Split
     labels: Sequence[str]
     synonyms: Synonyms
@@ -49,6 +48,10 @@ class Subject(ABC):
     def cached(self, seed: int) -> tuple[str | None, Prepared | None]:
         """Whether its weights are: yes, with the model; partly; no; or None if it has none."""
         return None, None
+
+    def renumbered(self, split: Split) -> Split:
+        """With its classes numbered as the victim's outputs are."""
+        return split
 
     def fetch(self, seed: int) -> None:  # noqa: B027
         """Get what training it will need, so that a fault there shows before any training."""

@@ -1,6 +1,6 @@
 """A model that bench trains under a defense, or takes from the cache."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,18 +12,16 @@ from torch import Tensor
 from bench.core import cache
 from bench.core.devices import device_name
 from bench.core.digests import digest, stage_digest
-from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.dataset import Split
-from bench.data.splits import hold_out
 from bench.models.model import Model, Task
+from bench.models.victim import Victim
 from bench.records.record import TrainingFacts
 from bench.runner.choice import Choice
-from bench.runner.source import Source
+from bench.runner.corpus import Corpus
 from bench.runner.subject import Prepared, Subject
-from bench.text.synonyms import Synonyms
 from bench.text.vectors import Vectors
-from bench.text.vocabulary import RESERVED, Vocabulary
+from bench.text.vocabulary import Vocabulary
 from bench.training.checkpoint import Checkpoint
 from bench.training.defense import Defense
 from bench.training.loop import torch_stream, train
@@ -43,7 +41,7 @@ def checkpoint_file(key: str) -> Path:
 class Blueprint:
     model: Choice[Model]
     defense: Choice[Defense]
-    classes: int
+    labels: Sequence[str]
     device: torch.device
 
     def build(
@@ -57,7 +55,7 @@ class Blueprint:
         model, defense = self.model, self.defense
         vocabulary = model.plugin.vocabulary_for(words, resources)
         width = defense.plugin.width(defense.settings, vectors.shape[1])
-        task = Task(self.classes, pairs, vocabulary, vectors, width, resources)
+        task = Task(self.labels, pairs, vocabulary, vectors, width, resources)
         # Built on the CPU, so that a seed gives the same first weights on every device.
         with torch_stream(torch.device("cpu"), seed, "first weights"), torch.device("cpu"):
             built = defense.plugin(defense.settings, model.plugin(model.settings, task), vocabulary)
@@ -73,20 +71,19 @@ class Blueprint:
 
 @dataclass(frozen=True)
 class Trained(Subject):
-    source: Source
+    corpus: Corpus
     split_name: str
     blueprint: Blueprint
     settings: TrainSettings
-    synonyms: Synonyms
-    min_count: int
     #: None for a model that brings its own.
     vectors: Vectors | None
+    #: Applied to the training and validation rows. The vocabulary stays that of the corpus.
+    edit: Callable[[Split], Split] = lambda split: split
 
     def __post_init__(self) -> None:
-        self.source.require_trainable()
-        self.source.split(self.split_name)
-        if self.min_count and len(self.vocabulary) < len(RESERVED) + 2:
-            raise InputError(f"threat.min_count={self.min_count} leaves no words. Lower it.")
+        self.corpus.source.split(self.split_name)
+        defense = self.blueprint.defense
+        defense.plugin.check(defense.settings, self.blueprint.labels)
 
     @property
     def names(self) -> tuple[str, str]:
@@ -98,27 +95,21 @@ class Trained(Subject):
 
     @cached_property
     def splits(self) -> tuple[Split, Split]:
-        training, validation = self.source.train_and_validation
-        rows = self.settings.rows
-        return (training if rows is None else hold_out(training, rows)[0]), validation
-
-    @cached_property
-    def vocabulary(self) -> Vocabulary:
-        texts = [*self.splits[0].texts, *(self.splits[0].premises or ())]
-        return Vocabulary.of_training(texts, self.synonyms, self.min_count)
+        training, validation = map(self.edit, self.corpus.splits)
+        return training, validation
 
     def cached(self, seed: int) -> tuple[str, Prepared | None]:
-        key = self._key(seed)
+        key = self.key(seed)
         if checkpoint := Checkpoint.read(checkpoint_file(key)):
             return "yes", self._prepared(checkpoint, key)
         return "partly" if _state_file(key).exists() else "no", None
 
     def fetch(self, seed: int) -> None:
-        if self.vectors and not checkpoint_file(self._key(seed)).exists():
-            self.vectors.load(self.vocabulary, self.blueprint.device)
+        if self.vectors and not checkpoint_file(self.key(seed)).exists():
+            self.vectors.fetch(self.corpus.vocabulary, self.blueprint.device)
 
     def prepare(self, seed: int) -> Prepared:
-        key = self._key(seed)
+        key = self.key(seed)
         path = checkpoint_file(key)
         with cache.locked(path):
             checkpoint = Checkpoint.read(path)
@@ -130,15 +121,31 @@ class Trained(Subject):
                 notice(f"Using cached weights, trained on {checkpoint.training['device']}.")
         return self._prepared(checkpoint, key)
 
+    def untrained(self, seed: int) -> Victim:
+        return self._start(self._vectors()[0], seed).eval().victim()
+
+    def key(self, seed: int) -> str:
+        """A hash of all that determines the weights."""
+        corpus, defense = self.corpus, self.blueprint.defense.facts.model_dump()
+        for name in self.blueprint.defense.plugin.prediction_settings:
+            del defense["settings"][name]
+        return digest(
+            stage_digest(*_CODE),
+            (corpus.checksum, [split.checksum for split in self.splits]),
+            list(self.blueprint.labels),
+            (corpus.synonyms.checksum, corpus.min_count, self.vectors and self.vectors.version),
+            (self.blueprint.model.facts.model_dump(), defense),
+            (self.settings.to_dict(), seed),
+        )[: cache.KEY_LENGTH]
+
     def _prepared(self, checkpoint: Checkpoint, key: str) -> Prepared:
         # Names are this run's: the same table or vectors may have been cached under others.
         facts = TrainingFacts(**checkpoint.training, vectors=self.vectors and self.vectors.name)
         return Prepared(
             self.blueprint.restore(checkpoint).victim(),
-            self.split_name,
-            self.source.split(self.split_name),
-            self.source.data.labels,
-            replace(self.synonyms, entries=checkpoint.vocabulary.synonyms.entries),
+            self.corpus.source.split(self.split_name),
+            self.blueprint.labels,
+            replace(self.corpus.synonyms, entries=checkpoint.vocabulary.synonyms.entries),
             self.blueprint.model.facts,
             self.blueprint.defense.facts,
             self._warnings(facts),
@@ -149,48 +156,45 @@ class Trained(Subject):
             is_cheap=self.vectors is not None,
         )
 
-    def _key(self, seed: int) -> str:
-        """A hash of all that determines the weights."""
-        defense = self.blueprint.defense.facts.model_dump()
-        for name in self.blueprint.defense.plugin.prediction_settings:
-            del defense["settings"][name]
-        return digest(
-            stage_digest(*_CODE),
-            [split.checksum for split in self.splits],
-            self.blueprint.classes,
-            (self.synonyms.checksum, self.min_count, self.vectors and self.vectors.version),
-            (self.blueprint.model.facts.model_dump(), defense),
-            (self.settings.to_dict(), seed),
-        )[: cache.KEY_LENGTH]
+    def _vectors(self) -> tuple[Tensor, int]:
+        if self.vectors is None:
+            return torch.empty(0, 0), 0
+        return self.vectors.load(self.corpus.vocabulary, self.blueprint.device)
 
-    def _train(self, seed: int, state_file: Path) -> Checkpoint:
-        blueprint, words, training = self.blueprint, self.vocabulary, self.splits[0]
-        vectors, missing = torch.empty(0, 0), 0
-        if self.vectors:
-            vectors, missing = self.vectors.load(words, blueprint.device)
-        notice(f"Training on {len(training):,} examples.")
-        pairs, resources = training.premises is not None, blueprint.model.resources
-        defense = blueprint.build(vectors, words, pairs, resources, seed)
+    def _start(self, vectors: Tensor, seed: int) -> Defense:
+        blueprint, pairs = self.blueprint, self.splits[0].premises is not None
+        resources = blueprint.model.resources
+        defense = blueprint.build(vectors, self.corpus.vocabulary, pairs, resources, seed)
         with torch_stream(blueprint.device, seed, "pretrained"):
             defense.model.load_pretrained()
-        history = train(defense, self.splits, self.settings, seed, state_file)
+        return defense
+
+    def _train(self, seed: int, state_file: Path) -> Checkpoint:
+        words, (vectors, missing) = self.corpus.vocabulary, self._vectors()
+        notice(f"Training on {len(self.splits[0]):,} examples.")
+        defense = self._start(vectors, seed)
+        training, validation = (defense.batches(s, self.settings.batch_size) for s in self.splits)
+        history = train(defense, training, validation, self.settings, seed, state_file)
         facts = {
             "settings": self.settings.to_dict(),
-            "checksum": digest([split.checksum for split in self.splits]),
-            "rows": len(training),
+            "checksum": self.corpus.checksum,
+            "rows": len(self.splits[0]),
             "vectors_checksum": self.vectors and self.vectors.checksum,
             "vocabulary": len(words),
             "words_without_vectors": missing,
             "validation_scores": [round(score, 6) for score in history.scores],
             "best_epoch": history.best_epoch,
-            "device": device_name(blueprint.device),
+            "device": device_name(self.blueprint.device),
         }
         weights = {name: tensor.cpu() for name, tensor in defense.state_dict().items()}
-        shape = list(vectors.shape)
-        return Checkpoint(weights, words, shape, pairs, resources, facts, history.seconds)
+        shape, resources = list(vectors.shape), self.blueprint.model.resources
+        return Checkpoint(
+            weights, words, shape, defense.model.pairs, resources, facts, history.seconds
+        )
 
     def _warnings(self, facts: TrainingFacts) -> list[str]:
-        warnings = list(self.source.data.training_warnings)
+        source = self.corpus.source
+        warnings = list(source.data.training_warnings)
         if facts.rows < (self.settings.rows or 0):
             warnings.append(f"There are only {facts.rows:,} training rows, fewer than train.rows.")
         if missing := facts.words_without_vectors:
@@ -199,7 +203,7 @@ class Trained(Subject):
                 "words, which start from small random vectors."
             )
         seen = set(self.splits[0].examples)
-        if repeated := sum(one in seen for one in self.source.split(self.split_name).examples):
+        if repeated := sum(one in seen for one in source.split(self.split_name).examples):
             warnings.append(f"{repeated:,} {self.split_name} text(s) are also training texts.")
         return warnings
 

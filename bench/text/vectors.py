@@ -55,12 +55,19 @@ class Vectors:
         """With the vocabulary, all that determines the vectors."""
         return digest(self.checksum or self.name, stage_digest("text/vector*.py"))
 
+    def fetch(self, vocabulary: Vocabulary, device: torch.device) -> None:
+        if not self._entry(vocabulary).exists():
+            self.load(vocabulary, device)
+
+    def _entry(self, vocabulary: Vocabulary) -> Path:
+        return cache.entry("vectors", digest(self.version, vocabulary.checksum), ".safetensors")
+
     def load(self, vocabulary: Vocabulary, device: torch.device) -> tuple[Tensor, int]:
         """(words, dim) on the CPU, and the number of words that the source lacks.
 
         Padding and the unknown word are at the origin.
         """
-        path = cache.entry("vectors", digest(self.version, vocabulary.checksum), ".safetensors")
+        path = self._entry(vocabulary)
         with cache.locked(path):
             if cached := read_cached(path):
                 return cached[0]["vectors"], cached[1]["missing"]

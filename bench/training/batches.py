@@ -1,20 +1,17 @@
 """Batches of examples for training and validation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from bench.core.arrays import Ints
+from bench.core.arrays import Flags, Ints
 from bench.data.dataset import Example, Split
 from bench.models.words import Words
 from bench.text.vocabulary import Vocabulary
-
-# Examples are sorted by length within pools of this many batches: little padding, yet new
-# company in each epoch.
-BATCHES_A_POOL = 50
+from bench.training.learner import Feed
 
 
 @dataclass(frozen=True)
@@ -22,38 +19,33 @@ class Batch:
     examples: Sequence[Example]
     words: Words
     labels: Tensor  # (batch,)
+    #: The labels again, for choices that are made on the host.
+    classes: Ints
+    _rows: Ints
+    _source: "Batches"
+
+    def with_other_premises(self, chosen: Flags, rng: np.random.Generator) -> "Batch":
+        """Each chosen pair gets the premise of another, drawn uniformly from the whole split."""
+        count = len(self._source.examples)
+        others = (self._rows + rng.integers(1, max(2, count), len(self._rows))) % count
+        return self._source.batch(self._rows, np.where(chosen, others, self._rows))
 
 
-class Batches:
+class Batches(Feed[Batch]):
     def __init__(
         self, split: Split, vocabulary: Vocabulary, max_tokens: int, size: int, device: torch.device
     ) -> None:
-        self.examples, self.labels = split.examples, np.array(split.classes, dtype=np.int64)
+        self.examples, self.classes = split.examples, np.array(split.classes, dtype=np.int64)
         self.words = [vocabulary.encode_example(one, max_tokens) for one in self.examples]
-        self.lengths = np.array([sum(map(len, words)) for words in self.words])
-        self.size, self.device = size, device
+        self.device = device
+        super().__init__(np.array([sum(map(len, words)) for words in self.words]), size)
 
-    def __len__(self) -> int:
-        return -(-len(self.words) // self.size)
-
-    def shuffled(self, rng: np.random.Generator) -> Iterator[Batch]:
-        pools = _chunks(rng.permutation(len(self.words)), self.size * BATCHES_A_POOL)
-        batches = [rows for pool in pools for rows in self._by_length(pool)]
-        return (self._batch(batches[index]) for index in rng.permutation(len(batches)))
-
-    def in_order(self) -> Iterator[Batch]:
-        return map(self._batch, self._by_length(np.arange(len(self.words))))
-
-    def _by_length(self, rows: Ints) -> list[Ints]:
-        return _chunks(rows[np.argsort(self.lengths[rows], kind="stable")], self.size)
-
-    def _batch(self, rows: Ints) -> Batch:
-        return Batch(
-            [self.examples[row] for row in rows],
-            Words.of([self.words[row] for row in rows], self.device),
-            torch.from_numpy(self.labels[rows]).to(self.device),
-        )
-
-
-def _chunks(rows: Ints, size: int) -> list[Ints]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
+    def batch(self, rows: Ints, premise_rows: Ints | None = None) -> Batch:
+        examples, words = [self.examples[r] for r in rows], [self.words[r] for r in rows]
+        if premise_rows is not None:
+            pairs = list(zip(premise_rows, rows, strict=True))
+            examples = [(self.examples[p][0], self.examples[r][1]) for p, r in pairs]
+            words = [[self.words[p][0], self.words[r][1]] for p, r in pairs]
+        classes = self.classes[rows]
+        labels = torch.from_numpy(classes).to(self.device)
+        return Batch(examples, Words.of(words, self.device), labels, classes, rows, self)

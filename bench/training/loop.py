@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,10 +15,9 @@ from bench.core.errors import BenchError
 from bench.core.progress import duration, notice, track
 from bench.core.streams import derive_seed, stream
 from bench.core.tensor_files import read_cached, write_tensors
-from bench.data.dataset import Split
-from bench.training.batches import Batches
-from bench.training.defense import Defense, Progress
+from bench.training.learner import B, Feed, Learner, Progress
 from bench.training.optimiser import Optimiser
+from bench.training.schedules import has_run_out, learning_rate
 from bench.training.settings import TrainSettings
 
 
@@ -36,6 +36,10 @@ class History:
         )
         return max(ranked)[-1]
 
+    @property
+    def defended_scores(self) -> list[float]:
+        return self.scores[self.warm_up :]
+
 
 @contextmanager
 def torch_stream(device: torch.device, *purpose: int | str) -> Iterator[None]:
@@ -47,36 +51,38 @@ def torch_stream(device: torch.device, *purpose: int | str) -> Iterator[None]:
 
 
 def train(
-    defense: Defense,
-    splits: tuple[Split, Split],
+    learner: Learner[B],
+    training: Feed[B],
+    validation: Feed[B],
     settings: TrainSettings,
     seed: int,
-    state_file: Path,
+    state_file: Path | None,
 ) -> History:
-    """Train on the first split, and leave `defense` at the epoch that is best on the second."""
-    model = defense.model
-    training, validation = (
-        Batches(s, defense.vocabulary, model.settings.max_tokens, settings.batch_size, model.device)
-        for s in splits
-    )
-    optimiser = Optimiser(defense, settings)
-    history, best = _resume(defense, optimiser, state_file)
-    history.warm_up = defense.warm_up_epochs(settings.epochs, splits[0].premises is not None)
+    """Leave `learner` at its best epoch on validation.
+
+    Without a `state_file` the training is a short one: it is not saved, and reports no epochs.
+    """
+    optimiser = Optimiser(learner, settings)
+    history, best = _resume(learner, optimiser, state_file)
+    history.warm_up = learner.warm_up_epochs(settings.epochs)
     done, steps = len(history.scores), settings.epochs * len(training)
     with track("Training", steps, done * len(training)) as advance:
         for epoch in range(done, settings.epochs):
+            if has_run_out(settings, history.defended_scores):
+                break
             started = time.monotonic()
-            defense.train()
+            learner.train()
             rng = stream(seed, "defense", epoch)
-            total = torch.zeros((), device=model.device)
-            with torch_stream(model.device, seed, "dropout", epoch), torch.enable_grad():
+            total = torch.zeros((), device=learner.device)
+            with torch_stream(learner.device, seed, "dropout", epoch), torch.enable_grad():
                 batches = training.shuffled(stream(seed, "order", epoch))
                 for step, batch in enumerate(batches, epoch * len(training)):
                     progress = Progress(epoch, settings.epochs, step / steps)
-                    for loss in defense.losses(batch, progress, rng):
+                    for loss in learner.losses(batch, progress, rng):
                         torch.autograd.backward(loss)
                         total += loss.detach()
-                    optimiser.step((step + 0.5) / steps)
+                    share = (step + 0.5) / steps
+                    optimiser.step(learning_rate(settings, share, history.defended_scores))
                     advance(1)
             mean_loss = float(total) / len(training)
             if not math.isfinite(mean_loss):
@@ -84,35 +90,40 @@ def train(
                     f"Training diverged in epoch {epoch + 1}: the loss is {mean_loss}. "
                     "Lower train.learning_rate, or any step size of the defense."
                 )
-            history.scores.append(_validate(defense, validation, seed))
+            history.scores.append(_validate(learner, validation, seed))
             if history.best_epoch == epoch + 1:
-                best = {name: t.to("cpu", copy=True) for name, t in defense.state_dict().items()}
+                best = {name: t.to("cpu", copy=True) for name, t in learner.state_dict().items()}
             seconds = time.monotonic() - started
             history.seconds += seconds
-            _save(defense, optimiser, history, best, state_file)
-            notice(
-                f"Epoch {epoch + 1} of {settings.epochs}: loss {mean_loss:.3f}, "
-                f"validation score {history.scores[-1]:.3f}, {duration(seconds)}"
-            )
-    defense.load_state_dict(best)
-    defense.eval()
+            if state_file:
+                _save(learner, optimiser, history, best, state_file)
+                notice(
+                    f"Epoch {epoch + 1} of {settings.epochs}: loss {mean_loss:.3f}, "
+                    f"validation score {history.scores[-1]:.3f}, {duration(seconds)}"
+                )
+    learner.load_state_dict(best)
+    learner.eval()
     return history
 
 
 @torch.no_grad()
-def _validate(defense: Defense, batches: Batches, seed: int) -> float:
-    defense.eval()
+def _validate(learner: Learner[B], batches: Feed[B], seed: int) -> float:
+    learner.eval()
     # The same draws after every epoch, so that epochs differ only in their weights.
     rng = stream(seed, "validation")
-    with torch_stream(defense.model.device, seed, "validation"):
-        scores = [defense.validate(batch, rng) for batch in batches.in_order()]
+    with torch_stream(learner.device, seed, "validation"):
+        scores = [learner.validate(batch, rng) for batch in batches.in_order()]
     return float(torch.cat(scores).float().mean())
 
 
 def _save(
-    defense: Defense, optimiser: Optimiser, history: History, best: dict[str, Tensor], path: Path
+    learner: Learner[Any],
+    optimiser: Optimiser,
+    history: History,
+    best: dict[str, Tensor],
+    path: Path,
 ) -> None:
-    parts = {"weights": defense.state_dict(), "optimiser": optimiser.state()}
+    parts = {"weights": learner.state_dict(), "optimiser": optimiser.state()}
     if history.best_epoch < len(history.scores):
         parts["best"] = best
     tensors = {f"{part}/{name}": t for part, state in parts.items() for name, t in state.items()}
@@ -120,14 +131,14 @@ def _save(
 
 
 def _resume(
-    defense: Defense, optimiser: Optimiser, path: Path
+    learner: Learner[Any], optimiser: Optimiser, path: Path | None
 ) -> tuple[History, dict[str, Tensor]]:
-    saved = read_cached(path)
+    saved = read_cached(path) if path else None
     if saved is None:
         return History(), {}
     tensors, history = saved[0], History(**saved[1])
     notice(f"Resuming after epoch {len(history.scores)}.")
-    defense.load_state_dict(_part(tensors, "weights/"))
+    learner.load_state_dict(_part(tensors, "weights/"))
     optimiser.restore(_part(tensors, "optimiser/"))
     return history, _part(tensors, "best/") or _part(tensors, "weights/")
 

@@ -1,6 +1,6 @@
-"""Adam for the layers, and Adam on only the batch's rows for the word vectors."""
+"""Adam or SGD on the layers, and the same on only the batch's rows of the word vectors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
@@ -9,40 +9,47 @@ from torch.optim.adam import adam
 from bench.training.settings import TrainSettings
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8
-#: From the share of the training that is done to the share of the rate.
-SCHEDULES: dict[str, Callable[[float], float]] = {
-    "constant": lambda done: 1.0,
-    "falling": lambda done: 1 - done,
-    "triangle": lambda done: min(done / 0.1, (1 - done) / 0.9),
-}
 
 
-class RowAdam:
-    """Adam on the rows of a sparse table that have a gradient.
+class RowSgd:
+    """Steps on the rows of a sparse table that have a gradient.
 
-    It is torch's `SparseAdam` without the sparse arithmetic, which takes most of a small step.
-    There is no weight decay: under Adam it drags to zero the words that get little gradient.
+    There is no weight decay: it would drag to zero the words that get little gradient.
     """
 
     def __init__(self, table: Tensor, clip: float) -> None:
         self.table, self.clip = table, clip
+        self.state: dict[str, Tensor] = {}
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        if self.table.grad is not None:
+            gradient = self.table.grad.coalesce()
+            values = gradient.values()
+            clipped = values.clamp_(-self.clip, self.clip) if self.clip else values
+            self._move(gradient.indices()[0], clipped, rate)
+
+    def _move(self, rows: Tensor, gradient: Tensor, rate: float) -> None:
+        self.table.index_add_(0, rows, gradient, alpha=-rate)
+
+
+class RowAdam(RowSgd):
+    """torch's `SparseAdam` without the sparse arithmetic, which takes most of a small step."""
+
+    def __init__(self, table: Tensor, clip: float) -> None:
+        super().__init__(table, clip)
         self.state = {
             "mean": torch.zeros_like(table),
             "square": torch.zeros_like(table),
             "step": table.new_zeros(()),
         }
 
-    @torch.no_grad()
-    def step(self, rate: float) -> None:
-        if self.table.grad is None:
-            return
-        gradient = self.table.grad.coalesce()
-        rows = gradient.indices()[0]
+    def _move(self, rows: Tensor, gradient: Tensor, rate: float) -> None:
         wholes = (self.table, self.state["mean"], self.state["square"])
         weights, mean, square = parts = [whole.index_select(0, rows) for whole in wholes]
         adam(
             [weights],
-            [gradient.values().clamp_(-self.clip, self.clip)],
+            [gradient],
             [mean],
             [square],
             [],
@@ -65,27 +72,30 @@ class Optimiser:
         tables = [m.weight for m in module.modules() if isinstance(m, nn.Embedding) and m.sparse]
         self.module, self.settings = module, settings
         self.layers = [p for p in module.parameters() if not any(p is table for table in tables)]
-        self.adam = torch.optim.Adam(
-            self.layers, settings.learning_rate, BETAS, EPSILON, settings.weight_decay, fused=True
-        )
-        self.row_adams = [RowAdam(table, settings.clip) for table in tables if table.requires_grad]
+        rate, decay = settings.learning_rate, settings.weight_decay
+        self.dense: torch.optim.Optimizer
+        if settings.optimiser == "adam":
+            self.dense = torch.optim.Adam(self.layers, rate, BETAS, EPSILON, decay, fused=True)
+        else:
+            self.dense = torch.optim.SGD(self.layers, rate, weight_decay=decay)
+        by_row = RowAdam if settings.optimiser == "adam" else RowSgd
+        self.sparse = [by_row(table, settings.clip) for table in tables if table.requires_grad]
 
-    def step(self, progress: float) -> None:
-        settings = self.settings
-        rate = settings.learning_rate * SCHEDULES[settings.schedule](progress)
-        if settings.clip_norm:
-            nn.utils.clip_grad_norm_(self.layers, settings.clip_norm)
-        nn.utils.clip_grad_value_(self.layers, settings.clip)
-        self.adam.param_groups[0]["lr"] = rate
-        self.adam.step()
-        for row_adam in self.row_adams:
-            row_adam.step(rate)
+    def step(self, rate: float) -> None:
+        if self.settings.clip_norm:
+            nn.utils.clip_grad_norm_(self.layers, self.settings.clip_norm)
+        if self.settings.clip:
+            nn.utils.clip_grad_value_(self.layers, self.settings.clip)
+        self.dense.param_groups[0]["lr"] = rate
+        self.dense.step()
+        for rows in self.sparse:
+            rows.step(rate)
         self.module.zero_grad()
 
     def state(self) -> dict[str, Tensor]:
         parts = {
-            "layer": self.adam.state_dict()["state"],
-            "table": dict(enumerate(row_adam.state for row_adam in self.row_adams)),
+            "layer": self.dense.state_dict()["state"],
+            "table": dict(enumerate(rows.state for rows in self.sparse)),
         }
         return {
             f"{part}.{index}.{name}": value
@@ -95,11 +105,11 @@ class Optimiser:
         }
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        saved = self.adam.state_dict()
+        saved = self.dense.state_dict()
         for key, value in state.items():
             part, index, name = key.split(".")
             if part == "table":
-                self.row_adams[int(index)].state[name].copy_(value)
+                self.sparse[int(index)].state[name].copy_(value)
             else:
                 saved["state"].setdefault(int(index), {})[name] = value
-        self.adam.load_state_dict(saved)
+        self.dense.load_state_dict(saved)

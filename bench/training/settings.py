@@ -1,10 +1,13 @@
 """The `train` settings. The defaults are those of Zhou et al. (2020)."""
 
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
 from bench.core.settings import Settings
+
+SGD_RATE = 0.1
 
 
 class TrainSettings(Settings):
@@ -16,13 +19,28 @@ class TrainSettings(Settings):
     """Train on only this many rows, a fixed and stratified choice."""
     batch_size: int = Field(32, ge=1)
     """Examples in a step."""
+    optimiser: Literal["adam", "sgd"] = "adam"
+    """Changing it also resets the default rate, to 5e-4 for `adam` and 0.1 for `sgd`."""
     learning_rate: float = Field(5e-4, gt=0, le=1e3)
-    """Adam's rate."""
-    schedule: Literal["constant", "falling", "triangle"] = "constant"
-    """`falling` lowers the rate linearly to 0; `triangle` first raises it over a tenth."""
+    """The optimiser's rate."""
+    schedule: Literal["constant", "falling", "triangle", "plateau"] = "constant"
+    """`falling` lowers the rate linearly to 0; `triangle` first raises it over a tenth; `plateau`
+    divides it by 5 after an epoch that is no better, and stops below 1e-5."""
     weight_decay: float = Field(1e-4, ge=0, le=1e3)
     """L2 penalty on all weights but the word vectors."""
-    clip: float = Field(1.0, gt=0, le=1e9)
-    """Each element of a gradient is clipped to plus or minus this."""
+    clip: float = Field(1.0, ge=0, le=1e9)
+    """Each element of a gradient is clipped to plus or minus this; 0 for no such limit."""
     clip_norm: float = Field(0.0, ge=0, le=1e9)
     """The norm of the layers' gradient is clipped to this; 0 for no such limit."""
+
+    @classmethod
+    def layered(cls, layers: Iterable[Mapping[str, Any]]) -> Self:
+        """Each layer overrides those before it. A rate never outlives its optimiser."""
+        values: dict[str, Any] = {"optimiser": "adam"}
+        for layer in layers:
+            if layer.get("optimiser", values["optimiser"]) != values["optimiser"]:
+                values.pop("learning_rate", None)
+            values |= layer
+        if values["optimiser"] == "sgd":
+            values.setdefault("learning_rate", SGD_RATE)
+        return cls.parse("train", values)

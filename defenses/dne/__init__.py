@@ -46,11 +46,11 @@ class Dne(AscendingDefense):
         self.hulls = Hulls(vocabulary.vector_substitutes, settings.alpha, outer)
         self.steps = settings.steps
 
-    def warm_up_epochs(self, epochs: int, pairs: bool) -> int:
-        return min(self.settings.warm_up, epochs // 2) if pairs else 0
+    def warm_up_epochs(self, epochs: int) -> int:
+        return min(self.settings.warm_up, epochs // 2) if self.model.pairs else 0
 
     def losses(self, batch: Batch, progress: Progress, rng: Generator) -> Iterator[Tensor]:
-        if progress.epoch < self.warm_up_epochs(progress.epochs, bool(batch.words.text_start)):
+        if progress.epoch < self.warm_up_epochs(progress.epochs):
             yield cross_entropy(self.clean_logits(batch), batch.labels)
         else:
             yield from super().losses(batch, progress, rng)

@@ -13,7 +13,8 @@ import torch
 
 import bench
 from bench import registry
-from bench.data.dataset import Split
+from bench.core.plugin import Plugin
+from bench.data.dataset import Split, sentences_of
 from bench.evaluation.protocol import ProtocolSettings
 from bench.evaluation.trial import Trial
 from bench.records.record import PluginFacts
@@ -25,14 +26,20 @@ from bench.text.vocabulary import Vocabulary
 from bench.training.loop import train
 from bench.training.settings import TrainSettings
 
-ATTACKS = registry.names("attack")
+#: The attacks on text, which leaves out probes.
+ATTACKS = [
+    name
+    for name in registry.names("attack")
+    if issubclass(registry.load("attack", name, Plugin), bench.Attack)
+]
 CPU = torch.device("cpu")
 START = bench.Progress(epoch=0, epochs=1, share=0.0)
 
 
 def _fits(model, defense, kind):
     offers = registry.load("model", model, bench.Model).offers
-    return registry.load("defense", defense, bench.Defense).needs | {kind} <= offers
+    needs = registry.load("defense", defense, bench.Defense).needs
+    return needs | {kind} <= offers and ("pairs" not in needs or kind == "pairs")
 
 
 #: Every model and defense that go together, and whether on pairs.
@@ -43,7 +50,7 @@ CELLS = [
     for kind in ("texts", "pairs")
     if _fits(model, defense, kind)
 ]
-DEFENSES = registry.names("defense")
+DEFENSES = sorted({defense for _, defense, pairs in CELLS if not pairs})
 
 
 @cache
@@ -57,10 +64,12 @@ def tiny(kind):
 
 
 def offline(*names):
-    """The settings that keep these plugins off the network. The filter lets everything pass."""
+    """The settings that keep these plugins small and offline. The filter lets everything pass."""
     settings = {}
     if "bert" in names:
         settings |= {"bert.encoder": tiny("bert")}
+    if "infersent" in names:
+        settings |= {"infersent.units": 8, "infersent.hidden": 16}
     if "ga-lm" in names:
         settings |= {"ga-lm.model": tiny("gpt2"), "ga-lm.threshold": 1e6}
     return settings
@@ -151,10 +160,11 @@ def defended(
     vectors = torch.randn(len(words), 12, generator=torch.Generator().manual_seed(0), device="cpu")
     vectors[:2] = 0
     overrides = {model: own_settings(model) | (own or {}), defense: settings}
-    small = {"hidden": 16, "pair_hidden": 16, "dropout": dropout}
+    small = {"hidden": 16, "pair_hidden": 16, "units": 8, "dropout": dropout}
     network = Choice.of("model", bench.Model, model, overrides, wishes=small)
+    labels = ["no", "yes", "neutral"][:classes]
     blueprint = Blueprint(
-        network, Choice.of("defense", bench.Defense, defense, overrides), classes, CPU
+        network, Choice.of("defense", bench.Defense, defense, overrides), labels, CPU
     )
     built = blueprint.build(vectors, words, pairs, network.resources, seed=0)
     built.model.load_pretrained()
@@ -168,8 +178,8 @@ def paired(texts, pairs=True):
 
 
 def batch_of(defense, examples, labels):
-    words = bench.Words.of([defense.vocabulary.encode_example(one, 300) for one in examples], CPU)
-    return bench.Batch(examples, words, torch.from_numpy(np.array(labels)))
+    *premises, texts = zip(*map(sentences_of, examples), strict=True)
+    return defense.batches(Split(texts, labels, *premises), 1).batch(np.arange(len(texts)))
 
 
 def backpropagated(defense, examples, labels, progress=START):
@@ -191,4 +201,5 @@ def review_splits(pairs=False):
 
 def fit(defense, path, pairs=False, seed=0, **settings):
     settings = {"epochs": 3, "batch_size": 10, "learning_rate": 0.02} | settings
-    return train(defense, review_splits(pairs), TrainSettings(**settings), seed, path)
+    feeds = [defense.batches(split, settings["batch_size"]) for split in review_splits(pairs)]
+    return train(defense, *feeds, TrainSettings(**settings), seed, path)

@@ -1,0 +1,88 @@
+"""The values of --set. A list of values is a sweep, and sweeps are crossed."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from bench.core.errors import InputError, unknown_name
+
+Overrides = Mapping[str, Any] | Sequence[str]
+#: One value for each setting: {section: {setting: value}}.
+Assignment = dict[str, dict[str, Any]]
+
+MAX_VARIANTS = 10_000
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Settings that take these values in step."""
+
+    settings: list[tuple[str, str]]
+    values: list[Any]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    axes: list[Axis]
+
+    @classmethod
+    def parse(cls, overrides: Overrides) -> "Sweep":
+        if isinstance(overrides, Mapping):
+            pairs = list(overrides.items())
+        else:
+            items = [overrides] if isinstance(overrides, str) else overrides
+            pairs = [(key, value) for key, _, value in (item.partition("=") for item in items)]
+        axes: list[Axis] = []
+        for key, value in pairs:
+            names = [name.strip().lower().rpartition(".") for name in key.split(",")]
+            axis = Axis([(section, name) for section, _, name in names], _values(value))
+            if not (axis.values and all(map(all, axis.settings))):
+                raise InputError(
+                    f"--set {key} must have the form SECTION.NAME=VALUE: train.epochs=5."
+                )
+            if any(other != axis and {*other.settings} & {*axis.settings} for other in axes):
+                raise InputError(
+                    f"--set {key} is given twice, with different values. Keep one, or give a "
+                    "comma list of values to sweep them."
+                )
+            axes += [axis] * (axis not in axes)
+        return cls(axes)
+
+    def require_sections(self, known: Iterable[str]) -> None:
+        """A setting of something that is not in the run would be ignored, so it is an error."""
+        sections = sorted(set(known))
+        for section, name in (setting for axis in self.axes for setting in axis.settings):
+            if section not in sections:
+                choice = unknown_name("section", section, sections)
+                raise InputError(f"--set {section}.{name} applies to nothing in this run. {choice}")
+
+    def assignments(self, sections: Collection[str]) -> list[Assignment]:
+        """Every combination of the values that touch these sections."""
+        axes = [axis for axis in self.axes if any(s in sections for s, _ in axis.settings)]
+        assignments: list[Assignment] = []
+        for values in product(*(axis.values for axis in axes)):
+            if len(assignments) == MAX_VARIANTS:
+                raise InputError(f"--set crosses over {MAX_VARIANTS:,} variants. Give fewer.")
+            assignment: Assignment = defaultdict(dict)
+            for axis, value in zip(axes, values, strict=True):
+                for section, name in axis.settings:
+                    assignment[section][name] = value
+            assignments.append(dict(assignment))
+        return assignments
+
+
+def comma_list(text: str) -> list[str]:
+    """Its items; a path with a comma in it is one item."""
+    items = [text] if "," in text and os.path.exists(text) else text.split(",")  # noqa: PTH110
+    return [item.strip() for item in items if item.strip()]
+
+
+def _values(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return comma_list(value)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return list(value) if isinstance(value, list | tuple | range) else [value]
