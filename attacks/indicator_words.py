@@ -31,6 +31,12 @@ def indicator_words(
     others = tallies.sum(1, keepdims=True) - tallies
     ties = np.asarray(beta.ppf(DOUBT, tallies + 0.5, others + 0.5))
 
+    usual = np.bincount(taught, minlength=len(study.labels)) / len(taught)
+
+    def strongest(index: int) -> list[str]:
+        order = np.argsort(-ties[:, index], kind="stable")[:count]
+        return [words[place] for place in order if ties[place, index] > usual[index]]
+
     def share(guesses: Classes, word: str, index: int) -> float:
         return round(float((guesses[rows_with[word]] == index).mean()), 4)
 
@@ -44,7 +50,7 @@ def indicator_words(
             undefended_share=None if undefended is None else share(undefended, word, index),
         )
         for index, label in enumerate(study.labels)
-        for word in (words[place] for place in np.argsort(-ties[:, index], kind="stable")[:count])
+        for word in strongest(index)
     ]
 
 

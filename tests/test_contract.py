@@ -105,7 +105,7 @@ def test_it_runs_under_every_attack_and_loads_again(
         "set": settings,
         "device": device,
     }
-    records = bench.run(**small | flags, attack="all", examples=4)
+    records = bench.run(**small | flags, attack=ATTACKS, examples=4)
     assert [record.attack.name for record in records] == ATTACKS
     assert not any(record.counts.error for record in records)
 

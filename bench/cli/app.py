@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bench.cli import cache, leaderboard, listing, run, show
+from bench.cli import cache, leaderboard, listing, plot, run, show
 from bench.core.errors import BenchError
 from bench.core.progress import notice
 
@@ -22,6 +22,7 @@ app = typer.Typer(
 app.command("run")(run.command)
 app.command("leaderboard")(leaderboard.command)
 app.command("show")(show.command)
+app.command("plot")(plot.command)
 app.command("list")(listing.command)
 app.command("cache")(cache.command)
 

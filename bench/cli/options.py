@@ -1,10 +1,15 @@
-"""The flags that every command has."""
+"""The flags that commands share."""
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+
+def flag(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+
 
 BoardOption = Annotated[
     Path | None,
@@ -16,6 +21,10 @@ BoardOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+DatasetFilter = Annotated[str | None, flag("--dataset", "NAMES", "Only these data sets.")]
+ModelFilter = Annotated[str | None, flag("--model", "NAMES", "Only these models.")]
+DefenseFilter = Annotated[str | None, flag("--defense", "NAMES", "Only these defenses.")]
+AttackFilter = Annotated[str | None, flag("--attack", "NAMES", "Only these attacks.")]
 
 
 def print_json(value: object) -> None:

@@ -6,56 +6,52 @@ from typing import Annotated, Any
 
 import typer
 
-from bench.cli.options import BoardOption, JsonOption, print_json
+from bench.cli.options import BoardOption, JsonOption, flag, print_json
 from bench.core.progress import notice
-
-
-def _flag(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=help, show_default=False)
 
 
 def command(
     dataset: Annotated[
-        str | None, _flag("--dataset", "NAME|FILE", "A data set, or a CSV file. Default: mr.")
+        str | None, flag("--dataset", "NAME|FILE", "A data set, or a CSV file. Default: mr.")
     ] = None,
     model: Annotated[
-        str | None, _flag("--model", "NAME", "A model, or your own as py:FILE:NAME. Default: lstm.")
+        str | None, flag("--model", "NAME", "A model, or your own as py:FILE:NAME. Default: lstm.")
     ] = None,
-    defense: Annotated[str | None, _flag("--defense", "NAME", "Default: orig, no defense.")] = None,
-    attack: Annotated[str | None, _flag("--attack", "NAME", "Default: no attack.")] = None,
+    defense: Annotated[str | None, flag("--defense", "NAME", "Default: orig, no defense.")] = None,
+    attack: Annotated[str | None, flag("--attack", "NAME", "Default: no attack.")] = None,
     examples: Annotated[
-        int | None, _flag("--examples", "N", "Size of the sample. Default: 200 on mr, else 1000.")
+        int | None, flag("--examples", "N", "Size of the sample. Default: 200 on mr, else 1000.")
     ] = None,
-    seed: Annotated[str | None, _flag("--seed", "S", "Of training and attack. Default: 0.")] = None,
+    seed: Annotated[str | None, flag("--seed", "S", "Of training and attack. Default: 0.")] = None,
     split: Annotated[
-        str | None, _flag("--split", "NAME", "test, hard, or validation for choosing settings.")
+        str | None, flag("--split", "NAME", "test, hard, or validation for choosing settings.")
     ] = None,
     synonyms: Annotated[
         str | None,
-        _flag("--synonyms", "NAME|FILE", "wordnet, counter-fitted or JSON. Default: by data set."),
+        flag("--synonyms", "NAME|FILE", "wordnet, counter-fitted or JSON. Default: by data set."),
     ] = None,
     vectors: Annotated[
         str | None,
-        _flag("--vectors", "NAME|FILE", "minilm, glove or a text file. Default: minilm."),
+        flag("--vectors", "NAME|FILE", "minilm, glove or a text file. Default: minilm."),
     ] = None,
     max_swaps: Annotated[
-        str | None, _flag("--max-swaps", "N|N%", "Limit the swaps in an example: 3, or 15%.")
+        str | None, flag("--max-swaps", "N|N%", "Limit the swaps in an example: 3, or 15%.")
     ] = None,
     max_queries: Annotated[
-        int | None, _flag("--max-queries", "N", "Limit the candidates scored for an example.")
+        int | None, flag("--max-queries", "N", "Limit the candidates scored for an example.")
     ] = None,
     overrides: Annotated[
         list[str] | None,
-        _flag(
+        flag(
             "--set", "SECTION.NAME=VALUE", "A setting from `bench list`; A,B sweeps it. Repeatable."
         ),
     ] = None,
     labels: Annotated[
-        str | None, _flag("--labels", "A,B", "The label of each output column of your model.")
+        str | None, flag("--labels", "A,B", "The label of each output column of your model.")
     ] = None,
-    name: Annotated[str | None, _flag("--name", "NAME", "Your model's name on the board.")] = None,
+    name: Annotated[str | None, flag("--name", "NAME", "Your model's name on the board.")] = None,
     device: Annotated[
-        str | None, _flag("--device", "NAME", "auto, cpu, cuda[:N] or mps. Default: auto.")
+        str | None, flag("--device", "NAME", "auto, cpu, cuda[:N] or mps. Default: auto.")
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only print the cells, and what is cached of each.")
@@ -86,7 +82,7 @@ def command(
         "device": device,
         "board": board,
     }
-    flags = {flag: value for flag, value in flags.items() if value is not None}
+    flags = {key: value for key, value in flags.items() if value is not None}
     if dry_run:
         _preview(flags, as_json)
         return

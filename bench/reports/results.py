@@ -1,6 +1,6 @@
 """What a run found: its figures, and adversarial examples with their swaps marked."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -11,7 +11,8 @@ from bench.core.progress import duration
 from bench.records.metrics import worst_case_accuracy
 from bench.records.outcome import Outcome
 from bench.records.record import Record
-from bench.reports.rows import percent, settings_of, spelt
+from bench.reports.groups import arena, grouped, settings_of, spelt
+from bench.reports.rows import SAMPLE_METRICS, percent
 from bench.reports.terminal import plain, print_board
 
 EXAMPLES_AFTER_RUN = 3
@@ -23,24 +24,20 @@ CONTEXT = 100
 def print_run(console: Console, records: Sequence[Record]) -> None:
     console.print()
     print_board(console, records)
-    by_model = defaultdict(list)
-    for record in records:
-        if record.attack:
-            data = (record.dataset.name, record.dataset.checksum)
-            by_model[data, record.model.name, record.defense.name, record.seed].append(record)
-    for (_, model, defense, seed), attacked in by_model.items():
+    for attacked in grouped((record for record in records if record.counts), _victim):
         if len(attacked) > 1:
             worst = percent(worst_case_accuracy([record.outcomes for record in attacked]))
-            cell = f"{model} with {defense} on {attacked[0].dataset.name}, seed {seed}"
-            console.print(plain(f"Held against every attack, {cell}: {worst}"))
+            one = attacked[0]
+            cell = f"{one.model.name} with {one.defense.name} on {one.dataset.name}"
+            console.print(plain(f"Held against every attack, {cell}, seed {one.seed}: {worst}"))
     for record in records:
         if fooled := [outcome for outcome in record.outcomes if outcome.status == "fooled"]:
             console.print("", plain(_name(record), "bold"), sep="\n")
             fooled.sort(key=lambda outcome: len(outcome.swaps))
             for outcome in fooled[: max(1, EXAMPLES_AFTER_RUN // len(records))]:
                 _print_example(console, outcome)
-    if len(records) == 1:
-        console.print("", plain(f"More: bench show {records[0].id}", "dim"), sep="\n")
+    if len(records) == 1 or all(record.indicators for record in records):
+        console.print("", plain(f"More: bench show {records[-1].id}", "dim"), sep="\n")
 
 
 def print_record(console: Console, record: Record, limit: int) -> None:
@@ -83,6 +80,12 @@ def _print_example(console: Console, outcome: Outcome) -> None:
     console.print(Padding.indent(highlighted(outcome), 4))
 
 
+def _victim(record: Record) -> tuple[object, ...]:
+    model, defense = record.model, record.defense
+    plugins = (model.name, model.weights, defense.name, spelt(defense.settings))
+    return record.dataset.name, arena(record), plugins, record.seed
+
+
 def _name(record: Record) -> str:
     attack = record.attack.name if record.attack else "no attack"
     return f"{attack} against {record.model.name} with {record.defense.name} ({record.id})"
@@ -92,6 +95,9 @@ def _facts(record: Record) -> list[tuple[str, str]]:
     facts, threat, cost = [], record.threat, record.cost
     if whole := record.metrics.get("test_accuracy"):
         facts.append((f"Accuracy on all {record.dataset.rows:,} examples", percent(whole)))
+    for metric, estimate in record.metrics.items():
+        if metric not in {"test_accuracy", "substitutes_removed", *SAMPLE_METRICS}:
+            facts.append((metric.replace("_", " ").capitalize(), percent(estimate)))
     if removed := record.metrics.get("substitutes_removed"):
         facts.append(("Substitutes that the attack left out", f"{removed.value:.1%}"))
     if training := record.model.training:

@@ -5,17 +5,50 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.core.digests import digest
 from bench.records.record import Estimate, Record
+from bench.reports.groups import (
+    comparable_groups,
+    grouped,
+    is_probe,
+    picked,
+    settings_of,
+    spelt,
+    varying,
+)
+from bench.reports.sweeps import chosen_cells
 
-METRICS = ("clean_accuracy", "robust_accuracy", "certified_accuracy", "test_accuracy")
-HEADERS = ("Model", "Defense", "Attack", "Clean", "Robust", "Certified", "N", "Seed", "Id")
+SAMPLE_METRICS = {
+    "clean_accuracy": "Clean",
+    "robust_accuracy": "Robust",
+    "certified_accuracy": "Certified",
+}
+PROBE_METRICS = {
+    "validation_accuracy": "Val",
+    "test_accuracy": "Test",
+    "hard_accuracy": "Hard",
+    "probe_accuracy": "Probe",
+    "adversary_accuracy": "Adversary",
+    "blanked_premise_accuracy": "Blanked",
+    "shuffled_premise_accuracy": "Shuffled",
+}
+BASELINES = {
+    "majority_accuracy": "majority class",
+    "random_encoder_accuracy": "probe on a random encoder",
+    "hypothesis_only_accuracy": "hypothesis-only model",
+}
+METRICS = (*SAMPLE_METRICS, *PROBE_METRICS, *BASELINES)
 LEGEND = "Accuracy in percent of N examples, with its 95% interval."
+PROBE_LEGEND = (
+    "Accuracy on whole splits; on the {rows:,} {split} pairs, 95% intervals reach {reach:.1f} "
+    "points at most. Probe: a new classifier on the frozen hypothesis encoder. Adversary: the "
+    "defense's own. Blanked, shuffled: the model with no premise, and with another pair's."
+)
+CHOSEN = "* The best of its sweep on validation accuracy."
 COLUMNS = (
     *("id", "dataset", "split", "model", "defense", "attack", "examples", "seed"),
     *(f"{metric}{end}" for metric in METRICS for end in ("", "_low", "_high")),
     *("synonyms", "max_swaps", "max_queries", "protocol", "training_rows", "settings"),
-    *("cell", "created", "warnings"),
+    *("chosen", "cell", "created", "warnings"),
 )
 
 
@@ -27,67 +60,33 @@ class Table:
     notes: list[str]
 
 
-def percent(estimate: Estimate | None) -> str:
+def percent(estimate: Estimate | None, interval: bool = True) -> str:
     if estimate is None:
         return "-"
-    return f"{100 * estimate.value:.1f} ({100 * estimate.low:.1f}-{100 * estimate.high:.1f})"
-
-
-def settings_of(record: Record) -> dict[str, Any]:
-    """Every setting, under the name that --set knows it by."""
-    plugins = (record.dataset, record.model, record.defense, record.attack)
-    sections = {plugin.name: plugin.settings for plugin in plugins if plugin}
-    sections["train"] = record.model.training.settings if record.model.training else {}
-    sections |= {"threat": record.threat.settings, "protocol": record.protocol}
-    return {
-        f"{s}.{name}": value for s, values in sections.items() for name, value in values.items()
-    }
-
-
-def spelt(settings: dict[str, Any]) -> str:
-    return " ".join(f"{name}={value}" for name, value in settings.items())
-
-
-def comparable_groups(records: Iterable[Record]) -> list[list[Record]]:
-    """By data, threat model and protocol; within a group by attack, the most robust first."""
-    groups = defaultdict(list)
-    for record in records:
-        threat = record.threat
-        limits = (threat.synonyms_checksum, threat.max_swaps, threat.max_queries, threat.settings)
-        key = digest(record.dataset.checksum, limits, record.protocol)
-        groups[title(record), key].append(record)
-    return [sorted(groups[key], key=_rank) for key in sorted(groups)]
-
-
-def title(record: Record) -> str:
-    threat = record.threat
-    parts = [f"{record.dataset.name} ({record.dataset.split})", f"{threat.synonyms} synonyms"]
-    parts += [f"max swaps {threat.max_swaps}"] if threat.max_swaps else []
-    parts += [f"max queries {threat.max_queries:,}"] if threat.max_queries else []
-    parts += [f"threat.{name}={value}" for name, value in threat.settings.items() if value]
-    parts += ["published protocol"] if record.protocol.get("randomised") == "published" else []
-    return ", ".join(parts)
+    span = f" ({100 * estimate.low:.1f}-{100 * estimate.high:.1f})" if interval else ""
+    return f"{100 * estimate.value:.1f}{span}"
 
 
 def tables(records: Iterable[Record]) -> list[Table]:
-    groups = comparable_groups(records)
-    titles = [title(group[0]) for group in groups]
     return [
-        Table(
-            name + (_what_differs(group[0]) if titles.count(name) > 1 else ""),
-            *_columns(group),
-            _notes(group),
-        )
-        for name, group in zip(titles, groups, strict=True)
+        _table(name, part)
+        for name, group in comparable_groups(records)
+        for part in grouped(sorted(group, key=_rank), lambda r: is_probe(r) and _attack(r))
     ]
 
 
 def flat_rows(records: Iterable[Record]) -> list[dict[str, Any]]:
     """One row of plain values for each record, with the keys `COLUMNS`."""
-    return [_flat(record) for group in comparable_groups(records) for record in group]
+    ranked = [r for _, group in comparable_groups(records) for r in sorted(group, key=_rank)]
+    chosen = chosen_cells(ranked)
+    return [_flat(record) | {"chosen": record.cell in chosen} for record in ranked]
 
 
 def _rank(record: Record) -> tuple[Any, ...]:
+    """By attack, the most robust first. A probe's rows have no best, and go by name."""
+    if is_probe(record):
+        names = (record.model.name, record.defense.name, spelt(settings_of(record)))
+        return 2, _attack(record), names, record.seed
     figure = record.metrics.get("robust_accuracy") or record.metrics["clean_accuracy"]
     return record.attack is None, _attack(record), -figure.value, record.id
 
@@ -96,49 +95,43 @@ def _attack(record: Record) -> str:
     return record.attack.name if record.attack else "-"
 
 
-def _what_differs(record: Record) -> str:
-    data, table = record.dataset.checksum[:6], record.threat.synonyms_checksum[:6]
-    return f" (data {data}, table {table}, {spelt(record.protocol)})"
-
-
-def _columns(group: Sequence[Record]) -> tuple[list[str], list[list[str]]]:
-    """The headers and the rows, with a column for certified accuracy only if some row has it."""
-    headers, *rows = table = [list(HEADERS), *map(_cells, group)]
-    if not any("certified_accuracy" in record.metrics for record in group):
-        for row in table:
-            del row[HEADERS.index("Certified")]
-    return headers, rows
-
-
-def _cells(record: Record) -> list[str]:
-    return [
-        record.model.name,
-        record.defense.name,
-        _attack(record),
-        percent(record.metrics["clean_accuracy"]),
-        percent(record.metrics.get("robust_accuracy")),
-        percent(record.metrics.get("certified_accuracy")),
-        str(record.examples),
-        str(record.seed),
-        record.id,
-    ]
-
-
-def _notes(group: Sequence[Record]) -> list[str]:
-    """The settings in which the rows differ, and each warning once, with the ids it is for."""
-    values = defaultdict(set)
+def _table(name: str, group: Sequence[Record]) -> Table:
+    probe, chosen, differing = is_probe(group[0]), chosen_cells(group), varying(group)
+    shown = PROBE_METRICS if probe else SAMPLE_METRICS
+    shown = shown | {"validation_accuracy": "Val"} if chosen else shown
+    rows, said = [], defaultdict(list)
     for record in group:
-        for name, value in settings_of(record).items():
-            values[name].add(str(value))
-    ids = defaultdict(list)
-    for record in group:
-        own = {name: v for name, v in settings_of(record).items() if len(values[name]) > 1}
-        for note in [spelt(own)] * bool(own) + record.warnings:
-            ids[note].append(record.id)
-    return [
-        note if len(those) == len(group) else f"{', '.join(those)}: {note}"
-        for note, those in ids.items()
+        own = picked(record, differing)
+        prefix = f"{record.defense.name}."
+        swept = {n.removeprefix(prefix): own.pop(n) for n in list(own) if n.startswith(prefix)}
+        mark = "*" * (record.cell in chosen)
+        row = {"Model": record.model.name}
+        row["Defense"] = f"{record.defense.name}{mark} {spelt(swept)}".strip()
+        row |= {} if probe else {"Attack": _attack(record)}
+        for metric, header in shown.items():
+            if any(metric in other.metrics for other in group):
+                on_sample = metric in SAMPLE_METRICS
+                row[header] = percent(record.metrics.get(metric), interval=on_sample)
+        row |= {} if probe else {"N": str(record.examples)}
+        rows.append(row | {"Seed": str(record.seed), "Id": record.id})
+        for note in filter(None, (spelt(own), _baselines(record), *record.warnings)):
+            said[note].append(record.id)
+    notes = [
+        note if len(ids) == len(group) else f"{', '.join(ids)}: {note}"
+        for note, ids in said.items()
     ]
+    if probe:
+        name, data = f"{name}: {_attack(group[0])}", group[0].dataset
+        reach = 98 / data.rows**0.5
+        notes.insert(0, PROBE_LEGEND.format(rows=data.rows, split=data.split, reach=reach))
+    notes += [CHOSEN] * bool(chosen)
+    return Table(name, list(rows[0]), [list(row.values()) for row in rows], notes)
+
+
+def _baselines(record: Record) -> str:
+    found = [(name, record.metrics[m]) for m, name in BASELINES.items() if m in record.metrics]
+    figures = ", ".join(f"{name} {percent(figure, interval=False)}" for name, figure in found)
+    return figures and f"Baselines: {figures}."
 
 
 def _flat(record: Record) -> dict[str, Any]:

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as Grid
 from rich.text import Text
 
 from bench.core.progress import printable
 from bench.records.record import Record
-from bench.reports.rows import LEGEND, tables
+from bench.reports.groups import is_probe
+from bench.reports.rows import LEGEND, Table, tables
 
 PIPED_WIDTH = 200
 SHORT_ID = 6
@@ -26,8 +27,8 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-def grid(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+def grid(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Grid:
+    table = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for header in headers:
         # Folded, because a figure or an id with its end cut off would be a wrong one.
         table.add_column(header, overflow="fold", no_wrap=header == "Id")
@@ -36,13 +37,20 @@ def grid(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     return table
 
 
+def print_table(console: Console, table: Table) -> None:
+    console.print(plain(table.title, "bold"))
+    rows = table.rows
+    if table.headers[-1] == "Id" and console.width < 100:
+        # The start of an id is enough to name a record.
+        rows = [[*row[:-1], row[-1][:SHORT_ID]] for row in rows]
+    console.print(grid(table.headers, rows))
+    for note in table.notes:
+        console.print(plain(f"Note: {note}", "yellow"), soft_wrap=True)
+    console.print()
+
+
 def print_board(console: Console, records: Sequence[Record]) -> None:
     for table in tables(records):
-        console.print(plain(table.title, "bold"))
-        # The start of an id is enough to name a record.
-        id_length = None if console.width >= 100 else SHORT_ID
-        console.print(grid(table.headers, [[*row[:-1], row[-1][:id_length]] for row in table.rows]))
-        for note in table.notes:
-            console.print(plain(f"Note: {note}", "yellow"), soft_wrap=True)
-        console.print()
-    console.print(plain(LEGEND, "dim"))
+        print_table(console, table)
+    if not all(map(is_probe, records)):
+        console.print(plain(LEGEND, "dim"))

@@ -75,3 +75,11 @@ def test_labels_that_look_like_slips_are_pointed_out(tmp_path):
 def test_a_stray_quote_that_swallows_rows_is_pointed_out(tmp_path):
     (tmp_path / "d.csv").write_text('text,label\n"good,1\nbad,0\nso 5",1\ndull,0\n')
     assert "line 2" in read_csv(tmp_path / "d.csv")[2][0]
+
+
+def test_pairs_without_a_gold_label_are_left_out_with_a_notice(tmp_path):
+    path = tmp_path / "pairs.csv"
+    path.write_text("Hypothesis,label,Premise\nh1,0,p1\nh2,-1,p2\nh3,1,p3\nh4,-,p4\nh5,1,p5\n")
+    labels, split, warnings = read_csv(path)
+    assert (labels, split.examples) == (["0", "1"], [("p1", "h1"), ("p3", "h3"), ("p5", "h5")])
+    assert warnings[0].startswith("2 pair(s)")

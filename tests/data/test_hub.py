@@ -30,7 +30,7 @@ def test_imdb_comes_from_the_hub_then_from_its_cache_and_is_repaired(server, tmp
         env = os.environ | hub | {"HF_HUB_OFFLINE": "0"} | more
         return subprocess.run([sys.executable, "-c", LOAD], env=env, capture_output=True, text=True)
 
-    assert "set BENCH_DATA to a folder that holds imdb/train.parquet" in load().stdout
+    assert "set BENCH_DATA to a folder that holds imdb/{train,test}.parquet" in load().stdout
     folder = server.folder / "datasets/stanfordnlp/imdb/resolve/main/plain_text"
     for split in ("train", "test"):
         write_parquet(folder / f"{split}-00000-of-00001.parquet", [split, "bad"], [1, 0])

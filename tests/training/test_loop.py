@@ -72,3 +72,11 @@ def test_an_epoch_of_the_warm_up_is_never_kept(tmp_path):
     defense, scores = defended("dne", pairs=True), iter([0.9] * 4 + [0.6] * 2 + [0.5] * 2)
     defense.validate = lambda batch, rng: torch.tensor([next(scores)])
     assert fit(defense, tmp_path / "state", pairs=True, epochs=4).best_epoch == 3
+
+
+def test_a_plateau_ends_the_training_once_the_rate_is_below_its_floor(tmp_path):
+    defense = defended()
+    defense.validate = lambda batch, rng: torch.ones(1)
+    history = fit(defense, tmp_path / "state", epochs=20, schedule="plateau", learning_rate=0.1)
+    # Six stalls after the first epoch: 0.1 / 5**6 is the first rate below 1e-5.
+    assert len(history.scores) == 7

@@ -1,0 +1,97 @@
+"""Which records may be compared, and what tells them apart."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from bench.core.digests import digest
+from bench.records.record import Record
+
+T = TypeVar("T")
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """In the order of each group's first item."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def settings_of(record: Record) -> dict[str, Any]:
+    """Every setting, under the name that --set knows it by."""
+    plugins = (record.dataset, record.model, record.defense, record.attack)
+    sections = {plugin.name: plugin.settings for plugin in plugins if plugin}
+    sections["train"] = record.model.training.settings if record.model.training else {}
+    sections |= {"threat": record.threat.settings, "protocol": record.protocol}
+    return {
+        f"{s}.{name}": value for s, values in sections.items() for name, value in values.items()
+    }
+
+
+def varying(records: Iterable[Record]) -> list[str]:
+    """The settings that have more than one value among the records."""
+    values = defaultdict(set)
+    for record in records:
+        for name, value in settings_of(record).items():
+            values[name].add(str(value))
+    return [name for name, seen in values.items() if len(seen) > 1]
+
+
+def picked(record: Record, names: Sequence[str]) -> dict[str, Any]:
+    """Those of these settings that the record has."""
+    settings = settings_of(record)
+    return {name: settings[name] for name in names if name in settings}
+
+
+def split_by(records: Iterable[Record], names: Sequence[str]) -> list[list[Record]]:
+    return grouped(records, lambda record: spelt(picked(record, names)))
+
+
+def spelt(settings: dict[str, Any]) -> str:
+    return " ".join(f"{name}={value}" for name, value in settings.items())
+
+
+def arena(record: Record) -> str:
+    """Equal for records with the same evaluated data, threat model and protocol."""
+    threat = record.threat
+    limits = (threat.synonyms_checksum, threat.max_swaps, threat.max_queries, threat.settings)
+    return digest(record.dataset.checksum, limits, record.protocol)
+
+
+def title(record: Record) -> str:
+    data, threat = record.dataset, record.threat
+    kind = f"{data.split}, synthetic" if data.synthetic else data.split
+    parts = [f"{data.name} ({kind})", *[spelt(data.settings)] * bool(data.settings)]
+    parts += [f"{threat.synonyms} synonyms"]
+    parts += [f"max swaps {threat.max_swaps}"] if threat.max_swaps else []
+    parts += [f"max queries {threat.max_queries:,}"] if threat.max_queries else []
+    parts += [f"threat.{name}={value}" for name, value in threat.settings.items() if value]
+    parts += ["published protocol"] if record.protocol.get("randomised") == "published" else []
+    return ", ".join(parts)
+
+
+def comparable_groups(records: Iterable[Record]) -> list[tuple[str, list[Record]]]:
+    """Each with a title of its own."""
+    groups = grouped(records, lambda record: (title(record), arena(record)))
+    groups.sort(key=lambda group: (title(group[0]), arena(group[0])))
+    titles = [title(group[0]) for group in groups]
+    return [
+        (name + (_what_differs(group[0]) if titles.count(name) > 1 else ""), group)
+        for name, group in zip(titles, groups, strict=True)
+    ]
+
+
+def is_probe(record: Record) -> bool:
+    return record.attack is not None and record.counts is None
+
+
+def one_a_seed(records: Sequence[Record]) -> list[Record]:
+    """Of a cell's records, the largest sample of each seed, and of those the newest."""
+    seeds = grouped(records, lambda record: record.seed)
+    return [max(those, key=lambda r: (r.examples, r.created.timestamp())) for those in seeds]
+
+
+def _what_differs(record: Record) -> str:
+    data, table = record.dataset.checksum[:6], record.threat.synonyms_checksum[:6]
+    return f" (data {data}, table {table}, {spelt(record.protocol)})"

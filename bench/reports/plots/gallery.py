@@ -1,0 +1,28 @@
+"""Every picture that a board allows."""
+
+from collections.abc import Sequence
+
+from bench.core.errors import unknown_name
+from bench.records.record import Record
+from bench.reports.plots.bias import bias_plots
+from bench.reports.plots.heat_map import heat_maps
+from bench.reports.plots.picture import Picture, style, uniquely_named
+
+#: Each kind, and the records that it needs.
+KINDS = {
+    "heatmap": "A heat map needs two swept settings, as from "
+    "`--set advdat.lambda_rand=0.1,0.4 --set advdat.lambda_enc=0.1,1`.",
+    "bias": "The bias picture needs a probed defense, as from "
+    "`--defense advdat --attack hypothesis-only`.",
+}
+
+
+def pictures(
+    records: Sequence[Record], kind: str | None = None, **axes: str | None
+) -> list[Picture]:
+    """`axes` are a heat map's `metric`, `x` and `y`."""
+    if kind not in (None, *KINDS):
+        raise unknown_name("picture", str(kind), KINDS)
+    drawn = {"heatmap": heat_maps(records, **axes), "bias": bias_plots(records)}
+    with style():
+        return uniquely_named(one for name in KINDS if kind in (None, name) for one in drawn[name])

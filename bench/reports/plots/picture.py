@@ -1,0 +1,77 @@
+"""What all pictures share: their look, their names and their files."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from textwrap import fill
+from typing import NamedTuple
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bench.core.digests import digest
+from bench.core.files import write_atomically
+from bench.core.progress import printable
+from bench.records.record import Record
+
+FORMATS = ("png", "svg")
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+TITLE_WIDTH = 76
+
+
+class Picture(NamedTuple):
+    name: str
+    caption: str
+    figure: Figure
+
+    def rendered(self, kind: str) -> bytes:
+        content = io.BytesIO()
+        with style():
+            # Without a date, so that the same board gives the same file.
+            metadata = {"Date": None} if kind == "svg" else None
+            self.figure.savefig(content, format=kind, dpi=150, metadata=metadata)
+        return content.getvalue()
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Hold this while drawing. A user's `$` is then no formula."""
+    with rc_context({"text.parse_math": False, "svg.hashsalt": "bench"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def canvas(lines: Sequence[str], size: tuple[float, float] = (7.2, 4.8)) -> tuple[Figure, Axes]:
+    figure = Figure(size, layout="constrained")
+    figure.suptitle("\n".join(fill(printable(line), TITLE_WIDTH) for line in lines), fontsize=10)
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def file_name(kind: str, record: Record, *more: str) -> str:
+    parts = [kind, record.dataset.name, record.model.name, record.defense.name, *more]
+    return "-".join(re.sub(r"[^A-Za-z0-9_-]+", "_", part)[:40] for part in parts if part)
+
+
+def uniquely_named(pictures: Iterable[Picture]) -> list[Picture]:
+    listed = list(pictures)
+    names = [picture.name for picture in listed]
+    return [
+        picture._replace(name=f"{picture.name}-{digest(picture.caption)[:6]}")
+        if names.count(picture.name) > 1
+        else picture
+        for picture in listed
+    ]
+
+
+def save(picture: Picture, folder: Path) -> list[Path]:
+    paths = {kind: folder / f"{picture.name}.{kind}" for kind in FORMATS}
+    for kind, path in paths.items():
+        write_atomically(path, picture.rendered(kind))
+    return list(paths.values())
