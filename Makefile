@@ -2,13 +2,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install
+# TextAttack needs older versions of some packages, so it has an environment of its own.
+TEXTATTACK := .venv-textattack
+DEVICE ?= cuda
+
+.PHONY: demo test test-gpu benchmark lint install
 
 demo: install
 	$(BIN)/bench run --defense dne --attack ga --model lstm
 
 test: install
 	$(BIN)/pytest -n 2
+
+test-gpu: install
+	$(BIN)/python -m benchmarks.throughput $(DEVICE)
+	BENCH_TEST_DEVICE=$(DEVICE) HF_HUB_OFFLINE=1 $(BIN)/pytest -m gpu
+
+benchmark: $(TEXTATTACK)/.installed
+	@$(TEXTATTACK)/bin/python -m benchmarks $(PARTS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -22,4 +33,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "bench needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -c constraints.txt -e ".[dev]"
+	touch $@
+
+$(TEXTATTACK)/.installed: pyproject.toml constraints-textattack.txt
+	$(PYTHON) -m venv $(TEXTATTACK)
+	$(TEXTATTACK)/bin/python -m pip install -c constraints-textattack.txt -e ".[textattack]" pytest hypothesis
 	touch $@

@@ -45,10 +45,10 @@ class Genetic(Search):
         eligible = (members == 0) | (self.settings.mutate == "any")
         mutable = np.flatnonzero(eligible.any(1))
         positions = np.where(eligible, rng.random(members.shape), -1).argmax(1)
-        trials, member_of = target.substitutions(members[mutable], positions[mutable])
+        trials = target.substitutions(members[mutable], positions[mutable])
         scores = yield Scores(trials)
         mutated = members.copy()
-        mutated[mutable] = trials[target.least_of_each(target.log_odds(scores), member_of)]
+        mutated[mutable] = trials[target.least_of_each(target.log_odds(scores), trials.source)]
         return mutated
 
 

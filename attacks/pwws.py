@@ -21,16 +21,17 @@ class Pwws(Search):
 
     def search(self, target: Target, rng: Generator) -> Steps:
         positions = np.arange(len(target.positions))
-        swaps, position_of = target.substitutions(target.original, positions)
+        swaps = target.substitutions(target.original, positions)
+        (original,) = yield Scores(target.original[None])
         # Swaps before blanks, so that a tight --max-queries is spent on real candidates.
-        scores = yield Scores(np.vstack([target.original, swaps, target.blanks()]))
-        original, swapped, blanked = np.split(scores, [1, 1 + len(swaps)])
+        swapped = yield Scores(swaps)
+        blanked = yield Scores(target.blanks())
 
         # A fall in the true class's probability, as a rise in the others': exact even near 1.
         error = np.exp(target.log_error(original))
         saliency = np.exp(target.log_error(blanked)) - error
         odds = target.log_odds(swapped)
-        best = target.least_of_each(odds, position_of)
+        best = target.least_of_each(odds, swaps.positions)
         harm = np.exp(target.log_error(swapped[best])) - error
         priority = np.exp(saliency) / np.exp(saliency).sum() * harm
         order = np.lexsort((odds[best], -priority))
@@ -39,10 +40,12 @@ class Pwws(Search):
         candidate = strongest = target.original
         least_margin = np.inf
         for position in order[: min(max(1, share), target.max_swaps)]:
-            candidate = np.where(positions == position, swaps[best[position]], candidate)
+            candidate = candidate.copy()
+            candidate[position] = swaps.choices[best[position]]
             (score,) = yield Scores(candidate[None])
-            if (yield Fools(candidate)):
+            margin = float(target.margin(score))
+            if margin <= 0 and (yield Fools(candidate)):
                 return candidate
-            if (margin := float(target.margin(score))) < least_margin:
+            if margin < least_margin:
                 strongest, least_margin = candidate, margin
         return strongest

@@ -7,8 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bench.core.devices import to_device as to_device
     from bench.core.errors import BenchError as BenchError
     from bench.core.errors import InputError as InputError
+    from bench.core.noise import random_bits as random_bits
+    from bench.core.noise import uniform as uniform
     from bench.core.pretrained import folder_digest as folder_digest
     from bench.core.pretrained import from_pretrained as from_pretrained
     from bench.core.pretrained import model_folder as model_folder
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
     from bench.models.intervals import Interval as Interval
     from bench.models.model import Model as Model
     from bench.models.model import Task as Task
+    from bench.models.victim import Query as Query
     from bench.models.victim import Victim as Victim
     from bench.models.word_model import WordModel as WordModel
     from bench.models.word_victim import WordVictim as WordVictim
@@ -40,6 +44,7 @@ if TYPE_CHECKING:
     from bench.runner.api import evaluate as evaluate
     from bench.runner.api import run as run
     from bench.runner.loading import load as load
+    from bench.text.edits import Edits as Edits
     from bench.text.target import Candidates as Candidates
     from bench.text.target import Target as Target
     from bench.text.tokens import folded_tokens as folded_tokens
@@ -91,6 +96,11 @@ _HOMES = {
     "Report": "evaluation.probe",
     "Indicator": "records.record",
     "folded_tokens": "text.tokens",
+    "random_bits": "core.noise",
+    "uniform": "core.noise",
+    "to_device": "core.devices",
+    "Edits": "text.edits",
+    "Query": "models.victim",
 }
 __all__ = list(_HOMES)
 

@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import Tensor
 
 import bench
-from bench import Batch, Model, Vocabulary, Words
+from bench import Batch, Model, Vocabulary, Words, to_device
 
 from .ascent import AscendingDefense, Ascent
 
@@ -26,8 +26,10 @@ class Adversarial(AscendingDefense):
         super().__init__(settings, model, vocabulary)
         self.steps = settings.copies
         self.options: Tensor
-        options = torch.from_numpy(vocabulary.options(vocabulary.vector_substitutes))
-        self.register_buffer("options", options, persistent=False)
+        options = vocabulary.options(vocabulary.vector_substitutes)
+        self.register_buffer("options", torch.from_numpy(options), persistent=False)
+        self.allowed = options != options[:, :1]
+        self.allowed[:, 0] = self.allowed.any(1)
 
     def ascend(self, batch: Batch, rng: Generator) -> Ascent:
         words = batch.words
@@ -41,10 +43,7 @@ class Adversarial(AscendingDefense):
         """Make the swaps that raise the loss most, to first order."""
         # The original word's options, so that copies do not drift from synonym to synonym.
         options = self.options[original.ids]  # (batch, tokens, choices)
-        allowed = options != options[..., :1]
-        allowed[..., 0] = allowed.any(-1)
-        allowed &= original.editable[..., None]
-        rows, columns, _ = places = allowed.nonzero(as_tuple=True)
+        rows, columns, _ = places = self._swaps_in(original)
         height = gradient.new_full(options.shape, -torch.inf)
         height[places] = (self.model.embed(options[places]) * gradient[rows, columns]).sum(-1)
         best, choice = height.max(-1)
@@ -55,3 +54,9 @@ class Adversarial(AscendingDefense):
         quota = (self.settings.share * original.editable.sum(1, keepdim=True) - 1e-4).ceil()
         chosen = (gain.argsort(dim=1, descending=True).argsort(1) < quota) & (gain > 0)
         return current.with_ids(torch.where(chosen, swapped, current.ids))
+
+    def _swaps_in(self, words: Words) -> tuple[Tensor, ...]:
+        """The row, column and choice of each. Found on the host, so that a GPU need not wait."""
+        allowed = self.allowed[words.host_ids]
+        allowed[:, : words.text_start] = False
+        return tuple(to_device(index.copy(), words.ids.device) for index in allowed.nonzero())

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-import torch
 from numpy.random import Generator
 from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 import bench
-from bench import Batch, InputError, Progress
+from bench import Batch, InputError, Progress, to_device
 
 from .hypothesis_bias import HypothesisDefense, scale_gradient
 
@@ -36,11 +35,11 @@ class AdvDat(HypothesisDefense):
             )
 
     def losses(self, batch: Batch, progress: Progress, rng: Generator) -> Iterator[Tensor]:
-        chosen = rng.random(len(batch.examples)) < self.settings.lambda_rand
+        chosen = rng.random(len(batch.classes)) < self.settings.lambda_rand
         if self.settings.spare_neutral:
             chosen &= batch.classes != _neutral(self.model.labels)
         premise, hypothesis = self.encodings(batch.with_other_premises(chosen, rng))
-        swapped = torch.from_numpy(chosen).to(premise)[:, None]
+        swapped = to_device(chosen, premise.device).to(premise.dtype)[:, None]
         logits = self.model.head(
             scale_gradient(premise, 1 - swapped),
             scale_gradient(hypothesis, 1 - swapped - self.settings.lambda_enc * swapped),

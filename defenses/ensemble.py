@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from bench import Model, Settings, Victim, Vocabulary, Words, WordVictim
+from bench import Model, Settings, Victim, Vocabulary, Words, WordVictim, random_bits, to_device
 
 # Without it, all weights are 0 when every draw is a tie.
 LEAST_WEIGHT = 1e-6
@@ -23,6 +24,11 @@ class EnsembleSettings(Settings):
     """Size k of the ensemble; 1 is the ablation without one."""
     power: float = Field(3.0, ge=0)
     """Exponent r of the ensemble's CBW-D weights."""
+
+
+def fresh_seeds(words: Words, rng: Generator) -> Tensor:
+    """One for each row, which is all that a draw takes from the host."""
+    return to_device(rng.integers(2**63, size=len(words.ids)), words.ids.device)
 
 
 def cbw_d(draws: Tensor, power: float) -> Tensor:
@@ -41,20 +47,23 @@ class Ensemble(WordVictim):
         self.batch_tokens //= self.draws
 
     @abstractmethod
-    def draw_logits(self, copies: Words, rngs: Sequence[Generator]) -> Tensor:
-        """One draw for each row. A text's copies are neighbours, and share its generator."""
+    def draw_logits(self, words: Words, seeds: Tensor) -> Tensor:
+        """One draw for each row, from its seed."""
 
     def forward(self, words: Words, seeds: NDArray[np.integer[Any]]) -> Tensor:
-        copies = words.with_ids(words.ids.repeat_interleave(self.draws, dim=0))
-        logits = self.draw_logits(copies, [np.random.default_rng(seed) for seed in seeds])
+        device = words.ids.device
+        keys = to_device(seeds.astype(np.int64), device)[:, None]
+        each = random_bits(keys, torch.arange(self.draws, device=device))
+        logits = self.draw_logits(words.repeated(self.draws), each.flatten())
         return cbw_d(logits.log_softmax(-1).view(len(seeds), self.draws, -1), self.power)
 
     def stand_in(self) -> Victim:
-        return self.at_the_mean()
+        return self.at_the_mean
 
     def hypothesis_encoder(self) -> Callable[[Sequence[str]], NDArray[np.floating[Any]]] | None:
-        return self.at_the_mean().hypothesis_encoder()
+        return self.at_the_mean.hypothesis_encoder()
 
+    @cached_property
     @torch.no_grad()
     def at_the_mean(self) -> Victim:
         """The model at the mean of each word and its substitutes: one pass, not one a draw."""

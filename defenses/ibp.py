@@ -9,10 +9,21 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, embedding, one_hot
+from torch.nn.functional import cross_entropy, embedding
 
 import bench
-from bench import Batch, Defense, Interval, Model, Progress, Target, Victim, Vocabulary, WordVictim
+from bench import (
+    Batch,
+    Defense,
+    Interval,
+    Model,
+    Progress,
+    Target,
+    Victim,
+    Vocabulary,
+    WordVictim,
+    to_device,
+)
 
 
 class Ibp(Defense):
@@ -53,9 +64,7 @@ class Ibp(Defense):
         dim = model.embed(torch.zeros(1, dtype=torch.long, device=model.device)).shape[-1]
         first = [nn.Linear(dim, settings.hidden), nn.ReLU()] if settings.hidden else []
         self.project = nn.Sequential(*first, nn.Linear(settings.hidden or dim, settings.width))
-        self.options: Tensor
-        options = torch.from_numpy(vocabulary.options(vocabulary.substitutes))
-        self.register_buffer("options", options, persistent=False)
+        self.options = vocabulary.options(vocabulary.substitutes)
 
     def losses(self, batch: Batch, progress: Progress, rng: Generator) -> Iterator[Tensor]:
         ramp = min(1.0, progress.share / self.settings.ramp) if self.settings.ramp else 1.0
@@ -74,8 +83,10 @@ class Ibp(Defense):
         return Certified(self.model, self.vocabulary, self.project(self.model.embed(ids)).relu())
 
     def _clean_and_worst(self, batch: Batch, size: float) -> tuple[Tensor, Tensor]:
-        distinct, word_of = torch.unique(batch.words.ids, return_inverse=True)
-        vertices, vertex_of = torch.unique(self.options[distinct], return_inverse=True)
+        # On the host, since a GPU would have to be asked how many there are.
+        distinct, inverse = np.unique(batch.words.host_ids, return_inverse=True)
+        found = (inverse, *np.unique(self.options[distinct], return_inverse=True))
+        word_of, vertices, vertex_of = (to_device(array, self.device) for array in found)
         corners = embedding(vertex_of, self.project(self.model.embed(vertices)))
         own = corners[:, 0]
         points = embedding(word_of, own.relu())
@@ -86,7 +97,7 @@ class Ibp(Defense):
 
         box = Interval(side(corners.amin(1)), side(corners.amax(1)))
         bounds = self.model.classify(box, batch.words)
-        true = one_hot(batch.labels, self.model.classes).bool()
+        true = batch.labels[:, None] == torch.arange(self.model.classes, device=self.device)
         return self.model.classify(points, batch.words), torch.where(true, bounds.low, bounds.high)
 
 

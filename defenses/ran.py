@@ -1,18 +1,17 @@
 """Random substitution, the smoothing baseline of Zhou et al. (2020)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal
 
-import numpy as np
 import torch
 from numpy.random import Generator
 from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Defense, Model, Progress, Victim, Vocabulary, Words
+from bench import Batch, Defense, Model, Progress, Victim, Vocabulary, Words, uniform
 
-from .ensemble import Ensemble, EnsembleSettings
+from .ensemble import Ensemble, EnsembleSettings, fresh_seeds
 
 
 class RandomSubstitution(Defense):
@@ -29,49 +28,50 @@ class RandomSubstitution(Defense):
 
     def __init__(self, settings: Settings, model: Model, vocabulary: Vocabulary) -> None:
         super().__init__(settings, model, vocabulary)
-        self.ensemble = WordEnsemble(model, vocabulary, settings)
+        self.options: Tensor
+        self.sizes: Tensor
+        options = torch.from_numpy(vocabulary.options(vocabulary.substitutes))
+        self.register_buffer("options", options, persistent=False)
+        self.register_buffer("sizes", 1 + (options != options[:, :1]).sum(1), persistent=False)
 
     def losses(self, batch: Batch, progress: Progress, rng: Generator) -> Iterator[Tensor]:
         yield cross_entropy(self.clean_logits(batch), batch.labels)
-        for _ in range(self.settings.copies):
-            logits = self.ensemble.draw_logits(batch.words, [rng])
+        for logits in self._on_copies(batch, rng):
             yield cross_entropy(logits, batch.labels) / self.settings.copies
 
     def validate(self, batch: Batch, rng: Generator) -> Tensor:
         """Accuracy on random copies."""
-        draws = [self.ensemble.draw_logits(batch.words, [rng]) for _ in range(self.settings.copies)]
-        return (torch.stack(draws).argmax(-1) == batch.labels).float().mean(0)
+        draws = torch.stack(list(self._on_copies(batch, rng)))
+        return (draws.argmax(-1) == batch.labels).float().mean(0)
 
     def victim(self) -> Victim:
-        return self.ensemble
+        return WordEnsemble(self)
+
+    def draw(self, words: Words, seeds: Tensor) -> Words:
+        # One number a token, so that a swap at one position moves no other position's draw.
+        choices = (uniform(words.noise(seeds)) * self.sizes[words.ids]).long()
+        return words.with_ids(self.options[words.ids, choices])
+
+    def draw_logits(self, words: Words, seeds: Tensor) -> Tensor:
+        drawn = self.draw(words, seeds)
+        logits: Tensor = self.model.classify(self.model.embed(drawn.ids), drawn)
+        return logits
+
+    def _on_copies(self, batch: Batch, rng: Generator) -> Iterator[Tensor]:
+        for _ in range(self.settings.copies):
+            yield self.draw_logits(batch.words, fresh_seeds(batch.words, rng))
 
 
 class WordEnsemble(Ensemble):
-    def __init__(
-        self, model: Model, vocabulary: Vocabulary, settings: RandomSubstitution.Settings
-    ) -> None:
-        super().__init__(model, vocabulary, settings)
-        self.options = vocabulary.options(vocabulary.substitutes)
-        self.sizes = np.array([1 + len(others) for others in vocabulary.substitutes])
-        self.follows_mean = settings.stand_in == "mean"
+    def __init__(self, defense: RandomSubstitution) -> None:
+        super().__init__(defense.model, defense.vocabulary, defense.settings)
+        self.defense = defense
 
-    def draw(self, words: Words, rngs: Sequence[Generator]) -> Words:
-        """Each generator serves an equal share of the rows, and padding uses none of it."""
-        ids = words.ids.cpu().numpy().copy()
-        for rows, rng in zip(np.split(ids, len(rngs)), rngs, strict=True):
-            real = rows != Vocabulary.PADDING
-            originals = rows[real]
-            # One number a token, so that a swap at one position moves no other position's draw.
-            choices = (rng.random(len(originals)) * self.sizes[originals]).astype(np.int64)
-            rows[real] = self.options[originals, choices]
-        return words.with_ids(torch.from_numpy(ids).to(words.ids.device))
-
-    def draw_logits(self, copies: Words, rngs: Sequence[Generator]) -> Tensor:
-        drawn = self.draw(copies, rngs)
-        logits: Tensor = self.model.classify(self.model.embed(drawn.ids), drawn)
-        return logits
+    def draw_logits(self, words: Words, seeds: Tensor) -> Tensor:
+        return self.defense.draw_logits(words, seeds)
 
     def stand_in(self) -> Victim:
         # Words of several pieces have no mean.
         has_mean = self.vocabulary.substitutes == self.vocabulary.vector_substitutes
-        return self.at_the_mean() if self.follows_mean and has_mean else self.with_fixed_draws(1)
+        follows_mean = has_mean and self.defense.settings.stand_in == "mean"
+        return self.at_the_mean if follows_mean else self.with_fixed_draws(1)

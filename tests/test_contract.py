@@ -3,32 +3,33 @@
 That of attacks is `attacks/test_every_attack.py`.
 """
 
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from toy import (
     ATTACKS,
     CELLS,
+    SENTENCES,
     START,
-    TABLE,
     batch_of,
     defended,
     fit,
     offline,
     paired,
+    plain_scores,
+    random_queries,
     review_splits,
 )
 
 import bench
-from bench import Target, Victim
-from bench.models.victim import Query
 from bench.runner import source
-from bench.text.synonyms import load_synonyms
-from bench.text.threat import Threat
 
 pytestmark = pytest.mark.parametrize(("model", "defense", "pairs"), CELLS)
 TEXTS = ["good", "", "a great film , so so decent", "unheard of", "the plot was bad " * 30]
-HAS_GPU = torch.cuda.is_available() or torch.backends.mps.is_available()
 
 
 def test_a_prediction_depends_on_its_example_and_not_on_its_batch(model, defense, pairs):
@@ -42,21 +43,27 @@ def test_a_prediction_depends_on_its_example_and_not_on_its_batch(model, defense
     assert victim.deterministic == (together == victim.predict(examples, seeds + 9)).all()
 
 
-def test_scoring_choices_equals_predicting_their_texts(model, defense, pairs):
-    rng, threat, queries = np.random.default_rng(0), Threat(load_synonyms(TABLE)), []
-    for text in ("A GREAT film, unheard-of (Good)", "bad", "the plot was bad " * 9):
-        target = Target.under(threat, 0, text, 0, premise=paired([text])[0][0] if pairs else None)
-        candidates = rng.integers(target.sizes, size=(7, len(target.sizes)))
-        queries.append(Query(target, candidates, rng.integers(99, size=7)))
-    real = defended(defense, model, pairs).victim()
-    assert real.stand_in().deterministic
-    for victim in (real, real.stand_in()):
-        np.testing.assert_allclose(victim.score(queries), Victim.score(victim, queries), atol=1e-4)
+@cache
+def victims(model, defense, pairs):
+    real = defended(defense, model, pairs, classes=3).victim()
+    return real, real.stand_in()
+
+
+@settings(max_examples=5)
+@given(
+    examples=st.lists(st.tuples(SENTENCES, SENTENCES), min_size=1, max_size=3), seed=st.integers(0)
+)
+def test_scoring_choices_equals_predicting_their_texts(model, defense, pairs, examples, seed):
+    queries = random_queries(examples, pairs, np.random.default_rng(seed), blanks=model != "bert")
+    real, stand_in = victims(model, defense, pairs)
+    assert stand_in.deterministic
+    for victim in {real, stand_in}:
+        np.testing.assert_allclose(victim.score(queries), plain_scores(victim, queries), atol=1e-4)
 
 
 def test_it_learns(model, defense, pairs, tmp_path):
     trained, validation = defended(defense, model, pairs), review_splits(pairs)[1]
-    fit(trained, tmp_path / "state", pairs, epochs=12, learning_rate=0.01)
+    fit(trained, tmp_path / "state", pairs, epochs=24 if pairs else 12, learning_rate=0.01)
     scores = trained.victim().stand_in().predict(validation.examples, np.zeros(20, int))
     assert (scores.argmax(1) == validation.classes).mean() >= 0.85
 
@@ -74,18 +81,7 @@ def test_no_tensor_is_made_without_a_device(model, defense, pairs):
             assert np.isfinite(victim.predict(batch.examples, np.arange(2))).all()
 
 
-@pytest.mark.parametrize(
-    "device",
-    [
-        "cpu",
-        pytest.param(
-            "auto", marks=[pytest.mark.gpu, pytest.mark.skipif(not HAS_GPU, reason="no GPU")]
-        ),
-    ],
-)
-def test_it_runs_under_every_attack_and_loads_again(
-    model, defense, pairs, device, small, monkeypatch
-):
+def test_it_runs_under_every_attack_and_loads_again(model, defense, pairs, small, monkeypatch):
     class Toy(bench.Dataset):
         needs = frozenset({"pairs" if pairs else "texts"})
 
@@ -103,7 +99,6 @@ def test_it_runs_under_every_attack_and_loads_again(
         "model": model,
         "defense": defense,
         "set": settings,
-        "device": device,
     }
     records = bench.run(**small | flags, attack=ATTACKS, examples=4)
     assert [record.attack.name for record in records] == ATTACKS

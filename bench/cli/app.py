@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bench.cli import cache, leaderboard, listing, plot, run, show
+from bench.cli import cache, leaderboard, listing, plot, prepare, run, show
 from bench.core.errors import BenchError
 from bench.core.progress import notice
 
@@ -24,6 +24,7 @@ app.command("leaderboard")(leaderboard.command)
 app.command("show")(show.command)
 app.command("plot")(plot.command)
 app.command("list")(listing.command)
+app.command("prepare")(prepare.command)
 app.command("cache")(cache.command)
 
 

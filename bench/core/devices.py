@@ -1,8 +1,13 @@
-"""Choosing the device."""
+"""Choosing the device, and working on it."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from bench.core.errors import InputError, unknown_name
 
@@ -32,3 +37,33 @@ def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{device} ({torch.cuda.get_device_name(device)})"
     return str(device)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
+    """Without waiting for the work that the device has queued."""
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """For verdicts and bounds. By default, cuDNN rounds float32 to ten bits of mantissa."""
+    backends: Any = torch.backends
+    kernels = (backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul)
+    before = [kernel.fp32_precision for kernel in kernels]
+    try:
+        for kernel in kernels:
+            kernel.fp32_precision = "ieee"
+        with torch.autocast("cuda", enabled=False), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        for kernel, precision in zip(kernels, before, strict=True):
+            kernel.fp32_precision = precision
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    said = str(error).lower()
+    return isinstance(error, MemoryError) or "out of memory" in said or "allocate memory" in said

@@ -10,25 +10,28 @@ from bench.core import cache
 from bench.core.digests import file_digest
 from bench.core.errors import InputError
 from bench.core.files import users_path
+from bench.core.portable import copy_of, needed
 from bench.core.progress import notice
 
 
 def supplied_file(relative: str) -> Path | None:
-    """The user's copy of a file, if BENCH_DATA is set. It is then the only source."""
+    """The user's copy of a file, from BENCH_DATA or `bench prepare`. It is then the only source."""
     folder = os.environ.get("BENCH_DATA")
     if not folder:
-        return None
+        copy = copy_of("supplied", relative)
+        return copy and needed(copy, "supplied", relative)
     path = users_path(folder) / relative
     if not path.is_file():
         raise InputError(
             f"BENCH_DATA is set, but {path} does not exist. "
             "Put the file there, or unset BENCH_DATA to download it."
         )
-    return path
+    return needed(path, "supplied", relative)
 
 
 def download(url: str, path: Path, is_right: Callable[[Path], bool], remedy: str) -> None:
     """See that the cache entry `path` holds the file."""
+    needed(path)
     with cache.locked(path):
         if path.exists() and not is_right(path):
             cache.discard_damaged(path)
@@ -53,6 +56,11 @@ def download(url: str, path: Path, is_right: Callable[[Path], bool], remedy: str
 
 def hub_file(repo: str, name: str, remedy: str, *, kind: str = "model") -> Path:
     """A file from the Hugging Face hub. It is kept in the hub's own cache, which tools share."""
+    place = (f"{kind} {repo}", name)
+    return needed(copy_of(*place) or _from_hub(repo, name, remedy, kind), *place)
+
+
+def _from_hub(repo: str, name: str, remedy: str, kind: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(repo, name, repo_type=kind)

@@ -9,6 +9,7 @@ from bench.core.digests import digest, file_digest
 from bench.core.downloads import is_whole
 from bench.core.errors import InputError, describe
 from bench.core.files import users_path
+from bench.core.portable import copy_of, needed
 from bench.core.progress import notice
 
 FILES = (
@@ -28,7 +29,10 @@ def model_folder(name: str, revision: str = "main") -> Path:
     if not folder.is_dir():
         if name.startswith((".", "/", "~")):
             raise InputError(f"There is no folder {name}.")
-        folder = _cached(name, revision) or _download(name, revision)
+        origin = f"{name} at {revision}"
+        folder = copy_of(origin) or _cached(name, revision) or _download(name, revision)
+        for file in _files(folder):
+            needed(file, origin, file.name)
     if not _is_complete(folder):
         raise InputError(
             f"The model {name} needs a config.json, a tokenizer and weights in model.safetensors. "
@@ -115,5 +119,5 @@ def _download(name: str, revision: str) -> Path:
         cause = "it has no whole tokenizer or model.safetensors"
     raise InputError(
         f"Could not download {name} from the Hugging Face hub ({cause}), and it is not cached. "
-        "Check the name, and run once with a network, or copy HF_HOME from a machine that has."
+        "Check the name, and run once with a network, or use `bench prepare` where there is one."
     )

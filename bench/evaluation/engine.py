@@ -7,8 +7,9 @@ import numpy as np
 
 from bench.core.arrays import Floats
 from bench.core.errors import describe
-from bench.evaluation.inquiry import Inquiry, PublishedInquiry, StandInInquiry, Work
+from bench.evaluation.inquiry import Inquiry, Work
 from bench.evaluation.protocol import ProtocolSettings
+from bench.evaluation.randomised import PublishedInquiry, StandInInquiry
 from bench.evaluation.referee import Finding
 from bench.evaluation.requests import SearchFunction
 from bench.models.batching import Batcher
@@ -29,6 +30,30 @@ class _Flight:
     work: Work
 
 
+@dataclass
+class _Load:
+    """What a round has taken on."""
+
+    victim: Victim
+    searches: int = 0
+    tokens: float = 0
+    bytes_held: int = 0
+
+    def add(self, flights: list[_Flight]) -> None:
+        for flight in flights:
+            self.searches += 1
+            self.tokens += len(flight.work.query.seeds) * self.victim.cost(flight.work.query)
+            self.bytes_held += flight.inquiry.memory.bytes_held
+
+    @property
+    def has_room(self) -> bool:
+        return not self.searches or (
+            self.searches < MAX_SEARCHES
+            and self.tokens < BATCHES_A_ROUND * self.victim.batch_tokens
+            and self.bytes_held < MAX_BYTES // 2
+        )
+
+
 class Engine:
     def __init__(
         self, victim: Victim, protocol: ProtocolSettings, seed: int, max_queries: int | None
@@ -45,14 +70,17 @@ class Engine:
         """The findings of the searches that ended, round by round."""
         waiting, more = iter(targets), True
         while more or self._flights:
-            while more and self._has_room():
+            load = _Load(self.guide.victim)
+            load.add(self._flights)
+            while more and load.has_room:
                 if (target := next(waiting, None)) is None:
                     more = False
                     break
-                inquiry = self._inquiry(target)
+                inquiry, flying = self._inquiry(target), len(self._flights)
                 self._advance(inquiry, inquiry.conduct(search), None)
+                load.add(self._flights[flying:])
             # If their memories have outgrown the budget, the youngest wait for the oldest to end.
-            held = np.cumsum([flight.inquiry.bytes_held for flight in self._flights])
+            held = np.cumsum([flight.inquiry.memory.bytes_held for flight in self._flights])
             served = max(1, int(np.searchsorted(held, MAX_BYTES)))
             flights, paused, self._flights = self._flights[:served], self._flights[served:], []
             self._serve(self.guide, [f for f in flights if not f.work.on_real_model])
@@ -70,27 +98,19 @@ class Engine:
             return PublishedInquiry(*shared)
         return StandInInquiry(*shared, self.protocol.checks)
 
-    def _has_room(self) -> bool:
-        queries = [flight.work.query for flight in self._flights]
-        tokens = sum(len(query.candidates) * len(query.target.tokens) for query in queries)
-        return not self._flights or (
-            len(self._flights) < MAX_SEARCHES
-            and tokens < BATCHES_A_ROUND * self.guide.victim.batch_tokens
-            and sum(flight.inquiry.bytes_held for flight in self._flights) < MAX_BYTES // 2
-        )
-
     def _serve(self, batcher: Batcher, flights: list[_Flight]) -> None:
         if not flights:
             return
         queries = [flight.work.query for flight in flights]
         scores, failures = batcher.score(queries)
-        answers = np.split(scores, np.cumsum([len(query.candidates) for query in queries])[:-1])
-        for index, (flight, answer) in enumerate(zip(flights, answers, strict=True)):
+        end = 0
+        for index, flight in enumerate(flights):
+            start, end = end, end + len(flight.work.query.seeds)
             if index in failures:
                 self._fail(flight.inquiry, failures[index])
             else:
-                # A copy, or one remembered row would keep the whole round's scores alive.
-                self._advance(flight.inquiry, flight.steps, answer.copy())
+                # A copy, or one search's rows would keep the whole round's scores alive.
+                self._advance(flight.inquiry, flight.steps, scores[start:end].copy())
 
     def _advance(
         self, inquiry: Inquiry, steps: Generator[Work, Floats, Finding], answer: Floats | None

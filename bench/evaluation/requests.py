@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from bench.core.arrays import Ints
-from bench.text.target import Target
+from bench.text.edits import Edits
+from bench.text.target import BLANK, CHOICE, Target
+
+_NO_SUCH_OPTION = "a candidate chooses an option that its position does not have"
 
 
 @dataclass(frozen=True)
 class Scores:
     """Asks about candidates, (count, positions). The answer is their log-probabilities."""
 
-    candidates: Ints
+    candidates: Ints | Edits
 
 
 @dataclass(frozen=True)
@@ -27,3 +30,30 @@ class Fools:
 #: A search of one example: it yields requests, and returns its strongest candidate.
 Steps = Generator[Scores | Fools, Any, Ints]
 SearchFunction = Callable[[Target, np.random.Generator], Steps]
+
+
+def checked(target: Target, candidate: object) -> Ints:
+    """One candidate without blanks, as a copy that the search cannot change."""
+    return _in_range(target, np.asarray(candidate)[None], lowest=0)[0]  # type: ignore[no-any-return]
+
+
+def checked_edits(target: Target, candidates: object) -> Edits:
+    if not isinstance(candidates, Edits):
+        return Edits.of(_in_range(target, np.asarray(candidates), lowest=BLANK))
+    bases = _in_range(target, candidates.bases, lowest=BLANK)
+    source, positions, choices = candidates.source, candidates.positions, candidates.choices
+    if len(source) and not (
+        source.min() >= 0 <= positions.min()
+        and source.max() < len(bases)
+        and ((choices >= BLANK) & (choices < target.sizes[positions])).all()
+    ):
+        raise ValueError(_NO_SUCH_OPTION)
+    return Edits(bases, source, positions, choices)
+
+
+def _in_range(target: Target, array: Ints, lowest: int) -> Ints:
+    if array.ndim != 2 or array.shape[1] != len(target.sizes) or array.dtype.kind not in "iu":
+        raise ValueError(f"a candidate of this example is an array of {len(target.sizes)} integers")
+    if array.size and (array.min() < lowest or (array.max(0) >= target.sizes).any()):
+        raise ValueError(_NO_SUCH_OPTION)
+    return array.astype(CHOICE)

@@ -27,8 +27,9 @@ from bench.text.threat import Threat
 
 _CODE = (
     *("evaluation/*.py", "records/outcome.py", "core/streams.py"),
-    *("text/t*.py", "text/vocabulary.py", "text/pieces.py"),
-    *("models/*victim.py", "models/words.py", "models/batching.py"),
+    *("text/t*.py", "text/edits.py", "text/vocabulary.py", "text/pieces.py"),
+    *("models/*victim.py", "models/words.py", "models/batching.py", "models/scoring/*.py"),
+    *("core/noise.py",),
 )
 # Bounds are computed in floats too, so a proof needs more than rounding could explain.
 PROOF_MARGIN = 1e-4
@@ -139,12 +140,11 @@ class Trial:
             submit([Finding(target, error=cause) for target in evaluation.targets])
 
     def _target(self, row: int) -> Target:
-        text, label, premise = (
-            self.split.texts[row],
-            self.split.classes[row],
-            self.split.premise(row),
+        split = self.split
+        read = self.victim.tokens_read(split.example(row))
+        return Target.under(
+            self.threat, row, split.texts[row], split.classes[row], read, split.premise(row)
         )
-        return Target.under(self.threat, row, text, label, self.victim.max_tokens, premise)
 
     def _attack_key(self, attack: PluginFacts) -> str | None:
         limits = (self.threat.synonyms.checksum, self.threat.max_swaps, self.threat.max_queries)

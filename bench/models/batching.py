@@ -1,11 +1,13 @@
 """Feeding a victim in batches, so that one bad text or a full memory spoils nothing else."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from bench.core.arrays import Floats, Ints
+from bench.core.devices import full_precision, is_out_of_memory
 from bench.core.errors import describe
 from bench.core.progress import notice
 from bench.data.dataset import Example, sentences_of
@@ -33,6 +35,7 @@ class Batcher:
         lengths = np.array(
             [len(" ".join(sentences_of(e)).split()) for e in examples], dtype=np.int64
         )
+        lengths = lengths.clip(1, self.victim.max_tokens)
         return self._run(score, np.arange(len(examples)), lengths, advance)
 
     def score(self, queries: Sequence[Query]) -> Answers:
@@ -41,37 +44,41 @@ class Batcher:
         starts = np.cumsum(counts) - counts
 
         def score(items: Ints) -> Floats:
-            parts = []
-            for run in np.split(items, np.flatnonzero(np.diff(owners[items])) + 1):
-                owner = owners[run[0]]
-                target, candidates, seeds = queries[owner]
-                rows = run - starts[owner]
-                parts.append(Query(target, candidates[rows], seeds[rows]))
+            # Items of one cost stay in order, so each query's are one run of its candidates.
+            parts, owned = [], owners[items]
+            cuts = [0, *(np.flatnonzero(owned[1:] != owned[:-1]) + 1).tolist(), len(items)]
+            for first, end in pairwise(cuts):
+                query = queries[owned[first]]
+                if end - first < len(query.seeds):
+                    start = items[first] - starts[owned[first]]
+                    rows = slice(start, start + end - first)
+                    query = Query(query.target, query.candidates.take(rows), query.seeds[rows])
+                parts.append(query)
             return self.victim.score(parts)
 
-        lengths = np.array([_length(query.target) for query in queries], dtype=np.int64)
-        return self._run(score, owners, lengths[owners], None)
+        costs = np.array([self.victim.cost(query) for query in queries])
+        return self._run(score, owners, costs[owners], None)
 
     def worst_cases(self, targets: Sequence[Target]) -> Answers:
         """The true class's least logit beside the greatest of the others."""
 
         def score(items: Ints) -> Floats:
             chosen = [targets[item] for item in items]
-            low, high = self.victim.bounds(chosen).transpose(1, 0, 2)
+            with full_precision():
+                low, high = self.victim.bounds(chosen).transpose(1, 0, 2)
             true = np.arange(self.victim.classes) == [[target.label] for target in chosen]
             return np.asarray(np.where(true, low, high))
 
-        lengths = np.array([_length(target) for target in targets], dtype=np.int64)
+        lengths = np.array([self.victim.read_of(target) for target in targets], dtype=np.int64)
         return self._run(score, np.arange(len(targets)), lengths, None)
 
     def _run(
         self,
         score: Callable[[Ints], Floats],
         owners: Ints,
-        lengths: Ints,
+        lengths: Ints | Floats,
         advance: Callable[[int], None] | None,
     ) -> Answers:
-        lengths = lengths.clip(1, self.victim.max_tokens)
         answers = Answers(np.full((len(owners), self.victim.classes), np.nan), {})
 
         def answer(items: Ints) -> None:
@@ -83,13 +90,13 @@ class Batcher:
                 answers.scores[items] = self._checked(score(items), len(items))
                 return
             except (Exception, SystemExit) as error:
-                failure, too_big = describe(error), _is_out_of_memory(error)
+                failure, too_big = describe(error), is_out_of_memory(error)
             # Outside the handler, whose traceback holds on to the batch's memory.
             if len(items) == 1:
                 answers.failures[int(owners[items[0]])] = failure
                 return
             if too_big:
-                self._shrink(int(lengths[items[0]]) * len(items) // 2)
+                self._shrink(int(max(1, lengths[items[0]]) * len(items) / 2))
             for half in np.array_split(items, 2):
                 answer(half)
 
@@ -102,6 +109,8 @@ class Batcher:
     def _checked(self, scores: Floats, count: int) -> Floats:
         if scores.shape != (count, self.victim.classes):
             raise ValueError(f"the model gave the shape {scores.shape} for {count} text(s)")
+        if np.isfinite(scores).all():
+            return scores
         if not np.isfinite(scores.max(-1)).all():
             raise FloatingPointError("the model gave NaN or infinity")
         # A probability of 0 is fine, but margins must stay finite.
@@ -112,12 +121,3 @@ class Batcher:
             notice("The model ran out of memory; going on with smaller batches.")
         self.victim.ran_out_of_memory = True
         self.victim.batch_tokens = min(self.victim.batch_tokens, tokens)
-
-
-def _length(target: Target) -> int:
-    return len(target.tokens) + len((target.premise or "").split())
-
-
-def _is_out_of_memory(error: BaseException) -> bool:
-    said = str(error).lower()
-    return isinstance(error, MemoryError) or "out of memory" in said or "allocate memory" in said

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from bench.core.errors import InputError
 from bench.core.pretrained import folder_digest, from_pretrained, model_folder, without_folders
 from bench.models.model import Model, Task
+from bench.models.scoring.edited import Embed
+from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, PlainScorer, Scorer
 from bench.models.words import Encoded, Words
 from bench.text.pieces import NO_PIECE, PieceVocabulary
 from bench.text.vocabulary import Vocabulary
@@ -29,6 +31,7 @@ class Bert(Model):
 
     offers = Model.offers | {"pairs"}
     takes_vectors = False
+    gains_from_bfloat16 = True
     train_defaults = {"epochs": 3, "batch_size": 8, "learning_rate": 4e-5, "schedule": "triangle"}
 
     @classmethod
@@ -77,6 +80,14 @@ class Bert(Model):
     def load_pretrained(self) -> None:
         pretrained = from_pretrained("Model", model_folder(self.settings.encoder))
         self.encoder.load_state_dict(pretrained.state_dict())
+
+    def scorer(self, embed: Embed) -> Scorer:
+        pieces = (self.pieces != NO_PIECE).sum(1).cpu().numpy()
+        return PlainScorer(
+            lambda words: self.classify(embed(words.ids), words),
+            lambda ids: pieces[ids].sum(1),
+            TRANSFORMER_SPARE_TOKENS,
+        )
 
     def cuts(self, example: Encoded) -> bool:
         ids = torch.from_numpy(np.concatenate(example)).to(self.device)

@@ -1,8 +1,12 @@
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from bench.models.intervals import Values
 from bench.models.model import Task
+from bench.models.scoring.edited import Edited, Embed
+from bench.models.scoring.scorer import Scorer
+from bench.models.scoring.windows import WindowScorer
 from bench.models.word_model import WordModel, feed_forward, mean_pool, sum_pool
 
 
@@ -32,3 +36,24 @@ class BagOfWords(WordModel):
             return mean_pool(vectors, mask)
         features: Values = self.each_word(vectors).relu()
         return sum_pool(features, mask)
+
+    def scorer(self, embed: Embed) -> Scorer:
+        if self.pairs:
+            return self._pair_scorer(embed)
+        # The first layer is linear, so it may come before the mean.
+        first, *rest = self.classifier.children()
+        head = nn.Sequential(*rest)
+        return WindowScorer(
+            lambda ids: first(embed(ids))[:, None], lambda _, mean: head(mean), self.device
+        )
+
+    def _pair_scorer(self, embed: Embed) -> Scorer:
+        def finish(edited: Edited, hypotheses: Tensor) -> Tensor:
+            premises = edited.premise_encodings(lambda one: self.encode(embed(one.ids), one.mask))
+            logits: Tensor = self.head(premises, hypotheses)
+            return logits
+
+        def project(ids: Tensor) -> Tensor:
+            return torch.relu(self.each_word(embed(ids)))[:, None]
+
+        return WindowScorer(project, finish, self.device, averaged=False)

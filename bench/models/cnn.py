@@ -3,6 +3,9 @@ from torch import Tensor, nn
 
 from bench.models.intervals import Values
 from bench.models.model import Task
+from bench.models.scoring.edited import Embed
+from bench.models.scoring.scorer import Scorer
+from bench.models.scoring.windows import WindowScorer
 from bench.models.word_model import WordModel, mean_pool
 
 
@@ -27,3 +30,17 @@ class Convolution(WordModel):
         channels = vectors.masked_fill(~mask[..., None], 0).transpose(1, 2)
         features: Values = self.filters(channels)[..., : mask.shape[1]].relu()
         return mean_pool(features.transpose(1, 2), mask)
+
+    def scorer(self, embed: Embed) -> Scorer:
+        width = self.settings.window
+        taps, bias = self.filters.weight.permute(1, 2, 0).flatten(1), self.filters.bias
+        assert bias is not None
+
+        def project(ids: Tensor) -> Tensor:
+            terms = (embed(ids) @ taps).view(len(ids), width, -1)
+            terms[:, width // 2] += bias
+            return terms
+
+        return WindowScorer(
+            project, lambda _, mean: self.head(mean), self.device, width=width, rectified=True
+        )

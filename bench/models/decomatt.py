@@ -1,10 +1,17 @@
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from bench.models.intervals import NEGLIGIBLE, join
 from bench.models.model import Task
+from bench.models.scoring.edited import Embed
+from bench.models.scoring.lookup import Lookup
+from bench.models.scoring.scorer import PlainScorer, Scorer
 from bench.models.word_model import WordModel, sum_pool
+from bench.models.words import Words
 
 
 class Sentence(NamedTuple):
@@ -28,14 +35,47 @@ class DecomposableAttention(WordModel):
         return Sentence(vectors.masked_fill(~mask[..., None], 0), self.attend(vectors).relu(), mask)
 
     def head(self, *encodings: Sentence) -> Any:
-        premise, hypothesis = encodings
+        def compare(own: Any, attention: Any, other: Any) -> Any:
+            return self.compare(join(own, attention @ other))
+
+        return self._aggregate(*encodings, compare=compare)
+
+    def scorer(self, embed: Embed) -> Scorer:
+        """`compare` is linear, so each word's two parts of it are looked up, and mixed after."""
+        size = self.settings.hidden
+        own_weight, other_weight = self.compare.weight.chunk(2, dim=1)
+
+        def project(ids: Tensor) -> Tensor:
+            vectors = embed(ids)
+            own = linear(vectors, own_weight, self.compare.bias)
+            return join(self.attend(vectors).relu(), own, linear(vectors, other_weight))
+
+        def compare(own: Tensor, attention: Tensor, other: Tensor) -> Tensor:
+            return torch.baddbmm(own[..., :size], attention, other[..., size:])
+
+        def run(words: Words) -> Tensor:
+            parts = ((lookup[words.host_ids[:, s]], words.mask[:, s]) for s in words.sentences)
+            # An empty sentence is attended to as zeros, as in `encode`.
+            sentences = [
+                Sentence(found[..., size:] * mask[..., None], found[..., :size], mask)
+                for found, mask in parts
+            ]
+            logits: Tensor = self._aggregate(*sentences, compare=compare)
+            return logits
+
+        lookup = Lookup(project, self.device)
+        return PlainScorer(run)
+
+    def _aggregate(self, *sentences: Sentence, compare: Callable[[Any, Any, Any], Any]) -> Any:
+        """Each word beside what it attends to in the other sentence, summed over the words."""
+
+        def compared(own: Sentence, other: Sentence, affinity: Any) -> Any:
+            attention = affinity.masked_fill(~other.mask[:, None], NEGLIGIBLE).softmax(2)
+            return sum_pool(compare(own.vectors, attention, other.vectors).relu(), own.mask)
+
+        premise, hypothesis = sentences
         affinity = premise.keys @ hypothesis.keys.transpose(1, 2)
         return super().head(
-            self._compared(premise, hypothesis, affinity),
-            self._compared(hypothesis, premise, affinity.transpose(1, 2)),
+            compared(premise, hypothesis, affinity),
+            compared(hypothesis, premise, affinity.transpose(1, 2)),
         )
-
-    def _compared(self, own: Sentence, other: Sentence, affinity: Any) -> Any:
-        """Each word beside what it attends to in the other sentence, summed over the words."""
-        attention = affinity.masked_fill(~other.mask[:, None], NEGLIGIBLE).softmax(2)
-        return sum_pool(self.compare(join(own.vectors, attention @ other.vectors)).relu(), own.mask)

@@ -1,11 +1,18 @@
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from bench.core.arrays import Ints
 from bench.models.intervals import NEGLIGIBLE, Values, join
 from bench.models.lstm import lstm_states
 from bench.models.model import Task
+from bench.models.scoring.edited import Edited, Embed
+from bench.models.scoring.prefixes import PrefixScorer, SharedLstm
+from bench.models.scoring.scorer import Scorer
 from bench.models.word_model import WordModel, feed_forward
+from bench.models.words import Words
+from bench.text.vocabulary import PADDING
 
 
 class MaxPooledBiLstm(nn.Module):
@@ -82,3 +89,23 @@ class InferSent(WordModel):
         u, v = encodings
         logits: Values = self.classifier(join(u, v, (u - v).abs(), u * v))
         return logits
+
+    def scorer(self, embed: Embed) -> Scorer:
+        encoder, on_cpu = self.hypothesis_encoder, self.device.type == "cpu"
+        lstms = (encoder.rightward, encoder.leftward)
+        rightward, leftward = (SharedLstm(lstm, embed, "max") for lstm in lstms)
+
+        def hypotheses(texts: Ints) -> Tensor:
+            if not on_cpu:
+                words = Words.from_host(texts, 0, self.device)
+                return self.encode(embed(words.ids), words.mask)
+            # Read backwards, candidates share their ends. A negative index finds the padding.
+            mirrored = (texts != PADDING).sum(1, keepdims=True) - 1 - np.arange(texts.shape[1])
+            backwards = np.take_along_axis(texts, mirrored, axis=1)
+            return join(rightward.pooled(texts), leftward.pooled(backwards))
+
+        def logits(edited: Edited) -> Tensor:
+            premises = edited.premise_encodings(lambda p: self.encode_premise(embed(p.ids), p.mask))
+            return self.head(premises, hypotheses(edited.texts()))
+
+        return PrefixScorer(logits, self.encoding_size * (1 if on_cpu else 8))

@@ -6,7 +6,11 @@ from torch import Tensor, nn
 
 from bench.models.intervals import Interval, Values
 from bench.models.model import Task
+from bench.models.scoring.edited import Edited, Embed
+from bench.models.scoring.prefixes import PrefixScorer, SharedLstm
+from bench.models.scoring.scorer import Scorer
 from bench.models.word_model import WordModel, mean_pool
+from bench.text.vocabulary import PADDING
 
 
 class Lstm(WordModel):
@@ -25,6 +29,19 @@ class Lstm(WordModel):
 
     def encode(self, vectors: Values, mask: Tensor) -> Values:
         return mean_pool(lstm_states(self.lstm, vectors), mask)
+
+    def scorer(self, embed: Embed) -> Scorer:
+        if self.device.type != "cpu":
+            return super().scorer(embed)
+        shared = SharedLstm(self.lstm, embed, "sum")
+
+        def logits(edited: Edited) -> Tensor:
+            texts = edited.texts()
+            lengths = edited.tensor((texts != PADDING).sum(1, keepdims=True).clip(min=1))
+            result: Tensor = self.head(shared.pooled(texts) / lengths)
+            return result
+
+        return PrefixScorer(logits, self.settings.hidden)
 
 
 def lstm_states(lstm: nn.LSTM, vectors: Values) -> Values:

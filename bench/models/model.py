@@ -11,8 +11,12 @@ from torch import Tensor, nn
 
 from bench.core import settings as base
 from bench.core.plugin import Plugin
+from bench.models.scoring.edited import Embed
+from bench.models.scoring.scorer import PlainScorer, Scorer
 from bench.models.words import Encoded, Words
 from bench.text.vocabulary import Vocabulary
+
+_FORWARD = {"classify", "encodings", "encode", "encode_premise", "head", "new_classifier"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,13 @@ class Model(Plugin, nn.Module, ABC):
     offers = frozenset({"texts", "training"})
     #: Whether it starts from --vectors.
     takes_vectors: ClassVar[bool] = True
+    #: Whether its matrices are large enough to gain from training in bfloat16 on a GPU.
+    gains_from_bfloat16: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        # An inherited shortcut would score the parent's function, not this one.
+        if _FORWARD & vars(cls).keys() and "scorer" not in vars(cls):
+            cls.scorer = Model.scorer  # type: ignore[method-assign]
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__()
@@ -57,6 +68,13 @@ class Model(Plugin, nn.Module, ABC):
 
     def load_pretrained(self) -> None:
         """Called once before training, and not when trained weights are restored."""
+
+    def scorer(self, embed: Embed) -> Scorer:
+        """What `classify` gives on these vectors, for a search's candidates.
+
+        Override it where candidates can share work. The weights no longer change.
+        """
+        return PlainScorer(lambda words: self.classify(embed(words.ids), words))
 
     def cuts(self, example: Encoded) -> bool:
         """Whether it leaves some of these ids unread."""

@@ -9,22 +9,21 @@ import numpy as np
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, sentences_of
-from bench.text.target import Target
-from bench.text.tokens import tokenize
+from bench.text.edits import Edits
+from bench.text.target import BLANK_TEXT, Target
+from bench.text.tokens import token_texts
 
 STAND_IN_DRAWS = 8
 
 
 class Query(NamedTuple):
-    """Candidates of one example, (count, positions), each with the seed of its draw."""
+    """Candidates of one example, each with the seed of its draw."""
 
     target: Target
-    candidates: Ints
+    candidates: Edits
     seeds: Ints
 
 
-#: Log-probabilities of all the queries' candidates, in order: (count, classes).
-Scorer = Callable[[Sequence[Query]], Floats]
 #: A vector for each text: (texts, size).
 Encoder = Callable[[Sequence[str]], Floats]
 
@@ -40,6 +39,8 @@ class Victim(ABC):
     #: How many tokens to give it at once.
     batch_tokens: int = 8192
     ran_out_of_memory = False
+    #: The text that stands for an unknown word.
+    blank: str = BLANK_TEXT
     #: A classifier of the hypothesis alone that the defense trained against.
     adversary: "Victim | None" = None
 
@@ -52,21 +53,38 @@ class Victim(ABC):
 
     def score(self, queries: Sequence[Query]) -> Floats:
         """What `predict` gives for the candidates. Override it where there is a faster way."""
-        examples = [t.example(t.render(row)) for t, candidates, _ in queries for row in candidates]
+        examples = [
+            t.example(t.render(row, self.blank))
+            for t, candidates, _ in queries
+            for row in candidates[:]
+        ]
         return self.predict(examples, np.concatenate([query.seeds for query in queries]))
 
-    def batches(self, lengths: Ints) -> Iterator[Ints]:
+    def cost(self, query: Query) -> float:
+        """The tokens of `batch_tokens` that one of the query's candidates takes."""
+        return self.read_of(query.target)
+
+    def read_of(self, target: Target) -> int:
+        """About how many tokens of the example it reads."""
+        lengths = (len(target.tokens), len((target.premise or "").split()))
+        return sum(min(length, self.max_tokens or length) for length in lengths)
+
+    def batches(self, lengths: Ints | Floats) -> Iterator[Ints]:
         """The indices of items of these lengths, in batches of `batch_tokens`."""
         # Longest first, so that the first item of a batch sets its padded width.
         waiting = np.argsort(-lengths, kind="stable")
         while len(waiting):
-            size = max(1, self.batch_tokens // max(1, int(lengths[waiting[0]])))
+            size = max(1, int(self.batch_tokens / max(1, lengths[waiting[0]])))
             yield waiting[:size]
             waiting = waiting[size:]
 
+    def tokens_read(self, example: Example) -> int | None:
+        """Of the text that is attacked; None for all."""
+        return self.max_tokens
+
     def cuts(self, example: Example) -> bool:
         """Whether it leaves part of the example unread."""
-        longest = max(len(tokenize(sentence)) for sentence in sentences_of(example))
+        longest = max(len(token_texts(sentence)) for sentence in sentences_of(example))
         return self.max_tokens is not None and longest > self.max_tokens
 
     def bounds(self, targets: Sequence[Target]) -> Floats:
@@ -91,6 +109,9 @@ class _FixedDraws(Victim):
         super().__init__(victim.classes)
         self.victim, self.draws = victim, draws
         self.max_tokens, self.batch_tokens = victim.max_tokens, victim.batch_tokens
+
+    def cost(self, query: Query) -> float:
+        return self.victim.cost(query)
 
     def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
         return self._mean(lambda seed: self.victim.predict(examples, np.full(len(examples), seed)))

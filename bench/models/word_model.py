@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from bench.models.intervals import Interval, Values, join
 from bench.models.model import Model, Task
 from bench.models.words import Words
-from bench.text.vocabulary import PADDING
 
 
 class WordModel(Model):
@@ -32,7 +31,8 @@ class WordModel(Model):
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__(settings, task)
         words, dim = task.vectors.shape
-        self.embedding = nn.Embedding(words, dim, PADDING, sparse=True, _weight=task.vectors)
+        # No padding_idx, whose sparse gradient makes a GPU wait. Masks give that row none anyway.
+        self.embedding = nn.Embedding(words, dim, sparse=True, _weight=task.vectors)
 
     def embed(self, ids: Tensor) -> Tensor:
         vectors: Tensor = self.embedding(ids)

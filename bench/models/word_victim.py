@@ -1,6 +1,7 @@
 """A trained model as a victim."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -8,8 +9,11 @@ import torch
 from torch import Tensor
 
 from bench.core.arrays import Floats, Ints
+from bench.core.devices import full_precision, to_device
 from bench.data.dataset import Example
 from bench.models.model import Model
+from bench.models.scoring.edited import Edited
+from bench.models.scoring.scorer import Scorer
 from bench.models.victim import Encoder, Query, Victim
 from bench.models.word_model import WordModel
 from bench.models.words import Words, side_by_side
@@ -17,6 +21,7 @@ from bench.text.target import Target
 from bench.text.vocabulary import EncodedTarget, Vocabulary
 
 GPU_BATCH_TOKENS = 131_072
+CLASSES_A_TOKEN = 128
 
 
 class WordVictim(Victim):
@@ -52,15 +57,30 @@ class WordVictim(Victim):
 
     def score(self, queries: Sequence[Query]) -> Floats:
         """Goes from choices straight to ids, touching no string."""
-        encoded = [self._encode(query.target) for query in queries]
-        counts = [len(query.candidates) for query in queries]
-        originals, start = side_by_side([target.sentences for target in encoded])
-        ids = originals.repeat(counts, axis=0)
-        blocks = np.split(ids, np.cumsum(counts)[:-1])
-        for query, (_, places, options), block in zip(queries, encoded, blocks, strict=True):
-            block[:, start + places] = options[np.arange(len(options)), query.candidates]
-        words = Words(torch.from_numpy(ids).to(self.model.device), start)
+        targets = [self._encode(query.target) for query in queries]
+        edited = Edited.of(targets, [query.candidates for query in queries], self.model.device)
+        if self._scorer:
+            with torch.inference_mode(), full_precision():
+                return _to_host(self._scorer.logits(edited).log_softmax(-1))
+        ids, start = edited.texts(), 0
+        if edited.premises is not None:
+            ids, start = (
+                np.hstack([edited.premises[edited.target_of], ids]),
+                edited.premises.shape[1],
+            )
+        words = Words.from_host(ids, start, self.model.device)
         return self._run(words, np.concatenate([query.seeds for query in queries]))
+
+    def cost(self, query: Query) -> float:
+        tokens = self.read_of(query.target)
+        own = self._scorer.cost(tokens, query.candidates) if self._scorer else tokens
+        return own + self.classes / CLASSES_A_TOKEN
+
+    @cached_property
+    @torch.no_grad()
+    def _scorer(self) -> Scorer | None:
+        """The model's own, unless a defense predicts in another way."""
+        return self.model.scorer(self.embed) if type(self).forward is WordVictim.forward else None
 
     def cuts(self, example: Example) -> bool:
         encoded = self.vocabulary.encode_example(example, self.max_tokens)
@@ -71,10 +91,10 @@ class WordVictim(Victim):
         encoded = [self._encode(target) for target in targets]
         ids, start = side_by_side([target.sentences for target in encoded])
         choices = ids[..., None].repeat(max(t.options.shape[1] for t in encoded) - 1, axis=2)
-        for row, (_, places, options) in zip(choices, encoded, strict=True):
+        for row, (_, places, options, _) in zip(choices, encoded, strict=True):
             row[start + places, : options.shape[1] - 1] = options[:, :-1]
         device = self.model.device
-        return Words(torch.from_numpy(ids).to(device), start), torch.from_numpy(choices).to(device)
+        return Words.from_host(ids, start, device), to_device(choices, device)
 
     @torch.no_grad()
     def _encode_texts(self, texts: Sequence[str]) -> Floats:
@@ -89,9 +109,14 @@ class WordVictim(Victim):
 
     @torch.no_grad()
     def _run(self, words: Words, seeds: Ints) -> Floats:
-        return self.forward(words, seeds).cpu().numpy().astype(np.float64)
+        with full_precision():
+            return _to_host(self.forward(words, seeds))
 
     def _encode(self, target: Target) -> EncodedTarget:
-        if target not in self._encoded:
-            self._encoded[target] = self.vocabulary.encode_target(target, self.max_tokens)
-        return self._encoded[target]
+        if (encoded := self._encoded.get(target)) is None:
+            encoded = self._encoded[target] = self.vocabulary.encode_target(target, self.max_tokens)
+        return encoded
+
+
+def _to_host(scores: Tensor) -> Floats:
+    return scores.cpu().numpy().astype(np.float64)

@@ -14,7 +14,6 @@ from bench.models.function import Predict
 from bench.records.board import Board
 from bench.records.record import Record
 from bench.runner.cells import (
-    UsersModel,
     cross,
     expand,
     fitting_defaults,
@@ -26,6 +25,7 @@ from bench.runner.plan import Job, Planner
 from bench.runner.source import Source
 from bench.runner.spec import DEFAULTS, Names, Spec, SynonymSource, listed
 from bench.runner.sweep import Overrides
+from bench.runner.users_models import UsersFunction
 
 Flags = ParamSpec("Flags")
 
@@ -151,10 +151,10 @@ def evaluate(
         raise InputError(
             "`evaluate` returns one record, so it takes one attack, one seed and no sweep."
         )
-    model = UsersModel(
+    model = UsersFunction(
         name or str(getattr(predict, "__name__", type(predict).__name__)),
-        predict,
         None if classes is None else listed("`classes`", classes),
+        predict,
     )
     rows, _ = cross([source], [model], [DEFAULTS["defense"]], attacks)
     (job,) = Planner(spec, choose_device(device)).jobs(rows)

@@ -4,28 +4,16 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
-from pathlib import PureWindowsPath
-from typing import ClassVar
 
 from bench import registry
 from bench.core.errors import InputError
 from bench.core.plugin import Plugin, obstacle
 from bench.core.progress import notice
 from bench.data.dataset import Dataset
-from bench.models.function import PREFIX, Predict, import_function
 from bench.models.model import Model
 from bench.runner.source import Source, traits_of
 from bench.runner.spec import DEFAULTS, Names, listed
-
-
-@dataclass(frozen=True)
-class UsersModel:
-    name: str
-    function: Predict
-    #: The label of each output column, if the user gave them.
-    columns: Sequence[str] | None
-
-    offers: ClassVar[frozenset[str]] = frozenset({"texts", "pairs"})
+from bench.runner.users_models import UsersModel, board_name, is_users, users_model
 
 
 @dataclass(frozen=True)
@@ -67,7 +55,8 @@ def open_models(
     names: Names, columns: Sequence[str] | None, name: str | None
 ) -> list[str | UsersModel]:
     references = expand("model", names)
-    own = {r: name or _pathless(r) for r in references if r.lower().startswith(PREFIX)}
+    known = registry.names("model")
+    own = {r: name or board_name(r) for r in references if r not in known and is_users(r)}
     if not own and (columns or name):
         flag = "--labels" if columns else "--name"
         raise InputError(f"{flag} is for a model of your own, such as --model py:model.py:predict.")
@@ -75,7 +64,7 @@ def open_models(
         raise InputError(
             "Several models would have one name on the board. Run each alone, with its own --name."
         )
-    return [UsersModel(own[r], import_function(r), columns) if r in own else r for r in references]
+    return [users_model(r, own[r], columns) if r in own else r for r in references]
 
 
 def fitting_defaults(
@@ -179,9 +168,3 @@ def _needs(dataset: str | Source) -> frozenset[str]:
 
 def _offers(model: str | UsersModel) -> frozenset[str]:
     return registry.load("model", model, Model).offers if isinstance(model, str) else model.offers
-
-
-def _pathless(reference: str) -> str:
-    """`py:FILE:NAME` without FILE's folders, which a record must not hold."""
-    file, _, function = reference[len(PREFIX) :].rpartition(":")
-    return f"{PREFIX}{PureWindowsPath(file).name}:{function}"

@@ -1,5 +1,6 @@
 """From a job to its records."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -32,7 +33,7 @@ from bench.runner.plan import Job
 from bench.runner.probing import run_probe
 from bench.runner.subject import Prepared
 from bench.text.threat import Threat
-from bench.text.tokens import is_word, tokenize
+from bench.text.tokens import is_word, token_texts
 
 QUOTES, MAX_QUOTE_LENGTH = 3, 200
 ERRORS_SHOWN = 3
@@ -110,9 +111,9 @@ def _record(
     attack_seconds: float,
 ) -> Record:
     source, split, victim = job.source, prepared.split, prepared.victim
-    tokens = [tokenize(split.texts[outcome.row]) for outcome in outcomes]
-    words = [token.text for text in tokens for token in text if is_word(token.text)]
-    swappable = sum(bool(trial.threat.substitutes(word)) for word in words)
+    tokens = Counter(token for o in outcomes for token in token_texts(split.texts[o.row]))
+    words = sum(count for token, count in tokens.items() if is_word(token))
+    swappable = sum(count for token, count in tokens.items() if trial.threat.substitutes(token))
 
     attacked = attack is not None and issubclass(attack.plugin, Attack)
     split_name = job.subject.split_name
@@ -167,7 +168,7 @@ def _record(
             synonyms=prepared.synonyms.name,
             synonyms_checksum=prepared.synonyms.checksum,
             mean_substitutes=round(prepared.synonyms.mean_substitutes, 4),
-            swappable_share=round(swappable / max(1, len(words)), 4),
+            swappable_share=round(swappable / max(1, words), 4),
             max_swaps=trial.threat.max_swaps,
             max_queries=trial.threat.max_queries,
             settings=job.threat.to_dict(),

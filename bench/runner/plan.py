@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import torch
 
 from bench.core.cache import root as cache_root
+from bench.core.devices import has_bfloat16
 from bench.core.errors import InputError
 from bench.core.files import require_writable
 from bench.data.dataset import Dataset
@@ -14,7 +15,7 @@ from bench.evaluation.attack import AnyAttack
 from bench.evaluation.probe import Probe
 from bench.evaluation.protocol import ProtocolSettings
 from bench.models.model import Model
-from bench.runner.cells import Row, UsersModel
+from bench.runner.cells import Row
 from bench.runner.choice import Choice, P
 from bench.runner.corpus import Corpus
 from bench.runner.ready import Ready
@@ -23,6 +24,7 @@ from bench.runner.spec import DEFAULTS, Spec
 from bench.runner.subject import Subject
 from bench.runner.sweep import Assignment
 from bench.runner.trained import Blueprint, Trained
+from bench.runner.users_models import UsersModel
 from bench.text.synonyms import Synonyms, load_synonyms
 from bench.text.threat import ThreatSettings
 from bench.text.vectors import Vectors
@@ -137,7 +139,14 @@ class Planner:
             for plugin in (source.traits, model.plugin, defense.plugin)
             for layer in (plugin.train_defaults, plugin.train_defaults_on(source.name))
         ]
+        if model.plugin.gains_from_bfloat16 and has_bfloat16(self.device):
+            layers.insert(0, {"precision": "bfloat16"})
         settings = TrainSettings.layered([*layers, values.get("train", {})])
+        if settings.precision != "float32" and not model.plugin.gains_from_bfloat16:
+            raise InputError(
+                f"train.precision={settings.precision} is for transformers. {name} is too small "
+                "to gain from it, and bounds need float32. Leave the setting out."
+            )
         corpus = self._once(
             lambda: Corpus(source, settings.rows, self._synonyms(source), threat.min_count),
             *("corpus", id(source), settings.rows, threat),
@@ -167,7 +176,9 @@ class Planner:
                 f"it cannot do with {model.name}. Leave that setting out."
             )
         return self._once(
-            lambda: Ready(model, source, self.spec.split, self._synonyms(source), defense.facts),
+            lambda: Ready(
+                model, source, self.spec.split, self._synonyms(source), defense.facts, self.device
+            ),
             *("ready", id(source), id(model), id(defense)),
         )
 

@@ -1,18 +1,21 @@
 """A user's own model, which bench attacks as it is."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+
+import torch
 
 from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.dataset import Split
 from bench.data.labelled import label_key
 from bench.data.splits import evaluation_sample
-from bench.models.function import PROBE_TEXTS, FunctionVictim
+from bench.models.function import PROBE_TEXTS
 from bench.records.record import PluginFacts
-from bench.runner.cells import UsersModel
 from bench.runner.source import WHOLE, Source
 from bench.runner.subject import Prepared, Subject
+from bench.runner.users_models import UsersModel
 from bench.text.synonyms import Synonyms
 
 
@@ -24,20 +27,23 @@ class Ready(Subject):
         split_name: str | None,
         synonyms: Synonyms,
         defense: PluginFacts,
+        device: torch.device,
     ) -> None:
         # bench did not train it, so all of a user's data is test data.
         self.split_name = split_name or ("test" if source.whole is None else WHOLE)
         split = source.split(self.split_name)
         probe = split.take(evaluation_sample(split, PROBE_TEXTS)).examples
-        victim = FunctionVictim(model.function, probe)
-        labels, self._column_of = match_columns(source.data.labels, model.columns, victim.classes)
+        victim, own_labels, code, weights = model.open(probe, device)
+        columns = model.columns or (own_labels and by_name(source.data.labels, own_labels))
+        labels, self._column_of = match_columns(source.data.labels, columns, victim.classes)
         self._prepared = Prepared(
             victim,
             self.renumbered(split),
             labels,
             synonyms,
-            PluginFacts(name=model.name, settings={}, checksum=None),
+            PluginFacts(name=model.name, settings={}, checksum=code),
             defense,
+            weights=weights,
         )
 
     @property
@@ -49,6 +55,19 @@ class Ready(Subject):
 
     def prepare(self, seed: int) -> Prepared:
         return self._prepared
+
+
+def by_name(labels: Sequence[str], columns: Sequence[str]) -> Sequence[str]:
+    """A model's own names for its columns, if they leave no doubt which label each is."""
+    # LABEL_0 is what transformers calls a class that was given no name.
+    names = [re.sub(r"^LABEL_(?=\d+$)", "", column) for column in columns]
+    if set(map(label_key, labels)) <= set(map(label_key, names)):
+        return names
+    raise InputError(
+        f"The model calls its classes {', '.join(columns[:12])}, and the data calls its labels "
+        f"{', '.join(labels[:12])}. Give the data's label for each of the model's classes, in "
+        "that order, with --labels."
+    )
 
 
 def match_columns(

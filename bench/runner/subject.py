@@ -22,8 +22,9 @@ class Prepared:
     model: PluginFacts
     defense: PluginFacts
     warnings: Sequence[str] = ()
-    #: The rest is known only of a model that bench trained.
+    #: Their checksum; None if they cannot be seen, and then nothing is cached.
     weights: str | None = None
+    #: The rest is known only of a model that bench trained.
     checkpoint: str | None = None
     training: TrainingFacts | None = None
     train_seconds: float = 0.0

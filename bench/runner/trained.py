@@ -28,7 +28,13 @@ from bench.training.loop import torch_stream, train
 from bench.training.settings import TrainSettings
 
 _CODE = (
-    *("training/*.py", "core/streams.py", "models/intervals.py", "models/words.py"),
+    *(
+        "training/*.py",
+        "core/streams.py",
+        "core/noise.py",
+        "models/intervals.py",
+        "models/words.py",
+    ),
     *("text/tokens.py", "text/vocabulary.py", "text/pieces.py"),
 )
 
@@ -122,7 +128,7 @@ class Trained(Subject):
         return self._prepared(checkpoint, key)
 
     def untrained(self, seed: int) -> Victim:
-        return self._start(self._vectors()[0], seed).eval().victim()
+        return self.start(self.initial_vectors()[0], seed).eval().victim()
 
     def key(self, seed: int) -> str:
         """A hash of all that determines the weights."""
@@ -156,12 +162,12 @@ class Trained(Subject):
             is_cheap=self.vectors is not None,
         )
 
-    def _vectors(self) -> tuple[Tensor, int]:
+    def initial_vectors(self) -> tuple[Tensor, int]:
         if self.vectors is None:
             return torch.empty(0, 0), 0
         return self.vectors.load(self.corpus.vocabulary, self.blueprint.device)
 
-    def _start(self, vectors: Tensor, seed: int) -> Defense:
+    def start(self, vectors: Tensor, seed: int) -> Defense:
         blueprint, pairs = self.blueprint, self.splits[0].premises is not None
         resources = blueprint.model.resources
         defense = blueprint.build(vectors, self.corpus.vocabulary, pairs, resources, seed)
@@ -170,9 +176,9 @@ class Trained(Subject):
         return defense
 
     def _train(self, seed: int, state_file: Path) -> Checkpoint:
-        words, (vectors, missing) = self.corpus.vocabulary, self._vectors()
+        words, (vectors, missing) = self.corpus.vocabulary, self.initial_vectors()
         notice(f"Training on {len(self.splits[0]):,} examples.")
-        defense = self._start(vectors, seed)
+        defense = self.start(vectors, seed)
         training, validation = (defense.batches(s, self.settings.batch_size) for s in self.splits)
         history = train(defense, training, validation, self.settings, seed, state_file)
         facts = {

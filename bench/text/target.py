@@ -8,6 +8,7 @@ import numpy as np
 
 from bench.core.arrays import Flags, Floats, Ints
 from bench.data.dataset import Example
+from bench.text.edits import Edits
 from bench.text.threat import Threat
 from bench.text.tokens import Swap, Token, apply_swaps, tokenize
 
@@ -34,7 +35,7 @@ class Target:
     tokens: list[Token]
     #: For each position, its index in `tokens`.
     positions: list[int]
-    options: list[list[str]]
+    options: list[tuple[str, ...]]
     max_swaps: int
     #: Of a sentence pair. It is never edited.
     premise: str | None = None
@@ -53,17 +54,17 @@ class Target:
     ) -> "Target":
         tokens = tokenize(text)
         options = {
-            index: [token.text, *substitutes]
+            index: words
             for index, token in enumerate(tokens[:max_tokens])
-            if (substitutes := threat.substitutes(token.text))
+            if len(words := threat.options(token.text)) > 1
         }
-        limit = min(threat.swap_limit(text), len(options))
+        limit = min(threat.swap_limit(tokens), len(options))
         return cls(row, text, label, tokens, list(options), list(options.values()), limit, premise)
 
     def narrowed(self, keep: Sequence[Sequence[bool]]) -> "Target":
         """With only some substitutes: `keep` has a flag for each, by position."""
         kept = {
-            index: [original, *(s for s, stays in zip(others, flags, strict=True) if stays)]
+            index: (original, *(s for s, stays in zip(others, flags, strict=True) if stays))
             for index, (original, *others), flags in zip(
                 self.positions, self.options, keep, strict=True
             )
@@ -88,42 +89,43 @@ class Target:
     @cached_property
     def sizes(self) -> Ints:
         """The number of options at each position."""
-        return np.array([len(options) for options in self.options], dtype=np.int64)
+        return np.fromiter(map(len, self.options), np.int64, len(self.options))
 
-    def substitutions(self, bases: Ints, positions: Ints) -> tuple[Ints, Ints]:
-        """Each of `bases` with every substitute at its position, and the base of each result."""
+    def substitutions(self, bases: Ints, positions: Ints) -> Edits:
+        """Every substitute at each of `positions`: in one base, or in a base for each."""
         counts = self.sizes[positions] - 1
-        source = np.repeat(np.arange(len(positions)), counts)
-        results = np.arange(len(source))
-        candidates = np.broadcast_to(bases, (len(positions), len(self.positions)))[source]
-        candidates[results, positions[source]] = results - (counts.cumsum() - counts)[source] + 1
-        return candidates, source
+        group = np.repeat(np.arange(len(positions)), counts)
+        choices = np.arange(1, len(group) + 1) - (counts.cumsum() - counts)[group]
+        source = group if bases.ndim == 2 else np.zeros_like(group)
+        return Edits(np.atleast_2d(bases), source, positions[group], choices)
 
     @staticmethod
-    def least_of_each(values: Floats, source: Ints) -> Ints:
-        """For each base of `substitutions`, the index of its result with the least value."""
-        order = np.lexsort((values, source))
-        return order[np.unique(source[order], return_index=True)[1]]
+    def least_of_each(values: Floats, groups: Ints) -> Ints:
+        """For each of the sorted `groups`, the index of its least value; of equals, the first."""
+        starts = np.flatnonzero(groups[1:] != groups[:-1]) + 1
+        return np.lexsort((values, groups)).take(np.concatenate([[0], starts])[: len(groups)])
 
-    def single_swaps(self, base: Ints) -> Ints:
+    def single_swaps(self, base: Ints) -> Edits:
         """Every candidate with one swap more than `base`; none once it has `max_swaps`."""
         room = np.count_nonzero(base) < self.max_swaps
-        return self.substitutions(base, np.flatnonzero((base == 0) & room))[0]
+        return self.substitutions(base, np.flatnonzero((base == 0) & room))
 
-    def blanks(self) -> Ints:
+    def blanks(self) -> Edits:
         """The original with each position blanked in turn."""
-        return np.diag(np.full(len(self.positions), BLANK, dtype=CHOICE))
+        positions = np.arange(len(self.positions))
+        blanks = np.full_like(positions, BLANK)
+        return Edits(self.original[None], np.zeros_like(positions), positions, blanks)
 
-    def swaps(self, candidate: Ints) -> list[Swap]:
+    def swaps(self, candidate: Ints, blank: str = BLANK_TEXT) -> list[Swap]:
         swaps = []
-        for position in np.flatnonzero(candidate):
+        for position in candidate.nonzero()[0].tolist():
             choice = candidate[position]
-            new = BLANK_TEXT if choice == BLANK else self.options[position][choice]
+            new = blank if choice == BLANK else self.options[position][choice]
             swaps.append(Swap(*self.tokens[self.positions[position]], new))
         return swaps
 
-    def render(self, candidate: Ints) -> str:
-        return apply_swaps(self.text, self.swaps(candidate))
+    def render(self, candidate: Ints, blank: str = BLANK_TEXT) -> str:
+        return apply_swaps(self.text, self.swaps(candidate, blank))
 
     def is_wrong(self, scores: Floats) -> Flags:
         return np.asarray(scores.argmax(-1) != self.label)
@@ -138,7 +140,10 @@ class Target:
 
     def log_error(self, scores: Floats) -> Floats:
         """The logarithm of the probability off the true class."""
-        return np.asarray(np.logaddexp.reduce(self._others(scores), axis=-1))
+        others = self._others(scores)
+        return others[..., 0] if others.shape[-1] == 1 else np.logaddexp.reduce(others, axis=-1)
 
     def _others(self, scores: Floats) -> Floats:
-        return np.delete(scores, self.label, axis=-1)
+        if scores.shape[-1] == 2:
+            return scores[..., 1 - self.label, None]
+        return np.concatenate([scores[..., : self.label], scores[..., self.label + 1 :]], axis=-1)

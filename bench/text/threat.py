@@ -1,7 +1,8 @@
 """The threat model: what an attack may do to a text."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from pydantic import Field
@@ -9,7 +10,16 @@ from pydantic import Field
 from bench.core.errors import InputError
 from bench.core.settings import Settings
 from bench.text.synonyms import Synonyms
-from bench.text.tokens import Swap, apply_swaps, fold, is_word, match_case, tokenize
+from bench.text.tokens import (
+    Swap,
+    Token,
+    apply_swaps,
+    fold,
+    is_word,
+    match_case,
+    token_texts,
+    tokenize,
+)
 
 
 class ThreatSettings(Settings):
@@ -43,30 +53,39 @@ class Threat:
     synonyms: Synonyms
     max_swaps: int | str | None = None
     max_queries: int | None = None
+    _options: dict[str, tuple[str, ...]] = field(default_factory=dict, init=False, compare=False)
 
-    def substitutes(self, token: str) -> list[str]:
-        """What may stand in this token's place, in its letter case."""
-        cased = [(match_case(s, token), s) for s in self.synonyms.substitutes(fold(token))]
-        # Upper case can make another word of it: `maße` would become `MASSE`.
-        return [text for text, word in cased if fold(text) == word and is_word(text)]
+    def options(self, token: str) -> tuple[str, ...]:
+        """The token, and then what may stand in its place, in its letter case."""
+        if (known := self._options.get(token)) is None:
+            words = self.synonyms.substitutes(fold(token))
+            if not token.islower():
+                cased = [(match_case(word, token), word) for word in words]
+                # Upper case can make another word of it: `maße` would become `MASSE`.
+                words = [text for text, word in cased if fold(text) == word and is_word(text)]
+            known = self._options[token] = (token, *words)
+        return known
 
-    def swap_limit(self, text: str) -> int:
-        words = sum(is_word(token.text) for token in tokenize(text))
+    def substitutes(self, token: str) -> Sequence[str]:
+        return self.options(token)[1:]
+
+    def swap_limit(self, tokens: Sequence[Token]) -> int:
         if isinstance(self.max_swaps, str):
+            words = sum(is_word(token.text) for token in tokens)
             return max(1, int(Fraction(self.max_swaps[:-1]) * words / 100))
-        return words if self.max_swaps is None else self.max_swaps
+        return len(tokens) if self.max_swaps is None else self.max_swaps
 
     def swaps_between(self, original: str, edited: str) -> list[Swap]:
         """The swaps that give `edited`, worked out from the two texts alone."""
-        before, after = tokenize(original), tokenize(edited)
+        before, after = tokenize(original), token_texts(edited)
         if len(before) != len(after):
             raise OutsideThreatModel("it adds or removes tokens")
         pairs = zip(before, after, strict=True)
-        swaps = [Swap(*old, new.text) for old, new in pairs if old.text != new.text]
+        swaps = [Swap(*old, new) for old, new in pairs if old.text != new]
         if any(swap.new not in self.substitutes(swap.old) for swap in swaps):
             raise OutsideThreatModel("it swaps in a word that the table does not allow")
         if apply_swaps(original, swaps) != edited:
             raise OutsideThreatModel("it changes the spacing")
-        if len(swaps) > self.swap_limit(original):
+        if len(swaps) > self.swap_limit(before):
             raise OutsideThreatModel("it has more swaps than --max-swaps allows")
         return swaps

@@ -1,5 +1,6 @@
 """Tokens with their spans, and edits that leave every other character alone."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 from unicodedata import normalize
@@ -10,6 +11,8 @@ import regex
 _LETTERS = r"[\p{L}\p{N}_][\p{L}\p{N}\p{M}_]*"
 _WORD = regex.compile(rf"{_LETTERS}(?:['’´\-‐‑\xad]{_LETTERS})*")
 _TOKEN = regex.compile(rf"{_WORD.pattern}|\S")
+# The same on ASCII text, and three times as fast. To `regex`, \x1c to \x1f are no spaces either.
+_ASCII_TOKEN = re.compile(r"\w+(?:['-]\w+)*|\S", re.ASCII)
 
 
 class Token(NamedTuple):
@@ -28,7 +31,13 @@ class Swap(NamedTuple):
 
 
 def tokenize(text: str) -> list[Token]:
-    return [Token(*match.span(), match[0]) for match in _TOKEN.finditer(text)]
+    matches = (_ASCII_TOKEN if text.isascii() else _TOKEN).finditer(text)
+    # Not `Token(...)`, whose constructor is written in Python and would take most of the time.
+    return [tuple.__new__(Token, (match.start(), match.end(), match[0])) for match in matches]
+
+
+def token_texts(text: str) -> list[str]:
+    return (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text)
 
 
 def fold(token: str) -> str:
@@ -37,7 +46,7 @@ def fold(token: str) -> str:
 
 
 def folded_tokens(text: str) -> list[str]:
-    return [fold(token) for token in _TOKEN.findall(text)]
+    return token_texts(text.lower()) if text.isascii() else list(map(fold, token_texts(text)))
 
 
 def is_word(text: str) -> bool:

@@ -56,10 +56,10 @@ class Vectors:
         return digest(self.checksum or self.name, stage_digest("text/vector*.py"))
 
     def fetch(self, vocabulary: Vocabulary, device: torch.device) -> None:
-        if not self._entry(vocabulary).exists():
+        if not self.entry(vocabulary).exists():
             self.load(vocabulary, device)
 
-    def _entry(self, vocabulary: Vocabulary) -> Path:
+    def entry(self, vocabulary: Vocabulary) -> Path:
         return cache.entry("vectors", digest(self.version, vocabulary.checksum), ".safetensors")
 
     def load(self, vocabulary: Vocabulary, device: torch.device) -> tuple[Tensor, int]:
@@ -67,7 +67,7 @@ class Vectors:
 
         Padding and the unknown word are at the origin.
         """
-        path = self._entry(vocabulary)
+        path = self.entry(vocabulary)
         with cache.locked(path):
             if cached := read_cached(path):
                 return cached[0]["vectors"], cached[1]["missing"]

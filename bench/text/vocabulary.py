@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from itertools import chain, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,8 @@ class EncodedTarget(NamedTuple):
     #: (positions, choices): each option's id, then the original's again. The last column is the
     #: unknown word, so that a blank, -1, picks it.
     options: Ints
+    #: What scorers have worked out about it, by name.
+    memory: dict[str, Any]
 
 
 class Vocabulary:
@@ -36,6 +39,7 @@ class Vocabulary:
         self.words = [*RESERVED, *sorted(set(words) - set(RESERVED))]
         self.synonyms = synonyms
         self._ids = {word: index for index, word in enumerate(self.words)}
+        self._ids_of_options: dict[tuple[str, ...], list[int]] = {}
 
     @staticmethod
     def of_training(texts: Iterable[str], synonyms: Synonyms, min_count: int) -> "Vocabulary":
@@ -54,20 +58,26 @@ class Vocabulary:
 
     def encode(self, text: str, max_tokens: int) -> Ints:
         tokens = folded_tokens(text)[:max_tokens]
-        return np.array([self._ids.get(token, UNKNOWN) for token in tokens], dtype=np.int64)
+        return np.fromiter(map(self._ids.get, tokens, repeat(UNKNOWN)), np.int64, len(tokens))
 
     def encode_example(self, example: Example, max_tokens: int) -> list[Ints]:
         return [self.encode(sentence, max_tokens) for sentence in sentences_of(example)]
 
     def encode_target(self, target: Target, max_tokens: int) -> EncodedTarget:
         places, ids = self._positions(target)
-        options = _filled(ids, int(target.sizes.max(initial=1)) + 1)
-        options[:, -1] = UNKNOWN
+        sizes = target.sizes
+        options = np.full((len(sizes), sizes.max(initial=1) + 1), UNKNOWN, dtype=np.int64)
+        is_option = np.arange(options.shape[1]) < sizes[:, None]
+        options[is_option] = np.fromiter(chain.from_iterable(ids), np.int64)
+        options[:, :-1] = np.where(is_option[:, :-1], options[:, :-1], options[:, :1])
         sentences = self.encode_example(target.example(target.text), max_tokens)
-        return EncodedTarget(sentences, np.array(places, dtype=np.int64), options)
+        return EncodedTarget(sentences, np.array(places, dtype=np.int64), options, {})
 
     def _positions(self, target: Target) -> tuple[Sequence[int], list[list[int]]]:
-        return target.positions, [list(map(self.id_of, words)) for words in target.options]
+        for words in target.options:
+            if words not in self._ids_of_options:
+                self._ids_of_options[words] = list(map(self.id_of, words))
+        return target.positions, [self._ids_of_options[words] for words in target.options]
 
     @cached_property
     def substitutes(self) -> list[list[int]]:
@@ -83,13 +93,9 @@ class Vocabulary:
     def options(substitutes: Sequence[Sequence[int]]) -> Ints:
         """(ids, choices): each id, its substitutes, and itself again to fill the row."""
         rows = [[word, *others] for word, others in enumerate(substitutes)]
-        return _filled(rows, max(map(len, rows)))
+        width = max(map(len, rows))
+        return np.array([row + row[:1] * (width - len(row)) for row in rows], dtype=np.int64)
 
     @cached_property
     def checksum(self) -> str:
         return digest(self.words)
-
-
-def _filled(rows: Sequence[list[int]], width: int) -> Ints:
-    filled = [row + row[:1] * (width - len(row)) for row in rows]
-    return np.array(filled, dtype=np.int64).reshape(len(rows), width)

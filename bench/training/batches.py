@@ -2,50 +2,96 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from bench.core.arrays import Flags, Ints
+from bench.core.devices import to_device
 from bench.data.dataset import Example, Split
 from bench.models.words import Words
-from bench.text.vocabulary import Vocabulary
+from bench.text.vocabulary import PADDING, Vocabulary
 from bench.training.learner import Feed
 
 
 @dataclass(frozen=True)
 class Batch:
-    examples: Sequence[Example]
     words: Words
     labels: Tensor  # (batch,)
     #: The labels again, for choices that are made on the host.
     classes: Ints
+    #: For each sentence of the examples, the rows of the split that it comes from.
     _rows: Ints
     _source: "Batches"
 
+    @cached_property
+    def examples(self) -> list[Example]:
+        split = self._source.split
+        return [split.example(first, split.texts[last]) for first, last in self._rows[[0, -1]].T]
+
     def with_other_premises(self, chosen: Flags, rng: np.random.Generator) -> "Batch":
         """Each chosen pair gets the premise of another, drawn uniformly from the whole split."""
-        count = len(self._source.examples)
-        others = (self._rows + rng.integers(1, max(2, count), len(self._rows))) % count
-        return self._source.batch(self._rows, np.where(chosen, others, self._rows))
+        rows, count = self._rows[-1], len(self._source.split)
+        others = (rows + rng.integers(1, max(2, count), len(rows))) % count
+        return self._source.assembled(np.stack([np.where(chosen, others, rows), rows]))
+
+
+class _Sentences(NamedTuple):
+    """Their ids end to end, after one of padding."""
+
+    ids: Tensor
+    starts: Tensor
+    lengths: Tensor
+
+    @classmethod
+    def of(cls, encoded: Sequence[Ints]) -> "_Sentences":
+        lengths = np.array([len(ids) for ids in encoded])
+        arrays = (np.concatenate([[PADDING], *encoded]), 1 + lengths.cumsum() - lengths, lengths)
+        return cls(*map(torch.from_numpy, arrays))
+
+    def padded(self, rows: Tensor, width: int) -> Tensor:
+        columns = torch.arange(width, device=rows.device)
+        return self.ids[(self.starts[rows, None] + columns) * (columns < self.lengths[rows, None])]
 
 
 class Batches(Feed[Batch]):
+    """The split stays on the device. The host has a copy, from which it knows a batch's shapes."""
+
     def __init__(
         self, split: Split, vocabulary: Vocabulary, max_tokens: int, size: int, device: torch.device
     ) -> None:
-        self.examples, self.classes = split.examples, np.array(split.classes, dtype=np.int64)
-        self.words = [vocabulary.encode_example(one, max_tokens) for one in self.examples]
-        self.device = device
-        super().__init__(np.array([sum(map(len, words)) for words in self.words]), size)
+        self.split, self.device = split, device
+        self.classes = np.array(split.classes, dtype=np.int64)
+        self.labels = to_device(self.classes, device)
+        self.on_host = [
+            _Sentences.of([vocabulary.encode(text, max_tokens) for text in texts])
+            for texts in (split.premises, split.texts)
+            if texts is not None
+        ]
+        self.on_device = [_Sentences(*(t.to(device) for t in part)) for part in self.on_host]
+        super().__init__(np.sum([part.lengths.numpy() for part in self.on_host], axis=0), size)
 
-    def batch(self, rows: Ints, premise_rows: Ints | None = None) -> Batch:
-        examples, words = [self.examples[r] for r in rows], [self.words[r] for r in rows]
-        if premise_rows is not None:
-            pairs = list(zip(premise_rows, rows, strict=True))
-            examples = [(self.examples[p][0], self.examples[r][1]) for p, r in pairs]
-            words = [[self.words[p][0], self.words[r][1]] for p, r in pairs]
-        classes = self.classes[rows]
-        labels = torch.from_numpy(classes).to(self.device)
-        return Batch(examples, Words.of(words, self.device), labels, classes, rows, self)
+    def batch(self, rows: Ints) -> Batch:
+        return self.assembled(np.stack([rows] * len(self.on_host)))
+
+    def assembled(self, rows: Ints) -> Batch:
+        """`rows` is (sentences, batch)."""
+        widths = [
+            max(1, int(part.lengths.numpy()[own].max()))
+            for part, own in zip(self.on_host, rows, strict=True)
+        ]
+
+        def ids_from(parts: list[_Sentences], rows: Tensor) -> Tensor:
+            blocks = zip(parts, rows, widths, strict=True)
+            return torch.cat([part.padded(own, width) for part, own, width in blocks], 1)
+
+        host_ids, device_rows = (
+            ids_from(self.on_host, torch.from_numpy(rows)),
+            to_device(rows, self.device),
+        )
+        ids = host_ids if self.device.type == "cpu" else ids_from(self.on_device, device_rows)
+        words = Words(ids, sum(widths[:-1]), host_ids.numpy())
+        return Batch(words, self.labels[device_rows[-1]], self.classes[rows[-1]], rows, self)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from bench.core.arrays import Floats, Ints
+from bench.core.devices import to_device
 from bench.models.word_model import feed_forward
 from bench.training.learner import Feed, Learner, Progress
 from bench.training.loop import torch_stream, train
@@ -37,8 +38,8 @@ class _Features(Feed[tuple[Tensor, Tensor]]):
 
     def batch(self, rows: Ints) -> tuple[Tensor, Tensor]:
         table, row_of, classes = self.encodings
-        features, labels = map(torch.from_numpy, (table[row_of[rows]], classes[rows]))
-        return features.to(self.device), labels.to(self.device)
+        # The table stays on the host: at the paper's size it is 9 GB.
+        return to_device(table[row_of[rows]], self.device), to_device(classes[rows], self.device)
 
 
 class Head(Learner[tuple[Tensor, Tensor]]):

@@ -59,13 +59,14 @@ class Feed(ABC, Generic[B]):
     def __len__(self) -> int:
         return -(-len(self.lengths) // self.size)
 
-    def shuffled(self, rng: Generator) -> Iterator[B]:
+    def shuffled(self, rng: Generator) -> list[Ints]:
+        """The rows of each batch."""
         pools = _chunks(rng.permutation(len(self.lengths)), self.size * BATCHES_A_POOL)
         batches = [rows for pool in pools for rows in self._by_length(pool)]
-        return (self.batch(batches[index]) for index in rng.permutation(len(batches)))
+        return [batches[index] for index in rng.permutation(len(batches))]
 
-    def in_order(self) -> Iterator[B]:
-        return map(self.batch, self._by_length(np.arange(len(self.lengths))))
+    def in_order(self) -> list[Ints]:
+        return self._by_length(np.arange(len(self.lengths)))
 
     def _by_length(self, rows: Ints) -> list[Ints]:
         return _chunks(rows[np.argsort(self.lengths[rows], kind="stable")], self.size)

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from bench.core.devices import full_precision
 from bench.core.errors import BenchError
 from bench.core.progress import duration, notice, track
 from bench.core.streams import derive_seed, stream
@@ -19,6 +20,7 @@ from bench.training.learner import B, Feed, Learner, Progress
 from bench.training.optimiser import Optimiser
 from bench.training.schedules import has_run_out, learning_rate
 from bench.training.settings import TrainSettings
+from bench.training.steps import Passes
 
 
 @dataclass
@@ -62,7 +64,7 @@ def train(
 
     Without a `state_file` the training is a short one: it is not saved, and reports no epochs.
     """
-    optimiser = Optimiser(learner, settings)
+    optimiser, passes = Optimiser(learner, settings), Passes(learner, settings)
     history, best = _resume(learner, optimiser, state_file)
     history.warm_up = learner.warm_up_epochs(settings.epochs)
     done, steps = len(history.scores), settings.epochs * len(training)
@@ -76,11 +78,9 @@ def train(
             total = torch.zeros((), device=learner.device)
             with torch_stream(learner.device, seed, "dropout", epoch), torch.enable_grad():
                 batches = training.shuffled(stream(seed, "order", epoch))
-                for step, batch in enumerate(batches, epoch * len(training)):
+                for step, rows in enumerate(batches, epoch * len(training)):
                     progress = Progress(epoch, settings.epochs, step / steps)
-                    for loss in learner.losses(batch, progress, rng):
-                        torch.autograd.backward(loss)
-                        total += loss.detach()
+                    total += passes.backpropagate(training, rows, progress, rng)
                     share = (step + 0.5) / steps
                     optimiser.step(learning_rate(settings, share, history.defended_scores))
                     advance(1)
@@ -90,7 +90,7 @@ def train(
                     f"Training diverged in epoch {epoch + 1}: the loss is {mean_loss}. "
                     "Lower train.learning_rate, or any step size of the defense."
                 )
-            history.scores.append(_validate(learner, validation, seed))
+            history.scores.append(_validate(passes, validation, seed))
             if history.best_epoch == epoch + 1:
                 best = {name: t.to("cpu", copy=True) for name, t in learner.state_dict().items()}
             seconds = time.monotonic() - started
@@ -107,13 +107,11 @@ def train(
 
 
 @torch.no_grad()
-def _validate(learner: Learner[B], batches: Feed[B], seed: int) -> float:
-    learner.eval()
+def _validate(passes: Passes[B], batches: Feed[B], seed: int) -> float:
+    passes.learner.eval()
     # The same draws after every epoch, so that epochs differ only in their weights.
-    rng = stream(seed, "validation")
-    with torch_stream(learner.device, seed, "validation"):
-        scores = [learner.validate(batch, rng) for batch in batches.in_order()]
-    return float(torch.cat(scores).float().mean())
+    with torch_stream(passes.device, seed, "validation"), full_precision():
+        return passes.validate(batches, stream(seed, "validation"))
 
 
 def _save(

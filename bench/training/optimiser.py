@@ -24,13 +24,30 @@ class RowSgd:
     @torch.no_grad()
     def step(self, rate: float) -> None:
         if self.table.grad is not None:
-            gradient = self.table.grad.coalesce()
-            values = gradient.values()
-            clipped = values.clamp_(-self.clip, self.clip) if self.clip else values
-            self._move(gradient.indices()[0], clipped, rate)
+            rows, gradient = summed_by_row(self.table.grad, self.table.device.type == "cpu")
+            self._move(
+                rows, gradient.clamp_(-self.clip, self.clip) if self.clip else gradient, rate
+            )
 
     def _move(self, rows: Tensor, gradient: Tensor, rate: float) -> None:
-        self.table.index_add_(0, rows, gradient, alpha=-rate)
+        moved = self.table.index_select(0, rows).add_(gradient, alpha=-rate)
+        self.table.index_copy_(0, rows, moved)
+
+
+def summed_by_row(gradient: Tensor, distinct: bool) -> tuple[Tensor, Tensor]:
+    """The rows of a sparse gradient, each with its whole gradient.
+
+    Unless `distinct`, a row is repeated as often as it occurred: a GPU would have to be waited for
+    to learn how many differ. Its copies get the same step, so writing them all does no harm.
+    """
+    rows, values = gradient._indices()[0], gradient._values()
+    if distinct:
+        rows, place = torch.unique(rows, return_inverse=True)
+        return rows, values.new_zeros(len(rows), values.shape[1]).index_add_(0, place, values)
+    place_of = rows.new_empty(len(gradient))
+    place_of[rows] = torch.arange(len(rows), device=rows.device)
+    place = place_of[rows]
+    return rows, torch.zeros_like(values).index_add_(0, place, values)[place]
 
 
 class RowAdam(RowSgd):

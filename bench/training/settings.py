@@ -32,6 +32,8 @@ class TrainSettings(Settings):
     """Each element of a gradient is clipped to plus or minus this; 0 for no such limit."""
     clip_norm: float = Field(0.0, ge=0, le=1e9)
     """The norm of the layers' gradient is clipped to this; 0 for no such limit."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Of training's forward pass. A transformer's default is bfloat16 on a GPU that has it."""
 
     @classmethod
     def layered(cls, layers: Iterable[Mapping[str, Any]]) -> Self:

@@ -1,6 +1,6 @@
 """Dirichlet Neighborhood Ensemble (Zhou et al., 2020, arXiv:2006.11627)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from numpy.random import Generator
 from pydantic import Field
@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from bench import Batch, Model, Progress, Victim, Vocabulary, Words
 
 from ..ascent import AscendingDefense, Ascent
-from ..ensemble import Ensemble, EnsembleSettings
+from ..ensemble import Ensemble, EnsembleSettings, fresh_seeds
 from .hulls import Hulls
 
 # Keeps every vertex within reach of the adversarial steps, however small its drawn weight.
@@ -56,8 +56,8 @@ class Dne(AscendingDefense):
             yield from super().losses(batch, progress, rng)
 
     def ascend(self, batch: Batch, rng: Generator) -> Ascent:
-        hulls = self.hulls.around(batch.words.ids)
-        eta = (hulls.draw([rng]) + WEIGHT_FLOOR).log()
+        hulls = self.hulls.around(batch.words)
+        eta = (hulls.draw(fresh_seeds(batch.words, rng)) + WEIGHT_FLOOR).log()
         while True:
             corners = self.model.embed(hulls.distinct_words)
             weights = hulls.softmax(eta.requires_grad_())
@@ -78,10 +78,10 @@ class HullEnsemble(Ensemble):
 
     def __init__(self, model: Model, vocabulary: Vocabulary, settings: Dne.Settings) -> None:
         super().__init__(model, vocabulary, settings)
-        self.hulls = Hulls(vocabulary.vector_substitutes, settings.alpha)
+        self.hulls = Hulls(vocabulary.vector_substitutes, settings.alpha).to(model.device)
 
-    def draw_logits(self, copies: Words, rngs: Sequence[Generator]) -> Tensor:
-        hulls = self.hulls.around(copies.ids)
-        points = hulls.mix(self.model.embed(hulls.distinct_words), hulls.draw(rngs))
-        logits: Tensor = self.model.classify(points, copies)
+    def draw_logits(self, words: Words, seeds: Tensor) -> Tensor:
+        hulls = self.hulls.around(words)
+        points = hulls.mix(self.model.embed(hulls.distinct_words), hulls.draw(seeds))
+        logits: Tensor = self.model.classify(points, words)
         return logits

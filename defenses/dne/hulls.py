@@ -4,62 +4,89 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numpy.random import Generator
-from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
-from bench import Vocabulary
+from bench import Vocabulary, Words, random_bits, to_device
+
+from .dirichlet import log_gamma, quantile_table
+
+INNER, OUTER = range(2)
 
 
-class Hulls:
+class Hulls(nn.Module):
     """For each word id, its hull's vertices and their concentrations, all laid end to end.
 
     The word and its substitutes get `inner`. Their substitutes join only if `outer` is given.
     """
 
+    vertices: Tensor
+    #: Each vertex's index into `concentrations`.
+    kinds: Tensor
+    starts: Tensor
+    sizes: Tensor
+    concentrations: Tensor
+    quantiles: Tensor
+
     def __init__(
         self, substitutes: Sequence[Sequence[int]], inner: float, outer: float | None = None
     ) -> None:
+        super().__init__()
         hulls = []
         for word, near in enumerate(substitutes):
-            hull = dict.fromkeys([word, *near], inner)
+            hull = dict.fromkeys([word, *near], INNER)
             if outer is not None:
-                hull |= {far: outer for s in near for far in substitutes[s] if far not in hull}
+                hull |= {far: OUTER for s in near for far in substitutes[s] if far not in hull}
             hulls.append({} if word == Vocabulary.PADDING else hull)
-        self.sizes = np.array([len(hull) for hull in hulls])
-        self.starts = self.sizes.cumsum() - self.sizes
-        self.vertices = np.array([vertex for hull in hulls for vertex in hull])
-        self.concentrations = np.array([value for hull in hulls for value in hull.values()])
+        # The host keeps its own, to work out a batch's shapes without waiting for a GPU.
+        self.host_sizes = np.array([len(hull) for hull in hulls])
+        self.host_starts = self.host_sizes.cumsum() - self.host_sizes
+        self.host_vertices = np.array([vertex for hull in hulls for vertex in hull])
+        concentrations = [inner, outer or inner]
+        buffers = {
+            "vertices": self.host_vertices,
+            "kinds": np.array([kind for hull in hulls for kind in hull.values()]),
+            "starts": self.host_starts,
+            "sizes": self.host_sizes,
+            "concentrations": np.array(concentrations, dtype=np.float32),
+            "quantiles": quantile_table(concentrations).numpy(),
+        }
+        for name, array in buffers.items():
+            self.register_buffer(name, torch.from_numpy(array), persistent=False)
 
-    def around(self, words: Tensor) -> "BatchHulls":
+    def around(self, words: Words) -> "BatchHulls":
         return BatchHulls(self, words)
+
+    def distinct_vertices(self, words: Words) -> Tensor:
+        ids = np.unique(words.host_ids)
+        sizes = self.host_sizes[ids]
+        shifts = self.host_starts[ids] - (sizes.cumsum() - sizes)
+        entries = np.repeat(shifts, sizes) + np.arange(sizes.sum())
+        return to_device(np.unique(self.host_vertices[entries]), words.ids.device)
 
 
 class BatchHulls:
     """The hulls of a batch of words. A flat tensor has one value for each vertex of each token."""
 
-    def __init__(self, hulls: Hulls, words: Tensor) -> None:
-        self.shape, self.device = words.shape, words.device
-        ids = words.cpu().numpy().ravel()
+    def __init__(self, hulls: Hulls, words: Words) -> None:
+        self.hulls, self.words = hulls, words
+        ids, total = words.ids.flatten(), int(hulls.host_sizes[words.host_ids].sum())
         sizes = hulls.sizes[ids]
-        offsets = sizes.cumsum() - sizes
-        token = np.repeat(np.arange(len(ids)), sizes)
-        entries = (hulls.starts[ids] - offsets)[token] + np.arange(len(token))
-        self.concentrations = hulls.concentrations[entries]
-        self._starts = offsets
-        distinct, vertices = np.unique(hulls.vertices[entries], return_inverse=True)
-        self.distinct_words, self._vertices, self._offsets, self._token = (
-            torch.from_numpy(array).to(self.device)
-            for array in (distinct, vertices, offsets, token)
-        )
+        self._offsets = sizes.cumsum(0) - sizes
+        self._token = torch.repeat_interleave(sizes, output_size=total)
+        self._slot = torch.arange(total, device=ids.device) - self._by_vertex(self._offsets)
+        self._entries = self._by_vertex(hulls.starts[ids]) + self._slot
+        self.distinct_words = distinct = hulls.distinct_vertices(words)
+        place_of = ids.new_empty(len(hulls.sizes))
+        place_of[distinct] = torch.arange(len(distinct), device=ids.device)
+        self._vertices = place_of.index_select(0, hulls.vertices.index_select(0, self._entries))
 
-    def draw(self, rngs: Sequence[Generator]) -> Tensor:
-        """Dirichlet weights. Each generator serves an equal share of the batch's rows."""
-        cuts = self._starts[:: len(self._starts) // len(rngs)][1:]
-        parts = zip(rngs, np.split(self.concentrations, cuts), strict=True)
-        logs = np.concatenate([_log_gamma(part, rng) for rng, part in parts])
-        return self.softmax(torch.from_numpy(logs.astype(np.float32)).to(self.device))
+    def draw(self, seeds: Tensor) -> Tensor:
+        """Dirichlet weights, from a seed for each row."""
+        hulls = self.hulls
+        bits = random_bits(self._by_vertex(self.words.noise(seeds).flatten()), self._slot)
+        kinds = hulls.kinds.index_select(0, self._entries)
+        return self.softmax(log_gamma(bits, kinds, hulls.concentrations, hulls.quantiles))
 
     def softmax(self, eta: Tensor) -> Tensor:
         powers = (eta - self._over_hull(eta.detach(), "amax")).exp()
@@ -77,16 +104,14 @@ class BatchHulls:
         points = embedding_bag(
             self._vertices, corners, self._offsets, mode="sum", per_sample_weights=weights
         )
-        return points.view(*self.shape, corners.shape[-1])
+        return points.view(*self.words.ids.shape, corners.shape[-1])
 
     def _over_hull(self, values: Tensor, reduction: str) -> Tensor:
         """For each vertex, the sum or the maximum over the hull that it is in."""
         reduced = values.new_zeros(len(self._offsets)).scatter_reduce(
             0, self._token, values, reduction, include_self=reduction == "sum"
         )
-        return reduced.index_select(0, self._token)
+        return self._by_vertex(reduced)
 
-
-def _log_gamma(shape: NDArray[np.float64], rng: Generator) -> NDArray[np.float64]:
-    """Gamma(a) is Gamma(a + 1)·U^(1/a), whose logarithm does not underflow when a is small."""
-    return np.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential(len(shape)) / shape
+    def _by_vertex(self, by_token: Tensor) -> Tensor:
+        return by_token.index_select(0, self._token)

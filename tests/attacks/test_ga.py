@@ -23,7 +23,7 @@ def generations(score, max_swaps=None, **settings):
         except StopIteration:
             return populations
         if isinstance(request, Scores):
-            latest = request.candidates
+            latest = request.candidates[:]
             truth = score(latest)
             answer = np.log(np.stack([1 - truth, truth], axis=1))
         else:

@@ -7,15 +7,15 @@ from scipy.optimize import nnls
 from torch.nn.functional import cross_entropy
 from toy import backpropagated, batch_of, defended
 
-from bench import Progress
+from bench import Progress, Words
 
 # Word 2 has the substitutes 3 and 4, which lead on to 5 and 6, and back. Word 7 is three hops off.
 SUBSTITUTES = [[], [], [3, 4], [5, 2, 4], [6], [7], [], []]
 
 
-def points(hulls, words, vectors, seed=0):
-    around = hulls.around(torch.tensor(words))
-    weights = around.draw([np.random.default_rng(seed)])
+def points(hulls, words, vectors):
+    around = hulls.around(Words(torch.tensor(words)))
+    weights = around.draw(torch.arange(len(words)))
     return around.mix(vectors[around.distinct_words], weights)
 
 
@@ -47,7 +47,7 @@ def test_weights_have_the_dirichlet_s_mean_and_variance(inner, outer):
 
 
 def test_a_step_has_its_length_for_each_word_even_when_the_gradient_is_tiny():
-    around = Hulls(SUBSTITUTES, 1.0).around(torch.tensor([[4, 5, 6]]))
+    around = Hulls(SUBSTITUTES, 1.0).around(Words(torch.tensor([[4, 5, 6]])))
     gradient = torch.tensor([3.0, -4.0, 3e-30, 4e-30, 0.0])
     moved = around.ascend(torch.zeros(5), gradient, length=10)
     assert moved.tolist() == pytest.approx([6, -8, 6, 8, 0])

@@ -11,7 +11,7 @@ from toy import backpropagated, batch_of, defended
 def test_each_word_is_drawn_evenly_from_itself_and_its_substitutes(model):
     defense = defended("ran", model)
     words = batch_of(defense, ["good film"] * 9000, [1] * 9000).words
-    drawn = defense.victim().draw(words, [np.random.default_rng(0)]).ids.tolist()
+    drawn = defense.draw(words, torch.arange(9000)).ids.tolist()
     counts = Counter(tuple(defense.vocabulary.words[word] for word in row) for row in drawn)
     assert set(counts) == {
         (a, b) for a in ("good", "fine", "decent") for b in ("film", "movie", "picture")
@@ -21,12 +21,13 @@ def test_each_word_is_drawn_evenly_from_itself_and_its_substitutes(model):
 
 def test_it_predicts_by_cbw_d_over_sixteen_swapped_texts():
     defense, plain = defended("ran"), defended().victim()
-    choices = np.random.default_rng(5).random(16)
-    texts = [("plot", "story")[int(2 * choice)] for choice in choices]
+    drawn, draw = [], defense.draw
+    defense.draw = lambda *arguments: drawn.append(draw(*arguments)) or drawn[-1]
+    scores = defense.victim().predict(["plot"], np.array([5]))
+    texts = [defense.vocabulary.words[word] for (word,) in drawn[0].ids]
+    assert (len(texts), set(texts)) == (16, {"plot", "story"})
     expected = cbw_d(torch.tensor(plain.predict(texts, np.zeros(16, int)))[None], 3)
-    np.testing.assert_allclose(
-        defense.victim().predict(["plot"], np.array([5])), expected, atol=1e-5
-    )
+    np.testing.assert_allclose(scores, expected, atol=1e-5)
 
 
 def test_it_trains_on_the_clean_text_and_three_copies():

@@ -30,6 +30,12 @@ def test_the_defaults_are_the_paper_s_and_smaller_on_the_toy_data(tmp_path):
     assert (InferSent.Settings().units, InferSent.Settings().hidden) == (2048, 512)
     assert paper.settings.to_dict() == {
         **{"epochs": 20, "rows": None, "batch_size": 64, "optimiser": "sgd", "learning_rate": 0.1},
-        **{"schedule": "plateau", "weight_decay": 0, "clip": 0, "clip_norm": 5},
+        **{
+            "schedule": "plateau",
+            "weight_decay": 0,
+            "clip": 0,
+            "clip_norm": 5,
+            "precision": "float32",
+        },
     }
     assert (toy.settings.optimiser, toy.blueprint.model.settings.units) == ("adam", 32)

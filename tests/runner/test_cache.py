@@ -70,7 +70,8 @@ def test_whatever_determines_the_outcomes_attacks_again(small, judged):
     ]
     cells = {bench.run(**flags)[0].cell for flags in variants * 2}
     assert len(cells) == len(variants)
-    assert len(judged) == 24 * len(variants)
+    # The validation split is predicted again only for another ensemble.
+    assert len(judged) == 24 * len(variants) + 10 * 2
 
 
 @pytest.mark.parametrize("defense", ["orig", "dne"])
@@ -107,7 +108,7 @@ def test_a_damaged_entry_is_rebuilt_with_a_notice(small, kind, spoil, capsys):
 
 def test_a_journal_with_a_gap_and_half_a_line_resumes(small, judged):
     (expected,) = bench.run(**small, attack="ga")
-    (journal,) = [entry.path for entry in cache.entries() if entry.kind == "outcomes"]
+    journal = max((e for e in cache.entries() if e.kind == "outcomes"), key=lambda e: e.size).path
     lines = sorted(journal.read_text().splitlines(True), key=lambda s: json.loads(s)[1][0]["row"])
     journal.write_text(lines[0] + lines[1] + lines[3] + lines[4][:40])
     judged.clear()
@@ -190,7 +191,7 @@ def test_pruning_spares_recent_entries_busy_ones_and_strangers_files(small, cli)
     stranger = cache.root() / "models" / "thesis.tex"
     stranger.write_text("mine")
     size = json.loads(cli("cache", "--json").out)["bytes"]
-    assert size == sum(path.stat().st_size for path in by_kind.values())
+    assert size == sum(entry.path.stat().st_size for entry in cache.entries()) > 0
 
     os.utime(by_kind["vectors"], (0, time.time() - 40 * 86_400))
     cli("cache", "--prune", "--older-than", "30")

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from hypothesis import strategies as st
 
 import bench
-from bench import registry
+from bench import Target, registry
 from bench.core.plugin import Plugin
 from bench.data.dataset import Split, sentences_of
 from bench.evaluation.protocol import ProtocolSettings
@@ -203,3 +204,30 @@ def fit(defense, path, pairs=False, seed=0, **settings):
     settings = {"epochs": 3, "batch_size": 10, "learning_rate": 0.02} | settings
     feeds = [defense.batches(split, settings["batch_size"]) for split in review_splits(pairs)]
     return train(defense, *feeds, TrainSettings(**settings), seed, path)
+
+
+SENTENCES = st.lists(st.sampled_from([*TABLE, *NEUTRAL, "GREAT", "(Good)", "unheard-of"])).map(
+    " ".join
+)
+
+
+def random_queries(examples, pairs, rng, blanks=True):
+    """Whole candidates, and edits of a few bases, for each premise and text."""
+    threat, queries = Threat(load_synonyms(TABLE)), []
+    for premise, text in examples:
+        text = text if set(text.split()) & set(TABLE) else f"{text} bad"
+        target = Target.under(threat, 0, text, 0, 300, premise if pairs else None)
+        bases = rng.integers(-int(blanks), target.sizes, size=(3, len(target.sizes)))
+        bases *= rng.random(bases.shape) < 0.4
+        edits = target.substitutions(bases, rng.integers(len(target.sizes), size=3))
+        for candidates in (edits, bench.Edits.of(bases)):
+            queries.append(bench.Query(target, candidates, rng.integers(99, size=len(candidates))))
+    return queries
+
+
+def plain_scores(victim, queries):
+    """By the path that the referee takes."""
+    texts = [
+        t.example(t.render(row, "zzz")) for t, candidates, _ in queries for row in candidates[:]
+    ]
+    return victim.predict(texts, np.concatenate([query.seeds for query in queries]))

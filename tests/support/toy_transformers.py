@@ -74,3 +74,13 @@ def save_gpt2(folder):
     torch.manual_seed(0)
     transformers.GPT2LMHeadModel(config).save_pretrained(folder)
     return folder
+
+
+def save_classifier(folder, kind="bert", labels=("neg", "pos")):
+    """With a head, whose classes have these names."""
+    encoder = (save_bert if kind == "bert" else save_roberta)(folder)
+    torch.manual_seed(0)
+    names = {"id2label": dict(enumerate(labels))}
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(encoder, **names)
+    network.save_pretrained(folder)
+    return folder

@@ -6,7 +6,7 @@ from toy import ATTACKS, attack_texts, flips_when
 from bench import InputError, Target
 from bench.text.synonyms import load_synonyms
 from bench.text.threat import OutsideThreatModel, Threat, parse_max_swaps
-from bench.text.tokens import Swap, apply_swaps, tokenize
+from bench.text.tokens import Swap, apply_swaps, folded_tokens, tokenize
 
 
 def all_swapped(text, table):
@@ -92,3 +92,10 @@ def test_a_senseless_swap_limit_is_refused(limit):
 
 def test_composed_and_decomposed_accents_are_one_word():
     assert all_swapped("a cafe\u0301", {"café": ["bistro"]}) == "a bistro"
+
+
+@given(st.text(st.characters(max_codepoint=127)) | st.text("a1_'- \x1c\x0b."))
+def test_the_shortcut_for_ascii_finds_the_same_tokens(text):
+    # A letter from beyond ASCII sends the text down the general path.
+    assert tokenize(text) == tokenize(f"{text} é")[:-1]
+    assert folded_tokens(text) == folded_tokens(f"{text} é")[:-1]

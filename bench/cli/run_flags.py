@@ -1,0 +1,87 @@
+"""The flags that say what to run, which `run` and `prepare` share."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import wraps
+from typing import Annotated, Any
+
+from bench.cli.options import BoardOption, flag
+
+
+def _declared(
+    dataset: Annotated[
+        str | None, flag("--dataset", "NAME|FILE", "A data set, or a CSV file. Default: mr.")
+    ] = None,
+    model: Annotated[
+        str | None, flag("--model", "NAME", "A name, py:FILE:NAME, hf:OWNER/NAME. Default: lstm.")
+    ] = None,
+    defense: Annotated[str | None, flag("--defense", "NAME", "Default: orig, no defense.")] = None,
+    attack: Annotated[str | None, flag("--attack", "NAME", "Default: no attack.")] = None,
+    examples: Annotated[
+        int | None, flag("--examples", "N", "Size of the sample. Default: 200 on mr, else 1000.")
+    ] = None,
+    seed: Annotated[str | None, flag("--seed", "S", "Of training and attack. Default: 0.")] = None,
+    split: Annotated[
+        str | None, flag("--split", "NAME", "test, hard, or validation for choosing settings.")
+    ] = None,
+    synonyms: Annotated[
+        str | None,
+        flag("--synonyms", "NAME|FILE", "wordnet, counter-fitted or JSON. Default: by data set."),
+    ] = None,
+    vectors: Annotated[
+        str | None,
+        flag("--vectors", "NAME|FILE", "minilm, glove or a text file. Default: minilm."),
+    ] = None,
+    max_swaps: Annotated[
+        str | None, flag("--max-swaps", "N|N%", "Limit the swaps in an example: 3, or 15%.")
+    ] = None,
+    max_queries: Annotated[
+        int | None, flag("--max-queries", "N", "Limit the candidates scored for an example.")
+    ] = None,
+    set: Annotated[
+        list[str] | None,
+        flag(
+            "--set", "SECTION.NAME=VALUE", "A setting from `bench list`; A,B sweeps it. Repeatable."
+        ),
+    ] = None,
+    labels: Annotated[
+        str | None, flag("--labels", "A,B", "The label of each output column of your model.")
+    ] = None,
+    name: Annotated[str | None, flag("--name", "NAME", "Your model's name on the board.")] = None,
+    device: Annotated[
+        str | None, flag("--device", "NAME", "auto, cpu, cuda[:N] or mps. Default: auto.")
+    ] = None,
+    board: BoardOption = None,
+) -> None: ...
+
+
+def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the flags to a command, whose first argument gets those that were given."""
+    shared = inspect.signature(_declared).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @wraps(command, assigned=("__doc__", "__name__"))
+    def wrapper(**values: Any) -> None:
+        flags = {name: value for name in shared if (value := values.pop(name)) is not None}
+        command(flags, **values)
+
+    parameters = [*shared.values(), *own]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
+
+
+@contextmanager
+def output_diverted() -> Iterator[None]:
+    """What a user's model prints, from Python or native code, must not land among the results."""
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(results, 1)
+        os.close(results)

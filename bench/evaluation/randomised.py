@@ -1,0 +1,104 @@
+"""Searches against a randomised model, under each of the two protocols."""
+
+from collections.abc import Callable, Generator
+from functools import cached_property
+
+import numpy as np
+from scipy.stats import fisher_exact
+
+from bench.core.arrays import Floats, Ints
+from bench.core.streams import stream
+from bench.evaluation.inquiry import Inquiry, Work
+from bench.evaluation.referee import Finding
+from bench.models.victim import Query
+from bench.records.outcome import Stop
+from bench.text.edits import Edits
+from bench.text.target import Target
+
+CHECKS_AT_ONCE = 8
+SIGNIFICANCE = 0.05
+
+
+class _Drawing(Inquiry):
+    @cached_property
+    def _draws(self) -> np.random.Generator:
+        return stream(self.seed, "search draws", self.target.row)
+
+    def _drawn(self, candidates: Edits) -> Query:
+        return Query(self.target, candidates, self._draws.integers(2**63, size=len(candidates)))
+
+
+class StandInInquiry(_Drawing):
+    """Against the model's stand-in. A flip counts once it survives the real model."""
+
+    def __init__(
+        self, target: Target, classes: int, seed: int, max_queries: int | None, checks: int
+    ) -> None:
+        super().__init__(target, classes, seed, max_queries)
+        self.checks = checks
+        self._flips: dict[int, list[bool]] = {}
+
+    def _fools(self, candidate: Ints) -> Generator[Work, Floats, bool]:
+        flipped = yield from super()._fools(candidate)
+        return flipped and all((yield from self._check(candidate, go_on=all)))
+
+    def _check(
+        self, candidate: Ints, go_on: Callable[[list[bool]], bool]
+    ) -> Generator[Work, Floats, list[bool]]:
+        """Whether it fools each check draw. They are drawn a few at a time, while `go_on`."""
+        flips = self._flips.setdefault(self.memory.key(candidate), [])
+        while not flips or (go_on(flips) and len(flips) < self.checks):
+            copies = np.tile(candidate, (min(CHECKS_AT_ONCE, self.checks - len(flips)), 1))
+            scores = yield Work(self._drawn(Edits.of(copies)), on_real_model=True)
+            flips += self.target.is_wrong(scores).tolist()
+        return flips
+
+    def _conclude(self, candidate: Ints, stopped: Stop) -> Generator[Work, Floats, Finding]:
+        finding = yield from super()._conclude(candidate, stopped)
+        if (
+            finding.text is None
+            and candidate.any()
+            and (yield from self._is_worth_a_try(candidate))
+        ):
+            return finding._replace(text=self.target.render(candidate), claimed=False)
+        return finding
+
+    def _is_worth_a_try(self, candidate: Ints) -> Generator[Work, Floats, bool]:
+        """An attacker would send a text that fools most draws, or clearly more than the original.
+
+        Sending any other would only give the model's own noise a second chance to be wrong.
+        """
+        flips = yield from self._check(candidate, go_on=any)
+        if not any(flips) or 2 * sum(flips) >= len(flips):
+            return any(flips)
+        usual = yield from self._check(self.target.original, go_on=lambda _: True)
+        table = np.array([[sum(draws), len(draws) - sum(draws)] for draws in (flips, usual)])
+        return bool(fisher_exact(table, alternative="greater").pvalue < SIGNIFICANCE)
+
+
+class PublishedInquiry(_Drawing):
+    """Against the model itself: each query is a new draw, and the latest one counts."""
+
+    _seeds: dict[int, int]
+
+    def _query(self, candidates: Edits) -> Query:
+        return self._drawn(candidates)
+
+    def _score(self, candidates: Edits) -> Generator[Work, Floats, Floats]:
+        return (yield from self._spend(candidates, self.memory.keys(candidates)))
+
+    def _remember(self, query: Query, keys: list[int], scores: Floats) -> None:
+        self.memory.clear()
+        self._least_margin = np.inf
+        # Strongest last, so that of a candidate's copies it is the one that stays.
+        order = np.argsort(-self.target.margin(scores), kind="stable")
+        query = Query(self.target, query.candidates.take(order), query.seeds[order])
+        keys = [keys[place] for place in order]
+        super()._remember(query, keys, scores[order])
+        self._seeds = dict(zip(keys, query.seeds.tolist(), strict=True))
+
+    def _conclude(self, candidate: Ints, stopped: Stop) -> Generator[Work, Floats, Finding]:
+        finding = yield from super()._conclude(candidate, stopped)
+        if finding.text is None:
+            return finding
+        return finding._replace(draw=self._seeds[self.memory.key(candidate)])

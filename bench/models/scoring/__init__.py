@@ -1,0 +1,1 @@
+"""Scorers: a model's logits for many candidates, without redoing what they share."""

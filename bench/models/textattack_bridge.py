@@ -1,0 +1,49 @@
+"""Importing TextAttack without its downloads, and handing it a model."""
+
+import os
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from bench.core import cache as store
+from bench.core.arrays import Floats
+from bench.core.errors import BenchError, InputError, describe
+from bench.core.files import write_atomically
+from bench.data.dataset import Example
+from bench.models.batching import Batcher
+from bench.models.victim import Victim
+
+
+@cache
+def import_textattack() -> Any:
+    """On its first import it fetches NLTK's and Stanza's data, unless a marker says that it has."""
+    if "TA_CACHE_DIR" not in os.environ:
+        folder = store.root() / "textattack"
+        write_atomically(folder / "post_install_check_3", b"")
+        os.environ["TA_CACHE_DIR"] = str(folder)
+    try:
+        return import_module("textattack")
+    except Exception as error:
+        raise InputError(
+            f"TextAttack cannot be imported ({describe(error).splitlines()[0]}). Install bench's "
+            "extra in an environment of its own: pip install '.[textattack]' in its checkout."
+        ) from None
+
+
+def model_wrapper(victim: Victim, seed: int | None = None) -> Any:
+    """A TextAttack `ModelWrapper`. A randomised model draws afresh for each text."""
+    batcher, rng = Batcher(victim), np.random.default_rng(seed)
+
+    class Wrapper(import_textattack().models.wrappers.ModelWrapper):  # type: ignore[misc]
+        model = victim
+
+        def __call__(self, texts: Sequence[Example], **_: object) -> Floats:
+            scores, failures = batcher.predict(texts, rng.integers(2**63, size=len(texts)))
+            for failure in failures.values():
+                raise BenchError(f"The model failed: {failure}")
+            return np.exp(scores)
+
+    return Wrapper()

@@ -1,0 +1,104 @@
+"""`python -m benchmarks [PART ...]` prints its figures as Markdown. Run it on an idle machine."""
+
+import platform
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+
+import torch
+from scipy.stats import binomtest
+
+from benchmarks.cases import CASES
+from benchmarks.measuring import Figures, isolated
+
+Row = Sequence[object]
+
+
+def attacks(names: Sequence[str]) -> Iterator[Row]:
+    yield (
+        *("Case", "N", "Examples/s", "TextAttack", "Ratio", "Queries/s", "TextAttack"),
+        *("Bare model, texts/s", "Held", "TextAttack", "p", "MB", "TextAttack", "Also"),
+    )
+    for name in names:
+        isolated("cases.prepare", name)  # So that training counts in neither side's memory.
+        sides = ours, theirs = [isolated(f"{side}.measure", name) for side in ("ours", "theirs")]
+        examples = CASES[name].examples
+        yield (
+            *(name, examples, *(f"{examples / side['seconds']:.3g}" for side in sides)),
+            f"{theirs['seconds'] / ours['seconds']:,.1f}",
+            *(f"{side['queries'] / side['seconds']:,.0f}" for side in sides),
+            *(f"{ours['ceiling']:,.0f}", *(sum(side["held"]) for side in sides)),
+            f"{_chance(ours['held'], theirs['held']):.2f}",
+            *(f"{side['megabytes']:,.0f}" for side in sides),
+            f"{ours['inside_model']:.1%} in the model"
+            if "inside_model" in ours
+            else f"{ours['full_rate']:.3g} examples/s on 1,000",
+        )
+
+
+def training() -> Iterator[Row]:
+    yield "Epoch", "Seconds", "Plain loop, undefended", "Ratio", "Validation", "Plain loop"
+    for dataset, model, defenses in (("imdb", "bow", ["orig"]), ("mr", "lstm", ["orig", "dne"])):
+        plain = isolated("training.plain", dataset, model)
+        for defense in defenses:
+            ours = isolated("training.ours", dataset, model, defense)
+            sides = (ours, plain) if defense == "orig" else ()
+            yield (
+                f"{dataset}-{model}-{defense}",
+                *(f"{side['seconds']:.1f}" for side in (ours, plain)),
+                f"{ours['seconds'] / plain['seconds']:.2f}",
+                *([f"{side['accuracy']:.1%}" for side in sides] or ["", ""]),
+            )
+
+
+def scaling() -> Iterator[Row]:
+    def row(name: str, small: Figures, large: Figures) -> Row:
+        times = (f"{side['seconds']:.2f}" for side in (small, large))
+        memory = (f"{side['megabytes']:,.0f}" for side in (small, large))
+        return name, *times, f"{large['seconds'] / small['seconds']:.1f}", *memory
+
+    yield "On imdb", "Seconds", "At ten times", "Ratio", "MB", "At ten times"
+    for model, attack in (("bow", "pwws"), ("cnn", "ga")):
+        sizes = (isolated("scaling.by_examples", model, attack, n) for n in (300, 3000))
+        yield row(f"300 examples, {attack} on {model}", *sizes)
+    sizes = (isolated("training.ours", "imdb", "bow", "orig", rows) for rows in (2250, 22_500))
+    yield row("2,250 training rows, bow", *sizes)
+    for model in ("bow", "cnn"):
+        sizes = (isolated("scaling.by_length", model, tokens) for tokens in (30, 300))
+        yield row(f"30 tokens, pwws on {model}", *sizes)
+
+
+def extremes() -> Iterator[Row]:
+    yield "20 texts that hold, on cnn", "Tokens", "Classes", "Seconds", "MB"
+    for attack in ("pwws", "ga"):
+        for tokens, classes in ((3000, 2), (300, 1000)):
+            found = isolated("scaling.at_the_extreme", "cnn", attack, tokens, classes)
+            yield attack, tokens, classes, f"{found['seconds']:.1f}", f"{found['megabytes']:,.0f}"
+
+
+def _chance(ours: Sequence[bool], theirs: Sequence[bool]) -> float:
+    """Of this many more examples holding against bench, were the attacks equally strong."""
+    differing = [one for one, other in zip(ours, theirs, strict=True) if one != other]
+    if not differing:
+        return 1.0
+    return float(binomtest(sum(differing), len(differing), alternative="greater").pvalue)
+
+
+def main(asked: Sequence[str]) -> None:
+    cases = [name for name in CASES if name in asked] or list(CASES)
+    parts = {"attacks": attacks(cases), "training": training()}
+    parts |= {"scaling": scaling(), "extremes": extremes()}
+    if unknown := set(asked) - {*parts, *CASES}:
+        sys.exit(f"Unknown part {min(unknown)!r}. Choose from: {', '.join([*parts, *CASES])}.")
+    software = ", ".join(f"{name} {version(name)}" for name in ("torch", "textattack"))
+    print(f"{platform.machine()}, {torch.get_num_threads()} thread(s), {software}")
+    for name, rows in parts.items():
+        if not asked or name in asked or (name == "attacks" and set(asked) & set(CASES)):
+            headers = next(rows)
+            print(f"\n| {' | '.join(map(str, headers))} |\n|{'---|' * len(headers)}")
+            for row in rows:
+                print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,92 @@
+"""TextAttack's side: its own searches, on bench's model, table and limits."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from bench.evaluation.trial import Trial
+from bench.models.hub_victim import HubVictim
+from bench.models.textattack_bridge import import_textattack, model_wrapper
+from bench.text.threat import Threat
+from bench.text.tokens import token_texts
+from benchmarks.cases import CASES, trial_for
+from benchmarks.measuring import Figures, timed
+
+BATCH_SIZES = (8, 32, 128, 512)
+PWWS_SHARE = 0.15
+textattack = import_textattack()
+
+
+class TableSwap(textattack.transformations.WordSwap):  # type: ignore[name-defined, misc]
+    def __init__(self, threat: Threat) -> None:
+        super().__init__()
+        self.threat = threat
+
+    def _get_replacement_words(self, word: str) -> Sequence[str]:
+        return self.threat.substitutes(word)
+
+
+class SameLimits(textattack.constraints.PreTransformationConstraint):  # type: ignore[name-defined, misc]
+    """Like bench, it spends no query on a word without substitutes, and stops at `limit` swaps."""
+
+    def __init__(self, threat: Threat, share: float) -> None:
+        self.threat, self.share = threat, share
+
+    def start(self, text: str) -> None:
+        words = enumerate(textattack.shared.AttackedText(text).words)
+        self.swappable = {index for index, word in words if self.threat.substitutes(word)}
+        self.limit = max(1, int(self.share * len(token_texts(text)) + 1e-9))
+
+    def _get_modifiable_indices(self, current_text: Any) -> set[int]:
+        swapped = current_text.attack_attrs["modified_indices"]
+        return self.swappable - swapped if len(swapped) < self.limit else set()
+
+
+def outcomes(trial: Trial, name: str, wrapper: Any, batch_size: int) -> tuple[list[bool], int]:
+    """Whether each example held, and the queries that reached the model."""
+    searches = textattack.search_methods
+    if name == "pwws":
+        search = searches.GreedyWordSwapWIR("weighted-saliency", unk_token=trial.victim.blank)
+    else:
+        search = searches.AlzantotGeneticAlgorithm(60, 40, post_crossover_check=False)
+    goal = textattack.goal_functions.UntargetedClassification(wrapper, model_batch_size=batch_size)
+    limits = SameLimits(trial.threat, PWWS_SHARE if name == "pwws" else 1)
+    attack = textattack.Attack(goal, [limits], TableSwap(trial.threat), search)
+    np.random.seed(0)
+    held = []
+    for text, label in zip(trial.split.texts, trial.split.classes, strict=True):
+        limits.start(text)
+        if limits.swappable:
+            result = attack.attack(text, label)
+            held.append(isinstance(result, textattack.attack_results.FailedAttackResult))
+        else:
+            held.append(bool(wrapper([text])[0].argmax() == label))
+    return held, len(goal._call_model_cache)
+
+
+def measure(name: str) -> Figures:
+    case = CASES[name]
+    trial = trial_for(case.dataset, case.model, case.examples)
+    victim = trial.victim
+    if isinstance(victim, HubVictim):
+        wrapper = _UnpaddedWrapper(victim.network, victim.tokenizer)
+    else:
+        wrapper = model_wrapper(victim)
+    size = min(BATCH_SIZES, key=lambda size: _seconds_a_text(wrapper, trial.split.texts[0], size))
+    (held, queries), seconds = timed(lambda: outcomes(trial, case.attack, wrapper, size))
+    return {"seconds": seconds, "queries": queries, "held": held, "batch_size": size}
+
+
+class _UnpaddedWrapper(textattack.models.wrappers.HuggingFaceModelWrapper):  # type: ignore[name-defined, misc]
+    """Pads to the batch's longest text, which is the best that a user could give it."""
+
+    @torch.no_grad()
+    def __call__(self, texts: list[str]) -> Any:
+        inputs = self.tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
+        return self.model(**inputs).logits
+
+
+def _seconds_a_text(wrapper: Any, text: str, size: int) -> float:
+    return min(timed(lambda: wrapper([text] * size))[1] for _ in range(2)) / size

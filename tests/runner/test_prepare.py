@@ -1,0 +1,45 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from toy import TABLE, reviews, tiny
+
+import bench
+from bench.core import downloads, pretrained
+from bench.text import vectors
+
+
+@pytest.fixture
+def prepared(tmp_path, monkeypatch, random_vectors, cli):
+    """A cache that was filled where all could be reached, and moved to where nothing can."""
+    texts, labels = zip(*reviews(), strict=True)
+    data = tmp_path / "hub.parquet"
+    pd.DataFrame({"text": texts, "label": [int(x == "pos") for x in labels]}).to_parquet(data)
+    (tmp_path / "table.json").write_text(json.dumps(TABLE))
+    monkeypatch.setattr(downloads, "_from_hub", lambda *_: data)
+    monkeypatch.setattr(pretrained, "_cached", lambda *_: pretrained.Path(tiny("gpt2")))
+    flags = {"dataset": "imdb", "model": "bow", "attack": "ga-lm", "synonyms": "table.json"}
+    result = cli("prepare", *(f"--{k}={v}" for k, v in flags.items()), "--out", "made", "--json")
+    assert json.loads(result.out)["files"] > 3
+    shutil.move("made", "moved")
+    monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "moved"))
+    for module, name in (
+        (downloads, "_from_hub"),
+        (pretrained, "_cached"),
+        (vectors, "_embed_alone"),
+    ):
+        monkeypatch.setattr(module, name, lambda *_: pytest.fail("it looked outside the cache"))
+    return flags | {"examples": 3, "set": {"train.epochs": 1}}
+
+
+def test_a_prepared_cache_is_all_that_the_run_needs(prepared, tmp_path):
+    assert not (tmp_path / "moved/models").exists()
+    assert bench.run(**prepared)[0].counts.error == 0
+
+
+def test_a_copy_that_was_cut_short_is_refused(prepared, tmp_path):
+    (weights,) = (tmp_path / "moved").rglob("model.safetensors")
+    weights.write_bytes(weights.read_bytes()[:-1])
+    with pytest.raises(bench.InputError, match="run `bench prepare` again"):
+        bench.run(**prepared)

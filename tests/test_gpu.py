@@ -1,0 +1,102 @@
+"""Every model, defense and attack on a GPU, against the CPU. Nothing is downloaded.
+
+`make test-gpu` runs these, and fails without a GPU. `make test` runs a few with the CPU on both
+sides, so that the tests themselves are known to work.
+"""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from toy import (
+    ATTACKS,
+    CELLS,
+    START,
+    TABLE,
+    defended,
+    fit,
+    plain_scores,
+    random_queries,
+    review_splits,
+    run_attack,
+    trial_of,
+)
+
+from bench.core.devices import choose_device, full_precision
+from bench.training.optimiser import Optimiser
+from bench.training.settings import TrainSettings
+from bench.training.steps import Passes
+
+ASKED = os.environ.get("BENCH_TEST_DEVICE")
+ON_GPU = [pytest.mark.gpu, pytest.mark.skipif(not ASKED, reason="run by `make test-gpu`")]
+pytestmark = pytest.mark.parametrize(
+    ("name", "model", "defense", "pairs"),
+    [
+        ("cpu", "cnn", "dne", False),
+        ("cpu", "bow", "ibp", True),
+        *(pytest.param(ASKED, *cell, marks=ON_GPU) for cell in CELLS),
+    ],
+)
+
+
+@pytest.fixture
+def both(name, model, defense, pairs):
+    """The same weights on the CPU and on the device."""
+    here = defended(defense, model, pairs)
+    return here, defended(defense, model, pairs).to(choose_device(name))
+
+
+def backpropagate(module, feed):
+    progress, rng = START._replace(share=0.5), np.random.default_rng(0)
+    return Passes(module, TrainSettings()).backpropagate(feed, np.arange(8), progress, rng)
+
+
+def test_a_training_step_agrees(both, pairs):
+    results = []
+    for module in both:
+        with full_precision():
+            loss = backpropagate(module, module.batches(review_splits(pairs)[0], 8))
+        Optimiser(module, TrainSettings(optimiser="sgd")).step(0.1)
+        results.append({"loss": loss, **module.state_dict()})
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3, check_device=False)
+
+
+def test_a_step_does_not_wait_for_the_device(both, model, pairs):
+    module = both[1].train()
+    if module.device.type != "cuda" or model == "bert":
+        pytest.skip("only CUDA reports waits, and transformers' own code has some")
+    feed, optimiser = module.batches(review_splits(pairs)[0], 8), Optimiser(module, TrainSettings())
+    before = module.model.classifier[0].weight.clone()
+    try:
+        for mode in ("default", "error"):  # The first step sets up the libraries.
+            torch.cuda.set_sync_debug_mode(mode)
+            backpropagate(module, feed)
+            optimiser.step(0.01)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert not torch.equal(module.model.classifier[0].weight, before)
+
+
+def test_scores_and_draws_agree(both, model, pairs):
+    examples = [("the film was fine", "a good film , so bad"), ("", "awful plot " * 9)]
+    queries = random_queries(examples, pairs, np.random.default_rng(0), blanks=model != "bert")
+    here, there = (module.victim() for module in both)
+    for ours, theirs in ((here, there), (here.stand_in(), there.stand_in())):
+        expected = plain_scores(ours, queries)
+        np.testing.assert_allclose(plain_scores(theirs, queries), expected, atol=1e-4)
+        np.testing.assert_allclose(theirs.score(queries), expected, atol=1e-4)
+
+
+def test_after_training_there_every_attack_reaches_the_cpu_s_verdicts(both, pairs, tmp_path):
+    here, there = both
+    fit(there, tmp_path / "state", pairs)
+    here.load_state_dict(there.state_dict())
+    split = review_splits(pairs)[1].take(range(10))
+    trials = [replace(trial_of(m.victim(), [], TABLE), split=split, device=m.device) for m in both]
+    for attack in ATTACKS:
+        ours, theirs = ([o.status for o in run_attack(trial, attack)] for trial in trials)
+        assert "error" not in theirs
+        # Rounding may turn one search at a near-tie.
+        assert sum(a != b for a, b in zip(ours, theirs, strict=True)) <= 1
