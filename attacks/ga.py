@@ -44,7 +44,7 @@ class Genetic(Search):
             members = keep_at_most(target.max_swaps - 1, members, rng)
         eligible = (members == 0) | (self.settings.mutate == "any")
         mutable = np.flatnonzero(eligible.any(1))
-        positions = np.where(eligible, rng.random(members.shape), -1).argmax(1)
+        positions = ((1 + rng.random(members.shape)) * eligible).argmax(1)
         trials = target.substitutions(members[mutable], positions[mutable])
         scores = yield Scores(trials)
         mutated = members.copy()
@@ -56,11 +56,13 @@ def crossover(
     population: Candidates, log_fitness: NDArray[np.floating[Any]], rng: Generator
 ) -> Candidates:
     """One child fewer than there are members, from parents drawn in proportion to fitness."""
-    fitness = np.exp(log_fitness - log_fitness.max())
-    mothers, fathers = population[
-        rng.choice(len(population), (2, len(population) - 1), p=fitness / fitness.sum())
-    ]
-    children: Candidates = np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
+    ladder = np.exp(log_fitness - log_fitness.max()).cumsum()
+    lots = rng.random((2, len(population) - 1)) * ladder[-1]
+    mothers, fathers = population.take(ladder.searchsorted(lots), axis=0)
+    # Arithmetic, since `where` would mispredict a branch at every other position.
+    children: Candidates = fathers + (mothers - fathers) * rng.integers(
+        2, size=mothers.shape, dtype=bool
+    )
     return children
 
 

@@ -29,7 +29,7 @@ class Tree:
 
 def window(target: Target, position: int, words: int) -> tuple[str, str]:
     """The original text to the left and to the right of a position, `words` words each."""
-    index, tokens = target.positions[position], target.tokens
+    index, tokens = target.positions[position], target.tokens[:]
     before = [token for token in tokens[:index] if token.text[0].isalnum()]
     after = [token for token in tokens[index + 1 :] if token.text[0].isalnum()]
     start = before[-words].start if len(before) > words else 0

@@ -1,13 +1,13 @@
 """Probability Weighted Word Saliency (Ren et al., 2019, ACL P19-1103)."""
 
-from fractions import Fraction
-
 import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
 import bench
-from bench import Fools, Scores, Search, Steps, Target
+from bench import Edits, Fools, Scores, Search, Steps, Target
+
+STEPS_AT_ONCE = 8
 
 
 class Pwws(Search):
@@ -22,10 +22,9 @@ class Pwws(Search):
     def search(self, target: Target, rng: Generator) -> Steps:
         positions = np.arange(len(target.positions))
         swaps = target.substitutions(target.original, positions)
-        (original,) = yield Scores(target.original[None])
         # Swaps before blanks, so that a tight --max-queries is spent on real candidates.
-        swapped = yield Scores(swaps)
-        blanked = yield Scores(target.blanks())
+        scores = yield Scores(Edits.joined(target.original[None], swaps, target.blanks()))
+        original, swapped, blanked = scores[0], scores[1 : 1 + len(swaps)], scores[1 + len(swaps) :]
 
         # A fall in the true class's probability, as a rise in the others': exact even near 1.
         error = np.exp(target.log_error(original))
@@ -36,16 +35,17 @@ class Pwws(Search):
         priority = np.exp(saliency) / np.exp(saliency).sum() * harm
         order = np.lexsort((odds[best], -priority))
 
-        share = int(Fraction(str(self.settings.max_share)) * len(target.tokens))
-        candidate = strongest = target.original
-        least_margin = np.inf
-        for position in order[: min(max(1, share), target.max_swaps)]:
-            candidate = candidate.copy()
-            candidate[position] = swaps.choices[best[position]]
-            (score,) = yield Scores(candidate[None])
-            margin = float(target.margin(score))
-            if margin <= 0 and (yield Fools(candidate)):
-                return candidate
-            if margin < least_margin:
-                strongest, least_margin = candidate, margin
-        return strongest
+        share = int(len(target.tokens) * self.settings.max_share + 1e-9)
+        order = order[: min(max(1, share), target.max_swaps)]
+        # Row n has the first n + 1 swaps.
+        steps = np.zeros((len(order), len(positions)), dtype=target.original.dtype)
+        steps[:, order] = np.tri(len(order), dtype=steps.dtype) * swaps.choices[best[order]]
+        margins = np.empty(0)
+        while (done := len(margins)) < len(steps):
+            # A few at once, which costs few spare queries and saves most rounds.
+            scores = yield Scores(steps[done : done + max(STEPS_AT_ONCE, done)])
+            margins = np.concatenate([margins, target.margin(scores)])
+            for step in done + np.flatnonzero(margins[done:] <= 0):
+                if (yield Fools(steps[step])):
+                    return steps[step]  # type: ignore[no-any-return]
+        return steps[margins.argmin()]  # type: ignore[no-any-return]

@@ -10,7 +10,7 @@ from bench.evaluation.trial import Trial
 from bench.runner.api import plan
 from bench.runner.measure import trial_of
 from bench.runner.plan import Job
-from bench.text.tokens import tokenize
+from bench.text.tokens import Tokens
 
 DISTILBERT = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 #: What the word models read. Both sides get texts cut to it, so neither tries unread words.
@@ -57,7 +57,7 @@ def trial_for(dataset: str, model: str, examples: int, tokens: int = TOKENS) -> 
     job = job_for(dataset, model, set={"train.epochs": 2} if dataset == "imdb" else {})
     trial = trial_of(job, job.subject.prepare(0))
     sample = trial.split.take(evaluation_sample(trial.split, examples))
-    texts = [text[: tokenize(text)[:tokens][-1].end] for text in sample.texts]
+    texts = [text[: Tokens(text)[:tokens][-1].end] for text in sample.texts]
     return replace(trial, split=Split(texts, sample.classes), fingerprint=None)
 
 

@@ -1,6 +1,5 @@
 """bench's side of a comparison: clean prediction, search and referee."""
 
-import copy
 import time
 from dataclasses import replace
 from statistics import median
@@ -29,8 +28,7 @@ def attacked(trial: Trial, name: str, examples: int) -> tuple[list[Outcome], flo
     while True:
         victim = trial.victim
         if isinstance(victim, WordVictim) and victim.deterministic:
-            victim = WordVictim(victim.model, copy.copy(victim.vocabulary), victim.vectors)
-            victim.vocabulary._ids_of_options = {}
+            victim = WordVictim(victim.model, victim.vocabulary, victim.vectors)
         cold = replace(trial, victim=victim, threat=replace(trial.threat))
         started = time.perf_counter()
         outcomes, _ = cold.attack_outcomes(range(examples), attack, facts)

@@ -7,7 +7,7 @@ import numpy as np
 from bench.data.dataset import Split
 from bench.models.word_victim import WordVictim
 from bench.runner.trained import Trained
-from bench.text.tokens import tokenize
+from bench.text.tokens import Tokens
 from benchmarks.cases import job_for, trial_for
 from benchmarks.measuring import Figures
 from benchmarks.ours import attacked
@@ -23,8 +23,8 @@ def by_examples(model: str, attack: str, examples: int) -> Figures:
 def by_length(model: str, tokens: int) -> Figures:
     """The same reviews at each length, labelled as the model sees them, so all are attacked."""
     trial = trial_for("imdb", model, 10 * LONG_EXAMPLES)
-    texts = [text for text in trial.split.texts if len(tokenize(text)) == 300][:LONG_EXAMPLES]
-    texts = [text[: tokenize(text)[tokens - 1].end] for text in texts]
+    texts = [text for text in trial.split.texts if len(Tokens(text)) == 300][:LONG_EXAMPLES]
+    texts = [text[: Tokens(text)[tokens - 1].end] for text in texts]
     classes = replace(trial, split=Split(texts, [0] * len(texts))).predictions()[0]
     trial = replace(trial, split=Split(texts, classes.tolist()))
     return {"seconds": attacked(trial, "pwws", len(texts))[1]}
@@ -42,6 +42,6 @@ def at_the_extreme(model: str, attack: str, tokens: int, classes: int) -> Figure
     last_bias.data[0] = 10
     trial = trial_for("imdb", "bow", 1000)
     joined = np.array_split(np.array(trial.split.texts), EXTREME_EXAMPLES)
-    texts = [text[: tokenize(text)[tokens - 1].end] for text in map(" ".join, joined)]
+    texts = [text[: Tokens(text)[tokens - 1].end] for text in map(" ".join, joined)]
     trial = replace(trial, victim=victim, labels=labels, split=Split(texts, [0] * len(texts)))
     return {"seconds": attacked(trial, attack, len(texts))[1]}

@@ -44,6 +44,16 @@ class SameLimits(textattack.constraints.PreTransformationConstraint):  # type: i
         return self.swappable - swapped if len(swapped) < self.limit else set()
 
 
+class CountingGoal(textattack.goal_functions.UntargetedClassification):  # type: ignore[name-defined, misc]
+    """Counts queries as bench does: those that its cache answers are none."""
+
+    asked = 0
+
+    def _call_model_uncached(self, texts: list[Any]) -> Any:
+        self.asked += len(texts)
+        return super()._call_model_uncached(texts)
+
+
 def outcomes(trial: Trial, name: str, wrapper: Any, batch_size: int) -> tuple[list[bool], int]:
     """Whether each example held, and the queries that reached the model."""
     searches = textattack.search_methods
@@ -51,7 +61,7 @@ def outcomes(trial: Trial, name: str, wrapper: Any, batch_size: int) -> tuple[li
         search = searches.GreedyWordSwapWIR("weighted-saliency", unk_token=trial.victim.blank)
     else:
         search = searches.AlzantotGeneticAlgorithm(60, 40, post_crossover_check=False)
-    goal = textattack.goal_functions.UntargetedClassification(wrapper, model_batch_size=batch_size)
+    goal = CountingGoal(wrapper, model_batch_size=batch_size)
     limits = SameLimits(trial.threat, PWWS_SHARE if name == "pwws" else 1)
     attack = textattack.Attack(goal, [limits], TableSwap(trial.threat), search)
     np.random.seed(0)
@@ -63,7 +73,7 @@ def outcomes(trial: Trial, name: str, wrapper: Any, batch_size: int) -> tuple[li
             held.append(isinstance(result, textattack.attack_results.FailedAttackResult))
         else:
             held.append(bool(wrapper([text])[0].argmax() == label))
-    return held, len(goal._call_model_cache)
+    return held, goal.asked
 
 
 def measure(name: str) -> Figures:

@@ -20,9 +20,11 @@ class Memory:
     """
 
     def __init__(self, target: Target, classes: int) -> None:
-        # One more column, which a blank, -1, picks.
-        shape = (len(target.positions), int(target.sizes.max(initial=1)) + 1)
-        self._codes = _codes(*(1 << (size - 1).bit_length() for size in shape))
+        # A position's codes: a blank's, the original's, which is 0, and the substitutes'.
+        self._firsts = (target.sizes + 1).cumsum() - target.sizes
+        total = int(target.sizes.sum()) + len(target.sizes)
+        self._codes = _codes(1 << total.bit_length())[:total].copy()
+        self._codes[self._firsts] = 0
         self._rows: dict[int, int] = {}
         self._scores = np.empty((0, classes))
         self._used = 0
@@ -33,17 +35,22 @@ class Memory:
 
     def keys(self, candidates: Edits) -> list[int]:
         bases, source, at = candidates.bases, candidates.source, candidates.positions
-        codes = self._codes[np.arange(bases.shape[1]), bases]
+        codes = self._codes.take(self._firsts + bases)
         keys = np.bitwise_xor.reduce(codes, axis=1)[source] ^ codes[source, at]
-        listed: list[int] = (keys ^ self._codes[at, candidates.choices]).tolist()
+        listed: list[int] = (
+            keys ^ self._codes.take(self._firsts[at] + candidates.choices)
+        ).tolist()
         return listed
 
     def key(self, candidate: Ints) -> int:
-        return int(np.bitwise_xor.reduce(self._codes[np.arange(len(candidate)), candidate]))
+        return int(np.bitwise_xor.reduce(self._codes.take(self._firsts + candidate)))
 
     def fresh(self, keys: list[int]) -> dict[int, int]:
         """Each key without a score, once, with one of its places in `keys`."""
-        return {key: place for place, key in enumerate(keys) if key not in self._rows}
+        places = dict(zip(keys, range(len(keys)), strict=True))
+        for key in self._rows.keys() & places.keys():
+            del places[key]
+        return places
 
     def add(self, keys: list[int], scores: Floats) -> None:
         start, self._used = self._used, self._used + len(scores)
@@ -66,7 +73,5 @@ class Memory:
 
 
 @cache
-def _codes(positions: int, choices: int) -> Ints:
-    codes = np.random.default_rng(0).integers(-(2**63), 2**63, (positions, choices))
-    codes[:, 0] = 0
-    return codes
+def _codes(count: int) -> Ints:
+    return np.random.default_rng(0).integers(-(2**63), 2**63, count)

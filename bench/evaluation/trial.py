@@ -147,6 +147,8 @@ class Trial:
         )
 
     def _attack_key(self, attack: PluginFacts) -> str | None:
+        if self.fingerprint is None:
+            return None
         limits = (self.threat.synonyms.checksum, self.threat.max_swaps, self.threat.max_queries)
         return self.key(attack.model_dump(), limits, self.protocol.to_dict())
 

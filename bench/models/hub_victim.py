@@ -15,7 +15,7 @@ from bench.core.pretrained import from_pretrained
 from bench.data.dataset import Example, sentences_of
 from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, by_length
 from bench.models.victim import Victim
-from bench.text.tokens import tokenize
+from bench.text.tokens import Tokens
 
 GPU_BATCH_TOKENS = 32_768
 # On a CPU, a pass whose activations stay in the cache is faster than a larger one.
@@ -72,7 +72,7 @@ class HubVictim(Victim):
         sentences = sentences_of(example)
         spans = zip(encoding.sequence_ids, encoding.offsets, strict=True)
         end = max((end for part, (_, end) in spans if part == len(sentences) - 1), default=0)
-        return sum(token.start < end for token in tokenize(sentences[-1]))
+        return sum(token.start < end for token in Tokens(sentences[-1]))
 
     def cuts(self, example: Example) -> bool:
         return len(self.encode([example], self.max_pieces + 1)["input_ids"][0]) > self.max_pieces

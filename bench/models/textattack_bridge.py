@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -25,12 +28,26 @@ def import_textattack() -> Any:
         write_atomically(folder / "post_install_check_3", b"")
         os.environ["TA_CACHE_DIR"] = str(folder)
     try:
-        return import_module("textattack")
+        with _stop_words_for_the_import():
+            return import_module("textattack")
     except Exception as error:
         raise InputError(
             f"TextAttack cannot be imported ({describe(error).splitlines()[0]}). Install bench's "
             "extra in an environment of its own: pip install '.[textattack]' in its checkout."
         ) from None
+
+
+def _stop_words_for_the_import() -> AbstractContextManager[object]:
+    """Its text augmenters read NLTK's list as they are imported, and bench uses none of them.
+
+    Attack recipes read the list later, and so get the real one or fail.
+    """
+    corpus = import_module("nltk.corpus")
+    try:
+        corpus.stopwords.words("english")
+    except LookupError:
+        return patch.dict(vars(corpus), stopwords=SimpleNamespace(words=lambda language: []))
+    return nullcontext()
 
 
 def model_wrapper(victim: Victim, seed: int | None = None) -> Any:

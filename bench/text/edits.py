@@ -1,6 +1,7 @@
 """Many candidates at once, each as one edit of a base."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,18 @@ class Edits:
             return candidates
         count = len(candidates)
         return cls(candidates, np.arange(count), np.zeros(count, np.int64), candidates[:, 0])
+
+    @classmethod
+    def joined(cls, *parts: "Ints | Edits") -> "Edits":
+        """Their candidates, one part after another."""
+        edits = [cls.of(part) for part in parts]
+        firsts = accumulate((len(part.bases) for part in edits), initial=0)
+        return cls(
+            np.concatenate([part.bases for part in edits]),
+            np.concatenate([p.source + first for p, first in zip(edits, firsts, strict=False)]),
+            np.concatenate([part.positions for part in edits]),
+            np.concatenate([part.choices for part in edits]),
+        )
 
     def __len__(self) -> int:
         return len(self.source)

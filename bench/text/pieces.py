@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from bench.core.arrays import Ints
 from bench.text.synonyms import Synonyms
 from bench.text.target import Target
-from bench.text.tokens import Token, fold, match_case, tokenize
+from bench.text.tokens import Token, Tokens, fold, match_case
 from bench.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
 
 NO_PIECE = -1
@@ -62,14 +62,15 @@ class PieceVocabulary(Vocabulary):
         return self._spellings[space, case].get(fold(token), UNKNOWN)
 
     def encode(self, text: str, max_tokens: int) -> Ints:
-        return np.array(self._read(text, tokenize(text)[:max_tokens])[0], dtype=np.int64)
+        return np.array(self._read(text, Tokens(text)[:max_tokens])[0], dtype=np.int64)
 
-    def _positions(self, target: Target) -> tuple[Sequence[int], list[list[int]]]:
+    def _positions(self, target: Target) -> tuple[Sequence[int], list[int]]:
         text, tokens = target.text, target.tokens[: max(target.positions, default=0) + 1]
         starts = self._read(text, tokens)[1]
         return [starts[index] for index in target.positions], [
-            [self.id_of(word, _space_before(text, tokens[index])) for word in words]
+            self.id_of(word, _space_before(text, tokens[index]))
             for index, words in zip(target.positions, target.options, strict=True)
+            for word in words
         ]
 
     @cached_property

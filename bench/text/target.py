@@ -10,7 +10,7 @@ from bench.core.arrays import Flags, Floats, Ints
 from bench.data.dataset import Example
 from bench.text.edits import Edits
 from bench.text.threat import Threat
-from bench.text.tokens import Swap, Token, apply_swaps, tokenize
+from bench.text.tokens import Swap, Tokens, apply_swaps
 
 #: In a query, the choice that makes a word unknown to the model.
 BLANK = -1
@@ -32,7 +32,7 @@ class Target:
     row: int
     text: str
     label: int
-    tokens: list[Token]
+    tokens: Tokens
     #: For each position, its index in `tokens`.
     positions: list[int]
     options: list[tuple[str, ...]]
@@ -52,14 +52,13 @@ class Target:
         max_tokens: int | None = None,
         premise: str | None = None,
     ) -> "Target":
-        tokens = tokenize(text)
-        options = {
-            index: words
-            for index, token in enumerate(tokens[:max_tokens])
-            if len(words := threat.options(token.text)) > 1
-        }
-        limit = min(threat.swap_limit(tokens), len(options))
-        return cls(row, text, label, tokens, list(options), list(options.values()), limit, premise)
+        tokens = Tokens(text)
+        each = list(map(threat.options.__getitem__, tokens.texts[:max_tokens]))
+        positions = [index for index, words in enumerate(each) if len(words) > 1]
+        limit = min(threat.swap_limit(tokens), len(positions))
+        return cls(
+            row, text, label, tokens, positions, [each[p] for p in positions], limit, premise
+        )
 
     def narrowed(self, keep: Sequence[Sequence[bool]]) -> "Target":
         """With only some substitutes: `keep` has a flag for each, by position."""
@@ -102,8 +101,13 @@ class Target:
     @staticmethod
     def least_of_each(values: Floats, groups: Ints) -> Ints:
         """For each of the sorted `groups`, the index of its least value; of equals, the first."""
-        starts = np.flatnonzero(groups[1:] != groups[:-1]) + 1
-        return np.lexsort((values, groups)).take(np.concatenate([[0], starts])[: len(groups)])
+        if not len(groups):
+            return groups
+        is_first = np.concatenate([[True], groups[1:] != groups[:-1]])
+        starts = is_first.nonzero()[0]
+        is_least = values == np.minimum.reduceat(values, starts)[is_first.cumsum() - 1]
+        least = is_least.nonzero()[0]
+        return least.take(least.searchsorted(starts))
 
     def single_swaps(self, base: Ints) -> Edits:
         """Every candidate with one swap more than `base`; none once it has `max_swaps`."""

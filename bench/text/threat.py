@@ -1,9 +1,12 @@
 """The threat model: what an attack may do to a text."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
+from itertools import compress, count
+from operator import ne
 
 from pydantic import Field
 
@@ -12,13 +15,10 @@ from bench.core.settings import Settings
 from bench.text.synonyms import Synonyms
 from bench.text.tokens import (
     Swap,
-    Token,
-    apply_swaps,
+    Tokens,
     fold,
     is_word,
     match_case,
-    token_texts,
-    tokenize,
 )
 
 
@@ -48,43 +48,51 @@ def parse_max_swaps(value: int | str | None) -> int | str | None:
     )
 
 
+class _Options(dict[str, tuple[str, ...]]):
+    """For a token: itself, and then what may stand in its place, in its letter case."""
+
+    def __init__(self, synonyms: Synonyms) -> None:
+        self.synonyms = synonyms
+
+    def __missing__(self, token: str) -> tuple[str, ...]:
+        words = self.synonyms.substitutes(fold(token))
+        if words and not token.islower():
+            cased = [(match_case(word, token), word) for word in words]
+            # Upper case can make another word of it: `maße` would become `MASSE`.
+            words = [text for text, word in cased if fold(text) == word and is_word(text)]
+        self[token] = options = (token, *words)
+        return options
+
+
 @dataclass(frozen=True)
 class Threat:
     synonyms: Synonyms
     max_swaps: int | str | None = None
     max_queries: int | None = None
-    _options: dict[str, tuple[str, ...]] = field(default_factory=dict, init=False, compare=False)
 
-    def options(self, token: str) -> tuple[str, ...]:
-        """The token, and then what may stand in its place, in its letter case."""
-        if (known := self._options.get(token)) is None:
-            words = self.synonyms.substitutes(fold(token))
-            if not token.islower():
-                cased = [(match_case(word, token), word) for word in words]
-                # Upper case can make another word of it: `maße` would become `MASSE`.
-                words = [text for text, word in cased if fold(text) == word and is_word(text)]
-            known = self._options[token] = (token, *words)
-        return known
+    @cached_property
+    def options(self) -> Mapping[str, tuple[str, ...]]:
+        return _Options(self.synonyms)
 
     def substitutes(self, token: str) -> Sequence[str]:
-        return self.options(token)[1:]
+        return self.options[token][1:]
 
-    def swap_limit(self, tokens: Sequence[Token]) -> int:
+    def swap_limit(self, tokens: Tokens) -> int:
         if isinstance(self.max_swaps, str):
-            words = sum(is_word(token.text) for token in tokens)
+            words = sum(map(is_word, tokens.texts))
             return max(1, int(Fraction(self.max_swaps[:-1]) * words / 100))
         return len(tokens) if self.max_swaps is None else self.max_swaps
 
     def swaps_between(self, original: str, edited: str) -> list[Swap]:
         """The swaps that give `edited`, worked out from the two texts alone."""
-        before, after = tokenize(original), token_texts(edited)
+        before, after = Tokens(original), Tokens(edited)
         if len(before) != len(after):
             raise OutsideThreatModel("it adds or removes tokens")
-        pairs = zip(before, after, strict=True)
-        swaps = [Swap(*old, new) for old, new in pairs if old.text != new]
+        changed = compress(count(), map(ne, before.texts, after.texts))
+        swaps = [Swap(*before[index], after.texts[index]) for index in changed]
         if any(swap.new not in self.substitutes(swap.old) for swap in swaps):
             raise OutsideThreatModel("it swaps in a word that the table does not allow")
-        if apply_swaps(original, swaps) != edited:
+        if before.gaps != after.gaps:
             raise OutsideThreatModel("it changes the spacing")
         if len(swaps) > self.swap_limit(before):
             raise OutsideThreatModel("it has more swaps than --max-swaps allows")

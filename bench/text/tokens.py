@@ -1,8 +1,10 @@
 """Tokens with their spans, and edits that leave every other character alone."""
 
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple, overload
 from unicodedata import normalize
 
 import regex
@@ -10,9 +12,9 @@ import regex
 # An apostrophe or a hyphen between letters joins them: `won't` and `half-baked` are one word.
 _LETTERS = r"[\p{L}\p{N}_][\p{L}\p{N}\p{M}_]*"
 _WORD = regex.compile(rf"{_LETTERS}(?:['’´\-‐‑\xad]{_LETTERS})*")
-_TOKEN = regex.compile(rf"{_WORD.pattern}|\S")
+_TOKEN = regex.compile(rf"({_WORD.pattern}|\S)")
 # The same on ASCII text, and three times as fast. To `regex`, \x1c to \x1f are no spaces either.
-_ASCII_TOKEN = re.compile(r"\w+(?:['-]\w+)*|\S", re.ASCII)
+_ASCII_TOKEN = re.compile(r"(\w+(?:['-]\w+)*|\S)", re.ASCII)
 
 
 class Token(NamedTuple):
@@ -30,10 +32,35 @@ class Swap(NamedTuple):
     new: str
 
 
-def tokenize(text: str) -> list[Token]:
-    matches = (_ASCII_TOKEN if text.isascii() else _TOKEN).finditer(text)
-    # Not `Token(...)`, whose constructor is written in Python and would take most of the time.
-    return [tuple.__new__(Token, (match.start(), match.end(), match[0])) for match in matches]
+class Tokens(Sequence[Token]):
+    """A text's tokens. Each is made only when asked for, since most work needs just `texts`."""
+
+    def __init__(self, text: str) -> None:
+        self._parts = (_ASCII_TOKEN if text.isascii() else _TOKEN).split(text)
+        self.texts: list[str] = self._parts[1::2]
+
+    @property
+    def gaps(self) -> list[str]:
+        """What lies before, between and after them."""
+        return self._parts[::2]
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @overload
+    def __getitem__(self, index: int) -> Token: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Token]: ...
+    def __getitem__(self, index: int | slice) -> Token | list[Token]:
+        starts, ends = self._spans
+        if isinstance(index, slice):
+            return list(map(Token, starts[index], ends[index], self.texts[index]))
+        return Token(starts[index], ends[index], self.texts[index])
+
+    @cached_property
+    def _spans(self) -> tuple[list[int], list[int]]:
+        edges = list(accumulate(map(len, self._parts)))
+        return edges[:-1:2], edges[1::2]
 
 
 def token_texts(text: str) -> list[str]:

@@ -39,7 +39,6 @@ class Vocabulary:
         self.words = [*RESERVED, *sorted(set(words) - set(RESERVED))]
         self.synonyms = synonyms
         self._ids = {word: index for index, word in enumerate(self.words)}
-        self._ids_of_options: dict[tuple[str, ...], list[int]] = {}
 
     @staticmethod
     def of_training(texts: Iterable[str], synonyms: Synonyms, min_count: int) -> "Vocabulary":
@@ -68,16 +67,16 @@ class Vocabulary:
         sizes = target.sizes
         options = np.full((len(sizes), sizes.max(initial=1) + 1), UNKNOWN, dtype=np.int64)
         is_option = np.arange(options.shape[1]) < sizes[:, None]
-        options[is_option] = np.fromiter(chain.from_iterable(ids), np.int64)
+        options[is_option] = ids
         options[:, :-1] = np.where(is_option[:, :-1], options[:, :-1], options[:, :1])
         sentences = self.encode_example(target.example(target.text), max_tokens)
         return EncodedTarget(sentences, np.array(places, dtype=np.int64), options, {})
 
-    def _positions(self, target: Target) -> tuple[Sequence[int], list[list[int]]]:
-        for words in target.options:
-            if words not in self._ids_of_options:
-                self._ids_of_options[words] = list(map(self.id_of, words))
-        return target.positions, [self._ids_of_options[words] for words in target.options]
+    def _positions(self, target: Target) -> tuple[Sequence[int], list[int]]:
+        """Each position's place among the text's ids, and its options' ids, end to end."""
+        # Most are in lower case, and need no folding.
+        words, known = chain.from_iterable(target.options), self._ids.get
+        return target.positions, [known(word) or self.id_of(word) for word in words]
 
     @cached_property
     def substitutes(self) -> list[list[int]]:

@@ -49,7 +49,7 @@ def test_a_true_claim_stands():
 def test_a_search_that_rewrites_its_options_is_caught():
     class Forger(bench.Search):
         def search(self, target, rng):
-            target.options[0][1] = "bad"
+            target.options[0] = ("good", "bad")
             yield bench.Scores(np.array([[1, 0]]))
             return np.array([1, 0])
 

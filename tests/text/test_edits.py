@@ -6,7 +6,7 @@ from toy import ATTACKS, attack_texts, flips_when
 from bench import InputError, Target
 from bench.text.synonyms import load_synonyms
 from bench.text.threat import OutsideThreatModel, Threat, parse_max_swaps
-from bench.text.tokens import Swap, apply_swaps, folded_tokens, tokenize
+from bench.text.tokens import Swap, Tokens, apply_swaps, folded_tokens
 
 
 def all_swapped(text, table):
@@ -46,7 +46,7 @@ def test_no_string_has_a_special_meaning(attack):
 
 @given(st.text())
 def test_tokens_cover_all_but_the_white_space(text):
-    tokens = tokenize(text)
+    tokens = Tokens(text)
     assert all(text[token.start : token.end] == token.text for token in tokens)
     assert apply_swaps(text, [Swap(*token, "") for token in tokens]).strip() == ""
 
@@ -81,7 +81,7 @@ def test_edits_outside_the_threat_model_are_named(edited, reason):
 )
 def test_a_share_of_the_words_rounds_down_to_at_least_one(limit, words, expected):
     threat = Threat(load_synonyms({"a": ["b"]}), parse_max_swaps(limit))
-    assert threat.swap_limit("word, " * words) == expected
+    assert threat.swap_limit(Tokens("word, " * words)) == expected
 
 
 @pytest.mark.parametrize("limit", ["0", "-1", "0%", "101%", "0.15", "many", ""])
@@ -97,5 +97,5 @@ def test_composed_and_decomposed_accents_are_one_word():
 @given(st.text(st.characters(max_codepoint=127)) | st.text("a1_'- \x1c\x0b."))
 def test_the_shortcut_for_ascii_finds_the_same_tokens(text):
     # A letter from beyond ASCII sends the text down the general path.
-    assert tokenize(text) == tokenize(f"{text} é")[:-1]
+    assert Tokens(text)[:] == Tokens(f"{text} é")[:-1]
     assert folded_tokens(text) == folded_tokens(f"{text} é")[:-1]

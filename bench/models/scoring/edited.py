@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.core.arrays import Ints
+from bench.core.arrays import Ints, places_of
 from bench.core.devices import to_device
 from bench.models.words import Words, padded
 from bench.text.edits import Edits
@@ -37,7 +37,7 @@ class Edited:
         owners = np.repeat(np.arange(len(targets)), [len(edits.bases) for edits in candidates])
         bases, first, parts = originals[owners], 0, []
         for (_, places, options, _), edits in zip(targets, candidates, strict=True):
-            rows, positions = edits.bases.nonzero()
+            rows, positions = places_of(edits.bases != 0)
             bases[first + rows, places[positions]] = options[
                 positions, edits.bases[rows, positions]
             ]

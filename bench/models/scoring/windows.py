@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from bench.core.arrays import Ints
+from bench.core.arrays import Ints, places_of
 from bench.core.devices import to_device
 from bench.models.scoring.edited import Edited
 from bench.models.scoring.lookup import Lookup
@@ -70,7 +70,7 @@ class WindowScorer(Scorer):
 
     def _whole(self, texts: Ints) -> Tensor:
         windows = sliding_window_view(texts, self.width, axis=1)
-        rows, starts = (windows[..., self.width // 2] != PADDING).nonzero()
+        rows, starts = places_of(windows[..., self.width // 2] != PADDING)
         return self._summed(self._features(windows[rows, starts]), rows, len(texts))
 
     def _add_swaps(self, sums: Tensor, originals: Ints, bases: Ints) -> None:
@@ -78,7 +78,7 @@ class WindowScorer(Scorer):
         starts_a_change = changed[:, : changed.shape[1] - self.width + 1].copy()
         for place in range(1, self.width):
             starts_a_change |= changed[:, place : place + starts_a_change.shape[1]]
-        rows, starts = starts_a_change.nonzero()
+        rows, starts = places_of(starts_a_change)
         if len(rows):
             tokens = (rows * bases.shape[1] + starts)[:, None] + np.arange(self.width)
             change = self._features(bases.take(tokens)).sub_(self._features(originals.take(tokens)))
