@@ -26,12 +26,15 @@ if TYPE_CHECKING:
     from bench.evaluation.probe import Probe as Probe
     from bench.evaluation.probe import Report as Report
     from bench.evaluation.probe import Study as Study
+    from bench.evaluation.requests import Decide as Decide
     from bench.evaluation.requests import Fools as Fools
+    from bench.evaluation.requests import Gradient as Gradient
     from bench.evaluation.requests import Scores as Scores
     from bench.evaluation.requests import Steps as Steps
     from bench.models.intervals import Interval as Interval
     from bench.models.model import Model as Model
     from bench.models.model import Task as Task
+    from bench.models.victim import Box as Box
     from bench.models.victim import Query as Query
     from bench.models.victim import Victim as Victim
     from bench.models.word_model import WordModel as WordModel
@@ -101,6 +104,9 @@ _HOMES = {
     "to_device": "core.devices",
     "Edits": "text.edits",
     "Query": "models.victim",
+    "Box": "models.victim",
+    "Gradient": "evaluation.requests",
+    "Decide": "evaluation.requests",
 }
 __all__ = list(_HOMES)
 

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from bench.evaluation.attack import Attack
+from bench.evaluation.choice import Choice
 from bench.evaluation.trial import Trial
 from bench.models.hub_victim import HubVictim
 from bench.models.word_victim import WordVictim
 from bench.models.words import Words
 from bench.records.outcome import Outcome
-from bench.runner.choice import Choice
 from benchmarks.cases import CASES, trial_for
 from benchmarks.measuring import Figures, timed
 

@@ -9,10 +9,10 @@ import torch
 from bench.core.devices import choose_device, device_name
 from bench.core.errors import InputError
 from bench.data.dataset import Split
+from bench.evaluation.choice import Choice
 from bench.evaluation.protocol import ProtocolSettings
 from bench.evaluation.trial import Trial
 from bench.models.model import Model
-from bench.runner.choice import Choice
 from bench.runner.trained import Blueprint
 from bench.text.synonyms import load_synonyms
 from bench.text.threat import Threat

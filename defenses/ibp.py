@@ -14,11 +14,11 @@ from torch.nn.functional import cross_entropy, embedding
 import bench
 from bench import (
     Batch,
+    Box,
     Defense,
     Interval,
     Model,
     Progress,
-    Target,
     Victim,
     Vocabulary,
     WordVictim,
@@ -105,10 +105,10 @@ class Certified(WordVictim):
     has_bounds = True
 
     @torch.no_grad()
-    def bounds(self, targets: Sequence[Target]) -> NDArray[np.floating[Any]]:
+    def bounds(self, boxes: Sequence[Box]) -> NDArray[np.floating[Any]]:
         """From each target's own options, so the box holds whatever an attack may try."""
         assert self.vectors is not None
-        words, options = self.options_of(targets)
+        words, options = self.options_of(boxes)
         low = high = embedding(words.ids, self.vectors)
         for choice in options.unbind(-1):
             vectors = embedding(choice, self.vectors)

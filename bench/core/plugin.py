@@ -10,6 +10,7 @@ TRAITS = {
     "texts": "classify single texts",
     "pairs": "classify sentence pairs",
     "training": "be trained by bench",
+    "gradients": "give gradients",
     "bounds": "pass interval bounds through its layers",
     "hypothesis": "encode the hypothesis apart from the premise",
 }

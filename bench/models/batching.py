@@ -11,8 +11,10 @@ from bench.core.devices import full_precision, is_out_of_memory
 from bench.core.errors import describe
 from bench.core.progress import notice
 from bench.data.dataset import Example, sentences_of
-from bench.models.victim import Query, Victim
-from bench.text.target import Target
+from bench.models.victim import Box, Mixture, Query, Victim
+
+# A pass that keeps its activations takes about this many times the memory.
+BACKWARD_COST = 3
 
 
 class Answers(NamedTuple):
@@ -59,18 +61,31 @@ class Batcher:
         costs = np.array([self.victim.cost(query) for query in queries])
         return self._run(score, owners, costs[owners], None)
 
-    def worst_cases(self, targets: Sequence[Target]) -> Answers:
+    def worst_cases(self, boxes: Sequence[Box]) -> Answers:
         """The true class's least logit beside the greatest of the others."""
 
         def score(items: Ints) -> Floats:
-            chosen = [targets[item] for item in items]
+            chosen = [boxes[item] for item in items]
             with full_precision():
                 low, high = self.victim.bounds(chosen).transpose(1, 0, 2)
-            true = np.arange(self.victim.classes) == [[target.label] for target in chosen]
+            true = np.arange(self.victim.classes) == [[box.target.label] for box in chosen]
             return np.asarray(np.where(true, low, high))
 
-        lengths = np.array([self.victim.read_of(target) for target in targets], dtype=np.int64)
-        return self._run(score, np.arange(len(targets)), lengths, None)
+        lengths = np.array([self.victim.read_of(box.target) for box in boxes], dtype=np.int64)
+        return self._run(score, np.arange(len(boxes)), lengths, None)
+
+    def gradients(self, mixtures: Sequence[Mixture]) -> tuple[list[Floats], dict[int, str]]:
+        found = [np.empty(0)] * len(mixtures)
+
+        def score(items: Ints) -> Floats:
+            gradients = self.victim.gradients([mixtures[item] for item in items])
+            for item, gradient in zip(items, gradients, strict=True):
+                # A gradient only proposes, so one that is no number leaves the search blind.
+                found[item] = np.nan_to_num(gradient, posinf=0, neginf=0)
+            return np.zeros((len(items), self.victim.classes))
+
+        costs = [BACKWARD_COST * len(m.weights) * self.victim.read_of(m.target) for m in mixtures]
+        return found, self._run(score, np.arange(len(mixtures)), np.array(costs), None).failures
 
     def _run(
         self,

@@ -23,7 +23,7 @@ class Sentence(NamedTuple):
 class DecomposableAttention(WordModel):
     """Attend, compare, aggregate (Parikh et al., 2016), without attention within a sentence."""
 
-    offers = frozenset({"pairs", "training", "bounds"})
+    offers = WordModel.offers - {"texts"} | {"pairs", "bounds"}
 
     def __init__(self, settings: WordModel.Settings, task: Task) -> None:
         super().__init__(settings, task)

@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 
 from bench.core.arrays import Floats, Ints
-from bench.core.devices import full_precision
+from bench.core.devices import full_precision, to_device
 from bench.core.errors import InputError
 from bench.core.pretrained import from_pretrained
 from bench.data.dataset import Example, sentences_of
+from bench.models.gradients import log_odds_gradient
 from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, by_length
-from bench.models.victim import Victim
+from bench.models.victim import Mixture, Victim
+from bench.text.target import Target
 from bench.text.tokens import Tokens
 
 GPU_BATCH_TOKENS = 32_768
@@ -25,6 +27,9 @@ NO_LIMIT = 10**6
 
 
 class HubVictim(Victim):
+    gradients_at = "candidates"
+    reads_fixed_tokens = False
+
     def __init__(self, folder: Path, device: torch.device) -> None:
         self.network = from_pretrained("ModelForSequenceClassification", folder).to(device).eval()
         self.network.requires_grad_(False)
@@ -64,6 +69,40 @@ class HubVictim(Victim):
         with full_precision():
             logits = by_length(run, lengths, TRANSFORMER_SPARE_TOKENS, self.device, most)
         return logits.log_softmax(-1).cpu().numpy().astype(np.float64)
+
+    def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
+        return [
+            np.stack([self._gradient(target, one.argmax(-1)) for one in weights])
+            for target, weights in mixtures
+        ]
+
+    @torch.enable_grad()
+    def _gradient(self, target: Target, candidate: Ints) -> Floats:
+        """To first order, as if all of a word's pieces moved to the mean of an option's."""
+        text, table, seen = target.render(candidate), self.network.get_input_embeddings(), []
+        encoded = self.encode([target.example(text)])
+
+        def watch(module: object, inputs: object, vectors: Tensor) -> Tensor:
+            seen.append(vectors.detach().requires_grad_())
+            return seen[-1].clone()
+
+        with table.register_forward_hook(watch):
+            logits = self.network(**self.inputs(encoded, np.arange(1))).logits
+        slopes = np.zeros(target.is_option.shape)
+        if not seen:  # The encoder has a table of its own; no swap is then proposed before another.
+            return slopes
+        by_piece = log_odds_gradient(logits, [target.label], seen[0])[0]
+        encoding, tokens = encoded.encodings[0], Tokens(text)
+        starts, ends = np.array(encoding.offsets).T
+        is_text = np.array(encoding.sequence_ids) == int(target.premise is not None)
+        for row, index, options in zip(slopes, target.positions, target.options, strict=True):
+            start, end, _ = tokens[index]
+            pieces = to_device(is_text & (starts < end) & (ends > start), self.device)
+            spelt = [" " * (text[start - 1 : start] == " ") + option for option in options]
+            ids = self.tokenizer(spelt, add_special_tokens=False)["input_ids"]
+            means = torch.stack([table.weight[one or [0]].mean(0) for one in ids])
+            row[: len(options)] = (means @ by_piece[pieces].sum(0)).cpu().numpy()
+        return slopes
 
     def tokens_read(self, example: Example) -> int | None:
         encoding = self.encode([example]).encodings[0]

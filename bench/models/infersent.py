@@ -47,7 +47,7 @@ class InferSent(WordModel):
         dropout: float = Field(0.0, ge=0, lt=1)
         """Dropout on the word vectors."""
 
-    offers = frozenset({"pairs", "training", "bounds", "hypothesis"})
+    offers = WordModel.offers - {"texts"} | {"pairs", "bounds", "hypothesis"}
     train_defaults = {
         "batch_size": 64,
         "optimiser": "sgd",

@@ -45,7 +45,7 @@ class Model(Plugin, nn.Module, ABC):
         max_tokens: int = Field(300, ge=1)
         """The model reads this many tokens from the start of a sentence."""
 
-    offers = frozenset({"texts", "training"})
+    offers = frozenset({"texts", "training", "gradients"})
     #: Whether it starts from --vectors.
     takes_vectors: ClassVar[bool] = True
     #: Whether its matrices are large enough to gain from training in bfloat16 on a GPU.

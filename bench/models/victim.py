@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from bench.text.target import BLANK_TEXT, Target
 from bench.text.tokens import token_texts
 
 STAND_IN_DRAWS = 8
+FREE = -1
 
 
 class Query(NamedTuple):
@@ -22,6 +23,24 @@ class Query(NamedTuple):
     target: Target
     candidates: Edits
     seeds: Ints
+
+
+class Mixture(NamedTuple):
+    """Points of one example, each with a weight for every option: (count, positions, choices)."""
+
+    target: Target
+    weights: Floats
+
+
+class Box(NamedTuple):
+    """The candidates that have these choices, and any option where the choice is `FREE`."""
+
+    target: Target
+    choices: Ints
+
+    @classmethod
+    def whole(cls, target: Target) -> "Box":
+        return cls(target, np.full(len(target.positions), FREE))
 
 
 #: A vector for each text: (texts, size).
@@ -34,6 +53,10 @@ class Victim(ABC):
     seeded: bool = True
     #: Whether it implements `bounds`.
     has_bounds: bool = False
+    #: Where it implements `gradients`: at any mixture of options, or at candidates only.
+    gradients_at: Literal["mixtures", "candidates"] | None = None
+    #: Whether no swap can bring an unread word into view.
+    reads_fixed_tokens: bool = True
     #: How many tokens from the start of a text it reads; None for all.
     max_tokens: int | None = None
     #: How many tokens to give it at once.
@@ -87,8 +110,12 @@ class Victim(ABC):
         longest = max(len(token_texts(sentence)) for sentence in sentences_of(example))
         return self.max_tokens is not None and longest > self.max_tokens
 
-    def bounds(self, targets: Sequence[Target]) -> Floats:
-        """The least and the greatest logits over all candidates: (targets, 2, classes)."""
+    def bounds(self, boxes: Sequence[Box]) -> Floats:
+        """The least and the greatest logits over each box's candidates: (boxes, 2, classes)."""
+        raise NotImplementedError
+
+    def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
+        """Of the true class's log-odds by each weight. They only guide, and may be approximate."""
         raise NotImplementedError
 
     def hypothesis_encoder(self) -> Encoder | None:
@@ -109,6 +136,10 @@ class _FixedDraws(Victim):
         super().__init__(victim.classes)
         self.victim, self.draws = victim, draws
         self.max_tokens, self.batch_tokens = victim.max_tokens, victim.batch_tokens
+        self.gradients_at = victim.gradients_at
+
+    def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
+        return self.victim.gradients(mixtures)
 
     def cost(self, query: Query) -> float:
         return self.victim.cost(query)

@@ -11,10 +11,11 @@ from torch import Tensor
 from bench.core.arrays import Floats, Ints
 from bench.core.devices import full_precision, to_device
 from bench.data.dataset import Example
+from bench.models.gradients import option_gradients
 from bench.models.model import Model
 from bench.models.scoring.edited import Edited
 from bench.models.scoring.scorer import Scorer
-from bench.models.victim import Encoder, Query, Victim
+from bench.models.victim import FREE, Box, Encoder, Mixture, Query, Victim
 from bench.models.word_model import WordModel
 from bench.models.words import Words, side_by_side
 from bench.text.target import Target
@@ -34,6 +35,7 @@ class WordVictim(Victim):
         super().__init__(model.classes)
         self.model, self.vocabulary, self.vectors = model, vocabulary, vectors
         self.max_tokens: int = model.settings.max_tokens
+        self.gradients_at = "mixtures" if model.takes_vectors else "candidates"
         if model.device.type != "cpu":
             self.batch_tokens = GPU_BATCH_TOKENS
         self._encoded: WeakKeyDictionary[Target, EncodedTarget] = WeakKeyDictionary()
@@ -86,13 +88,21 @@ class WordVictim(Victim):
         encoded = self.vocabulary.encode_example(example, self.max_tokens)
         return super().cuts(example) or self.model.cuts(encoded)
 
-    def options_of(self, targets: Sequence[Target]) -> tuple[Words, Tensor]:
-        """The originals, and the ids that may stand at each token: (batch, tokens, choices)."""
-        encoded = [self._encode(target) for target in targets]
+    def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
+        """Of the model on these vectors, also where a defense predicts in another way."""
+        targets = [self._encode(mixture.target) for mixture in mixtures]
+        return option_gradients(self.model, self.embed, mixtures, targets)
+
+    def options_of(self, boxes: Sequence[Box]) -> tuple[Words, Tensor]:
+        """A text of each box, and the ids that its tokens may have: (batch, tokens, choices)."""
+        encoded = [self._encode(box.target) for box in boxes]
         ids, start = side_by_side([target.sentences for target in encoded])
         choices = ids[..., None].repeat(max(t.options.shape[1] for t in encoded) - 1, axis=2)
-        for row, (_, places, options, _) in zip(choices, encoded, strict=True):
-            row[start + places, : options.shape[1] - 1] = options[:, :-1]
+        for row, (_, fixed), (_, places, options, _) in zip(choices, boxes, encoded, strict=True):
+            row[start + places] = options[np.arange(len(places)), fixed.clip(min=0), None]
+            free = fixed == FREE
+            row[start + places[free], : options.shape[1] - 1] = options[free, :-1]
+        ids = choices[..., 0].copy()
         device = self.model.device
         return Words.from_host(ids, start, device), to_device(choices, device)
 

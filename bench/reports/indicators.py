@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from bench.core.errors import InputError, unknown_name
 from bench.data.labelled import label_key
 from bench.records.record import Indicator, Record
-from bench.reports.groups import picked, spelt, varying
 from bench.reports.rows import Table
 
 LEGEND = (
     "Count: {split} hypotheses with the word. p(label|word): the share of those with the label. "
-    "Predicted: the share that the model gives it. Fall: how far that is below the undefended "
+    "Then the share that each model gives that label. Fall: how far that is below the undefended "
     "model's, in percent of it."
 )
 
@@ -49,11 +48,8 @@ def _table(records: Sequence[Record], label: str) -> Table:
         ["Count", *(str(word.count) for word in words[0])],
         ["p(label|word)", *(f"{word.label_share:.2f}" for word in words[0])],
     ]
-    differing = varying(records)
     for record, own in zip(records, words, strict=True):
-        settings = picked(record, differing)
-        name = f"{record.model.name} {record.defense.name} {spelt(settings)}".strip()
-        header = "Predicted" if len(records) == 1 else f"Predicted: {name}"
+        header = "Predicted" if len(records) == 1 else f"{record.defense.name} {record.id[:6]}"
         columns.append([header, *(f"{word.predicted_share:.2f}" for word in own)])
         if any(word.undefended_share is not None for word in own):
             if len(records) == 1:

@@ -11,11 +11,11 @@ from bench.core.devices import choose_device
 from bench.core.errors import BenchError, InputError
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, checked_examples, sentences_of
+from bench.evaluation.choice import Choice
 from bench.models.batching import Batcher
 from bench.models.model import Model
 from bench.models.victim import Victim
 from bench.records.board import Board
-from bench.runner.choice import Choice
 from bench.runner.trained import Blueprint, checkpoint_file
 from bench.training.checkpoint import Checkpoint
 from bench.training.defense import Defense

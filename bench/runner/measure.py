@@ -9,6 +9,7 @@ from bench.core.digests import digest
 from bench.core.progress import notice
 from bench.data.splits import evaluation_sample
 from bench.evaluation.attack import AnyAttack, Attack, Search
+from bench.evaluation.choice import Choice
 from bench.evaluation.probe import Probe, Report
 from bench.evaluation.referee import NOT_FOOLED
 from bench.evaluation.trial import Trial
@@ -27,7 +28,6 @@ from bench.records.record import (
     outcomes_digest,
 )
 from bench.runner.caveats import caveats
-from bench.runner.choice import Choice
 from bench.runner.environment import environment
 from bench.runner.plan import Job
 from bench.runner.probing import run_probe

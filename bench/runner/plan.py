@@ -12,11 +12,11 @@ from bench.core.errors import InputError
 from bench.core.files import require_writable
 from bench.data.dataset import Dataset
 from bench.evaluation.attack import AnyAttack
+from bench.evaluation.choice import Choice, P
 from bench.evaluation.probe import Probe
 from bench.evaluation.protocol import ProtocolSettings
 from bench.models.model import Model
 from bench.runner.cells import Row
-from bench.runner.choice import Choice, P
 from bench.runner.corpus import Corpus
 from bench.runner.ready import Ready
 from bench.runner.source import Source

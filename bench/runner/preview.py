@@ -3,8 +3,8 @@
 from typing import Any
 
 from bench.evaluation.attack import AnyAttack
+from bench.evaluation.choice import Choice
 from bench.runner.api import Plan
-from bench.runner.choice import Choice
 from bench.runner.measure import sample_of, trial_of
 from bench.runner.plan import Job
 from bench.runner.trained import Trained

@@ -15,7 +15,7 @@ from bench.data.csv_file import read_csv
 from bench.data.dataset import Data, Dataset, Split, checked_examples, sentences_of
 from bench.data.labelled import divide, index_labels
 from bench.data.splits import train_and_validation
-from bench.runner.choice import Choice
+from bench.evaluation.choice import Choice
 
 WHOLE = "all"
 MIN_ROWS_TO_TRAIN = 10

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.data.dataset import Split
+from bench.evaluation.choice import Choice
 from bench.models.victim import Victim
 from bench.records.record import PluginFacts, TrainingFacts
-from bench.runner.choice import Choice
 from bench.text.synonyms import Synonyms
 
 

@@ -14,10 +14,10 @@ from bench.core.devices import device_name
 from bench.core.digests import digest, stage_digest
 from bench.core.progress import notice
 from bench.data.dataset import Split
+from bench.evaluation.choice import Choice
 from bench.models.model import Model, Task
 from bench.models.victim import Victim
 from bench.records.record import TrainingFacts
-from bench.runner.choice import Choice
 from bench.runner.corpus import Corpus
 from bench.runner.subject import Prepared, Subject
 from bench.text.vectors import Vectors

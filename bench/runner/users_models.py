@@ -53,6 +53,8 @@ class UsersFunction(UsersModel):
 class HubClassifier(UsersModel):
     folder: Path
 
+    offers = UsersModel.offers | {"gradients"}
+
     def open(self, trial_run: Sequence[Example], device: torch.device) -> Opened:
         victim = HubVictim(self.folder, device)
         return Opened(victim, victim.labels, class_digest(HubVictim), folder_digest(self.folder))

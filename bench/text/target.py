@@ -90,6 +90,11 @@ class Target:
         """The number of options at each position."""
         return np.fromiter(map(len, self.options), np.int64, len(self.options))
 
+    @cached_property
+    def is_option(self) -> Flags:
+        """(positions, choices): which choices a position has."""
+        return np.arange(self.sizes.max(initial=1)) < self.sizes[:, None]
+
     def substitutions(self, bases: Ints, positions: Ints) -> Edits:
         """Every substitute at each of `positions`: in one base, or in a base for each."""
         counts = self.sizes[positions] - 1

@@ -16,10 +16,10 @@ import bench
 from bench import Target, registry
 from bench.core.plugin import Plugin
 from bench.data.dataset import Split, sentences_of
+from bench.evaluation.choice import Choice
 from bench.evaluation.protocol import ProtocolSettings
 from bench.evaluation.trial import Trial
 from bench.records.record import PluginFacts
-from bench.runner.choice import Choice
 from bench.runner.trained import Blueprint
 from bench.text.synonyms import load_synonyms
 from bench.text.threat import Threat
