@@ -10,6 +10,8 @@ from pydantic import Field
 import bench
 from bench import Candidates, Fools, Scores, Search, Steps, Target
 
+from .sampling import keep_at_most
+
 
 class Genetic(Search):
     """Evolve a population of swapped texts by crossover and greedy mutation."""
@@ -64,9 +66,3 @@ def crossover(
         2, size=mothers.shape, dtype=bool
     )
     return children
-
-
-def keep_at_most(swaps: int, members: Candidates, rng: Generator) -> Candidates:
-    """Undo random swaps of the members that have more."""
-    lots = np.where(members != 0, rng.random(members.shape), np.inf)
-    return np.where(lots.argsort(1).argsort(1) < swaps, members, 0)

@@ -37,7 +37,7 @@ class ToyNli(Dataset):
     needs = frozenset({"pairs"})
     examples = 200
     public = synthetic = True
-    train_defaults = {"epochs": 4, "batch_size": 32, "learning_rate": 3e-3, "schedule": "falling"}
+    train_defaults = {"epochs": 5, "batch_size": 32, "learning_rate": 1e-3, "schedule": "falling"}
     settings: Settings
 
     def load(self) -> Data:

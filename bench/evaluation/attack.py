@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import ClassVar, Protocol, TypeVar
 
 import torch
 from numpy.random import Generator
@@ -15,58 +15,74 @@ from bench.evaluation.journal import remembered
 from bench.evaluation.referee import Finding
 from bench.evaluation.requests import SearchFunction, Steps
 from bench.models.victim import Victim
+from bench.records.outcome import Outcome, Stop
 from bench.text.target import Target
 
 T = TypeVar("T")
 
 
-class Evaluation:
-    """The examples still to attack, and the two ways to a verdict on them."""
+class Court(Protocol):
+    """Where an attack's findings go. Both methods give the rows that now have their verdict."""
 
-    def __init__(
-        self,
-        targets: Sequence[Target],
-        engine: Engine,
-        submit: Callable[[list[Finding]], None],
-        device: torch.device,
-        version: str | None,
-    ) -> None:
+    device: torch.device
+    #: Of the attack; None if nothing may be cached.
+    version: str | None
+
+    def submit(self, findings: list[Finding]) -> list[int]: ...
+
+    def delegate(self, rows: list[int], name: str, attack: "Attack") -> list[int]: ...
+
+
+class Evaluation:
+    """The examples still to attack, and the ways to a verdict on them."""
+
+    def __init__(self, targets: Sequence[Target], engine: Engine, court: Court) -> None:
         #: For any model of the attack's own.
-        self.device = device
-        self._version = version
+        self.device = court.device
         self.victim: Victim = engine.victim
-        self.seed, self.max_queries = engine.seed, engine.max_queries
+        #: What searches score: the victim, or the stand-in of a randomised one.
+        self.guide: Victim = engine.guide
+        self.seed = engine.seed
         self._open = {target.row: target for target in targets}
-        self._engine, self._submit = engine, submit
+        self._engine, self._court = engine, court
 
     @property
     def targets(self) -> list[Target]:
         """Those without a verdict. The model has each right, and each has a word to swap."""
         return list(self._open.values())
 
+    def queries_left(self, target: Target) -> int | None:
+        """Under --max-queries."""
+        return self._engine.queries_left(target.row)
+
     def search(
         self, search: SearchFunction, narrow: Callable[[Target], Target] = lambda target: target
     ) -> None:
         """Run a search on every open example, in shared batches, after `narrow` has seen it."""
         for findings in self._engine.run(search, map(narrow, self.targets)):
-            self._close(findings)
+            self._close(self._court.submit(findings))
 
     def judge(self, target: Target, text: str | None, queries: int = 0) -> None:
         """Claim that `text` fools the model, or concede with None. An example is judged once."""
         if target.row not in self._open:
             raise ValueError(f"row {target.row} is not open, or was judged already")
-        self._close([Finding(target, text, queries, "finished" if text is None else "succeeded")])
+        stopped: Stop = "finished" if text is None else "succeeded"
+        self._close(self._court.submit([Finding(target, text, queries, stopped)]))
+
+    def attack(self, name: str, attack: "Attack") -> None:
+        """Run another attack on the open examples. Those that it fools or proves are closed."""
+        if self._open:
+            self._close(self._court.delegate(list(self._open), name, attack))
 
     def remembered(self, target: Target, work: Callable[[Target], T], *settings: object) -> T:
         """`work(target)`, cached as JSON for all victims. Name the settings that it depends on."""
         example = (target.premise, target.text, target.positions, target.options)
-        key = self._version and digest(self._version, example, settings)
+        key = self._court.version and digest(self._court.version, example, settings)
         return remembered(key, lambda: work(target))
 
-    def _close(self, findings: list[Finding]) -> None:
-        self._submit(findings)
-        for finding in findings:
-            del self._open[finding.target.row]
+    def _close(self, rows: Sequence[int]) -> None:
+        for row in rows:
+            del self._open[row]
 
 
 class AnyAttack(Plugin):
@@ -78,6 +94,15 @@ class AnyAttack(Plugin):
 
 class Attack(AnyAttack, ABC):
     """An attack that takes the whole evaluation. Most are simpler to write as a `Search`."""
+
+    #: Whether it asks for proofs, so that its records have a certified accuracy.
+    proves: ClassVar[bool] = False
+    #: Whether the board ranks by it.
+    is_standard: ClassVar[bool] = False
+
+    def caveats(self, outcomes: Sequence[Outcome], victim: Victim) -> list[str]:
+        """Warnings for the record."""
+        return []
 
     @abstractmethod
     def run(self, evaluation: Evaluation) -> None:

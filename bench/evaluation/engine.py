@@ -1,17 +1,18 @@
 """Keeps many searches in flight, and answers all their requests in shared batches."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-
-import numpy as np
 
 from bench.core.arrays import Floats
 from bench.core.errors import describe
-from bench.evaluation.inquiry import Inquiry, Work
+from bench.evaluation.conduct import conduct
+from bench.evaluation.inquiry import Inquiry
 from bench.evaluation.protocol import ProtocolSettings
 from bench.evaluation.randomised import PublishedInquiry, StandInInquiry
 from bench.evaluation.referee import Finding
 from bench.evaluation.requests import SearchFunction
+from bench.evaluation.work import Asking, Desk, Work
 from bench.models.batching import Batcher
 from bench.models.victim import Victim
 from bench.text.target import Target
@@ -26,43 +27,26 @@ MAX_BYTES = 256 * 2**20
 @dataclass
 class _Flight:
     inquiry: Inquiry
-    steps: Generator[Work, Floats, Finding]
+    steps: Asking[Finding]
     work: Work
-
-
-@dataclass
-class _Load:
-    """What a round has taken on."""
-
-    victim: Victim
-    searches: int = 0
-    tokens: float = 0
-    bytes_held: int = 0
-
-    def add(self, flights: list[_Flight]) -> None:
-        for flight in flights:
-            self.searches += 1
-            self.tokens += len(flight.work.query.seeds) * self.victim.cost(flight.work.query)
-            self.bytes_held += flight.inquiry.memory.bytes_held
-
-    @property
-    def has_room(self) -> bool:
-        return not self.searches or (
-            self.searches < MAX_SEARCHES
-            and self.tokens < BATCHES_A_ROUND * self.victim.batch_tokens
-            and self.bytes_held < MAX_BYTES // 2
-        )
+    tokens: float
 
 
 class Engine:
     def __init__(
-        self, victim: Victim, protocol: ProtocolSettings, seed: int, max_queries: int | None
+        self,
+        victim: Victim,
+        protocol: ProtocolSettings,
+        seed: int,
+        queries_left: Callable[[int], int | None],
     ) -> None:
         self.victim, self.protocol, self.seed = victim, protocol, seed
-        self.max_queries = max_queries
-        self.real = Batcher(victim)
+        #: For a row.
+        self.queries_left = queries_left
+        real = Batcher(victim)
         direct = victim.deterministic or protocol.randomised == "published"
-        self.guide = self.real if direct else Batcher(victim.stand_in())
+        self._desk = Desk(real, real if direct else Batcher(victim.stand_in()))
+        self.guide = self._desk.guide.victim
         self._flights: list[_Flight] = []
         self._findings: list[Finding] = []
 
@@ -70,51 +54,58 @@ class Engine:
         """The findings of the searches that ended, round by round."""
         waiting, more = iter(targets), True
         while more or self._flights:
-            load = _Load(self.guide.victim)
-            load.add(self._flights)
-            while more and load.has_room:
-                if (target := next(waiting, None)) is None:
-                    more = False
-                    break
-                inquiry, flying = self._inquiry(target), len(self._flights)
-                self._advance(inquiry, inquiry.conduct(search), None)
-                load.add(self._flights[flying:])
+            more = more and self._take_on(search, waiting)
             # If their memories have outgrown the budget, the youngest wait for the oldest to end.
-            held = np.cumsum([flight.inquiry.memory.bytes_held for flight in self._flights])
-            served = max(1, int(np.searchsorted(held, MAX_BYTES)))
-            flights, paused, self._flights = self._flights[:served], self._flights[served:], []
-            self._serve(self.guide, [f for f in flights if not f.work.on_real_model])
-            self._serve(self.real, [f for f in flights if f.work.on_real_model])
+            by_kind: dict[str, list[_Flight]] = defaultdict(list)
+            paused: list[_Flight] = []
+            held = 0
+            for flight in self._flights:
+                is_oldest = flight is self._flights[0]
+                held += flight.inquiry.memory.bytes_held
+                (by_kind[flight.work.kind] if is_oldest or held < MAX_BYTES else paused).append(
+                    flight
+                )
+            self._flights = []
+            for flights in by_kind.values():
+                self._serve(flights)
             self._flights += paused
             if self._findings:
                 findings, self._findings = self._findings, []
                 yield findings
 
+    def _take_on(self, search: SearchFunction, waiting: Iterator[Target]) -> bool:
+        """Start searches until the round is full. Says whether any may still be waiting."""
+        tokens = sum(flight.tokens for flight in self._flights)
+        held = sum(flight.inquiry.memory.bytes_held for flight in self._flights)
+        while not self._flights or (
+            len(self._flights) < MAX_SEARCHES
+            and tokens < BATCHES_A_ROUND * self.guide.batch_tokens
+            and held < MAX_BYTES // 2
+        ):
+            if (target := next(waiting, None)) is None:
+                return False
+            inquiry, flying = self._inquiry(target), len(self._flights)
+            self._advance(inquiry, conduct(inquiry, search), None)
+            tokens += sum(flight.tokens for flight in self._flights[flying:])
+        return True
+
     def _inquiry(self, target: Target) -> Inquiry:
-        shared = (target, self.victim.classes, self.seed, self.max_queries)
+        shared = (target, self.victim, self.seed, self.queries_left(target.row))
         if self.victim.deterministic:
             return Inquiry(*shared)
         if self.protocol.randomised == "published":
             return PublishedInquiry(*shared)
         return StandInInquiry(*shared, self.protocol.checks)
 
-    def _serve(self, batcher: Batcher, flights: list[_Flight]) -> None:
-        if not flights:
-            return
-        queries = [flight.work.query for flight in flights]
-        scores, failures = batcher.score(queries)
-        end = 0
-        for index, flight in enumerate(flights):
-            start, end = end, end + len(flight.work.query.seeds)
+    def _serve(self, flights: list[_Flight]) -> None:
+        answers, failures = self._desk.answer([flight.work for flight in flights])
+        for index, (flight, answer) in enumerate(zip(flights, answers, strict=True)):
             if index in failures:
                 self._fail(flight.inquiry, failures[index])
             else:
-                # A copy, or one search's rows would keep the whole round's scores alive.
-                self._advance(flight.inquiry, flight.steps, scores[start:end].copy())
+                self._advance(flight.inquiry, flight.steps, answer)
 
-    def _advance(
-        self, inquiry: Inquiry, steps: Generator[Work, Floats, Finding], answer: Floats | None
-    ) -> None:
+    def _advance(self, inquiry: Inquiry, steps: Asking[Finding], answer: Floats | None) -> None:
         try:
             work = next(steps) if answer is None else steps.send(answer)
         except StopIteration as end:
@@ -122,7 +113,7 @@ class Engine:
         except (Exception, SystemExit) as error:
             self._fail(inquiry, f"the attack raised {describe(error)}")
         else:
-            self._flights.append(_Flight(inquiry, steps, work))
+            self._flights.append(_Flight(inquiry, steps, work, self._desk.tokens(work)))
 
     def _fail(self, inquiry: Inquiry, error: str) -> None:
         self._findings.append(Finding(inquiry.target, queries=inquiry.queries, error=error))

@@ -1,6 +1,6 @@
 """Searches against a randomised model, under each of the two protocols."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +8,10 @@ from scipy.stats import fisher_exact
 
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import stream
-from bench.evaluation.inquiry import Inquiry, Work
+from bench.evaluation.inquiry import Inquiry
 from bench.evaluation.referee import Finding
-from bench.models.victim import Query
+from bench.evaluation.work import Asking, Work
+from bench.models.victim import Query, Victim
 from bench.records.outcome import Stop
 from bench.text.edits import Edits
 from bench.text.target import Target
@@ -32,29 +33,27 @@ class StandInInquiry(_Drawing):
     """Against the model's stand-in. A flip counts once it survives the real model."""
 
     def __init__(
-        self, target: Target, classes: int, seed: int, max_queries: int | None, checks: int
+        self, target: Target, victim: Victim, seed: int, max_queries: int | None, checks: int
     ) -> None:
-        super().__init__(target, classes, seed, max_queries)
+        super().__init__(target, victim, seed, max_queries)
         self.checks = checks
         self._flips: dict[int, list[bool]] = {}
 
-    def _fools(self, candidate: Ints) -> Generator[Work, Floats, bool]:
-        flipped = yield from super()._fools(candidate)
+    def fools(self, candidate: Ints) -> Asking[bool]:
+        flipped = yield from super().fools(candidate)
         return flipped and all((yield from self._check(candidate, go_on=all)))
 
-    def _check(
-        self, candidate: Ints, go_on: Callable[[list[bool]], bool]
-    ) -> Generator[Work, Floats, list[bool]]:
+    def _check(self, candidate: Ints, go_on: Callable[[list[bool]], bool]) -> Asking[list[bool]]:
         """Whether it fools each check draw. They are drawn a few at a time, while `go_on`."""
         flips = self._flips.setdefault(self.memory.key(candidate), [])
         while not flips or (go_on(flips) and len(flips) < self.checks):
             copies = np.tile(candidate, (min(CHECKS_AT_ONCE, self.checks - len(flips)), 1))
-            scores = yield Work(self._drawn(Edits.of(copies)), on_real_model=True)
+            scores = yield Work("draws", self.target, self._drawn(Edits.of(copies)))
             flips += self.target.is_wrong(scores).tolist()
         return flips
 
-    def _conclude(self, candidate: Ints, stopped: Stop) -> Generator[Work, Floats, Finding]:
-        finding = yield from super()._conclude(candidate, stopped)
+    def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Finding]:
+        finding = yield from super().conclude(candidate, stopped)
         if (
             finding.text is None
             and candidate.any()
@@ -63,7 +62,7 @@ class StandInInquiry(_Drawing):
             return finding._replace(text=self.target.render(candidate), claimed=False)
         return finding
 
-    def _is_worth_a_try(self, candidate: Ints) -> Generator[Work, Floats, bool]:
+    def _is_worth_a_try(self, candidate: Ints) -> Asking[bool]:
         """An attacker would send a text that fools most draws, or clearly more than the original.
 
         Sending any other would only give the model's own noise a second chance to be wrong.
@@ -79,26 +78,27 @@ class StandInInquiry(_Drawing):
 class PublishedInquiry(_Drawing):
     """Against the model itself: each query is a new draw, and the latest one counts."""
 
+    repeatable = False
     _seeds: dict[int, int]
 
     def _query(self, candidates: Edits) -> Query:
         return self._drawn(candidates)
 
-    def _score(self, candidates: Edits) -> Generator[Work, Floats, Floats]:
-        return (yield from self._spend(candidates, self.memory.keys(candidates)))
+    def score(self, candidates: Edits) -> Asking[Floats]:
+        return (yield from self.spend(candidates, self.memory.keys(candidates)))
 
-    def _remember(self, query: Query, keys: list[int], scores: Floats) -> None:
+    def _remember(self, query: Query, keys: list[int] | None, scores: Floats) -> None:
         self.memory.clear()
         self._least_margin = np.inf
         # Strongest last, so that of a candidate's copies it is the one that stays.
         order = np.argsort(-self.target.margin(scores), kind="stable")
         query = Query(self.target, query.candidates.take(order), query.seeds[order])
-        keys = [keys[place] for place in order]
+        keys = self.memory.keys(query.candidates)
         super()._remember(query, keys, scores[order])
         self._seeds = dict(zip(keys, query.seeds.tolist(), strict=True))
 
-    def _conclude(self, candidate: Ints, stopped: Stop) -> Generator[Work, Floats, Finding]:
-        finding = yield from super()._conclude(candidate, stopped)
+    def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Finding]:
+        finding = yield from super().conclude(candidate, stopped)
         if finding.text is None:
             return finding
         return finding._replace(draw=self._seeds[self.memory.key(candidate)])

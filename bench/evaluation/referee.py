@@ -9,10 +9,10 @@ from bench.core.streams import derive_seed
 from bench.data.dataset import Example, Split
 from bench.models.batching import Batcher
 from bench.models.victim import Victim
-from bench.records.outcome import Outcome, Stop
+from bench.records.outcome import Outcome, Proof, Stop
 from bench.text.target import Target
 from bench.text.threat import OutsideThreatModel, Threat
-from bench.text.tokens import Swap
+from bench.text.tokens import Swap, apply_swaps
 
 NOT_FOOLED = "the model is right on it"
 
@@ -30,6 +30,9 @@ class Finding(NamedTuple):
     #: Under the published protocol, the seed of the draw that the search saw flip.
     draw: int | None = None
     error: str | None = None
+    #: The success before it was pruned, to try if the pruned one fails.
+    unpruned: str | None = None
+    proof: Proof | None = None
 
 
 class Referee:
@@ -64,6 +67,32 @@ class Referee:
 
     def judge(self, findings: Sequence[Finding], attack: str, replay: bool) -> list[Outcome]:
         """Verdicts on examples that the model had right. `replay` is the published protocol."""
+        outcomes = self._judge(findings, attack, replay)
+        # Pruning moves a text towards the boundary, which must not cost the attack its success.
+        again = {
+            index: finding._replace(text=finding.unpruned)
+            for index, finding in enumerate(findings)
+            if finding.unpruned and outcomes[index].status != "fooled"
+        }
+        for index, outcome in zip(
+            again, self._judge([*again.values()], attack, replay), strict=True
+        ):
+            outcomes[index] = outcome
+        return outcomes
+
+    def changes_between_draws(self, outcomes: Sequence[Outcome], draws: int) -> float:
+        """The share of final texts on which fresh draws disagree whether the model is right."""
+        judged = [outcome for outcome in outcomes if outcome.status != "error"]
+        texts = [
+            self.split.example(o.row, apply_swaps(self.split.texts[o.row], o.swaps)) for o in judged
+        ]
+        rights = []
+        for draw in range(draws):
+            answers = self._predict(texts, [derive_seed(self.seed, draw, o.row) for o in judged])
+            rights.append([said == o.label for (said, _), o in zip(answers, judged, strict=True)])
+        return sum(len(set(each)) > 1 for each in zip(*rights, strict=True)) / max(1, len(judged))
+
+    def _judge(self, findings: Sequence[Finding], attack: str, replay: bool) -> list[Outcome]:
         verdicts: list[dict[str, Any]] = [self._unproven(finding) for finding in findings]
         swaps: dict[int, list[Swap]] = {}
         for index, finding in enumerate(findings):
@@ -111,6 +140,7 @@ class Referee:
             "status": "error" if finding.error else "held",
             "error": finding.error,
             "queries": finding.queries,
+            "proof": finding.proof,
             "substitutes_removed": removed,
             "substitutes_kept": None if removed is None else int((finding.target.sizes - 1).sum()),
             "stopped": None if finding.error else finding.stopped,

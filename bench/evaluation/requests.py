@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.core.arrays import Ints
+from bench.core.arrays import Floats, Ints
 from bench.text.edits import Edits
 from bench.text.target import BLANK, CHOICE, Target
 
@@ -27,8 +27,29 @@ class Fools:
     candidate: Ints
 
 
+@dataclass(frozen=True)
+class Gradient:
+    """Asks about points that weigh each position's options, (count, positions, choices).
+
+    The answer has that shape: how the true class's log-odds change with each weight. Each point
+    counts as a query. Where a model has no mixtures, its heaviest option stands for each position.
+    """
+
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Decide:
+    """Asks the engine to try every candidate, if that fits the budget of queries.
+
+    The answer is the strongest one that it saw. If none fools the model, the example is proven.
+    """
+
+    budget: int
+
+
 #: A search of one example: it yields requests, and returns its strongest candidate.
-Steps = Generator[Scores | Fools, Any, Ints]
+Steps = Generator[Scores | Fools | Gradient | Decide, Any, Ints]
 SearchFunction = Callable[[Target, np.random.Generator], Steps]
 
 

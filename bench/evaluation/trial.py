@@ -1,7 +1,6 @@
 """One victim on one split: its accuracy, and each example's outcome under an attack."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,15 +9,16 @@ import torch
 
 from bench.core.arrays import Ints
 from bench.core.digests import digest, stage_digest
-from bench.core.errors import BenchError, describe
+from bench.core.errors import BenchError
 from bench.core.progress import notice, track
 from bench.data.dataset import Split
-from bench.evaluation.attack import Attack, Evaluation
-from bench.evaluation.engine import Engine
-from bench.evaluation.journal import Journal, open_journal, peek
+from bench.evaluation.attack import Attack
+from bench.evaluation.hearing import Hearing
+from bench.evaluation.journal import open_journal, peek
 from bench.evaluation.protocol import ProtocolSettings
-from bench.evaluation.referee import Finding, Referee
-from bench.models.victim import Victim
+from bench.evaluation.prover import PROOF_MARGIN
+from bench.evaluation.referee import Referee
+from bench.models.victim import Box, Victim
 from bench.records.metrics import accuracy
 from bench.records.outcome import Outcome
 from bench.records.record import Estimate, PluginFacts
@@ -27,12 +27,16 @@ from bench.text.threat import Threat
 
 _CODE = (
     *("evaluation/*.py", "records/outcome.py", "core/streams.py"),
-    *("text/t*.py", "text/edits.py", "text/vocabulary.py", "text/pieces.py"),
-    *("models/*victim.py", "models/words.py", "models/batching.py", "models/scoring/*.py"),
+    *("text/t*.py", "text/e*.py", "text/vocabulary.py", "text/pieces.py"),
+    *(
+        "models/*victim.py",
+        "models/words.py",
+        "models/gradients.py",
+        "models/batching.py",
+        "models/scoring/*.py",
+    ),
     *("core/noise.py",),
 )
-# Bounds are computed in floats too, so a proof needs more than rounding could explain.
-PROOF_MARGIN = 1e-4
 
 
 @dataclass(frozen=True)
@@ -74,17 +78,26 @@ class Trial:
         return accuracy(self.predictions()[0], self.split.classes)
 
     def attack_outcomes(
-        self, rows: Sequence[int], attack: Attack, facts: PluginFacts
+        self,
+        rows: Sequence[int],
+        attack: Attack,
+        facts: PluginFacts,
+        spent: Mapping[int, int] | None = None,
     ) -> tuple[list[Outcome], float]:
-        """The outcomes in the order of `rows`, and the seconds spent on them in all runs."""
-        with open_journal(self._attack_key(facts)) as journal:
-            ledger = _Ledger(journal)
-            missing = [row for row in rows if row not in ledger.outcomes]
+        """The outcomes in the order of `rows`, and the seconds spent on them in all runs.
+
+        `spent` is given for a member of an ensemble: the queries that each row has used so far.
+        """
+        shares_a_limit = spent is not None and self.threat.max_queries is not None
+        with open_journal(None if shares_a_limit else self._attack_key(facts)) as journal:
+            hearing = Hearing(self, journal, facts, spent or {})
+            missing = [row for row in rows if row not in hearing.outcomes]
             if len(missing) < len(rows):
-                notice(f"{len(rows) - len(missing):,} of {len(rows):,} outcomes are cached.")
+                cached = len(rows) - len(missing)
+                notice(f"{cached:,} of {len(rows):,} outcomes of {facts.name} are cached.")
             if missing:
-                self._attack(missing, len(rows), attack, facts, ledger)
-        return [ledger.outcomes[row] for row in rows], sum(ledger.seconds[row] for row in rows)
+                hearing.hold(missing, len(rows), attack, known_right=spent is not None)
+        return [hearing.outcomes[row] for row in rows], sum(hearing.seconds[row] for row in rows)
 
     def cached(self, rows: Sequence[int], attack: PluginFacts) -> int:
         key = self._attack_key(attack)
@@ -92,8 +105,8 @@ class Trial:
 
     def with_proofs(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         """Mark what the victim's bounds prove. Attacks have tried those too, as a test of them."""
-        targets = [self._target(outcome.row) for outcome in outcomes]
-        worst, failures = self.referee.batcher.worst_cases(targets)
+        targets = [self.target(outcome.row) for outcome in outcomes]
+        worst, failures = self.referee.batcher.worst_cases(list(map(Box.whole, targets)))
         marked = []
         for index, (outcome, target) in enumerate(zip(outcomes, targets, strict=True)):
             if index in failures and outcome.status in ("held", "correct"):
@@ -107,39 +120,10 @@ class Trial:
                     "bounds are unsound, so no record is written. Please report this."
                 )
             else:
-                marked.append(outcome.model_copy(update={"proof": "bounds"}))
+                marked.append(outcome.model_copy(update={"proof": outcome.proof or "bounds"}))
         return marked
 
-    def _attack(
-        self, rows: list[int], total: int, attack: Attack, facts: PluginFacts, ledger: "_Ledger"
-    ) -> None:
-        clean, name = self.clean_outcomes(rows), facts.name
-        ledger.add([outcome for outcome in clean if outcome.status != "correct"])
-        targets = [self._target(outcome.row) for outcome in clean if outcome.status == "correct"]
-        replay = self.protocol.randomised == "published"
-        stuck = [Finding(t, stopped="nothing-to-swap") for t in targets if not t.positions]
-        ledger.add(self.referee.judge(stuck, name, replay))
-        targets = [target for target in targets if target.positions]
-
-        with track(f"Attacking with {name}", total, total - len(targets)) as advance:
-
-            def submit(findings: list[Finding]) -> None:
-                ledger.add(self.referee.judge(findings, name, replay))
-                advance(len(findings))
-
-            engine = Engine(self.victim, self.protocol, self.seed, self.threat.max_queries)
-            version = facts.checksum if self.remembers else None
-            evaluation = Evaluation(targets, engine, submit, self.device, version)
-            cause = "the attack gave no verdict"
-            try:
-                attack.run(evaluation)
-            except BenchError:
-                raise
-            except (Exception, SystemExit) as error:
-                cause = f"the attack raised {describe(error)}"
-            submit([Finding(target, error=cause) for target in evaluation.targets])
-
-    def _target(self, row: int) -> Target:
+    def target(self, row: int) -> Target:
         split = self.split
         read = self.victim.tokens_read(split.example(row))
         return Target.under(
@@ -158,22 +142,3 @@ class Trial:
             return None
         data = (self.split.checksum, list(self.labels))
         return digest(stage_digest(*_CODE), self.fingerprint, data, self.seed, particulars)
-
-
-class _Ledger:
-    """Outcomes by row, each with its share of the time."""
-
-    def __init__(self, journal: Journal) -> None:
-        self.journal, self.clock = journal, time.monotonic()
-        self.outcomes = {o["row"]: Outcome.model_validate(o) for o, _ in journal.entries}
-        self.seconds: dict[int, float] = {o["row"]: seconds for o, seconds in journal.entries}
-
-    def add(self, outcomes: list[Outcome]) -> None:
-        if not outcomes:
-            return
-        started, self.clock = self.clock, time.monotonic()
-        each = round((self.clock - started) / len(outcomes), 6)
-        for outcome in outcomes:
-            self.outcomes[outcome.row], self.seconds[outcome.row] = outcome, each
-        # An error may pass, so the next run tries that example again.
-        self.journal.add([o.stored(), each] for o in outcomes if o.status != "error")

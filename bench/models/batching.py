@@ -75,7 +75,7 @@ class Batcher:
         return self._run(score, np.arange(len(boxes)), lengths, None)
 
     def gradients(self, mixtures: Sequence[Mixture]) -> tuple[list[Floats], dict[int, str]]:
-        found = [np.empty(0)] * len(mixtures)
+        found: list[Floats] = [np.empty(0)] * len(mixtures)
 
         def score(items: Ints) -> Floats:
             gradients = self.victim.gradients([mixtures[item] for item in items])

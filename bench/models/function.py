@@ -5,9 +5,10 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from bench.core.arrays import Floats, Ints
@@ -16,6 +17,7 @@ from bench.core.errors import InputError, describe, unknown_name
 from bench.core.files import users_path
 from bench.core.progress import notice
 from bench.data.dataset import Example
+from bench.data.labelled import label_key
 from bench.models.batching import Batcher
 from bench.models.victim import Victim
 
@@ -23,12 +25,12 @@ Predict = Callable[[list[Any]], Any]
 
 PREFIX = "py:"
 PROBE_TEXTS, PROBE_CALLS = 16, 4
-# Probabilities that differ by less are float noise, not a draw.
-NOISE = 1e-5
-_EXPECTED = "It must take a list of texts, and return one row of probabilities or logits for each."
+# Log-probabilities that differ by less are float noise, not a draw.
+NOISE = 1e-4
+_EXPECTED = "It must take a list of texts, and return probabilities, logits or a label for each."
 
 
-def import_function(reference: str) -> Predict:
+def import_function(reference: str) -> "Function":
     """The function that `py:FILE:NAME` names."""
     file, _, name = reference[len(PREFIX) :].rpartition(":")
     if not file or not name:
@@ -52,23 +54,46 @@ def import_function(reference: str) -> Predict:
     except AttributeError:
         offered = [key for key, value in vars(module).items() if callable(value)]
         raise unknown_name(f"function of {path}", name, offered) from None
-    if not callable(function):
-        raise InputError(f"{name} in {path} is not a function. {_EXPECTED}")
-    predict: Predict = function
-    return predict
+    return as_function(function, f"{name} in {path}")
+
+
+def as_function(model: Any, name: str) -> "Function":
+    """A function, or an object with one of scikit-learn's methods."""
+    owner = getattr(model, "__self__", model)
+    classes = getattr(owner, "classes_", None)
+    labels = None if classes is None else list(map(str, np.asarray(classes).tolist()))
+    for method in ("predict_proba", "__call__", "predict"):
+        if callable(function := getattr(model, method, None)):
+            return Function(function, labels)
+    raise InputError(f"{name} is no function, and has no predict_proba or predict. {_EXPECTED}")
+
+
+class Function(NamedTuple):
+    call: Predict
+    #: What an estimator calls its columns.
+    labels: Sequence[str] | None
 
 
 class FunctionVictim(Victim):
     seeded = False
 
-    def __init__(self, function: Predict, texts: Sequence[Example]) -> None:
-        """Tries the function on some of `texts`, to learn its classes and whether it is random."""
+    def __init__(
+        self, function: Predict, texts: Sequence[Example], labels: Sequence[str] = ("0", "1")
+    ) -> None:
+        """Tries the function on some of `texts`, to learn what it gives and whether it is random.
+
+        `labels` are the classes of a function that returns labels.
+        """
         self.function = function
+        self._column_of = {label_key(label): column for column, label in enumerate(labels)}
+        #: The names of a DataFrame's columns.
+        self.columns: list[str] | None = None
+        self.gives_labels = False
         probe = list(islice(cycle(texts), PROBE_TEXTS))
         super().__init__(self._count_classes(probe))
         batcher, seeds = Batcher(self), np.zeros(len(probe), dtype=np.int64)
-        calls = np.exp([batcher.predict(probe, seeds).scores for _ in range(PROBE_CALLS)])
-        if (np.abs(calls - calls[0]) > NOISE).any():
+        first, *others = (batcher.predict(probe, seeds).scores for _ in range(PROBE_CALLS))
+        if any((np.abs(other - first) > NOISE * (1 + np.abs(first))).any() for other in others):
             self.treat_as_randomised()
 
     def treat_as_randomised(self) -> None:
@@ -85,20 +110,50 @@ class FunctionVictim(Victim):
     def _call(self, texts: Sequence[Example]) -> Floats:
         answer = self.function(list(texts))
         if hasattr(answer, "detach"):
-            answer = answer.detach().cpu().double()
-        rows = np.asarray(answer, dtype=np.float64)
-        if rows.ndim != 2 or len(rows) != len(texts) or rows.shape[1] < 2:
+            answer = answer.detach().cpu()
+            answer = answer.double() if answer.is_floating_point() else answer
+        if hasattr(answer, "columns"):
+            self.columns = self.columns or list(map(str, answer.columns))
+            answer = answer.rename(columns=str)[self.columns]
+        rows = np.asarray(answer)
+        if rows.shape in ((len(texts),), (len(texts), 1)):
+            return self._from_one_value(rows.ravel())
+        if rows.ndim != 2 or len(rows) != len(texts):
             raise ValueError(f"the model gave the shape {rows.shape} for {len(texts)} text(s)")
+        return rows.astype(np.float64)
+
+    def _from_one_value(self, values: NDArray[Any]) -> Floats:
+        """A label for each text, or the probability of the second of two classes."""
+        classes, keys = len(self._column_of), [label_key(value) for value in values.tolist()]
+        if values.dtype.kind == "f" and classes == 2 and self._column_of.keys() != {"-1", "1"}:
+            if ((values < 0) | (values > 1)).any():
+                raise ValueError("the model gave one number for a text, which is no probability")
+            return np.stack([1 - values, values], axis=1).astype(np.float64)
+        self.gives_labels = True
+        column_of = self._column_of
+        if values.dtype.kind in "biu" and not all(map(_is_whole, column_of)):
+            # Labels that are words: a number is then a column.
+            column_of, keys = {str(n): n for n in range(classes)}, [str(int(v)) for v in values]
+        if unknown := set(keys) - set(column_of):
+            raise ValueError(f"the model gave {min(unknown)[:40]!r}, which is no label of the data")
+        rows: Floats = np.equal.outer([column_of[key] for key in keys], range(classes)).astype(
+            np.float64
+        )
         return rows
 
     def _count_classes(self, texts: Sequence[Example]) -> int:
         failures = []
         for text in texts:
             try:
-                # Two copies, because some functions squeeze a batch of one.
-                return int(self._call([text, text]).shape[1])
+                # Copies, because some functions squeeze a batch of one.
+                return int(self._call([text] * 3).shape[1])
             except (Exception, SystemExit) as error:
                 failures.append(describe(error))
         raise InputError(
-            f"The model failed on every text it was tried on. {failures[0]}. {_EXPECTED}"
+            f"The model failed on every text it was tried on, such as {str(texts[0])[:60]!r}. "
+            f"{failures[0]}. {_EXPECTED}"
         )
+
+
+def _is_whole(key: str) -> bool:
+    return key.lstrip("-").isdigit()

@@ -60,7 +60,7 @@ def option_gradients(
     labels = np.repeat([mixture.target.label for mixture in mixtures], counts).tolist()
     flat = log_odds_gradient(model.classify(inputs, words), labels, leaf).cpu().numpy()
 
-    gradients = [np.zeros(mask.shape) for mask in masks]
+    gradients: list[Floats] = [np.zeros(mask.shape) for mask in masks]
     ends = np.cumsum([len(part[0]) for part in parts])
     for gradient, mask, values in zip(gradients, masks, np.split(flat, ends[:-1]), strict=True):
         gradient[mask] = values

@@ -1,14 +1,16 @@
 """Counts and accuracies from outcomes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binomtest
 
 from bench.records.outcome import Outcome
-from bench.records.record import Counts, Estimate
+from bench.records.record import Breakdown, ClassFigures, Counts, Estimate
+from bench.text.tokens import is_word, token_texts
 
 
 def estimate(successes: int, trials: int) -> Estimate:
@@ -28,6 +30,36 @@ def clean_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
 def robust_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
     """Out of all examples: one that was wrong, or ended in an error, is not robust."""
     return estimate(sum(outcome.status == "held" for outcome in outcomes), len(outcomes))
+
+
+def robust_within(outcomes: Sequence[Outcome], swaps: int) -> Estimate:
+    """An upper bound, like robust accuracy: a shorter success may exist than the one found."""
+    kept = (o.status == "held" or (o.status == "fooled" and len(o.swaps) > swaps) for o in outcomes)
+    return estimate(sum(kept), len(outcomes))
+
+
+def breakdown(outcomes: Sequence[Outcome]) -> Breakdown:
+    """The outcomes must have their texts."""
+    of_class = defaultdict(list)
+    for outcome in outcomes:
+        of_class[outcome.label].append(outcome)
+    fooled = [outcome for outcome in outcomes if outcome.status == "fooled"]
+    shares = [
+        len(o.swaps) / max(len(o.swaps), sum(map(is_word, token_texts(o.text or ""))))
+        for o in fooled
+    ]
+    return Breakdown(
+        by_class={
+            label: ClassFigures(
+                examples=len(those),
+                clean_accuracy=clean_accuracy(those),
+                robust_accuracy=robust_accuracy(those),
+            )
+            for label, those in sorted(of_class.items())
+        },
+        fooled_by_swaps=dict(sorted(Counter(len(outcome.swaps) for outcome in fooled).items())),
+        mean_swap_share=round(fmean(shares), 4) if shares else None,
+    )
 
 
 def certified_accuracy(outcomes: Sequence[Outcome]) -> Estimate:

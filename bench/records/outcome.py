@@ -8,7 +8,8 @@ from bench.data.dataset import Split
 from bench.text.tokens import Swap, apply_swaps
 
 Status = Literal["wrong", "fooled", "held", "error", "correct"]
-Stop = Literal["succeeded", "finished", "max-queries", "nothing-to-swap"]
+Stop = Literal["succeeded", "finished", "max-queries", "nothing-to-swap", "proven", "undecided"]
+Proof = Literal["bounds", "enumeration", "branch-and-bound"]
 
 
 class Outcome(BaseModel):
@@ -32,7 +33,7 @@ class Outcome(BaseModel):
     stopped: Stop | None = None
     """Why the search stopped."""
     broken_by: str | None = None
-    proof: Literal["bounds"] | None = None
+    proof: Proof | None = None
     """What proves that no candidate fools the model."""
     substitutes_kept: int | None = None
     substitutes_removed: int | None = None

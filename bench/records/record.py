@@ -40,6 +40,11 @@ class PluginFacts(Part):
     """Of the plugin's code; null for a user's function."""
 
 
+class AttackFacts(PluginFacts):
+    standard: bool = False
+    """Whether it is the ensemble that the board ranks by."""
+
+
 class DatasetFacts(Part):
     name: str
     settings: dict[str, Any]
@@ -133,6 +138,20 @@ class Quote(Part):
     adversarial: str
 
 
+class ClassFigures(Part):
+    examples: int = Field(ge=1)
+    clean_accuracy: Estimate
+    robust_accuracy: Estimate
+
+
+class Breakdown(Part):
+    by_class: dict[str, ClassFigures]
+    fooled_by_swaps: dict[int, int]
+    """How many of the fooled examples have each number of swaps."""
+    mean_swap_share: float | None = Field(ge=0, le=1)
+    """Of a fooled example's words; null if none was fooled."""
+
+
 class Indicator(Part):
     """A word of the hypothesis that gives a label away. Figures are on the whole split."""
 
@@ -160,13 +179,14 @@ class Record(Part):
     dataset: DatasetFacts
     model: ModelFacts
     defense: PluginFacts
-    attack: PluginFacts | None
+    attack: AttackFacts | None
     threat: ThreatFacts
     protocol: dict[str, Any]
     metrics: dict[str, Estimate]
     """`clean_accuracy` always; the others where they apply."""
     counts: Counts | None
     """Null without an attack on the texts."""
+    breakdown: Breakdown | None = None
     cost: Cost
     warnings: list[str]
     environment: Environment
@@ -221,7 +241,8 @@ class Record(Part):
         figures = {name: (m.value, m.low, m.high) for name, m in self.metrics.items()}
         results = (self.seed, self.model.weights, self.examples, self.outcomes_checksum, figures)
         words = [indicator.model_dump() for indicator in self.indicators]
-        name = digest(self.schema_version, cell, results, *words)
+        detail = [self.breakdown.model_dump(mode="json")] if self.breakdown else []
+        name = digest(self.schema_version, cell, results, *words, *detail)
         return self.model_copy(update={"cell": cell[:ID_LENGTH], "id": name[:ID_LENGTH]})
 
 

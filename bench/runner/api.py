@@ -10,7 +10,7 @@ from bench.core.devices import choose_device, device_name
 from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.dataset import Example
-from bench.models.function import Predict
+from bench.models.function import Predict, as_function
 from bench.records.board import Board
 from bench.records.record import Record
 from bench.runner.cells import (
@@ -114,7 +114,7 @@ run = _carrying_out(plan)
 
 
 def evaluate(
-    predict: Predict,
+    predict: Predict | object,
     texts: Iterable[Example],
     labels: Iterable[object],
     *,
@@ -135,8 +135,7 @@ def evaluate(
     label of each output column; left out, it is the labels in sorted order. All texts are used
     unless `examples` says otherwise. `device` is for an attack's own model. Nothing is written.
     """
-    if not callable(predict):
-        raise InputError("`predict` must be a function from a list of texts to rows of scores.")
+    function = as_function(predict, "`predict`")
     source = Source.in_memory(texts, labels)
     spec = Spec.parse(
         examples=len(source.split("all")) if examples is None else examples,
@@ -154,7 +153,7 @@ def evaluate(
     model = UsersFunction(
         name or str(getattr(predict, "__name__", type(predict).__name__)),
         None if classes is None else listed("`classes`", classes),
-        predict,
+        function,
     )
     rows, _ = cross([source], [model], [DEFAULTS["defense"]], attacks)
     (job,) = Planner(spec, choose_device(device)).jobs(rows)

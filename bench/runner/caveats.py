@@ -1,14 +1,17 @@
 """What a reader should know before citing a record's figures."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from bench.evaluation.referee import NOT_FOOLED
+from bench.evaluation.trial import Trial
+from bench.records.outcome import Outcome
 from bench.records.record import Record
 
 LOW_SWAPPABLE_SHARE = 0.1
 HIGH_REMOVED_SHARE = 0.8
 EXPECTED_REFUSALS = 0.05
+DRAWS_COMPARED, UNSTEADY_SHARE = 4, 0.1
 
 
 def caveats(record: Record) -> Iterator[str]:
@@ -20,6 +23,16 @@ def caveats(record: Record) -> Iterator[str]:
         )
     if record.counts:
         yield from _on_the_attack(record)
+
+
+def unsteady(trial: Trial, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    if not trial.victim.deterministic:
+        share = trial.referee.changes_between_draws(outcomes, DRAWS_COMPARED)
+        if share > UNSTEADY_SHARE:
+            yield (
+                f"On {share:.0%} of the final texts, the verdict changes between {DRAWS_COMPARED} "
+                "fresh draws. An attacker who may ask again does better than this figure says."
+            )
 
 
 def _on_the_model(record: Record) -> Iterator[str]:

@@ -18,6 +18,7 @@ from bench.records import metrics
 from bench.records.outcome import Outcome
 from bench.records.record import (
     SCHEMA_VERSION,
+    AttackFacts,
     Cost,
     DatasetFacts,
     ModelFacts,
@@ -27,7 +28,7 @@ from bench.records.record import (
     ThreatFacts,
     outcomes_digest,
 )
-from bench.runner.caveats import caveats
+from bench.runner.caveats import caveats, unsteady
 from bench.runner.environment import environment
 from bench.runner.plan import Job
 from bench.runner.probing import run_probe
@@ -37,6 +38,7 @@ from bench.text.tokens import is_word, token_texts
 
 QUOTES, MAX_QUOTE_LENGTH = 3, 200
 ERRORS_SHOWN = 3
+SWAP_BUDGETS = (1, 2, 3)
 
 
 def measure(job: Job) -> Iterator[Record]:
@@ -55,11 +57,12 @@ def measure(job: Job) -> Iterator[Record]:
         report, seconds = Report(metrics={}), 0.0
         if choice and isinstance(attack, Attack):
             outcomes, seconds = _attack(trial, rows, attack, choice.facts)
+            report.warnings += [*attack.caveats(outcomes, trial.victim), *unsteady(trial, outcomes)]
         else:
             outcomes = trial.clean_outcomes(rows)
         if choice and isinstance(attack, Probe):
             report, seconds = run_probe(job, trial, attack, choice.facts)
-        if prepared.victim.has_bounds:
+        if prepared.victim.has_bounds and prepared.victim.deterministic:
             outcomes = trial.with_proofs(outcomes)
         outcomes = [outcome.with_text_from(prepared.split) for outcome in outcomes]
         for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
@@ -94,7 +97,9 @@ def _attack(
     outcomes, seconds = trial.attack_outcomes(rows, attack, facts)
     # The engine saw each of these flips itself, so a function that now denies one is random after
     # all, and its searches stopped at luck.
-    denied = isinstance(attack, Search) and any(o.refused == NOT_FOOLED for o in outcomes)
+    denied = (isinstance(attack, Search) or attack.proves) and any(
+        o.refused == NOT_FOOLED for o in outcomes
+    )
     if denied and isinstance(victim, FunctionVictim) and victim.deterministic:
         victim.treat_as_randomised()
         return trial.attack_outcomes(rows, attack, facts)
@@ -115,13 +120,15 @@ def _record(
     words = sum(count for token, count in tokens.items() if is_word(token))
     swappable = sum(count for token, count in tokens.items() if trial.threat.substitutes(token))
 
-    attacked = attack is not None and issubclass(attack.plugin, Attack)
+    plugin = attack.plugin if attack and issubclass(attack.plugin, Attack) else None
     split_name = job.subject.split_name
 
     figures = {"clean_accuracy": metrics.clean_accuracy(outcomes)}
-    if attacked:
+    if plugin:
         figures["robust_accuracy"] = metrics.robust_accuracy(outcomes)
-    if victim.has_bounds:
+        for swaps in SWAP_BUDGETS:
+            figures[f"robust_within_{swaps}"] = metrics.robust_within(outcomes, swaps)
+    if victim.deterministic and (victim.has_bounds or (plugin and plugin.proves)):
         figures["certified_accuracy"] = metrics.certified_accuracy(outcomes)
     if removed := metrics.substitutes_removed(outcomes):
         figures["substitutes_removed"] = removed
@@ -163,7 +170,11 @@ def _record(
             texts_cut=sum(victim.cuts(split.example(outcome.row)) for outcome in outcomes),
         ),
         defense=prepared.defense,
-        attack=attack.facts if attack else None,
+        attack=AttackFacts(
+            **attack.facts.model_dump(), standard=bool(plugin and plugin.is_standard)
+        )
+        if attack
+        else None,
         threat=ThreatFacts(
             synonyms=prepared.synonyms.name,
             synonyms_checksum=prepared.synonyms.checksum,
@@ -175,7 +186,8 @@ def _record(
         ),
         protocol=job.protocol.to_dict(),
         metrics=report.metrics | figures,
-        counts=metrics.count(outcomes) if attacked else None,
+        counts=metrics.count(outcomes) if plugin else None,
+        breakdown=metrics.breakdown(outcomes) if plugin else None,
         indicators=report.indicators,
         cost=Cost(
             train_seconds=round(prepared.train_seconds, 2),

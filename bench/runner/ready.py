@@ -33,7 +33,7 @@ class Ready(Subject):
         self.split_name = split_name or ("test" if source.whole is None else WHOLE)
         split = source.split(self.split_name)
         probe = split.take(evaluation_sample(split, PROBE_TEXTS)).examples
-        victim, own_labels, code, weights = model.open(probe, device)
+        victim, own_labels, code, weights = model.open(probe, source.data.labels, device)
         columns = model.columns or (own_labels and by_name(source.data.labels, own_labels))
         labels, self._column_of = match_columns(source.data.labels, columns, victim.classes)
         self._prepared = Prepared(

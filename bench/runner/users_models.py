@@ -13,7 +13,8 @@ from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.pretrained import folder_digest, model_folder, without_folders
 from bench.data.dataset import Example
-from bench.models.function import PREFIX, FunctionVictim, Predict, import_function
+from bench.data.labelled import label_key
+from bench.models.function import PREFIX, Function, FunctionVictim, import_function
 from bench.models.hub_victim import HubVictim
 from bench.models.victim import Victim
 
@@ -38,15 +39,28 @@ class UsersModel(ABC):
     offers: ClassVar[frozenset[str]] = frozenset({"texts", "pairs"})
 
     @abstractmethod
-    def open(self, trial_run: Sequence[Example], device: torch.device) -> Opened: ...
+    def open(
+        self, trial_run: Sequence[Example], labels: Sequence[str], device: torch.device
+    ) -> Opened: ...
 
 
 @dataclass(frozen=True)
 class UsersFunction(UsersModel):
-    function: Predict
+    function: Function
 
-    def open(self, trial_run: Sequence[Example], device: torch.device) -> Opened:
-        return Opened(FunctionVictim(self.function, trial_run))
+    def open(
+        self, trial_run: Sequence[Example], labels: Sequence[str], device: torch.device
+    ) -> Opened:
+        call, own = self.function
+        numbers = ["0", "1"] if {*labels} < {"0", "1"} else None
+        labels = self.columns or own or numbers or labels
+        victim = FunctionVictim(call, trial_run, labels)
+        named = (
+            victim.columns
+            if {*map(label_key, labels)} <= {*map(label_key, victim.columns or ())}
+            else None
+        )
+        return Opened(victim, labels if victim.gives_labels else own or named)
 
 
 @dataclass(frozen=True)
@@ -55,7 +69,9 @@ class HubClassifier(UsersModel):
 
     offers = UsersModel.offers | {"gradients"}
 
-    def open(self, trial_run: Sequence[Example], device: torch.device) -> Opened:
+    def open(
+        self, trial_run: Sequence[Example], labels: Sequence[str], device: torch.device
+    ) -> Opened:
         victim = HubVictim(self.folder, device)
         return Opened(victim, victim.labels, class_digest(HubVictim), folder_digest(self.folder))
 

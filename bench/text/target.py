@@ -112,7 +112,7 @@ class Target:
         starts = is_first.nonzero()[0]
         is_least = values == np.minimum.reduceat(values, starts)[is_first.cumsum() - 1]
         least = is_least.nonzero()[0]
-        return least.take(least.searchsorted(starts))
+        return np.asarray(least[least.searchsorted(starts)])
 
     def single_swaps(self, base: Ints) -> Edits:
         """Every candidate with one swap more than `base`; none once it has `max_swaps`."""

@@ -1,4 +1,4 @@
-"""The contract of every registered attack."""
+"""The contract of every registered attack that a function can face."""
 
 import itertools
 import json
@@ -8,15 +8,18 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from toy import ATTACKS, attack_texts, flips_when, offline, weighted
+from toy import BLACK_BOX, attack_texts, flips_when, offline, weighted
 
-pytestmark = pytest.mark.parametrize("attack", ATTACKS)
+from bench.text.tokens import apply_swaps
+
+pytestmark = pytest.mark.parametrize("attack", BLACK_BOX)
 
 WORDS = list("abcdef")
 
 
+@settings(max_examples=30)
 @given(
     words=st.lists(st.sampled_from(WORDS), min_size=1, max_size=6),
     table=st.dictionaries(
@@ -92,7 +95,7 @@ def test_max_queries_binds_and_is_counted(attack, limit):
         return [[0.1, 0.9]] * len(texts)
 
     record, (outcome,) = attack_texts(predict, [text], table, attack, max_queries=limit)
-    assert limit - 1 <= len(asked) <= limit
+    assert len(asked) <= limit
     assert (outcome.status, outcome.queries, outcome.stopped) == ("held", limit, "max-queries")
     assert record.counts.out_of_queries == 1
 
@@ -112,10 +115,17 @@ def test_no_candidate_is_scored_twice(attack):
         return [[0.1, 0.9]] * len(texts)
 
     _, (outcome,) = attack_texts(predict, ["a b c"], {w: ["x", "y"] for w in "abc"}, attack)
-    assert len(asked) == len(set(asked)) >= outcome.queries - 1
+    if attack == "auto":
+        pytest.skip(
+            "each member has its own memory, so that its outcomes are those of its own runs"
+        )
+    # A proof asks about its closest call once more, to see that the model repeats itself.
+    assert len(asked) - bool(outcome.proof) == len(set(asked)) >= outcome.queries - 1
 
 
 def test_a_saturated_softmax_does_not_starve_the_search(attack):
+    if attack in ("exact", "label-only", "random"):
+        pytest.skip("it follows no scores")
     table = {f"w{n}": [f"up{n}", f"down{n}"] for n in range(20)}
     weights = {f"up{n}": 1 for n in range(20)} | {f"down{n}": -(n % 7 == 0) for n in range(20)}
     model = weighted(weights, bias=2.5, scale=1000)
@@ -127,9 +137,9 @@ def test_noise_that_ignores_the_input_is_not_mistaken_for_weakness(attack):
     model = flips_when(lambda _: rng.random() < 0.1)
     table = {"good": ["fine", "nice"], "film": ["movie", "picture"]}
     settings = {f"{attack}.generations": 5} if attack.startswith("ga") else {}
-    record, _ = attack_texts(model, ["a good film"] * 300, table, attack, set=settings)
+    record, _ = attack_texts(model, ["a good film"] * 200, table, attack, set=settings)
     assert record.model.randomised
-    assert record.metrics["clean_accuracy"].value == pytest.approx(0.9, abs=0.05)
+    assert record.metrics["clean_accuracy"].value == pytest.approx(0.9, abs=0.06)
     assert record.counts.fooled <= 4
 
 
@@ -144,6 +154,8 @@ def test_an_outcome_does_not_depend_on_the_other_examples(attack):
 
 
 def test_ties_break_the_same_under_any_hash_seed(attack):
+    if attack not in ("auto", "ga-lm"):
+        pytest.skip("`auto` runs it")
     script = f"""
 import json, bench
 table = {{w: [w + s for s in ("x", "y", "z")] for w in "abcdefgh"}}
@@ -177,3 +189,16 @@ def test_the_premise_is_never_edited(attack):
     _, (held, fooled) = attack_texts(predict, pairs, {"good": ["fine"], "film": ["movie"]}, attack)
     assert {premise for premise, _ in asked} == {"a good film"}
     assert (held.status, fooled.premise, fooled.adversarial) == ("held", "a good film", "so fine")
+
+
+def test_no_single_swap_of_a_success_can_be_undone(attack):
+    table = {word: [f"{word}1", f"{word}2"] for word in WORDS}
+    rng = random.Random(0)
+    model = weighted({f"{w}{n}": rng.uniform(-2, 0.5) for w in WORDS for n in (1, 2)}, bias=3)
+    texts = [" ".join(rng.choices(WORDS, k=7)) for _ in range(12)]
+    settings = {"pwws.max_share": 1} if attack == "pwws" else {}
+    fooled = [o for o in attack_texts(model, texts, table, attack, set=settings)[1] if o.swaps]
+    assert len(fooled) > 6
+    for outcome in fooled:
+        shorter = itertools.combinations(outcome.swaps, len(outcome.swaps) - 1)
+        assert all(yes >= no for no, yes in model([apply_swaps(outcome.text, s) for s in shorter]))

@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 from toy import CELLS, CPU, NEUTRAL, TABLE, backpropagated, batch_of, defended, fit
 
 import bench
-from bench import Interval, Progress, Target, Words
+from bench import Box, Interval, Progress, Target, Words
 from bench.text.synonyms import load_synonyms
 from bench.text.threat import Threat
 
@@ -47,7 +47,7 @@ def test_every_substitution_has_its_logits_inside_the_bounds(model, pairs, train
         Target.under(threat, 0, " ".join(words), 0, premise=premise),
         Target.under(threat, 1, "a good film " * 3, 0, premise="so " * 8 if pairs else None),
     ]
-    low, high = victim.bounds(targets)[0]
+    low, high = victim.bounds(list(map(Box.whole, targets)))[0]
     texts = itertools.product(*([word, *TABLE.get(word, [])] for word in words))
     logits = logits_of(victim, [targets[0].example(" ".join(text)) for text in texts])
     assert (low - 1e-4 <= logits).all()
@@ -63,7 +63,7 @@ def test_the_loss_follows_its_ramp_to_the_bounds_that_certify(model, pairs):
         Threat(load_synonyms(TABLE)), 0, "a good film", 1, premise="bad plot" if pairs else None
     )
     examples, label = [target.example(target.text)], torch.tensor([1])
-    low, high = defense.victim().bounds([target])[0]
+    low, high = defense.victim().bounds([Box.whole(target)])[0]
     worst = cross_entropy(torch.tensor([[high[0], low[1]]]), label).item()
     clean = cross_entropy(torch.tensor(logits_of(defense.victim(), examples)), label).item()
     start, end = (backpropagated(defense, examples, [1], Progress(0, 1, done)) for done in (0, 0.7))
@@ -95,7 +95,9 @@ def test_softmax_bounds_are_reached():
 def test_validation_scores_certified_accuracy():
     defense, threat = ibp("bow", False, True), Threat(load_synonyms(TABLE))
     texts = ["good", "bad film", "fine", "poor"]
-    bounds = defense.victim().bounds([Target.under(threat, 0, text, 0) for text in texts])
+    bounds = defense.victim().bounds(
+        [Box.whole(Target.under(threat, 0, text, 0)) for text in texts]
+    )
     expected = bounds[:, 0, 0] > bounds[:, 1, 1:].max(1)
     scores = defense.validate(batch_of(defense, texts, [0] * 4), None)
     assert scores.tolist() == expected.tolist()
@@ -114,7 +116,7 @@ def test_the_record_brackets_robust_accuracy(small, min_count):
 
 def test_a_certified_example_that_is_fooled_fails_the_run(small, monkeypatch, tmp_path):
     def boastful(self, targets):
-        return np.array([[np.eye(2)[target.label]] * 2 for target in targets])
+        return np.array([[np.eye(2)[box.target.label]] * 2 for box in targets])
 
     monkeypatch.setattr(Certified, "bounds", boastful)
     (tmp_path / "table.json").write_text('{"good": ["bad"], "bad": ["good"]}')

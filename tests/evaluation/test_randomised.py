@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from toy import ATTACKS, run_attack, trial_of
+from toy import run_attack, trial_of
 
 import bench
 from bench.evaluation import engine
 
+ATTACKS = ["ga", "ga-lm", "pwws"]
 TABLE = {"good": ["fine"]}
 PUBLISHED = {"randomised": "published"}
 

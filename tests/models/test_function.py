@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from toy import ATTACKS, attack_texts, flips_when, weighted
+from toy import BLACK_BOX, attack_texts, flips_when, weighted
 
 import bench
 from bench import InputError
@@ -27,7 +27,7 @@ def test_probabilities_and_logits_in_any_container_give_the_same_verdicts(shape)
     assert [outcome.status for outcome in outcomes] == ["fooled", "held", "wrong"]
 
 
-@pytest.mark.parametrize("attack", ATTACKS)
+@pytest.mark.parametrize("attack", BLACK_BOX)
 @pytest.mark.parametrize("fault", ["raise", "exit", "nan"])
 def test_a_text_that_breaks_the_model_spoils_only_its_example(attack, fault):
     def predict(texts):
@@ -43,7 +43,7 @@ def test_a_text_that_breaks_the_model_spoils_only_its_example(attack, fault):
     assert "secret" not in str([record.to_dict(), *(outcome.stored() for outcome in outcomes)])
 
 
-@pytest.mark.parametrize("attack", ATTACKS)
+@pytest.mark.parametrize("attack", BLACK_BOX)
 def test_a_model_that_runs_out_of_memory_gets_smaller_batches(attack):
     model, refused = weighted({"fine": -1, "nice": -0.5, "movie": -0.7}, bias=1.2), []
 
@@ -75,7 +75,7 @@ def test_columns_follow_the_classes_given():
         (lambda texts: [[1, 0, 0]] * len(texts), None, "3 columns, but the data has 2"),
         (lambda texts: [[1, 0]] * len(texts), ["neg"], "needs 2 different labels"),
         (lambda texts: [[1, 0]] * len(texts), ["neg", "up"], "label 'pos' is not among"),
-        (lambda texts: [[1, 0]], None, r"shape \(1, 2\) for 2 text"),
+        (lambda texts: [[1, 0]], None, r"shape \(1, 2\) for 3 text"),
         (lambda texts: 1 / 0, None, "ZeroDivisionError"),
     ],
 )

@@ -33,6 +33,8 @@ ATTACKS = [
     for name in registry.names("attack")
     if issubclass(registry.load("attack", name, Plugin), bench.Attack)
 ]
+#: Those that need no more than a function.
+BLACK_BOX = [name for name in ATTACKS if not registry.load("attack", name, Plugin).needs]
 CPU = torch.device("cpu")
 START = bench.Progress(epoch=0, epochs=1, share=0.0)
 

@@ -1,0 +1,68 @@
+"""The standard ensemble. An example holds only if it holds against every member."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from pydantic import Field
+
+import bench
+from bench import Attack, Evaluation, Outcome, Victim
+
+from .exact import Exact
+from .ga import Genetic
+from .gradient import GradientAscent
+from .label_only import LabelOnly
+from .pwws import Pwws
+from .random_swaps import RandomSwaps
+
+#: Raise it with any change to the members, their order or their settings.
+VERSION = 1
+# Fewer late successes than these are to be expected of any search.
+FEW_EXAMPLES, FEW_IN_ALL = 2, 0.02
+
+
+class Auto(Attack):
+    """The standard ensemble: every attack that applies, the cheapest first, with proofs."""
+
+    class Settings(bench.Settings):
+        version: int = Field(VERSION, ge=VERSION, le=VERSION)
+        """Of the suite. It is recorded, and there is no other to choose."""
+
+    proves = is_standard = True
+
+    def run(self, evaluation: Evaluation) -> None:
+        for name, member in members(evaluation):
+            evaluation.attack(name, member)
+        for target in evaluation.targets:
+            evaluation.judge(target, None)
+
+    def caveats(self, outcomes: Sequence[Outcome], victim: Victim) -> list[str]:
+        """A member sees only what the earlier ones left, so its successes are their misses."""
+        broken = Counter(outcome.broken_by for outcome in outcomes)
+        few, said = max(FEW_EXAMPLES, FEW_IN_ALL * len(outcomes)), []
+        late = sum(broken[name] for name in ("exact", "ga", "random", "label-only"))
+        if victim.gradients_at and late > max(few, broken["gradient"] / 2):
+            said.append(
+                f"Black-box attacks fooled {late:,} example(s) that the white-box one could not. "
+                "The model may mask its gradients, and a better attack may go lower."
+            )
+        if (blind := broken["random"] + broken["label-only"]) > few:
+            said.append(
+                f"Random swaps, or labels alone, fooled {blind:,} example(s) that the searches "
+                "could not. The model's scores may mislead, and a better attack may go lower."
+            )
+        return said
+
+
+def members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
+    """A member with its default settings shares its outcomes with runs of its own."""
+    victim = evaluation.victim
+    if victim.has_bounds and victim.deterministic:
+        yield "exact", Exact(Exact.Settings(budget=0))  # Bounds alone: one pass an example.
+    yield "pwws", Pwws(Pwws.Settings())
+    if evaluation.guide.gradients_at:
+        yield "gradient", GradientAscent(GradientAscent.Settings())
+    yield "exact", Exact(Exact.Settings())
+    yield "ga", Genetic(Genetic.Settings())
+    yield "random", RandomSwaps(RandomSwaps.Settings())
+    yield "label-only", LabelOnly(LabelOnly.Settings(only_without_scores=True))

@@ -1,0 +1,125 @@
+"""One attack on one victim: its findings pass the referee, and become outcomes in a journal."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from bench.core.errors import BenchError, describe
+from bench.core.progress import track
+from bench.evaluation.attack import Attack, Evaluation
+from bench.evaluation.choice import Choice
+from bench.evaluation.engine import Engine
+from bench.evaluation.journal import Journal
+from bench.evaluation.referee import Finding
+from bench.records.outcome import Outcome, Proof
+from bench.records.record import PluginFacts
+
+if TYPE_CHECKING:
+    from bench.evaluation.trial import Trial
+
+
+class Hearing:
+    def __init__(
+        self, trial: "Trial", journal: Journal, facts: PluginFacts, spent: Mapping[int, int]
+    ) -> None:
+        self.trial, self.journal, self.name, self.spent = trial, journal, facts.name, spent
+        self.device, self.version = trial.device, facts.checksum if trial.remembers else None
+        self.outcomes = {o["row"]: Outcome.model_validate(o) for o, _ in journal.entries}
+        #: Each row's share of the time.
+        self.seconds = defaultdict(float, {o["row"]: seconds for o, seconds in journal.entries})
+        #: The outcomes of the attacks that this one has run on a row.
+        self._earlier: dict[int, list[Outcome]] = defaultdict(list)
+        self._clock = time.monotonic()
+        self._advance: Callable[[int], None] = lambda steps: None
+
+    def hold(self, rows: list[int], total: int, attack: Attack, known_right: bool) -> None:
+        trial = self.trial
+        if not known_right:
+            clean = trial.clean_outcomes(rows)
+            self._record([outcome for outcome in clean if outcome.status != "correct"])
+            rows = [outcome.row for outcome in clean if outcome.status == "correct"]
+        targets = list(map(trial.target, rows))
+        proof: Proof | None = (
+            "enumeration" if attack.proves and trial.victim.deterministic else None
+        )
+        stuck = [target for target in targets if not target.positions]
+        self.submit([Finding(t, stopped="nothing-to-swap", proof=proof) for t in stuck])
+        targets = [target for target in targets if target.positions]
+
+        with track(f"Attacking with {self.name}", total, total - len(targets)) as self._advance:
+            engine = Engine(trial.victim, trial.protocol, trial.seed, self._queries_left)
+            evaluation = Evaluation(targets, engine, self)
+            cause = "the attack gave no verdict"
+            try:
+                attack.run(evaluation)
+            except BenchError:
+                raise
+            except (Exception, SystemExit) as error:
+                cause = f"the attack raised {describe(error)}"
+            self.submit([Finding(target, error=cause) for target in evaluation.targets])
+
+    def submit(self, findings: list[Finding]) -> list[int]:
+        replay = self.trial.protocol.randomised == "published"
+        checked = [
+            f._replace(proof=None) if f.proof and not self._covers(f) else f for f in findings
+        ]
+        self._record(self.trial.referee.judge(checked, self.name, replay))
+        return [finding.target.row for finding in findings]
+
+    def delegate(self, rows: list[int], name: str, attack: Attack) -> list[int]:
+        facts = Choice(name, type(attack), attack.settings).facts
+        spent = {row: self._queries_used(row) for row in rows}
+        outcomes, seconds = self.trial.attack_outcomes(rows, attack, facts, spent)
+        # Its time counts as it was measured, also if its outcomes came from the cache.
+        self._clock, decided = time.monotonic(), []
+        for outcome in outcomes:
+            self.seconds[outcome.row] += seconds / len(rows)
+            if outcome.status != "held" or outcome.proof:
+                decided.append(outcome)
+            else:
+                self._earlier[outcome.row].append(outcome)
+        self._record(decided)
+        return [outcome.row for outcome in decided]
+
+    def _covers(self, finding: Finding) -> bool:
+        """Whether a proof about the attack's target is one about the example."""
+        trial, given = self.trial, finding.target
+        whole = trial.target(given.row)
+        if not trial.victim.reads_fixed_tokens and trial.victim.cuts(whole.example(whole.text)):
+            return False
+        fields = ("text", "premise", "label", "positions", "options", "max_swaps")
+        return all(getattr(given, name) == getattr(whole, name) for name in fields)
+
+    def _queries_used(self, row: int) -> int:
+        return self.spent.get(row, 0) + sum(o.queries for o in self._earlier.get(row, ()))
+
+    def _queries_left(self, row: int) -> int | None:
+        limit = self.trial.threat.max_queries
+        return None if limit is None else limit - self._queries_used(row)
+
+    def _record(self, outcomes: list[Outcome]) -> None:
+        if not outcomes:
+            return
+        outcomes = [_after(outcome, self._earlier.pop(outcome.row, [])) for outcome in outcomes]
+        started, self._clock = self._clock, time.monotonic()
+        for outcome in outcomes:
+            self.outcomes[outcome.row] = outcome
+            self.seconds[outcome.row] += (self._clock - started) / len(outcomes)
+        # An error may pass, so the next run tries that example again.
+        kept = (outcome for outcome in outcomes if outcome.status != "error")
+        self.journal.add([o.stored(), round(self.seconds[o.row], 6)] for o in kept)
+        self._advance(len(outcomes))
+
+
+def _after(outcome: Outcome, earlier: list[Outcome]) -> Outcome:
+    """With what the attacks before it spent on the example, and any limit or refusal they met."""
+    if not earlier:
+        return outcome
+    update: dict[str, object] = {"queries": sum(one.queries for one in (*earlier, outcome))}
+    if outcome.status == "held" and not outcome.proof:
+        if any(one.stopped == "max-queries" for one in earlier):
+            update["stopped"] = "max-queries"
+        if refused := next((one.refused for one in earlier if one.refused), None):
+            update |= {"claimed": True, "refused": refused}
+    return outcome.model_copy(update=update)

@@ -1,0 +1,55 @@
+"""`python -m benchmarks.completeness`: how many of the examples that can be fooled `auto` finds.
+
+The truth comes from enumeration, on the `mr` test sentences with 10^4 to 10^6 candidates.
+"""
+
+import math
+import sys
+from collections import Counter
+from dataclasses import replace
+
+from bench.attacks.auto import members
+
+from bench.evaluation.attack import Attack, Evaluation
+from bench.evaluation.choice import Choice
+from bench.runner.measure import trial_of
+from benchmarks.cases import job_for
+
+LEAST, MOST = 10**4, 10**6
+
+
+class Searches(Attack):
+    """`auto` without `exact`."""
+
+    def run(self, evaluation: Evaluation) -> None:
+        for name, member in members(evaluation):
+            if name != "exact":
+                evaluation.attack(name, member)
+        for target in evaluation.targets:
+            evaluation.judge(target, None)
+
+
+def main(model: str = "cnn", split: str = "test") -> None:
+    print("| Defense | Sentences | Can be fooled | Found | By |\n|---|---|---|---|---|")
+    for defense in ("orig", "adv", "ibp"):
+        job = job_for("mr", model, defense=defense, split=split)
+        trial = trial_of(job, job.subject.prepare(0))
+        sizes = (math.prod(trial.target(row).sizes.tolist()) for row in range(len(trial.split)))
+        rows = [row for row, size in enumerate(sizes) if LEAST <= size <= MOST]
+        searches = Choice("searches", Searches, Searches.Settings())
+        found = replace(trial, fingerprint=None).attack_outcomes(
+            rows, Searches(searches.settings), searches.facts
+        )[0]
+        # The referee has confirmed the others, so only these need the enumeration.
+        standing = [outcome.row for outcome in found if outcome.status == "held"]
+        exact = Choice.of("attack", Attack, "exact", {"exact": {"budget": MOST}})
+        truth = trial.attack_outcomes(standing, exact.plugin(exact.settings), exact.facts)[0]
+        assert all(outcome.proof or outcome.status == "fooled" for outcome in truth)
+        by = Counter(outcome.broken_by for outcome in found if outcome.broken_by)
+        missed = sum(outcome.status == "fooled" for outcome in truth)
+        attacks = ", ".join(f"{name} {count}" for name, count in by.most_common())
+        print(f"| {defense} | {len(rows)} | {by.total() + missed} | {by.total()} | {attacks} |")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
