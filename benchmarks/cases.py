@@ -34,14 +34,14 @@ class Case:
 CASES = {
     case.name: case
     for case in (
-        Case("imdb", "bow", "pwws", 30),
-        Case("imdb", "cnn", "pwws", 30),
-        Case("imdb", "bow", "ga", 10),
-        Case("imdb", "cnn", "ga", 10),
-        Case("mr", "lstm", "pwws", 300),
+        Case("imdb", "bow", "pwws", 60),
+        Case("imdb", "cnn", "pwws", 50),
+        Case("imdb", "bow", "ga", 8),
+        Case("imdb", "cnn", "ga", 8),
+        Case("mr", "lstm", "pwws", 400),
         Case("mr", "lstm", "ga", 40),
         Case("mr", DISTILBERT, "pwws", 30),
-        Case("mr", DISTILBERT, "ga", 6),
+        Case("mr", DISTILBERT, "ga", 8),
     )
 }
 

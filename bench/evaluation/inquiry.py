@@ -30,6 +30,7 @@ class Inquiry:
         self.strongest, self._least_margin = target.original, np.inf
         #: Of the candidates that flipped the scores, one with the fewest swaps.
         self.shortest: Ints | None = None
+        self._has_a_single_swap = False
 
     def score(self, candidates: Edits) -> Asking[Floats]:
         keys = self.memory.keys(candidates)
@@ -90,6 +91,8 @@ class Inquiry:
     def _remember(self, query: Query, keys: list[int] | None, scores: Floats) -> None:
         if keys:
             self.memory.add(keys, scores)
+        if self._has_a_single_swap and self.max_queries is None:
+            return
         margins = self.target.margin(scores)
         # Without a limit only flips matter, and most requests have none.
         rows = (margins < (0 if self.max_queries is None else np.inf)).nonzero()[0]
@@ -104,4 +107,4 @@ class Inquiry:
         if margins.min() < 0:
             best = np.lexsort((margins, swaps, margins >= 0))[0]
             if self.shortest is None or swaps[best] < np.count_nonzero(self.shortest):
-                self.shortest = candidates[best]
+                self.shortest, self._has_a_single_swap = candidates[best], swaps[best] == 1

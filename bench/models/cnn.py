@@ -1,7 +1,8 @@
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn.functional import conv2d
 
-from bench.models.intervals import Values
+from bench.models.intervals import Interval, Values
 from bench.models.model import Task
 from bench.models.scoring.edited import Embed
 from bench.models.scoring.scorer import Scorer
@@ -27,9 +28,15 @@ class Convolution(WordModel):
 
     def encode(self, vectors: Values, mask: Tensor) -> Values:
         # Zeroed, so that the last window sees the same in a padded batch as alone.
-        channels = vectors.masked_fill(~mask[..., None], 0).transpose(1, 2)
-        features: Values = self.filters(channels)[..., : mask.shape[1]].relu()
-        return mean_pool(features.transpose(1, 2), mask)
+        if isinstance(vectors, Interval):
+            features = self.filters(vectors.masked_fill(~mask[..., None], 0).transpose(1, 2))
+        else:
+            # As an image of one row with its channels last, torch need not copy it: twice as fast.
+            image = (vectors * mask[..., None].to(vectors.dtype)).transpose(1, 2)[:, :, None]
+            weight, padding = self.filters.weight[:, :, None], (0, self.settings.window // 2)
+            features = conv2d(image, weight, self.filters.bias, padding=padding)[:, :, 0]
+        rectified: Values = features[..., : mask.shape[1]].relu()
+        return mean_pool(rectified.transpose(1, 2), mask)
 
     def scorer(self, embed: Embed) -> Scorer:
         width = self.settings.window

@@ -40,9 +40,9 @@ class WindowScorer(Scorer):
         assert rectified or width == 1
 
         def terms(ids: Tensor) -> Tensor:
-            projected = project(ids).masked_fill((ids == PADDING)[:, None, None], 0)
+            projected = project(ids).mul_((ids != PADDING).to(torch.float32)[:, None, None])
             if rectified:
-                projected[:, width // 2].masked_fill_((ids == PADDING)[:, None], _OFF)
+                projected[:, width // 2] += _OFF * (ids == PADDING)[:, None]
             return projected.flatten(1)
 
         self.lookup, self.finish, self.device = Lookup(terms, device), finish, device
@@ -91,7 +91,7 @@ class WindowScorer(Scorer):
         is_new = np.concatenate([[True], firsts[1:] != firsts[:-1]])
         run_of = is_new.cumsum() - 1
         before = bases.take(firsts[is_new][:, None, None] + places[:, None] + places)
-        after = before[run_of]
+        after = before.take(run_of, axis=0)
         after[:, places, places[::-1]] = edited.ids[:, None]
         sums += self._around(after)
         sums -= self._around(before).index_select(0, edited.tensor(run_of))
@@ -106,7 +106,10 @@ class WindowScorer(Scorer):
             self.lookup.rows(windows) * self.width + np.arange(self.width), self.device
         )
         table = self.lookup.table
-        features = embedding_bag(rows, table.view(len(table) * self.width, -1), mode="sum")
+        if self.width == 1:
+            features = table.index_select(0, rows[:, 0])
+        else:
+            features = embedding_bag(rows, table.view(len(table) * self.width, -1), mode="sum")
         return features.relu_() if self.rectified else features
 
     def _summed(self, features: Tensor, sorted_rows: Ints, count: int) -> Tensor:
