@@ -1,8 +1,12 @@
 """From names to plugins, through entry points. A plugin is imported only when it is used."""
 
 import json
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, TypeVar
 
 from bench.core.errors import InputError, describe, unknown_name
@@ -19,7 +23,7 @@ P = TypeVar("P", bound=Plugin)
 
 
 def names(kind: str) -> list[str]:
-    return sorted({point.name.lower() for point in entry_points(group=GROUPS[kind])})
+    return sorted({point.name.lower() for point in _installed(kind)})
 
 
 def load(kind: str, name: str, base: type[P]) -> type[P]:
@@ -81,9 +85,21 @@ def manual(plugin: type[Plugin]) -> dict[str, Any]:
 
 
 def _points(kind: str, name: str) -> list[EntryPoint]:
-    return [
-        point for point in entry_points(group=GROUPS[kind]) if point.name.lower() == name.lower()
-    ]
+    return [point for point in _installed(kind) if point.name.lower() == name.lower()]
+
+
+def _installed(kind: str) -> Sequence[EntryPoint]:
+    """Reading every package's metadata is slow, so it is done again only if a folder changed."""
+    folders = tuple(
+        (path, Path(path).stat().st_mtime_ns) for path in sys.path if Path(path).is_dir()
+    )
+    return _scanned(folders)[kind]
+
+
+@lru_cache(1)
+def _scanned(folders: object) -> dict[str, Sequence[EntryPoint]]:
+    points = entry_points()
+    return {kind: tuple(points.select(group=group)) for kind, group in GROUPS.items()}
 
 
 def _package(point: EntryPoint) -> str:

@@ -98,12 +98,14 @@ class Inquiry:
         rows = (margins < (0 if self.max_queries is None else np.inf)).nonzero()[0]
         if not len(rows):
             return
-        candidates, margins = query.candidates[rows], margins[rows]
+        candidates, margins, scores = query.candidates[rows], margins[rows], scores[rows]
         swaps = np.count_nonzero(candidates, axis=1)
         usable = (candidates.min(1) != BLANK) & (swaps > 0) & (swaps <= self.target.max_swaps)
         margins = np.where(usable, margins, np.inf)
         if margins.min() < self._least_margin:
             self.strongest, self._least_margin = candidates[margins.argmin()], margins.min()
+            if not keys:
+                self.memory.add([self.memory.key(self.strongest)], scores[margins.argmin(), None])
         if margins.min() < 0:
             best = np.lexsort((margins, swaps, margins >= 0))[0]
             if self.shortest is None or swaps[best] < np.count_nonzero(self.shortest):

@@ -19,6 +19,8 @@ TRUTH = {
     "a b c1": 0.79,
     "a b1 c1": 0.55,
     "a2 b1 c1": 0.4,
+    "a2 b c1": 0.7,
+    "a2 b1 c": 0.7,
 }
 
 
@@ -30,8 +32,9 @@ def test_a_worked_example():
         return [[1 - TRUTH[text], TRUTH[text]] for text in texts]
 
     _, (outcome,) = attack_texts(predict, ["a b c"], TABLE, set={"pwws.max_share": 1})
-    assert asked[-3:] == ["a b1 c1", "a2 b1 c1", "a2 b1 c1"]  # The last is the referee's.
-    assert (outcome.adversarial, outcome.queries) == ("a2 b1 c1", 10)
+    # Then pruning tries two more, and the referee the result.
+    assert asked[-5:] == ["a b1 c1", "a2 b1 c1", "a2 b c1", "a2 b1 c", "a2 b1 c1"]
+    assert (outcome.adversarial, outcome.queries) == ("a2 b1 c1", 12)
 
 
 def test_it_stops_at_the_first_changed_prediction():

@@ -165,7 +165,7 @@ def test_a_killed_process_resumes_to_the_same_record(small_flags, install, cli):
     killed("training")
     assert "Resuming after epoch 2." in killed("attack")
     resumed = cli(*command)
-    assert "of 24 outcomes are cached" in resumed.err
+    assert "of 24 outcomes of ka are cached" in resumed.err
     assert json.loads(resumed.out)[0]["id"] == expected["id"]
     assert not [entry for entry in cache.entries() if entry.kind == "training"]
 

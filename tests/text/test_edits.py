@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from toy import ATTACKS, attack_texts, flips_when
+from toy import BLACK_BOX, attack_texts, flips_when
 
 from bench import InputError, Target
 from bench.text.synonyms import load_synonyms
@@ -34,7 +34,7 @@ def test_a_substitute_that_upper_case_would_change_is_not_offered():
     assert all_swapped("SIZE size", {"size": ["maße"]}) == "SIZE maße"
 
 
-@pytest.mark.parametrize("attack", ATTACKS)
+@pytest.mark.parametrize("attack", BLACK_BOX)
 def test_no_string_has_a_special_meaning(attack):
     text = ">>>> dull\tplot<br /><br />weak  cast 🎬 [UNK] <pad>"
     model = flips_when(lambda text: "feeble" in text)
