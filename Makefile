@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 TEXTATTACK := .venv-textattack
 DEVICE ?= cuda
 
-.PHONY: demo test test-gpu benchmark lint install
+.PHONY: demo test test-gpu test-textattack benchmark lint install
 
 demo: install
 	$(BIN)/bench run --defense dne --attack ga --model lstm
@@ -17,6 +17,9 @@ test: install
 test-gpu: install
 	$(BIN)/python -m benchmarks.throughput $(DEVICE)
 	BENCH_TEST_DEVICE=$(DEVICE) HF_HUB_OFFLINE=1 $(BIN)/pytest -m gpu
+
+test-textattack: $(TEXTATTACK)/.installed
+	$(TEXTATTACK)/bin/python -m pytest tests/textattack
 
 benchmark: $(TEXTATTACK)/.installed
 	@$(TEXTATTACK)/bin/python -m benchmarks $(PARTS)

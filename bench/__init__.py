@@ -34,6 +34,9 @@ if TYPE_CHECKING:
     from bench.models.intervals import Interval as Interval
     from bench.models.model import Model as Model
     from bench.models.model import Task as Task
+    from bench.models.purifier import Purifier as Purifier
+    from bench.models.textattack_bridge import import_textattack as import_textattack
+    from bench.models.textattack_bridge import model_wrapper as model_wrapper
     from bench.models.victim import Box as Box
     from bench.models.victim import Query as Query
     from bench.models.victim import Victim as Victim
@@ -48,8 +51,10 @@ if TYPE_CHECKING:
     from bench.runner.api import run as run
     from bench.runner.loading import load as load
     from bench.text.edits import Edits as Edits
+    from bench.text.synonyms import Synonyms as Synonyms
     from bench.text.target import Candidates as Candidates
     from bench.text.target import Target as Target
+    from bench.text.tokens import Tokens as Tokens
     from bench.text.tokens import folded_tokens as folded_tokens
     from bench.text.vocabulary import Vocabulary as Vocabulary
     from bench.training.batches import Batch as Batch
@@ -107,6 +112,11 @@ _HOMES = {
     "Box": "models.victim",
     "Gradient": "evaluation.requests",
     "Decide": "evaluation.requests",
+    "Purifier": "models.purifier",
+    "Synonyms": "text.synonyms",
+    "Tokens": "text.tokens",
+    "import_textattack": "models.textattack_bridge",
+    "model_wrapper": "models.textattack_bridge",
 }
 __all__ = list(_HOMES)
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from bench.core.errors import InputError, describe, unknown_name
 from bench.core.plugin import Plugin
+from bench.core.python_files import import_named
 
 GROUPS = {
     "dataset": "bench.datasets",
@@ -21,13 +22,34 @@ GROUPS = {
 
 P = TypeVar("P", bound=Plugin)
 
+_admitted: dict[tuple[str, str], type[Plugin]] = {}
+
 
 def names(kind: str) -> list[str]:
     return sorted({point.name.lower() for point in _installed(kind)})
 
 
+def admit(kind: str, reference: str) -> str:
+    """Import `py:FILE:NAME`, and give the name under which this process now knows it.
+
+    Only a user's own request comes here, so a record can never have a file imported.
+    """
+    plugin, name = import_named(reference), reference.rpartition(":")[2].lower()
+    if name in names(kind):
+        raise InputError(f"An installed {kind} is called {name} already. Rename your class.")
+    if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
+        raise InputError(f"{reference} is no {kind}: it must derive from one of bench's bases.")
+    _admitted[kind, name] = plugin
+    return name
+
+
 def load(kind: str, name: str, base: type[P]) -> type[P]:
-    points = _points(kind, name)
+    """`NAME:ARGUMENT` is the plugin NAME, if that declares an `argument`."""
+    if own := _admitted.get((kind, name)):
+        if not issubclass(own, base):
+            raise InputError(f"The {kind} {name!r} is no subclass of {base.__name__}.")
+        return own
+    points = _points(kind, name.partition(":")[0])
     if not points:
         raise unknown_name(kind, name, names(kind))
     packages = " and ".join(sorted(_package(point) for point in points))
@@ -41,6 +63,8 @@ def load(kind: str, name: str, base: type[P]) -> type[P]:
         ) from None
     if not (isinstance(plugin, type) and issubclass(plugin, base)):
         raise InputError(f"The {kind} {name!r} of {packages} is no subclass of {base.__name__}.")
+    if ":" in name and not hasattr(plugin, "argument"):
+        raise unknown_name(kind, name, names(kind))
     return plugin
 
 

@@ -41,7 +41,7 @@ CASES = {
         Case("mr", "lstm", "pwws", 400),
         Case("mr", "lstm", "ga", 40),
         Case("mr", DISTILBERT, "pwws", 30),
-        Case("mr", DISTILBERT, "ga", 8),
+        Case("mr", DISTILBERT, "ga", 4),
     )
 }
 

@@ -1,13 +1,22 @@
-"""Write the files that are derived from the code: `python scripts/generate.py`."""
+"""Write the files that are derived from code and records: `python scripts/generate.py`."""
 
 import json
 from importlib.metadata import distribution
 from pathlib import Path
 
 from bench import registry
+from bench.records.board import PUBLISHED, Board
 from bench.records.record import json_schema
+from bench.reports.formats import as_markdown
+from bench.reports.leaderboard import LEGEND, leaderboard_tables
 
 ROOT = Path(__file__).parents[1]
+BOARD_HEADING = """# Leaderboard
+
+Rendered from the records in this folder by `python scripts/generate.py`. `bench show ID` gives a
+row's settings and examples, and [Submitting a result](../docs/submitting.md) says how to add one.
+
+"""
 
 
 def generated() -> dict[Path, str]:
@@ -18,9 +27,12 @@ def generated() -> dict[Path, str]:
         if point.group in registry.GROUPS.values()
     }
     contents = {"bench/plugins.json": plugins, "docs/record.schema.json": json_schema()}
-    return {ROOT / name: json.dumps(value, indent=2) + "\n" for name, value in contents.items()}
+    texts = {name: json.dumps(value, indent=2) + "\n" for name, value in contents.items()}
+    board = leaderboard_tables(Board(PUBLISHED).whole_records(), papers=True)
+    texts["leaderboards/README.md"] = BOARD_HEADING + as_markdown(board, LEGEND)
+    return {ROOT / name: text for name, text in texts.items()}
 
 
 if __name__ == "__main__":
     for path, text in generated().items():
-        path.write_text(text)
+        path.write_text(text, encoding="utf-8")

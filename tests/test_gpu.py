@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from toy import (
+
+from bench.contracts.toy import (
     ATTACKS,
     CELLS,
     START,
@@ -23,7 +24,6 @@ from toy import (
     run_attack,
     trial_of,
 )
-
 from bench.core.devices import choose_device, full_precision
 from bench.training.optimiser import Optimiser
 from bench.training.settings import TrainSettings

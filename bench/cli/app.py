@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bench.cli import cache, leaderboard, listing, plot, prepare, run, show
+from bench.cli import cache, check, export, leaderboard, listing, plot, prepare, run, show, verify
 from bench.core.errors import BenchError
 from bench.core.progress import notice
 
@@ -23,6 +23,9 @@ app.command("run")(run.command)
 app.command("leaderboard")(leaderboard.command)
 app.command("show")(show.command)
 app.command("plot")(plot.command)
+app.command("check")(check.command)
+app.command("verify")(verify.command)
+app.command("export")(export.command)
 app.command("list")(listing.command)
 app.command("prepare")(prepare.command)
 app.command("cache")(cache.command)

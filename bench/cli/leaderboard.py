@@ -1,38 +1,93 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bench.cli.options import BoardOption, JsonOption, print_json
+from bench.cli.options import (
+    AttackFilter,
+    BoardOption,
+    DatasetFilter,
+    DefenseFilter,
+    JsonOption,
+    ModelFilter,
+    flag,
+    print_json,
+)
 from bench.core.errors import InputError, unknown_name
+from bench.core.files import users_path
 from bench.core.progress import notice
 
-FORMATS = ("table", "markdown", "csv", "json")
+FORMATS = ("table", "markdown", "latex", "csv", "json")
 
 
 def command(
     layout: Annotated[
-        str | None, typer.Option("--format", metavar="|".join(FORMATS), help="Default: table.")
+        str | None, flag("--format", "NAME", f"{', '.join(FORMATS)}. Default: table.")
     ] = None,
+    html: Annotated[Path | None, flag("--html", "DIR", "Write a static site there.")] = None,
+    papers: Annotated[
+        bool, typer.Option("--papers", help="Add the papers' own figures, marked as published.")
+    ] = False,
+    each: Annotated[
+        bool, typer.Option("--records", help="A row for each record, with its id and intervals.")
+    ] = False,
+    dataset: DatasetFilter = None,
+    model: ModelFilter = None,
+    defense: DefenseFilter = None,
+    attack: AttackFilter = None,
     board: BoardOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the records on the board. Only comparable ones share a table."""
-    from bench.records.board import Board
-    from bench.reports.formats import as_csv, as_markdown
-    from bench.reports.terminal import open_console, print_board
+    """Show the board: a table for each data set and threat model. csv and json list the records."""
+    from bench.records.board import PUBLISHED, Board
+    from bench.reports import leaderboard, rows
+    from bench.reports.formats import as_csv, as_latex, as_markdown
+    from bench.reports.selection import selected
+    from bench.reports.terminal import open_console, plain, print_table
 
+    if html and layout:
+        raise InputError("--html and --format ask for different things. Keep one.")
     layout = (layout or ("json" if as_json else "table")).lower()
     if layout not in FORMATS:
         raise unknown_name("format", layout, FORMATS)
     if as_json and layout != "json":
         raise InputError(f"--json and --format {layout} ask for different things. Keep one.")
+    lists_records = not html and (each or layout in ("csv", "json"))
+    if papers and lists_records:
+        raise InputError("--papers adds rows to the tables, and not to a list of records.")
     store = Board(board)
-    records = store.records()
-    if not records:
-        notice(f"There are no records in {store.read_folder} yet. Make one with `bench run`.")
-    if layout == "json":
+    everything = store.records() if lists_records else store.whole_records()
+    if not everything:
+        notice(
+            f"There are no records in {store.read_folder} yet. Make one with `bench run`, or see "
+            f"ours with --board {PUBLISHED}."
+        )
+    filters = {"dataset": dataset, "model": model, "defense": defense, "attack": attack}
+    records = selected(everything, filters)
+    latest = everything[-1] if everything and layout == "table" and not store.is_published else None
+    if latest and not html and all(record is not latest for record in records):
+        notice(f"The filters leave out the latest run; `bench show {latest.id}` shows it.")
+
+    if html:
+        from bench.reports.site.pages import write_site
+
+        page = write_site(records, users_path(html), papers)
+        print_json(str(page)) if as_json else print(page)
+    elif layout == "json":
         print_json([record.to_dict() for record in records])
-    elif layout != "table":
-        print((as_csv if layout == "csv" else as_markdown)(records), end="")
-    elif records:
-        print_board(open_console(), records)
+    elif layout == "csv":
+        print(as_csv(records), end="")
+    else:
+        legend = rows.LEGEND if each else leaderboard.LEGEND
+        tables = (
+            rows.tables(records)
+            if each
+            else leaderboard.leaderboard_tables(records, papers, latest)
+        )
+        if layout != "table":
+            print((as_latex if layout == "latex" else as_markdown)(tables, legend), end="")
+        elif tables:
+            console = open_console()
+            for table in tables:
+                print_table(console, table)
+            console.print(plain(legend, "dim"))

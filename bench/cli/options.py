@@ -17,7 +17,8 @@ BoardOption = Annotated[
         "--board",
         metavar="DIR",
         help="Where records go and come from. "
-        "Default: run writes to ./leaderboards/local, and the others read ./leaderboards.",
+        "Default: run writes to ./leaderboards/local, and the others read ./leaderboards. "
+        "@published is the board that ships with bench.",
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]

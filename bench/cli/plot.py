@@ -19,7 +19,7 @@ from bench.core.files import require_writable, users_path
 
 def command(
     kind: Annotated[
-        str | None, typer.Argument(metavar="[KIND]", help="heatmap or bias. Default: all.")
+        str | None, typer.Argument(metavar="[KIND]", help="trade-off, swaps, heatmap or bias.")
     ] = None,
     out: Annotated[Path, flag("--out", "DIR", "Default: ./plots.")] = Path("plots"),
     metric: Annotated[
@@ -34,7 +34,7 @@ def command(
     board: BoardOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Draw the board's records, as PNG and SVG. Prints the files' paths."""
+    """Draw the board's records, as PNG and SVG: every kind, or one. Prints the files' paths."""
     from bench.records.board import Board
     from bench.reports.plots.gallery import KINDS, pictures
     from bench.reports.plots.picture import save
@@ -50,7 +50,7 @@ def command(
     require_writable(out, "folder", "Name another with --out.")
     store = Board(board)
     filters = {"dataset": dataset, "model": model, "defense": defense, "attack": attack}
-    drawn = pictures(selected(store.records(), filters), kind, metric=metric, x=x, y=y)
+    drawn = pictures(selected(store.whole_records(), filters), kind, metric=metric, x=x, y=y)
     if not drawn:
         needs = KINDS[kind] if kind else " ".join(KINDS.values())
         raise InputError(f"There is nothing to draw in {store.read_folder}. {needs}")

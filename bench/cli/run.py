@@ -23,9 +23,12 @@ def command(
     if dry_run:
         _preview(flags, as_json)
         return
+    from bench.reports.results import print_run
+    from bench.reports.terminal import open_console
+    from bench.runner.failures import CellsFailed
+
+    failed = None
     try:
-        from bench.reports.results import print_run
-        from bench.reports.terminal import open_console
         from bench.runner.api import run
 
         with output_diverted():
@@ -33,10 +36,16 @@ def command(
     except KeyboardInterrupt:
         notice("Stopped. The same command goes on from what is cached.")
         raise typer.Exit(130) from None
+    except CellsFailed as error:
+        records, failed = error.records, error
     if as_json:
         print_json([record.to_dict() for record in records])
-    else:
+    elif records:
         print_run(open_console(), records)
+    elif not failed:
+        notice("This shard has no cells.")
+    if failed:
+        raise failed
     if any(outcome.status == "error" for record in records for outcome in record.outcomes):
         raise typer.Exit(1)
 
@@ -53,7 +62,7 @@ def _preview(flags: dict[str, Any], as_json: bool) -> None:
         notice(f"Left out: {reason}")
     if as_json:
         print_json(cells)
-    else:
+    elif cells:
         if not any(cell["settings"] for cell in cells):
             cells = [{k: v for k, v in cell.items() if k != "settings"} for cell in cells]
         headers = [name.replace("_", " ").capitalize() for name in cells[0]]

@@ -8,6 +8,8 @@ from contextlib import contextmanager, redirect_stdout
 from functools import wraps
 from typing import Annotated, Any
 
+import typer
+
 from bench.cli.options import BoardOption, flag
 
 
@@ -53,6 +55,30 @@ def _declared(
     name: Annotated[str | None, flag("--name", "NAME", "Your model's name on the board.")] = None,
     device: Annotated[
         str | None, flag("--device", "NAME", "auto, cpu, cuda[:N] or mps. Default: auto.")
+    ] = None,
+    protect: Annotated[
+        str | None, flag("--protect", "FILE", "Words that no attack may swap, one a line.")
+    ] = None,
+    text_column: Annotated[
+        str | None, flag("--text-column", "NAME", "Of your file: the text, or the hypothesis.")
+    ] = None,
+    premise_column: Annotated[str | None, flag("--premise-column", "NAME", "Of pairs.")] = None,
+    label_column: Annotated[str | None, flag("--label-column", "NAME", "The label.")] = None,
+    remote_code: Annotated[
+        bool | None, typer.Option("--remote-code", help="Let an hf: model run its own code.")
+    ] = None,
+    grid: Annotated[
+        str | None, flag("--grid", "FILE", "The flags of several runs, in TOML.")
+    ] = None,
+    trust: Annotated[
+        bool | None, typer.Option("--trust", help="Let a grid run the Python files it names.")
+    ] = None,
+    shard: Annotated[
+        str | None, flag("--shard", "I/N", "Only every Nth model, from the Ith: for job arrays.")
+    ] = None,
+    workers: Annotated[int | None, flag("--workers", "N", "Run on a local Dask cluster.")] = None,
+    scheduler: Annotated[
+        str | None, flag("--scheduler", "ADDRESS", "Run on a Dask cluster that you trust.")
     ] = None,
     board: BoardOption = None,
 ) -> None: ...

@@ -1,9 +1,11 @@
+import sys
 from typing import Annotated
 
 import typer
 
-from bench.cli.options import BoardOption, JsonOption, print_json
-from bench.core.errors import InputError
+from bench.cli.options import BoardOption, JsonOption, flag, print_json
+from bench.core.errors import InputError, unknown_name
+from bench.core.progress import notice
 
 
 def command(
@@ -22,11 +24,15 @@ def command(
     label: Annotated[
         str | None, typer.Option(metavar="NAME", help="Of a probe: this label's words only.")
     ] = None,
+    layout: Annotated[
+        str | None, flag("--format", "csv|jsonl", "Print all adversarial examples, to export.")
+    ] = None,
     board: BoardOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show a record's figures, settings, and adversarial examples or indicator words."""
     from bench.records.board import Board
+    from bench.reports.formats import adversarial_examples
     from bench.reports.groups import is_probe
     from bench.reports.indicators import indicator_tables
     from bench.reports.results import print_record
@@ -35,6 +41,10 @@ def command(
 
     store, console = Board(board), open_console()
     record, *others = records = [store.find(name) for name in listed("ID", record_id)]
+    if layout and layout.lower() not in ("csv", "jsonl"):
+        raise unknown_name("format", layout, ("csv", "jsonl"))
+    if layout and (as_json or others or label or not record.counts):
+        raise InputError("--format exports the examples of one attacked record, without --json.")
     if as_json and (others or label):
         raise InputError(
             "--json prints one record's outcomes. Indicator words are in the record itself: "
@@ -51,15 +61,23 @@ def command(
             print_table(console, table)
         return
 
-    from bench.runner.texts import with_texts
+    from bench.runner.texts import Texts
 
     try:
-        record = with_texts(record, dataset)
+        record = Texts(dataset).restore(record)
     except InputError:
-        if not as_json:  # The figures and the swaps need no texts.
+        if not (as_json or layout):  # The figures and the swaps need no texts.
             print_record(console, record, limit)
         raise
-    if as_json:
+    if layout:
+        notice(
+            f"These come from the {record.dataset.split!r} rows that the model is measured on. "
+            "Training on them spoils that measurement, and any gate that rests on it."
+        )
+        # As bytes, so that no line break is translated and any terminal's encoding will do.
+        text = adversarial_examples(record.outcomes, layout.lower())
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    elif as_json:
         print_json([outcome.to_dict() for outcome in record.outcomes])
     else:
         print_record(console, record, limit)

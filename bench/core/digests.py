@@ -43,6 +43,12 @@ def stage_digest(*stages: str) -> str:
     return digest([_code(file) for file in files])
 
 
+def forget_code() -> None:
+    """For when a file is imported anew."""
+    _tree.cache_clear()
+    _code.cache_clear()
+
+
 @cache
 def _tree(file: Path) -> ast.Module:
     return ast.parse(file.read_bytes())

@@ -1,5 +1,6 @@
-"""Pretrained transformers, from the Hugging Face hub or a folder. Nothing in them is run."""
+"""Pretrained transformers, from the Hugging Face hub or a folder."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,16 +22,19 @@ FILES = (
     "merges.txt",
     "*.model",
 )
+CODE = "*.py"
 
 
-def model_folder(name: str, revision: str = "main") -> Path:
+def model_folder(name: str, revision: str = "main", with_code: bool = False) -> Path:
     """The folder `name`, or the hub's model of that name, downloaded if it is not cached."""
     folder = users_path(name)
     if not folder.is_dir():
         if name.startswith((".", "/", "~")):
             raise InputError(f"There is no folder {name}.")
         origin = f"{name} at {revision}"
-        folder = copy_of(origin) or _cached(name, revision) or _download(name, revision)
+        folder = copy_of(origin) or _cached(name, revision) or _download(name, revision, FILES)
+        if with_code and not any(folder.glob(CODE)):
+            folder = _download(name, revision, (*FILES, CODE))
         for file in _files(folder):
             needed(file, origin, file.name)
     if not _is_complete(folder):
@@ -45,8 +49,8 @@ def folder_digest(folder: Path) -> str:
     return digest([(path.name, file_digest(path)) for path in _files(folder)])
 
 
-def from_pretrained(kind: str, folder: Path) -> Any:
-    """What `transformers.Auto<kind>` makes of the folder."""
+def from_pretrained(kind: str, folder: Path, run_code: bool = False) -> Any:
+    """What `transformers.Auto<kind>` makes of the folder. None of its code runs unasked."""
     import transformers
 
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
@@ -57,8 +61,13 @@ def from_pretrained(kind: str, folder: Path) -> Any:
     options = {"use_safetensors": True, "dtype": "float32", "output_loading_info": True}
     try:
         load = getattr(transformers, f"Auto{kind}").from_pretrained
-        loaded = load(folder, trust_remote_code=False, **(options if has_weights else {}))
+        loaded = load(folder, trust_remote_code=run_code, **(options if has_weights else {}))
     except Exception as error:  # Each format's reader has errors of its own.
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"The model in {folder} needs code of its own, which would run with your rights. "
+                "To attack it as it is, read that code and then pass --remote-code."
+            ) from None
         cause = describe(error).partition("\n")[0][:300]
         raise InputError(f"Could not load the model in {folder}. {cause}") from None
     finally:
@@ -66,8 +75,9 @@ def from_pretrained(kind: str, folder: Path) -> Any:
     if not has_weights:
         return loaded
     model, report = loaded
-    # transformers fills these with random numbers. Only the pooler is never used.
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+    # transformers fills these with random numbers. A bare encoder's pooler is trained afterwards.
+    lacking = report["missing_keys"]
+    if missing := sorted(key for key in lacking if kind != "Model" or "pooler" not in key):
         raise InputError(
             f"The weights in {folder} do not fit its {type(model).__name__}: {len(missing)} are "
             f"missing, such as {missing[0]}. Use a model of that kind, saved by `save_pretrained`."
@@ -81,7 +91,9 @@ def without_folders(name: str) -> str:
 
 
 def _files(folder: Path) -> list[Path]:
-    return sorted({path for pattern in FILES for path in folder.glob(pattern) if path.is_file()})
+    return sorted(
+        {path for pattern in (*FILES, CODE) for path in folder.glob(pattern) if path.is_file()}
+    )
 
 
 def _is_complete(folder: Path) -> bool:
@@ -103,13 +115,13 @@ def _cached(name: str, revision: str) -> Path | None:
     return None
 
 
-def _download(name: str, revision: str) -> Path:
+def _download(name: str, revision: str, patterns: Sequence[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     notice(f"Downloading {name} from the Hugging Face hub.")
     try:
         snapshot_download(
-            name, revision=revision, allow_patterns=list(FILES), ignore_patterns="*/*"
+            name, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*"
         )
     except Exception as error:  # The hub's client raises the errors of whichever HTTP library.
         cause = type(error).__name__

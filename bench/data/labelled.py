@@ -4,12 +4,15 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain, islice
 
+from bench.core.errors import InputError
 from bench.data.dataset import Data, Split
 from bench.data.splits import hold_out
 
 TEST_SHARE = 0.2
 FEW_EXAMPLES = 3
+MAX_CHARACTERS, MAX_CLASSES = 100_000, 10_000
 MISSING_VALUES = ("na", "n/a", "#n/a", "nan", "null", "-", "?")
 
 
@@ -24,7 +27,18 @@ def index_labels(
     texts: Sequence[str], labels: Sequence[object], premises: Sequence[str] | None = None
 ) -> tuple[list[str], Split]:
     """The labels' names, sorted as numbers if they all are, and the examples."""
-    keys = [label_key(label) for label in labels]
+    if (longest := max(map(len, chain(texts, premises or ())))) > MAX_CHARACTERS:
+        raise InputError(f"A text has {longest:,} characters, and the limit is {MAX_CHARACTERS:,}.")
+    key_of = {
+        spelling: label_key(spelling)
+        for spelling in islice(set(map(str, labels)), 10 * MAX_CLASSES)
+    }
+    if len(set(key_of.values())) > MAX_CLASSES:
+        raise InputError(
+            f"There are over {MAX_CLASSES:,} different labels, which is the limit. "
+            "Is that the right column?"
+        )
+    keys = [key_of.get(spelling) or label_key(spelling) for spelling in map(str, labels)]
     names: dict[str, str] = {}
     for (key, spelling), _ in Counter(zip(keys, map(str, labels), strict=True)).most_common():
         names.setdefault(key, key if _is_number(key) else spelling.strip())

@@ -13,7 +13,8 @@ MIN_VALIDATION_BLOCKS = 20
 
 def fixed_shuffle(count: int) -> list[int]:
     # The legacy generator, because numpy promises never to change its output.
-    return [int(row) for row in np.random.RandomState(0).permutation(count)]
+    rows: list[int] = np.random.RandomState(0).permutation(count).tolist()
+    return rows
 
 
 def stratified_shuffle(classes: Sequence[int]) -> list[int]:
@@ -32,9 +33,10 @@ def hold_out(split: Split, count: int, block: int = 1) -> tuple[Split, Split]:
 
     Rows are chosen in runs of `block` neighbours.
     """
-    starts = [index * block for index in stratified_shuffle(split.classes[::block])]
-    order = [row for start in starts for row in range(start, min(start + block, len(split)))]
-    return split.take(sorted(order[:count])), split.take(sorted(order[count:]))
+    starts = np.array(stratified_shuffle(split.classes[::block]), dtype=np.int64) * block
+    order = (starts[:, None] + np.arange(block)).ravel()
+    order = order[order < len(split)]
+    return split.take(np.sort(order[:count]).tolist()), split.take(np.sort(order[count:]).tolist())
 
 
 def train_and_validation(data: Data) -> tuple[Split, Split]:

@@ -17,6 +17,7 @@ from bench.evaluation.requests import SearchFunction, Steps
 from bench.models.victim import Victim
 from bench.records.outcome import Outcome, Stop
 from bench.text.target import Target
+from bench.text.threat import Threat
 
 T = TypeVar("T")
 
@@ -25,6 +26,7 @@ class Court(Protocol):
     """Where an attack's findings go. Both methods give the rows that now have their verdict."""
 
     device: torch.device
+    threat: Threat
     #: Of the attack; None if nothing may be cached.
     version: str | None
 
@@ -42,7 +44,7 @@ class Evaluation:
         self.victim: Victim = engine.victim
         #: What searches score: the victim, or the stand-in of a randomised one.
         self.guide: Victim = engine.guide
-        self.seed = engine.seed
+        self.seed, self.threat = engine.seed, court.threat
         self._open = {target.row: target for target in targets}
         self._engine, self._court = engine, court
 
@@ -99,6 +101,8 @@ class Attack(AnyAttack, ABC):
     proves: ClassVar[bool] = False
     #: Whether the board ranks by it.
     is_standard: ClassVar[bool] = False
+    #: Whether it edits texts by rules of its own. The referee then checks only the prediction.
+    own_threat: ClassVar[bool] = False
 
     def caveats(self, outcomes: Sequence[Outcome], victim: Victim) -> list[str]:
         """Warnings for the record."""

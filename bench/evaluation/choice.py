@@ -45,6 +45,8 @@ class Choice(Generic[P]):
             k: v for k, v in plugin.dataset_defaults.get(dataset, {}).items() if "." not in k
         }
         values |= overrides.get(name, {})
+        if argument := name.partition(":")[2]:
+            values[getattr(plugin, "argument")] = argument  # noqa: B009
         settings: Settings = plugin.Settings.parse(name, values)
         return cls(name, plugin, settings)
 

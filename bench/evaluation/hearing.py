@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from bench.core.errors import BenchError, describe
-from bench.core.progress import track
+from bench.core.progress import notice, track
 from bench.evaluation.attack import Attack, Evaluation
 from bench.evaluation.choice import Choice
 from bench.evaluation.engine import Engine
 from bench.evaluation.journal import Journal
+from bench.evaluation.label_order import misordered
 from bench.evaluation.referee import Finding
 from bench.records.outcome import Outcome, Proof
 from bench.records.record import PluginFacts
@@ -24,6 +25,7 @@ class Hearing:
         self, trial: "Trial", journal: Journal, facts: PluginFacts, spent: Mapping[int, int]
     ) -> None:
         self.trial, self.journal, self.name, self.spent = trial, journal, facts.name, spent
+        self.threat = trial.threat
         self.device, self.version = trial.device, facts.checksum if trial.remembers else None
         self.outcomes = {o["row"]: Outcome.model_validate(o) for o, _ in journal.entries}
         #: Each row's share of the time.
@@ -37,15 +39,17 @@ class Hearing:
         trial = self.trial
         if not known_right:
             clean = trial.clean_outcomes(rows)
+            if warning := misordered(clean, trial.labels):
+                notice(warning)
             self._record([outcome for outcome in clean if outcome.status != "correct"])
             rows = [outcome.row for outcome in clean if outcome.status == "correct"]
         targets = list(map(trial.target, rows))
         proof: Proof | None = (
             "enumeration" if attack.proves and trial.victim.deterministic else None
         )
-        stuck = [target for target in targets if not target.positions]
+        stuck = [target for target in targets if not (target.positions or attack.own_threat)]
         self.submit([Finding(t, stopped="nothing-to-swap", proof=proof) for t in stuck])
-        targets = [target for target in targets if target.positions]
+        targets = [target for target in targets if target.positions or attack.own_threat]
 
         with track(f"Attacking with {self.name}", total, total - len(targets)) as self._advance:
             engine = Engine(trial.victim, trial.protocol, trial.seed, self._queries_left)
@@ -106,10 +110,13 @@ class Hearing:
         for outcome in outcomes:
             self.outcomes[outcome.row] = outcome
             self.seconds[outcome.row] += (self._clock - started) / len(outcomes)
-        # An error may pass, so the next run tries that example again.
-        kept = (outcome for outcome in outcomes if outcome.status != "error")
-        self.journal.add([o.stored(), round(self.seconds[o.row], 6)] for o in kept)
+        add_outcomes(self.journal, [(outcome, self.seconds[outcome.row]) for outcome in outcomes])
         self._advance(len(outcomes))
+
+
+def add_outcomes(journal: Journal, timed: list[tuple[Outcome, float]]) -> None:
+    # An error may pass, so the next run tries that example again.
+    journal.add([o.stored(), round(seconds, 6)] for o, seconds in timed if o.status != "error")
 
 
 def _after(outcome: Outcome, earlier: list[Outcome]) -> Outcome:

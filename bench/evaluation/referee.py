@@ -11,7 +11,7 @@ from bench.models.batching import Batcher
 from bench.models.victim import Victim
 from bench.records.outcome import Outcome, Proof, Stop
 from bench.text.target import Target
-from bench.text.threat import OutsideThreatModel, Threat
+from bench.text.threat import OutsideThreatModel, Threat, any_edits
 from bench.text.tokens import Swap, apply_swaps
 
 NOT_FOOLED = "the model is right on it"
@@ -37,9 +37,15 @@ class Finding(NamedTuple):
 
 class Referee:
     def __init__(
-        self, victim: Victim, split: Split, labels: Sequence[str], threat: Threat, seed: int
+        self,
+        victim: Victim,
+        split: Split,
+        labels: Sequence[str],
+        threat: Threat,
+        seed: int,
+        own_threat: bool,
     ) -> None:
-        self.batcher = Batcher(victim)
+        self.batcher, self.own_threat = Batcher(victim), own_threat
         self.split, self.labels, self.threat, self.seed = split, labels, threat, seed
 
     def before_attack(
@@ -148,7 +154,10 @@ class Referee:
         }
 
     def _allowed_swaps(self, finding: Finding, text: str) -> list[Swap]:
-        swaps = self.threat.swaps_between(self.split.texts[finding.target.row], text)
+        between = any_edits if self.own_threat else self.threat.swaps_between
+        swaps = between(self.split.texts[finding.target.row], text)
+        if self.own_threat:
+            self.threat.require_limits(self.split.texts[finding.target.row], swaps)
         if not swaps:
             raise OutsideThreatModel("it is the original text")
         if self.threat.max_queries is not None and finding.queries > self.threat.max_queries:

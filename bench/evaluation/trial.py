@@ -1,7 +1,7 @@
 """One victim on one split: its accuracy, and each example's outcome under an attack."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,8 +13,8 @@ from bench.core.errors import BenchError
 from bench.core.progress import notice, track
 from bench.data.dataset import Split
 from bench.evaluation.attack import Attack
-from bench.evaluation.hearing import Hearing
-from bench.evaluation.journal import open_journal, peek
+from bench.evaluation.hearing import Hearing, add_outcomes
+from bench.evaluation.journal import open_journal, peek, remembered
 from bench.evaluation.protocol import ProtocolSettings
 from bench.evaluation.prover import PROOF_MARGIN
 from bench.evaluation.referee import Referee
@@ -53,10 +53,14 @@ class Trial:
     device: torch.device
     #: Whether an attack may cache work that does not depend on the victim.
     remembers: bool = True
+    #: Whether the referee takes any edit, for an attack with a threat model of its own.
+    own_threat: bool = False
 
     @cached_property
     def referee(self) -> Referee:
-        return Referee(self.victim, self.split, self.labels, self.threat, self.seed)
+        return Referee(
+            self.victim, self.split, self.labels, self.threat, self.seed, self.own_threat
+        )
 
     def clean_outcomes(self, rows: Sequence[int]) -> list[Outcome]:
         with track("Predicting", len(rows)) as advance:
@@ -74,6 +78,15 @@ class Trial:
             journal.add([] if error else [classes])
             return np.array(classes), error
 
+    @property
+    def is_predicted(self) -> bool:
+        key = self.key("whole split")
+        return bool(key and peek(key))
+
+    def keep_predictions(self, classes: Ints) -> None:
+        """Cache those that this same trial gave on another machine."""
+        remembered(self.key("whole split"), classes.tolist)
+
     def whole_accuracy(self) -> Estimate:
         return accuracy(self.predictions()[0], self.split.classes)
 
@@ -90,7 +103,8 @@ class Trial:
         """
         shares_a_limit = spent is not None and self.threat.max_queries is not None
         with open_journal(None if shares_a_limit else self._attack_key(facts)) as journal:
-            hearing = Hearing(self, journal, facts, spent or {})
+            trial = replace(self, own_threat=True) if attack.own_threat else self
+            hearing = Hearing(trial, journal, facts, spent or {})
             missing = [row for row in rows if row not in hearing.outcomes]
             if len(missing) < len(rows):
                 cached = len(rows) - len(missing)
@@ -99,9 +113,15 @@ class Trial:
                 hearing.hold(missing, len(rows), attack, known_right=spent is not None)
         return [hearing.outcomes[row] for row in rows], sum(hearing.seconds[row] for row in rows)
 
-    def cached(self, rows: Sequence[int], attack: PluginFacts) -> int:
+    def uncached(self, rows: Sequence[int], attack: PluginFacts) -> list[int]:
         key = self._attack_key(attack)
-        return len({outcome["row"] for outcome, _ in peek(key)} & set(rows)) if key else 0
+        known = {outcome["row"] for outcome, _ in peek(key)} if key else set()
+        return [row for row in rows if row not in known]
+
+    def keep(self, attack: PluginFacts, outcomes: Sequence[Outcome], seconds: float) -> None:
+        """Cache outcomes that this same trial gave on another machine."""
+        with open_journal(self._attack_key(attack)) as journal:
+            add_outcomes(journal, [(outcome, seconds / len(outcomes)) for outcome in outcomes])
 
     def with_proofs(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         """Mark what the victim's bounds prove. Attacks have tried those too, as a test of them."""
@@ -134,7 +154,9 @@ class Trial:
         if self.fingerprint is None:
             return None
         limits = (self.threat.synonyms.checksum, self.threat.max_swaps, self.threat.max_queries)
-        return self.key(attack.model_dump(), limits, self.protocol.to_dict())
+        return self.key(
+            attack.model_dump(), limits, sorted(self.threat.protected), self.protocol.to_dict()
+        )
 
     def key(self, *particulars: object) -> str | None:
         """Where to cache something about this victim on this split; None if it must not be."""

@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,13 @@ _INCIDENTAL = ("_name_or_path", "transformers_version")
 
 
 class Bert(Model):
-    """Fine-tunes a BERT-like encoder, with a linear layer on its first token."""
+    """Fine-tunes a BERT-like encoder, under the classification head that transformers gives it."""
 
     class Settings(Model.Settings):
         encoder: str = Field("google-bert/bert-base-uncased", min_length=1)
         """A model on the Hugging Face hub, or a folder; its weights must be safetensors."""
+        head: str = Field("", pattern=r"^(\d+( \d+)*)?$")
+        """Keep the encoder's own trained head: each label's column in it, as `1 0`."""
 
         _hide_folders = field_serializer("encoder")(without_folders)
 
@@ -45,12 +48,15 @@ class Bert(Model):
                 f"bert.encoder={settings.encoder} is not BERT-like: it must be an encoder alone, "
                 "with a fast tokenizer that has [CLS], [SEP] and unknown tokens."
             )
-        from_pretrained("Model", folder)  # So that weights that do not fit fail now.
+        _pretrained(settings)  # So that weights that do not fit fail now.
         return {
             "weights": folder_digest(folder),
             "config": {k: v for k, v in config.to_diff_dict().items() if k not in _INCIDENTAL},
             "tokenizer": tokenizer.backend_tokenizer.to_str(),
             "marks": marks,
+            "special_tokens": {
+                k: str(v) for k, v in tokenizer.special_tokens_map.items() if k.endswith("_token")
+            },
             # RoBERTa puts two separators between the sentences of a pair.
             "separators": tokenizer.num_special_tokens_to_add(pair=True) - 2,
         }
@@ -60,16 +66,24 @@ class Bert(Model):
         return PieceVocabulary(words.synonyms, resources["tokenizer"], resources["marks"][2])
 
     def __init__(self, settings: Settings, task: Task) -> None:
-        from transformers import AutoConfig, AutoModel
+        from transformers import AutoConfig, AutoModelForSequenceClassification
 
         super().__init__(settings, task)
         assert isinstance(task.vocabulary, PieceVocabulary)
+        self.columns = list(map(int, settings.head.split())) or list(range(task.classes))
         config = AutoConfig.for_model(**task.resources["config"])
-        self.encoder = AutoModel.from_config(config, dtype=torch.float32)  # type: ignore[no-untyped-call]
-        self.encoder.get_input_embeddings().sparse = True
-        self.classifier = nn.Sequential(
-            nn.Dropout(0.1), nn.Linear(config.hidden_size, task.classes)
-        )
+        if not settings.head:
+            config.id2label = dict(enumerate(task.labels))
+            config.label2id = {label: index for index, label in enumerate(task.labels)}
+        elif len(set(self.columns)) != task.classes or max(self.columns) >= len(
+            config.id2label or ()
+        ):
+            raise InputError(
+                f"bert.head needs one of the head's columns for each of {task.classes} labels."
+            )
+        build: Any = AutoModelForSequenceClassification.from_config
+        self.network, self.resources_used = build(config, dtype=torch.float32), task.resources
+        self.network.get_input_embeddings().sparse = True
         self.start, self.separator, _ = task.resources["marks"]
         self.separators = task.resources["separators"]
         self.has_segments = getattr(config, "type_vocab_size", 0) > 1
@@ -77,9 +91,30 @@ class Bert(Model):
         self.pieces: Tensor
         self.register_buffer("pieces", torch.from_numpy(task.vocabulary.pieces), persistent=False)
 
+    @property
+    def classifier(self) -> nn.Module:
+        head: nn.Module = self.network.classifier
+        return head
+
     def load_pretrained(self) -> None:
-        pretrained = from_pretrained("Model", model_folder(self.settings.encoder))
-        self.encoder.load_state_dict(pretrained.state_dict())
+        part = self.network if self.settings.head else self.network.base_model
+        weights = _pretrained(self.settings).state_dict()
+        # A bare encoder may have a pooler that the classifier does without.
+        part.load_state_dict({name: weights[name] for name in part.state_dict()})
+
+    def save_for_hub(self, folder: Path) -> None:
+        from tokenizers import Tokenizer
+        from transformers import PreTrainedTokenizerFast
+
+        self.network.save_pretrained(folder)
+        names = ["input_ids", *["token_type_ids"] * self.has_segments, "attention_mask"]
+        tokenizer: Any = PreTrainedTokenizerFast
+        tokenizer(
+            tokenizer_object=Tokenizer.from_str(self.resources_used["tokenizer"]),
+            model_input_names=names,
+            model_max_length=self.room + 2 + self.separators,
+            **self.resources_used["special_tokens"],
+        ).save_pretrained(folder)
 
     def scorer(self, embed: Embed) -> Scorer:
         pieces = (self.pieces != NO_PIECE).sum(1).cpu().numpy()
@@ -100,16 +135,19 @@ class Bert(Model):
     def classify(self, vectors: Tensor, words: Words) -> Tensor:
         pieces, source, segments = self._sequence(words)
         given = vectors.gather(1, source.clamp(min=0)[..., None].expand(-1, -1, vectors.shape[2]))
-        states = self.encoder(
+        logits: Tensor = self.network(
             inputs_embeds=torch.where(source[..., None] >= 0, given, self._embed_pieces(pieces)),
             attention_mask=(pieces != NO_PIECE).long(),
             **({"token_type_ids": segments} if self.has_segments else {}),
-        ).last_hidden_state
-        logits: Tensor = self.classifier(states[:, 0])
-        return logits
+        ).logits
+        return (
+            torch.stack([logits[:, column] for column in self.columns], 1)
+            if self.settings.head
+            else logits
+        )
 
     def _embed_pieces(self, pieces: Tensor) -> Tensor:
-        vectors: Tensor = self.encoder.get_input_embeddings()(pieces.clamp(min=0))
+        vectors: Tensor = self.network.get_input_embeddings()(pieces.clamp(min=0))
         return vectors
 
     def _sequence(self, words: Words) -> tuple[Tensor, Tensor, Tensor]:
@@ -144,3 +182,8 @@ class Bert(Model):
         order = absent.long().argsort(dim=1, stable=True)[:, : int((~absent).sum(1).max())]
         packed = spread.gather(2, order.expand(3, -1, -1))
         return packed[0], packed[1], packed[2]
+
+
+def _pretrained(settings: Bert.Settings) -> Any:
+    kind = "ModelForSequenceClassification" if settings.head else "Model"
+    return from_pretrained(kind, model_folder(settings.encoder))

@@ -1,9 +1,6 @@
 """A user's function as a victim."""
 
-import importlib.util
-import sys
 from collections.abc import Callable, Sequence
-from functools import reduce
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
@@ -12,9 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from bench.core.arrays import Floats, Ints
-from bench.core.digests import digest
-from bench.core.errors import InputError, describe, unknown_name
-from bench.core.files import users_path
+from bench.core.errors import InputError, describe
 from bench.core.progress import notice
 from bench.data.dataset import Example
 from bench.data.labelled import label_key
@@ -23,38 +18,10 @@ from bench.models.victim import Victim
 
 Predict = Callable[[list[Any]], Any]
 
-PREFIX = "py:"
 PROBE_TEXTS, PROBE_CALLS = 16, 4
 # Log-probabilities that differ by less are float noise, not a draw.
 NOISE = 1e-4
 _EXPECTED = "It must take a list of texts, and return probabilities, logits or a label for each."
-
-
-def import_function(reference: str) -> "Function":
-    """The function that `py:FILE:NAME` names."""
-    file, _, name = reference[len(PREFIX) :].rpartition(":")
-    if not file or not name:
-        raise InputError(f"{reference!r} must have the form py:FILE:NAME, as py:model.py:predict.")
-    path = users_path(file)
-    # A name of its own, because the file may be called `bench.py` or `tokenizers.py`.
-    module_name = f"_bench_user_{digest(str(path.resolve()))[:8]}"
-    spec = importlib.util.spec_from_file_location(module_name, path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise InputError(f"There is no Python file {path}.")
-    module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # So that it finds its neighbours, as a script would.
-    try:
-        # Not through the loader, whose bytecode cache can miss a quick edit.
-        exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{path} failed when it was imported. {describe(error)}") from None
-    try:
-        function: Any = reduce(getattr, name.split("."), module)
-    except AttributeError:
-        offered = [key for key, value in vars(module).items() if callable(value)]
-        raise unknown_name(f"function of {path}", name, offered) from None
-    return as_function(function, f"{name} in {path}")
 
 
 def as_function(model: Any, name: str) -> "Function":

@@ -30,10 +30,12 @@ class HubVictim(Victim):
     gradients_at = "candidates"
     reads_fixed_tokens = False
 
-    def __init__(self, folder: Path, device: torch.device) -> None:
-        self.network = from_pretrained("ModelForSequenceClassification", folder).to(device).eval()
+    def __init__(self, folder: Path, device: torch.device, run_code: bool = False) -> None:
+        self.network = (
+            from_pretrained("ModelForSequenceClassification", folder, run_code).to(device).eval()
+        )
         self.network.requires_grad_(False)
-        self.tokenizer, self.device = from_pretrained("Tokenizer", folder), device
+        self.tokenizer, self.device = from_pretrained("Tokenizer", folder, run_code), device
         config = self.network.config
         if config.num_labels < 2 or config.problem_type not in (
             None,

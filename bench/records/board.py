@@ -5,8 +5,10 @@ import json
 import re
 import zlib
 from contextlib import suppress
+from importlib.resources import files
 from itertools import count
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -19,21 +21,40 @@ from bench.records.record import SCHEMA_VERSION, Record
 
 READ_FOLDER = Path("leaderboards")
 WRITE_FOLDER = READ_FOLDER / "local"
+#: Names the board that ships in the package.
+PUBLISHED = "@published"
 # What may differ between two runs that gave the same result.
-_INCIDENTAL = {"created", "cost", "environment", "warnings"}
+_INCIDENTAL: dict[str, Any] = dict.fromkeys(("created", "cost", "environment", "warnings"), True)
+_INCIDENTAL["model"] = {"loading"}
 
 
 class DamagedRecord(Exception):
     """A file on the board is no record. The message says why."""
 
 
+class Filed(NamedTuple):
+    """A record, without its outcomes, and where it is."""
+
+    path: Path
+    record: Record
+
+    def whole(self) -> Record:
+        """With its outcomes, but not their texts."""
+        return self.record.with_outcomes(_read_outcomes(_outcomes_file(self.path), self.record))
+
+
 class Board:
     def __init__(self, folder: str | Path | None = None) -> None:
         self.is_default = folder is None
+        self.is_published = str(folder) == PUBLISHED
         self.read_folder = READ_FOLDER if folder is None else users_path(folder)
+        if self.is_published:
+            self.read_folder = Path(str(files("bench.leaderboards")))
         self.write_folder = WRITE_FOLDER if folder is None else self.read_folder
 
     def require_writable(self) -> None:
+        if self.is_published:
+            raise InputError(f"The board {PUBLISHED} is read-only. Name a folder with --board.")
         require_writable(self.write_folder, "board", "Name another folder with --board.")
 
     def save(self, record: Record) -> Path:
@@ -52,33 +73,54 @@ class Board:
 
     def records(self) -> list[Record]:
         """Every readable record once, oldest first, without its outcomes."""
-        return [record for _, record in self._scan()]
+        return [filed.record for filed in self._readable()]
+
+    def whole_records(self) -> list[Record]:
+        """The same with their outcomes. One whose outcomes are damaged is passed over."""
+        records = []
+        for filed in self._readable():
+            try:
+                records.append(filed.whole())
+            except InputError as error:
+                notice(f"Passing over {filed.path}. {error}")
+        return records
 
     def find(self, name: str) -> Record:
         """The record whose id starts with `name`, with its outcomes but not their texts."""
-        everything = self._scan()
+        return self.locate(name).whole()
+
+    def locate(self, name: str) -> Filed:
+        everything = self._readable()
         if not everything:
             raise InputError(f"There are no records in {self.read_folder}. Is --board right?")
-        found = [item for item in everything if item[1].id.startswith(name.lower())]
+        found = [filed for filed in everything if filed.record.id.startswith(name.lower())]
         if not found:
-            raise unknown_name("record", name, [record.id for _, record in everything[-12:]])
+            raise unknown_name("record", name, [filed.record.id for filed in everything[-12:]])
         if len(found) > 1:
-            matches = ", ".join(record.id for _, record in found)
+            matches = ", ".join(filed.record.id for filed in found)
             raise InputError(f"{name!r} starts several ids: {matches}. Give more of one.")
-        path, record = found[0]
-        return record.with_outcomes(_read_outcomes(_outcomes_file(path), record))
+        return found[0]
 
-    def _scan(self) -> list[tuple[Path, Record]]:
+    def scan(self, without: Path | None = None) -> tuple[list[Filed], dict[Path, str]]:
+        """The records, oldest first, and what is wrong with each other file."""
         if not self.is_default and not self.read_folder.is_dir():
-            raise InputError(f"The board {self.read_folder} is not a folder. Check --board.")
-        found = []
+            raise InputError(f"The board {self.read_folder} is not a folder. Check its name.")
+        without = self.read_folder / WRITE_FOLDER.name if self.is_published else without
+        found, faults = [], {}
         for path in sorted(self.read_folder.rglob("*.json")):
-            try:
-                found.append((path, _read_record(path)))
-            except DamagedRecord as fault:
-                notice(f"Passing over {path}: {fault}.")
-        found.sort(key=lambda item: item[1].created.timestamp())
-        return list({record.id: (path, record) for path, record in found}.values())
+            if without is None or not path.resolve().is_relative_to(without.resolve()):
+                try:
+                    found.append(Filed(path, read_record(path)))
+                except DamagedRecord as fault:
+                    faults[path] = str(fault)
+        return sorted(found, key=lambda filed: filed.record.created.timestamp()), faults
+
+    def _readable(self) -> list[Filed]:
+        found, faults = self.scan()
+        for path, fault in faults.items():
+            notice(f"Passing over {path}: {fault}.")
+        newest = {filed.record.id: filed for filed in found}
+        return [filed for filed in found if newest[filed.record.id] is filed]
 
 
 def _outcomes_file(record_file: Path) -> Path:
@@ -88,12 +130,12 @@ def _outcomes_file(record_file: Path) -> Path:
 def _may_write(record: Record, path: Path) -> bool:
     """Whether nothing would be lost: the place is free, or holds no other readable result."""
     with suppress(DamagedRecord):
-        there = _read_record(path)
+        there = read_record(path)
         return there.model_dump(exclude=_INCIDENTAL) == record.model_dump(exclude=_INCIDENTAL)
     return True
 
 
-def _read_record(path: Path) -> Record:
+def read_record(path: Path) -> Record:
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:

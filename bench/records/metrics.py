@@ -6,16 +6,13 @@ from statistics import fmean
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import binomtest
 
 from bench.records.outcome import Outcome
 from bench.records.record import Breakdown, ClassFigures, Counts, Estimate
+from bench.records.statistics import estimate
 from bench.text.tokens import is_word, token_texts
 
-
-def estimate(successes: int, trials: int) -> Estimate:
-    low, high = binomtest(successes, trials).proportion_ci(method="wilson")
-    return Estimate(value=successes / trials, low=round(float(low), 6), high=round(float(high), 6))
+SWAP_BUDGETS = (1, 2, 3)
 
 
 def accuracy(predictions: ArrayLike, classes: ArrayLike) -> Estimate:
@@ -79,6 +76,19 @@ def worst_case_accuracy(attacks: Sequence[Sequence[Outcome]]) -> Estimate:
         {outcome.row for outcome in outcomes if outcome.status == "held"} for outcomes in attacks
     ]
     return estimate(len(set.intersection(*held)), len(attacks[0]))
+
+
+def of_sample(outcomes: Sequence[Outcome], attacked: bool, certified: bool) -> dict[str, Estimate]:
+    """Every metric that follows from the outcomes."""
+    figures = {"clean_accuracy": clean_accuracy(outcomes)}
+    if attacked:
+        figures["robust_accuracy"] = robust_accuracy(outcomes)
+        figures |= {f"robust_within_{n}": robust_within(outcomes, n) for n in SWAP_BUDGETS}
+    if certified:
+        figures["certified_accuracy"] = certified_accuracy(outcomes)
+    if removed := substitutes_removed(outcomes):
+        figures["substitutes_removed"] = removed
+    return figures
 
 
 def count(outcomes: Sequence[Outcome]) -> Counts:

@@ -43,6 +43,8 @@ class PluginFacts(Part):
 class AttackFacts(PluginFacts):
     standard: bool = False
     """Whether it is the ensemble that the board ranks by."""
+    own_threat: bool = False
+    """Whether it edits texts by rules of its own, and so stays out of the worst case."""
 
 
 class DatasetFacts(Part):
@@ -83,6 +85,10 @@ class ModelFacts(PluginFacts):
     checkpoint: str | None = Field(pattern="^[0-9a-f]+$")
     """Their key in the cache."""
     training: TrainingFacts | None
+    adapter: str | None = None
+    """Of a user's model that bench trained on: the model plugin that holds it."""
+    loading: str | None = None
+    """Of a function, whose weights are unseen: a random mark that one run's records share."""
     randomised: bool
     max_tokens: int | None
     """The model reads this many tokens of a text; null if all, or if unknown."""
@@ -98,6 +104,8 @@ class ThreatFacts(Part):
     """The share of the sample's words that have substitutes."""
     max_swaps: int | str | None
     max_queries: int | None
+    protected: list[str] = []
+    """Words that may not be swapped."""
     settings: dict[str, Any]
 
 
@@ -237,6 +245,7 @@ class Record(Part):
             training and (training.vectors, training.vectors_checksum),
             (threat.synonyms, threat.synonyms_checksum, threat.settings),
             (threat.max_swaps, threat.max_queries, self.protocol),
+            *threat.protected,
         )
         figures = {name: (m.value, m.low, m.high) for name, m in self.metrics.items()}
         results = (self.seed, self.model.weights, self.examples, self.outcomes_checksum, figures)

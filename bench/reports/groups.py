@@ -20,8 +20,10 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 def settings_of(record: Record) -> dict[str, Any]:
     """Every setting, under the name that --set knows it by."""
-    plugins = (record.dataset, record.model, record.defense, record.attack)
-    sections = {plugin.name: plugin.settings for plugin in plugins if plugin}
+    data, model = record.dataset, record.model
+    sections = {data.name: data.settings} if data.source == "plugin" else {}
+    sections[model.adapter or model.name] = model.settings
+    sections |= {one.name: one.settings for one in (record.defense, record.attack) if one}
     sections["train"] = record.model.training.settings if record.model.training else {}
     sections |= {"threat": record.threat.settings, "protocol": record.protocol}
     return {
@@ -56,7 +58,7 @@ def arena(record: Record) -> str:
     """Equal for records with the same evaluated data, threat model and protocol."""
     threat = record.threat
     limits = (threat.synonyms_checksum, threat.max_swaps, threat.max_queries, threat.settings)
-    return digest(record.dataset.checksum, limits, record.protocol)
+    return digest(record.dataset.checksum, limits, threat.protected, record.protocol)
 
 
 def title(record: Record) -> str:
@@ -67,6 +69,7 @@ def title(record: Record) -> str:
     parts += [f"max swaps {threat.max_swaps}"] if threat.max_swaps else []
     parts += [f"max queries {threat.max_queries:,}"] if threat.max_queries else []
     parts += [f"threat.{name}={value}" for name, value in threat.settings.items() if value]
+    parts += [f"{len(threat.protected):,} protected word(s)"] if threat.protected else []
     parts += ["published protocol"] if record.protocol.get("randomised") == "published" else []
     return ", ".join(parts)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bench.core.errors import InputError, unknown_name
 from bench.data.labelled import label_key
 from bench.records.record import Indicator, Record
-from bench.reports.rows import Table
+from bench.reports.table import Table
 
 LEGEND = (
     "Count: {split} hypotheses with the word. p(label|word): the share of those with the label. "

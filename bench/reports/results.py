@@ -1,7 +1,7 @@
 """What a run found: its figures, and adversarial examples with their swaps marked."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 from rich.padding import Padding
@@ -12,11 +12,14 @@ from bench.records.metrics import worst_case_accuracy
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.reports.groups import arena, grouped, settings_of, spelt
-from bench.reports.rows import SAMPLE_METRICS, percent
+from bench.reports.rows import SAMPLE_METRICS
+from bench.reports.table import percent
 from bench.reports.terminal import plain, print_board
+from bench.text.tokens import Swap
 
 EXAMPLES_AFTER_RUN = 3
 COMMON_SWAPS = 10
+CLASSES_SHOWN = 20
 # Characters kept on each side of a swap in a long text.
 CONTEXT = 100
 
@@ -24,7 +27,7 @@ CONTEXT = 100
 def print_run(console: Console, records: Sequence[Record]) -> None:
     console.print()
     print_board(console, records)
-    for attacked in grouped((record for record in records if record.counts), _victim):
+    for attacked in grouped((record for record in records if _within_threat(record)), _victim):
         if len(attacked) > 1:
             worst = percent(worst_case_accuracy([record.outcomes for record in attacked]))
             one = attacked[0]
@@ -43,7 +46,7 @@ def print_run(console: Console, records: Sequence[Record]) -> None:
 def print_record(console: Console, record: Record, limit: int) -> None:
     print_board(console, [record])
     console.print()
-    for label, fact in _facts(record):
+    for label, fact in facts_of(record):
         console.print(Text.assemble((f"{label}: ", "bold"), plain(fact)), soft_wrap=True)
     for status in ("error", "fooled"):
         chosen = [outcome for outcome in record.outcomes if outcome.status == status]
@@ -54,16 +57,28 @@ def print_record(console: Console, record: Record, limit: int) -> None:
             _print_example(console, outcome)
 
 
-def highlighted(outcome: Outcome) -> Text:
-    """The text with each swap as `[old -> new]`, which also reads without colour."""
-    text, marked, done = outcome.text or "", Text(), 0
+def pieces(outcome: Outcome) -> Iterator[tuple[str, Swap | None]]:
+    """Each stretch of the text, shortened if it is long, and the swap that follows it."""
+    text, done = outcome.text or "", 0
     for swap in outcome.swaps:
-        marked += plain(_shortened(text[done : swap.start], CONTEXT if done else 0, CONTEXT))
-        marked += Text.assemble(
-            "[", plain(swap.old, "red"), " -> ", plain(swap.new, "bold green"), "]"
+        yield (
+            _shortened(text[done : swap.start], CONTEXT if done else 0, CONTEXT)
+            or " " * (not text),
+            swap,
         )
         done = swap.end
-    return marked + plain(_shortened(text[done:], CONTEXT, 0))
+    yield _shortened(text[done:], CONTEXT, 0), None
+
+
+def highlighted(outcome: Outcome) -> Text:
+    """The text with each swap as `[old -> new]`, which also reads without colour."""
+    marked = Text()
+    for text, swap in pieces(outcome):
+        marked += plain(text)
+        if swap:
+            old, new = plain(swap.old, "red"), plain(swap.new, "bold green")
+            marked += Text.assemble("[", old, " -> ", new, "]")
+    return marked
 
 
 def _shortened(text: str, head: int, tail: int) -> str:
@@ -80,6 +95,10 @@ def _print_example(console: Console, outcome: Outcome) -> None:
     console.print(Padding.indent(highlighted(outcome), 4))
 
 
+def _within_threat(record: Record) -> bool:
+    return bool(record.counts and record.attack and not record.attack.own_threat)
+
+
 def _victim(record: Record) -> tuple[object, ...]:
     model, defense = record.model, record.defense
     plugins = (model.name, model.weights, defense.name, spelt(defense.settings))
@@ -91,15 +110,33 @@ def _name(record: Record) -> str:
     return f"{attack} against {record.model.name} with {record.defense.name} ({record.id})"
 
 
-def _facts(record: Record) -> list[tuple[str, str]]:
-    facts, threat, cost = [], record.threat, record.cost
+def facts_of(record: Record) -> list[tuple[str, str]]:
+    facts: list[tuple[str, str]] = []
+    threat, cost = record.threat, record.cost
     if whole := record.metrics.get("test_accuracy"):
         facts.append((f"Accuracy on all {record.dataset.rows:,} examples", percent(whole)))
     for metric, estimate in record.metrics.items():
         if metric not in {"test_accuracy", "substitutes_removed", *SAMPLE_METRICS}:
-            facts.append((metric.replace("_", " ").capitalize(), percent(estimate)))
+            facts.append(
+                (
+                    metric.replace("_", " ").capitalize() + " swap(s)" * metric[-1].isdigit(),
+                    percent(estimate),
+                )
+            )
     if removed := record.metrics.get("substitutes_removed"):
         facts.append(("Substitutes that the attack left out", f"{removed.value:.1%}"))
+    if detail := record.breakdown:
+        classes = list(detail.by_class.items())[:CLASSES_SHOWN]
+        each = (
+            f"{label} {percent(one.robust_accuracy)} of {one.examples}" for label, one in classes
+        )
+        facts.append(("Robust by class", ", ".join(each)))
+        if detail.mean_swap_share is not None:
+            facts.append(("Words swapped in a fooled example", f"{detail.mean_swap_share:.1%}"))
+    for name, field in (("Fooled by", "broken_by"), ("Proven by", "proof")):
+        tally = Counter(filter(None, (getattr(outcome, field) for outcome in record.outcomes)))
+        if tally:
+            facts.append((name, ", ".join(f"{how} {count}" for how, count in tally.most_common())))
     if training := record.model.training:
         epochs = f"epoch {training.best_epoch} of {len(training.validation_scores)} kept"
         took = f"{duration(cost.train_seconds)} on {training.device}"

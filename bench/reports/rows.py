@@ -1,11 +1,9 @@
-"""Records as rows of a board, grouped so that only comparable ones share a table."""
+"""A row for each record, grouped so that only comparable ones share a table."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from bench.records.record import Estimate, Record
+from bench.records.record import Record
 from bench.reports.groups import (
     comparable_groups,
     grouped,
@@ -16,6 +14,7 @@ from bench.reports.groups import (
     varying,
 )
 from bench.reports.sweeps import chosen_cells
+from bench.reports.table import Cell, Table, percent, shared_notes
 
 SAMPLE_METRICS = {
     "clean_accuracy": "Clean",
@@ -36,7 +35,12 @@ BASELINES = {
     "random_encoder_accuracy": "probe on a random encoder",
     "hypothesis_only_accuracy": "hypothesis-only model",
 }
-METRICS = (*SAMPLE_METRICS, *PROBE_METRICS, *BASELINES)
+METRICS = (
+    *SAMPLE_METRICS,
+    *(f"robust_within_{swaps}" for swaps in (1, 2, 3)),
+    *PROBE_METRICS,
+    *BASELINES,
+)
 LEGEND = "Accuracy in percent of N examples, with its 95% interval."
 PROBE_LEGEND = (
     "Accuracy on whole splits; on the {rows:,} {split} pairs, 95% intervals reach {reach:.1f} "
@@ -50,21 +54,6 @@ COLUMNS = (
     *("synonyms", "max_swaps", "max_queries", "protocol", "training_rows", "settings"),
     *("chosen", "cell", "created", "warnings"),
 )
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    headers: list[str]
-    rows: list[list[str]]
-    notes: list[str]
-
-
-def percent(estimate: Estimate | None, interval: bool = True) -> str:
-    if estimate is None:
-        return "-"
-    span = f" ({100 * estimate.low:.1f}-{100 * estimate.high:.1f})" if interval else ""
-    return f"{100 * estimate.value:.1f}{span}"
 
 
 def tables(records: Iterable[Record]) -> list[Table]:
@@ -99,33 +88,32 @@ def _table(name: str, group: Sequence[Record]) -> Table:
     probe, chosen, differing = is_probe(group[0]), chosen_cells(group), varying(group)
     shown = PROBE_METRICS if probe else SAMPLE_METRICS
     shown = shown | {"validation_accuracy": "Val"} if chosen else shown
-    rows, said = [], defaultdict(list)
+    rows, said = [], {}
     for record in group:
-        own = picked(record, differing)
-        prefix = f"{record.defense.name}."
-        swept = {n.removeprefix(prefix): own.pop(n) for n in list(own) if n.startswith(prefix)}
-        mark = "*" * (record.cell in chosen)
-        row = {"Model": record.model.name}
-        row["Defense"] = f"{record.defense.name}{mark} {spelt(swept)}".strip()
+        defense, rest = defense_and_rest(record, differing, "*" * (record.cell in chosen))
+        row = {"Model": record.model.name, "Defense": defense}
         row |= {} if probe else {"Attack": _attack(record)}
         for metric, header in shown.items():
             if any(metric in other.metrics for other in group):
-                on_sample = metric in SAMPLE_METRICS
-                row[header] = percent(record.metrics.get(metric), interval=on_sample)
+                row[header] = percent(record.metrics.get(metric), metric in SAMPLE_METRICS)
         row |= {} if probe else {"N": str(record.examples)}
-        rows.append(row | {"Seed": str(record.seed), "Id": record.id})
-        for note in filter(None, (spelt(own), _baselines(record), *record.warnings)):
-            said[note].append(record.id)
-    notes = [
-        note if len(ids) == len(group) else f"{', '.join(ids)}: {note}"
-        for note, ids in said.items()
-    ]
+        rows.append(row | {"Seed": str(record.seed), "Id": Cell.of(record.id, record=record.id)})
+        said[record.id] = [rest, _baselines(record), *record.warnings]
+    notes = shared_notes(said)
     if probe:
         name, data = f"{name}: {_attack(group[0])}", group[0].dataset
         reach = 98 / data.rows**0.5
         notes.insert(0, PROBE_LEGEND.format(rows=data.rows, split=data.split, reach=reach))
-    notes += [CHOSEN] * bool(chosen)
-    return Table(name, list(rows[0]), [list(row.values()) for row in rows], notes)
+    return Table.of(name, rows, notes + [CHOSEN] * bool(chosen))
+
+
+def defense_and_rest(record: Record, differing: Sequence[str], mark: str) -> tuple[str, str]:
+    """The defense with those of its settings that differ in the table, and the other such."""
+    own, prefix = picked(record, differing), f"{record.defense.name}."
+    swept = {
+        name.removeprefix(prefix): own.pop(name) for name in list(own) if name.startswith(prefix)
+    }
+    return f"{record.defense.name}{mark} {spelt(swept)}".strip(), spelt(own)
 
 
 def _baselines(record: Record) -> str:

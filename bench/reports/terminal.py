@@ -10,7 +10,8 @@ from rich.text import Text
 from bench.core.progress import printable
 from bench.records.record import Record
 from bench.reports.groups import is_probe
-from bench.reports.rows import LEGEND, Table, tables
+from bench.reports.rows import LEGEND, tables
+from bench.reports.table import Table
 
 PIPED_WIDTH = 200
 SHORT_ID = 6

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from bench.evaluation.label_order import misordered
 from bench.evaluation.referee import NOT_FOOLED
 from bench.evaluation.trial import Trial
 from bench.records.outcome import Outcome
@@ -47,6 +48,8 @@ def _on_the_model(record: Record) -> Iterator[str]:
     predictions = {outcome.prediction for outcome in outcomes} - {None}
     if len(predictions) == 1 and len({outcome.label for outcome in outcomes}) > 1:
         yield "The model gives every example the same label, which no attack needs to change."
+    elif not model.training and (warning := misordered(outcomes, record.dataset.labels)):
+        yield warning
     elif predictions and record.metrics["clean_accuracy"].high < 1 / len(record.dataset.labels):
         hint = "" if model.training else " Check the order of its columns, and --labels."
         yield f"The model is worse than chance on clean text.{hint}"

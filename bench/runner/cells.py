@@ -1,14 +1,17 @@
 """Which cells exist: a model must offer what its data set, defense and attack need."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
+from typing import Any
 
 from bench import registry
 from bench.core.errors import InputError
 from bench.core.plugin import Plugin, obstacle
 from bench.core.progress import notice
+from bench.core.python_files import PREFIX
 from bench.data.dataset import Dataset
 from bench.models.model import Model
 from bench.runner.source import Source, traits_of
@@ -26,6 +29,11 @@ class Row:
     attacks: Sequence[str]
 
     @property
+    def trains(self) -> bool:
+        needs = registry.load("defense", self.defense, Plugin).needs
+        return isinstance(self.model, str) or "training" in needs
+
+    @property
     def sections(self) -> list[str]:
         """The names of its plugins."""
         named = (self.dataset, self.model, self.defense, *self.attacks)
@@ -38,21 +46,34 @@ Defaults = tuple[Sequence[str | Source], Sequence[str | UsersModel]]
 def expand(kind: str, names: Names) -> list[str]:
     """The names of a flag, each once, with `all` spelt out. Paths keep their letter case."""
     known = registry.names(kind)
-    expanded = []
+    expanded: list[str] = []
     for name in listed(f"--{kind}", names):
         lower = name.lower()
-        expanded += known if lower == "all" else [lower if lower in known else name]
+        if lower == "all":
+            expanded += filter(partial(_is_among_all, kind), known)
+        elif lower.startswith(PREFIX) and kind in ("defense", "attack"):
+            expanded.append(registry.admit(kind, name))
+        else:
+            expanded.append(lower if lower.partition(":")[0] in known else name)
     return list(dict.fromkeys(expanded))
 
 
-def open_datasets(names: Names) -> list[str | Source]:
+def _is_among_all(kind: str, name: str) -> bool:
+    try:
+        return not hasattr(registry.load(kind, name, Plugin), "argument")
+    except InputError as error:
+        notice(f"Left out: {error}")
+        return False
+
+
+def open_datasets(names: Names, columns: Mapping[str, Any]) -> list[str | Source]:
     """A file is read now, since only its content says which models fit it."""
     references = expand("dataset", names)
-    return [Source.open(r, {}) if traits_of(r) is Dataset else r for r in references]
+    return [Source.open(r, columns) if traits_of(r) is Dataset else r for r in references]
 
 
 def open_models(
-    names: Names, columns: Sequence[str] | None, name: str | None
+    names: Names, columns: Sequence[str] | None, name: str | None, run_code: bool
 ) -> list[str | UsersModel]:
     references = expand("model", names)
     known = registry.names("model")
@@ -64,7 +85,7 @@ def open_models(
         raise InputError(
             "Several models would have one name on the board. Run each alone, with its own --name."
         )
-    return [users_model(r, own[r], columns) if r in own else r for r in references]
+    return [users_model(r, own[r], columns, run_code) if r in own else r for r in references]
 
 
 def fitting_defaults(

@@ -3,22 +3,35 @@
 import secrets
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 
+from bench import registry
 from bench.core.arrays import Floats
 from bench.core.devices import choose_device
 from bench.core.errors import BenchError, InputError
+from bench.core.files import is_bare_name, users_path
+from bench.core.plugin import Plugin
 from bench.core.streams import derive_seed
+from bench.core.tensor_files import DamagedFile, read_tensors
 from bench.data.dataset import Example, checked_examples, sentences_of
 from bench.evaluation.choice import Choice
 from bench.models.batching import Batcher
 from bench.models.model import Model
+from bench.models.purifier import Purified, Purifier
+from bench.models.textattack_bridge import model_wrapper
 from bench.models.victim import Victim
-from bench.records.board import Board
+from bench.records.board import Board, DamagedRecord, read_record
+from bench.records.record import Record
+from bench.runner.spec import DEFAULTS
 from bench.runner.trained import Blueprint, checkpoint_file
 from bench.training.checkpoint import Checkpoint
 from bench.training.defense import Defense
+
+#: The files of an exported model. The record is not named .json, so that no board reads it.
+WEIGHTS, RECORD = "bench.safetensors", "bench.record"
 
 
 class LoadedModel:
@@ -45,25 +58,81 @@ class LoadedModel:
             raise BenchError(f"The model failed on text {index}. {failure}")
         return np.exp(scores)
 
+    def for_textattack(self) -> Any:
+        """As a TextAttack `ModelWrapper`. Needs the `textattack` extra."""
+        return model_wrapper(self._batcher.victim)
 
-def load(id: str, *, board: str | Path | None = None, device: str = "auto") -> LoadedModel:
-    """The model that the record `id` measured, with its defense, from the cache."""
-    record = Board(board).find(id)
-    model, defense = record.model, record.defense
+
+def load(id: str | Path, *, board: str | Path | None = None, device: str = "auto") -> LoadedModel:
+    """A model with its defense: from a record's id, or from the folder of `bench export`."""
+    folder = users_path(id)
+    if (folder / WEIGHTS).exists() or not is_bare_name(id):
+        record = _exported_record(folder)
+        victim, checkpoint = restore(record, choose_device(device), folder / WEIGHTS)
+    else:
+        record = Board(board).locate(str(id)).record
+        victim, checkpoint = restore(record, choose_device(device))
+    return LoadedModel(victim, record.dataset.labels, checkpoint.pairs)
+
+
+def restore(
+    record: Record, device: torch.device, file: Path | None = None
+) -> tuple[Victim, Checkpoint]:
+    checkpoint = checkpoint_of(record, file)
+    victim = rebuilt(record, checkpoint, device).victim()
+    if purifier := _purifier(record):
+        victim = Purified(
+            victim, purifier.plugin(purifier.settings, checkpoint.vocabulary.synonyms)
+        )
+    return victim, checkpoint
+
+
+def checkpoint_of(record: Record, file: Path | None = None) -> Checkpoint:
+    model = record.model
     if model.checkpoint is None:
         raise InputError(f"Record {record.id} is of {model.name}, which bench did not train.")
-    checkpoint = Checkpoint.read(checkpoint_file(model.checkpoint))
+    if file is not None:
+        # First, since reading a damaged entry of the cache removes it, and this file is the user's.
+        try:
+            read_tensors(file)
+        except DamagedFile as error:
+            raise InputError(f"{file} is missing or damaged ({error}). Export it again.") from None
+    checkpoint = Checkpoint.read(file or checkpoint_file(model.checkpoint))
     if checkpoint is None or checkpoint.checksum != model.weights:
         raise InputError(
-            f"The weights of record {record.id} are not in the cache. Set BENCH_CACHE to the "
-            "cache that has them, or run the cell again and load the new record."
+            f"The weights of record {record.id} are not in {file or 'the cache'}. Set BENCH_CACHE "
+            "to the cache that has them, or run the cell again and use the new record."
         )
+    return checkpoint
+
+
+def rebuilt(record: Record, checkpoint: Checkpoint, device: torch.device) -> Defense:
+    """As it was trained, which leaves out a purifier."""
+    model, defense = record.model, record.defense
+    plugin, under = (
+        model.adapter or model.name,
+        DEFAULTS["defense"] if _purifier(record) else defense.name,
+    )
     blueprint = Blueprint(
-        Choice.of("model", Model, model.name, {model.name: model.settings}),
-        Choice.of("defense", Defense, defense.name, {defense.name: defense.settings}),
+        Choice.of("model", Model, plugin, {plugin: model.settings}),
+        Choice.of("defense", Defense, under, {defense.name: defense.settings}),
         record.dataset.labels,
-        choose_device(device),
+        device,
     )
-    return LoadedModel(
-        blueprint.restore(checkpoint).victim(), record.dataset.labels, checkpoint.pairs
-    )
+    return blueprint.restore(checkpoint)
+
+
+def _purifier(record: Record) -> Choice[Purifier] | None:
+    name = record.defense.name
+    if not issubclass(registry.load("defense", name, Plugin), Purifier):
+        return None
+    return Choice.of("defense", Purifier, name, {name: record.defense.settings})
+
+
+def _exported_record(folder: Path) -> Record:
+    try:
+        return read_record(folder / RECORD)
+    except DamagedRecord as fault:
+        raise InputError(
+            f"{folder} is no folder from `bench export`: of {RECORD}, {fault}."
+        ) from None

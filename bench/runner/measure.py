@@ -30,6 +30,7 @@ from bench.records.record import (
 )
 from bench.runner.caveats import caveats, unsteady
 from bench.runner.environment import environment
+from bench.runner.failures import Failure
 from bench.runner.plan import Job
 from bench.runner.probing import run_probe
 from bench.runner.subject import Prepared
@@ -38,36 +39,48 @@ from bench.text.tokens import is_word, token_texts
 
 QUOTES, MAX_QUOTE_LENGTH = 3, 200
 ERRORS_SHOWN = 3
-SWAP_BUDGETS = (1, 2, 3)
 
 
-def measure(job: Job) -> Iterator[Record]:
-    """A record for each of the job's attacks, as soon as it is done."""
+def measure(job: Job) -> Iterator[Record | Failure]:
+    """A record for each of the job's cells, as soon as it is done."""
     source, wanted, rows = job.source, job.spec.examples, sample_of(job)
-    notice(f"Model: {' with '.join(job.subject.names)}, on {source.name}, seed {job.seed}")
+    notice(f"Model: {job}")
     for warning in source.warnings:
         notice(warning)
     if wanted and len(rows) < wanted:
         notice(f"There are only {len(rows):,} examples, not {wanted:,}; using all of them.")
-    prepared = job.subject.prepare(job.seed)
+    try:
+        prepared = job.subject.prepare(job.seed)
+    except Exception as error:
+        yield from job.failures(error)
+        return
     trial = trial_of(job, prepared)
     source.remember_place(source.split(job.subject.split_name).checksum)
     for choice in job.cells:
-        attack = choice and choice.plugin(choice.settings)
-        report, seconds = Report(metrics={}), 0.0
-        if choice and isinstance(attack, Attack):
-            outcomes, seconds = _attack(trial, rows, attack, choice.facts)
-            report.warnings += [*attack.caveats(outcomes, trial.victim), *unsteady(trial, outcomes)]
-        else:
-            outcomes = trial.clean_outcomes(rows)
-        if choice and isinstance(attack, Probe):
-            report, seconds = run_probe(job, trial, attack, choice.facts)
-        if prepared.victim.has_bounds and prepared.victim.deterministic:
-            outcomes = trial.with_proofs(outcomes)
-        outcomes = [outcome.with_text_from(prepared.split) for outcome in outcomes]
-        for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
-            notice(f"Row {failed.row} failed: {failed.error}")
-        yield _record(job, prepared, trial, choice, outcomes, report, seconds)
+        try:
+            yield _cell(job, prepared, trial, choice, rows)
+        except Exception as error:
+            yield from job.failures(error, [choice])
+
+
+def _cell(
+    job: Job, prepared: Prepared, trial: Trial, choice: Choice[AnyAttack] | None, rows: list[int]
+) -> Record:
+    attack, victim = choice and choice.plugin(choice.settings), prepared.victim
+    report, seconds = Report(metrics={}), 0.0
+    if choice and isinstance(attack, Attack):
+        outcomes, seconds = _attack(trial, rows, attack, choice.facts)
+        report.warnings += [*attack.caveats(outcomes, victim), *unsteady(trial, outcomes)]
+    else:
+        outcomes = trial.clean_outcomes(rows)
+    if choice and isinstance(attack, Probe):
+        report, seconds = run_probe(job, trial, attack, choice.facts)
+    if victim.has_bounds and victim.deterministic and not getattr(attack, "own_threat", False):
+        outcomes = trial.with_proofs(outcomes)
+    outcomes = [outcome.with_text_from(prepared.split) for outcome in outcomes]
+    for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
+        notice(f"Row {failed.row} failed: {failed.error}")
+    return _record(job, prepared, trial, choice, outcomes, report, seconds)
 
 
 def sample_of(job: Job) -> list[int]:
@@ -82,7 +95,7 @@ def trial_of(job: Job, prepared: Prepared) -> Trial:
         prepared.weights and digest(prepared.weights, plugins),
         prepared.split,
         prepared.labels,
-        Threat(prepared.synonyms, job.spec.max_swaps, job.spec.max_queries),
+        Threat(prepared.synonyms, job.spec.max_swaps, job.spec.max_queries, job.spec.protected),
         job.protocol,
         job.seed,
         job.device,
@@ -123,15 +136,9 @@ def _record(
     plugin = attack.plugin if attack and issubclass(attack.plugin, Attack) else None
     split_name = job.subject.split_name
 
-    figures = {"clean_accuracy": metrics.clean_accuracy(outcomes)}
-    if plugin:
-        figures["robust_accuracy"] = metrics.robust_accuracy(outcomes)
-        for swaps in SWAP_BUDGETS:
-            figures[f"robust_within_{swaps}"] = metrics.robust_within(outcomes, swaps)
-    if victim.deterministic and (victim.has_bounds or (plugin and plugin.proves)):
-        figures["certified_accuracy"] = metrics.certified_accuracy(outcomes)
-    if removed := metrics.substitutes_removed(outcomes):
-        figures["substitutes_removed"] = removed
+    certified = victim.deterministic and (victim.has_bounds or bool(plugin and plugin.proves))
+    own_threat = bool(plugin and plugin.own_threat)
+    figures = metrics.of_sample(outcomes, plugin is not None, certified and not own_threat)
     if split_name != "validation":
         if len(outcomes) == len(split):
             figures["test_accuracy"] = figures["clean_accuracy"]
@@ -164,6 +171,8 @@ def _record(
             **prepared.model.model_dump(),
             weights=prepared.weights,
             checkpoint=prepared.checkpoint,
+            loading=prepared.loading,
+            adapter=prepared.adapter,
             training=prepared.training,
             randomised=not victim.deterministic,
             max_tokens=victim.max_tokens,
@@ -171,7 +180,9 @@ def _record(
         ),
         defense=prepared.defense,
         attack=AttackFacts(
-            **attack.facts.model_dump(), standard=bool(plugin and plugin.is_standard)
+            **attack.facts.model_dump(),
+            standard=bool(plugin and plugin.is_standard),
+            own_threat=own_threat,
         )
         if attack
         else None,
@@ -182,6 +193,7 @@ def _record(
             swappable_share=round(swappable / max(1, words), 4),
             max_swaps=trial.threat.max_swaps,
             max_queries=trial.threat.max_queries,
+            protected=sorted(trial.threat.protected),
             settings=job.threat.to_dict(),
         ),
         protocol=job.protocol.to_dict(),

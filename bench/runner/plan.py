@@ -1,37 +1,46 @@
 """From cells to jobs. Everything is loaded and checked here, before any training."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import torch
 
+from bench import registry
 from bench.core.cache import root as cache_root
 from bench.core.devices import has_bfloat16
 from bench.core.errors import InputError
 from bench.core.files import require_writable
+from bench.core.plugin import Plugin
 from bench.data.dataset import Dataset
 from bench.evaluation.attack import AnyAttack
 from bench.evaluation.choice import Choice, P
 from bench.evaluation.probe import Probe
 from bench.evaluation.protocol import ProtocolSettings
 from bench.models.model import Model
+from bench.models.purifier import Purifier
 from bench.runner.cells import Row
 from bench.runner.corpus import Corpus
-from bench.runner.ready import Ready
+from bench.runner.failures import Failure
+from bench.runner.ready import Ready, by_name, match_columns
 from bench.runner.source import Source
 from bench.runner.spec import DEFAULTS, Spec
 from bench.runner.subject import Subject
 from bench.runner.sweep import Assignment
 from bench.runner.trained import Blueprint, Trained
-from bench.runner.users_models import UsersModel
+from bench.runner.users_models import HubClassifier, UsersModel
+from bench.runner.wrapped import Wrapped
 from bench.text.synonyms import Synonyms, load_synonyms
 from bench.text.threat import ThreatSettings
 from bench.text.vectors import Vectors
 from bench.training.defense import Defense
 from bench.training.settings import TrainSettings
 
+#: The model plugin that trains a user's transformer.
+TRANSFORMER = "bert"
+
 T = TypeVar("T")
+Made = dict[tuple[object, ...], Any]
 
 
 @dataclass(frozen=True)
@@ -54,15 +63,35 @@ class Job:
         """Each cell's attack. Without any, the model's clean accuracy is a cell."""
         return self.attacks or (None,)
 
+    def __str__(self) -> str:
+        return f"{' with '.join(self.subject.names)}, on {self.source.name}, seed {self.seed}"
+
+    def swept(self, attack: Choice[AnyAttack] | None) -> str:
+        """The cell's value of each setting that the run sweeps."""
+        sections = {c.name: c.settings.to_dict() for c in (*self.subject.choices, attack) if c}
+        sections |= {"threat": self.threat.to_dict(), "protocol": self.protocol.to_dict()}
+        sections[self.source.name] = self.source.settings
+        if isinstance(core := self.subject.core, Trained):
+            sections["train"] = core.settings.to_dict()
+        swept = [s for axis in self.spec.sweep.axes if len(axis.values) > 1 for s in axis.settings]
+        return " ".join(f"{s}.{n}={sections[s][n]}" for s, n in swept if s in sections)
+
+    def failures(
+        self, error: BaseException, cells: Sequence[Choice[AnyAttack] | None] = ()
+    ) -> list[Failure]:
+        """Of these cells, or of all."""
+        names = ((str(self), cell and cell.name, self.swept(cell)) for cell in cells or self.cells)
+        return [Failure(", ".join(map(str, filter(None, parts))), error) for parts in names]
+
 
 class Planner:
-    def __init__(self, spec: Spec, device: torch.device) -> None:
-        self.spec, self.device = spec, device
-        self.vectors = Vectors.open(spec.vectors)
-        self._made: dict[tuple[object, ...], Any] = {}
+    def __init__(self, spec: Spec, device: torch.device, made: Made | None = None) -> None:
+        """The planners of one grid share `made`."""
+        self.spec, self.device, self._made = spec, device, {} if made is None else made
+        self.vectors = self._once(lambda: Vectors.open(spec.vectors), "vectors", spec.vectors)
 
     def jobs(self, rows: Sequence[Row]) -> list[Job]:
-        trains = any(isinstance(row.model, str) for row in rows)
+        trains = any(row.trains for row in rows)
         self.spec.sweep.require_sections(name for row in rows for name in _sections(row))
         if trains:
             require_writable(cache_root(), "cache", "Name another folder in BENCH_CACHE.")
@@ -103,18 +132,26 @@ class Planner:
         threat = ThreatSettings.parse("threat", values.get("threat", {}))
         protocol = ProtocolSettings.parse("protocol", values.get("protocol", {}))
         attacks = [self._choice("attack", AnyAttack, name, values, source) for name in row.attacks]
+        purifies = issubclass(registry.load("defense", row.defense, Plugin), Purifier)
+        under = DEFAULTS["defense"] if purifies else row.defense
         subject: Subject
         undefended = None
         if isinstance(row.model, str):
-            subject = self._trained(source, row.model, row.defense, values, threat)
+            subject = self._trained(source, row.model, under, values, threat)
             undefended = self._trained(source, row.model, DEFAULTS["defense"], values, threat)
+        elif row.trains:
+            subject = self._hardened(source, row.model, under, values, threat)
         else:
-            defense = self._choice("defense", Defense, row.defense, values, source)
+            defense = self._choice("defense", Defense, under, values, source)
             subject = self._ready(source, row.model, defense, threat, protocol)
+        if purifies:
+            purifier = self._choice("defense", Purifier, row.defense, values, source)
+            wrapped = Wrapped(subject, purifier, subject.split_name)
+            subject = self._once(lambda: wrapped, id(subject), id(purifier))
         jobs = []
         for seed in self.spec.seeds:
             job = Job(self.spec, source, subject, undefended, seed, threat, protocol, self.device)
-            job = self._once(lambda: job, "job", id(subject), seed, protocol)  # noqa: B023
+            job = self._once(lambda: job, "job", id(self.spec), id(subject), seed, protocol)  # noqa: B023
             job.attacks.extend(a for a in attacks if a not in job.attacks)
             jobs.append(job)
         return jobs
@@ -123,11 +160,14 @@ class Planner:
         if isinstance(dataset, Source):
             return dataset
         settings = Choice.of("dataset", Dataset, dataset, values).settings
-        return self._once(lambda: Source.open(dataset, values), "source", dataset, repr(settings))
+        return self._once(
+            lambda: Source.open(dataset, values.get(dataset, {})), "source", dataset, repr(settings)
+        )
 
     def _synonyms(self, source: Source) -> Synonyms:
         usual, asked = source.traits.synonyms, self.spec.synonyms
-        return self._once(lambda: load_synonyms(usual if asked is None else asked), "table", usual)
+        table = usual if asked is None else asked
+        return self._once(lambda: load_synonyms(table), "table", str(table))
 
     def _trained(
         self, source: Source, name: str, under: str, values: Assignment, threat: ThreatSettings
@@ -149,7 +189,7 @@ class Planner:
             )
         corpus = self._once(
             lambda: Corpus(source, settings.rows, self._synonyms(source), threat.min_count),
-            *("corpus", id(source), settings.rows, threat),
+            *("corpus", id(source), id(self._synonyms(source)), settings.rows, threat),
         )
         trained = Trained(
             corpus,
@@ -158,7 +198,27 @@ class Planner:
             settings,
             self.vectors if model.plugin.takes_vectors else None,
         )
-        return self._once(lambda: trained, id(corpus), id(model), id(defense), settings)
+        parts = (corpus, model, defense, self.vectors)
+        return self._once(lambda: trained, *map(id, parts), settings, trained.split_name)
+
+    def _hardened(
+        self,
+        source: Source,
+        model: UsersModel,
+        under: str,
+        values: Assignment,
+        threat: ThreatSettings,
+    ) -> Trained:
+        """A user's transformer, trained on from its own weights and head."""
+        assert isinstance(model, HubClassifier)
+        own = model.own_labels()
+        columns = model.columns or by_name(source.data.labels, own)
+        head = " ".join(map(str, match_columns(source.data.labels, columns, len(own))[1]))
+        settings = values.get(TRANSFORMER, {}) | {"encoder": model.place, "head": head}
+        trained = self._trained(
+            source, TRANSFORMER, under, values | {TRANSFORMER: settings}, threat
+        )
+        return self._once(lambda: replace(trained, title=model.name), id(trained), model.name)
 
     def _ready(
         self,
@@ -179,9 +239,10 @@ class Planner:
             lambda: Ready(
                 model, source, self.spec.split, self._synonyms(source), defense.facts, self.device
             ),
-            *("ready", id(source), id(model), id(defense)),
+            *("ready", id(self.spec), id(source), id(model), id(defense)),
         )
 
 
 def _sections(row: Row) -> list[str]:
-    return [*row.sections, "threat", "protocol", *["train"] * isinstance(row.model, str)]
+    hardens = row.trains and not isinstance(row.model, str)
+    return [*row.sections, "threat", "protocol", *["train"] * row.trains, *[TRANSFORMER] * hardens]

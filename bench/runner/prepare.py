@@ -12,7 +12,7 @@ def prepare(planner: Callable[[], Plan], root: Path) -> list[Path]:
     """Gives the files that the run needs, all under `root`."""
     with noting_needs() as needs:
         for job in planner().jobs:
-            subject = job.subject
+            subject = job.subject.core
             if isinstance(subject, Trained) and subject.vectors:
                 # With the vectors at hand, what they were made from can stay behind.
                 with noting_needs():

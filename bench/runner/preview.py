@@ -2,12 +2,8 @@
 
 from typing import Any
 
-from bench.evaluation.attack import AnyAttack
-from bench.evaluation.choice import Choice
 from bench.runner.api import Plan
 from bench.runner.measure import sample_of, trial_of
-from bench.runner.plan import Job
-from bench.runner.trained import Trained
 
 
 def preview(plan: Plan) -> list[dict[str, Any]]:
@@ -23,23 +19,14 @@ def preview(plan: Plan) -> list[dict[str, Any]]:
                 "model": model,
                 "defense": defense,
                 "attack": attack and attack.name,
-                "settings": _swept(job, attack),
+                "settings": job.swept(attack) or None,
                 "seed": job.seed,
                 "examples": len(rows),
                 "weights_cached": weights,
-                "outcomes_cached": trial.cached(rows, attack.facts) if trial and attack else 0,
+                "outcomes_cached": len(rows) - len(trial.uncached(rows, attack.facts))
+                if trial and attack
+                else 0,
             }
             for attack in job.cells
         ]
     return cells
-
-
-def _swept(job: Job, attack: Choice[AnyAttack] | None) -> str | None:
-    """The cell's value of each setting that the run sweeps."""
-    sections = {c.name: c.settings.to_dict() for c in (*job.subject.choices, attack) if c}
-    sections |= {"threat": job.threat.to_dict(), "protocol": job.protocol.to_dict()}
-    sections[job.source.name] = job.source.settings
-    if isinstance(job.subject, Trained):
-        sections["train"] = job.subject.settings.to_dict()
-    swept = [s for axis in job.spec.sweep.axes if len(axis.values) > 1 for s in axis.settings]
-    return " ".join(f"{s}.{n}={sections[s][n]}" for s, n in swept if s in sections) or None

@@ -40,7 +40,7 @@ def run_probe(job: Job, trial: Trial, probe: Probe, facts: PluginFacts) -> tuple
     """The report, and the seconds that it took when it was made."""
     subject, source = job.subject, job.source
     splits = {}
-    if subject.split_name != WHOLE:
+    if subject.split_name != WHOLE and source.data.train:
         both = job.undefended.splits if job.undefended else source.train_and_validation
         splits = dict(zip(("train", "validation"), both, strict=True))
     if subject.split_name == "test" and probe.reads_hard(probe.settings) and source.hard:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from secrets import token_hex
 
 import torch
 
@@ -44,6 +45,7 @@ class Ready(Subject):
             PluginFacts(name=model.name, settings={}, checksum=code),
             defense,
             weights=weights,
+            loading=None if weights else token_hex(6),
         )
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -11,8 +11,9 @@ from bench import registry
 from bench.core import cache
 from bench.core.errors import BenchError, InputError, unknown_name
 from bench.core.files import is_bare_name, users_path, write_atomically
-from bench.data.csv_file import read_csv
 from bench.data.dataset import Data, Dataset, Split, checked_examples, sentences_of
+from bench.data.files.columns import Columns
+from bench.data.files.layout import read_data
 from bench.data.labelled import divide, index_labels
 from bench.data.splits import train_and_validation
 from bench.evaluation.choice import Choice
@@ -41,19 +42,23 @@ class Source:
     whole: Split | None = None
     path: Path | None = None
     warnings: Sequence[str] = ()
+    columns: Columns = field(default_factory=Columns)
 
     @classmethod
-    def open(cls, reference: str, overrides: Mapping[str, Mapping[str, Any]]) -> "Source":
+    def open(cls, reference: str, settings: Mapping[str, Any]) -> "Source":
+        """`settings` are a plugin's own, or the names of a file's columns."""
         if traits_of(reference) is not Dataset:
-            choice = Choice.of("dataset", Dataset, reference, overrides)
+            choice = Choice.of("dataset", Dataset, reference, {reference.lower(): settings})
             plugin = choice.plugin(choice.settings)
             said = f"{choice.name} is synthetic: its figures show a method at work, and no more."
             return cls(
                 choice.name, "plugin", plugin.load(), plugin, warnings=[said] * plugin.synthetic
             )
         path = users_path(reference)
-        labels, whole, warnings = read_csv(path)
-        return cls(path.name, "file", divide(labels, whole), None, whole, path, warnings)
+        columns = Columns(*map(settings.get, Columns._fields))
+        data, whole, warnings = read_data(path, columns)
+        name = path.resolve().name if path.is_dir() else path.name
+        return cls(name, "file", data, None, whole, path, warnings, columns)
 
     @classmethod
     def in_memory(cls, texts: Iterable[object], labels: Iterable[object]) -> "Source":
@@ -75,7 +80,7 @@ class Source:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {} if self.plugin is None else dict(self.plugin.settings.to_dict())
+        return self.columns.given() if self.plugin is None else dict(self.plugin.settings.to_dict())
 
     @cached_property
     def train_and_validation(self) -> tuple[Split, Split]:
@@ -88,6 +93,10 @@ class Source:
     def split(self, name: str) -> Split:
         if name == WHOLE and self.whole is not None:
             return self.whole
+        if name == "validation" and not self.train_and_validation[1]:
+            raise InputError(
+                f"{self.name} has no validation split, and no train split to give one."
+            )
         if name != "hard":
             return self.train_and_validation[1] if name == "validation" else self.data.test
         if not self.hard:
@@ -95,9 +104,11 @@ class Source:
         return self.hard
 
     def require_trainable(self) -> None:
-        if self.whole is None:
+        if self.plugin is not None:
             return
-        rows, classes = len(self.whole), len(self.data.labels)
+        if self.whole is None and not self.data.train:
+            raise InputError(f"{self.name} has no train split, so only a ready model can use it.")
+        rows, classes = len(self.whole or self.data.train), len(self.data.labels)
         if classes < 2 or classes > rows / 2 or rows < MIN_ROWS_TO_TRAIN:
             raise InputError(
                 f"{self.name} has {rows:,} example(s) with {classes:,} different label(s). "
@@ -114,7 +125,7 @@ class Source:
 def remembered_place(checksum: str) -> str | None:
     with suppress(OSError, ValueError):
         path = _place_file(checksum).read_text()
-        return path if Path(path).is_file() else None
+        return path if Path(path).exists() else None
     return None
 
 

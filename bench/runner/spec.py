@@ -9,7 +9,7 @@ from bench.core.errors import InputError, unknown_name
 from bench.core.settings import Settings
 from bench.evaluation.protocol import ProtocolSettings
 from bench.runner.sweep import Overrides, Sweep, comma_list
-from bench.text.threat import ThreatSettings, parse_max_swaps
+from bench.text.threat import ThreatSettings, parse_max_swaps, protected_words
 from bench.training.settings import TrainSettings
 
 Names = str | Path | Sequence[str | Path]
@@ -37,19 +37,22 @@ class Spec:
     max_swaps: int | str | None
     max_queries: int | None
     sweep: Sweep
+    protected: frozenset[str]
 
     @classmethod
     def parse(
         cls,
         *,
-        examples: int | None,
-        seed: int | str | Sequence[int],
-        synonyms: SynonymSource | None,
-        max_swaps: int | str | None,
-        max_queries: int | None,
-        overrides: Overrides | None,
+        examples: int | None = None,
+        seed: int | str | Sequence[int] = 0,
+        synonyms: SynonymSource | None = None,
+        max_swaps: int | str | None = None,
+        max_queries: int | None = None,
+        set: Overrides | None = None,
         split: str | None = None,
         vectors: str | Path = DEFAULTS["vectors"],
+        protect: str | Path | Sequence[str] | None = None,
+        **cell_flags: object,
     ) -> "Spec":
         if split is not None and split.lower() not in SPLITS:
             raise unknown_name("split", split, SPLITS)
@@ -61,7 +64,8 @@ class Spec:
             str(vectors),
             parse_max_swaps(max_swaps),
             None if max_queries is None else _whole("--max-queries", max_queries, least=1),
-            Sweep.parse(overrides or {}),
+            Sweep.parse(set or {}),
+            frozenset() if protect is None else protected_words(protect),
         )
 
 
@@ -75,6 +79,14 @@ def listed(flag: str, value: object) -> list[str]:
     if not items:
         raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
     return items
+
+
+def parse_shard(shard: str | None) -> slice:
+    """`I/N`: every Nth model, from the Ith."""
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", "1/1" if shard is None else shard)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise InputError(f"--shard {shard} is not allowed. Give I/N with I from 1 to N, as 2/8.")
+    return slice(int(found[1]) - 1, None, int(found[2]))
 
 
 def _whole(flag: str, value: object, least: int) -> int:

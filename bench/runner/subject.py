@@ -24,8 +24,11 @@ class Prepared:
     warnings: Sequence[str] = ()
     #: Their checksum; None if they cannot be seen, and then nothing is cached.
     weights: str | None = None
+    #: Without weights, what tells this loading of the model from another.
+    loading: str | None = None
     #: The rest is known only of a model that bench trained.
     checkpoint: str | None = None
+    adapter: str | None = None
     training: TrainingFacts | None = None
     train_seconds: float = 0.0
     #: Whether to predict the whole split too. A transformer is slow; a function may cost money.
@@ -45,6 +48,11 @@ class Subject(ABC):
     @property
     def choices(self) -> Sequence[Choice[Any]]:
         return ()
+
+    @property
+    def core(self) -> "Subject":
+        """The model itself, without a purifier."""
+        return self
 
     def cached(self, seed: int) -> tuple[str | None, Prepared | None]:
         """Whether its weights are: yes, with the model; partly; no; or None if it has none."""

@@ -30,13 +30,8 @@ class Sweep:
 
     @classmethod
     def parse(cls, overrides: Overrides) -> "Sweep":
-        if isinstance(overrides, Mapping):
-            pairs = list(overrides.items())
-        else:
-            items = [overrides] if isinstance(overrides, str) else overrides
-            pairs = [(key, value) for key, _, value in (item.partition("=") for item in items)]
         axes: list[Axis] = []
-        for key, value in pairs:
+        for key, value in _pairs(overrides):
             names = [name.strip().lower().rpartition(".") for name in key.split(",")]
             axis = Axis([(section, name) for section, _, name in names], _values(value))
             if not (axis.values and all(map(all, axis.settings))):
@@ -72,6 +67,18 @@ class Sweep:
                     assignment[section][name] = value
             assignments.append(dict(assignment))
         return assignments
+
+
+def as_mapping(overrides: Overrides) -> dict[str, Any]:
+    Sweep.parse(overrides)  # A mapping could not show a setting that is given twice.
+    return {key.strip().lower(): value for key, value in _pairs(overrides)}
+
+
+def _pairs(overrides: Overrides) -> list[tuple[str, Any]]:
+    if isinstance(overrides, Mapping):
+        return list(overrides.items())
+    items = [overrides] if isinstance(overrides, str) else overrides
+    return [(key, value) for key, _, value in (item.partition("=") for item in items)]
 
 
 def comma_list(text: str) -> list[str]:

@@ -1,26 +1,43 @@
 """Putting the texts back into stored outcomes, which hold only their hashes."""
 
+from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.records.record import Record
 from bench.runner.source import Source, remembered_place
 
 
-def with_texts(record: Record, dataset: str | None = None) -> Record:
-    """`dataset` says where the record's data file is now."""
-    facts = record.dataset
-    remedy = f"Give the file that record {record.id} was run on with --dataset."
-    if dataset is None and facts.source != "plugin":
-        dataset = remembered_place(facts.checksum) or f"./{facts.name}"
-    try:
-        split = Source.open(dataset or facts.name, {facts.name: facts.settings}).split(facts.split)
-    except InputError as error:
-        raise InputError(f"{error} {remedy if dataset else ''}".strip()) from None
-    outcomes = []
-    for outcome in record.outcomes:
-        if outcome.row >= len(split) or split.text_hash(outcome.row) != outcome.text_hash:
-            raise InputError(
-                f"Row {outcome.row} of {dataset or facts.name} is not the text that was attacked: "
-                f"the data has changed. {remedy}"
-            )
-        outcomes.append(outcome.with_text_from(split))
-    return record.with_outcomes(outcomes)
+class Texts:
+    """Opens each data set once. `dataset` says where a record's data file is now."""
+
+    def __init__(self, dataset: str | None = None) -> None:
+        self.dataset = dataset
+        self._opened: dict[str, Source | InputError] = {}
+
+    def source(self, record: Record) -> Source:
+        facts, place = record.dataset, self.dataset
+        if place is None and facts.source != "plugin":
+            place = remembered_place(facts.checksum) or f"./{facts.name}"
+        key = digest(place, facts.name, facts.settings)
+        if key not in self._opened:
+            try:
+                self._opened[key] = Source.open(place or facts.name, facts.settings)
+            except InputError as error:
+                self._opened[key] = error
+        if isinstance(found := self._opened[key], InputError):
+            raise InputError(f"{found} {_remedy(record) if place else ''}".strip())
+        return found
+
+    def restore(self, record: Record) -> Record:
+        source = self.source(record)
+        split = source.split(record.dataset.split)
+        for outcome in record.outcomes:
+            if outcome.row >= len(split) or split.text_hash(outcome.row) != outcome.text_hash:
+                raise InputError(
+                    f"Row {outcome.row} of {source.name} is not the text that was attacked: "
+                    f"the data has changed. {_remedy(record)}"
+                )
+        return record.with_outcomes([outcome.with_text_from(split) for outcome in record.outcomes])
+
+
+def _remedy(record: Record) -> str:
+    return f"Give the file that record {record.id} was run on with --dataset."

@@ -85,6 +85,8 @@ class Trained(Subject):
     vectors: Vectors | None
     #: Applied to the training and validation rows. The vocabulary stays that of the corpus.
     edit: Callable[[Split], Split] = lambda split: split
+    #: The name of the user's model that it starts from, if it does.
+    title: str | None = None
 
     def __post_init__(self) -> None:
         self.corpus.source.split(self.split_name)
@@ -93,7 +95,7 @@ class Trained(Subject):
 
     @property
     def names(self) -> tuple[str, str]:
-        return self.blueprint.model.name, self.blueprint.defense.name
+        return self.title or self.blueprint.model.name, self.blueprint.defense.name
 
     @property
     def choices(self) -> Sequence[Choice[Any]]:
@@ -107,7 +109,7 @@ class Trained(Subject):
     def cached(self, seed: int) -> tuple[str, Prepared | None]:
         key = self.key(seed)
         if checkpoint := Checkpoint.read(checkpoint_file(key)):
-            return "yes", self._prepared(checkpoint, key)
+            return "yes", self.prepared(checkpoint, key)
         return "partly" if _state_file(key).exists() else "no", None
 
     def fetch(self, seed: int) -> None:
@@ -115,6 +117,9 @@ class Trained(Subject):
             self.vectors.fetch(self.corpus.vocabulary, self.blueprint.device)
 
     def prepare(self, seed: int) -> Prepared:
+        return self.prepared(self.checkpoint(seed), self.key(seed))
+
+    def checkpoint(self, seed: int) -> Checkpoint:
         key = self.key(seed)
         path = checkpoint_file(key)
         with cache.locked(path):
@@ -125,7 +130,7 @@ class Trained(Subject):
                 _state_file(key).unlink(missing_ok=True)
             else:
                 notice(f"Using cached weights, trained on {checkpoint.training['device']}.")
-        return self._prepared(checkpoint, key)
+        return checkpoint
 
     def untrained(self, seed: int) -> Victim:
         return self.start(self.initial_vectors()[0], seed).eval().victim()
@@ -144,7 +149,7 @@ class Trained(Subject):
             (self.settings.to_dict(), seed),
         )[: cache.KEY_LENGTH]
 
-    def _prepared(self, checkpoint: Checkpoint, key: str) -> Prepared:
+    def prepared(self, checkpoint: Checkpoint, key: str) -> Prepared:
         # Names are this run's: the same table or vectors may have been cached under others.
         facts = TrainingFacts(**checkpoint.training, vectors=self.vectors and self.vectors.name)
         return Prepared(
@@ -152,11 +157,12 @@ class Trained(Subject):
             self.corpus.source.split(self.split_name),
             self.blueprint.labels,
             replace(self.corpus.synonyms, entries=checkpoint.vocabulary.synonyms.entries),
-            self.blueprint.model.facts,
+            self.blueprint.model.facts.model_copy(update={"name": self.names[0]}),
             self.blueprint.defense.facts,
             self._warnings(facts),
             weights=checkpoint.checksum,
             checkpoint=key,
+            adapter=self.title and self.blueprint.model.name,
             train_seconds=checkpoint.seconds,
             training=facts,
             is_cheap=self.vectors is not None,

@@ -11,10 +11,11 @@ import torch
 from bench.core.digests import class_digest
 from bench.core.errors import InputError
 from bench.core.files import users_path
-from bench.core.pretrained import folder_digest, model_folder, without_folders
+from bench.core.pretrained import folder_digest, from_pretrained, model_folder, without_folders
+from bench.core.python_files import PREFIX, import_named
 from bench.data.dataset import Example
 from bench.data.labelled import label_key
-from bench.models.function import PREFIX, Function, FunctionVictim, import_function
+from bench.models.function import Function, FunctionVictim, as_function
 from bench.models.hub_victim import HubVictim
 from bench.models.victim import Victim
 
@@ -65,14 +66,24 @@ class UsersFunction(UsersModel):
 
 @dataclass(frozen=True)
 class HubClassifier(UsersModel):
-    folder: Path
+    #: Its name on the hub, or its folder.
+    place: str
+    run_code: bool
 
-    offers = UsersModel.offers | {"gradients"}
+    offers = UsersModel.offers | {"gradients", "training"}
+
+    @property
+    def folder(self) -> Path:
+        return model_folder(self.place, with_code=self.run_code)
+
+    def own_labels(self) -> list[str]:
+        config = from_pretrained("Config", self.folder)
+        return [str(config.id2label[index]) for index in range(config.num_labels)]
 
     def open(
         self, trial_run: Sequence[Example], labels: Sequence[str], device: torch.device
     ) -> Opened:
-        victim = HubVictim(self.folder, device)
+        victim = HubVictim(self.folder, device, self.run_code)
         return Opened(victim, victim.labels, class_digest(HubVictim), folder_digest(self.folder))
 
 
@@ -91,12 +102,14 @@ def board_name(reference: str) -> str:
     return HUB_PREFIX + (local.resolve().name if local.is_dir() else without_folders(place))
 
 
-def users_model(reference: str, name: str, columns: Sequence[str] | None) -> UsersModel:
+def users_model(
+    reference: str, name: str, columns: Sequence[str] | None, run_code: bool = False
+) -> UsersModel:
     if reference.lower().startswith(PREFIX):
-        return UsersFunction(name, columns, import_function(reference))
+        return UsersFunction(name, columns, as_function(import_named(reference), reference))
     if not _place(reference):
         raise InputError(f"{reference!r} must have the form hf:OWNER/NAME, or name a folder.")
-    return HubClassifier(name, columns, model_folder(_place(reference)))
+    return HubClassifier(name, columns, _place(reference), run_code)
 
 
 def _place(reference: str) -> str:

@@ -4,9 +4,9 @@ from collections import Counter
 import numpy as np
 import pytest
 from bench.attacks.auto import Auto
-from toy import TABLE, attack_texts, defended, weighted
 
 import bench
+from bench.contracts.toy import TABLE, attack_texts, defended, weighted
 from bench.evaluation.hearing import Hearing
 
 RNG = random.Random(0)

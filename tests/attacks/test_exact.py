@@ -8,9 +8,18 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toy import CELLS, NEUTRAL, TABLE, attack_texts, defended, run_attack, trial_of, weighted
 
 import bench
+from bench.contracts.toy import (
+    CELLS,
+    NEUTRAL,
+    TABLE,
+    attack_texts,
+    defended,
+    run_attack,
+    trial_of,
+    weighted,
+)
 from bench.models.function import FunctionVictim
 from bench.text import enumeration
 from bench.text.synonyms import load_synonyms

@@ -3,9 +3,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from bench.attacks.ga import Genetic, crossover
-from toy import attack_texts, weighted
 
 from bench import Scores, Target
+from bench.contracts.toy import attack_texts, weighted
 from bench.text.synonyms import load_synonyms
 from bench.text.threat import Threat
 

@@ -3,10 +3,10 @@ import pytest
 import torch
 from bench.attacks import language_model
 from bench.attacks.language_model import LanguageModel, window
-from toy import CPU, TABLE, attack_texts, flips_when, offline, tiny
 
 import bench
 from bench import Target
+from bench.contracts.toy import CPU, TABLE, attack_texts, flips_when, offline, tiny
 from bench.text.synonyms import load_synonyms
 from bench.text.threat import Threat
 

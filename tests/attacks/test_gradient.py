@@ -2,10 +2,19 @@ import numpy as np
 import pytest
 import torch
 from bench.attacks.gradient import within_limit
-from toy import CELLS, CPU, TABLE, attack_texts, defended, flips_when, run_attack, trial_of
-from toy_transformers import save_classifier
 
 import bench
+from bench.contracts.toy import (
+    CELLS,
+    CPU,
+    TABLE,
+    attack_texts,
+    defended,
+    flips_when,
+    run_attack,
+    trial_of,
+)
+from bench.contracts.toy_transformers import save_classifier
 from bench.models.hub_victim import HubVictim
 from bench.models.victim import Mixture
 from bench.text.synonyms import load_synonyms

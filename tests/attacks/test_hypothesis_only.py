@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from toy import TABLE
 
 import bench
+from bench.contracts.toy import TABLE
 from bench.data import toy_nli
 from bench.runner import trained
 from bench.training.head import Encodings, Head

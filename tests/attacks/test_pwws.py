@@ -1,5 +1,6 @@
 import pytest
-from toy import attack_texts, weighted
+
+from bench.contracts.toy import attack_texts, weighted
 
 TABLE = {"a": ["a1", "a2"], "b": ["b1"], "c": ["c1"]}
 # The probability of the true class. By hand:

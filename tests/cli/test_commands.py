@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import pytest
 import torch
-from toy import reviews, tiny, write_csv
 
+from bench.contracts.toy import reviews, tiny, write_csv
 from bench.core import cache, progress
 from bench.runner import trained
 
@@ -87,8 +87,8 @@ def test_the_board_in_every_format_keeps_a_user_s_text_as_text(cli, own):
     cli(*own, "--name", "capped", "--max-swaps", "1")
     table = cli("leaderboard").out
     assert "=a|[b]<i>" in table
-    assert table.count("Robust") == 2  # Two threat models, so two tables.
-    markdown = cli("leaderboard", "--format", "markdown").out
+    assert table.count("Seeds") == 2  # Two threat models, so two tables.
+    markdown = cli("leaderboard", "--format", "markdown", "--records").out
     assert (
         r"| =a\|\[b\]\<i\> | orig | pwws | 100.0 (34.2-100.0) | 50.0 (9.5-90.5) | 2 |" in markdown
     )
@@ -103,8 +103,8 @@ def test_rows_that_differ_only_in_a_setting_say_so(cli, own):
     cli(*own)
     cli(*own, "--set", "pwws.max_share=0.5")
     table = cli("leaderboard").out
-    assert ": pwws.max_share=0.5" in table
-    assert ": pwws.max_share=0.15" in table
+    assert "pwws max_share=0.5" in table
+    assert "pwws max_share=0.15" in table
 
 
 def test_list_shows_settings_and_a_broken_plugin_stops_nothing(cli, install):

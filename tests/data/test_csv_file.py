@@ -1,12 +1,18 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from toy import write_csv
 
 from bench import InputError
-from bench.data.csv_file import read_csv
+from bench.contracts.toy import write_csv
+from bench.data.files.columns import Columns
+from bench.data.files.layout import read_data
 
 CLEAN = 'text,label\n"fine, ""really""\nfine",1\nNA,0\n   ,1\n'
+
+
+def read_csv(path, **columns):
+    data, whole, warnings = read_data(path, Columns(**columns))
+    return data.labels, whole, warnings
 
 
 @pytest.mark.parametrize(
@@ -46,15 +52,20 @@ def test_labels_sort_as_numbers_and_ignore_case(tmp_path):
     [
         (b"", "is empty"),
         (b"text,label\n", "no examples"),
-        (b"Review;Stars\ngood;5\n", "'Review', 'Stars'"),
+        (b"Words;Stars\ngood;5\n", "no column 'text'. Its columns are 'Words', 'Stars'"),
+        (b"review,comment,label\na,b,1\n", "'review' or 'comment' could be the text"),
+        (b"text,label\n" + b"a" * 100_001 + b",1\n", "line 2, has over 100,000 characters"),
+        (b"text,label\n" + b"".join(b"a,%d\n" % n for n in range(10_001)), "over 10,000 different"),
         (b"text,label\ngood,1\nwell, no,0\n", "line 3, has 3 cells"),
         (b"text,label\ngood,1\nbad\n", "line 3, has 1 cells"),
         (b"text,label\ngood,\n", "line 2, has no label"),
         (b'text,label\ngood,1\n"bad,0\nfine,1\n', "line 3, is not valid CSV"),
         (b"text,label\ngood,1\ntext,label\n", "line 3, repeats the header"),
         (b"text,label,Label\ngood,1,0\n", "two columns named 'label'"),
-        (b"text,label\ncaf\xe9,1\n", "line 2, is not UTF-8"),
+        ("text,label\nпривет,1\n".encode("cp1251"), "line 2, is not UTF-8"),
+        (b"text,label\ncaf\xc3\xa9,1\ncaf\xe9,0\n", "line 3, is not UTF-8"),
     ],
+    ids=lambda value: str(value)[:40],
 )
 def test_a_doubtful_file_is_refused_with_the_line(tmp_path, content, cause):
     (tmp_path / "d.csv").write_bytes(content)

@@ -2,7 +2,8 @@ import itertools
 
 import pytest
 import torch
-from toy import TABLE, backpropagated, batch_of, defended
+
+from bench.contracts.toy import TABLE, backpropagated, batch_of, defended
 
 
 def swapped(defense, example, gradient_seed=0, rounds=1):

@@ -5,9 +5,9 @@ import pytest
 import torch
 from bench.defenses.hypothesis_bias import scale_gradient
 from torch.nn.functional import cross_entropy
-from toy import backpropagated, batch_of, defended, fit
 
 import bench
+from bench.contracts.toy import backpropagated, batch_of, defended, fit
 
 PAIRS = [("the film was fine", "a good plot"), ("so bad", "awful cast , poor"), ("quite", "is")]
 LABELS = [0, 1, 2]

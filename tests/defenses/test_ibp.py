@@ -10,10 +10,10 @@ from bench.defenses.ibp import Certified
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
-from toy import CELLS, CPU, NEUTRAL, TABLE, backpropagated, batch_of, defended, fit
 
 import bench
 from bench import Box, Interval, Progress, Target, Words
+from bench.contracts.toy import CELLS, CPU, NEUTRAL, TABLE, backpropagated, batch_of, defended, fit
 from bench.text.synonyms import load_synonyms
 from bench.text.threat import Threat
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 from bench.defenses.ensemble import cbw_d
-from toy import backpropagated, batch_of, defended
+
+from bench.contracts.toy import backpropagated, batch_of, defended
 
 
 @pytest.mark.parametrize("model", ["bow", "bert"])

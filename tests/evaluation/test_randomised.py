@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from toy import run_attack, trial_of
 
 import bench
+from bench.contracts.toy import run_attack, trial_of
 from bench.evaluation import engine
 
 ATTACKS = ["ga", "ga-lm", "pwws"]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from toy import flips_when, run_attack, trial_of
 
 import bench
+from bench.contracts.toy import flips_when, run_attack, trial_of
 from bench.models.function import FunctionVictim
 
 TABLE = {"good": ["fine", "nice"], "film": ["movie"]}

@@ -5,10 +5,10 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
-from toy import attack_texts, defended, offline, tiny
 
 import bench
 from bench import InputError
+from bench.contracts.toy import attack_texts, defended, offline, tiny
 
 TEXTS = ["A lousy picture, so Good!", "decent", "the unheard plot...\nwas (GREAT).  --"]
 
@@ -19,10 +19,13 @@ def test_it_reads_what_the_encoder_s_own_tokenizer_gives(kind, pairs):
     defense = defended(model="bert", pairs=pairs, own={"encoder": tiny(kind)})
     sentences = [TEXTS[::-1], TEXTS] if pairs else [TEXTS]
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny(kind))
-    encoder = transformers.AutoModel.from_pretrained(tiny(kind)).eval()
+    inputs = tokenizer(*sentences, padding=True, return_tensors="pt")
     with torch.no_grad():
-        states = encoder(**tokenizer(*sentences, padding=True, return_tensors="pt"))[0]
-        expected = defense.model.classifier(states[:, 0]).log_softmax(-1)
+        expected = defense.model.network(**inputs).logits.log_softmax(-1)
+        pretrained = transformers.AutoModel.from_pretrained(tiny(kind)).eval()
+        torch.testing.assert_close(
+            defense.model.network.base_model(**inputs)[0], pretrained(**inputs)[0]
+        )
     examples = list(zip(*sentences, strict=True)) if pairs else TEXTS
     np.testing.assert_allclose(defense.victim().predict(examples, np.zeros(3)), expected, atol=1e-5)
 

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from toy import BLACK_BOX, attack_texts, flips_when, weighted
 
 import bench
 from bench import InputError
+from bench.contracts.toy import BLACK_BOX, attack_texts, flips_when, weighted
 
 TABLE = {"good": ["fine", "nice"], "film": ["movie"]}
 

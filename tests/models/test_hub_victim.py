@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from toy import CPU, TABLE, write_csv
-from toy_transformers import save_classifier
 
 import bench
+from bench.contracts.toy import CPU, TABLE, write_csv
+from bench.contracts.toy_transformers import save_classifier
 from bench.models.hub_victim import HubVictim
 
 

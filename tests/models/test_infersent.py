@@ -1,7 +1,7 @@
 import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-from toy import defended, fit
 
+from bench.contracts.toy import defended, fit
 from bench.models.infersent import InferSent, MaxPooledBiLstm
 from bench.runner.api import plan
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toy import SENTENCES, TABLE, defended, plain_scores, random_queries
 
 import bench
+from bench.contracts.toy import SENTENCES, TABLE, defended, plain_scores, random_queries
 from bench.evaluation.memory import Memory
 from bench.models.batching import Batcher
 from bench.models.bow import BagOfWords

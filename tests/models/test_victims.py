@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from toy import TABLE, defended
 
 from bench import Target
+from bench.contracts.toy import TABLE, defended
 from bench.models.victim import Query
 from bench.models.word_model import dropout
 from bench.text.synonyms import load_synonyms

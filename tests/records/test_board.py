@@ -4,9 +4,9 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from toy import attack_texts, flips_when
 
 from bench import BenchError, InputError
+from bench.contracts.toy import attack_texts, flips_when
 from bench.records.board import Board
 from bench.records.metrics import estimate, worst_case_accuracy
 

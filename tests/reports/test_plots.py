@@ -4,9 +4,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from toy import TABLE, paired, reviews
 
 import bench
+from bench.contracts.toy import TABLE, paired, reviews
 from bench.reports.plots.gallery import pictures
 
 

@@ -2,9 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from toy import flips_when
 
 import bench
+from bench.contracts.toy import flips_when
 from bench.core import cache
 from bench.runner.trained import checkpoint_file
 from bench.training.checkpoint import Checkpoint

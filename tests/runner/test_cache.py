@@ -6,9 +6,9 @@ import sys
 import time
 
 import pytest
-from toy import TABLE, reviews, write_csv
 
 import bench
+from bench.contracts.toy import TABLE, reviews, write_csv
 from bench.core import cache
 from bench.core.digests import class_digest
 from bench.evaluation.referee import Referee

@@ -3,9 +3,9 @@ import shutil
 
 import pandas as pd
 import pytest
-from toy import TABLE, reviews, tiny
 
 import bench
+from bench.contracts.toy import TABLE, reviews, tiny
 from bench.core import downloads, pretrained
 from bench.text import vectors
 

@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from toy import BLACK_BOX, attack_texts, flips_when
 
 from bench import InputError, Target
+from bench.contracts.toy import BLACK_BOX, attack_texts, flips_when
 from bench.text.synonyms import load_synonyms
 from bench.text.threat import OutsideThreatModel, Threat, parse_max_swaps
 from bench.text.tokens import Swap, Tokens, apply_swaps, folded_tokens

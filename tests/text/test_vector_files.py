@@ -2,10 +2,10 @@ import gzip
 import zipfile
 
 import pytest
-from toy import CPU
 
 import bench
 from bench import InputError
+from bench.contracts.toy import CPU
 from bench.text import vectors
 from bench.text.synonyms import load_synonyms
 from bench.text.vector_files import read_vectors

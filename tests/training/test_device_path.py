@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import kstest
-from toy import CELLS, START, defended, fit, review_splits
 
 from bench import BenchError, random_bits, uniform
+from bench.contracts.toy import CELLS, START, defended, fit, review_splits
 from bench.core.devices import full_precision
 from bench.training.optimiser import RowAdam, summed_by_row
 from bench.training.settings import TrainSettings

@@ -1,8 +1,8 @@
 import pytest
 import torch
-from toy import DEFENSES, defended, fit
 
 from bench import BenchError
+from bench.contracts.toy import DEFENSES, defended, fit
 
 
 def assert_same_weights(one, other):

@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from bench.core.errors import unknown_name
 from bench.records.record import Record
 from bench.reports.plots.bias import bias_plots
+from bench.reports.plots.budget import budget_plots
 from bench.reports.plots.heat_map import heat_maps
 from bench.reports.plots.picture import Picture, style, uniquely_named
+from bench.reports.plots.trade_off import trade_off_plots
 
 #: Each kind, and the records that it needs.
 KINDS = {
+    "trade-off": "Clean against robust accuracy needs a record with an attack.",
+    "swaps": "Accuracy against swaps needs a record with an attack.",
     "heatmap": "A heat map needs two swept settings, as from "
     "`--set advdat.lambda_rand=0.1,0.4 --set advdat.lambda_enc=0.1,1`.",
     "bias": "The bias picture needs a probed defense, as from "
@@ -24,5 +28,6 @@ def pictures(
     if kind not in (None, *KINDS):
         raise unknown_name("picture", str(kind), KINDS)
     drawn = {"heatmap": heat_maps(records, **axes), "bias": bias_plots(records)}
+    drawn |= {"trade-off": trade_off_plots(records), "swaps": budget_plots(records)}
     with style():
         return uniquely_named(one for name in KINDS if kind in (None, name) for one in drawn[name])

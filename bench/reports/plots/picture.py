@@ -55,7 +55,10 @@ def canvas(lines: Sequence[str], size: tuple[float, float] = (7.2, 4.8)) -> tupl
 
 
 def file_name(kind: str, record: Record, *more: str) -> str:
-    parts = [kind, record.dataset.name, record.model.name, record.defense.name, *more]
+    return slug(kind, record.dataset.name, record.model.name, record.defense.name, *more)
+
+
+def slug(*parts: str) -> str:
     return "-".join(re.sub(r"[^A-Za-z0-9_-]+", "_", part)[:40] for part in parts if part)
 
 

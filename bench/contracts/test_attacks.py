@@ -10,8 +10,8 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toy import BLACK_BOX, attack_texts, flips_when, offline, weighted
 
+from bench.contracts.toy import BLACK_BOX, attack_texts, flips_when, offline, weighted
 from bench.text.tokens import apply_swaps
 
 pytestmark = pytest.mark.parametrize("attack", BLACK_BOX)

@@ -20,6 +20,7 @@ from bench.evaluation.choice import Choice
 from bench.evaluation.protocol import ProtocolSettings
 from bench.evaluation.trial import Trial
 from bench.records.record import PluginFacts
+from bench.runner.cells import expand
 from bench.runner.trained import Blueprint
 from bench.text.synonyms import load_synonyms
 from bench.text.threat import Threat
@@ -27,12 +28,16 @@ from bench.text.vocabulary import Vocabulary
 from bench.training.loop import train
 from bench.training.settings import TrainSettings
 
+
+def _installed(kind, base):
+    """Those of this base that load, and need no argument."""
+    plugins = {name: registry.load(kind, name, Plugin) for name in expand(kind, "all")}
+    return [name for name, plugin in plugins.items() if issubclass(plugin, base)]
+
+
 #: The attacks on text, which leaves out probes.
-ATTACKS = [
-    name
-    for name in registry.names("attack")
-    if issubclass(registry.load("attack", name, Plugin), bench.Attack)
-]
+ATTACKS = _installed("attack", bench.Attack)
+PURIFIERS = _installed("defense", bench.Purifier)
 #: Those that need no more than a function.
 BLACK_BOX = [name for name in ATTACKS if not registry.load("attack", name, Plugin).needs]
 CPU = torch.device("cpu")
@@ -48,8 +53,8 @@ def _fits(model, defense, kind):
 #: Every model and defense that go together, and whether on pairs.
 CELLS = [
     (model, defense, kind == "pairs")
-    for model in registry.names("model")
-    for defense in registry.names("defense")
+    for model in _installed("model", bench.Model)
+    for defense in _installed("defense", bench.Defense)
     for kind in ("texts", "pairs")
     if _fits(model, defense, kind)
 ]
@@ -59,7 +64,7 @@ DEFENSES = sorted({defense for _, defense, pairs in CELLS if not pairs})
 @cache
 def tiny(kind):
     """The folder of a tiny `bert`, `roberta` or `gpt2`."""
-    import toy_transformers
+    from bench.contracts import toy_transformers
 
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder)

@@ -1,6 +1,6 @@
 """The contract of every registered model and defense, in every cell that their traits allow.
 
-That of attacks is `attacks/test_every_attack.py`.
+That of attacks is `test_attacks.py`.
 """
 
 from functools import cache
@@ -10,7 +10,9 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toy import (
+
+import bench
+from bench.contracts.toy import (
     ATTACKS,
     CELLS,
     SENTENCES,
@@ -24,8 +26,6 @@ from toy import (
     random_queries,
     review_splits,
 )
-
-import bench
 from bench.runner import source
 
 pytestmark = pytest.mark.parametrize(("model", "defense", "pairs"), CELLS)

@@ -1,0 +1,1 @@
+"""Judging records: against a baseline, and against their own evidence."""

@@ -1,0 +1,227 @@
+"""`bench verify`: a record against its outcomes, its data, its table and its model."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import torch
+from numpy.random import default_rng
+
+from bench.audit.verdicts import Verdict
+from bench.core.errors import InputError
+from bench.data.splits import fixed_shuffle
+from bench.evaluation.attack import Attack
+from bench.evaluation.choice import Choice
+from bench.evaluation.protocol import ProtocolSettings
+from bench.evaluation.referee import Finding
+from bench.evaluation.trial import Trial
+from bench.records import metrics
+from bench.records.board import Filed
+from bench.records.outcome import Outcome
+from bench.records.record import Record
+from bench.runner.loading import restore
+from bench.runner.ready import Ready
+from bench.runner.texts import Texts
+from bench.runner.users_models import UsersModel
+from bench.text.named import NAMED_TABLES
+from bench.text.synonyms import Synonyms, load_synonyms
+from bench.text.threat import OutsideThreatModel, Threat
+
+ROWS_NAMED = 10
+# Another version of an attack, or other draws, may fool this share of what held.
+LUCKY_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Auditor:
+    device: torch.device
+    #: Held examples to attack again.
+    rerun: int = 0
+    texts: Texts = field(default_factory=Texts)
+    synonyms: str | None = None
+    #: Opens a user's model, given the record's labels.
+    model: Callable[[list[str]], UsersModel] | None = None
+
+    def verify(self, filed: Filed) -> Verdict:
+        """Reading the record has checked its schema, and that its content gives its id."""
+        verdict = Verdict.on(filed.record)
+        try:
+            record = filed.whole()
+        except InputError as error:
+            verdict.failures.append(str(error))
+            return verdict
+        verdict.failures += _inconsistencies(record)
+        checked, unchecked = ["schema", "metrics"], {}
+
+        def step(name: str, check: Callable[[Record], Iterator[str]]) -> None:
+            try:
+                verdict.failures += check(record)
+                checked.append(name)
+            except InputError as error:
+                unchecked[name] = str(error)
+
+        trial = cache(lambda: self._trial(record))
+        step("texts", self._against_the_data)
+        if record.counts:
+            step("swaps", self._against_the_table)
+        if verdict.failures:
+            return verdict
+        step("predictions", lambda record: _against_the_model(self.texts.restore(record), trial()))
+        if record.counts and self.rerun:
+            step("held examples", lambda record: self._attack_again(record, trial(), verdict))
+            if "held examples" in unchecked:
+                verdict.failures.append("--rerun was asked for, and could not be done.")
+        elif record.counts and record.counts.held:
+            unchecked["held examples"] = "Only --rerun can show that they hold."
+        if others := record.metrics.keys() - metrics.of_sample(record.outcomes, True, True).keys():
+            unchecked[", ".join(sorted(others))] = "They do not follow from the outcomes."
+        verdict.notes.append(f"Checked: {', '.join(checked)}.")
+        verdict.notes += [f"Not checked: {name}. {why}" for name, why in unchecked.items()]
+        return verdict
+
+    def _against_the_data(self, record: Record) -> Iterator[str]:
+        source = self.texts.source(record)
+        split = source.split(record.dataset.split)
+        if split.checksum != record.dataset.checksum:
+            yield f"{source.name} here is not the data that the record names: its checksum differs."
+            return
+        yield from _rows(
+            "have another text or label than the data",
+            [
+                o
+                for o in record.outcomes
+                if o.row >= len(split)
+                or (o.text_hash, o.label)
+                != (split.text_hash(o.row), source.data.labels[split.classes[o.row]])
+            ],
+        )
+
+    def _table(self, record: Record) -> Synonyms:
+        threat = record.threat
+        if self.synonyms is None and threat.synonyms not in NAMED_TABLES:
+            raise InputError(f"Give the table {threat.synonyms} with --synonyms.")
+        return _loaded(self.synonyms or threat.synonyms)
+
+    def _against_the_table(self, record: Record) -> Iterator[str]:
+        if record.attack and record.attack.own_threat:
+            raise InputError("The attack has a threat model of its own.")
+        table = self._table(record)
+        # With threat.min_count the record's table is a part of this one.
+        is_part = record.threat.settings.get("min_count")
+        if table.checksum != record.threat.synonyms_checksum and not is_part:
+            yield f"The record's table is not {table.name}: its checksum differs."
+        threat = Threat(table, record.threat.max_swaps, None, frozenset(record.threat.protected))
+        try:
+            outcomes = self.texts.restore(record).outcomes
+        except InputError:
+            outcomes = record.outcomes
+        outside = [outcome for outcome in outcomes if not _is_allowed(outcome, threat)]
+        yield from _rows("have swaps that the threat model does not allow", outside)
+
+    def _trial(self, record: Record) -> Trial:
+        source, data, threat = self.texts.source(record), record.dataset, record.threat
+        if record.model.checkpoint:
+            victim, checkpoint = restore(record, self.device)
+            table, split = checkpoint.vocabulary.synonyms, source.split(data.split)
+        elif self.model is None:
+            raise InputError("bench did not train this model. Give it with --model.")
+        else:
+            table, model = self._table(record), self.model(data.labels)
+            ready = Ready(model, source, data.split, table, record.defense, self.device).prepare(0)
+            if ready.weights != record.model.weights:
+                raise InputError("--model has other weights than the record.")
+            victim, split = ready.victim, ready.split
+        limits = Threat(table, threat.max_swaps, threat.max_queries, frozenset(threat.protected))
+        protocol = ProtocolSettings.parse("protocol", record.protocol)
+        return Trial(victim, None, split, data.labels, limits, protocol, record.seed, self.device)
+
+    def _attack_again(self, record: Record, trial: Trial, verdict: Verdict) -> Iterator[str]:
+        assert record.attack is not None
+        name, held = record.attack.name, [o for o in record.outcomes if o.status == "held"]
+        choice = Choice.of("attack", Attack, name, {name: record.attack.settings})
+        # Drawn afresh, so that no forger can know which will be tried.
+        sample = [held[index] for index in default_rng().permutation(len(held))[: self.rerun]]
+        rows = [outcome.row for outcome in sample]
+        again = trial.attack_outcomes(rows, choice.plugin(choice.settings), choice.facts)[0]
+        if any(outcome.proof for outcome in sample) and trial.victim.has_bounds:
+            again = trial.with_proofs(again)
+        lost = [old for old, new in zip(sample, again, strict=True) if new.status != "held"]
+        is_same = choice.facts.checksum == record.attack.checksum and trial.victim.deterministic
+        said = f"Attacked {len(sample):,} held example(s) again, and {len(lost):,} fell."
+        if lost and (
+            is_same or any(o.proof for o in lost) or len(lost) > LUCKY_SHARE * len(sample)
+        ):
+            yield said
+            yield from _rows("are recorded as held, but are fooled", lost)
+        else:
+            verdict.notes.append(said)
+        unproven = [a for a, b in zip(sample, again, strict=True) if a.proof and not b.proof]
+        yield from _rows("are recorded as proven, but are not", unproven if is_same else [])
+
+
+_loaded = cache(load_synonyms)
+
+
+def _inconsistencies(record: Record) -> Iterator[str]:
+    outcomes, attacked = record.outcomes, record.counts is not None
+    if [o.row for o in outcomes] != fixed_shuffle(record.dataset.rows)[: record.examples]:
+        yield "Its examples are not the evaluation sample."
+    if not outcomes:
+        return
+    for name, figure in metrics.of_sample(outcomes, attacked, True).items():
+        if record.metrics.get(name, figure) != figure:
+            yield f"Its {name} does not follow from its outcomes, which give {figure.value:.4f}."
+    if attacked and record.counts != metrics.count(outcomes):
+        yield "Its counts do not follow from its outcomes."
+    if record.breakdown:
+        sides = (metrics.breakdown(outcomes), record.breakdown)
+        if len({side.model_dump_json(exclude={"mean_swap_share"}) for side in sides}) > 1:
+            yield "Its breakdown does not follow from its outcomes."
+    yield from _rows("contradict themselves", [o for o in outcomes if not _is_coherent(o, record)])
+
+
+def _is_coherent(outcome: Outcome, record: Record) -> bool:
+    status, limit = outcome.status, record.threat.max_queries
+    if status == "error":
+        return True
+    is_fooled = bool(outcome.swaps) and outcome.adversarial_prediction not in (None, outcome.label)
+    return (
+        (status == "wrong") == (outcome.prediction != outcome.label)
+        and (status == "fooled") == is_fooled == bool(outcome.swaps)
+        and (not outcome.proof or (status in ("held", "correct") and not record.model.randomised))
+        and (limit is None or not is_fooled or outcome.queries <= limit)
+    )
+
+
+def _is_allowed(outcome: Outcome, threat: Threat) -> bool:
+    if any(swap.new not in threat.substitutes(swap.old) for swap in outcome.swaps):
+        return False
+    if outcome.text is None or outcome.adversarial is None:
+        return not isinstance(threat.max_swaps, int) or len(outcome.swaps) <= threat.max_swaps
+    try:
+        return threat.swaps_between(outcome.text, outcome.adversarial) == outcome.swaps
+    except OutsideThreatModel:
+        return False
+
+
+def _against_the_model(record: Record, trial: Trial) -> Iterator[str]:
+    """With the draws that the referee took, where the model is randomised."""
+    if not trial.victim.deterministic and not trial.victim.seeded:
+        raise InputError("The model's draws cannot be repeated.")
+    known = [outcome for outcome in record.outcomes if outcome.prediction is not None]
+    again = trial.clean_outcomes([outcome.row for outcome in known])
+    changed = [a for a, b in zip(known, again, strict=True) if a.prediction != b.prediction]
+    yield from _rows("get another prediction from the model", changed)
+    fooled = [outcome for outcome in known if outcome.status == "fooled" and not outcome.lucky]
+    findings = [Finding(trial.target(outcome.row), outcome.adversarial) for outcome in fooled]
+    own_threat = bool(record.attack and record.attack.own_threat)
+    judged = replace(trial, own_threat=own_threat).referee.judge(findings, "", replay=False)
+    standing = [a for a, b in zip(fooled, judged, strict=True) if b.status != "fooled"]
+    yield from _rows("have an adversarial text that does not fool the model", standing)
+
+
+def _rows(fault: str, outcomes: list[Outcome]) -> Iterator[str]:
+    if outcomes:
+        named = ", ".join(str(outcome.row) for outcome in outcomes[:ROWS_NAMED])
+        named += ", ..." * (len(outcomes) > ROWS_NAMED)
+        yield f"{len(outcomes):,} example(s) {fault}: row {named}."

@@ -1,0 +1,60 @@
+from collections.abc import Sequence
+from dataclasses import asdict
+from math import isfinite
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bench.cli.options import BoardOption, JsonOption, flag, print_json
+from bench.core.errors import InputError
+from bench.core.files import users_path, write_atomically
+
+if TYPE_CHECKING:
+    from bench.audit.verdicts import Verdict
+
+
+def command(
+    baseline: Annotated[
+        Path | None, flag("--baseline", "DIR", "The records to compare with.")
+    ] = None,
+    tolerance: Annotated[
+        float, flag("--tolerance", "POINTS", "How far an accuracy may fall. Default: 1.")
+    ] = 1.0,
+    min_robust: Annotated[
+        str | None, flag("--min-robust", "ACCURACY", "A floor for every cell: 60% or 0.6.")
+    ] = None,
+    min_clean: Annotated[str | None, flag("--min-clean", "ACCURACY", "The same.")] = None,
+    junit: Annotated[Path | None, flag("--junit", "FILE", "Write JUnit XML.")] = None,
+    markdown: Annotated[Path | None, flag("--markdown", "FILE", "Write a summary.")] = None,
+    board: BoardOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Exit with 1 if accuracy fell from a baseline's, or is below a floor."""
+    from bench.audit.gate import check, parse_floor
+    from bench.audit.verdicts import as_junit, as_summary
+    from bench.records.board import Board
+
+    given = {"robust": min_robust, "clean": min_clean}
+    floors = {kind: parse_floor(f"--min-{kind}", v) for kind, v in given.items() if v is not None}
+    if baseline is None and not floors:
+        raise InputError("There is nothing to check. Give --baseline, --min-robust or --min-clean.")
+    if not isfinite(tolerance) or not 0 <= tolerance <= 100:
+        raise InputError(f"--tolerance {tolerance} is not allowed. Give points, from 0 to 100.")
+    verdicts = check(Board(board), Board(baseline) if baseline else None, tolerance, floors)
+    if junit:
+        write_atomically(users_path(junit), as_junit(verdicts))
+    if markdown:
+        write_atomically(users_path(markdown), as_summary(verdicts).encode())
+    report(verdicts, as_json)
+
+
+def report(verdicts: "Sequence[Verdict]", as_json: bool) -> None:
+    from bench.audit.verdicts import as_lines
+
+    if as_json:
+        print_json([asdict(verdict) | {"passed": not verdict.failures} for verdict in verdicts])
+    else:
+        print(as_lines(verdicts))
+    if any(verdict.failures for verdict in verdicts):
+        raise typer.Exit(1)

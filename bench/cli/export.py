@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bench.cli.options import BoardOption, JsonOption, print_json
+from bench.core.files import users_path
+from bench.core.progress import notice
+
+
+def command(
+    record_id: Annotated[str, typer.Argument(metavar="ID", help="A record's id, or its start.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
+    board: BoardOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a record's trained model, with its defense, to a folder that bench.load opens."""
+    from bench.records.board import Board
+    from bench.runner.export import export
+
+    folder = users_path(folder)
+    notes = export(Board(board).locate(record_id).record, folder)
+    for note in notes:
+        notice(note)
+    if as_json:
+        print_json({"path": str(folder), "notes": notes})
+    else:
+        print(f"Open it with bench.load({str(folder)!r}).")

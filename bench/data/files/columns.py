@@ -1,0 +1,75 @@
+"""Finding the text, the premise and the label among a file's columns."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bench.core.errors import InputError
+
+#: For each role, tiers of names. A name of an earlier tier wins; two of one tier are a doubt.
+USUAL = {
+    "text": (
+        ("hypothesis", "sentence2"),
+        ("text",),
+        (
+            *("sentence", "review", "reviewtext", "content", "comment", "commenttext", "tweet"),
+            *("message", "body", "document", "utterance", "question"),
+        ),
+    ),
+    "premise": (("premise", "sentence1"),),
+    "label": (
+        ("label", "goldlabel"),
+        ("labels", "sentiment", "class", "category", "target", "polarity", "intent", "topic"),
+        ("stars", "rating"),
+    ),
+}
+
+
+class Columns(NamedTuple):
+    """The names that the user gave."""
+
+    text_column: str | None = None
+    premise_column: str | None = None
+    label_column: str | None = None
+
+    def given(self) -> dict[str, str]:
+        return {flag: name for flag, name in self._asdict().items() if name is not None}
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        return all(self._matches(role, cells) for role in ("text", "label"))
+
+    def places(self, source: str, header: Sequence[str]) -> list[int]:
+        """Of the premise if there is one, the text and the label."""
+        found = {role: self._matches(role, header) for role in ("premise", "text", "label")}
+        listed = ", ".join(repr(cell.strip()[:40]) for cell in header[:20] if cell.strip())
+        for role, places in found.items():
+            asked, names = self._asked(role), [header[place].strip() for place in places]
+            remedy = f"name one with --{role}-column"
+            if not places and (asked or role != "premise"):
+                raise InputError(
+                    f"{source} has no column {asked or role!r}. Its columns are {listed}; {remedy}."
+                )
+            if len(set(map(key_of, names))) < len(names):
+                raise InputError(f"{source} has two columns named {names[0]!r}. Rename one.")
+            if len(names) > 1:
+                raise InputError(
+                    f"In {source}, {' or '.join(map(repr, names))} could be the {role}; {remedy}."
+                )
+        places = [each[0] for each in found.values() if each]
+        if len(set(places)) < len(places):
+            raise InputError(f"In {source}, one column is named for two roles. It has {listed}.")
+        return places
+
+    def _asked(self, role: str) -> str | None:
+        return self._asdict()[f"{role}_column"]  # type: ignore[no-any-return]
+
+    def _matches(self, role: str, header: Sequence[str]) -> list[int]:
+        keys, asked = list(map(key_of, header)), self._asked(role)
+        taken = set(map(key_of, self.given().values()))
+        tiers = [{key_of(asked)}] if asked else [set(tier) - taken for tier in USUAL[role]]
+        matches = ([place for place, key in enumerate(keys) if key in tier] for tier in tiers)
+        return next(filter(None, matches), [])
+
+
+def key_of(name: str) -> str:
+    return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()

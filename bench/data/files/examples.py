@@ -1,0 +1,129 @@
+"""From one file to its examples. A row that cannot be read is an error, and none is dropped."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bench.core.errors import InputError
+from bench.data.files.columns import Columns, key_of
+from bench.data.files.decoding import content_of, decoded
+from bench.data.files.delimited import QUOTING, SEPARATORS, read_delimited, rows_of
+from bench.data.files.sheet import Sheet, is_empty
+from bench.data.files.structured import read_excel, read_json, read_parquet
+from bench.data.labelled import MAX_CHARACTERS, label_key
+
+# How NLI data marks a pair on which the annotators did not agree.
+NO_GOLD_LABEL = ("-1", "-")
+CLASS_NAMES = "classes.txt"
+
+
+@dataclass
+class Examples:
+    texts: list[str] = field(default_factory=list)
+    labels: list[object] = field(default_factory=list)
+    premises: list[str] | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+def read_examples(path: Path, columns: Columns) -> Examples:
+    found = Examples()
+    header, rows, unit = _sheet(path, columns, found.warnings)
+    *sentences_at, label_at = places = columns.places(str(path), header)
+    width = max(place for place, name in enumerate(header) if name.strip() or place in places) + 1
+    premises: list[str] = []
+    key, least, label_header = cache(label_key), max(places) + 1, key_of(header[label_at])
+    is_label_header = cache(lambda label: key_of(str(label)) == label_header)
+    left_out, spanning = 0, []
+
+    def fault(number: int, said: str) -> InputError:
+        return InputError(f"{path}, {unit} {number}, {said}")
+
+    for number, cells in rows:
+        if len(cells) != width and (len(cells) < least or not is_empty(cells[width:])):
+            raise fault(number, f"has {len(cells)} cells where the header has {width}. {QUOTING}")
+        label = cells[label_at]
+        if not isinstance(label, str | int | float) or label != label or not key(label):
+            if is_empty(cells):
+                continue
+            raise fault(number, "has no label that is a word or a number. Give it one.")
+        sentences = [_as_text(cells[place]) for place in sentences_at]
+        for text in sentences:
+            if text is None:
+                raise fault(number, "has no text. Give it one, or remove the row.")
+            if len(text) > MAX_CHARACTERS:
+                raise fault(number, f"has over {MAX_CHARACTERS:,} characters, which is the limit.")
+            if "\n" in text and unit == "line":
+                spanning.append((number, text))
+        if is_label_header(label) and key_of(str(sentences[-1])) == key_of(
+            header[sentences_at[-1]]
+        ):
+            raise fault(number, "repeats the header. Remove it.")
+        if len(sentences) > 1:
+            if key(label) in NO_GOLD_LABEL:
+                left_out += 1
+                continue
+            premises.append(str(sentences[0]))
+        found.texts.append(str(sentences[-1]))
+        found.labels.append(label)
+    if not found.texts:
+        raise InputError(f"{path} has a header but no examples.")
+    found.premises = premises or None
+    if left_out:
+        found.warnings.append(f"{left_out:,} pair(s) in {path.name} have no gold label; left out.")
+    if ".json" not in "".join(path.suffixes).lower():
+        found.warnings += _swallowed_rows(path, spanning, set(map(key, set(found.labels))))
+    return found
+
+
+def _as_text(value: Any) -> str | None:
+    if type(value) is str:
+        return value
+    if value is None or isinstance(value, list | dict | bytes) or value != value:
+        return None
+    return str(value)
+
+
+def _sheet(path: Path, columns: Columns, warnings: list[str]) -> Sheet:
+    """By its content first, since a name can mislead."""
+    content = content_of(path)
+    if content.startswith(b"PAR1"):
+        return read_parquet(path, content, columns)
+    if content.startswith(b"PK\x03\x04"):
+        return read_excel(path, content, columns)
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{path} is in Excel's old format. Save it as .xlsx or as CSV.")
+    text = decoded(path, content, warnings)
+    if re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text) or ".json" in "".join(path.suffixes).lower():
+        return read_json(path, text)
+    if (
+        re.match(r'"?\d+"?,', text)
+        and not columns.given()
+        and path.with_name(CLASS_NAMES).is_file()
+    ):
+        return _ag_news(path, text)
+    return read_delimited(path, text, columns)
+
+
+def _ag_news(path: Path, text: str) -> Sheet:
+    """Zhang et al.'s format: no header; a class from 1, and then the parts of the text."""
+    listing = path.with_name(CLASS_NAMES)
+    lines = decoded(listing, content_of(listing), []).strip().splitlines()
+    names = {str(number): name.strip() for number, name in enumerate(lines, 1)}
+    rows = (
+        (n, [names.get(label_key(cells[0])), " ".join(cells[1:])])
+        for n, cells in rows_of(path, text, ",")
+    )
+    return Sheet(["label", "text"], rows)
+
+
+def _swallowed_rows(path: Path, texts: list[tuple[int, str]], labels: set[str]) -> list[str]:
+    for line, text in texts:
+        rows = (re.split(f"[{SEPARATORS}]", part) for part in text.splitlines())
+        if any(len(row) > 1 and {label_key(row[0]), label_key(row[-1])} & labels for row in rows):
+            return [
+                f"The text at line {line} of {path.name} holds lines that look like rows. "
+                "If they are, it starts with a stray quote."
+            ]
+    return []

@@ -1,0 +1,33 @@
+"""What every format is read into."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from bench.data.files.columns import Columns
+
+ROWS_SEARCHED_FOR_HEADER = 20
+#: Each with the number of the line, row or item at which it starts.
+Rows = Iterator[tuple[int, Sequence[Any]]]
+
+
+class Sheet(NamedTuple):
+    header: Sequence[str]
+    rows: Rows
+    #: What the numbers of its rows count.
+    unit: str = "line"
+
+
+def is_empty(cells: Iterable[Any]) -> bool:
+    return not any(cell is not None and (type(cell) is not str or cell.strip()) for cell in cells)
+
+
+def below_header(rows: Rows, columns: Columns, unit: str) -> tuple[Sheet, bool]:
+    """From the first row that names the columns, and whether one does. If none, the widest."""
+    headers = []
+    for _, cells in islice(rows, ROWS_SEARCHED_FOR_HEADER):
+        headers.append(["" if cell is None else str(cell) for cell in cells])
+        if columns.is_header(headers[-1]):
+            return Sheet(headers[-1], rows, unit), True
+    widest = max(headers[:3], key=lambda cells: sum(map(bool, cells)), default=[])
+    return Sheet(widest, rows, unit), False

@@ -1,0 +1,31 @@
+"""The command that measures a record's cell again."""
+
+import json
+import shlex
+
+from bench.records.record import Record
+from bench.reports.groups import settings_of
+
+
+def command_for(record: Record) -> str:
+    """With every setting spelt out, so that it holds when a default changes."""
+    model, threat, data = record.model, record.threat, record.dataset
+    flags: dict[str, object] = {"dataset": data.name, "model": model.name}
+    if data.source == "file":
+        flags |= {name.replace("_", "-"): column for name, column in data.settings.items()}
+    if model.training and not model.adapter:
+        flags["vectors"] = model.training.vectors
+    elif model.name.startswith(("py:", "hf:")):
+        flags["labels"] = None if model.adapter else ",".join(data.labels)
+    else:
+        flags |= {"model": "YOUR_MODEL", "name": model.name, "labels": ",".join(data.labels)}
+    flags |= {"defense": record.defense.name, "attack": record.attack and record.attack.name}
+    flags |= {"split": None if data.split == "all" else data.split, "examples": record.examples}
+    flags |= {"seed": record.seed, "synonyms": threat.synonyms}
+    flags |= {"max-swaps": threat.max_swaps, "max-queries": threat.max_queries}
+    flags["protect"] = "WORDS_FILE" if threat.protected else None
+    words = ["bench", "run", *(f"--{flag}={v}" for flag, v in flags.items() if v is not None)]
+    for name, value in settings_of(record).items():
+        if value is not None and not (model.adapter and name.endswith((".encoder", ".head"))):
+            words.append(f"--set={name}={value if isinstance(value, str) else json.dumps(value)}")
+    return shlex.join(words)

@@ -1,0 +1,121 @@
+"""The leaderboard: for each data set and threat model, a table laid out like the papers'."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from bench.records.record import Record
+from bench.reports import rows as by_record
+from bench.reports.groups import comparable_groups, grouped, is_probe, picked, spelt, varying
+from bench.reports.published import published_rows
+from bench.reports.standings import Figure, Run, Standing, ranks, standings
+from bench.reports.sweeps import chosen_cells
+from bench.reports.table import Cell, Table, percent, shared_notes
+
+LEGEND = (
+    "Accuracy in percent of N examples; over several seeds, the mean and its standard deviation. "
+    "Rank: one more than the number of models that are better under the standard attack, beyond "
+    "chance (paired, at 5%). A row marked ? has not met that attack, and has no rank. Worst: held "
+    "against every attack run on the model. Certified: proven to hold. The truth lies between "
+    "them. Train: rows x epochs, with + if the last epoch was the best. -: not run."
+)
+OWN_THREAT = "An attack marked ~ edits texts by its own rules, and is no part of Worst."
+LATEST = "> marks the row of the latest run, {id}."
+
+
+def leaderboard_tables(
+    records: Sequence[Record], papers: bool = False, latest: Record | None = None
+) -> list[Table]:
+    """The records must have their outcomes."""
+    tables = []
+    for title, group in comparable_groups(records):
+        if plain := [record for record in group if not is_probe(record)]:
+            tables.append(_table(title, plain, papers, latest))
+        for table in by_record.tables(filter(is_probe, group)):
+            rows, note = published_rows(group[0], probe=True) if papers else ([], "")
+            more = [[row.get(header, "") for header in table.headers] for row in rows]
+            named = title + table.title[table.title.rindex(":") :]
+            notes = [*table.notes, *[note] * bool(note)]
+            tables.append(replace(table, title=named, rows=table.rows + more, notes=notes))
+    return tables
+
+
+def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | None) -> Table:
+    found = standings(group)
+    ranked = sorted(zip(found, ranks(found), strict=True), key=lambda pair: _order(*pair))
+    shown = [record for standing in found for record in standing.records]
+    columns, chosen = _attack_columns(shown), chosen_cells(shown)
+    attacks = {record.attack.name for record in shown if record.attack}
+    differing = [name for name in varying(shown) if name.rpartition(".")[0] not in attacks]
+    published, note = published_rows(group[0], probe=False) if papers else ([], "")
+    for header in (h for row in published for h in row if h.islower()):
+        columns.setdefault(header, set())
+
+    rows, said, notes = [], {}, []
+    for standing, rank in ranked:
+        lead, ids = standing.lead, {record.id for record in standing.records}
+        is_chosen = any(record.cell in chosen for record in standing.records)
+        defense, rest = by_record.defense_and_rest(lead, differing, "*" * is_chosen)
+        is_latest = latest is not None and latest.id in ids
+        notes += [LATEST.format(id=latest.id)] if latest and is_latest else []
+        row: dict[str, str] = {
+            "Rank": Cell.of(">" * is_latest + str(rank or "?"), rank),
+            "Model": lead.model.name,
+            "Defense": defense,
+            "Clean": _cell(standing, standing.figure(Run.clean)),
+        }
+        for header, wanted in columns.items():
+            own = [record.id for record in standing.records if record.id in wanted]
+            figure = standing.under(lambda record: record.id in wanted)  # noqa: B023
+            row[header] = _cell(standing, figure, own[0] if own else None)
+        row["Worst"] = _cell(standing, standing.figure(Run.worst_case))
+        row["Certified"] = _cell(standing, standing.figure(Run.certified))
+        row |= {"N": Cell.of(str(lead.examples), lead.examples), "Train": _training(standing)}
+        rows.append(
+            row | {"Seeds": str(len(standing.runs)), "Id": Cell.of(lead.id, record=lead.id)}
+        )
+        said[lead.id] = [rest, *(text for record in standing.records for text in record.warnings)]
+    notes += shared_notes(said)
+    notes += [by_record.CHOSEN] * bool(chosen) + [note] * bool(note)
+    notes += [OWN_THREAT] * any(header.endswith("~") for header in columns)
+    return Table.of(title, rows + published, notes)
+
+
+def _order(standing: Standing, rank: int | None) -> tuple[Any, ...]:
+    figures = (standing.standard, standing.figure(Run.worst_case), standing.figure(Run.clean))
+    values = [-figure.estimate.value if figure else 1 for figure in figures]
+    return rank is None, rank, values, standing.lead.id
+
+
+def _attack_columns(records: Sequence[Record]) -> dict[str, set[str]]:
+    """The ids of each attack's records: the weakest attack first, and the standard one last."""
+    attacked = [(record, record.attack) for record in records if record.attack]
+    columns = []
+    for those in grouped(attacked, lambda pair: (pair[1].name, spelt(pair[1].settings))):
+        first, attack = those[0]
+        rivals = varying(record for record, other in attacked if other.name == attack.name)
+        own = picked(first, [name for name in rivals if name.rpartition(".")[0] == attack.name])
+        header = f"{attack.name} {spelt(own).replace(f'{attack.name}.', '')}".strip()
+        mean = sum(r.metrics["robust_accuracy"].value for r, _ in those) / len(those)
+        place = (attack.own_threat, attack.standard, -mean, header)
+        columns.append((place, header + "~" * attack.own_threat, {r.id for r, _ in those}))
+    return {header: ids for _, header, ids in sorted(columns, key=lambda column: column[0])}
+
+
+def _cell(standing: Standing, figure: Figure | None, record: str | None = None) -> Cell:
+    cell = percent(figure.estimate if figure else None, interval=False)
+    if figure is None:
+        return cell
+    text = cell if figure.spread is None else f"{cell} ± {100 * figure.spread:.1f}"
+    if len(figure.seeds) < len(standing.runs):
+        text += f" ({len(figure.seeds)} of {len(standing.runs)} seeds)"
+    return Cell.of(text, cell.value, cell.interval, record)
+
+
+def _training(standing: Standing) -> Cell:
+    each = [run.lead.model.training for run in standing.runs if run.lead.model.training]
+    if not each:
+        return Cell("-")
+    unfinished = any(facts.best_epoch == len(facts.validation_scores) for facts in each)
+    text = f"{each[0].rows:,} x {each[0].settings.get('epochs')}{'+' * unfinished}"
+    return Cell.of(text, each[0].rows)

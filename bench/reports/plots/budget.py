@@ -1,0 +1,53 @@
+"""Accuracy against the number of swaps that an attacker may make."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, cycle, product
+
+from matplotlib.ticker import MaxNLocator
+
+from bench.core.progress import printable
+from bench.records.record import Record
+from bench.reports.groups import comparable_groups, grouped, one_a_seed, picked, spelt, varying
+from bench.reports.plots.picture import COLOURS, Picture, canvas, slug
+
+MOST_SWAPS = 30
+
+
+def budget_plots(records: Sequence[Record]) -> Iterator[Picture]:
+    """One for each table and attack, with a line for each model."""
+    for heading, group in comparable_groups(r for r in records if r.breakdown):
+        for attacked in grouped(group, lambda record: record.attack and record.attack.name):
+            yield _draw(heading, attacked)
+
+
+def _draw(heading: str, records: Sequence[Record]) -> Picture:
+    attack = records[0].attack.name if records[0].attack else ""
+    lines = [f"Accuracy under {attack}, by the swaps that it needed", heading]
+    figure, axes = canvas(lines, (7.2, 5.2))
+    longest = max(
+        (n for r in records if r.breakdown for n in r.breakdown.fooled_by_swaps), default=1
+    )
+    budgets = range(min(longest, MOST_SWAPS) + 1)
+    cells = sorted(grouped(records, lambda r: r.cell), key=lambda c: (_names(c[0]), c[0].cell))
+    for cell, (dashes, colour) in zip(cells, cycle(product(("-", "--", ":"), COLOURS))):
+        curves = [_curve(record, budgets) for record in one_a_seed(cell)]
+        means = [sum(values) / len(values) for values in zip(*curves, strict=True)]
+        rivals = varying(record for record in records if _names(record) == _names(cell[0]))
+        label = printable(f"{_names(cell[0])} {spelt(picked(cell[0], rivals))}")
+        axes.plot(budgets, means, dashes, color=colour, marker=".", label=f" {label}")
+    axes.set(xlabel="swaps allowed", ylabel="accuracy, % (an upper bound)", ylim=(0, 100))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    return Picture(slug("swaps", records[0].dataset.name, attack), "; ".join(lines), figure)
+
+
+def _names(record: Record) -> str:
+    return f"{record.model.name} {record.defense.name}"
+
+
+def _curve(record: Record, budgets: range) -> list[float]:
+    assert record.breakdown is not None
+    assert record.counts is not None
+    lost = accumulate(record.breakdown.fooled_by_swaps.get(swaps, 0) for swaps in budgets)
+    standing = record.counts.held + record.counts.fooled
+    return [100 * (standing - count) / record.examples for count in lost]

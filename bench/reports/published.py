@@ -1,0 +1,50 @@
+"""The papers' own figures, to stand beside ours."""
+
+import csv
+from functools import cache
+from importlib.resources import files
+
+from bench.records.record import Record
+from bench.reports.groups import grouped
+from bench.reports.table import Cell
+
+PAPERS = {"zhou2020": "Zhou et al. (2020)", "belinkov2019": "Belinkov et al. (2019)"}
+NOTE = (
+    "published: as printed in {paper}, with other vectors, training and samples{more}. "
+    "They are not measured here, and not ranked."
+)
+_HEADERS = {"clean": "Clean", "validation": "Val", "test": "Test", "hard": "Hard"}
+
+
+def published_rows(like: Record, probe: bool) -> tuple[list[dict[str, str]], str]:
+    """The rows of a paper's main table that match this record's data and limits, and their note."""
+    threat, paper = like.threat, "belinkov2019" if probe else "zhou2020"
+    same_threat = threat.synonyms == "counter-fitted" and not (
+        threat.max_swaps or threat.max_queries or threat.protected
+    )
+    if (
+        like.dataset.source != "plugin"
+        or like.dataset.split != "test"
+        or not (probe or same_threat)
+    ):
+        return [], ""
+    lines = [
+        line
+        for line in _figures()
+        if (line["paper"], line["dataset"], line["variant"]) == (paper, like.dataset.name, "")
+    ]
+    rows = []
+    for cells in grouped(lines, lambda line: (line["model"], line["defense"])):
+        row = {"Model": cells[0]["model"], "Defense": cells[0]["defense"], "Id": "published"}
+        for cell in cells:
+            figure = Cell.of(f"{float(cell['accuracy']):.1f}", float(cell["accuracy"]) / 100)
+            row[_HEADERS.get(cell["measure"], cell["measure"])] = figure
+        rows.append(row)
+    more = "" if probe else ", and with any flipped draw of a randomised model counted"
+    return rows, NOTE.format(paper=PAPERS[paper], more=more) if rows else ""
+
+
+@cache
+def _figures() -> list[dict[str, str]]:
+    text = files("bench.reports").joinpath("published.csv").read_text(encoding="utf-8")
+    return list(csv.DictReader(text.splitlines()))

@@ -1,0 +1,169 @@
+"""The board's rows: one model under one defense, with every attack on it, over its seeds."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean, stdev
+
+from bench.core.digests import digest
+from bench.records.record import Estimate, Record
+from bench.records.statistics import SIGNIFICANCE, estimate, paired_p_value
+from bench.reports.groups import grouped
+
+#: For each example of a sample, whether it counts towards a figure.
+Marks = Mapping[int, bool]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One accuracy, from each seed that has it."""
+
+    seeds: Sequence[Marks]
+
+    @cached_property
+    def by_example(self) -> dict[int, float]:
+        return {row: fmean(marks.get(row, False) for marks in self.seeds) for row in self.seeds[0]}
+
+    @property
+    def estimate(self) -> Estimate:
+        """The mean, with the interval that one seed would have at that value."""
+        return estimate(
+            min(sum(self.by_example.values()), len(self.by_example)), len(self.by_example)
+        )
+
+    @property
+    def spread(self) -> float | None:
+        """The standard deviation over seeds."""
+        values = [fmean(marks.values()) for marks in self.seeds]
+        return stdev(values) if len(values) > 1 else None
+
+    def beats(self, other: "Figure") -> bool:
+        """Beyond chance, on the examples that both have."""
+        theirs = other.by_example
+        differences = [ours - theirs[row] for row, ours in self.by_example.items() if row in theirs]
+        ahead = sum(differences) > 0 < sum((d > 0) - (d < 0) for d in differences)
+        return ahead and paired_p_value(differences) < SIGNIFICANCE
+
+
+@dataclass(frozen=True)
+class Run:
+    """One set of weights: its records on one sample, newest last, and those on any sample."""
+
+    records: Sequence[Record]
+    everywhere: Sequence[Record]
+
+    @property
+    def lead(self) -> Record:
+        """The record that the row's id and clean accuracy come from."""
+        return max(reversed(self.records), key=lambda r: bool(r.attack and r.attack.standard))
+
+    def clean(self) -> Marks:
+        return {o.row: o.prediction == o.label for o in self.lead.outcomes}
+
+    def worst_case(self) -> Marks | None:
+        if not any(map(_counts, self.records)):
+            return None
+        outcomes = (o for record in filter(_counts, self.everywhere) for o in record.outcomes)
+        lost = {outcome.row for outcome in outcomes if outcome.status != "held"}
+        return {outcome.row: outcome.row not in lost for outcome in self.lead.outcomes}
+
+    def certified(self) -> Marks | None:
+        if not any("certified_accuracy" in record.metrics for record in self.records):
+            return None
+        proven = {o.row for record in self.everywhere for o in record.outcomes if o.proof}
+        standing = self.worst_case() or self.clean()
+        return {row: stands and row in proven for row, stands in standing.items()}
+
+
+@dataclass(frozen=True)
+class Standing:
+    #: One for each seed.
+    runs: Sequence[Run]
+
+    @property
+    def lead(self) -> Record:
+        return self.runs[0].lead
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for run in self.runs for record in run.records]
+
+    def figure(self, marks: Callable[[Run], Marks | None]) -> Figure | None:
+        found = [each for run in self.runs if (each := marks(run)) is not None]
+        return Figure(found) if found else None
+
+    def under(self, is_wanted: Callable[[Record], bool]) -> Figure | None:
+        """Robust accuracy under an attack."""
+
+        def held(run: Run) -> Marks | None:
+            found = [record for record in run.records if record.counts and is_wanted(record)]
+            return {o.row: o.status == "held" for o in found[-1].outcomes} if found else None
+
+        return self.figure(held)
+
+    @cached_property
+    def standard(self) -> Figure | None:
+        return self.under(lambda record: bool(record.attack and record.attack.standard))
+
+
+def standings(records: Sequence[Record]) -> list[Standing]:
+    """Of comparable records with their outcomes. A cell's newest record replaces its older ones."""
+    by_age = sorted(records, key=lambda record: record.created.timestamp())
+    found = []
+    for entry in grouped(by_age, entry_of):
+        # A model with other weights than the newest has a row of its own.
+        rows: dict[tuple[int, int], list[Run]] = {}
+        for of_seed in sorted(grouped(entry, lambda r: r.seed), key=lambda those: those[0].seed):
+            newest = {(record.cell, record.examples): record for record in of_seed}
+            ages: Counter[int] = Counter()
+            for version in _versions(of_seed):
+                current = [r for r in version if newest[r.cell, r.examples] is r]
+                for sample in grouped(current, lambda record: record.examples):
+                    size = sample[0].examples
+                    rows.setdefault((size, ages[size]), []).append(Run(sample, version))
+                    ages[size] += 1
+        found += [Standing(runs) for runs in rows.values()]
+    return found
+
+
+def ranks(rows: Sequence[Standing]) -> list[int | None]:
+    """One more than the models that are better beyond chance under the standard attack."""
+    ranked = [(entry_of(row.lead), row.standard) for row in rows if row.standard]
+
+    def rank(own: str, figure: Figure) -> int:
+        return 1 + len({entry for entry, other in ranked if entry != own and other.beats(figure)})
+
+    return [rank(entry_of(row.lead), row.standard) if row.standard else None for row in rows]
+
+
+def entry_of(record: Record) -> str:
+    """Equal for the same model, defense and training, whatever the seed and the attack."""
+    plugins = [(plugin.name, plugin.settings) for plugin in (record.model, record.defense)]
+    facts = record.model.training
+    training = facts and (facts.settings, facts.checksum, facts.vectors, facts.vectors_checksum)
+    return digest(plugins, training)
+
+
+def _counts(record: Record) -> bool:
+    """Towards the worst case."""
+    return bool(record.counts and record.attack and not record.attack.own_threat)
+
+
+def _versions(records: Iterable[Record]) -> list[list[Record]]:
+    """Grouped by the model that they measured, the newest model first."""
+    versions: list[list[Record]] = []
+    for record in reversed(list(records)):
+        same = next((v for v in versions if _is_same_model(v[-1], record)), None)
+        if same is None:
+            versions.append([record])
+        else:
+            same.insert(0, record)
+    return versions
+
+
+def _is_same_model(one: Record, other: Record) -> bool:
+    if one.model.weights or other.model.weights:
+        return one.model.weights == other.model.weights
+    # A function's weights cannot be seen, so only records of one run are known to share them.
+    return one.model.loading is not None and one.model.loading == other.model.loading

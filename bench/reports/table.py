@@ -1,0 +1,65 @@
+"""A table of results, as every format takes it."""
+
+from dataclasses import dataclass, field
+
+from bench.records.record import Estimate
+
+
+class Cell(str):
+    """A cell's text, with what a richer format can add."""
+
+    #: To sort by.
+    value: float | None = None
+    interval: str | None = None
+    #: The id of the record that it comes from.
+    record: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        text: str,
+        value: float | None = None,
+        interval: str | None = None,
+        record: str | None = None,
+    ) -> "Cell":
+        cell = cls(text)
+        cell.value, cell.interval, cell.record = value, interval, record
+        return cell
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headers: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, title: str, rows: list[dict[str, str]], notes: list[str]) -> "Table":
+        """From rows by header. The first row has them all."""
+        return cls(title, list(rows[0]), [[row.get(h, "") for h in rows[0]] for row in rows], notes)
+
+
+def span(estimate: Estimate) -> str:
+    return f"{100 * estimate.low:.1f}-{100 * estimate.high:.1f}"
+
+
+def percent(estimate: Estimate | None, interval: bool = True, record: str | None = None) -> Cell:
+    if estimate is None:
+        return Cell("-")
+    text = f"{100 * estimate.value:.1f}"
+    if interval:
+        return Cell.of(f"{text} ({span(estimate)})", estimate.value, None, record)
+    return Cell.of(text, estimate.value, span(estimate), record)
+
+
+def shared_notes(notes_by_id: dict[str, list[str]]) -> list[str]:
+    """Each note once, with the ids that it is for unless it is for all."""
+    ids: dict[str, list[str]] = {}
+    for name, notes in notes_by_id.items():
+        for note in dict.fromkeys(filter(None, notes)):
+            ids.setdefault(note, []).append(name)
+    return [
+        note if len(those) == len(notes_by_id) else f"{', '.join(those)}: {note}"
+        for note, those in ids.items()
+    ]

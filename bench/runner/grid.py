@@ -1,0 +1,126 @@
+"""Grid files: the flags of several runs, in TOML."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from bench.core.errors import InputError, unknown_name
+from bench.core.files import read_users_file
+from bench.core.python_files import PREFIX
+from bench.runner.spec import listed
+from bench.runner.sweep import as_mapping
+
+_PLUGINS = ("dataset", "model", "defense", "attack")
+
+
+class _Run(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    dataset: str | list[str] | None = None
+    model: str | list[str] | None = None
+    defense: str | list[str] | None = None
+    attack: str | list[str] | None = None
+    examples: int | None = None
+    seed: int | list[int] | None = None
+    split: str | None = None
+    synonyms: str | None = None
+    vectors: str | None = None
+    max_swaps: int | str | None = None
+    max_queries: int | None = None
+    labels: str | list[str | int] | None = None
+    name: str | None = None
+    protect: str | None = None
+    text_column: str | None = None
+    premise_column: str | None = None
+    label_column: str | None = None
+    set: dict[str, Any] = {}
+
+
+class _Grid(_Run):
+    """Its own flags are shared by its runs. Without any, it is one run."""
+
+    format: Literal[1] = 1
+    run: list[_Run] = []
+
+
+def read_grid(path: Path, trust: bool) -> list[dict[str, Any]]:
+    """The keywords of each run."""
+    try:
+        content = _with_underscores(tomllib.loads(read_users_file(path, "grid file")))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    if not content:
+        raise InputError(f"{path} is empty. Give it the flags of a run, such as attack = 'auto'.")
+    if isinstance(content.get("run"), list):
+        content["run"] = [_with_underscores(run) for run in content["run"]]
+    try:
+        grid = _Grid.model_validate(content)
+    except ValidationError as error:
+        raise _fault(path, error) from None
+    runs = [merged(_flags(grid, path), _flags(run, path)) for run in grid.run or [_Run()]]
+    code = [n for run in runs for kind in _PLUGINS for n in run.get(kind, ()) if _is_python(n)]
+    if code and not trust:
+        raise InputError(
+            f"{path} names Python code, which would run with your rights: "
+            f"{', '.join(dict.fromkeys(code))}. Read it, and then pass --trust."
+        )
+    return runs
+
+
+def merged(usual: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """`own` wins, and in `set` it wins setting by setting."""
+    settings = {**as_mapping(usual.get("set", {})), **as_mapping(own.get("set", {}))}
+    return {**usual, **own, "set": settings}
+
+
+def _with_underscores(table: Any) -> Any:
+    if not isinstance(table, dict):
+        return table
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _fault(path: Path, error: ValidationError) -> InputError:
+    fault = error.errors()[0]
+    where, place = str(path), fault["loc"]
+    if place[0] == "run" and len(place) > 2:
+        where, place = f"{path}, run {int(place[1]) + 1}", place[2:]
+    if fault["type"] == "extra_forbidden":
+        return InputError(f"{where}: {unknown_name('key', str(place[0]), _Grid.model_fields)}")
+    if place[0] == "format":
+        return InputError(f"{path} has format {fault['input']!r}. Upgrade bench to read it.")
+    return InputError(f"{where}: {place[0]} = {fault['input']!r} is not allowed. {fault['msg']}.")
+
+
+def _flags(run: _Run, path: Path) -> dict[str, Any]:
+    flags = run.model_dump(exclude_none=True, include=set(_Run.model_fields))
+    flags["set"] = dict(_flattened(flags["set"]))
+    for kind in flags.keys() & _PLUGINS:
+        flags[kind] = [_beside(path, name) for name in listed(f"{path}: {kind}", flags[kind])]
+    for name in flags.keys() & {"synonyms", "vectors", "protect"}:
+        flags[name] = _beside(path, flags[name])
+    return flags
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads `train.epochs = 5` as a table inside a table."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _is_python(name: str) -> bool:
+    return name.lower().startswith(PREFIX)
+
+
+def _beside(grid: Path, name: str) -> str:
+    """A path is relative to the grid file. A bare word is a name, and never a path."""
+    if _is_python(name):
+        file, _, function = name[len(PREFIX) :].rpartition(":")
+        return f"{PREFIX}{_beside(grid, file)}:{function}"
+    is_path = ":" not in name and not name.startswith("~") and ("." in name or "/" in name)
+    return f"{grid.parent.absolute() / name}" if is_path else name

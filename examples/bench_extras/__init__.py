@@ -1,0 +1,1 @@
+"""A training loss, an input purifier and an attack, each through the public API alone."""

@@ -1,0 +1,31 @@
+# A robustness gate for your own model. Copy it to .github/workflows/, and see docs/ci.md.
+name: Robustness
+
+on: pull_request
+
+permissions:
+  contents: read
+
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      # It must name your model's packages, and bench by its git URL or its wheel.
+      - run: pip install -r requirements.txt
+      - run: >
+          bench run --dataset reviews.csv --model py:my_model.py:predict --name production
+          --attack auto --max-swaps 2 --board results
+      - run: >
+          bench check --board results --baseline baseline
+          --junit robustness.xml --markdown "$GITHUB_STEP_SUMMARY"
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: robustness
+          path: |
+            results
+            robustness.xml

@@ -1,0 +1,1 @@
+"""The published records and their grid files, installed as `bench.leaderboards`."""

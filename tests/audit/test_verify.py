@@ -1,0 +1,96 @@
+import json
+
+import pytest
+
+import bench
+from bench.core import cache
+from bench.records import metrics
+from bench.records.board import Board
+from bench.records.record import outcomes_digest
+from bench.text.tokens import Swap
+
+
+@pytest.fixture
+def honest(small):
+    return bench.run(**small, attack="ga", board="honest")[0]
+
+
+def verify(cli, record, *flags, board="forged"):
+    return cli("verify", record.id, f"--board={board}", "--synonyms=table.json", *flags)
+
+
+def forged(record, change, recount=True):
+    """As a careful forger would leave it: every checksum is right."""
+    outcomes = [o.model_copy(update=change(o) or {}) for o in record.outcomes]
+    update = {"outcomes_checksum": outcomes_digest(outcomes)}
+    if recount:
+        update |= {
+            "metrics": metrics.of_sample(outcomes, True, False),
+            "counts": metrics.count(outcomes),
+        }
+        update |= {"breakdown": metrics.breakdown(outcomes)}
+    record = record.model_copy(update=update).identified().with_outcomes(outcomes)
+    Board("forged").save(record)
+    return record
+
+
+def held(outcome):
+    if outcome.status == "fooled":
+        return {"status": "held", "swaps": [], "adversarial_prediction": None}
+
+
+@pytest.mark.parametrize(("defense", "attack"), [("dne", "auto"), ("ibp", "exact"), ("orig", None)])
+def test_an_honest_record_passes(small, cli, defense, attack):
+    (record,) = bench.run(**small, defense=defense, attack=attack, board="b")
+    result = verify(cli, record, "--rerun", board="b")
+    assert (result.status, "predictions" in result.out.split("Checked:")[1].split(".")[0]) == (
+        0,
+        True,
+    )
+
+
+def test_it_says_what_it_could_not_check(honest, cli, tmp_path):
+    cache.prune(0)
+    (tmp_path / "reviews.csv").unlink()
+    result = cli("verify", "--board=honest", "--json")
+    notes = " ".join(json.loads(result.out)[0]["notes"])
+    assert result.status == 0
+    assert all(
+        f"Not checked: {what}" in notes for what in ("texts", "swaps", "predictions", "held")
+    )
+    assert cli("verify", "--board=honest", "--rerun").status == 1
+
+
+def test_metrics_that_do_not_follow_from_the_outcomes_are_caught(honest, cli):
+    result = verify(cli, forged(honest, held, recount=False))
+    assert (result.status, "robust_accuracy does not follow" in result.out) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda o: o.swaps and {"swaps": [o.swaps[0]._replace(new="zzz")]}, "does not allow"),
+        (lambda o: {"row": 23 - o.row}, "not the evaluation sample"),
+        (lambda o: {"text_hash": "0"}, "another text"),
+        (
+            lambda o: (
+                o.swaps
+                and "plot" in o.text
+                and {
+                    "swaps": [Swap(o.text.index("plot"), o.text.index("plot") + 4, "plot", "story")]
+                }
+            ),
+            "does not fool the model",
+        ),
+    ],
+)
+def test_forged_outcomes_are_caught(honest, cli, change, said):
+    result = verify(cli, forged(honest, change))
+    assert (result.status, said in result.out) == (1, True)
+
+
+def test_only_a_rerun_exposes_successes_that_were_left_out(honest, cli):
+    record = forged(honest, held)
+    assert verify(cli, record).status == 0
+    result = verify(cli, record, "--rerun")
+    assert (result.status, "recorded as held, but are fooled" in result.out) == (1, True)

@@ -1,0 +1,112 @@
+import re
+import shlex
+
+import pytest
+from scipy.stats import binomtest
+
+import bench
+from bench.contracts.toy import flips_when
+from bench.records.board import Board
+from bench.records.statistics import estimate, paired_p_value
+from bench.reports.command import command_for
+from bench.reports.leaderboard import leaderboard_tables
+from bench.reports.plots.gallery import pictures
+
+TEXTS = [f"good film {row}" for row in range(40)]
+TABLE = {"good": ["fine"], "film": ["movie"]}
+
+
+def measured(name, weak_rows, attack="auto", **flags):
+    """A model that any swap fools on these rows."""
+    model = flips_when(lambda text: text not in TEXTS and int(text.split()[-1]) in weak_rows)
+    return bench.evaluate(model, TEXTS, [1] * 40, attack=attack, synonyms=TABLE, name=name, **flags)
+
+
+def rows_of(*records, **options):
+    (table,) = leaderboard_tables(records, **options)
+    return [dict(zip(table.headers, row, strict=True)) for row in table.rows]
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(0, 0), (6, 0), (3, 9), (40, 61)])
+def test_the_statistics_equal_scipy_s(wins, losses):
+    expected = binomtest(wins, wins + losses).pvalue if wins + losses else 1
+    assert paired_p_value([1] * wins + [-1] * losses + [0] * 5) == pytest.approx(expected)
+    ours, theirs = estimate(wins, 101), binomtest(wins, 101).proportion_ci(method="wilson")
+    assert (ours.low, ours.high) == pytest.approx(theirs, abs=1e-6)
+
+
+def test_a_rank_counts_the_rows_that_are_better_beyond_chance():
+    # Five differences give p = 0.06, and ten 0.002.
+    weak = {"c": range(10), "a": (), "d": range(30), "b": range(5)}
+    rows = rows_of(
+        measured("e", (), "pwws"), *(measured(name, rows) for name, rows in weak.items())
+    )
+    assert [(row["Rank"], row["Model"], row["auto"]) for row in rows] == [
+        *(("1", "a", "100.0"), ("1", "b", "87.5"), ("2", "c", "75.0"), ("4", "d", "25.0")),
+        ("?", "e", "-"),
+    ]
+
+
+def as_one_run(*records):
+    for record in records:
+        record.model.loading = "same"
+    return records
+
+
+def test_the_worst_case_is_by_example_and_never_across_versions_of_a_model():
+    pwws, ga = measured("m", range(20), "pwws"), measured("m", range(10, 30), "ga")
+    assert [row["Worst"] for row in rows_of(pwws, ga)] == ["50.0", "50.0"]
+    (row,) = rows_of(*as_one_run(pwws, ga))
+    assert (row["pwws"], row["ga"], row["Worst"], row["Certified"]) == ("50.0", "50.0", "25.0", "-")
+
+
+def test_seeds_give_a_mean_and_a_spread_and_a_cell_s_newest_record_counts():
+    records = [measured("m", range(40)), measured("m", range(4)), measured("m", range(8), seed=1)]
+    (row,) = rows_of(*records, latest=records[-1])
+    assert (row["Rank"], row["auto"], row["Seeds"]) == (">1", "85.0 ± 7.1", "2")
+    assert row["Certified"] == row["Worst"] == row["auto"]
+
+
+def test_results_that_are_not_comparable_never_share_a_table():
+    variants = [
+        {},
+        {"max_swaps": 1},
+        {"max_queries": 9},
+        {"protect": ["film"]},
+        {"set": {"protocol.checks": 3}},
+    ]
+    assert len(leaderboard_tables([measured("m", (), **flags) for flags in variants])) == 5
+
+
+def test_a_user_s_text_stays_text_in_latex(cli):
+    Board().save(measured(r"[a]&\input{x}%_#$~^", ()))
+    out = cli("leaderboard", "--format=latex").out
+    assert r"[a]\&\textbackslash{}input\{x\}\%\_\#\$\textasciitilde{}\textasciicircum{}" in out
+    assert all(rule in out for rule in (r"\toprule", r"\midrule", r"\bottomrule"))
+
+
+def test_filters_say_when_they_hide_the_latest_run(cli):
+    for name in ("old", "new"):
+        record = measured(name, ())
+        Board().save(record)
+    result = cli("leaderboard", "--model=OLD")
+    assert (record.id in result.out, record.id in result.err) == (False, True)
+    assert "Did you mean 'new'" in cli("leaderboard", "--model=neww").err
+
+
+def test_the_published_board_needs_no_checkout_and_has_the_papers_figures_beside_it(cli):
+    out = cli("leaderboard", "--board=@published", "--dataset=agnews", "--papers").out
+    assert re.search(r"bow +orig +89\.4 .*17\.2 .*published", out)
+    assert "read-only" in cli("run", "--board=@published").err
+
+
+def test_a_record_s_command_gives_that_record(small, cli):
+    (record,) = bench.run(
+        **small, defense="dne", attack="pwws", max_swaps="50%", seed=3, examples=7
+    )
+    assert record.id in cli(*shlex.split(command_for(record))[1:]).out
+
+
+def test_accuracy_against_swaps_follows_the_outcomes():
+    (picture,) = pictures([measured("m", range(10))], "swaps")
+    assert list(picture.figure.axes[0].lines[0].get_ydata()) == [100, 75]

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import pytest
+
+import bench
+from bench import registry
+
+EXAMPLES = Path(__file__).parents[2] / "examples/bench_extras"
+PURIFIER = """
+import bench
+class Undo(bench.Purifier):
+    def purify(self, text, rng):
+        return text.replace("bad", "{}")
+"""
+
+
+@pytest.fixture(autouse=True)
+def nothing_admitted(monkeypatch):
+    monkeypatch.setattr(registry, "_admitted", {})
+
+
+def test_the_examples_run_from_their_files(small):
+    defenses = [f"py:{EXAMPLES}/centred.py:Centred", f"py:{EXAMPLES}/canonical.py:Canonical"]
+    small["set"] |= {"centred.weight": 0.2}
+    centred, canonical = bench.run(**small, defense=defenses, attack=f"py:{EXAMPLES}/beam.py:Beam")
+    assert (centred.defense.name, centred.defense.settings) == ("centred", {"weight": 0.2})
+    assert centred.counts.error == canonical.counts.error == 0 < canonical.cost.queries
+    assert all(len(file.read_text().splitlines()) < 60 for file in EXAMPLES.glob("*.py"))
+
+
+def test_every_query_passes_a_purifier_and_an_edit_is_not_served_from_the_cache(small, tmp_path):
+    flags = small | {"synonyms": {"good": ["bad"]}, "attack": "auto", "defense": "py:p.py:Undo"}
+    fooled = []
+    for replacement in ("good", "bad"):
+        (tmp_path / "p.py").write_text(PURIFIER.format(replacement))
+        fooled.append(bench.run(**flags)[0].counts.fooled)
+    assert fooled[0] == 0 < fooled[1]
+
+
+def test_a_record_never_has_its_file_imported(small, tmp_path, monkeypatch):
+    (tmp_path / "p.py").write_text(PURIFIER.format("good"))
+    (record,) = bench.run(**small, defense="py:p.py:Undo")
+    monkeypatch.setattr(registry, "_admitted", {})
+    with pytest.raises(bench.InputError, match="Unknown defense 'undo'"):
+        bench.load(record.id)
+
+
+def test_a_broken_plugin_does_not_stop_a_run_of_all(install, cli, small_flags):
+    install("broken", "raise ImportError('no')", "[bench.defenses]\nbust = broken:Bust\n")
+    result = cli("run", *small_flags, "--defense=all", "--dry-run")
+    assert (result.status, "'bust' of broken cannot be imported" in result.err) == (0, True)
