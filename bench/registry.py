@@ -70,20 +70,33 @@ def load(kind: str, name: str, base: type[P]) -> type[P]:
 
 def catalogue() -> dict[str, list[dict[str, Any]]]:
     """Every plugin with its settings, by kind."""
-    # Importing a model or a defense imports torch, which takes seconds. So the package ships what
-    # `manual` says of its own plugins, and a test keeps that file true.
-    shipped = json.loads(files("bench").joinpath("plugins.json").read_bytes())
     listing: dict[str, list[dict[str, Any]]] = {kind: [] for kind in GROUPS}
     for kind, plugins in listing.items():
         for name in names(kind):
             point, *rivals = _points(kind, name)
             try:
-                known = shipped.get(point.value) if not rivals else None
+                known = _shipped().get(point.value) if not rivals else None
                 entry = {"broken": None, **(known or manual(load(kind, name, Plugin)))}
             except Exception as error:
                 entry = {"broken": str(error), "summary": "", "settings": []}
             plugins.append({"name": name, "package": _package(point), **entry})
     return listing
+
+
+def defaults(kind: str, name: str, dataset: str) -> dict[str, Any]:
+    """Of a built-in plugin's settings, without importing it; of another plugin's, none."""
+    known = [_shipped().get(point.value, {}) for point in _points(kind, name)]
+    settings = [setting for entry in known for setting in entry.get("settings", ())]
+    return {s["name"]: s["dataset_defaults"].get(dataset, s["default"]) for s in settings}
+
+
+@lru_cache(1)
+def _shipped() -> dict[str, Any]:
+    """Importing a model or a defense imports torch, which takes seconds.
+
+    So the package ships what `manual` says of its own plugins, and a test keeps that file true.
+    """
+    return dict(json.loads(files("bench").joinpath("plugins.json").read_bytes()))
 
 
 def manual(plugin: type[Plugin]) -> dict[str, Any]:

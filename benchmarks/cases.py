@@ -8,8 +8,8 @@ from bench.data.dataset import Split
 from bench.data.splits import evaluation_sample
 from bench.evaluation.trial import Trial
 from bench.runner.api import plan
+from bench.runner.job import Job
 from bench.runner.measure import trial_of
-from bench.runner.plan import Job
 from bench.text.tokens import Tokens
 
 DISTILBERT = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from bench.audit.verdicts import Verdict
+from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.records.board import Board, Filed
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.statistics import SIGNIFICANCE, paired_p_value
-from bench.reports.groups import settings_of
+from bench.reports.groups import grouped, settings_of
 
 ROWS_NAMED = 20
 PASSES: dict[str, Callable[[Outcome], bool]] = {
@@ -43,8 +44,12 @@ def check(
         faults |= more_faults
         if not known and not more_faults:
             raise InputError(f"There are no records in the baseline {apart}. Check --baseline.")
-        for key, before in _newest(known).items():
-            verdicts.append(_compared(before, current.pop(key, None), filed, tolerance, floors))
+        wanted = _newest(known)
+        strangers = [one.record for key, one in current.items() if key not in wanted]
+        for key, before in wanted.items():
+            after = current.pop(key, None)
+            verdicts.append(_compared(before, after, filed, tolerance, floors))
+            verdicts[-1].failures += _outdated(after.record, strangers) if after else []
     # Cells that the baseline lacks have only the floors to meet.
     for after in current.values():
         verdict = Verdict.on(after.record)
@@ -55,12 +60,46 @@ def check(
         if not any(f"{kind}_accuracy" in one.record.metrics for one in filed):
             said = f"No record in {board.read_folder} has a {kind} accuracy."
             verdicts.append(Verdict(f"--min-{kind}", failures=[said]))
+    if "robust" in floors:
+        verdicts += _never_attacked([one.record for one in filed])
     # It may be the very record that would have failed.
     return verdicts + [Verdict.unreadable(path, fault) for path, fault in faults.items()]
 
 
 def _newest(filed: Sequence[Filed]) -> dict[tuple[str, int], Filed]:
     return {(one.record.cell, one.record.seed): one for one in filed}
+
+
+def _lineage(record: Record) -> str:
+    """Equal for the versions of one model, whatever they were measured on."""
+    model, defense = record.model, record.defense
+    training = model.training and (record.dataset.name, model.training.settings, record.seed)
+    return digest(model.name, model.settings, defense.name, defense.settings, training)
+
+
+def _version(record: Record) -> str | None:
+    return record.model.weights or record.model.loading
+
+
+def _outdated(record: Record, others: Sequence[Record]) -> Iterator[str]:
+    """An old record on the board must not answer for a model that has been replaced."""
+    for other in others:
+        is_newer = other.created > record.created and _version(other) != _version(record)
+        if is_newer and _lineage(other) == _lineage(record):
+            yield (
+                f"Record {other.id} is newer, and may be of another version of this model, but "
+                f"was measured in another way: {_differences(other, record)}. Run this cell again."
+            )
+            return
+
+
+def _never_attacked(records: Sequence[Record]) -> Iterator[Verdict]:
+    for lineage in grouped(records, _lineage):
+        newest = lineage[-1]
+        if not any(one.counts and _version(one) == _version(newest) for one in lineage):
+            verdict = Verdict.on(newest)
+            verdict.failures.append("It was not attacked, so it cannot meet --min-robust.")
+            yield verdict
 
 
 def _compared(
@@ -119,16 +158,16 @@ def _why_missing(wanted: Record, board: Sequence[Record]) -> str:
     near = [record for record in board if names(record) == names(wanted)]
     if not near:
         return "The board has no record of this cell of the baseline."
-    ours, theirs = _protocol(near[-1]), _protocol(wanted)
-    differences = [
-        f"{name} is {ours.get(name)}, not {theirs.get(name)}"
-        for name in {**ours, **theirs}
-        if ours.get(name) != theirs.get(name)
-    ]
     return (
         f"The board's nearest record, {near[-1].id}, was measured in another way than the "
-        f"baseline's: {'; '.join(differences[:8])}."
+        f"baseline's: {_differences(near[-1], wanted)}."
     )
+
+
+def _differences(record: Record, usual: Record) -> str:
+    ours, theirs = _protocol(record), _protocol(usual)
+    names = [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
+    return "; ".join(f"{name} is {ours.get(name)}, not {theirs.get(name)}" for name in names[:8])
 
 
 def _protocol(record: Record) -> dict[str, object]:
@@ -138,6 +177,8 @@ def _protocol(record: Record) -> dict[str, object]:
         **{"--synonyms": threat.synonyms, "the table": threat.synonyms_checksum[:8]},
         **{"--max-swaps": threat.max_swaps, "--max-queries": threat.max_queries},
         **{"--seed": record.seed, "--vectors": training and training.vectors},
+        "--dataset": data.name,
+        "--attack": record.attack and record.attack.name,
         "--protect": threat.protected,
         "the vector file": training and training.vectors_checksum,
         "the training data": training and training.checksum[:8],

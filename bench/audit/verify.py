@@ -7,8 +7,10 @@ from functools import cache
 import torch
 from numpy.random import default_rng
 
+from bench import registry
 from bench.audit.verdicts import Verdict
 from bench.core.errors import InputError
+from bench.core.progress import notice
 from bench.data.splits import fixed_shuffle
 from bench.evaluation.attack import Attack
 from bench.evaluation.choice import Choice
@@ -61,6 +63,8 @@ class Auditor:
                 unchecked[name] = str(error)
 
         trial = cache(lambda: self._trial(record))
+        if record.counts:
+            step("the attack's kind", _against_the_plugin)
         step("texts", self._against_the_data)
         if record.counts:
             step("swaps", self._against_the_table)
@@ -121,6 +125,8 @@ class Auditor:
     def _trial(self, record: Record) -> Trial:
         source, data, threat = self.texts.source(record), record.dataset, record.threat
         if record.model.checkpoint:
+            if self.model:
+                notice("--model is not used: this record's weights come from the cache.")
             victim, checkpoint = restore(record, self.device)
             table, split = checkpoint.vocabulary.synonyms, source.split(data.split)
         elif self.model is None:
@@ -146,7 +152,10 @@ class Auditor:
         if any(outcome.proof for outcome in sample) and trial.victim.has_bounds:
             again = trial.with_proofs(again)
         lost = [old for old, new in zip(sample, again, strict=True) if new.status != "held"]
-        is_same = choice.facts.checksum == record.attack.checksum and trial.victim.deterministic
+        # The standard attack's version is a setting, which no forged checksum can disown.
+        is_same = choice.facts.checksum == record.attack.checksum or choice.plugin.is_standard
+        verdict.notes += ["The attack's code differs from the record's."] * (not is_same)
+        is_same &= trial.victim.deterministic
         said = f"Attacked {len(sample):,} held example(s) again, and {len(lost):,} fell."
         if lost and (
             is_same or any(o.proof for o in lost) or len(lost) > LUCKY_SHARE * len(sample)
@@ -178,6 +187,21 @@ def _inconsistencies(record: Record) -> Iterator[str]:
         if len({side.model_dump_json(exclude={"mean_swap_share"}) for side in sides}) > 1:
             yield "Its breakdown does not follow from its outcomes."
     yield from _rows("contradict themselves", [o for o in outcomes if not _is_coherent(o, record)])
+
+
+def _against_the_plugin(record: Record) -> Iterator[str]:
+    assert record.attack is not None
+    try:
+        plugin = registry.load("attack", record.attack.name, Attack)
+    except InputError:
+        if not record.attack.standard:
+            raise
+        plugin = Attack
+    if (plugin.is_standard, plugin.own_threat) != (
+        record.attack.standard,
+        record.attack.own_threat,
+    ):
+        yield f"It is wrong about whether {record.attack.name} is standard, or has its own threat."
 
 
 def _is_coherent(outcome: Outcome, record: Record) -> bool:

@@ -26,16 +26,10 @@ from bench.text.target import Target
 from bench.text.threat import Threat
 
 _CODE = (
-    *("evaluation/*.py", "records/outcome.py", "core/streams.py"),
+    *("evaluation/*.py", "records/outcome.py", "core/streams.py", "core/noise.py"),
     *("text/t*.py", "text/e*.py", "text/vocabulary.py", "text/pieces.py"),
-    *(
-        "models/*victim.py",
-        "models/words.py",
-        "models/gradients.py",
-        "models/batching.py",
-        "models/scoring/*.py",
-    ),
-    *("core/noise.py",),
+    *("models/*victim.py", "models/words.py", "models/batching.py"),
+    *("models/gradients.py", "models/scoring/*.py"),
 )
 
 

@@ -31,7 +31,8 @@ def as_function(model: Any, name: str) -> "Function":
     labels = None if classes is None else list(map(str, np.asarray(classes).tolist()))
     for method in ("predict_proba", "__call__", "predict"):
         if callable(function := getattr(model, method, None)):
-            return Function(function, labels)
+            is_predict = method == "predict" or getattr(function, "__name__", "") == "predict"
+            return Function(function, labels, gives_labels=is_predict and labels is not None)
     raise InputError(f"{name} is no function, and has no predict_proba or predict. {_EXPECTED}")
 
 
@@ -39,13 +40,22 @@ class Function(NamedTuple):
     call: Predict
     #: What an estimator calls its columns.
     labels: Sequence[str] | None
+    gives_labels: bool = False
+
+
+class _UnknownLabel(ValueError):
+    pass
 
 
 class FunctionVictim(Victim):
     seeded = False
 
     def __init__(
-        self, function: Predict, texts: Sequence[Example], labels: Sequence[str] = ("0", "1")
+        self,
+        function: Predict,
+        texts: Sequence[Example],
+        labels: Sequence[str] = ("0", "1"),
+        gives_labels: bool = False,
     ) -> None:
         """Tries the function on some of `texts`, to learn what it gives and whether it is random.
 
@@ -55,11 +65,19 @@ class FunctionVictim(Victim):
         self._column_of = {label_key(label): column for column, label in enumerate(labels)}
         #: The names of a DataFrame's columns.
         self.columns: list[str] | None = None
-        self.gives_labels = False
+        self.gives_labels = gives_labels
         probe = list(islice(cycle(texts), PROBE_TEXTS))
         super().__init__(self._count_classes(probe))
         batcher, seeds = Batcher(self), np.zeros(len(probe), dtype=np.int64)
-        first, *others = (batcher.predict(probe, seeds).scores for _ in range(PROBE_CALLS))
+        (first, failures), *again = (batcher.predict(probe, seeds) for _ in range(PROBE_CALLS))
+        for failure in failures.values():
+            # Its other answers may be misread too: say 0 and 1, for the labels 1 and 2.
+            if failure.startswith(_UnknownLabel.__name__):
+                raise InputError(
+                    f"For a text, {failure.partition(': ')[2]}: {', '.join(labels[:12])}. Have it "
+                    "return those, or name all of its labels with --labels."
+                )
+        others = [answers.scores for answers in again]
         if any((np.abs(other - first) > NOISE * (1 + np.abs(first))).any() for other in others):
             self.treat_as_randomised()
 
@@ -92,17 +110,22 @@ class FunctionVictim(Victim):
     def _from_one_value(self, values: NDArray[Any]) -> Floats:
         """A label for each text, or the probability of the second of two classes."""
         classes, keys = len(self._column_of), [label_key(value) for value in values.tolist()]
-        if values.dtype.kind == "f" and classes == 2 and self._column_of.keys() != {"-1", "1"}:
+        may_be_chances = not self.gives_labels and self._column_of.keys() != {"-1", "1"}
+        if values.dtype.kind == "f" and classes == 2 and may_be_chances:
             if ((values < 0) | (values > 1)).any():
                 raise ValueError("the model gave one number for a text, which is no probability")
             return np.stack([1 - values, values], axis=1).astype(np.float64)
         self.gives_labels = True
         column_of = self._column_of
+        if values.dtype.kind == "b" and not column_of.keys() & {"true", "false"}:
+            keys = [str(int(value)) for value in values]
         if values.dtype.kind in "biu" and not all(map(_is_whole, column_of)):
             # Labels that are words: a number is then a column.
             column_of, keys = {str(n): n for n in range(classes)}, [str(int(v)) for v in values]
         if unknown := set(keys) - set(column_of):
-            raise ValueError(f"the model gave {min(unknown)[:40]!r}, which is no label of the data")
+            raise _UnknownLabel(
+                f"the model gave {min(unknown)[:40]!r}, which is none of its labels"
+            )
         rows: Floats = np.equal.outer([column_of[key] for key in keys], range(classes)).astype(
             np.float64
         )

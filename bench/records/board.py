@@ -151,7 +151,7 @@ def read_record(path: Path) -> Record:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"])) or "record"
         raise DamagedRecord(f"it is damaged ({where}: {fault['msg']})") from None
-    if record.identified().id != record.id:
+    if ((true := record.identified()).id, true.cell) != (record.id, record.cell):
         raise DamagedRecord("it is damaged (its content does not match its id)")
     return record
 

@@ -32,7 +32,7 @@ def leaderboard_tables(
         if plain := [record for record in group if not is_probe(record)]:
             tables.append(_table(title, plain, papers, latest))
         for table in by_record.tables(filter(is_probe, group)):
-            rows, note = published_rows(group[0], probe=True) if papers else ([], "")
+            rows, note = published_rows(group, probe=True) if papers else ([], "")
             more = [[row.get(header, "") for header in table.headers] for row in rows]
             named = title + table.title[table.title.rindex(":") :]
             notes = [*table.notes, *[note] * bool(note)]
@@ -47,7 +47,7 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
     columns, chosen = _attack_columns(shown), chosen_cells(shown)
     attacks = {record.attack.name for record in shown if record.attack}
     differing = [name for name in varying(shown) if name.rpartition(".")[0] not in attacks]
-    published, note = published_rows(group[0], probe=False) if papers else ([], "")
+    published, note = published_rows(group, probe=False) if papers else ([], "")
     for header in (h for row in published for h in row if h.islower()):
         columns.setdefault(header, set())
 

@@ -1,6 +1,7 @@
 """The papers' own figures, to stand beside ours."""
 
 import csv
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
@@ -16,8 +17,9 @@ NOTE = (
 _HEADERS = {"clean": "Clean", "validation": "Val", "test": "Test", "hard": "Hard"}
 
 
-def published_rows(like: Record, probe: bool) -> tuple[list[dict[str, str]], str]:
-    """The rows of a paper's main table that match this record's data and limits, and their note."""
+def published_rows(records: Sequence[Record], probe: bool) -> tuple[list[dict[str, str]], str]:
+    """The rows of a paper's main table for these comparable records' models, and their note."""
+    like, ours = records[0], {(record.model.name, record.defense.name) for record in records}
     threat, paper = like.threat, "belinkov2019" if probe else "zhou2020"
     same_threat = threat.synonyms == "counter-fitted" and not (
         threat.max_swaps or threat.max_queries or threat.protected
@@ -32,6 +34,7 @@ def published_rows(like: Record, probe: bool) -> tuple[list[dict[str, str]], str
         line
         for line in _figures()
         if (line["paper"], line["dataset"], line["variant"]) == (paper, like.dataset.name, "")
+        and (line["model"], line["defense"]) in ours
     ]
     rows = []
     for cells in grouped(lines, lambda line: (line["model"], line["defense"])):

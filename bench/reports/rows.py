@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from bench import registry
 from bench.records.record import Record
 from bench.reports.groups import (
     comparable_groups,
@@ -108,8 +109,11 @@ def _table(name: str, group: Sequence[Record]) -> Table:
 
 
 def defense_and_rest(record: Record, differing: Sequence[str], mark: str) -> tuple[str, str]:
-    """The defense with those of its settings that differ in the table, and the other such."""
-    own, prefix = picked(record, differing), f"{record.defense.name}."
+    """The defense with those of its settings that stand out, and the others that differ."""
+    defense, prefix = record.defense, f"{record.defense.name}."
+    usual = registry.defaults("defense", defense.name, record.dataset.name)
+    unusual = {prefix + n: v for n, v in defense.settings.items() if usual.get(n, v) != v}
+    own = picked(record, differing) | unusual
     swept = {
         name.removeprefix(prefix): own.pop(name) for name in list(own) if name.startswith(prefix)
     }

@@ -113,15 +113,17 @@ def standings(records: Sequence[Record]) -> list[Standing]:
     found = []
     for entry in grouped(by_age, entry_of):
         # A model with other weights than the newest has a row of its own.
-        rows: dict[tuple[int, int], list[Run]] = {}
+        rows: dict[tuple[object, ...], list[Run]] = {}
         for of_seed in sorted(grouped(entry, lambda r: r.seed), key=lambda those: those[0].seed):
             newest = {(record.cell, record.examples): record for record in of_seed}
             ages: Counter[int] = Counter()
             for version in _versions(of_seed):
                 current = [r for r in version if newest[r.cell, r.examples] is r]
                 for sample in grouped(current, lambda record: record.examples):
-                    size = sample[0].examples
-                    rows.setdefault((size, ages[size]), []).append(Run(sample, version))
+                    size, model = sample[0].examples, sample[0].model
+                    # Seeds train different weights, but a ready model must be the same in each.
+                    which = ages[size] if model.training else model.weights or model.loading
+                    rows.setdefault((size, which), []).append(Run(sample, version))
                     ages[size] += 1
         found += [Standing(runs) for runs in rows.values()]
     return found

@@ -28,8 +28,9 @@ from bench.runner.cells import (
 )
 from bench.runner.failures import CellsFailed, Failure
 from bench.runner.grid import merged, read_grid
+from bench.runner.job import Job
 from bench.runner.measure import measure
-from bench.runner.plan import Job, Made, Planner
+from bench.runner.plan import Made, Planner
 from bench.runner.source import Source
 from bench.runner.spec import DEFAULTS, Names, Spec, SynonymSource, listed, parse_shard
 from bench.runner.sweep import Overrides
@@ -114,9 +115,8 @@ def _jobs(
     attacks = [] if attack is None else expand("attack", attack)
     given = flags.keys() & registry.GROUPS.keys()
     datasets = None if dataset is None else open_datasets(dataset, flags)
-    if flags.keys() & Columns._fields and not any(
-        isinstance(one, Source) for one in datasets or ()
-    ):
+    has_files = any(isinstance(one, Source) for one in datasets or ())
+    if flags.keys() & Columns._fields and not has_files:
         raise InputError("The --...-column flags are for a file of your own, given with --dataset.")
     chosen = fitting_defaults(
         datasets,

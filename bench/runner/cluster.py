@@ -22,8 +22,8 @@ from bench.evaluation.attack import Attack
 from bench.records.record import Record
 from bench.runner import tasks
 from bench.runner.failures import Failure
+from bench.runner.job import Job
 from bench.runner.measure import measure, sample_of, trial_of
-from bench.runner.plan import Job
 from bench.runner.trained import Trained, checkpoint_file
 from bench.training.checkpoint import Checkpoint
 

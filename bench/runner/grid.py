@@ -55,6 +55,8 @@ def read_grid(path: Path, trust: bool) -> list[dict[str, Any]]:
     if not content:
         raise InputError(f"{path} is empty. Give it the flags of a run, such as attack = 'auto'.")
     if isinstance(content.get("run"), list):
+        if not content["run"] or not all(isinstance(run, dict) for run in content["run"]):
+            raise InputError(f"In {path}, each run must be a table that starts with [[run]].")
         content["run"] = [_with_underscores(run) for run in content["run"]]
     try:
         grid = _Grid.model_validate(content)
@@ -79,7 +81,10 @@ def merged(usual: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
 def _with_underscores(table: Any) -> Any:
     if not isinstance(table, dict):
         return table
-    return {key.replace("-", "_"): value for key, value in table.items()}
+    renamed = {key.replace("-", "_"): value for key, value in table.items()}
+    if len(renamed) < len(table):
+        raise InputError("A grid has one key twice, with - and with _. Keep one.")
+    return renamed
 
 
 def _fault(path: Path, error: ValidationError) -> InputError:

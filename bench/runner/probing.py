@@ -13,7 +13,7 @@ from bench.evaluation.probe import Probe, Report, Study
 from bench.evaluation.trial import Trial
 from bench.models.victim import Victim
 from bench.records.record import PluginFacts
-from bench.runner.plan import Job
+from bench.runner.job import Job
 from bench.runner.source import WHOLE
 from bench.runner.trained import Trained
 

@@ -13,8 +13,8 @@ from bench.core.errors import BenchError
 from bench.evaluation.attack import Attack
 from bench.evaluation.trial import Trial
 from bench.runner.corpus import Corpus
+from bench.runner.job import Job
 from bench.runner.measure import trial_of
-from bench.runner.plan import Job
 from bench.runner.subject import Prepared
 from bench.runner.trained import Trained
 from bench.text.vectors import Vectors

@@ -52,10 +52,10 @@ class UsersFunction(UsersModel):
     def open(
         self, trial_run: Sequence[Example], labels: Sequence[str], device: torch.device
     ) -> Opened:
-        call, own = self.function
+        call, own, gives_labels = self.function
         numbers = ["0", "1"] if {*labels} < {"0", "1"} else None
-        labels = self.columns or own or numbers or labels
-        victim = FunctionVictim(call, trial_run, labels)
+        labels = own or self.columns or numbers or labels
+        victim = FunctionVictim(call, trial_run, labels, gives_labels)
         named = (
             victim.columns
             if {*map(label_key, labels)} <= {*map(label_key, victim.columns or ())}

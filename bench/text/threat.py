@@ -55,7 +55,8 @@ def parse_max_swaps(value: int | str | None) -> int | str | None:
 def protected_words(given: str | Path | Sequence[str]) -> frozenset[str]:
     """From a file or a list. Each word of a name of several words is protected."""
     if isinstance(given, str | Path):
-        given = [read_users_file(users_path(given), "--protect file")]
+        lines = read_users_file(users_path(given), "--protect file").splitlines()
+        given = [line for line in lines if not line.lstrip().startswith("# ")]
     if words := frozenset(filter(is_word, folded_tokens(" ".join(given)))):
         return words
     raise InputError("--protect has no words. Give one a line.")

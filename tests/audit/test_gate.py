@@ -91,3 +91,22 @@ def test_a_sabotaged_defense_fails_the_gate(small, cli, monkeypatch):
     bench.run(**small, defense="ibp", attack="auto")
     result = cli("check", "--baseline=base")
     assert (result.status, "Robust accuracy fell" in result.out) == (1, True)
+
+
+def test_an_old_record_does_not_answer_for_a_model_that_was_replaced(cli):
+    save("base", ()), save(None, ())
+    save(None, range(100), max_swaps=1)
+    result = cli("check", "--baseline=base")
+    assert (result.status, "--max-swaps is 1, not None" in result.out) == (1, True)
+
+
+def test_a_floor_is_not_met_by_skipping_the_attack(cli):
+    save(None, ()), save(None, range(100), attack=None)
+    assert "was not attacked" in cli("check", "--min-robust=60").out
+
+
+def test_a_record_cannot_claim_another_cell(cli):
+    cell = json.loads(save("base", ()).read_text())["cell"]
+    path = save(None, (), attack="random")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"cell": cell}))
+    assert cli("check", "--baseline=base").status == 1

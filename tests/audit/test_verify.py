@@ -94,3 +94,10 @@ def test_only_a_rerun_exposes_successes_that_were_left_out(honest, cli):
     assert verify(cli, record).status == 0
     result = verify(cli, record, "--rerun")
     assert (result.status, "recorded as held, but are fooled" in result.out) == (1, True)
+
+
+@pytest.mark.parametrize("flag", ["standard", "own_threat"])
+def test_an_attack_cannot_be_passed_off_as_another_kind(honest, cli, flag):
+    attack = honest.attack.model_copy(update={flag: True})
+    result = verify(cli, forged(honest.model_copy(update={"attack": attack}), lambda _: None))
+    assert (result.status, "is wrong about whether ga" in result.out) == (1, True)

@@ -35,8 +35,8 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
 
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0")), min_size=1))
 def test_any_text_survives_the_file(tmp_path, texts):
-    path = write_csv(tmp_path / "d.csv", [(text, "x") for text in texts])
-    assert read_csv(path)[1].texts == texts
+    path = write_csv(tmp_path / "d.csv", [(text, "x") for text in [*texts, "a"]])
+    assert read_csv(path)[1].texts[:-1] == texts
 
 
 def test_labels_sort_as_numbers_and_ignore_case(tmp_path):
@@ -94,3 +94,27 @@ def test_pairs_without_a_gold_label_are_left_out_with_a_notice(tmp_path):
     labels, split, warnings = read_csv(path)
     assert (labels, split.examples) == (["0", "1"], [("p1", "h1"), ("p3", "h3"), ("p5", "h5")])
     assert warnings[0].startswith("2 pair(s)")
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_a_stray_quote_that_swallows_many_rows_is_an_error(tmp_path, separator):
+    texts = ["a", '"b', "c", "d", "e", 'f"', "g"]
+    rows = ["id,text,label,user", *(f"r{n},{text},{n % 2},u" for n, text in enumerate(texts))]
+    (tmp_path / "d.csv").write_text("\n".join(rows).replace(",", separator))
+    with pytest.raises(InputError, match=r"line 3, has a text with 4 lines that look like rows"):
+        read_csv(tmp_path / "d.csv")
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "warnings"),
+    [
+        ("text,label\na,0\n ,1\n", 2, ["1 text(s) in d.csv are empty, the first at line 3"]),
+        ("utt,kind\na,0\nquestion,intent\nb,1\n", 1, ["above the header at line 3 is not read"]),
+        ("premise,text,label\na,b,-1\nc,d,1\n", 2, []),
+    ],
+)
+def test_nothing_doubtful_passes_in_silence(tmp_path, content, rows, warnings):
+    (tmp_path / "d.csv").write_text(content)
+    _, split, said = read_csv(tmp_path / "d.csv")
+    assert len(split) == rows
+    assert all(part in one for part, one in zip(warnings, said, strict=True))

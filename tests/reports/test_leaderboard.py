@@ -62,6 +62,8 @@ def test_the_worst_case_is_by_example_and_never_across_versions_of_a_model():
 
 def test_seeds_give_a_mean_and_a_spread_and_a_cell_s_newest_record_counts():
     records = [measured("m", range(40)), measured("m", range(4)), measured("m", range(8), seed=1)]
+    assert len(rows_of(*records)) == 2  # Nothing says that the two functions are one.
+    as_one_run(*records[1:])
     (row,) = rows_of(*records, latest=records[-1])
     assert (row["Rank"], row["auto"], row["Seeds"]) == (">1", "85.0 ± 7.1", "2")
     assert row["Certified"] == row["Worst"] == row["auto"]

@@ -151,3 +151,18 @@ def test_a_model_s_own_code_runs_only_when_asked(small, tmp_path, monkeypatch):
     assert not (tmp_path / "ran").exists()
     assert bench.run(**flags, remote_code=True)[0].examples == 3
     assert (tmp_path / "ran").exists()
+
+
+def test_an_estimator_s_labels_may_be_floats_and_may_be_renamed():
+    floats = [1.0 + (label == "pos") for label in LABELS]
+    pipeline = make_pipeline(CountVectorizer(), LinearSVC()).fit(TEXTS, floats)
+    for labels, classes in ((floats, None), (LABELS, ["neg", "pos"])):
+        record = bench.evaluate(pipeline, TEXTS, labels, classes=classes)
+        assert record.metrics["clean_accuracy"].value == 1
+
+
+def test_numbers_that_are_not_the_labels_are_refused_before_the_attack():
+    with pytest.raises(bench.InputError, match="gave '0', which is none of its labels: 1, 2"):
+        bench.evaluate(lambda texts: chance(texts).argmax(1), TEXTS, [1, 2] * 20)
+    truths = bench.evaluate(lambda texts: chance(texts)[:, 1] > 0.5, TEXTS, [0, 1] * 20)
+    assert truths.metrics["clean_accuracy"].value == 1

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,9 @@ from bench.data.files.structured import read_excel, read_json, read_parquet
 from bench.data.labelled import MAX_CHARACTERS, label_key
 
 # How NLI data marks a pair on which the annotators did not agree.
-NO_GOLD_LABEL = ("-1", "-")
+NO_GOLD_LABEL = {"-1", "-"}
+# So many lines that look like rows, in one text, are no accident.
+SURELY_ROWS = 3
 CLASS_NAMES = "classes.txt"
 
 
@@ -25,17 +28,31 @@ class Examples:
     labels: list[object] = field(default_factory=list)
     premises: list[str] | None = None
     warnings: list[str] = field(default_factory=list)
+    #: The names of those that were read.
+    columns: list[str] = field(default_factory=list)
+
+    def leave_out(self, path: Path, unlabelled: list[bool]) -> None:
+        kept = [not flag for flag in unlabelled]
+        self.texts, self.labels = (
+            list(compress(self.texts, kept)),
+            list(compress(self.labels, kept)),
+        )
+        self.premises = list(compress(self.premises or (), kept))
+        self.warnings.append(
+            f"{sum(unlabelled):,} pair(s) in {path.name} have no gold label; left out."
+        )
 
 
 def read_examples(path: Path, columns: Columns) -> Examples:
     found = Examples()
-    header, rows, unit = _sheet(path, columns, found.warnings)
+    header, rows, unit, skipped = _sheet(path, columns, found.warnings)
+    found.warnings += [f"In {path.name}, {what} is not read." for what in skipped]
     *sentences_at, label_at = places = columns.places(str(path), header)
     width = max(place for place, name in enumerate(header) if name.strip() or place in places) + 1
     premises: list[str] = []
     key, least, label_header = cache(label_key), max(places) + 1, key_of(header[label_at])
     is_label_header = cache(lambda label: key_of(str(label)) == label_header)
-    left_out, spanning = 0, []
+    blank, spanning = [], []
 
     def fault(number: int, said: str) -> InputError:
         return InputError(f"{path}, {unit} {number}, {said}")
@@ -61,19 +78,30 @@ def read_examples(path: Path, columns: Columns) -> Examples:
         ):
             raise fault(number, "repeats the header. Remove it.")
         if len(sentences) > 1:
-            if key(label) in NO_GOLD_LABEL:
-                left_out += 1
-                continue
             premises.append(str(sentences[0]))
         found.texts.append(str(sentences[-1]))
         found.labels.append(label)
+        if not found.texts[-1].strip():
+            blank.append(number)
+    labels = set(map(key, set(found.labels)))
+    found.premises = premises or None
+    # Of two classes, -1 is one.
+    if premises and (
+        unlabelled := labels & ({"-"} if labels - {"-"} == {"-1", "1"} else NO_GOLD_LABEL)
+    ):
+        found.leave_out(path, [key(label) in unlabelled for label in found.labels])
     if not found.texts:
         raise InputError(f"{path} has a header but no examples.")
-    found.premises = premises or None
-    if left_out:
-        found.warnings.append(f"{left_out:,} pair(s) in {path.name} have no gold label; left out.")
+    if len(blank) >= len(found.texts):
+        raise InputError(f"Every text in {path} is empty. Is {header[sentences_at[-1]]!r} right?")
+    if blank:
+        found.warnings.append(
+            f"{len(blank):,} text(s) in {path.name} are empty, the first at {unit} {blank[0]}. "
+            "They count as examples, and no attack can change them."
+        )
     if ".json" not in "".join(path.suffixes).lower():
-        found.warnings += _swallowed_rows(path, spanning, set(map(key, set(found.labels))))
+        found.warnings += _swallowed_rows(path, spanning, labels)
+    found.columns = [key_of(header[place]) for place in places]
     return found
 
 
@@ -121,7 +149,13 @@ def _ag_news(path: Path, text: str) -> Sheet:
 def _swallowed_rows(path: Path, texts: list[tuple[int, str]], labels: set[str]) -> list[str]:
     for line, text in texts:
         rows = (re.split(f"[{SEPARATORS}]", part) for part in text.splitlines())
-        if any(len(row) > 1 and {label_key(row[0]), label_key(row[-1])} & labels for row in rows):
+        likely = sum(len(row) > 1 and not labels.isdisjoint(map(label_key, row)) for row in rows)
+        if likely >= SURELY_ROWS:
+            raise InputError(
+                f"{path}, line {line}, has a text with {likely:,} lines that look like rows, so it "
+                f"starts with a stray quote. {QUOTING} If it is one text, save the file as JSON."
+            )
+        if likely:
             return [
                 f"The text at line {line} of {path.name} holds lines that look like rows. "
                 "If they are, it starts with a stray quote."

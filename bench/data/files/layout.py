@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.core.errors import InputError
+from bench.core.progress import notice
 from bench.data.dataset import Data, Split
 from bench.data.files.columns import Columns
 from bench.data.files.decoding import content_of, decoded
@@ -41,6 +42,9 @@ def read_data(path: Path, columns: Columns) -> UsersData:
             f"The folder {path} has no file or folder named test. It needs one, and train for "
             "training; validation may join them. Or name a single file."
         )
+    if len(set(places.values())) < len(places):
+        raise InputError(f"In {path}, one file is named for two splits. Give each its own.")
+    notice(f"Reading {', '.join(place.name for place in places.values())} in {path}.")
     parts = {
         n: _by_class(p) if p.is_dir() else read_examples(p, columns) for n, p in places.items()
     }
@@ -48,6 +52,9 @@ def read_data(path: Path, columns: Columns) -> UsersData:
         raise InputError(f"In {path}, only some of the files have premises.")
     labels, splits, warnings = _indexed(parts)
     training = splits.get("train", splits["test"].take([]))
+    if len({part.columns[-1] for part in parts.values() if part.columns}) > 1:
+        used = ", ".join(f"{name} {part.columns[-1:]}" for name, part in parts.items())
+        warnings.append(f"The splits take their labels from columns of different names: {used}.")
     if unseen := len(training) and set(splits["test"].classes) - set(training.classes):
         names = ", ".join(repr(labels[index]) for index in sorted(unseen)[:8])
         warnings.append(f"The test split has labels that the training split lacks: {names}.")

@@ -16,6 +16,8 @@ class Sheet(NamedTuple):
     rows: Rows
     #: What the numbers of its rows count.
     unit: str = "line"
+    #: What else in the file may hold examples.
+    skipped: Sequence[str] = ()
 
 
 def is_empty(cells: Iterable[Any]) -> bool:
@@ -25,9 +27,11 @@ def is_empty(cells: Iterable[Any]) -> bool:
 def below_header(rows: Rows, columns: Columns, unit: str) -> tuple[Sheet, bool]:
     """From the first row that names the columns, and whether one does. If none, the widest."""
     headers = []
-    for _, cells in islice(rows, ROWS_SEARCHED_FOR_HEADER):
+    for number, cells in islice(rows, ROWS_SEARCHED_FOR_HEADER):
         headers.append(["" if cell is None else str(cell) for cell in cells])
         if columns.is_header(headers[-1]):
-            return Sheet(headers[-1], rows, unit), True
+            *above, width = (sum(map(bool, cells)) for cells in headers)
+            skipped = [f"what stands above the header at {unit} {number}"] * (width in above)
+            return Sheet(headers[-1], rows, unit, skipped), True
     widest = max(headers[:3], key=lambda cells: sum(map(bool, cells)), default=[])
     return Sheet(widest, rows, unit), False

@@ -31,7 +31,8 @@ def read_json(path: Path, content: str) -> Sheet:
             return Sheet(list(map(str, whole["columns"])), enumerate(rows, 1), "item")
         if len(lists) > 1:
             raise InputError(f"{path} holds several lists of examples. Save each as a file.")
-        if not lists and values and all(isinstance(value, list | dict) for value in values):
+        are_columns = values and all(isinstance(value, list | dict) for value in values)
+        if are_columns and len(values) > len(lists) + bool(lists):
             return _of_columns(whole)
         whole = lists[0] if lists else [whole]
     if not isinstance(whole, list):
@@ -74,7 +75,9 @@ def read_excel(path: Path, content: bytes, columns: Columns) -> Sheet:
         raise InputError(
             f"{path} has examples on the sheets {', '.join(found)}. Save each as a file."
         )
-    return sheets[found[0] if found else next(iter(sheets))][0]
+    sheet = sheets.pop(found[0] if found else next(iter(sheets)))[0]
+    others = [f"the sheet {title!r}" for title, (one, _) in sheets.items() if len(one.header) > 1]
+    return sheet._replace(skipped=[*sheet.skipped, *others])
 
 
 def _line(path: Path, number: int, line: str) -> Any:
@@ -82,6 +85,8 @@ def _line(path: Path, number: int, line: str) -> Any:
         return json.loads(line)
     except json.JSONDecodeError as error:
         raise _invalid(path, number, error) from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{path}, line {number}, cannot be read. {_SHAPE}") from None
 
 
 def _invalid(path: Path, line: int, error: json.JSONDecodeError) -> InputError:
