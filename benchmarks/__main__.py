@@ -76,6 +76,13 @@ def extremes() -> Iterator[Row]:
             yield attack, tokens, classes, f"{found['seconds']:.1f}", f"{found['megabytes']:,.0f}"
 
 
+def ensemble() -> Iterator[Row]:
+    yield "100 examples of mr, lstm with dne", "Seconds", "Queries", "Held"
+    for attack in ("ga", "auto"):
+        found = isolated("ours.on_dne", attack, 100)
+        yield attack, f"{found['seconds']:.1f}", f"{found['queries']:,}", found["held"]
+
+
 def _chance(ours: Sequence[bool], theirs: Sequence[bool]) -> float:
     """Of this many more examples holding against bench, were the attacks equally strong."""
     differing = [one for one, other in zip(ours, theirs, strict=True) if one != other]
@@ -87,7 +94,7 @@ def _chance(ours: Sequence[bool], theirs: Sequence[bool]) -> float:
 def main(asked: Sequence[str]) -> None:
     cases = [name for name in CASES if name in asked] or list(CASES)
     parts = {"attacks": attacks(cases), "training": training()}
-    parts |= {"scaling": scaling(), "extremes": extremes()}
+    parts |= {"scaling": scaling(), "extremes": extremes(), "ensemble": ensemble()}
     if unknown := set(asked) - {*parts, *CASES}:
         sys.exit(f"Unknown part {min(unknown)!r}. Choose from: {', '.join([*parts, *CASES])}.")
     software = ", ".join(f"{name} {version(name)}" for name in ("torch", "textattack"))

@@ -52,12 +52,14 @@ def job_for(dataset: str, model: str, **flags: Any) -> Job:
     return plan(dataset=dataset, model=model, **flags).jobs[0]
 
 
-def trial_for(dataset: str, model: str, examples: int, tokens: int = TOKENS) -> Trial:
-    """The undefended model, on the start of the evaluation sample. Nothing of it is cached."""
-    job = job_for(dataset, model, set={"train.epochs": 2} if dataset == "imdb" else {})
+def trial_for(dataset: str, model: str, examples: int, defense: str = "orig") -> Trial:
+    """The trained model, on the start of the evaluation sample. Nothing of it is cached."""
+    job = job_for(
+        dataset, model, defense=defense, set={"train.epochs": 2} if dataset == "imdb" else {}
+    )
     trial = trial_of(job, job.subject.prepare(0))
     sample = trial.split.take(evaluation_sample(trial.split, examples))
-    texts = [text[: Tokens(text)[:tokens][-1].end] for text in sample.texts]
+    texts = [text[: Tokens(text)[:TOKENS][-1].end] for text in sample.texts]
     return replace(trial, split=Split(texts, sample.classes), fingerprint=None)
 
 

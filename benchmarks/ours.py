@@ -59,6 +59,12 @@ def measure(name: str) -> Figures:
     return figures | {"full_rate": FULL_SAMPLE / attacked(trial, case.attack, FULL_SAMPLE)[1]}
 
 
+def on_dne(attack: str, examples: int) -> Figures:
+    outcomes, seconds = attacked(trial_for("mr", "lstm", examples, defense="dne"), attack, examples)
+    held = sum(outcome.status == "held" for outcome in outcomes)
+    return {"seconds": seconds, "queries": sum(o.queries for o in outcomes), "held": held}
+
+
 @torch.no_grad()
 def forward_rate(trial: Trial) -> float:
     """Texts a second of the bare model, on ready tensors of like length, at its best batch size."""
