@@ -1,8 +1,10 @@
 """One attack on one victim: its findings pass the referee, and become outcomes in a journal."""
 
+import gc
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from bench.core.errors import BenchError, describe
@@ -20,6 +22,19 @@ if TYPE_CHECKING:
     from bench.evaluation.trial import Trial
 
 
+@contextmanager
+def _older_objects_frozen() -> Iterator[None]:
+    """Or each full collection walks all of torch and the vocabulary, for a quarter second."""
+    if gc.get_freeze_count():
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
 class Hearing:
     def __init__(
         self, trial: "Trial", journal: Journal, facts: PluginFacts, spent: Mapping[int, int]
@@ -35,6 +50,7 @@ class Hearing:
         self._clock = time.monotonic()
         self._advance: Callable[[int], None] = lambda steps: None
 
+    @_older_objects_frozen()
     def hold(self, rows: list[int], total: int, attack: Attack, known_right: bool) -> None:
         trial = self.trial
         if not known_right:
