@@ -62,7 +62,8 @@ def members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     yield "pwws", Pwws(Pwws.Settings())
     if evaluation.guide.gradients_at:
         yield "gradient", GradientAscent(GradientAscent.Settings())
-    yield "exact", Exact(Exact.Settings())
-    yield "ga", Genetic(Genetic.Settings())
+    pair = [("exact", Exact(Exact.Settings())), ("ga", Genetic(Genetic.Settings()))]
+    # Under a limit on queries, an enumeration that cannot finish would leave `ga` none.
+    yield from pair if evaluation.threat.max_queries is None else reversed(pair)
     yield "random", RandomSwaps(RandomSwaps.Settings())
     yield "label-only", LabelOnly(LabelOnly.Settings(only_without_scores=True))

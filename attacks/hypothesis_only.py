@@ -43,7 +43,7 @@ class HypothesisOnly(Probe):
         victim, split = study.victim, study.split
         predictions = study.predict(victim, split)
         guesses = {
-            "validation" if study.split_name == "validation" else "test": predictions,
+            "test" if study.split_name == "all" else study.split_name: predictions,
             "majority": np.full(len(split), np.bincount(split.classes).argmax()),
             "blanked_premise": study.predict(victim, without_premises(split)),
             "shuffled_premise": study.predict(victim, shuffled(split, study.rng("premises"))),

@@ -140,9 +140,11 @@ def _after(outcome: Outcome, earlier: list[Outcome]) -> Outcome:
     if not earlier:
         return outcome
     update: dict[str, object] = {"queries": sum(one.queries for one in (*earlier, outcome))}
-    if outcome.status == "held" and not outcome.proof:
-        if any(one.stopped == "max-queries" for one in earlier):
+    if outcome.status == "held":
+        if not outcome.proof and any(one.stopped == "max-queries" for one in earlier):
             update["stopped"] = "max-queries"
         if refused := next((one.refused for one in earlier if one.refused), None):
-            update |= {"claimed": True, "refused": refused}
+            # A model that flipped for a search and not for the referee may not repeat itself.
+            update |= {"claimed": True, "refused": refused, "proof": None}
+            update |= {"stopped": "undecided"} if outcome.proof else {}
     return outcome.model_copy(update=update)

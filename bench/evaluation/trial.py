@@ -29,7 +29,7 @@ _CODE = (
     *("evaluation/*.py", "records/outcome.py", "core/streams.py", "core/noise.py"),
     *("text/t*.py", "text/e*.py", "text/vocabulary.py", "text/pieces.py"),
     *("models/*victim.py", "models/words.py", "models/batching.py"),
-    *("models/gradients.py", "models/scoring/*.py"),
+    *("models/gradients.py", "models/intervals.py", "models/lstm.py", "models/scoring/*.py"),
 )
 
 

@@ -55,7 +55,8 @@ class Desk:
             if kind == "bounds":
                 scores, failures = self.real.worst_cases(flat)
             else:
-                scores, failures = self.real.predict(flat, np.zeros(len(flat), dtype=np.int64))
+                # Other seeds than a search's, so that a model that does draw is found out.
+                scores, failures = self.real.predict(flat, np.ones(len(flat), dtype=np.int64))
             ends = np.cumsum(list(map(len, items))).tolist()
             failures = {int(np.searchsorted(ends, n, "right")): why for n, why in failures.items()}
         # Copies, or one search's rows would keep the whole round's scores alive.

@@ -10,7 +10,7 @@ from bench.core.arrays import Floats, Ints
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
 from bench.data.dataset import Example
-from bench.models.victim import Mixture, Victim
+from bench.models.victim import Encoder, Mixture, Victim
 from bench.text.synonyms import Synonyms
 
 
@@ -60,3 +60,12 @@ class Purified(Victim):
                 part = np.s_[:, : len(inner.positions), : inner.is_option.shape[1]]
                 found[-1][part] = self.victim.gradients([Mixture(inner, weights[part])])[0]
         return found
+
+    def cuts(self, example: Example) -> bool:
+        return self.victim.cuts(example)
+
+    def hypothesis_encoder(self) -> Encoder | None:
+        encode, rng = self.victim.hypothesis_encoder(), np.random.default_rng(0)
+        if encode is None:
+            return None
+        return lambda texts: encode([self.purifier.purify(text, rng) for text in texts])

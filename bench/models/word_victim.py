@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from bench.core.arrays import Floats, Ints
-from bench.core.devices import full_precision, to_device
+from bench.core.devices import full_precision, is_out_of_memory, to_device
 from bench.data.dataset import Example
 from bench.models.gradients import option_gradients
 from bench.models.model import Model
@@ -112,9 +112,17 @@ class WordVictim(Victim):
         assert isinstance(model, WordModel)
         encoded = [[self.vocabulary.encode(text, self.max_tokens)] for text in texts]
         table = np.empty((len(texts), model.encoding_size), dtype=np.float32)
-        for rows in self.batches(np.array([len(ids) for (ids,) in encoded])):
-            words = Words.of([encoded[row] for row in rows], model.device)
-            table[rows] = model.encode(self.embed(words.ids), words.mask).cpu().numpy()
+        waiting = list(self.batches(np.array([len(ids) for (ids,) in encoded])))
+        while waiting:
+            rows = waiting.pop()
+            try:
+                words = Words.of([encoded[row] for row in rows], model.device)
+                with full_precision():
+                    table[rows] = model.encode(self.embed(words.ids), words.mask).cpu().numpy()
+            except (RuntimeError, MemoryError) as error:
+                if len(rows) == 1 or not is_out_of_memory(error):
+                    raise
+                waiting += np.array_split(rows, 2)
         return table
 
     @torch.no_grad()

@@ -41,9 +41,10 @@ def _on_the_model(record: Record) -> Iterator[str]:
     if left_out := record.dataset.left_out:
         yield f"{left_out:,} {record.dataset.split} row(s) have no gold label, and are left out."
     if model.texts_cut:
+        most = f", which is {model.max_tokens:,} tokens at most" if model.max_tokens else ""
         yield (
             f"{model.texts_cut:,} of the {record.examples:,} texts are longer than the model "
-            f"reads, which is {model.max_tokens:,} tokens at most."
+            f"reads{most}."
         )
     predictions = {outcome.prediction for outcome in outcomes} - {None}
     if len(predictions) == 1 and len({outcome.label for outcome in outcomes}) > 1:

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from bench.core.digests import digest
+from bench.core.errors import BenchError
 from bench.core.progress import notice
 from bench.data.splits import evaluation_sample
 from bench.evaluation.attack import AnyAttack, Attack, Search
 from bench.evaluation.choice import Choice
 from bench.evaluation.probe import Probe, Report
+from bench.evaluation.prover import ROUNDING
 from bench.evaluation.referee import NOT_FOOLED
 from bench.evaluation.trial import Trial
-from bench.models.function import FunctionVictim
+from bench.models.batching import Batcher
+from bench.models.function import PROBE_TEXTS, FunctionVictim
 from bench.records.outcome import Outcome
 from bench.records.record import (
     PluginFacts,
@@ -37,6 +42,7 @@ def measure(job: Job) -> Iterator[Record | Failure]:
         notice(f"There are only {len(rows):,} examples, not {wanted:,}; using all of them.")
     try:
         prepared = job.subject.prepare(job.seed)
+        _require_steady(prepared, rows)
     except Exception as error:
         yield from job.failures(error)
         return
@@ -47,6 +53,21 @@ def measure(job: Job) -> Iterator[Record | Failure]:
             yield _cell(job, prepared, trial, choice, rows)
         except Exception as error:
             yield from job.failures(error, [choice])
+
+
+def _require_steady(prepared: Prepared, rows: list[int]) -> None:
+    """A plugin that draws, yet says that it is deterministic, would be proven for one draw."""
+    if prepared.victim.deterministic and prepared.victim.seeded:
+        examples, batcher = (
+            prepared.split.take(rows[:PROBE_TEXTS]).examples,
+            Batcher(prepared.victim),
+        )
+        one, other = (batcher.predict(examples, np.full(len(examples), n)).scores for n in (0, 1))
+        if (np.abs(one - other) > ROUNDING).any():
+            raise BenchError(
+                "The model's answers change with the seed, but its defense says that it is "
+                "deterministic. Set `deterministic = False` in the plugin."
+            )
 
 
 def _cell(

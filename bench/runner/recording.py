@@ -51,11 +51,15 @@ def record_of(
     certified = victim.deterministic and (victim.has_bounds or bool(plugin and plugin.proves))
     own_threat = bool(plugin and plugin.own_threat)
     figures = metrics.of_sample(outcomes, plugin is not None, certified and not own_threat)
+    for swaps in metrics.SWAP_BUDGETS:
+        if isinstance(limit := trial.threat.max_swaps, int) and swaps > limit:
+            figures.pop(f"robust_within_{swaps}", None)  # So many were never tried.
     if split_name != "validation":
+        whole = "hard_accuracy" if split_name == "hard" else "test_accuracy"
         if len(outcomes) == len(split):
-            figures["test_accuracy"] = figures["clean_accuracy"]
+            figures[whole] = figures["clean_accuracy"]
         elif prepared.is_cheap:
-            figures["test_accuracy"] = trial.whole_accuracy()
+            figures[whole] = trial.whole_accuracy()
     if prepared.training:
         on_validation = replace(trial, split=source.split("validation"))
         figures["validation_accuracy"] = on_validation.whole_accuracy()

@@ -33,6 +33,7 @@ _CODE = (
         "core/streams.py",
         "core/noise.py",
         "models/intervals.py",
+        "models/lstm.py",
         "models/words.py",
     ),
     *("text/tokens.py", "text/vocabulary.py", "text/pieces.py"),

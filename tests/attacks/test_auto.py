@@ -116,3 +116,19 @@ def test_the_breakdown_on_a_worked_example():
     assert record.breakdown.mean_swap_share == pytest.approx((1 + 2 / 4 + 1) / 3, abs=1e-4)
     by_class = record.breakdown.by_class
     assert (by_class["0"].robust_accuracy.value, by_class["1"].robust_accuracy.value) == (0, 1 / 3)
+
+
+def test_no_figure_is_given_for_more_swaps_than_were_allowed():
+    record, _ = attack_texts(honest, TEXTS[:3], WORDS, "auto", max_swaps=2)
+    assert [f"robust_within_{n}" in record.metrics for n in (1, 2, 3)] == [True, True, False]
+
+
+def test_a_flip_that_the_referee_denies_rules_out_a_proof():
+    asked = Counter()
+
+    def flips_once(texts):
+        asked.update(texts)
+        return [[1.0, 0.0] if text == "fine" and asked[text] == 1 else [0.0, 1.0] for text in texts]
+
+    record, (outcome,) = attack_texts(flips_once, ["good"], {"good": ["fine"]}, "auto")
+    assert (outcome.proof, record.model.randomised) == (None, True)

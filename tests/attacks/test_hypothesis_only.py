@@ -85,6 +85,8 @@ def test_a_model_without_a_separate_encoder_gets_the_premise_tests_only(toy):
 def test_a_run_on_validation_shows_no_test_figure(toy):
     (record,) = toy({"hypothesis-only.baselines": False}, split="validation")
     assert not {"test", "hard"} & set(figures(record))
+    (record,) = toy({"hypothesis-only.baselines": False}, split="hard")
+    assert {"test", "hard"} & set(figures(record)) == {"hard"}
 
 
 def test_a_user_s_model_loses_what_it_took_from_the_premise():

@@ -49,3 +49,10 @@ def test_a_broken_plugin_does_not_stop_a_run_of_all(install, cli, small_flags):
     install("broken", "raise ImportError('no')", "[bench.defenses]\nbust = broken:Bust\n")
     result = cli("run", *small_flags, "--defense=all", "--dry-run")
     assert (result.status, "'bust' of broken cannot be imported" in result.err) == (0, True)
+
+
+def test_a_purifier_that_draws_must_say_so(small, tmp_path):
+    source = PURIFIER.replace('text.replace("bad", "{}")', 'text + " good" * rng.integers(9)')
+    (tmp_path / "p.py").write_text(source)
+    with pytest.raises(bench.BenchError, match="deterministic = False"):
+        bench.run(**small, defense="py:p.py:Undo", attack="exact")

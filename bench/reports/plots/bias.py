@@ -45,7 +45,7 @@ def _draw(heading: str, fixed: str, records: Sequence[Record]) -> Picture:
 
     lines = [f"Hypothesis-only bias in {first.model.name} with {defense} {fixed}".strip(), heading]
     figure, axes = canvas(lines, (7.2, 5.2))
-    whole = "validation_accuracy" if first.dataset.split == "validation" else "test_accuracy"
+    whole = f"{first.dataset.split}_accuracy"
     curves = {whole: "the model, on both sentences", **CURVES}
     for (metric, label), colour, marker in zip(curves.items(), COLOURS, "os^", strict=False):
         if all(metric in record.metrics for record in records):
