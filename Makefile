@@ -12,7 +12,7 @@ demo: install
 	$(BIN)/bench run --defense dne --attack ga --model lstm
 
 test: install
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 test-gpu: install
 	$(BIN)/python -m benchmarks.throughput $(DEVICE)

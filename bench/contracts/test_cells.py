@@ -65,7 +65,7 @@ def test_it_learns(model, defense, pairs, tmp_path):
     # The toy's label is all in the hypothesis, which these two would remove at full strength.
     gentle = {"advcls": {"lambda_enc": 0.1}, "advdat": {"lambda_enc": 0.1}}.get(defense, {})
     trained, validation = defended(defense, model, pairs, **gentle), review_splits(pairs)[1]
-    fit(trained, tmp_path / "state", pairs, epochs=18 if pairs else 10, learning_rate=0.01)
+    fit(trained, tmp_path / "state", pairs, epochs=18 if pairs else 12, learning_rate=0.01)
     scores = trained.victim().stand_in().predict(validation.examples, np.zeros(20, int))
     assert (scores.argmax(1) == validation.classes).mean() >= 0.85
 
