@@ -162,7 +162,13 @@ def _client(cluster: int | str, device: str) -> Iterator[Any]:
     workers = {
         number: {
             "cls": dask.Nanny,
-            "options": {**loopback, "nthreads": 1, "memory_limit": 0, "env": env},
+            "options": {
+                **loopback,
+                "nthreads": 1,
+                "memory_limit": 0,
+                "env": env,
+                "silence_logs": logging.ERROR,
+            },
         }
         for number, env in enumerate(worker_environments(cluster, device))
     }

@@ -60,10 +60,11 @@ def test_workers_with_caches_of_their_own_equal_a_serial_run_though_one_is_kille
     assert (said.count("24 of 24 outcomes"), "Training on" in said) == (4, False)
 
 
-def test_a_local_cluster_equals_a_serial_run(small):
+def test_a_local_cluster_equals_a_serial_run_and_keeps_its_logs_to_itself(small, capfd):
     serial = bench.run(**small, attack="ga")
     cache.prune(0)
     assert results(bench.run(**small, attack="ga", workers=1)) == results(serial)
+    assert "distributed.worker - INFO" not in capfd.readouterr().err
 
 
 def test_each_worker_gets_one_of_the_visible_gpus(monkeypatch):
