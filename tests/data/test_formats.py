@@ -64,7 +64,7 @@ def test_every_format_gives_the_same_examples(name, zipped, tmp_path):
         ("d.json", b"[1, 2]", "item 1, is no object"),
         ("d.parquet", FRAME.to_parquet()[:-9], "not a whole Parquet file"),
         ("d.xlsx", b"PK\x03\x04", "no whole Excel workbook"),
-        ("d.csv.gz", gzip.compress(b"text,label\na,1")[:-9], "Cannot read"),
+        ("d.csv.gz", gzip.compress(b"text,label\na,1", mtime=0)[:-9], "Cannot read"),
     ],
     ids=lambda value: str(value)[:30],
 )
