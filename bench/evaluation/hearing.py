@@ -55,7 +55,8 @@ class Hearing:
         trial = self.trial
         if not known_right:
             clean = trial.clean_outcomes(rows)
-            if warning := misordered(clean, trial.labels):
+            # The rows that a cache lacks are no fair sample: after a suite, all are misclassified.
+            if len(rows) == total and (warning := misordered(clean, trial.labels)):
                 notice(warning)
             self._record([outcome for outcome in clean if outcome.status != "correct"])
             rows = [outcome.row for outcome in clean if outcome.status == "correct"]

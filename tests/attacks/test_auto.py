@@ -6,6 +6,7 @@ import pytest
 from bench.attacks.auto import Auto
 
 import bench
+from bench.contracts import toy
 from bench.contracts.toy import TABLE, attack_texts, defended, weighted
 from bench.evaluation.hearing import Hearing
 
@@ -132,3 +133,14 @@ def test_a_flip_that_the_referee_denies_rules_out_a_proof():
 
     record, (outcome,) = attack_texts(flips_once, ["good"], {"good": ["fine"]}, "auto")
     assert (outcome.proof, record.model.randomised) == (None, True)
+
+
+def test_a_member_run_after_auto_does_not_doubt_the_order_of_the_labels(small, tmp_path, capsys):
+    rows = toy.reviews()
+    other = dict(zip(labels := sorted({label for _, label in rows}), labels[::-1], strict=True))
+    noisy = [(text, label if n % 5 else other[label]) for n, (text, label) in enumerate(rows)]
+    toy.write_csv(tmp_path / "reviews.csv", noisy)
+    small["set"]["train.epochs"] = 20
+    _, pwws = bench.run(**small, attack=["auto", "pwws"])
+    assert 0.5 < pwws.metrics["clean_accuracy"].value < 0.9
+    assert "looks wrong" not in capsys.readouterr().err
