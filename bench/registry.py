@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from bench.core.errors import InputError, describe, unknown_name
 from bench.core.plugin import Plugin
-from bench.core.python_files import import_named
+from bench.core.python_files import file_and_name, import_named
 
 GROUPS = {
     "dataset": "bench.datasets",
@@ -34,7 +34,7 @@ def admit(kind: str, reference: str) -> str:
 
     Only a user's own request comes here, so a record can never have a file imported.
     """
-    plugin, name = import_named(reference), reference.rpartition(":")[2].lower()
+    plugin, name = import_named(reference), file_and_name(reference)[1].lower()
     if name in names(kind):
         raise InputError(f"An installed {kind} is called {name} already. Rename your class.")
     if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):

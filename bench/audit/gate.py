@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from bench.audit.verdicts import Verdict
+from bench.audit.verdicts import Verdict, first_rows
 from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.records.board import Board, Filed
@@ -132,7 +132,7 @@ def _compared(
             continue
         lost = sorted(row for row, change in zip(old, changes, strict=True) if change < 0)
         chance = paired_p_value(changes)
-        named = ", ".join(map(str, lost[:ROWS_NAMED])) + ", ..." * (len(lost) > ROWS_NAMED)
+        named = first_rows(lost, ROWS_NAMED)
         verdict.failures.append(
             f"{kind.capitalize()} accuracy fell from {figures}, which is "
             f"{'beyond' if chance < SIGNIFICANCE else 'within'} chance (p = {chance:.2g}). "

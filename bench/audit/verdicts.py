@@ -37,6 +37,10 @@ class Verdict:
         return "FAILED" if self.failures else "passed"
 
 
+def first_rows(rows: Sequence[int], most: int) -> str:
+    return ", ".join(map(str, rows[:most])) + ", ..." * (len(rows) > most)
+
+
 def summary(verdicts: Sequence[Verdict]) -> str:
     failed = sum(bool(verdict.failures) for verdict in verdicts)
     return f"{failed} of {len(verdicts)} failed" if failed else f"All {len(verdicts)} passed"

@@ -8,7 +8,7 @@ import torch
 from numpy.random import default_rng
 
 from bench import registry
-from bench.audit.verdicts import Verdict
+from bench.audit.verdicts import Verdict, first_rows
 from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.splits import fixed_shuffle
@@ -246,6 +246,5 @@ def _against_the_model(record: Record, trial: Trial) -> Iterator[str]:
 
 def _rows(fault: str, outcomes: list[Outcome]) -> Iterator[str]:
     if outcomes:
-        named = ", ".join(str(outcome.row) for outcome in outcomes[:ROWS_NAMED])
-        named += ", ..." * (len(outcomes) > ROWS_NAMED)
+        named = first_rows([outcome.row for outcome in outcomes], ROWS_NAMED)
         yield f"{len(outcomes):,} example(s) {fault}: row {named}."

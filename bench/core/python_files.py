@@ -13,8 +13,13 @@ PREFIX = "py:"
 MODULE_PREFIX = "_bench_user_"
 
 
-def import_named(reference: str) -> Any:
+def file_and_name(reference: str) -> tuple[str, str]:
     file, _, name = reference[len(PREFIX) :].rpartition(":")
+    return file, name
+
+
+def import_named(reference: str) -> Any:
+    file, name = file_and_name(reference)
     if not file or not name:
         raise InputError(f"{reference!r} must have the form py:FILE:NAME, as py:model.py:predict.")
     path = users_path(file)

@@ -89,6 +89,11 @@ def is_probe(record: Record) -> bool:
     return record.attack is not None and record.counts is None
 
 
+def within_threat(record: Record) -> bool:
+    """Whether its attack counts towards the worst case."""
+    return bool(record.counts and record.attack and not record.attack.own_threat)
+
+
 def one_a_seed(records: Sequence[Record]) -> list[Record]:
     """Of a cell's records, the largest sample of each seed, and of those the newest."""
     seeds = grouped(records, lambda record: record.seed)

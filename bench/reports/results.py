@@ -11,7 +11,7 @@ from bench.core.progress import duration
 from bench.records.metrics import worst_case_accuracy
 from bench.records.outcome import Outcome
 from bench.records.record import Record
-from bench.reports.groups import arena, grouped, settings_of, spelt
+from bench.reports.groups import arena, grouped, settings_of, spelt, within_threat
 from bench.reports.rows import SAMPLE_METRICS
 from bench.reports.table import percent
 from bench.reports.terminal import plain, print_board
@@ -27,7 +27,7 @@ CONTEXT = 100
 def print_run(console: Console, records: Sequence[Record]) -> None:
     console.print()
     print_board(console, records)
-    for attacked in grouped((record for record in records if _within_threat(record)), _victim):
+    for attacked in grouped(filter(within_threat, records), _victim):
         if len(attacked) > 1:
             worst = percent(worst_case_accuracy([record.outcomes for record in attacked]))
             one = attacked[0]
@@ -93,10 +93,6 @@ def _print_example(console: Console, outcome: Outcome) -> None:
     if outcome.premise is not None:
         console.print(Padding.indent(plain(f"premise: {outcome.premise}", "dim"), 4))
     console.print(Padding.indent(highlighted(outcome), 4))
-
-
-def _within_threat(record: Record) -> bool:
-    return bool(record.counts and record.attack and not record.attack.own_threat)
 
 
 def _victim(record: Record) -> tuple[object, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bench import registry
+from bench.records.metrics import SWAP_BUDGETS
 from bench.records.record import Record
 from bench.reports.groups import (
     comparable_groups,
@@ -38,7 +39,7 @@ BASELINES = {
 }
 METRICS = (
     *SAMPLE_METRICS,
-    *(f"robust_within_{swaps}" for swaps in (1, 2, 3)),
+    *(f"robust_within_{swaps}" for swaps in SWAP_BUDGETS),
     *PROBE_METRICS,
     *BASELINES,
 )

@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 from bench.core.digests import digest
 from bench.records.record import Estimate, Record
 from bench.records.statistics import SIGNIFICANCE, estimate, paired_p_value
-from bench.reports.groups import grouped
+from bench.reports.groups import grouped, within_threat
 
 #: For each example of a sample, whether it counts towards a figure.
 Marks = Mapping[int, bool]
@@ -62,9 +62,9 @@ class Run:
         return {o.row: o.prediction == o.label for o in self.lead.outcomes}
 
     def worst_case(self) -> Marks | None:
-        if not any(map(_counts, self.records)):
+        if not any(map(within_threat, self.records)):
             return None
-        outcomes = (o for record in filter(_counts, self.everywhere) for o in record.outcomes)
+        outcomes = (o for record in filter(within_threat, self.everywhere) for o in record.outcomes)
         lost = {outcome.row for outcome in outcomes if outcome.status != "held"}
         return {outcome.row: outcome.row not in lost for outcome in self.lead.outcomes}
 
@@ -145,11 +145,6 @@ def entry_of(record: Record) -> str:
     facts = record.model.training
     training = facts and (facts.settings, facts.checksum, facts.vectors, facts.vectors_checksum)
     return digest(plugins, training)
-
-
-def _counts(record: Record) -> bool:
-    """Towards the worst case."""
-    return bool(record.counts and record.attack and not record.attack.own_threat)
 
 
 def _versions(records: Iterable[Record]) -> list[list[Record]]:

@@ -44,13 +44,13 @@ def span(estimate: Estimate) -> str:
     return f"{100 * estimate.low:.1f}-{100 * estimate.high:.1f}"
 
 
-def percent(estimate: Estimate | None, interval: bool = True, record: str | None = None) -> Cell:
+def percent(estimate: Estimate | None, interval: bool = True) -> Cell:
     if estimate is None:
         return Cell("-")
     text = f"{100 * estimate.value:.1f}"
     if interval:
-        return Cell.of(f"{text} ({span(estimate)})", estimate.value, None, record)
-    return Cell.of(text, estimate.value, span(estimate), record)
+        return Cell.of(f"{text} ({span(estimate)})", estimate.value)
+    return Cell.of(text, estimate.value, span(estimate))
 
 
 def shared_notes(notes_by_id: dict[str, list[str]]) -> list[str]:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bench.core.errors import InputError, unknown_name
 from bench.core.files import read_users_file
-from bench.core.python_files import PREFIX
+from bench.core.python_files import PREFIX, file_and_name
 from bench.runner.spec import listed
 from bench.runner.sweep import as_mapping
 
@@ -125,7 +125,7 @@ def _is_python(name: str) -> bool:
 def _beside(grid: Path, name: str) -> str:
     """A path is relative to the grid file. A bare word is a name, and never a path."""
     if _is_python(name):
-        file, _, function = name[len(PREFIX) :].rpartition(":")
+        file, function = file_and_name(name)
         return f"{PREFIX}{_beside(grid, file)}:{function}"
     is_path = ":" not in name and not name.startswith("~") and ("." in name or "/" in name)
     return f"{grid.parent.absolute() / name}" if is_path else name

@@ -12,7 +12,7 @@ from bench.core.digests import class_digest
 from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.pretrained import folder_digest, from_pretrained, model_folder, without_folders
-from bench.core.python_files import PREFIX, import_named
+from bench.core.python_files import PREFIX, file_and_name, import_named
 from bench.data.dataset import Example
 from bench.data.labelled import label_key
 from bench.models.function import Function, FunctionVictim, as_function
@@ -95,7 +95,7 @@ def is_users(reference: str) -> bool:
 def board_name(reference: str) -> str:
     """Without folders, which a record must not hold."""
     if reference.lower().startswith(PREFIX):
-        file, _, function = reference[len(PREFIX) :].rpartition(":")
+        file, function = file_and_name(reference)
         return f"{PREFIX}{PureWindowsPath(file).name}:{function}"
     place = _place(reference)
     local = users_path(place)

@@ -99,10 +99,14 @@ def read_examples(path: Path, columns: Columns) -> Examples:
             f"{len(blank):,} text(s) in {path.name} are empty, the first at {unit} {blank[0]}. "
             "They count as examples, and no attack can change them."
         )
-    if ".json" not in "".join(path.suffixes).lower():
+    if not _is_named_json(path):
         found.warnings += _swallowed_rows(path, spanning, labels)
     found.columns = [key_of(header[place]) for place in places]
     return found
+
+
+def _is_named_json(path: Path) -> bool:
+    return ".json" in "".join(path.suffixes).lower()
 
 
 def _as_text(value: Any) -> str | None:
@@ -123,7 +127,7 @@ def _sheet(path: Path, columns: Columns, warnings: list[str]) -> Sheet:
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is in Excel's old format. Save it as .xlsx or as CSV.")
     text = decoded(path, content, warnings)
-    if re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text) or ".json" in "".join(path.suffixes).lower():
+    if re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text) or _is_named_json(path):
         return read_json(path, text)
     if (
         re.match(r'"?\d+"?,', text)
