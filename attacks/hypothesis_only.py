@@ -2,19 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 from pydantic import Field
 
 import bench
 from bench import Probe, Report, Split, Study, Victim
 
-from .indicator_words import indicator_words
-
-Classes = NDArray[np.integer[Any]]
+from .indicator_words import Classes, indicator_words
 
 
 class HypothesisOnly(Probe):

@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
-from bench.cli.options import BoardOption, JsonOption, print_json
+from bench.cli.options import BoardOption, JsonOption
+from bench.cli.output import print_json
 from bench.core import cache
 from bench.core.errors import InputError
 from bench.core.progress import notice

@@ -1,17 +1,11 @@
-from collections.abc import Sequence
-from dataclasses import asdict
 from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
-from bench.cli.options import BoardOption, JsonOption, flag, print_json
+from bench.cli.options import BoardOption, JsonOption, flag
+from bench.cli.output import report_verdicts
 from bench.core.errors import InputError
 from bench.core.files import users_path, write_atomically
-
-if TYPE_CHECKING:
-    from bench.audit.verdicts import Verdict
 
 
 def command(
@@ -46,15 +40,4 @@ def command(
         write_atomically(users_path(junit), as_junit(verdicts))
     if markdown:
         write_atomically(users_path(markdown), as_summary(verdicts).encode())
-    report(verdicts, as_json)
-
-
-def report(verdicts: "Sequence[Verdict]", as_json: bool) -> None:
-    from bench.audit.verdicts import as_lines
-
-    if as_json:
-        print_json([asdict(verdict) | {"passed": not verdict.failures} for verdict in verdicts])
-    else:
-        print(as_lines(verdicts))
-    if any(verdict.failures for verdict in verdicts):
-        raise typer.Exit(1)
+    report_verdicts(verdicts, as_json)

@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from bench.cli.options import BoardOption, JsonOption, print_json
+from bench.cli.options import BoardOption, JsonOption
+from bench.cli.output import print_json
 from bench.core.files import users_path
 from bench.core.progress import notice
 

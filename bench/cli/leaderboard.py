@@ -11,8 +11,8 @@ from bench.cli.options import (
     JsonOption,
     ModelFilter,
     flag,
-    print_json,
 )
+from bench.cli.output import print_json
 from bench.core.errors import InputError, unknown_name
 from bench.core.files import users_path
 from bench.core.progress import notice

@@ -1,7 +1,8 @@
-import json
 from typing import Any
 
-from bench.cli.options import BoardOption, JsonOption, print_json
+from bench.cli.options import BoardOption, JsonOption
+from bench.cli.output import print_json
+from bench.core.settings import as_typed
 
 
 def command(board: BoardOption = None, as_json: JsonOption = False) -> None:
@@ -43,8 +44,5 @@ def _particulars(item: dict[str, Any]) -> list[str]:
 
 
 def _defaults(setting: dict[str, Any]) -> str:
-    def spelt(value: object) -> str:
-        return value if isinstance(value, str) else json.dumps(value)
-
-    others = [f"{spelt(v)} on {name}" for name, v in setting.get("dataset_defaults", {}).items()]
-    return spelt(setting["default"]) + (f" ({', '.join(others)})" if others else "")
+    others = [f"{as_typed(v)} on {name}" for name, v in setting.get("dataset_defaults", {}).items()]
+    return as_typed(setting["default"]) + (f" ({', '.join(others)})" if others else "")

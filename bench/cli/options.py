@@ -1,6 +1,5 @@
 """The flags that commands share."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,7 +25,3 @@ DatasetFilter = Annotated[str | None, flag("--dataset", "NAMES", "Only these dat
 ModelFilter = Annotated[str | None, flag("--model", "NAMES", "Only these models.")]
 DefenseFilter = Annotated[str | None, flag("--defense", "NAMES", "Only these defenses.")]
 AttackFilter = Annotated[str | None, flag("--attack", "NAMES", "Only these attacks.")]
-
-
-def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))

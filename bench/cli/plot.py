@@ -11,8 +11,8 @@ from bench.cli.options import (
     JsonOption,
     ModelFilter,
     flag,
-    print_json,
 )
+from bench.cli.output import print_json
 from bench.core.errors import InputError
 from bench.core.files import require_writable, users_path
 

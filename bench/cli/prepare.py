@@ -3,8 +3,9 @@ from typing import Annotated, Any
 
 from rich.filesize import decimal
 
-from bench.cli.options import JsonOption, flag, print_json
-from bench.cli.run_flags import output_diverted, with_run_flags
+from bench.cli.options import JsonOption, flag
+from bench.cli.output import output_diverted, print_json
+from bench.cli.run_flags import with_run_flags
 from bench.core import cache
 from bench.core.files import require_writable, users_path
 

@@ -2,8 +2,9 @@ from typing import Annotated, Any
 
 import typer
 
-from bench.cli.options import JsonOption, print_json
-from bench.cli.run_flags import output_diverted, with_run_flags
+from bench.cli.options import JsonOption
+from bench.cli.output import output_diverted, print_json
+from bench.cli.run_flags import with_run_flags
 from bench.core.progress import notice
 
 

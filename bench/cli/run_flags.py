@@ -1,10 +1,7 @@
 """The flags that say what to run, which `run` and `prepare` share."""
 
 import inspect
-import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
 
@@ -98,16 +95,3 @@ def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
-
-
-@contextmanager
-def output_diverted() -> Iterator[None]:
-    """What a user's model prints, from Python or native code, must not land among the results."""
-    results = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        os.dup2(results, 1)
-        os.close(results)

@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from bench.cli.options import BoardOption, JsonOption, flag, print_json
+from bench.cli.options import BoardOption, JsonOption, flag
+from bench.cli.output import print_json
 from bench.core.errors import InputError, unknown_name
 from bench.core.progress import notice
 

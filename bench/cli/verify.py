@@ -2,9 +2,8 @@ from typing import Annotated
 
 import typer
 
-from bench.cli.check import report
 from bench.cli.options import BoardOption, JsonOption, flag
-from bench.cli.run_flags import output_diverted
+from bench.cli.output import output_diverted, report_verdicts
 from bench.core.errors import InputError
 
 
@@ -46,4 +45,4 @@ def command(
     with output_diverted():
         verdicts = [auditor.verify(one) for one in filed]
     verdicts += [Verdict.unreadable(path, fault) for path, fault in faults.items()]
-    report(verdicts, as_json)
+    report_verdicts(verdicts, as_json)

@@ -1,11 +1,17 @@
 """Typed settings, as `--set section.name=value` gives them."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bench.core.errors import InputError, unknown_name
+
+
+def as_typed(value: object) -> str:
+    """A setting's value as --set takes it."""
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 class Settings(BaseModel):

@@ -6,6 +6,8 @@ from typing import ClassVar
 from bench.core.downloads import hub_file, supplied_file
 from bench.core.errors import InputError
 from bench.data.dataset import Data, Dataset, Split
+from bench.data.files.decoding import content_of
+from bench.data.files.structured import parquet_table
 
 NO_GOLD_LABEL = -1
 
@@ -46,12 +48,7 @@ class HubDataset(Dataset):
         return self._read(path)
 
     def _read(self, path: Path) -> Split:
-        from pyarrow import ArrowException, parquet
-
-        try:
-            table = parquet.read_table(path).to_pydict()
-        except (ArrowException, OSError) as error:
-            raise InputError(f"{path} is not a whole Parquet file: {error}") from None
+        table = parquet_table(path, content_of(path)).to_pydict()
         names = [*self.text_columns, "label"]
         if not all(table.get(name) for name in names):
             raise InputError(f"{path} needs rows in the columns {', '.join(names)}.")

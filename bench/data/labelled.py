@@ -41,8 +41,8 @@ def index_labels(
     keys = [key_of.get(spelling) or label_key(spelling) for spelling in map(str, labels)]
     names: dict[str, str] = {}
     for (key, spelling), _ in Counter(zip(keys, map(str, labels), strict=True)).most_common():
-        names.setdefault(key, key if _is_number(key) else spelling.strip())
-    ordered = sorted(names, key=int) if all(map(_is_number, names)) else sorted(names)
+        names.setdefault(key, key if is_number(key) else spelling.strip())
+    ordered = sorted(names, key=int) if all(map(is_number, names)) else sorted(names)
     index = {key: place for place, key in enumerate(ordered)}
     return [names[key] for key in ordered], Split(texts, [index[key] for key in keys], premises)
 
@@ -65,5 +65,5 @@ def divide(labels: Sequence[str], whole: Split) -> Data:
     return Data(labels, train, test)
 
 
-def _is_number(key: str) -> bool:
+def is_number(key: str) -> bool:
     return bool(re.fullmatch(r"-?\d{1,18}", key))

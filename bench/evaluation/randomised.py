@@ -13,11 +13,11 @@ from bench.evaluation.referee import Finding
 from bench.evaluation.work import Asking, Work
 from bench.models.victim import Query, Victim
 from bench.records.outcome import Stop
+from bench.records.statistics import SIGNIFICANCE
 from bench.text.edits import Edits
 from bench.text.target import Target
 
 CHECKS_AT_ONCE = 8
-SIGNIFICANCE = 0.05
 
 
 class _Drawing(Inquiry):

@@ -12,7 +12,7 @@ from bench.core.arrays import Floats, Ints
 from bench.core.errors import InputError, describe
 from bench.core.progress import notice
 from bench.data.dataset import Example
-from bench.data.labelled import label_key
+from bench.data.labelled import is_number, label_key
 from bench.models.batching import Batcher
 from bench.models.victim import Victim
 
@@ -119,7 +119,7 @@ class FunctionVictim(Victim):
         column_of = self._column_of
         if values.dtype.kind == "b" and not column_of.keys() & {"true", "false"}:
             keys = [str(int(value)) for value in values]
-        if values.dtype.kind in "biu" and not all(map(_is_whole, column_of)):
+        if values.dtype.kind in "biu" and not all(map(is_number, column_of)):
             # Labels that are words: a number is then a column.
             column_of, keys = {str(n): n for n in range(classes)}, [str(int(v)) for v in values]
         if unknown := set(keys) - set(column_of):
@@ -143,7 +143,3 @@ class FunctionVictim(Victim):
             f"The model failed on every text it was tried on, such as {str(texts[0])[:60]!r}. "
             f"{failures[0]}. {_EXPECTED}"
         )
-
-
-def _is_whole(key: str) -> bool:
-    return key.lstrip("-").isdigit()

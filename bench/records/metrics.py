@@ -70,14 +70,6 @@ def substitutes_removed(outcomes: Sequence[Outcome]) -> Estimate | None:
     return estimate(removed, total) if total else None
 
 
-def worst_case_accuracy(attacks: Sequence[Sequence[Outcome]]) -> Estimate:
-    """The share that held against every attack, each run on the same model and sample."""
-    held = [
-        {outcome.row for outcome in outcomes if outcome.status == "held"} for outcomes in attacks
-    ]
-    return estimate(len(set.intersection(*held)), len(attacks[0]))
-
-
 def of_sample(outcomes: Sequence[Outcome], attacked: bool, certified: bool) -> dict[str, Estimate]:
     """Every metric that follows from the outcomes."""
     figures = {"clean_accuracy": clean_accuracy(outcomes)}

@@ -1,8 +1,8 @@
 """The command that measures a record's cell again."""
 
-import json
 import shlex
 
+from bench.core.settings import as_typed
 from bench.records.record import Record
 from bench.reports.groups import settings_of
 
@@ -27,5 +27,5 @@ def command_for(record: Record) -> str:
     words = ["bench", "run", *(f"--{flag}={v}" for flag, v in flags.items() if v is not None)]
     for name, value in settings_of(record).items():
         if value is not None and not (model.adapter and name.endswith((".encoder", ".head"))):
-            words.append(f"--set={name}={value if isinstance(value, str) else json.dumps(value)}")
+            words.append(f"--set={name}={as_typed(value)}")
     return shlex.join(words)

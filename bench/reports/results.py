@@ -8,11 +8,11 @@ from rich.padding import Padding
 from rich.text import Text
 
 from bench.core.progress import duration
-from bench.records.metrics import worst_case_accuracy
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.reports.groups import arena, grouped, settings_of, spelt, within_threat
 from bench.reports.rows import SAMPLE_METRICS
+from bench.reports.standings import Figure, Run
 from bench.reports.table import percent
 from bench.reports.terminal import plain, print_board
 from bench.text.tokens import Swap
@@ -28,9 +28,8 @@ def print_run(console: Console, records: Sequence[Record]) -> None:
     console.print()
     print_board(console, records)
     for attacked in grouped(filter(within_threat, records), _victim):
-        if len(attacked) > 1:
-            worst = percent(worst_case_accuracy([record.outcomes for record in attacked]))
-            one = attacked[0]
+        if len(attacked) > 1 and (held := Run(attacked, attacked).worst_case()):
+            worst, one = percent(Figure([held]).estimate), attacked[0]
             cell = f"{one.model.name} with {one.defense.name} on {one.dataset.name}"
             console.print(plain(f"Held against every attack, {cell}, seed {one.seed}: {worst}"))
     for record in records:
@@ -98,7 +97,7 @@ def _print_example(console: Console, outcome: Outcome) -> None:
 def _victim(record: Record) -> tuple[object, ...]:
     model, defense = record.model, record.defense
     plugins = (model.name, model.weights, defense.name, spelt(defense.settings))
-    return record.dataset.name, arena(record), plugins, record.seed
+    return record.dataset.name, arena(record), plugins, record.seed, record.examples
 
 
 def _name(record: Record) -> str:

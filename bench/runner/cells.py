@@ -14,6 +14,7 @@ from bench.core.progress import notice
 from bench.core.python_files import PREFIX
 from bench.data.dataset import Dataset
 from bench.models.model import Model
+from bench.models.purifier import Purifier
 from bench.runner.source import Source, traits_of
 from bench.runner.spec import DEFAULTS, Names, listed
 from bench.runner.users_models import UsersModel, board_name, is_users, users_model
@@ -64,6 +65,10 @@ def _is_among_all(kind: str, name: str) -> bool:
     except InputError as error:
         notice(f"Left out: {error}")
         return False
+
+
+def is_purifier(defense: str) -> bool:
+    return issubclass(registry.load("defense", defense, Plugin), Purifier)
 
 
 def open_datasets(names: Names, columns: Mapping[str, Any]) -> list[str | Source]:

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench import registry
 from bench.core.arrays import Floats
 from bench.core.devices import choose_device
 from bench.core.errors import BenchError, InputError
 from bench.core.files import is_bare_name, users_path
-from bench.core.plugin import Plugin
 from bench.core.streams import derive_seed
 from bench.core.tensor_files import DamagedFile, read_tensors
 from bench.data.dataset import Example, checked_examples, sentences_of
@@ -25,6 +23,7 @@ from bench.models.textattack_bridge import model_wrapper
 from bench.models.victim import Victim
 from bench.records.board import Board, DamagedRecord, read_record
 from bench.records.record import Record
+from bench.runner.cells import is_purifier
 from bench.runner.spec import DEFAULTS
 from bench.runner.trained import Blueprint, checkpoint_file
 from bench.training.checkpoint import Checkpoint
@@ -79,12 +78,16 @@ def restore(
     record: Record, device: torch.device, file: Path | None = None
 ) -> tuple[Victim, Checkpoint]:
     checkpoint = checkpoint_of(record, file)
-    victim = rebuilt(record, checkpoint, device).victim()
-    if purifier := _purifier(record):
-        victim = Purified(
-            victim, purifier.plugin(purifier.settings, checkpoint.vocabulary.synonyms)
-        )
-    return victim, checkpoint
+    return deployed(record, rebuilt(record, checkpoint, device), checkpoint), checkpoint
+
+
+def deployed(record: Record, defense: Defense, checkpoint: Checkpoint) -> Victim:
+    """Behind its purifier, if it has one."""
+    name, victim = record.defense.name, defense.victim()
+    if not is_purifier(name):
+        return victim
+    choice = Choice.of("defense", Purifier, name, {name: record.defense.settings})
+    return Purified(victim, choice.plugin(choice.settings, checkpoint.vocabulary.synonyms))
 
 
 def checkpoint_of(record: Record, file: Path | None = None) -> Checkpoint:
@@ -111,7 +114,7 @@ def rebuilt(record: Record, checkpoint: Checkpoint, device: torch.device) -> Def
     model, defense = record.model, record.defense
     plugin, under = (
         model.adapter or model.name,
-        DEFAULTS["defense"] if _purifier(record) else defense.name,
+        DEFAULTS["defense"] if is_purifier(defense.name) else defense.name,
     )
     blueprint = Blueprint(
         Choice.of("model", Model, plugin, {plugin: model.settings}),
@@ -120,13 +123,6 @@ def rebuilt(record: Record, checkpoint: Checkpoint, device: torch.device) -> Def
         device,
     )
     return blueprint.restore(checkpoint)
-
-
-def _purifier(record: Record) -> Choice[Purifier] | None:
-    name = record.defense.name
-    if not issubclass(registry.load("defense", name, Plugin), Purifier):
-        return None
-    return Choice.of("defense", Purifier, name, {name: record.defense.settings})
 
 
 def _exported_record(folder: Path) -> Record:

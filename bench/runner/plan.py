@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import torch
 
-from bench import registry
 from bench.core.cache import root as cache_root
 from bench.core.devices import has_bfloat16
 from bench.core.errors import InputError
@@ -19,7 +18,7 @@ from bench.evaluation.probe import Probe
 from bench.evaluation.protocol import ProtocolSettings
 from bench.models.model import Model
 from bench.models.purifier import Purifier
-from bench.runner.cells import Row
+from bench.runner.cells import Row, is_purifier
 from bench.runner.corpus import Corpus
 from bench.runner.job import Job
 from bench.runner.ready import Ready, by_name, match_columns
@@ -51,13 +50,13 @@ class Planner:
 
     def jobs(self, rows: Sequence[Row]) -> list[Job]:
         trains = any(row.trains for row in rows)
-        self.spec.sweep.require_sections(name for row in rows for name in _sections(row))
+        self.spec.sweep.require_sections(name for row in rows for name in sections_of(row))
         if trains:
             require_writable(cache_root(), "cache", "Name another folder in BENCH_CACHE.")
         jobs = {
             id(job): job
             for row in rows
-            for assignment in self.spec.sweep.assignments(_sections(row))
+            for assignment in self.spec.sweep.assignments(sections_of(row))
             for job in self._jobs(row, assignment)
         }
         for job in jobs.values():
@@ -91,7 +90,7 @@ class Planner:
         threat = ThreatSettings.parse("threat", values.get("threat", {}))
         protocol = ProtocolSettings.parse("protocol", values.get("protocol", {}))
         attacks = [self._choice("attack", AnyAttack, name, values, source) for name in row.attacks]
-        purifies = issubclass(registry.load("defense", row.defense, Plugin), Purifier)
+        purifies = is_purifier(row.defense)
         under = DEFAULTS["defense"] if purifies else row.defense
         subject: Subject
         undefended = None
@@ -133,11 +132,7 @@ class Planner:
     ) -> Trained:
         defense = self._choice("defense", Defense, under, values, source)
         model = self._choice("model", Model, name, values, source, defense.plugin.model_defaults)
-        layers = [
-            layer
-            for plugin in (source.traits, model.plugin, defense.plugin)
-            for layer in (plugin.train_defaults, plugin.train_defaults_on(source.name))
-        ]
+        layers = train_defaults(source.name, source.traits, model.plugin, defense.plugin)
         if model.plugin.gains_from_bfloat16 and has_bfloat16(self.device):
             layers.insert(0, {"precision": "bfloat16"})
         settings = TrainSettings.layered([*layers, values.get("train", {})])
@@ -202,6 +197,12 @@ class Planner:
         )
 
 
-def _sections(row: Row) -> list[str]:
+def train_defaults(dataset: str, *plugins: type[Plugin]) -> list[Mapping[str, Any]]:
+    """In layers, of which each overrides those before it."""
+    return [layer for p in plugins for layer in (p.train_defaults, p.train_defaults_on(dataset))]
+
+
+def sections_of(row: Row) -> list[str]:
+    """Those of --set that apply to it."""
     hardens = row.trains and not isinstance(row.model, str)
     return [*row.sections, "threat", "protocol", *["train"] * row.trains, *[TRANSFORMER] * hardens]

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from rich.console import Console
 
 from bench import BenchError, InputError
 from bench.contracts.toy import attack_texts, flips_when
 from bench.records.board import Board
-from bench.records.metrics import estimate, worst_case_accuracy
+from bench.records.statistics import estimate
+from bench.reports.results import print_run
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/record.schema.json").read_text())
 TEXTS = ["good one", "good two", "good three", "good four"]
@@ -30,7 +32,8 @@ def test_intervals_are_wilson_s():
 def test_the_worst_case_is_taken_example_by_example():
     a, b = record_breaking("one", "two"), record_breaking("two", "three")
     assert a.metrics["robust_accuracy"].value == b.metrics["robust_accuracy"].value == 0.5
-    assert worst_case_accuracy([a.outcomes, b.outcomes]).value == 0.25
+    print_run(console := Console(record=True, width=200), [a, b])
+    assert "seed 0: 25.0 (" in console.export_text()
 
 
 def test_a_record_fits_the_published_schema_and_reads_back():

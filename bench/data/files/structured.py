@@ -40,13 +40,17 @@ def read_json(path: Path, content: str) -> Sheet:
     return _of_objects(path, list(enumerate(whole, 1)), "item")
 
 
-def read_parquet(path: Path, content: bytes, columns: Columns) -> Sheet:
+def parquet_table(path: Path, content: bytes) -> Any:
     from pyarrow import ArrowException, BufferReader, parquet
 
     try:
-        table = parquet.read_table(BufferReader(content))
+        return parquet.read_table(BufferReader(content))
     except (ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file: {error}") from None
+
+
+def read_parquet(path: Path, content: bytes, columns: Columns) -> Sheet:
+    table = parquet_table(path, content)
     table = table.select(columns.places(str(path), table.column_names))
     rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
     return Sheet(table.column_names, enumerate(rows, 1), "row")
