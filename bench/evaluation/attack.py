@@ -1,7 +1,9 @@
 """The bases of attacks, and the evaluation that an attack is handed."""
 
 from abc import ABC, abstractmethod
+from collections import abc
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import ClassVar, Protocol, TypeVar
 
 import torch
@@ -9,6 +11,7 @@ from numpy.random import Generator
 
 from bench.core.digests import digest
 from bench.core.plugin import Plugin
+from bench.core.progress import track
 from bench.core.settings import Settings
 from bench.evaluation.engine import Engine
 from bench.evaluation.journal import remembered
@@ -58,11 +61,12 @@ class Evaluation:
         return self._engine.queries_left(target.row)
 
     def search(
-        self, search: SearchFunction, narrow: Callable[[Target], Target] = lambda target: target
+        self, search: SearchFunction, narrow: Callable[[Target], Target] | None = None
     ) -> None:
         """Run a search on every open example, in shared batches, after `narrow` has seen it."""
-        for findings in self._engine.run(search, map(narrow, self.targets)):
-            self._close(self._court.submit(findings))
+        with closing(_narrowed(self.targets, narrow)) as targets:
+            for findings in self._engine.run(search, targets):
+                self._close(self._court.submit(findings))
 
     def judge(self, target: Target, text: str | None, queries: int = 0) -> None:
         """Claim that `text` fools the model, or concede with None. An example is judged once."""
@@ -85,6 +89,19 @@ class Evaluation:
     def _close(self, rows: Sequence[int]) -> None:
         for row in rows:
             del self._open[row]
+
+
+def _narrowed(
+    targets: Sequence[Target], narrow: Callable[[Target], Target] | None
+) -> abc.Generator[Target, None, None]:
+    """With a progress of its own, since it can take minutes before the first verdict."""
+    if narrow is None:
+        yield from targets
+        return
+    with track("Narrowing the substitutes", len(targets)) as advance:
+        for target in targets:
+            yield narrow(target)
+            advance(1)
 
 
 class AnyAttack(Plugin):

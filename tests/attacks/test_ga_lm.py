@@ -80,6 +80,13 @@ def test_the_search_tries_only_what_fits_and_the_record_gives_the_share_removed(
     assert record.metrics["substitutes_removed"].value == 6 / 9
 
 
+def test_the_filter_shows_its_progress_before_the_first_verdict(monkeypatch, capsys):
+    monkeypatch.setattr("bench.core.progress.SECONDS_BETWEEN_LINES", 0)
+    attack_texts(flips_when(lambda _: False), [TEXT] * 3, TABLE, "ga-lm")
+    said = capsys.readouterr().err
+    assert said.index("Narrowing the substitutes: 1 of 3") < said.index("Attacking with ga-lm")
+
+
 def test_when_nothing_fits_the_example_holds():
     record, (outcome,) = attack_texts(
         flips_when(lambda text: text != TEXT), [TEXT], TABLE, "ga-lm", set={"ga-lm.threshold": -1e6}
