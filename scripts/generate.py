@@ -9,8 +9,11 @@ from bench.records.board import PUBLISHED, Board
 from bench.records.record import json_schema
 from bench.reports.formats import as_markdown
 from bench.reports.leaderboard import LEGEND, leaderboard_tables
+from results.entries import read_entries
+from results.page import headline_table, results_page
 
 ROOT = Path(__file__).parents[1]
+README_MARK = "<!-- generated table -->"
 BOARD_HEADING = """# Leaderboard
 
 Rendered from the records in this folder by `python scripts/generate.py`. `bench show ID` gives a
@@ -28,7 +31,12 @@ def generated() -> dict[Path, str]:
     }
     contents = {"bench/plugins.json": plugins, "docs/record.schema.json": json_schema()}
     texts = {name: json.dumps(value, indent=2) + "\n" for name, value in contents.items()}
-    board = leaderboard_tables(Board(PUBLISHED).whole_records(), papers=True)
+    records = Board(PUBLISHED).whole_records()
+    entries = read_entries(sorted(ROOT.glob("leaderboards/*.toml")), records)
+    texts["docs/results.md"] = results_page(entries)
+    before, _, after = (ROOT / "README.md").read_text(encoding="utf-8").split(README_MARK)
+    texts["README.md"] = README_MARK.join([before, f"\n\n{headline_table(entries)}\n\n", after])
+    board = leaderboard_tables(records, papers=True)
     texts["leaderboards/README.md"] = BOARD_HEADING + as_markdown(board, LEGEND)
     return {ROOT / name: text for name, text in texts.items()}
 

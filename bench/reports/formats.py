@@ -26,10 +26,13 @@ _LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
 def as_markdown(tables: Sequence[Table], legend: str = "") -> str:
     lines = []
     for table in tables:
-        lines += [f"### {_escaped(table.title)}", "", _row(table.headers)]
-        lines += ["|" + "---|" * len(table.headers), *map(_row, table.rows), ""]
+        lines += [f"### {_escaped(table.title)}", "", *markdown_rows(table), ""]
         lines += [*(f"- {_escaped(note)}" for note in table.notes), ""] if table.notes else []
     return "\n".join([*lines, *[_escaped(legend), ""] * bool(legend)]) if lines else ""
+
+
+def markdown_rows(table: Table) -> list[str]:
+    return [_row(table.headers), "|" + "---|" * len(table.headers), *map(_row, table.rows)]
 
 
 def as_latex(tables: Sequence[Table], legend: str = "") -> str:

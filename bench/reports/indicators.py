@@ -54,12 +54,12 @@ def _table(records: Sequence[Record], label: str) -> Table:
         if any(word.undefended_share is not None for word in own):
             if len(records) == 1:
                 columns.append(["Undefended", *(f"{word.undefended_share:.2f}" for word in own)])
-            columns.append(["Fall", *map(_fall, own)])
+            columns.append(["Fall", *map(fall_of, own)])
     headers, *rows = map(list, zip(*columns, strict=True))
     return Table(f"Indicator words for {label}", headers, rows, [])
 
 
-def _fall(word: Indicator) -> str:
+def fall_of(word: Indicator) -> str:
     if not word.undefended_share:
         return "-"
     return f"{100 * (1 - word.predicted_share / word.undefended_share):.1f}"

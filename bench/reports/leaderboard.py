@@ -7,7 +7,7 @@ from typing import Any
 from bench.records.record import Record
 from bench.reports import rows as by_record
 from bench.reports.groups import comparable_groups, grouped, is_probe, picked, spelt, varying
-from bench.reports.published import published_rows
+from bench.reports.published import published_figures, published_rows
 from bench.reports.standings import Figure, Run, Standing, ranks, standings
 from bench.reports.sweeps import chosen_cells
 from bench.reports.table import Cell, Table, percent, shared_notes
@@ -44,12 +44,11 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
     found = standings(group)
     ranked = sorted(zip(found, ranks(found), strict=True), key=lambda pair: _order(*pair))
     shown = [record for standing in found for record in standing.records]
-    columns, chosen = _attack_columns(shown), chosen_cells(shown)
     attacks = {record.attack.name for record in shown if record.attack}
     differing = [name for name in varying(shown) if name.rpartition(".")[0] not in attacks]
     published, note = published_rows(group, probe=False) if papers else ([], "")
-    for header in (h for row in published for h in row if h.islower()):
-        columns.setdefault(header, set())
+    columns = _attack_columns(shown, {h for row in published for h in row if h.islower()})
+    chosen = chosen_cells(shown)
 
     rows, said, notes = [], {}, []
     for standing, rank in ranked:
@@ -70,7 +69,10 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
             row[header] = _cell(standing, figure, own[0] if own else None)
         row["Worst"] = _cell(standing, standing.figure(Run.worst_case))
         row["Certified"] = _cell(standing, standing.figure(Run.certified))
-        row |= {"N": Cell.of(str(lead.examples), lead.examples), "Train": _training(standing)}
+        row |= {
+            "N": Cell.of(str(lead.examples), lead.examples),
+            "Train": by_record.training_cell(standing.records),
+        }
         rows.append(
             row | {"Seeds": str(len(standing.runs)), "Id": Cell.of(lead.id, record=lead.id)}
         )
@@ -87,17 +89,20 @@ def _order(standing: Standing, rank: int | None) -> tuple[Any, ...]:
     return rank is None, rank, values, standing.lead.id
 
 
-def _attack_columns(records: Sequence[Record]) -> dict[str, set[str]]:
-    """The ids of each attack's records: the weakest attack first, and the standard one last."""
+def _attack_columns(records: Sequence[Record], also: set[str]) -> dict[str, set[str]]:
+    """The ids of each attack's records: in the papers' order, and the standard one last."""
+    papers = list(dict.fromkeys(line["measure"] for line in published_figures()))
     attacked = [(record, record.attack) for record in records if record.attack]
-    columns = []
+    columns: list[tuple[tuple[bool, bool, int, str], str, set[str]]] = [
+        ((False, False, papers.index(name), ""), name, set()) for name in also
+    ]
     for those in grouped(attacked, lambda pair: (pair[1].name, spelt(pair[1].settings))):
         first, attack = those[0]
         rivals = varying(record for record, other in attacked if other.name == attack.name)
         own = picked(first, [name for name in rivals if name.rpartition(".")[0] == attack.name])
         header = f"{attack.name} {spelt(own).replace(f'{attack.name}.', '')}".strip()
-        mean = sum(r.metrics["robust_accuracy"].value for r, _ in those) / len(those)
-        place = (attack.own_threat, attack.standard, -mean, header)
+        usual = papers.index(attack.name) if attack.name in papers else len(papers)
+        place = (attack.own_threat, attack.standard, usual, header)
         columns.append((place, header + "~" * attack.own_threat, {r.id for r, _ in those}))
     return {header: ids for _, header, ids in sorted(columns, key=lambda column: column[0])}
 
@@ -110,12 +115,3 @@ def _cell(standing: Standing, figure: Figure | None, record: str | None = None) 
     if len(figure.seeds) < len(standing.runs):
         text += f" ({len(figure.seeds)} of {len(standing.runs)} seeds)"
     return Cell.of(text, cell.value, cell.interval, record)
-
-
-def _training(standing: Standing) -> Cell:
-    each = [run.lead.model.training for run in standing.runs if run.lead.model.training]
-    if not each:
-        return Cell("-")
-    unfinished = any(facts.best_epoch == len(facts.validation_scores) for facts in each)
-    text = f"{each[0].rows:,} x {each[0].settings.get('epochs')}{'+' * unfinished}"
-    return Cell.of(text, each[0].rows)

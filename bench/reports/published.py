@@ -32,7 +32,7 @@ def published_rows(records: Sequence[Record], probe: bool) -> tuple[list[dict[st
         return [], ""
     lines = [
         line
-        for line in _figures()
+        for line in published_figures()
         if (line["paper"], line["dataset"], line["variant"]) == (paper, like.dataset.name, "")
         and (line["model"], line["defense"]) in ours
     ]
@@ -48,6 +48,7 @@ def published_rows(records: Sequence[Record], probe: bool) -> tuple[list[dict[st
 
 
 @cache
-def _figures() -> list[dict[str, str]]:
+def published_figures() -> list[dict[str, str]]:
+    """A line for each figure of the papers' tables, in percent."""
     text = files("bench.reports").joinpath("published.csv").read_text(encoding="utf-8")
     return list(csv.DictReader(text.splitlines()))

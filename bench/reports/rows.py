@@ -47,7 +47,8 @@ LEGEND = "Accuracy in percent of N examples, with its 95% interval."
 PROBE_LEGEND = (
     "Accuracy on whole splits; on the {rows:,} {split} pairs, 95% intervals reach {reach:.1f} "
     "points at most. Probe: a new classifier on the frozen hypothesis encoder. Adversary: the "
-    "defense's own. Blanked, shuffled: the model with no premise, and with another pair's."
+    "defense's own. Blanked, shuffled: the model with no premise, and with another pair's. Train: "
+    "rows x epochs, with + if the last epoch was the best."
 )
 CHOSEN = "* The best of its sweep on validation accuracy."
 COLUMNS = (
@@ -98,7 +99,7 @@ def _table(name: str, group: Sequence[Record]) -> Table:
         for metric, header in shown.items():
             if any(metric in other.metrics for other in group):
                 row[header] = percent(record.metrics.get(metric), metric in SAMPLE_METRICS)
-        row |= {} if probe else {"N": str(record.examples)}
+        row |= {"Train": training_cell([record])} if probe else {"N": str(record.examples)}
         rows.append(row | {"Seed": str(record.seed), "Id": Cell.of(record.id, record=record.id)})
         said[record.id] = [rest, _baselines(record), *record.warnings]
     notes = shared_notes(said)
@@ -119,6 +120,15 @@ def defense_and_rest(record: Record, differing: Sequence[str], mark: str) -> tup
         name.removeprefix(prefix): own.pop(name) for name in list(own) if name.startswith(prefix)
     }
     return f"{record.defense.name}{mark} {spelt(swept)}".strip(), spelt(own)
+
+
+def training_cell(records: Sequence[Record]) -> Cell:
+    each = [record.model.training for record in records if record.model.training]
+    if not each:
+        return Cell("-")
+    unfinished = any(facts.best_epoch == len(facts.validation_scores) for facts in each)
+    text = f"{each[0].rows:,} x {each[0].settings.get('epochs')}{'+' * unfinished}"
+    return Cell.of(text, each[0].rows)
 
 
 def _baselines(record: Record) -> str:

@@ -47,6 +47,12 @@ def test_a_rank_counts_the_rows_that_are_better_beyond_chance():
     ]
 
 
+def test_attack_columns_keep_one_order_whatever_the_figures():
+    weak = {"auto": (), "random": range(9), "ga": range(3), "pwws": range(30)}
+    (row,) = rows_of(*as_one_run(*(measured("m", rows, attack) for attack, rows in weak.items())))
+    assert [header for header in row if header in weak] == ["pwws", "ga", "random", "auto"]
+
+
 def as_one_run(*records):
     for record in records:
         record.model.loading = "same"

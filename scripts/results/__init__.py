@@ -1,0 +1,1 @@
+"""`docs/results.md`: the records of the shipped grids, beside the papers."""

@@ -1,0 +1,196 @@
+"""The page's tables, as rows by header."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+
+from bench.data.hub import HubDataset
+from bench.records.statistics import estimate
+from bench.reports.groups import grouped
+from bench.reports.indicators import fall_of
+from bench.reports.rows import training_cell
+from bench.reports.table import percent
+from bench.runner.source import traits_of
+from results.entries import Entry
+from results.papers import (
+    ATTACKS,
+    DEFENSES,
+    MAIN_GRIDS,
+    ablations,
+    concentrations,
+    of_grids,
+    published,
+    strengths,
+)
+
+Row = dict[str, str]
+
+NOT_RUN = "not run"
+#: A gap to the paper above this many points needs a cause.
+FAR, FAR_MARK = 10, " †"
+SPLITS = ("validation", "test", "hard")
+
+
+def beside(entry: Entry, measure: str, variant: str = "") -> str:
+    ours, theirs = entry.measured(measure), published(entry, measure, variant)
+    text = percent(ours) if ours else NOT_RUN
+    if theirs is None:
+        return text
+    is_far = ours is not None and round(abs(100 * ours.value - theirs), 6) > FAR
+    return f"{text} / {theirs:.1f}" + FAR_MARK * is_far
+
+
+def gaps(entries: Sequence[Entry], causes: Mapping[str, str]) -> Iterator[Row]:
+    """Every far cell of the papers' tables, so that none goes without a word."""
+    cells: list[tuple[Entry, str, Sequence[str]]] = []
+    cells += [(entry, "", ("clean", *ATTACKS)) for entry in of_grids(entries, *MAIN_GRIDS)]
+    rows = concentrations(entries) | ablations(entries)
+    cells += [(entry, variant, ("clean", *ATTACKS)) for variant, entry in rows.items()]
+    cells += [(entry, "", SPLITS) for entry in _chosen(of_grids(entries, "hypothesis-only"))]
+    for entry, variant, measures in cells:
+        for measure in measures:
+            if (figures := beside(entry, measure, variant)).endswith(FAR_MARK):
+                parts = (entry.dataset, entry.model, entry.defense, variant, measure)
+                name = ", ".join(filter(None, parts))
+                cause = causes.get(name, "Not investigated yet")
+                yield {"Cell": name, "Figures": figures.removesuffix(FAR_MARK), "Cause": cause}
+
+
+def substitutions(entries: Sequence[Entry]) -> Iterator[Row]:
+    for model in grouped(entries, lambda entry: (entry.dataset, entry.model)):
+        for entry in sorted(model, key=lambda entry: DEFENSES.index(entry.defense)):
+            row = {"Model": entry.model, "Defense": entry.defense}
+            yield row | _attacked(entry, (*ATTACKS, "auto"))
+
+
+def survival(entries: Sequence[Entry], main: Sequence[Entry]) -> Iterator[Row]:
+    """GA under the published protocol, beside our own attacks on the same weights and examples."""
+    for entry in entries:
+        row = {"Data": entry.dataset, "Model": entry.model, "Defense": entry.defense}
+        row |= {"ga, published": beside(entry, "ga"), "Lucky flips": "-", "ga": "-", "auto": "-"}
+        for record in entry.shown:
+            flips = [outcome.lucky for outcome in record.outcomes if outcome.status == "fooled"]
+            row["Lucky flips"] = f"{sum(flips)} of {len(flips)}"
+            twins = [
+                e for e in main if e.shown and e.shown[0].model.weights == record.model.weights
+            ]
+            for twin, attack in product(twins, ("ga", "auto")):
+                if figure := twin.under(attack):
+                    held = sum(figure.by_example[outcome.row] for outcome in record.outcomes)
+                    row[attack] = percent(estimate(held, record.examples), interval=False)
+        yield row
+
+
+def variants(entries: Mapping[str, Entry]) -> Iterator[Row]:
+    for variant, entry in entries.items():
+        yield {"Variant": variant} | _attacked(entry, ATTACKS, variant)
+
+
+def _attacked(entry: Entry, attacks: Sequence[str], variant: str = "") -> Row:
+    row = {"Clean": beside(entry, "clean", variant)}
+    row |= {attack: beside(entry, attack, variant) for attack in attacks}
+    size = str(entry.shown[0].examples) if entry.shown else "-"
+    return row | {"N": size, "Train": training_cell(entry.shown)}
+
+
+def _chosen(entries: Sequence[Entry]) -> list[Entry]:
+    def validation(entry: Entry) -> float:
+        figure = entry.measured("validation")
+        return figure.value if figure else -1
+
+    return [max(rivals, key=validation) for rivals in grouped(entries, lambda e: e.defense)]
+
+
+def best_on_validation(entries: Sequence[Entry]) -> Iterator[Row]:
+    """Table 2 of Belinkov et al."""
+    for entry in _chosen(entries):
+        row = {"Defense": entry.defense, "λ": strengths(entry)}
+        row |= {name.title(): beside(entry, name) for name in SPLITS}
+        yield row | {attack: beside(entry, attack) for attack in ("pwws", "ga")}
+
+
+def hidden_bias(entries: Sequence[Entry]) -> Iterator[Row]:
+    """Figure 1 of Belinkov et al."""
+    columns = {"NLI": "test", "Hard": "hard", "Probe": "probe", "Own adversary": "adversary"}
+    for entry in entries:
+        row = {"Defense": entry.defense, "λ": strengths(entry)}
+        for header, measure in (columns | {"Shuffled premise": "shuffled_premise"}).items():
+            row[header] = percent(entry.measured(measure)) if entry.shown else NOT_RUN
+        yield row | {"Train": training_cell(entry.shown)}
+
+
+def indicators(entries: Sequence[Entry], label: str) -> Iterator[Row]:
+    """Table 3 of Belinkov et al."""
+    columns = {
+        f"{entry.defense} ({strengths(entry)})": {
+            word.word: word for r in entry.shown for word in r.indicators if word.label == label
+        }
+        for entry in entries
+    }
+    for name, word in next(filter(None, columns.values())).items():
+        row = {"Word": name, "Count": str(word.count), "Label": f"{word.label_share:.2f}"}
+        row["orig"] = f"{word.undefended_share:.2f}"
+        yield row | {h: fall_of(own[name]) if own else NOT_RUN for h, own in columns.items()}
+
+
+def headline(entries: Sequence[Entry]) -> Iterator[Row]:
+    """Clean accuracy and that under `auto`, for each model that has met it."""
+    for model in grouped(entries, lambda entry: (entry.dataset, entry.model)):
+        cells = {
+            entry.defense: " / ".join(percent(figure, interval=False) for figure in figures)
+            for entry in model
+            if all(figures := (entry.measured("clean"), entry.measured("auto")))
+        }
+        if cells:
+            size = next(str(record.examples) for entry in model for record in entry.shown)
+            row = {"Data": model[0].dataset, "Model": model[0].model, "N": size}
+            yield row | {defense: cells.get(defense, NOT_RUN) for defense in DEFENSES}
+
+
+def sweep(entries: Sequence[Entry], defense: str, down: str) -> Iterator[Row]:
+    """Figure 2 of Belinkov et al. `down` is the λ of the rows."""
+    own = [entry for entry in entries if entry.defense == defense]
+    for row in grouped(own, lambda entry: entry.settings[f"{defense}.{down}"]):
+        figures = {str(e.settings[f"{defense}.lambda_enc"]): e.measured("validation") for e in row}
+        yield {f"{down} by lambda_enc": str(row[0].settings[f"{defense}.{down}"])} | {
+            header: percent(figure, interval=False) if figure else NOT_RUN
+            for header, figure in figures.items()
+        }
+
+
+def settings(entries: Sequence[Entry]) -> Iterator[Row]:
+    """What the records say of their setting, for each data set that has any."""
+    records = [record for entry in entries for record in entry.shown]
+    for own in grouped(records, lambda record: record.dataset.name):
+        trainings = [record.model.training for record in own if record.model.training]
+        traits = traits_of(own[0].dataset.name)
+        removed = [100 * m.value for r in own if (m := r.metrics.get("substitutes_removed"))]
+        official = (
+            f" of {traits.official_training_rows:,}" if issubclass(traits, HubDataset) else ""
+        )
+        yield {
+            "Data": own[0].dataset.name,
+            "Vectors": _each([training.vectors for training in trainings if training.vectors]),
+            "Training rows": _each([f"{training.rows:,}" for training in trainings]) + official,
+            "Epochs": _each([str(training.settings["epochs"]) for training in trainings]),
+            "Removed by the language model": (
+                f"{min(removed):.0f}% to {max(removed):.0f}%" if removed else NOT_RUN
+            ),
+        }
+
+
+def progress(entries: Sequence[Entry]) -> Iterator[Row]:
+    for own in grouped(entries, lambda entry: entry.grid):
+        cells = sum(len(entry.attacks) for entry in own)
+        done = cells - sum(len(entry.missing) for entry in own)
+        records = [record for entry in own for record in entry.shown]
+        training = {record.model.weights: record.cost.train_seconds for record in records}
+        seconds = sum(training.values()) + sum(record.cost.attack_seconds for record in records)
+        yield {
+            "Grid": f"{own[0].grid}.toml",
+            "Cells run": f"{done} of {cells}",
+            "Hours of one core so far": f"{seconds / 3600:.1f}",
+        }
+
+
+def _each(values: Sequence[str]) -> str:
+    return ", ".join(dict.fromkeys(values))
