@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from bench import registry
 from bench.records.record import Record
 from bench.reports import rows as by_record
-from bench.reports.groups import comparable_groups, grouped, is_probe, picked, spelt, varying
+from bench.reports.groups import comparable_groups, grouped, is_probe, spelt, varying
 from bench.reports.published import published_figures, published_rows
 from bench.reports.standings import Figure, Run, Standing, ranks, standings
 from bench.reports.sweeps import chosen_cells
@@ -99,8 +100,13 @@ def _attack_columns(records: Sequence[Record], also: set[str]) -> dict[str, set[
     for those in grouped(attacked, lambda pair: (pair[1].name, spelt(pair[1].settings))):
         first, attack = those[0]
         rivals = varying(record for record, other in attacked if other.name == attack.name)
-        own = picked(first, [name for name in rivals if name.rpartition(".")[0] == attack.name])
-        header = f"{attack.name} {spelt(own).replace(f'{attack.name}.', '')}".strip()
+        defaults = registry.defaults("attack", attack.name, first.dataset.name)
+        own = {
+            name: value
+            for name, value in attack.settings.items()
+            if f"{attack.name}.{name}" in rivals and (name, value) not in defaults.items()
+        }
+        header = f"{attack.name} {spelt(own)}".strip()
         usual = papers.index(attack.name) if attack.name in papers else len(papers)
         place = (attack.own_threat, attack.standard, usual, header)
         columns.append((place, header + "~" * attack.own_threat, {r.id for r, _ in those}))

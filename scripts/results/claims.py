@@ -11,7 +11,7 @@ from bench.reports.groups import grouped
 from bench.reports.standings import Figure
 from bench.reports.table import percent
 from results.entries import Entry
-from results.papers import ABLATIONS, ATTACKS, DEFENSES, strengths
+from results.papers import ABLATIONS, ATTACKS, strengths
 
 
 class Says(StrEnum):
@@ -33,8 +33,10 @@ def verdict(findings: Sequence[Finding]) -> str:
     count = Counter(finding.says for finding in findings)
     if not count:
         return "Not run"
-    if count[Says.AGAINST]:
-        word = "Holds in part" if count[Says.FOR] else "Does not hold"
+    if count[Says.AGAINST] > count[Says.FOR]:
+        word = "Mostly fails" if count[Says.FOR] else "Does not hold"
+    elif count[Says.AGAINST]:
+        word = "Holds in part"
     elif count[Says.FOR] > count[Says.OPEN]:
         word = "Mostly holds" if count[Says.OPEN] else "Holds"
     else:
@@ -44,9 +46,9 @@ def verdict(findings: Sequence[Finding]) -> str:
 
 def dne_is_best(entries: Iterable[Entry]) -> Iterator[Finding]:
     for case, row in _by_defense(entries):
-        for attack in ATTACKS:
-            figures = _under(attack, {name: row.get(name) for name in DEFENSES})
-            if len(figures) == len(DEFENSES):
+        for attack in (*ATTACKS, "auto"):
+            figures = _under(attack, row)
+            if len(figures) == len(row) > 1 and "dne" in figures:
                 dne = figures.pop("dne")
                 rival = max(figures, key=lambda name: figures[name].estimate.value)
                 said = _figures({"dne": dne.estimate, rival: figures[rival].estimate})
@@ -95,10 +97,10 @@ def advcls_hides(entries: Iterable[Entry]) -> Iterator[Finding]:
 def advdat_removes(entries: Sequence[Entry]) -> Iterator[Finding]:
     plain = next((entry.measured("probe") for entry in entries if entry.defense == "orig"), None)
     for entry in entries:
-        probe, task, majority = map(entry.measured, ("probe", "test", "majority"))
-        if entry.defense == "advdat" and plain and probe and task and majority:
+        probe, task, floor = map(entry.measured, ("probe", "test", "hypothesis_only"))
+        if entry.defense == "advdat" and plain and probe and task and floor:
             said = {"probe": probe, "undefended": plain, "NLI accuracy": task}
-            has_learnt = _apart(task, majority) is Says.FOR
+            has_learnt = _apart(task, floor) is Says.FOR
             says = _apart(plain, probe) if has_learnt else Says.OPEN
             yield Finding(f"λ = {strengths(entry)}", _figures(said), says)
 
@@ -108,8 +110,8 @@ def _by_defense(entries: Iterable[Entry]) -> Iterator[tuple[str, dict[str, Entry
         yield f"{row[0].dataset}, {row[0].model}", {entry.defense: entry for entry in row}
 
 
-def _under(attack: str, entries: Mapping[str, Entry | None]) -> dict[str, Figure]:
-    return {name: figure for name, e in entries.items() if e and (figure := e.under(attack))}
+def _under(attack: str, entries: Mapping[str, Entry]) -> dict[str, Figure]:
+    return {name: figure for name, e in entries.items() if (figure := e.under(attack))}
 
 
 def _above(one: Figure, other: Figure) -> Says:

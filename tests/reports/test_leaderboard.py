@@ -53,6 +53,12 @@ def test_attack_columns_keep_one_order_whatever_the_figures():
     assert [header for header in row if header in weak] == ["pwws", "ga", "random", "auto"]
 
 
+def test_an_attack_at_its_defaults_keeps_its_bare_name_beside_a_variant():
+    records = [measured("m", (), "ga", set=own) for own in ({"ga.population": 9}, {})]
+    (row,) = rows_of(*as_one_run(*records))
+    assert [header for header in row if header.startswith("ga")] == ["ga", "ga population=9"]
+
+
 def as_one_run(*records):
     for record in records:
         record.model.loading = "same"

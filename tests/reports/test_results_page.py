@@ -39,7 +39,7 @@ def test_dne_must_beat_every_rival_beyond_chance(ibp, expected):
     fooled = {"orig": 40, "adv": 30, "ran": 30, "ibp": ibp, "dne": 10}
     row = [entry(defense, {"ga": count}) for defense, count in fooled.items()]
     assert says(claims.dne_is_best(row)) == [expected]
-    assert says(claims.dne_is_best(row[1:])) == []
+    assert says(claims.dne_is_best([entry("orig"), *row[1:]])) == []
 
 
 @pytest.mark.parametrize(
@@ -65,8 +65,8 @@ def test_a_bias_is_hidden_only_from_a_beaten_adversary_and_removed_only_from_a_w
     hidden = [(3500, 6400), (6400, 6400), (3500, 5000)]
     rows = [entry("advcls", adversary=a, probe=p, random_encoder=6000) for a, p in hidden]
     assert says(claims.advcls_hides(rows)) == ["for", "against"]
-    removed = [(7000, 6000), (7000, 6450), (3400, 4000)]
-    rows = [entry("advdat", test=t, probe=p, majority=3400) for t, p in removed]
+    removed = [(7000, 6000), (7000, 6450), (3700, 4000)]
+    rows = [entry("advdat", test=t, probe=p, hypothesis_only=6500) for t, p in removed]
     assert says(claims.advdat_removes([entry("orig", probe=6500), *rows])) == [
         "for",
         "open",
@@ -83,6 +83,7 @@ def test_a_bias_is_hidden_only_from_a_beaten_adversary_and_removed_only_from_a_w
         ("for open", "Not contradicted: 1 for, 1 open, 0 against"),
         ("for for open", "Mostly holds: 2 for, 1 open, 0 against"),
         ("for against", "Holds in part: 1 for, 0 open, 1 against"),
+        ("for against against", "Mostly fails: 1 for, 0 open, 2 against"),
         ("open against", "Does not hold: 0 for, 1 open, 1 against"),
     ],
 )
