@@ -17,7 +17,7 @@ jobs:
       # It must name your model's packages, and bench by its git URL or its wheel.
       - run: pip install -r requirements.txt
       - run: >
-          bench run --dataset reviews.csv --model py:my_model.py:predict --name production
+          bench run --dataset reviews.csv --model py:my_model.py:pipeline --name production
           --attack auto --max-swaps 2 --board results
       - run: >
           bench check --board results --baseline baseline
