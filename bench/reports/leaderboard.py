@@ -100,11 +100,13 @@ def _attack_columns(records: Sequence[Record], also: set[str]) -> dict[str, set[
     for those in grouped(attacked, lambda pair: (pair[1].name, spelt(pair[1].settings))):
         first, attack = those[0]
         rivals = varying(record for record, other in attacked if other.name == attack.name)
+        # At its defaults it shares the column of a paper's figures, so those go unsaid.
         defaults = registry.defaults("attack", attack.name, first.dataset.name)
+        unsaid = defaults.items() if attack.name in also else {}.items()
         own = {
             name: value
             for name, value in attack.settings.items()
-            if f"{attack.name}.{name}" in rivals and (name, value) not in defaults.items()
+            if f"{attack.name}.{name}" in rivals and (name, value) not in unsaid
         }
         header = f"{attack.name} {spelt(own)}".strip()
         usual = papers.index(attack.name) if attack.name in papers else len(papers)

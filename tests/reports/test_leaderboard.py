@@ -53,10 +53,12 @@ def test_attack_columns_keep_one_order_whatever_the_figures():
     assert [header for header in row if header in weak] == ["pwws", "ga", "random", "auto"]
 
 
-def test_an_attack_at_its_defaults_keeps_its_bare_name_beside_a_variant():
-    records = [measured("m", (), "ga", set=own) for own in ({"ga.population": 9}, {})]
-    (row,) = rows_of(*as_one_run(*records))
-    assert [header for header in row if header.startswith("ga")] == ["ga", "ga population=9"]
+def test_an_attack_at_its_defaults_shares_the_paper_s_column_beside_a_variant():
+    records = Board("@published").whole_records()
+    own = [r for r in records if r.dataset.name == "agnews"]
+    rows = rows_of(*(r for r in own if r.attack.name == "ga-lm"), papers=True)
+    assert [h for h in rows[0] if h.startswith("ga-lm")] == ["ga-lm", "ga-lm population=300"]
+    assert all(float(row["ga-lm"]) > 0 for row in rows)
 
 
 def as_one_run(*records):
