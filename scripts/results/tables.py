@@ -5,9 +5,10 @@ from itertools import product
 
 from bench.data.hub import HubDataset
 from bench.records.statistics import estimate
-from bench.reports.groups import grouped
+from bench.reports.groups import grouped, is_probe
 from bench.reports.indicators import fall_of
 from bench.reports.rows import training_cell
+from bench.reports.sweeps import chosen_cells
 from bench.reports.table import percent
 from bench.runner.source import traits_of
 from results.entries import Entry
@@ -93,11 +94,12 @@ def _attacked(entry: Entry, attacks: Sequence[str], variant: str = "") -> Row:
 
 
 def _chosen(entries: Sequence[Entry]) -> list[Entry]:
-    def validation(entry: Entry) -> float:
-        figure = entry.measured("validation")
-        return figure.value if figure else -1
-
-    return [max(rivals, key=validation) for rivals in grouped(entries, lambda e: e.defense)]
+    """For each defense, the one that the board marks as best; without a sweep, the first."""
+    best = chosen_cells(record for entry in entries for record in entry.shown if is_probe(record))
+    return [
+        max(rivals, key=lambda entry: any(record.cell in best for record in entry.shown))
+        for rivals in grouped(entries, lambda entry: entry.defense)
+    ]
 
 
 def best_on_validation(entries: Sequence[Entry]) -> Iterator[Row]:
