@@ -111,8 +111,11 @@ class LanguageModel:
             position_ids=torch.from_numpy(places).to(self.device)[None],
             use_cache=False,
         ).logits[0]
-        scores = logits.log_softmax(-1)
-        return [float(scores[path[-len(branch) :], branch].sum()) for path, branch in paths]
+        before = [place for path, branch in paths for place in path[-len(branch) :]]
+        branches = [branch for _, branch in paths]
+        # One copy to the host: each would wait for a GPU.
+        scores = logits.log_softmax(-1)[before, list(chain.from_iterable(branches))].cpu()
+        return [float(own.sum()) for own in scores.split(list(map(len, branches)))]
 
     @torch.no_grad()
     def _shares_correctly(self) -> bool:
