@@ -36,8 +36,14 @@ def beside(entry: Entry, measure: str, variant: str = "") -> str:
     text = percent(ours) if ours else NOT_RUN
     if theirs is None:
         return text
-    is_far = ours is not None and round(abs(100 * ours.value - theirs), 6) > FAR
-    return f"{text} / {theirs:.1f}" + FAR_MARK * is_far
+    return f"{text} / {theirs:.1f}" + FAR_MARK * is_far(entry, measure, variant)
+
+
+def is_far(entry: Entry, measure: str, variant: str = "") -> bool:
+    ours, theirs = entry.measured(measure), published(entry, measure, variant)
+    return (
+        ours is not None and theirs is not None and round(abs(100 * ours.value - theirs), 6) > FAR
+    )
 
 
 def gaps(entries: Sequence[Entry], causes: Mapping[str, str]) -> Iterator[Row]:
@@ -47,13 +53,16 @@ def gaps(entries: Sequence[Entry], causes: Mapping[str, str]) -> Iterator[Row]:
     rows = concentrations(entries) | ablations(entries)
     cells += [(entry, variant, ("clean", *ATTACKS)) for variant, entry in rows.items()]
     cells += [(entry, "", SPLITS) for entry in _chosen(of_grids(entries, "hypothesis-only"))]
+    cells += [(entry, "", ("ga",)) for entry in of_grids(entries, "published-protocol")]
     for entry, variant, measures in cells:
+        protocol = "published" * (entry.grid == "published-protocol")
         for measure in measures:
-            if (figures := beside(entry, measure, variant)).endswith(FAR_MARK):
-                parts = (entry.dataset, entry.model, entry.defense, variant, measure)
+            if is_far(entry, measure, variant):
+                parts = (entry.dataset, entry.model, entry.defense, variant, measure, protocol)
                 name = ", ".join(filter(None, parts))
+                figures = beside(entry, measure, variant).removesuffix(FAR_MARK)
                 cause = causes.get(name, "Not investigated yet")
-                yield {"Cell": name, "Figures": figures.removesuffix(FAR_MARK), "Cause": cause}
+                yield {"Cell": name, "Figures": figures, "Cause": cause}
 
 
 def substitutions(entries: Sequence[Entry]) -> Iterator[Row]:
