@@ -16,7 +16,7 @@ test: install
 
 test-gpu: install
 	$(BIN)/python -m benchmarks.throughput $(DEVICE)
-	BENCH_TEST_DEVICE=$(DEVICE) HF_HUB_OFFLINE=1 $(BIN)/pytest -m gpu
+	BENCH_TEST_DEVICE=$(DEVICE) HF_HUB_OFFLINE=1 $(BIN)/pytest -m gpu tests/test_gpu.py
 
 test-textattack: $(TEXTATTACK)/.installed
 	$(TEXTATTACK)/bin/python -m pytest tests/textattack

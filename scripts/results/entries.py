@@ -44,7 +44,8 @@ class Entry:
     @cached_property
     def standing(self) -> Standing | None:
         """Of the newest weights only, so that no row mixes two models."""
-        return next(iter(standings([r for r in self.records if not is_probe(r)])), None)
+        found = standings([record for record in self.records if not is_probe(record)])
+        return max(found, key=lambda one: max(r.created for r in one.records), default=None)
 
     @cached_property
     def shown(self) -> list[Record]:

@@ -199,7 +199,7 @@ def progress(entries: Sequence[Entry]) -> Iterator[Row]:
         yield {
             "Grid": f"{own[0].grid}.toml",
             "Cells run": f"{done} of {cells}",
-            "Hours of one core so far": f"{seconds / 3600:.1f}",
+            "Hours": f"{seconds / 3600:.1f}",
         }
 
 

@@ -1,3 +1,4 @@
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -122,6 +123,14 @@ def test_a_record_counts_only_for_the_very_cell_that_a_grid_names(change, counts
     grid.write_text(f"dataset = 'mr'\nmodel = 'lstm'\ndefense = 'dne'\nattack = 'ga'\n{change}")
     (found,) = read_entries([grid], demo)
     assert bool(found.records) == counts
+
+
+def test_a_row_is_the_newest_model_even_if_an_older_record_lacks_a_setting():
+    old, new = (entry("dne", {"ga": count}).records[0] for count in (10, 20))
+    new.created = old.created + timedelta(days=1)
+    new.defense.settings = {"added_later": 1}
+    both = Entry("imdb", "imdb", "bow", "dne", ["ga"], {}, {}, [old, new])
+    assert both.under("ga").estimate.value == 0.5
 
 
 @pytest.mark.parametrize("pattern", ["*.toml", "full/*.toml"])
