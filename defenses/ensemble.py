@@ -51,11 +51,15 @@ class Ensemble(WordVictim):
         """One draw for each row, from its seed."""
 
     def forward(self, words: Words, seeds: NDArray[np.integer[Any]]) -> Tensor:
+        return cbw_d(self.members(words, seeds), self.power)
+
+    def members(self, words: Words, seeds: NDArray[np.integer[Any]]) -> Tensor:
+        """Log-probabilities, (texts, draws, classes)."""
         device = words.ids.device
         keys = to_device(seeds.astype(np.int64), device)[:, None]
         each = random_bits(keys, torch.arange(self.draws, device=device))
         logits = self.draw_logits(words.repeated(self.draws), each.flatten())
-        return cbw_d(logits.log_softmax(-1).view(len(seeds), self.draws, -1), self.power)
+        return logits.log_softmax(-1).view(len(seeds), self.draws, -1)
 
     def stand_in(self) -> Victim:
         return self.at_the_mean

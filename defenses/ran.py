@@ -1,15 +1,17 @@
 """Random substitution, the smoothing baseline of Zhou et al. (2020)."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import torch
 from numpy.random import Generator
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Defense, Model, Progress, Victim, Vocabulary, Words, uniform
+from bench import Batch, Defense, Model, Progress, Victim, Vocabulary, Words, WordVictim, uniform
 
 from .ensemble import Ensemble, EnsembleSettings, fresh_seeds
 
@@ -22,8 +24,10 @@ class RandomSubstitution(Defense):
         """Random copies of a batch to train on, beside the clean one."""
         stand_in: Literal["mean", "draws"] = "mean"
         """What a search follows: one fixed set of draws, or each word's mean where all have one."""
+        plain: int = Field(0, ge=0, le=1024)
+        """Copies of the unchanged text that vote beside the draws. DNE's code had 15 and 1 draw."""
 
-    prediction_settings = ("draws", "power", "stand_in")
+    prediction_settings = ("draws", "power", "stand_in", "plain")
     settings: Settings
 
     def __init__(self, settings: Settings, model: Model, vocabulary: Vocabulary) -> None:
@@ -65,13 +69,20 @@ class RandomSubstitution(Defense):
 class WordEnsemble(Ensemble):
     def __init__(self, defense: RandomSubstitution) -> None:
         super().__init__(defense.model, defense.vocabulary, defense.settings)
-        self.defense = defense
+        self.defense, self.plain = defense, defense.settings.plain
+
+    def members(self, words: Words, seeds: NDArray[np.integer[Any]]) -> Tensor:
+        drawn = super().members(words, seeds)
+        if not self.plain:
+            return drawn
+        unchanged = WordVictim.forward(self, words, seeds)[:, None]
+        return torch.cat([drawn, unchanged.expand(-1, self.plain, -1)], 1)
 
     def draw_logits(self, words: Words, seeds: Tensor) -> Tensor:
         return self.defense.draw_logits(words, seeds)
 
     def stand_in(self) -> Victim:
-        # Words of several pieces have no mean.
+        # Words of several pieces have no mean, and the mean is far from an unchanged text.
         has_mean = self.vocabulary.substitutes == self.vocabulary.vector_substitutes
-        follows_mean = has_mean and self.defense.settings.stand_in == "mean"
+        follows_mean = has_mean and not self.plain and self.defense.settings.stand_in == "mean"
         return self.at_the_mean if follows_mean else self.with_fixed_draws(1)

@@ -18,7 +18,7 @@ jobs:
       - run: pip install -r requirements.txt
       - run: >
           bench run --dataset reviews.csv --model py:my_model.py:pipeline --name production
-          --attack auto --max-swaps 2 --board results
+          --attack auto --board results
       - run: >
           bench check --board results --baseline baseline
           --junit robustness.xml --markdown "$GITHUB_STEP_SUMMARY"

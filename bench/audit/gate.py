@@ -167,7 +167,10 @@ def _why_missing(wanted: Record, board: Sequence[Record]) -> str:
 def _differences(record: Record, usual: Record) -> str:
     ours, theirs = _protocol(record), _protocol(usual)
     names = [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
-    return "; ".join(f"{name} is {ours.get(name)}, not {theirs.get(name)}" for name in names[:8])
+    here, there = (
+        {n: "unset" if side.get(n) is None else side[n] for n in names} for side in (ours, theirs)
+    )
+    return "; ".join(f"{name} is {here[name]}, not {there[name]}" for name in names[:8])
 
 
 def _protocol(record: Record) -> dict[str, object]:

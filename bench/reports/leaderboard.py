@@ -1,13 +1,13 @@
 """The leaderboard: for each data set and threat model, a table laid out like the papers'."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from bench import registry
 from bench.records.record import Record
 from bench.reports import rows as by_record
-from bench.reports.groups import comparable_groups, grouped, is_probe, spelt, varying
+from bench.reports.groups import comparable_groups, grouped, is_probe, picked, spelt, varying
 from bench.reports.published import published_figures, published_rows
 from bench.reports.standings import Figure, Run, Standing, ranks, standings
 from bench.reports.sweeps import chosen_cells
@@ -60,7 +60,7 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
         notes += [LATEST.format(id=latest.id)] if latest and is_latest else []
         row: dict[str, str] = {
             "Rank": Cell.of(">" * is_latest + str(rank or "?"), rank),
-            "Model": lead.model.name,
+            "Model": _model(lead, [one.lead for one in found], differing),
             "Defense": defense,
             "Clean": _cell(standing, standing.figure(Run.clean)),
         }
@@ -77,11 +77,33 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
         rows.append(
             row | {"Seeds": str(len(standing.runs)), "Id": Cell.of(lead.id, record=lead.id)}
         )
-        said[lead.id] = [rest, *(text for record in standing.records for text in record.warnings)]
+        said[lead.id] = [rest, *_warnings(standing.records)]
     notes += shared_notes(said)
     notes += [by_record.CHOSEN] * bool(chosen) + [note] * bool(note)
     notes += [OWN_THREAT] * any(header.endswith("~") for header in columns)
     return Table.of(title, rows + published, notes)
+
+
+def _model(lead: Record, leads: Sequence[Record], differing: Sequence[str]) -> str:
+    """With the settings that tell it from rows of the same model and defense."""
+
+    def label(record: Record) -> tuple[object, ...]:
+        return record.model.name, record.defense.name, record.defense.settings
+
+    twins = varying(other for other in leads if label(other) == label(lead))
+    own = picked(lead, [name for name in twins if name in differing])
+    return f"{lead.model.name} {spelt(own)}".strip()
+
+
+def _warnings(records: Sequence[Record]) -> Iterator[str]:
+    """One that is not on all of a row's attacks names those that it is on."""
+
+    def attacks(those: Iterable[Record]) -> list[str]:
+        return list(dict.fromkeys(record.attack.name for record in those if record.attack))
+
+    for text in dict.fromkeys(text for record in records for text in record.warnings):
+        own = attacks(record for record in records if text in record.warnings)
+        yield f"({', '.join(own)}) {text}" if 0 < len(own) < len(attacks(records)) else text
 
 
 def _order(standing: Standing, rank: int | None) -> tuple[Any, ...]:

@@ -42,7 +42,7 @@ def test_a_fall_beyond_the_tolerance_or_below_a_floor_fails(cli, weak, flags, st
     ("flags", "said"),
     [
         ({"name": "other"}, "no record of this cell"),
-        ({"max_swaps": 1}, "--max-swaps is 1, not None"),
+        ({"max_swaps": 1}, "--max-swaps is 1, not unset"),
         ({"seed": 1}, "--seed is 1, not 0"),
         ({"protect": ["good"]}, "--protect"),
         ({"examples": 50}, "50 examples, and the baseline 100"),
@@ -97,7 +97,7 @@ def test_an_old_record_does_not_answer_for_a_model_that_was_replaced(cli):
     save("base", ()), save(None, ())
     save(None, range(100), max_swaps=1)
     result = cli("check", "--baseline=base")
-    assert (result.status, "--max-swaps is 1, not None" in result.out) == (1, True)
+    assert (result.status, "--max-swaps is 1, not unset" in result.out) == (1, True)
 
 
 def test_a_floor_is_not_met_by_skipping_the_attack(cli):

@@ -31,6 +31,22 @@ def test_it_predicts_by_cbw_d_over_sixteen_swapped_texts():
     np.testing.assert_allclose(scores, expected, atol=1e-5)
 
 
+def test_unchanged_copies_vote_beside_the_draws():
+    mixed, alone = (defended("ran", draws=1, plain=count).victim() for count in (15, 0))
+    texts, seeds = ["a good film", "bad plot"], np.array([5, 6])
+    drawn, plain = (np.exp(one.predict(texts, seeds)) for one in (alone, defended().victim()))
+    assert not np.allclose(drawn, plain, atol=1e-4)
+    one, other = (np.abs(p[:, :1] - p[:, 1:]) ** 3 + 1e-6 for p in (drawn, plain))
+    expected = (one * drawn + 15 * other * plain) / (one + 15 * other)
+    np.testing.assert_allclose(np.exp(mixed.predict(texts, seeds)), expected, atol=1e-5)
+
+
+def test_a_search_follows_the_unchanged_copies_too():
+    victim = defended("ran", draws=1, plain=15).victim()
+    assert victim.stand_in() is not victim.at_the_mean
+    assert victim.stand_in().deterministic
+
+
 def test_it_trains_on_the_clean_text_and_three_copies():
     clean, *copies = backpropagated(defended("ran"), ["the cast"], [1])
     assert copies == pytest.approx([clean / 3] * 3)

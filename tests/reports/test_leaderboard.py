@@ -126,3 +126,18 @@ def test_a_record_s_command_gives_that_record(small, cli):
 def test_accuracy_against_swaps_follows_the_outcomes():
     (picture,) = pictures([measured("m", range(10))], "swaps")
     assert list(picture.figure.axes[0].lines[0].get_ydata()) == [100, 75]
+
+
+def test_a_warning_on_some_of_a_row_s_attacks_names_them():
+    pwws, ga = as_one_run(measured("m", (), "pwws"), measured("m", (), "ga"))
+    pwws.warnings, ga.warnings = ["Of the model.", "Of the search."], ["Of the model."]
+    (table,) = leaderboard_tables([pwws, ga])
+    assert table.notes == ["Of the model.", "(pwws) Of the search."]
+
+
+def test_rows_of_one_model_and_defense_say_how_they_differ():
+    short, long, other = measured("m", ()), measured("m", range(9)), measured("n", range(20))
+    for record, tokens in ((short, 300), (long, 512), (other, 300)):
+        record.model.settings = {"max_tokens": tokens}
+    names = [row["Model"] for row in rows_of(short, long, other)]
+    assert names == ["m m.max_tokens=300", "m m.max_tokens=512", "n"]
