@@ -14,6 +14,8 @@ HIGH_REMOVED_SHARE = 0.8
 EXPECTED_REFUSALS = 0.05
 DRAWS_COMPARED, UNSTEADY_SHARE = 4, 0.1
 
+ONE_LABEL = "The model gives every example the same label, which no attack needs to change."
+
 
 def caveats(record: Record) -> Iterator[str]:
     yield from _on_the_model(record)
@@ -48,7 +50,7 @@ def _on_the_model(record: Record) -> Iterator[str]:
         )
     predictions = {outcome.prediction for outcome in outcomes} - {None}
     if len(predictions) == 1 and len({outcome.label for outcome in outcomes}) > 1:
-        yield "The model gives every example the same label, which no attack needs to change."
+        yield ONE_LABEL
     elif not model.training and (warning := misordered(outcomes, record.dataset.labels)):
         yield warning
     elif predictions and record.metrics["clean_accuracy"].high < 1 / len(record.dataset.labels):

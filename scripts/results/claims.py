@@ -10,6 +10,7 @@ from bench.records.record import Estimate
 from bench.reports.groups import grouped
 from bench.reports.standings import Figure
 from bench.reports.table import percent
+from bench.runner.caveats import ONE_LABEL
 from results.entries import Entry
 from results.papers import ABLATIONS, ATTACKS, strengths
 
@@ -44,9 +45,11 @@ def verdict(findings: Sequence[Finding]) -> str:
     return f"{word}: {', '.join(f'{count[says]} {says}' for says in Says)}"
 
 
-def dne_is_best(entries: Iterable[Entry]) -> Iterator[Finding]:
+def dne_is_best(
+    entries: Iterable[Entry], attacks: Sequence[str] = (*ATTACKS, "auto")
+) -> Iterator[Finding]:
     for case, row in _by_defense(entries):
-        for attack in (*ATTACKS, "auto"):
+        for attack in attacks:
             figures = _under(attack, row)
             if len(figures) == len(row) > 1 and "dne" in figures:
                 dne = figures.pop("dne")
@@ -77,10 +80,12 @@ def ibp_pays(entries: Iterable[Entry]) -> Iterator[Finding]:
 
 def ablations_rank(rows: Mapping[str, Entry]) -> Iterator[Finding]:
     figures = _under("ga", rows)
+    unlearnt = {name for name, e in rows.items() if any(ONE_LABEL in r.warnings for r in e.shown)}
     for lesser, greater in pairwise(ABLATIONS):
         if {lesser, greater} <= figures.keys():
             said = _figures({name: figures[name].estimate for name in (lesser, greater)})
             says = _above(figures[lesser], figures[greater])
+            says = Says.OPEN if unlearnt & {lesser, greater} else says
             yield Finding(f"{greater} is below {lesser}", said, says)
 
 

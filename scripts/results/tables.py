@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 
 from bench.data.hub import HubDataset
+from bench.records.record import Record
 from bench.records.statistics import estimate
 from bench.reports.groups import grouped, is_probe
 from bench.reports.indicators import fall_of
@@ -182,11 +183,22 @@ def settings(entries: Sequence[Entry]) -> Iterator[Row]:
             "Data": own[0].dataset.name,
             "Vectors": _each([training.vectors for training in trainings if training.vectors]),
             "Training rows": _each([f"{training.rows:,}" for training in trainings]) + official,
-            "Epochs": _each([str(training.settings["epochs"]) for training in trainings]),
+            "Epochs": _epochs(own),
             "Removed by the language model": (
                 f"{min(removed):.0f}% to {max(removed):.0f}%" if removed else NOT_RUN
             ),
         }
+
+
+def _epochs(records: Sequence[Record]) -> str:
+    """With the models, where they differ."""
+    models: dict[int, list[str]] = {}
+    for record in records:
+        if training := record.model.training:
+            models.setdefault(training.settings["epochs"], []).append(record.model.name)
+    return "; ".join(
+        f"{n} ({_each(own)})" if len(models) > 1 else str(n) for n, own in models.items()
+    )
 
 
 def progress(entries: Sequence[Entry]) -> Iterator[Row]:

@@ -8,6 +8,7 @@ from bench.contracts.toy import flips_when
 from bench.records.board import PUBLISHED, Board
 from bench.records.statistics import estimate
 from bench.reports.published import published_figures
+from bench.runner.caveats import ONE_LABEL
 from results import claims, papers, tables
 from results.claims import Finding, Says
 from results.entries import Entry, read_entries
@@ -58,8 +59,10 @@ def test_ibp_pays_only_if_the_intervals_are_apart(ibp, expected):
 
 def test_ablations_are_compared_with_their_neighbours():
     rows = zip(papers.ABLATIONS, (0, 10, 12, 4, 30), strict=True)
-    findings = claims.ablations_rank({name: entry("dne", {"ga": count}) for name, count in rows})
-    assert says(findings) == ["for", "open", "against", "for"]
+    entries = {name: entry("dne", {"ga": count}) for name, count in rows}
+    assert says(claims.ablations_rank(entries)) == ["for", "open", "against", "for"]
+    entries["no coordinated update"].records[0].warnings.append(ONE_LABEL)
+    assert says(claims.ablations_rank(entries)) == ["for", "open", "open", "for"]
 
 
 def test_a_bias_is_hidden_only_from_a_beaten_adversary_and_removed_only_from_a_working_model():
