@@ -14,6 +14,8 @@ class BagOfWords(WordModel):
     """The mean of the word vectors, then one hidden layer; on pairs, each sentence's sum."""
 
     class Settings(WordModel.Settings):
+        hidden: int = Field(100, ge=1, le=8192)
+        """Units in the hidden layer on single texts."""
         pair_hidden: int = Field(300, ge=1, le=8192)
         """Units in each layer on sentence pairs."""
 

@@ -50,7 +50,7 @@ PROBE_LEGEND = (
     "defense's own. Blanked, shuffled: the model with no premise, and with another pair's. Train: "
     "rows x epochs, with + if the last epoch was the best."
 )
-CHOSEN = "* The best of its sweep on validation accuracy."
+CHOSEN = "* The best of its sweep on clean validation accuracy, and so not always the most robust."
 COLUMNS = (
     *("id", "dataset", "split", "model", "defense", "attack", "examples", "seed"),
     *(f"{metric}{end}" for metric in METRICS for end in ("", "_low", "_high")),
