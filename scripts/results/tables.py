@@ -1,6 +1,7 @@
 """The page's tables, as rows by header."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from itertools import product
 
 from bench.data.hub import HubDataset
@@ -48,7 +49,10 @@ def is_far(entry: Entry, measure: str, variant: str = "") -> bool:
 
 
 def gaps(entries: Sequence[Entry], causes: Mapping[str, str]) -> Iterator[Row]:
-    """Every far cell of the papers' tables, so that none goes without a word."""
+    """Every far cell of the papers' tables, so that none goes without a word.
+
+    `causes` is by patterns of the cells' names. The first that fits counts.
+    """
     cells: list[tuple[Entry, str, Sequence[str]]] = []
     cells += [(entry, "", ("clean", *ATTACKS)) for entry in of_grids(entries, *MAIN_GRIDS)]
     rows = concentrations(entries) | ablations(entries)
@@ -62,7 +66,8 @@ def gaps(entries: Sequence[Entry], causes: Mapping[str, str]) -> Iterator[Row]:
                 parts = (entry.dataset, entry.model, entry.defense, variant, measure, protocol)
                 name = ", ".join(filter(None, parts))
                 figures = beside(entry, measure, variant).removesuffix(FAR_MARK)
-                cause = causes.get(name, "Not investigated yet")
+                fitting = (text for pattern, text in causes.items() if fnmatchcase(name, pattern))
+                cause = next(fitting, "Not investigated")
                 yield {"Cell": name, "Figures": figures, "Cause": cause}
 
 

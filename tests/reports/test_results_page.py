@@ -102,7 +102,9 @@ def test_a_cell_has_ours_beside_the_paper_s_and_marks_a_far_one():
     assert (row["pwws"], row["ga"]) == ("75.0 (59.8-85.8) / 82.0", "50.0 (35.2-64.8) / 77.2 †")
     assert (row["ga-lm"], row["auto"]) == ("not run / 80.5", "not run")
     (gap,) = tables.gaps([one], {"imdb, bow, dne, pwws": "known"})
-    assert (gap["Cell"], gap["Cause"]) == ("imdb, bow, dne, ga", "Not investigated yet")
+    assert (gap["Cell"], gap["Cause"]) == ("imdb, bow, dne, ga", "Not investigated")
+    (gap,) = tables.gaps([one], {"*, ga-lm": "other", "imdb, *, dne, ga": "first", "*": "later"})
+    assert gap["Cause"] == "first"
 
 
 @pytest.mark.parametrize(
