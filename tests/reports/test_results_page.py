@@ -157,6 +157,6 @@ def test_the_grids_have_a_cell_for_every_figure_of_the_papers(pattern):
             for name in ("alpha", "lambda", "hops", "steps", "coordinated", "draws")
         )
         for e in entries
-        if (e.dataset, e.defense) == ("imdb", "dne")
+        if (e.dataset, e.defense) == ("imdb", "dne") and e.grid != "causes"
     }
     assert len(dne) == 6 + 4
