@@ -55,7 +55,9 @@ def test_attack_columns_keep_one_order_whatever_the_figures():
 
 def test_an_attack_at_its_defaults_shares_the_paper_s_column_beside_a_variant():
     records = Board("@published").whole_records()
-    own = [r for r in records if r.dataset.name == "agnews" and r.defense.name != "ran"]
+    # The published protocol has a table of its own.
+    usual = [r for r in records if r.protocol.get("randomised") != "published"]
+    own = [r for r in usual if r.dataset.name == "agnews"]
     rows = rows_of(*(r for r in own if r.attack.name == "ga-lm"), papers=True)
     assert [h for h in rows[0] if h.startswith("ga-lm")] == ["ga-lm", "ga-lm population=300"]
     assert all(float(row["ga-lm"]) > 0 for row in rows)
