@@ -17,6 +17,7 @@ from .random_swaps import RandomSwaps
 
 #: Raise it with any change to the members, their order or their settings.
 VERSION = 1
+_MEMBERS = (Exact, Pwws, GradientAscent, Genetic, RandomSwaps, LabelOnly)
 # Fewer late successes than these are to be expected of any search.
 FEW_EXAMPLES, FEW_IN_ALL = 2, 0.02
 
@@ -28,6 +29,8 @@ class Auto(Attack):
         version: int = Field(VERSION, ge=VERSION, le=VERSION)
         """Of the suite. It is recorded, and there is no other to choose."""
 
+    # Its results change with any member's.
+    version = 1 + sum(member.version - 1 for member in _MEMBERS)
     proves = is_standard = True
 
     def run(self, evaluation: Evaluation) -> None:

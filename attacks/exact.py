@@ -16,6 +16,7 @@ class Exact(Attack):
         randomised_budget: int = Field(200, ge=0, le=10**12)
         """The same on a randomised model, where it only searches and can prove nothing."""
 
+    version = 1
     proves = True
     settings: Settings
 

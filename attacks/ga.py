@@ -24,6 +24,7 @@ class Genetic(Search):
         mutate: Literal["unchanged", "any"] = "unchanged"
         """Positions that a mutation may pick; `any` is the variant in DNE's code."""
 
+    version = 1
     settings: Settings
 
     def search(self, target: Target, rng: Generator) -> Steps:

@@ -25,6 +25,7 @@ class FilteredGenetic(Genetic):
 
         _hide_folders = field_serializer("model")(without_folders)
 
+    version = 1
     # Each removes 65% of the counter-fitted substitutes in validation text, as the paper's does.
     dataset_defaults = {
         name: {"threshold": threshold}

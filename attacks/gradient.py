@@ -34,6 +34,7 @@ class GradientAscent(Attack):
         rounds: int = Field(30, ge=1)
         """Rounds of proposals at most, after each ascent."""
 
+    version = 1
     needs = frozenset({"gradients"})
     settings: Settings
 

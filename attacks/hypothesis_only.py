@@ -28,6 +28,7 @@ class HypothesisOnly(Probe):
         words: int = Field(10, ge=0, le=100)
         """Indicator words to record for each label."""
 
+    version = 1
     needs = frozenset({"pairs"})
     settings: Settings
 

@@ -27,6 +27,7 @@ class LabelOnly(Search):
         only_without_scores: bool = False
         """Give up at once if the model's scores tell more than its labels."""
 
+    version = 1
     settings: Settings
 
     def search(self, target: Target, rng: Generator) -> Steps:

@@ -17,6 +17,7 @@ class Pwws(Search):
         max_share: float = Field(0.15, gt=0, le=1)
         """Stop after swapping this share of the tokens, rounded down, but at least one."""
 
+    version = 1
     settings: Settings
 
     def search(self, target: Target, rng: Generator) -> Steps:

@@ -18,6 +18,7 @@ class RandomSwaps(Search):
         tries: int = Field(128, ge=1)
         """Candidates for each example."""
 
+    version = 1
     settings: Settings
 
     def search(self, target: Target, rng: Generator) -> Steps:

@@ -23,6 +23,7 @@ class Recipe(Attack):
         recipe: str = ""
         """Such as deepwordbug or textfooler."""
 
+    version = 1
     argument = "recipe"
     own_threat = True
     settings: Settings

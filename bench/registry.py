@@ -1,13 +1,15 @@
 """From names to plugins, through entry points. A plugin is imported only when it is used."""
 
+import inspect
 import json
 import sys
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from bench.core.errors import InputError, describe, unknown_name
 from bench.core.plugin import Plugin
@@ -68,6 +70,47 @@ def load(kind: str, name: str, base: type[P]) -> type[P]:
     return plugin
 
 
+@dataclass(frozen=True)
+class Choice(Generic[P]):
+    """A plugin together with its settings for one cell."""
+
+    name: str
+    plugin: type[P]
+    #: An instance of the plugin's own `Settings`, and the values that it was made from.
+    settings: Any
+    values: Mapping[str, Any] = field(default_factory=dict)
+    #: Of a trained model: what its `resources` gave then.
+    stored_resources: dict[str, Any] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        kind: str,
+        base: type[P],
+        name: str,
+        overrides: Mapping[str, Mapping[str, Any]],
+        dataset: str = "",
+        wishes: Mapping[str, Any] = {},
+    ) -> "Choice[P]":
+        """`wishes` are another plugin's defaults for this one, which apply where it has them."""
+        plugin, name = load(kind, name, base), name.lower()
+        if inspect.isabstract(plugin):
+            lacks = ", ".join(sorted(getattr(plugin, "__abstractmethods__", ())))
+            raise InputError(f"The {kind} {name} does not define: {lacks}.")
+        special = plugin.dataset_defaults.get(dataset, {})
+        values = {key: v for key, v in wishes.items() if key in plugin.Settings.model_fields}
+        values |= {key: value for key, value in special.items() if "." not in key}
+        values |= overrides.get(name, {})
+        if argument := name.partition(":")[2]:
+            values[getattr(plugin, "argument")] = argument  # noqa: B009
+        return cls(name, plugin, plugin.Settings.parse(name, values), values)
+
+    @cached_property
+    def resources(self) -> dict[str, Any]:
+        stored = self.stored_resources
+        return self.plugin.resources(self.settings) if stored is None else stored
+
+
 def catalogue() -> dict[str, list[dict[str, Any]]]:
     """Every plugin with its settings, by kind."""
     listing: dict[str, list[dict[str, Any]]] = {kind: [] for kind in GROUPS}
@@ -80,6 +123,10 @@ def catalogue() -> dict[str, list[dict[str, Any]]]:
             except Exception as error:
                 entry = {"broken": str(error), "summary": "", "settings": []}
             plugins.append({"name": name, "package": _package(point), **entry})
+    models = [model for model in listing["model"] if not model["broken"]]
+    for plugin in (*listing["dataset"], *listing["defense"], *listing["attack"]):
+        if not plugin["broken"]:
+            plugin["models"] = [m["name"] for m in models if {*plugin["needs"]} <= {*m["offers"]}]
     return listing
 
 
@@ -88,6 +135,12 @@ def defaults(kind: str, name: str, dataset: str) -> dict[str, Any]:
     known = [_shipped().get(point.value, {}) for point in _points(kind, name)]
     settings = [setting for entry in known for setting in entry.get("settings", ())]
     return {s["name"]: s["dataset_defaults"].get(dataset, s["default"]) for s in settings}
+
+
+def added_settings() -> dict[str, dict[str, Any]]:
+    """`Settings.added()` of each built-in plugin, without importing it."""
+    points = (point for kind in GROUPS for point in _installed(kind) if point.value in _shipped())
+    return {point.name: _shipped()[point.value].get("added", {}) for point in points}
 
 
 @lru_cache(1)
@@ -118,6 +171,7 @@ def manual(plugin: type[Plugin]) -> dict[str, Any]:
         },
         "needs": sorted(plugin.needs),
         "offers": sorted(plugin.offers),
+        **({"added": added} if (added := plugin.Settings.added()) else {}),
     }
 
 

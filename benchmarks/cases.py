@@ -6,10 +6,12 @@ from typing import Any
 
 from bench.data.dataset import Split
 from bench.data.splits import evaluation_sample
-from bench.evaluation.trial import Trial
+from bench.evaluation.evaluator import Evaluator
 from bench.runner.api import plan
-from bench.runner.job import Job
-from bench.runner.measure import trial_of
+from bench.runner.flags import Flags
+from bench.runner.measure import evaluator_of
+from bench.runner.opening import open_victim
+from bench.runner.training import Training
 from bench.text.tokens import Tokens
 
 DISTILBERT = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -46,23 +48,31 @@ CASES = {
 }
 
 
-def job_for(dataset: str, model: str, **flags: Any) -> Job:
-    usual = {"synonyms": "counter-fitted", "device": "cpu", "board": tempfile.gettempdir()}
-    flags = usual | flags
-    return plan(dataset=dataset, model=model, **flags).jobs[0]
+def training_for(dataset: str, model: str, **flags: Any) -> Training:
+    usual: dict[str, Any] = {
+        "synonyms": "counter-fitted",
+        "device": "cpu",
+        "board": tempfile.gettempdir(),
+    }
+    planned = plan(Flags(dataset=dataset, model=model, **usual | flags))
+    return Training(planned.models[0][0], planned.inputs)
 
 
-def trial_for(dataset: str, model: str, examples: int, defense: str = "orig") -> Trial:
+def on_the_whole_split(dataset: str, model: str, **flags: Any) -> Evaluator:
+    training = training_for(dataset, model, **flags)
+    cell, inputs = training.cell, training.inputs
+    return evaluator_of(cell, inputs, open_victim(cell, inputs))
+
+
+def evaluator_for(dataset: str, model: str, examples: int, defense: str = "orig") -> Evaluator:
     """The trained model, on the start of the evaluation sample. Nothing of it is cached."""
-    job = job_for(
-        dataset, model, defense=defense, set={"train.epochs": 2} if dataset == "imdb" else {}
-    )
-    trial = trial_of(job, job.subject.prepare(0))
-    sample = trial.split.take(evaluation_sample(trial.split, examples))
+    settings = {"train.epochs": 2} if dataset == "imdb" else {}
+    evaluator = on_the_whole_split(dataset, model, defense=defense, set=settings)
+    sample = evaluator.split.take(evaluation_sample(evaluator.split, examples))
     texts = [text[: Tokens(text)[:TOKENS][-1].end] for text in sample.texts]
-    return replace(trial, split=Split(texts, sample.classes), fingerprint=None)
+    return replace(evaluator, split=Split(texts, sample.classes), fingerprint=None)
 
 
 def prepare(name: str) -> dict[str, Any]:
-    trial_for(CASES[name].dataset, CASES[name].model, 1)
+    evaluator_for(CASES[name].dataset, CASES[name].model, 1)
     return {}

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 from bench.attacks.auto import members
 
-from bench.evaluation.attack import Attack, Evaluation
-from bench.evaluation.choice import Choice
-from bench.runner.measure import trial_of
-from benchmarks.cases import job_for
+from bench.records.identity import facts_of
+from bench.registry import Choice
+from bench.search.attack import Attack, Evaluation
+from benchmarks.cases import on_the_whole_split
 
 LEAST, MOST = 10**4, 10**6
 
@@ -32,18 +32,22 @@ class Searches(Attack):
 def main(model: str = "cnn", split: str = "test") -> None:
     print("| Defense | Sentences | Can be fooled | Found | By |\n|---|---|---|---|---|")
     for defense in ("orig", "adv", "ibp"):
-        job = job_for("mr", model, defense=defense, split=split)
-        trial = trial_of(job, job.subject.prepare(0))
-        sizes = (math.prod(trial.target(row).sizes.tolist()) for row in range(len(trial.split)))
+        evaluator = on_the_whole_split("mr", model, defense=defense, split=split)
+        sizes = (
+            math.prod(evaluator.referee().target(row).sizes.tolist())
+            for row in range(len(evaluator.split))
+        )
         rows = [row for row, size in enumerate(sizes) if LEAST <= size <= MOST]
         searches = Choice("searches", Searches, Searches.Settings())
-        found = replace(trial, fingerprint=None).attack_outcomes(
-            rows, Searches(searches.settings), searches.facts
+        found = replace(evaluator, fingerprint=None).attack_outcomes(
+            rows, Searches(searches.settings), facts_of(searches)
         )[0]
         # The referee has confirmed the others, so only these need the enumeration.
         standing = [outcome.row for outcome in found if outcome.status == "held"]
         exact = Choice.of("attack", Attack, "exact", {"exact": {"budget": MOST}})
-        truth = trial.attack_outcomes(standing, exact.plugin(exact.settings), exact.facts)[0]
+        truth = evaluator.attack_outcomes(standing, exact.plugin(exact.settings), facts_of(exact))[
+            0
+        ]
         assert all(outcome.proof or outcome.status == "fooled" for outcome in truth)
         by = Counter(outcome.broken_by for outcome in found if outcome.broken_by)
         missed = sum(outcome.status == "fooled" for outcome in truth)

@@ -7,29 +7,30 @@ from statistics import median
 import numpy as np
 import torch
 
-from bench.evaluation.attack import Attack
-from bench.evaluation.choice import Choice
-from bench.evaluation.trial import Trial
-from bench.models.hub_victim import HubVictim
-from bench.models.word_victim import WordVictim
+from bench.evaluation.evaluator import Evaluator
 from bench.models.words import Words
+from bench.records.identity import facts_of
 from bench.records.outcome import Outcome
-from benchmarks.cases import CASES, trial_for
+from bench.registry import Choice
+from bench.search.attack import Attack
+from bench.victims.hub_victim import HubVictim
+from bench.victims.word_victim import WordVictim
+from benchmarks.cases import CASES, evaluator_for
 from benchmarks.measuring import Figures, timed
 
 FULL_SAMPLE = 1000
 REPEAT_FOR_SECONDS, MOST_REPEATS = 3, 9
 
 
-def attacked(trial: Trial, name: str, examples: int) -> tuple[list[Outcome], float]:
+def attacked(evaluator: Evaluator, name: str, examples: int) -> tuple[list[Outcome], float]:
     """The median time of a few runs. Each starts cold, with nothing looked up or remembered."""
     choice = Choice.of("attack", Attack, name, {})
-    attack, facts, times = choice.plugin(choice.settings), choice.facts, []
+    attack, facts, times = choice.plugin(choice.settings), facts_of(choice), []
     while True:
-        victim = trial.victim
+        victim = evaluator.victim
         if isinstance(victim, WordVictim) and victim.deterministic:
             victim = WordVictim(victim.model, victim.vocabulary, victim.vectors)
-        cold = replace(trial, victim=victim, threat=replace(trial.threat))
+        cold = replace(evaluator, victim=victim, threat=replace(evaluator.threat))
         started = time.perf_counter()
         outcomes, _ = cold.attack_outcomes(range(examples), attack, facts)
         times.append(time.perf_counter() - started)
@@ -41,13 +42,13 @@ def attacked(trial: Trial, name: str, examples: int) -> tuple[list[Outcome], flo
 
 def measure(name: str) -> Figures:
     case = CASES[name]
-    trial = trial_for(case.dataset, case.model, FULL_SAMPLE)
-    victim, inside = trial.victim, []
-    ceiling = forward_rate(trial)
+    evaluator = evaluator_for(case.dataset, case.model, FULL_SAMPLE)
+    victim, inside = evaluator.victim, []
+    ceiling = forward_rate(evaluator)
     if isinstance(victim, HubVictim):
         victim.network.register_forward_pre_hook(lambda *_: inside.append(-time.perf_counter()))
         victim.network.register_forward_hook(lambda *_: inside.append(time.perf_counter()))
-    (outcomes, seconds), elapsed = timed(lambda: attacked(trial, case.attack, case.examples))
+    (outcomes, seconds), elapsed = timed(lambda: attacked(evaluator, case.attack, case.examples))
     figures = {
         "seconds": seconds,
         "queries": sum(outcome.queries for outcome in outcomes),
@@ -56,20 +57,22 @@ def measure(name: str) -> Figures:
     }
     if inside:
         return figures | {"inside_model": sum(inside) / elapsed}
-    return figures | {"full_rate": FULL_SAMPLE / attacked(trial, case.attack, FULL_SAMPLE)[1]}
+    return figures | {"full_rate": FULL_SAMPLE / attacked(evaluator, case.attack, FULL_SAMPLE)[1]}
 
 
 def on_dne(attack: str, examples: int) -> Figures:
-    outcomes, seconds = attacked(trial_for("mr", "lstm", examples, defense="dne"), attack, examples)
+    outcomes, seconds = attacked(
+        evaluator_for("mr", "lstm", examples, defense="dne"), attack, examples
+    )
     held = sum(outcome.status == "held" for outcome in outcomes)
     return {"seconds": seconds, "queries": sum(o.queries for o in outcomes), "held": held}
 
 
 @torch.no_grad()
-def forward_rate(trial: Trial) -> float:
+def forward_rate(evaluator: Evaluator) -> float:
     """Texts a second of the bare model, on ready tensors of like length, at its best batch size."""
-    victim, rates = trial.victim, []
-    texts = sorted(trial.split.texts[:256], key=len)
+    victim, rates = evaluator.victim, []
+    texts = sorted(evaluator.split.texts[:256], key=len)
     for size in (16, 64, 256):
         batches = [texts[start : start + size] for start in range(0, len(texts), size)]
         if isinstance(victim, HubVictim):

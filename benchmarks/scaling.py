@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bench.data.dataset import Split
-from bench.models.word_victim import WordVictim
-from bench.runner.trained import Trained
 from bench.text.tokens import Tokens
-from benchmarks.cases import job_for, trial_for
+from bench.victims.word_victim import WordVictim
+from benchmarks.cases import evaluator_for, training_for
 from benchmarks.measuring import Figures
 from benchmarks.ours import attacked
 
@@ -17,31 +16,32 @@ EXTREME_EXAMPLES = 20
 
 
 def by_examples(model: str, attack: str, examples: int) -> Figures:
-    return {"seconds": attacked(trial_for("imdb", model, examples), attack, examples)[1]}
+    return {"seconds": attacked(evaluator_for("imdb", model, examples), attack, examples)[1]}
 
 
 def by_length(model: str, tokens: int) -> Figures:
     """The same reviews at each length, labelled as the model sees them, so all are attacked."""
-    trial = trial_for("imdb", model, 10 * LONG_EXAMPLES)
-    texts = [text for text in trial.split.texts if len(Tokens(text)) == 300][:LONG_EXAMPLES]
+    evaluator = evaluator_for("imdb", model, 10 * LONG_EXAMPLES)
+    texts = [text for text in evaluator.split.texts if len(Tokens(text)) == 300][:LONG_EXAMPLES]
     texts = [text[: Tokens(text)[tokens - 1].end] for text in texts]
-    classes = replace(trial, split=Split(texts, [0] * len(texts))).predictions()[0]
-    trial = replace(trial, split=Split(texts, classes.tolist()))
-    return {"seconds": attacked(trial, "pwws", len(texts))[1]}
+    classes = replace(evaluator, split=Split(texts, [0] * len(texts))).predictions()[0]
+    evaluator = replace(evaluator, split=Split(texts, classes.tolist()))
+    return {"seconds": attacked(evaluator, "pwws", len(texts))[1]}
 
 
 def at_the_extreme(model: str, attack: str, tokens: int, classes: int) -> Figures:
     """An untrained model that no swap fools, so that each search runs to its end."""
-    trained = job_for("imdb", model, set={f"{model}.max_tokens": tokens}).subject
-    assert isinstance(trained, Trained)
+    trained = training_for("imdb", model, set={f"{model}.max_tokens": tokens})
     labels = [str(index) for index in range(classes)]
-    trained = replace(trained, blueprint=replace(trained.blueprint, labels=labels))
-    victim = trained.untrained(0)
+    trained = replace(trained, cell=replace(trained.cell, labels=labels))
+    victim = trained.untrained(trained.initial_vectors()[0]).eval().victim()
     assert isinstance(victim, WordVictim)
     *_, last_bias = victim.model.classifier.parameters()  # type: ignore[union-attr]
     last_bias.data[0] = 10
-    trial = trial_for("imdb", "bow", 1000)
-    joined = np.array_split(np.array(trial.split.texts), EXTREME_EXAMPLES)
+    evaluator = evaluator_for("imdb", "bow", 1000)
+    joined = np.array_split(np.array(evaluator.split.texts), EXTREME_EXAMPLES)
     texts = [text[: Tokens(text)[tokens - 1].end] for text in map(" ".join, joined)]
-    trial = replace(trial, victim=victim, labels=labels, split=Split(texts, [0] * len(texts)))
-    return {"seconds": attacked(trial, attack, len(texts))[1]}
+    evaluator = replace(
+        evaluator, victim=victim, labels=labels, split=Split(texts, [0] * len(texts))
+    )
+    return {"seconds": attacked(evaluator, attack, len(texts))[1]}

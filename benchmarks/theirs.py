@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.evaluation.trial import Trial
-from bench.models.hub_victim import HubVictim
-from bench.models.textattack_bridge import import_textattack, model_wrapper
-from bench.text.threat import Threat
+from bench.evaluation.evaluator import Evaluator
 from bench.text.tokens import token_texts
-from benchmarks.cases import CASES, trial_for
+from bench.threats.threat import Threat
+from bench.victims.hub_victim import HubVictim
+from bench.victims.textattack_bridge import import_textattack, model_wrapper
+from benchmarks.cases import CASES, evaluator_for
 from benchmarks.measuring import Figures, timed
 
 BATCH_SIZES = (8, 32, 128, 512)
@@ -54,19 +54,21 @@ class CountingGoal(textattack.goal_functions.UntargetedClassification):  # type:
         return super()._call_model_uncached(texts)
 
 
-def outcomes(trial: Trial, name: str, wrapper: Any, batch_size: int) -> tuple[list[bool], int]:
+def outcomes(
+    evaluator: Evaluator, name: str, wrapper: Any, batch_size: int
+) -> tuple[list[bool], int]:
     """Whether each example held, and the queries that reached the model."""
     searches = textattack.search_methods
     if name == "pwws":
-        search = searches.GreedyWordSwapWIR("weighted-saliency", unk_token=trial.victim.blank)
+        search = searches.GreedyWordSwapWIR("weighted-saliency", unk_token=evaluator.victim.blank)
     else:
         search = searches.AlzantotGeneticAlgorithm(60, 40, post_crossover_check=False)
     goal = CountingGoal(wrapper, model_batch_size=batch_size)
-    limits = SameLimits(trial.threat, PWWS_SHARE if name == "pwws" else 1)
-    attack = textattack.Attack(goal, [limits], TableSwap(trial.threat), search)
+    limits = SameLimits(evaluator.threat, PWWS_SHARE if name == "pwws" else 1)
+    attack = textattack.Attack(goal, [limits], TableSwap(evaluator.threat), search)
     np.random.seed(0)
     held = []
-    for text, label in zip(trial.split.texts, trial.split.classes, strict=True):
+    for text, label in zip(evaluator.split.texts, evaluator.split.classes, strict=True):
         limits.start(text)
         if limits.swappable:
             result = attack.attack(text, label)
@@ -78,14 +80,16 @@ def outcomes(trial: Trial, name: str, wrapper: Any, batch_size: int) -> tuple[li
 
 def measure(name: str) -> Figures:
     case = CASES[name]
-    trial = trial_for(case.dataset, case.model, case.examples)
-    victim = trial.victim
+    evaluator = evaluator_for(case.dataset, case.model, case.examples)
+    victim = evaluator.victim
     if isinstance(victim, HubVictim):
         wrapper = _UnpaddedWrapper(victim.network, victim.tokenizer)
     else:
         wrapper = model_wrapper(victim)
-    size = min(BATCH_SIZES, key=lambda size: _seconds_a_text(wrapper, trial.split.texts[0], size))
-    (held, queries), seconds = timed(lambda: outcomes(trial, case.attack, wrapper, size))
+    size = min(
+        BATCH_SIZES, key=lambda size: _seconds_a_text(wrapper, evaluator.split.texts[0], size)
+    )
+    (held, queries), seconds = timed(lambda: outcomes(evaluator, case.attack, wrapper, size))
     return {"seconds": seconds, "queries": queries, "held": held, "batch_size": size}
 
 

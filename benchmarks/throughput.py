@@ -9,14 +9,14 @@ import torch
 from bench.core.devices import choose_device, device_name
 from bench.core.errors import InputError
 from bench.data.dataset import Split
-from bench.evaluation.choice import Choice
-from bench.evaluation.protocol import ProtocolSettings
-from bench.evaluation.trial import Trial
+from bench.evaluation.evaluator import Evaluator
 from bench.models.model import Model
-from bench.runner.trained import Blueprint
+from bench.registry import Choice
 from bench.text.synonyms import load_synonyms
-from bench.text.threat import Threat
 from bench.text.vocabulary import Vocabulary
+from bench.threats.protocol import ProtocolSettings
+from bench.threats.threat import Threat
+from bench.training.blueprint import Blueprint
 from bench.training.defense import Defense
 from bench.training.loop import train
 from bench.training.settings import TrainSettings
@@ -38,14 +38,18 @@ def main(device: torch.device) -> None:
         for name in ("orig", "adv", "ibp", "ran", "dne"):
             choices = Choice.of("model", Model, model, {}), Choice.of("defense", Defense, name, {})
             vectors = torch.from_numpy(rng.normal(0, 0.3, (len(words), WIDTH)).astype(np.float32))
-            defense = Blueprint(*choices, LABELS, device).build(vectors, words, False, {}, seed=0)
+            defense = Blueprint(*choices, LABELS, device).build(vectors, words, False, seed=0)
             _epoch(defense, split.take(range(64)))  # Starts the device's libraries.
             rate = ROWS / _epoch(defense, split)
             threat, protocol = Threat(synonyms), ProtocolSettings()
             sample = split.take(range(ATTACKED))
-            trial = Trial(defense.victim(), None, sample, LABELS, threat, protocol, 0, device)
-            trial = replace(trial, split=Split(sample.texts, trial.predictions()[0].tolist()))
-            outcomes, seconds = attacked(trial, "ga", ATTACKED)
+            evaluator = Evaluator(
+                defense.victim(), None, sample, LABELS, threat, protocol, 0, device
+            )
+            evaluator = replace(
+                evaluator, split=Split(sample.texts, evaluator.predictions()[0].tolist())
+            )
+            outcomes, seconds = attacked(evaluator, "ga", ATTACKED)
             queries = sum(outcome.queries for outcome in outcomes) / seconds
             print(f"| {model} | {name} | {rate:,.0f} | {queries:,.0f} |", flush=True)
 

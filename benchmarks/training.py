@@ -5,17 +5,17 @@ from pathlib import Path
 
 import torch
 
-from bench.runner.trained import Trained
+from bench.runner.training import Training
 from bench.training.loop import train
 from benchmarks import plain_loop
-from benchmarks.cases import TOKENS, job_for
+from benchmarks.cases import TOKENS, training_for
 from benchmarks.measuring import Figures, timed
 
 
 def ours(dataset: str, model: str, defense: str, rows: int | None = None) -> Figures:
     """The time includes saving the state, from which a stopped run would go on."""
     trained = _trained(dataset, model, defense)
-    learner = trained.start(trained.initial_vectors()[0], seed=0)
+    learner = trained.untrained(trained.initial_vectors()[0])
     # A cut here, and not by train.rows, keeps one vocabulary and scales validation too.
     share = 1 if rows is None else rows / len(trained.splits[0])
     splits = [split.take(range(round(share * len(split)))) for split in trained.splits]
@@ -45,7 +45,5 @@ def plain(dataset: str, model: str) -> Figures:
     return {"seconds": seconds, "accuracy": accuracy}
 
 
-def _trained(dataset: str, model: str, defense: str) -> Trained:
-    subject = job_for(dataset, model, defense=defense, set={"train.epochs": 1}).subject
-    assert isinstance(subject, Trained)
-    return subject
+def _trained(dataset: str, model: str, defense: str) -> Training:
+    return training_for(dataset, model, defense=defense, set={"train.epochs": 1})

@@ -20,6 +20,7 @@ class Adversarial(AscendingDefense):
         share: float = Field(0.3, gt=0, le=1)
         """Share of a text's tokens that each copy swaps, rounded up."""
 
+    version = 1
     settings: Settings
 
     def __init__(self, settings: Settings, model: Model, vocabulary: Vocabulary) -> None:

@@ -25,6 +25,7 @@ class AdvCls(HypothesisDefense):
         lambda_enc: float = Field(1.0, ge=0, le=1e3)
         """The adversary's gradient reaches the encoder times minus this."""
 
+    version = 1
     settings: Settings
 
     def __init__(self, settings: Settings, model: WordModel, vocabulary: Vocabulary) -> None:

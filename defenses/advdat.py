@@ -24,6 +24,7 @@ class AdvDat(HypothesisDefense):
         spare_neutral: bool = False
         """Leave neutral pairs alone, which another premise may leave neutral."""
 
+    version = 1
     settings: Settings
 
     @classmethod

@@ -19,7 +19,8 @@ class AscendingDefense(Defense):
     steps: int
 
     @abstractmethod
-    def ascend(self, batch: Batch, rng: np.random.Generator) -> Ascent: ...
+    def ascend(self, batch: Batch, rng: np.random.Generator) -> Ascent:
+        """A path without end, of which `steps + 1` points are taken."""
 
     def losses(
         self, batch: Batch, progress: Progress, rng: np.random.Generator

@@ -39,6 +39,7 @@ class Ibp(Defense):
         ramp: float = Field(2 / 3, ge=0, le=1)
         """Share of the training over which that weight and the box grow from nothing."""
 
+    version = 1
     needs = Defense.needs | {"bounds"}
     dataset_defaults = {"snli": {"width": 300}}
     # Epochs, rate, schedule, dropout and the hidden layer were chosen on `mr`'s validation split.

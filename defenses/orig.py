@@ -10,6 +10,7 @@ from bench import Batch, Defense, Progress
 class Undefended(Defense):
     """No defense: cross-entropy on clean text."""
 
+    version = 1
     # It adds nothing to a model, so a user's ready one stands under its name too.
     needs = frozenset()
 

@@ -27,6 +27,7 @@ class RandomSubstitution(Defense):
         plain: int = Field(0, ge=0, le=1024)
         """Copies of the unchanged text that vote beside the draws. DNE's code had 15 and 1 draw."""
 
+    version = 1
     prediction_settings = ("draws", "power", "stand_in", "plain")
     settings: Settings
 

@@ -11,11 +11,11 @@ from bench.attacks.ga_lm import FilteredGenetic
 from bench.attacks.language_model import LanguageModel
 
 from bench.core.streams import stream
+from bench.data.source import Source
 from bench.data.splits import evaluation_sample
-from bench.runner.source import Source
 from bench.text.synonyms import load_synonyms
-from bench.text.target import Target
-from bench.text.threat import Threat
+from bench.threats.target import Target
+from bench.threats.threat import Threat
 
 MAX_TOKENS = 300
 

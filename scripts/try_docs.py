@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bench.runner.source import Source
+from bench.data.source import Source
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^(?:<!-- (slow|not run: .+) -->\n)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE)

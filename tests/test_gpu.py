@@ -17,12 +17,12 @@ from bench.contracts.toy import (
     START,
     TABLE,
     defended,
+    evaluator_of,
     fit,
     plain_scores,
     random_queries,
     review_splits,
     run_attack,
-    trial_of,
 )
 from bench.core.devices import choose_device, full_precision
 from bench.training.optimiser import Optimiser
@@ -94,9 +94,13 @@ def test_after_training_there_every_attack_reaches_the_cpu_s_verdicts(both, pair
     fit(there, tmp_path / "state", pairs)
     here.load_state_dict(there.state_dict())
     split = review_splits(pairs)[1].take(range(10))
-    trials = [replace(trial_of(m.victim(), [], TABLE), split=split, device=m.device) for m in both]
+    evaluators = [
+        replace(evaluator_of(m.victim(), [], TABLE), split=split, device=m.device) for m in both
+    ]
     for attack in ATTACKS:
-        ours, theirs = ([o.status for o in run_attack(trial, attack)] for trial in trials)
+        ours, theirs = (
+            [o.status for o in run_attack(evaluator, attack)] for evaluator in evaluators
+        )
         assert "error" not in theirs
         # Rounding may turn one search at a near-tie.
         assert sum(a != b for a, b in zip(ours, theirs, strict=True)) <= 1

@@ -1,16 +1,17 @@
 """`bench check`: the board against a baseline's records of the same cells, and against floors."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 
 from bench.audit.verdicts import Verdict, first_rows
 from bench.core.digests import digest
 from bench.core.errors import InputError
+from bench.records import identity
 from bench.records.board import Board, Filed
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.statistics import SIGNIFICANCE, paired_p_value
-from bench.reports.groups import grouped, settings_of
+from bench.reports.groups import grouped
 
 ROWS_NAMED = 20
 PASSES: dict[str, Callable[[Outcome], bool]] = {
@@ -45,11 +46,14 @@ def check(
         if not known and not more_faults:
             raise InputError(f"There are no records in the baseline {apart}. Check --baseline.")
         wanted = _newest(known)
-        strangers = [one.record for key, one in current.items() if key not in wanted]
+        keys = {key: _successor(key, one.record, current, wanted) for key, one in wanted.items()}
+        others = {key: one for key, one in current.items() if key not in {*keys, *keys.values()}}
+        strangers = [one.record for one in others.values()]
         for key, before in wanted.items():
-            after = current.pop(key, None)
+            after = current.get(keys[key])
             verdicts.append(_compared(before, after, filed, tolerance, floors))
             verdicts[-1].failures += _outdated(after.record, strangers) if after else []
+        current = others
     # Cells that the baseline lacks have only the floors to meet.
     for after in current.values():
         verdict = Verdict.on(after.record)
@@ -66,15 +70,26 @@ def check(
     return verdicts + [Verdict.unreadable(path, fault) for path, fault in faults.items()]
 
 
-def _newest(filed: Sequence[Filed]) -> dict[tuple[str, int], Filed]:
-    return {(one.record.cell, one.record.seed): one for one in filed}
+def _newest(filed: Sequence[Filed]) -> dict[str, Filed]:
+    return {digest(_described(one.record)): one for one in filed}
 
 
 def _lineage(record: Record) -> str:
     """Equal for the versions of one model, whatever they were measured on."""
-    model, defense = record.model, record.defense
-    training = model.training and (record.dataset.name, model.training.settings, record.seed)
-    return digest(model.name, model.settings, defense.name, defense.settings, training)
+    training = record.model.training and (record.dataset.name, record.seed)
+    return digest(identity.recipe_of(record), training)
+
+
+def _successor(
+    key: str, before: Record, current: Mapping[str, Filed], wanted: Container[str]
+) -> str:
+    """The key of the newest record that the baseline's command gives, if a default has changed."""
+    same = [
+        other
+        for other, one in current.items()
+        if other == key or (other not in wanted and identity.is_same_command(one.record, before))
+    ]
+    return max(same, key=lambda other: current[other].record.created.timestamp(), default=key)
 
 
 def _version(record: Record) -> str | None:
@@ -114,6 +129,9 @@ def _compared(
         verdict.failures.append(_why_missing(before.record, [one.record for one in board]))
         return verdict
     verdict.failures += _below_floors(after.record, floors)
+    versions = identity.version_changes(after.record.versions, before.record.versions)
+    if news := "; ".join(filter(None, [*versions, _differences(after.record, before.record)])):
+        verdict.notes.append(f"Changed since the baseline: {news}.")
     try:
         old, new = ({o.row: o for o in one.whole().outcomes} for one in (before, after))
     except InputError as error:
@@ -165,25 +183,8 @@ def _why_missing(wanted: Record, board: Sequence[Record]) -> str:
 
 
 def _differences(record: Record, usual: Record) -> str:
-    ours, theirs = _protocol(record), _protocol(usual)
-    names = [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
-    here, there = (
-        {n: "unset" if side.get(n) is None else side[n] for n in names} for side in (ours, theirs)
-    )
-    return "; ".join(f"{name} is {here[name]}, not {there[name]}" for name in names[:8])
+    return "; ".join(identity.differences(_described(record), _described(usual)))
 
 
-def _protocol(record: Record) -> dict[str, object]:
-    data, threat, training = record.dataset, record.threat, record.model.training
-    return {
-        **{"the data": data.checksum[:8], "--split": data.split, "the labels": data.labels},
-        **{"--synonyms": threat.synonyms, "the table": threat.synonyms_checksum[:8]},
-        **{"--max-swaps": threat.max_swaps, "--max-queries": threat.max_queries},
-        **{"--seed": record.seed, "--vectors": training and training.vectors},
-        "--dataset": data.name,
-        "--attack": record.attack and record.attack.name,
-        "--protect": threat.protected,
-        "the vector file": training and training.vectors_checksum,
-        "the training data": training and training.checksum[:8],
-        **settings_of(record),
-    }
+def _described(record: Record) -> dict[str, object]:
+    return identity.cell_of(record) | identity.seeds_of(record)

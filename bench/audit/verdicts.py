@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from bench.core.progress import printable
 from bench.records.record import Record
 from bench.reports.formats import as_markdown
-from bench.reports.groups import title
+from bench.reports.groups import seeds, title
 from bench.reports.table import Table
 
 
@@ -26,7 +26,7 @@ class Verdict:
     def on(cls, record: Record) -> "Verdict":
         attack = record.attack.name if record.attack else "no attack"
         names = f"{record.model.name} with {record.defense.name} under {attack}"
-        return cls(f"{names}, seed {record.seed}, on {title(record)}", record.id)
+        return cls(f"{names}, seed {seeds(record)}, on {title(record)}", record.id)
 
     @classmethod
     def unreadable(cls, path: Path, fault: str) -> "Verdict":

@@ -12,22 +12,24 @@ from bench.audit.verdicts import Verdict, first_rows
 from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.splits import fixed_shuffle
-from bench.evaluation.attack import Attack
-from bench.evaluation.choice import Choice
-from bench.evaluation.protocol import ProtocolSettings
-from bench.evaluation.referee import Finding
-from bench.evaluation.trial import Trial
+from bench.evaluation.evaluator import Evaluator
 from bench.records import metrics
 from bench.records.board import Filed
+from bench.records.cell import Cell
+from bench.records.identity import facts_of
 from bench.records.outcome import Outcome
 from bench.records.record import Record
-from bench.runner.loading import restore
-from bench.runner.ready import Ready
-from bench.runner.texts import Texts
-from bench.runner.users_models import UsersModel
+from bench.records.texts import Texts
+from bench.registry import Choice
+from bench.runner.inputs import Inputs
+from bench.runner.measure import evaluator_of
+from bench.runner.opening import open_victim
+from bench.runner.stored import is_stored, named_by
+from bench.search.attack import Attack
+from bench.search.requests import Finding
 from bench.text.named import NAMED_TABLES
 from bench.text.synonyms import Synonyms, load_synonyms
-from bench.text.threat import OutsideThreatModel, Threat
+from bench.threats.threat import OutsideThreatModel, Threat
 
 ROWS_NAMED = 10
 # Another version of an attack, or other draws, may fool this share of what held.
@@ -41,8 +43,8 @@ class Auditor:
     rerun: int = 0
     texts: Texts = field(default_factory=Texts)
     synonyms: str | None = None
-    #: Opens a user's model, given the record's labels.
-    model: Callable[[list[str]], UsersModel] | None = None
+    #: As --model names it.
+    model: str | None = None
 
     def verify(self, filed: Filed) -> Verdict:
         """Reading the record has checked its schema, and that its content gives its id."""
@@ -62,7 +64,7 @@ class Auditor:
             except InputError as error:
                 unchecked[name] = str(error)
 
-        trial = cache(lambda: self._trial(record))
+        evaluator = cache(lambda: self._evaluator(record))
         if record.counts:
             step("the attack's kind", _against_the_plugin)
         step("texts", self._against_the_data)
@@ -70,9 +72,12 @@ class Auditor:
             step("swaps", self._against_the_table)
         if verdict.failures:
             return verdict
-        step("predictions", lambda record: _against_the_model(self.texts.restore(record), trial()))
+        step(
+            "predictions",
+            lambda record: _against_the_model(self.texts.restore(record), evaluator()),
+        )
         if record.counts and self.rerun:
-            step("held examples", lambda record: self._attack_again(record, trial(), verdict))
+            step("held examples", lambda record: self._attack_again(record, evaluator(), verdict))
             if "held examples" in unchecked:
                 verdict.failures.append("--rerun was asked for, and could not be done.")
         elif record.counts and record.counts.held:
@@ -122,40 +127,44 @@ class Auditor:
         outside = [outcome for outcome in outcomes if not _is_allowed(outcome, threat)]
         yield from _rows("have swaps that the threat model does not allow", outside)
 
-    def _trial(self, record: Record) -> Trial:
-        source, data, threat = self.texts.source(record), record.dataset, record.threat
-        if record.model.checkpoint:
-            if self.model:
-                notice("--model is not used: this record's weights come from the cache.")
-            victim, checkpoint = restore(record, self.device)
-            table, split = checkpoint.vocabulary.synonyms, source.split(data.split)
-        elif self.model is None:
-            raise InputError("bench did not train this model. Give it with --model.")
-        else:
-            table, model = self._table(record), self.model(data.labels)
-            ready = Ready(model, source, data.split, table, record.defense, self.device).prepare(0)
-            if ready.weights != record.model.weights:
-                raise InputError("--model has other weights than the record.")
-            victim, split = ready.victim, ready.split
-        limits = Threat(table, threat.max_swaps, threat.max_queries, frozenset(threat.protected))
-        protocol = ProtocolSettings.parse("protocol", record.protocol)
-        return Trial(victim, None, split, data.labels, limits, protocol, record.seed, self.device)
+    def _evaluator(self, record: Record) -> Evaluator:
+        given: dict[str, object] = {"data": self.texts.source(record)}
+        cell = Cell.of(record)
+        if cell.stored and self.model and is_stored(self.model):
+            cell = Cell.of(record, named_by(self.model, None).file)
+        elif cell.stored and self.model:
+            notice("--model is not used: bench trained this record's model, and has its weights.")
+        elif not cell.stored:
+            if self.model is None or is_stored(self.model):
+                raise InputError("bench did not train this model. Give it with --model.")
+            cell = replace(cell, model=cell.model._replace(place=self.model))
+        inputs = Inputs(
+            self.device, given | ({} if cell.stored else {"synonyms": self._table(record)})
+        )
+        opened = open_victim(cell, inputs)
+        if opened.weights != record.model.weights:
+            raise InputError("--model has other weights than the record.")
+        return replace(evaluator_of(cell, inputs, opened), fingerprint=None)
 
-    def _attack_again(self, record: Record, trial: Trial, verdict: Verdict) -> Iterator[str]:
+    def _attack_again(
+        self, record: Record, evaluator: Evaluator, verdict: Verdict
+    ) -> Iterator[str]:
         assert record.attack is not None
-        name, held = record.attack.name, [o for o in record.outcomes if o.status == "held"]
-        choice = Choice.of("attack", Attack, name, {name: record.attack.settings})
+        part, held = Cell.of(record).attack, [o for o in record.outcomes if o.status == "held"]
+        assert part is not None
+        choice = Choice.of("attack", Attack, part.name, {part.name: part.settings})
+        facts = facts_of(choice)
         # Drawn afresh, so that no forger can know which will be tried.
         sample = [held[index] for index in default_rng().permutation(len(held))[: self.rerun]]
         rows = [outcome.row for outcome in sample]
-        again = trial.attack_outcomes(rows, choice.plugin(choice.settings), choice.facts)[0]
-        if any(outcome.proof for outcome in sample) and trial.victim.has_bounds:
-            again = trial.with_proofs(again)
+        again = evaluator.attack_outcomes(rows, choice.plugin(choice.settings), facts)[0]
+        if any(outcome.proof for outcome in sample) and evaluator.victim.has_bounds:
+            again = evaluator.with_proofs(again)
         lost = [old for old, new in zip(sample, again, strict=True) if new.status != "held"]
         # The standard attack's version is a setting, which no forged checksum can disown.
-        is_same = choice.facts.checksum == record.attack.checksum or choice.plugin.is_standard
+        is_same = record.attack.checksum in facts["checksum"].spellings or choice.plugin.is_standard
         verdict.notes += ["The attack's code differs from the record's."] * (not is_same)
-        is_same &= trial.victim.deterministic
+        is_same &= evaluator.victim.deterministic
         said = f"Attacked {len(sample):,} held example(s) again, and {len(lost):,} fell."
         if lost and (
             is_same or any(o.proof for o in lost) or len(lost) > LUCKY_SHARE * len(sample)
@@ -228,18 +237,18 @@ def _is_allowed(outcome: Outcome, threat: Threat) -> bool:
         return False
 
 
-def _against_the_model(record: Record, trial: Trial) -> Iterator[str]:
+def _against_the_model(record: Record, evaluator: Evaluator) -> Iterator[str]:
     """With the draws that the referee took, where the model is randomised."""
-    if not trial.victim.deterministic and not trial.victim.seeded:
+    if not evaluator.victim.deterministic and not evaluator.victim.seeded:
         raise InputError("The model's draws cannot be repeated.")
+    referee = evaluator.referee(own_threat=bool(record.attack and record.attack.own_threat))
     known = [outcome for outcome in record.outcomes if outcome.prediction is not None]
-    again = trial.clean_outcomes([outcome.row for outcome in known])
+    again = referee.clean_outcomes([outcome.row for outcome in known])
     changed = [a for a, b in zip(known, again, strict=True) if a.prediction != b.prediction]
     yield from _rows("get another prediction from the model", changed)
     fooled = [outcome for outcome in known if outcome.status == "fooled" and not outcome.lucky]
-    findings = [Finding(trial.target(outcome.row), outcome.adversarial) for outcome in fooled]
-    own_threat = bool(record.attack and record.attack.own_threat)
-    judged = replace(trial, own_threat=own_threat).referee.judge(findings, "", replay=False)
+    findings = [Finding(referee.target(outcome.row), outcome.adversarial) for outcome in fooled]
+    judged = referee.judge(findings, "", replay=False)
     standing = [a for a, b in zip(fooled, judged, strict=True) if b.status != "fooled"]
     yield from _rows("have an adversarial text that does not fool the model", standing)
 

@@ -17,7 +17,7 @@ def command(
 ) -> None:
     """Write a record's trained model, with its defense, to a folder that bench.load opens."""
     from bench.records.board import Board
-    from bench.runner.export import export
+    from bench.runner.stored import export
 
     folder = users_path(folder)
     notes = export(Board(board).locate(record_id).record, folder)
@@ -26,4 +26,6 @@ def command(
     if as_json:
         print_json({"path": str(folder), "notes": notes})
     else:
-        print(f"Open it with bench.load({str(folder)!r}).")
+        print(
+            f"Open it with bench.load({str(folder)!r}), or attack it with --model bench:{folder}."
+        )

@@ -11,9 +11,8 @@ def command(board: BoardOption = None, as_json: JsonOption = False) -> None:
     from rich.text import Text
 
     from bench.reports.terminal import open_console, plain
-    from bench.runner.offer import offer
 
-    everything = offer()
+    everything = _everything()
     if as_json:
         print_json(everything)
         return
@@ -32,6 +31,22 @@ def command(board: BoardOption = None, as_json: JsonOption = False) -> None:
                 line = Text.assemble(assignment, "  ", plain(setting["description"], "dim"))
                 console.print(Padding.indent(line, 6))
         console.print()
+
+
+def _everything() -> dict[str, list[dict[str, Any]]]:
+    """That a run can name or set."""
+    from bench import registry
+    from bench.records.identity import HARNESS_SETTINGS
+    from bench.text.named import NAMED_TABLES, NAMED_VECTORS
+
+    listing = {f"{kind}s": plugins for kind, plugins in registry.catalogue().items()}
+    for kind, table in {"synonyms": NAMED_TABLES, "vectors": NAMED_VECTORS}.items():
+        listing[kind] = [{"name": name, "summary": summary} for name, summary in table.items()]
+    listing["settings"] = [
+        {"name": section, "summary": settings.__doc__, "settings": settings.manual()}
+        for section, settings in HARNESS_SETTINGS.items()
+    ]
+    return listing
 
 
 def _particulars(item: dict[str, Any]) -> list[str]:

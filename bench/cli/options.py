@@ -5,21 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
+from bench.runner.flags import BOARD_HELP
 
-def flag(name: str, metavar: str, help: str) -> Any:
+
+def flag(name: str, metavar: str | None, help: str) -> Any:
     return typer.Option(name, metavar=metavar, help=help, show_default=False)
 
 
-BoardOption = Annotated[
-    Path | None,
-    typer.Option(
-        "--board",
-        metavar="DIR",
-        help="Where records go and come from. "
-        "Default: run writes to ./leaderboards/local, and the others read ./leaderboards. "
-        "@published is the board that ships with bench.",
-    ),
-]
+BoardOption = Annotated[Path | None, flag("--board", "DIR", BOARD_HELP)]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 DatasetFilter = Annotated[str | None, flag("--dataset", "NAMES", "Only these data sets.")]
 ModelFilter = Annotated[str | None, flag("--model", "NAMES", "Only these models.")]

@@ -1,18 +1,19 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from rich.filesize import decimal
 
 from bench.cli.options import JsonOption, flag
 from bench.cli.output import output_diverted, print_json
 from bench.cli.run_flags import with_run_flags
-from bench.core import cache
 from bench.core.files import require_writable, users_path
+from bench.runner.flags import Flags
+from bench.storage import cache
 
 
 @with_run_flags
 def command(
-    flags: dict[str, Any],
+    flags: Flags,
     out: Annotated[
         Path | None, flag("--out", "DIR", "The cache to fill. Default: the one in use.")
     ] = None,
@@ -23,13 +24,12 @@ def command(
     Takes the flags of `bench run`, and trains nothing. Copy the folder to a machine without a
     network, and set BENCH_CACHE to it there.
     """
-    from bench.runner.api import plan
     from bench.runner.prepare import prepare
 
     root = users_path(out) if out else cache.root()
     require_writable(root, "cache", "Name another folder with --out.")
     with output_diverted():
-        files = prepare(lambda: plan(**flags), root)
+        files = prepare(flags, root)
     size = sum(file.stat().st_size for file in files)
     if as_json:
         print_json({"path": str(root), "files": len(files), "bytes": size})

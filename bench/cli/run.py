@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -6,11 +6,12 @@ from bench.cli.options import JsonOption
 from bench.cli.output import output_diverted, print_json
 from bench.cli.run_flags import with_run_flags
 from bench.core.progress import notice
+from bench.runner.flags import Flags
 
 
 @with_run_flags
 def command(
-    flags: dict[str, Any],
+    flags: Flags,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only print the cells, and what is cached of each.")
     ] = False,
@@ -18,8 +19,8 @@ def command(
 ) -> None:
     """Train a model under a defense, attack it, and save the record.
 
-    --dataset, --model, --defense, --attack, --seed and --set take comma lists, which are crossed.
-    The first four take `all`. Cells that do not exist are left out, with the reason.
+    --dataset, --model, --defense, --attack, the seeds and --set take comma lists, which are
+    crossed. The first four take `all`. Cells that do not exist are left out, with the reason.
     """
     if dry_run:
         _preview(flags, as_json)
@@ -30,10 +31,10 @@ def command(
 
     failed = None
     try:
-        from bench.runner.api import run
+        from bench.runner.api import carry_out
 
         with output_diverted():
-            records = run(**flags)
+            records = carry_out(flags)
     except KeyboardInterrupt:
         notice("Stopped. The same command goes on from what is cached.")
         raise typer.Exit(130) from None
@@ -51,21 +52,22 @@ def command(
         raise typer.Exit(1)
 
 
-def _preview(flags: dict[str, Any], as_json: bool) -> None:
+def _preview(flags: Flags, as_json: bool) -> None:
     from bench.reports.terminal import grid, open_console
     from bench.runner.api import plan
-    from bench.runner.preview import preview
+    from bench.runner.prepare import preview
 
     with output_diverted():
-        planned = plan(**flags)
-        cells = preview(planned)
+        planned = plan(flags)
+        cells = list(preview(planned))
     for reason in planned.left_out:
         notice(f"Left out: {reason}")
     if as_json:
         print_json(cells)
     elif cells:
-        if not any(cell["settings"] for cell in cells):
-            cells = [{k: v for k, v in cell.items() if k != "settings"} for cell in cells]
+        idle = {"settings"} if not any(cell["settings"] for cell in cells) else set()
+        idle |= {"attack_seed"} if all(c["attack_seed"] == c["seed"] for c in cells) else set()
+        cells = [{k: v for k, v in cell.items() if k not in idle} for cell in cells]
         headers = [name.replace("_", " ").capitalize() for name in cells[0]]
         rows = [["-" if value is None else str(value) for value in cell.values()] for cell in cells]
         open_console().print(grid(headers, rows))

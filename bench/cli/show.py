@@ -38,7 +38,7 @@ def command(
     from bench.reports.indicators import indicator_tables
     from bench.reports.results import print_record
     from bench.reports.terminal import open_console, print_board, print_table
-    from bench.runner.spec import listed
+    from bench.runner.sweep import listed
 
     store, console = Board(board), open_console()
     record, *others = records = [store.find(name) for name in listed("ID", record_id)]
@@ -62,7 +62,7 @@ def command(
             print_table(console, table)
         return
 
-    from bench.runner.texts import Texts
+    from bench.records.texts import Texts
 
     try:
         record = Texts(dataset).restore(record)

@@ -20,7 +20,7 @@ def command(
     dataset: Annotated[str | None, flag("--dataset", "FILE", "The record's data file.")] = None,
     synonyms: Annotated[str | None, flag("--synonyms", "FILE", "The record's table.")] = None,
     model: Annotated[
-        str | None, flag("--model", "NAME", "The record's model, if bench did not train it.")
+        str | None, flag("--model", "NAME", "Your own model, or bench:DIR for exported weights.")
     ] = None,
     device: Annotated[str, flag("--device", "NAME", "Default: auto.")] = "auto",
     board: BoardOption = None,
@@ -31,8 +31,7 @@ def command(
     from bench.audit.verify import Auditor
     from bench.core.devices import choose_device
     from bench.records.board import Board
-    from bench.runner.texts import Texts
-    from bench.runner.users_models import users_model
+    from bench.records.texts import Texts
 
     if record_id is None and (dataset or synonyms or model):
         raise InputError("--dataset, --synonyms and --model are for one record. Give its id.")
@@ -40,8 +39,7 @@ def command(
     filed, faults = ([store.locate(record_id)], {}) if record_id else store.scan()
     if not filed and not faults:
         raise InputError(f"There are no records in {store.read_folder}. Is --board right?")
-    opened = (lambda labels: users_model(model, model, labels)) if model else None
-    auditor = Auditor(choose_device(device), sample * rerun, Texts(dataset), synonyms, opened)
+    auditor = Auditor(choose_device(device), sample * rerun, Texts(dataset), synonyms, model)
     with output_diverted():
         verdicts = [auditor.verify(one) for one in filed]
     verdicts += [Verdict.unreadable(path, fault) for path, fault in faults.items()]

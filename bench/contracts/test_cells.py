@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bench
+from bench import registry
 from bench.contracts.toy import (
     ATTACKS,
     CELLS,
@@ -26,7 +27,6 @@ from bench.contracts.toy import (
     random_queries,
     review_splits,
 )
-from bench.runner import source
 
 pytestmark = pytest.mark.parametrize(("model", "defense", "pairs"), CELLS)
 TEXTS = ["good", "", "a great film , so so decent", "unheard of", "the plot was bad " * 30]
@@ -92,11 +92,9 @@ def test_it_runs_under_every_attack_and_loads_again(model, defense, pairs, small
         def load(self):
             return bench.Data(["neg", "pos"], *review_splits(pairs))
 
-    names, load = source.registry.names, source.registry.load
-    monkeypatch.setattr(source.registry, "names", lambda k: ["toy"] if k == "dataset" else names(k))
-    monkeypatch.setattr(
-        source.registry, "load", lambda k, *a: Toy if k == "dataset" else load(k, *a)
-    )
+    names, load = registry.names, registry.load
+    monkeypatch.setattr(registry, "names", lambda k: ["toy"] if k == "dataset" else names(k))
+    monkeypatch.setattr(registry, "load", lambda k, *a: Toy if k == "dataset" else load(k, *a))
     settings = small["set"] | {"train.epochs": 2} | offline(model, *ATTACKS)
     flags = {
         "dataset": "toy",

@@ -16,15 +16,14 @@ import bench
 from bench import Target, registry
 from bench.core.plugin import Plugin
 from bench.data.dataset import Split, sentences_of
-from bench.evaluation.choice import Choice
-from bench.evaluation.protocol import ProtocolSettings
-from bench.evaluation.trial import Trial
-from bench.records.record import PluginFacts
-from bench.runner.cells import expand
-from bench.runner.trained import Blueprint
+from bench.evaluation.evaluator import Evaluator
+from bench.registry import Choice
+from bench.runner.combinations import expand
 from bench.text.synonyms import load_synonyms
-from bench.text.threat import Threat
 from bench.text.vocabulary import Vocabulary
+from bench.threats.protocol import ProtocolSettings
+from bench.threats.threat import Threat
+from bench.training.blueprint import Blueprint
 from bench.training.loop import train
 from bench.training.settings import TrainSettings
 
@@ -142,18 +141,22 @@ def attack_texts(predict, texts, table, attack="pwws", **flags):
     return record, sorted(record.outcomes, key=lambda outcome: outcome.row)
 
 
-def trial_of(victim, texts, table, protocol=None, fingerprint=None, **limits):
+def evaluator_of(victim, texts, table, protocol=None, fingerprint=None, **limits):
     threat = Threat(load_synonyms(table), **limits)
     split = Split(texts, [1] * len(texts))
     settings = ProtocolSettings(**(protocol or {}))
-    return Trial(victim, fingerprint, split, ["no", "yes"], threat, settings, seed=0, device=CPU)
+    return Evaluator(
+        victim, fingerprint, split, ["no", "yes"], threat, settings, seed=0, device=CPU
+    )
 
 
-def run_attack(trial, attack, **settings):
+def run_attack(evaluator, attack, **settings):
     plugin = registry.load("attack", attack, bench.Attack) if isinstance(attack, str) else attack
-    rows = range(len(trial.split))
+    rows = range(len(evaluator.split))
     built = plugin(plugin.Settings(**own_settings(attack) | settings))
-    return trial.attack_outcomes(rows, built, PluginFacts(name="a", settings={}, checksum=None))[0]
+    return evaluator.attack_outcomes(rows, built, {"name": "a", "settings": {}, "checksum": None})[
+        0
+    ]
 
 
 def vocabulary():
@@ -174,7 +177,7 @@ def defended(
     blueprint = Blueprint(
         network, Choice.of("defense", bench.Defense, defense, overrides), labels, CPU
     )
-    built = blueprint.build(vectors, words, pairs, network.resources, seed=0)
+    built = blueprint.build(vectors, words, pairs, seed=0)
     built.model.load_pretrained()
     return built.eval()
 

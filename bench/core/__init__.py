@@ -1,1 +1,1 @@
-"""What all stages share: errors, settings, random streams, progress and the cache."""
+"""What all stages share: errors, settings, versions, random streams and progress."""

@@ -59,18 +59,3 @@ def is_bare_name(given: str | Path) -> bool:
     """Whether it reads as a misspelt name, and not as a missing file."""
     path = users_path(given)
     return not os.path.lexists(path) and not path.suffix and len(path.parts) <= 1
-
-
-def read_users_file(path: Path, role: str) -> str:
-    """The text of a file in UTF-8, or in UTF-16 with its byte-order mark."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read the {role} {path}: {error.strerror}.") from None
-    try:
-        return content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}, is not UTF-8. Save the file as UTF-8.") from None

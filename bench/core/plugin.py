@@ -20,6 +20,8 @@ class Plugin:
     """The first line of a plugin's docstring is its entry in `bench list`."""
 
     Settings: ClassVar[type[base.Settings]] = base.Settings
+    #: Raised with any change to its results. Without one, its source stands for its version.
+    version: ClassVar[int | None] = None
     #: Defaults that differ on a data set: {data set: {setting: value}}. `train.` names count too.
     dataset_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     #: Defaults of the `train` settings. A model's override a data set's, and a defense's both.

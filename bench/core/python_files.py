@@ -5,12 +5,16 @@ import sys
 from functools import reduce
 from typing import Any
 
-from bench.core.digests import digest, forget_code
+from bench.core.digests import digest
 from bench.core.errors import InputError, describe, unknown_name
 from bench.core.files import users_path
 
 PREFIX = "py:"
 MODULE_PREFIX = "_bench_user_"
+
+
+def is_python(reference: str) -> bool:
+    return reference.lower().startswith(PREFIX)
 
 
 def file_and_name(reference: str) -> tuple[str, str]:
@@ -31,7 +35,6 @@ def import_named(reference: str) -> Any:
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # So that it finds its neighbours, as a script would.
-    forget_code()
     try:
         # Not through the loader, whose bytecode cache can miss a quick edit.
         exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))

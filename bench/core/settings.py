@@ -1,10 +1,12 @@
 """Typed settings, as `--set section.name=value` gives them."""
 
 import json
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_jsonable_python
 
 from bench.core.errors import InputError, unknown_name
 
@@ -12,6 +14,14 @@ from bench.core.errors import InputError, unknown_name
 def as_typed(value: object) -> str:
     """A setting's value as --set takes it."""
     return value if isinstance(value, str) else json.dumps(value)
+
+
+@dataclass(frozen=True)
+class Added:
+    """Marks a setting that came after a release: `floor: Annotated[float, Added(0.0)] = 1e-6`."""
+
+    #: The value at which the code behaves as it did without the setting.
+    before: Any
 
 
 class Settings(BaseModel):
@@ -24,6 +34,23 @@ class Settings(BaseModel):
         serialize_by_alias=True,
         use_attribute_docstrings=True,
     )
+
+    #: For a setting whose default has changed, its earlier ones. `train.` names count too.
+    former_defaults: ClassVar[Mapping[str, Sequence[Any]]] = {}
+
+    @classmethod
+    def added(cls) -> dict[str, Any]:
+        """The `before` of each setting that is marked `Added`."""
+        marks = ((f.alias or name, m) for name, f in cls.model_fields.items() for m in f.metadata)
+        return {name: to_jsonable_python(m.before) for name, m in marks if isinstance(m, Added)}
+
+    @classmethod
+    def earlier_defaults(cls) -> dict[str, list[Any]]:
+        """The former defaults, and what each added setting was in effect before it came."""
+        added, former = cls.added(), cls.former_defaults
+        return {
+            n: [*former.get(n, ()), *[added.get(n)] * (n in added)] for n in {**added, **former}
+        }
 
     @classmethod
     def parse(cls, section: str, values: Mapping[str, Any]) -> Self:
@@ -53,3 +80,10 @@ class Settings(BaseModel):
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
+
+    def stored(self) -> dict[str, Any]:
+        """For keys and records: without the added settings that change nothing."""
+        before = self.added().items()
+        return {
+            name: value for name, value in self.to_dict().items() if (name, value) not in before
+        }

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import ClassVar
 
-from bench.core.downloads import hub_file, supplied_file
 from bench.core.errors import InputError
 from bench.data.dataset import Data, Dataset, Split
 from bench.data.files.decoding import content_of
 from bench.data.files.structured import parquet_table
+from bench.storage.downloads import hub_file, supplied_file
 
 NO_GOLD_LABEL = -1
 

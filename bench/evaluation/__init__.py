@@ -1,1 +1,1 @@
-"""The attack API, the engine that answers searches, and the referee."""
+"""One victim on one split: the referee, the journal of outcomes, and probes."""

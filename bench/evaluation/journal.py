@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bench.core import cache
 from bench.core.digests import digest
 from bench.core.files import write_atomically, writing
 from bench.core.progress import notice
+from bench.storage import cache
 
 T = TypeVar("T")
 

@@ -10,17 +10,17 @@ from numpy.random import Generator
 from pydantic import BaseModel
 
 from bench.core.arrays import Ints
-from bench.core.digests import digest
 from bench.core.errors import BenchError
 from bench.core.streams import stream
+from bench.core.versions import Key
 from bench.data.dataset import Split
-from bench.evaluation.attack import AnyAttack
+from bench.evaluation.evaluator import Evaluator
 from bench.evaluation.journal import remembered
-from bench.evaluation.trial import Trial
-from bench.models.victim import Encoder, Victim
 from bench.records.metrics import accuracy
 from bench.records.record import Estimate, Indicator
+from bench.search.attack import AnyAttack
 from bench.training.head import Encodings, Head
+from bench.victims.victim import Encoder, Victim
 
 T = TypeVar("T")
 
@@ -49,8 +49,8 @@ class Report(BaseModel):
 class Study:
     """What a probe is handed."""
 
-    _trial: Trial
-    _version: str
+    _evaluator: Evaluator
+    _version: Key
     split_name: str
     #: Those of `train`, `validation` and `hard` that the data has.
     splits: Mapping[str, Split]
@@ -60,26 +60,26 @@ class Study:
 
     @property
     def victim(self) -> Victim:
-        return self._trial.victim
+        return self._evaluator.victim
 
     @property
     def labels(self) -> Sequence[str]:
-        return self._trial.labels
+        return self._evaluator.labels
 
     @property
     def split(self) -> Split:
         """The whole of the evaluated split."""
-        return self._trial.split
+        return self._evaluator.split
 
     def rng(self, purpose: str) -> Generator:
-        return stream(self._trial.seed, "probe", purpose)
+        return stream(self._evaluator.seed, "probe", purpose)
 
     def predict(self, victim: Victim, split: Split) -> Ints:
         """The class that a victim gives each example."""
-        trial = replace(self._trial, split=split)
+        evaluator = replace(self._evaluator, split=split)
         if victim is not self.victim:
-            trial = replace(trial, victim=victim, fingerprint=None)
-        classes, error = trial.predictions()
+            evaluator = replace(evaluator, victim=victim, fingerprint=None)
+        classes, error = evaluator.predictions()
         if error:
             raise BenchError(
                 f"The model failed on {error}. A probe needs an answer to every example, "
@@ -93,7 +93,7 @@ class Study:
     def fit_head(self, encoder: Encoder, hidden: int, epochs: int) -> Ints:
         """Train a classifier on the encoded training texts, and give its classes for `split`."""
         training, validation = (_encoded(encoder, self.splits[s]) for s in ("train", "validation"))
-        seed, device = self._trial.seed, self._trial.device
+        seed, device = self._evaluator.seed, self._evaluator.device
         head = Head.fitted((training, validation), len(self.labels), hidden, epochs, seed, device)
         is_validation = self.split_name == "validation"
         return head.predict(validation if is_validation else _encoded(encoder, self.split))
@@ -102,7 +102,7 @@ class Study:
         """`work()`, cached as JSON for every defense of the model. Name what it depends on."""
         assert self.undefended is not None
         return remembered(
-            digest(self._version, self.undefended.key, self.split.checksum, names), work
+            Key.of(self._version, self.undefended.key, self.split.checksum, names), work
         )
 
 

@@ -1,52 +1,45 @@
 """No attack grades itself: the referee checks its text, and asks the model by the plain path."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from bench.core.progress import track
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, Split
-from bench.models.batching import Batcher
-from bench.models.victim import Victim
-from bench.records.outcome import Outcome, Proof, Stop
-from bench.text.target import Target
-from bench.text.threat import OutsideThreatModel, Threat, any_edits
+from bench.records.outcome import Outcome
+from bench.search.requests import Finding
 from bench.text.tokens import Swap, apply_swaps
+from bench.threats.target import Target
+from bench.threats.threat import OutsideThreatModel, Threat, any_edits
+from bench.victims.batching import Batcher
+from bench.victims.victim import Victim
 
 NOT_FOOLED = "the model is right on it"
 
 
-class Finding(NamedTuple):
-    """An attack's last word on one example."""
-
-    target: Target
-    #: The text for the referee to try; None to concede.
-    text: str | None = None
-    queries: int = 0
-    stopped: Stop = "finished"
-    #: False for a text that is worth a try, but that the attack does not vouch for.
-    claimed: bool = True
-    #: Under the published protocol, the seed of the draw that the search saw flip.
-    draw: int | None = None
-    error: str | None = None
-    #: The success before it was pruned, to try if the pruned one fails.
-    unpruned: str | None = None
-    proof: Proof | None = None
-
-
+@dataclass(frozen=True)
 class Referee:
-    def __init__(
-        self,
-        victim: Victim,
-        split: Split,
-        labels: Sequence[str],
-        threat: Threat,
-        seed: int,
-        own_threat: bool,
-    ) -> None:
-        self.batcher, self.own_threat = Batcher(victim), own_threat
-        self.split, self.labels, self.threat, self.seed = split, labels, threat, seed
+    victim: Victim
+    split: Split
+    labels: Sequence[str]
+    threat: Threat
+    seed: int
+    #: Whether it takes any edit, for an attack with a threat model of its own.
+    own_threat: bool = False
+
+    def target(self, row: int) -> Target:
+        split = self.split
+        read = self.victim.tokens_read(split.example(row))
+        return Target.under(
+            self.threat, row, split.texts[row], split.classes[row], read, split.premise(row)
+        )
+
+    def clean_outcomes(self, rows: Sequence[int]) -> list[Outcome]:
+        with track("Predicting", len(rows)) as advance:
+            return self.before_attack(rows, advance)
 
     def before_attack(
         self, rows: Sequence[int], advance: Callable[[int], None] | None = None
@@ -168,7 +161,9 @@ class Referee:
         self, texts: list[Example], seeds: list[int], advance: Callable[[int], None] | None = None
     ) -> list[tuple[str | None, str | None]]:
         """For each text, the predicted label or the error."""
-        scores, failures = self.batcher.predict(texts, np.array(seeds, dtype=np.int64), advance)
+        scores, failures = Batcher(self.victim).predict(
+            texts, np.array(seeds, dtype=np.int64), advance
+        )
         return [
             (None, failures[index]) if index in failures else (self.labels[best], None)
             for index, best in enumerate(scores.argmax(-1))

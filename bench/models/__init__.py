@@ -1,1 +1,1 @@
-"""Architectures, and victims: models as an attack sees them."""
+"""Architectures, and their shortcuts for scoring candidates."""

@@ -8,11 +8,11 @@ from pydantic import Field, field_serializer
 from torch import Tensor, nn
 
 from bench.core.errors import InputError
-from bench.core.pretrained import folder_digest, from_pretrained, model_folder, without_folders
 from bench.models.model import Model, Task
 from bench.models.scoring.edited import Embed
 from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, PlainScorer, Scorer
 from bench.models.words import Encoded, Words
+from bench.storage.pretrained import folder_digest, from_pretrained, model_folder, without_folders
 from bench.text.pieces import NO_PIECE, PieceVocabulary
 from bench.text.vocabulary import Vocabulary
 
@@ -32,6 +32,7 @@ class Bert(Model):
 
         _hide_folders = field_serializer("encoder")(without_folders)
 
+    version = 1
     offers = Model.offers | {"pairs"}
     takes_vectors = False
     gains_from_bfloat16 = True

@@ -2,12 +2,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from bench.models.intervals import Values
 from bench.models.model import Task
 from bench.models.scoring.edited import Edited, Embed
 from bench.models.scoring.scorer import Scorer
 from bench.models.scoring.windows import WindowScorer
 from bench.models.word_model import WordModel, feed_forward, mean_pool, sum_pool
+from bench.proofs.intervals import Values
 
 
 class BagOfWords(WordModel):
@@ -19,6 +19,7 @@ class BagOfWords(WordModel):
         pair_hidden: int = Field(300, ge=1, le=8192)
         """Units in each layer on sentence pairs."""
 
+    version = 1
     offers = WordModel.offers | {"pairs", "bounds", "hypothesis"}
 
     def __init__(self, settings: Settings, task: Task) -> None:

@@ -2,12 +2,12 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
-from bench.models.intervals import Interval, Values
 from bench.models.model import Task
 from bench.models.scoring.edited import Embed
 from bench.models.scoring.scorer import Scorer
 from bench.models.scoring.windows import WindowScorer
 from bench.models.word_model import WordModel, mean_pool
+from bench.proofs.intervals import Interval, Values
 
 
 class Convolution(WordModel):
@@ -17,6 +17,7 @@ class Convolution(WordModel):
         window: int = Field(3, ge=1, le=64)
         """Tokens that a filter spans."""
 
+    version = 1
     offers = WordModel.offers | {"bounds"}
 
     def __init__(self, settings: Settings, task: Task) -> None:

@@ -5,13 +5,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from bench.models.intervals import NEGLIGIBLE, join
 from bench.models.model import Task
 from bench.models.scoring.edited import Embed
 from bench.models.scoring.lookup import Lookup
 from bench.models.scoring.scorer import PlainScorer, Scorer
 from bench.models.word_model import WordModel, sum_pool
 from bench.models.words import Words
+from bench.proofs.intervals import NEGLIGIBLE, join
 
 
 class Sentence(NamedTuple):
@@ -23,6 +23,7 @@ class Sentence(NamedTuple):
 class DecomposableAttention(WordModel):
     """Attend, compare, aggregate (Parikh et al., 2016), without attention within a sentence."""
 
+    version = 1
     offers = WordModel.offers - {"texts"} | {"pairs", "bounds"}
 
     def __init__(self, settings: WordModel.Settings, task: Task) -> None:

@@ -4,7 +4,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from bench.core.arrays import Ints
-from bench.models.intervals import NEGLIGIBLE, Values, join
 from bench.models.lstm import lstm_states
 from bench.models.model import Task
 from bench.models.scoring.edited import Edited, Embed
@@ -12,6 +11,7 @@ from bench.models.scoring.prefixes import PrefixScorer, SharedLstm
 from bench.models.scoring.scorer import Scorer
 from bench.models.word_model import WordModel, feed_forward
 from bench.models.words import Words
+from bench.proofs.intervals import NEGLIGIBLE, Values, join
 from bench.text.vocabulary import PADDING
 
 
@@ -47,6 +47,7 @@ class InferSent(WordModel):
         dropout: float = Field(0.0, ge=0, lt=1)
         """Dropout on the word vectors."""
 
+    version = 1
     offers = WordModel.offers - {"texts"} | {"pairs", "bounds", "hypothesis"}
     train_defaults = {
         "batch_size": 64,

@@ -4,12 +4,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from bench.models.intervals import Interval, Values
 from bench.models.model import Task
 from bench.models.scoring.edited import Edited, Embed
 from bench.models.scoring.prefixes import PrefixScorer, SharedLstm
 from bench.models.scoring.scorer import Scorer
 from bench.models.word_model import WordModel, mean_pool
+from bench.proofs.intervals import Interval, Values
 from bench.text.vocabulary import PADDING
 
 
@@ -20,6 +20,7 @@ class Lstm(WordModel):
         layers: int = Field(2, ge=1, le=16)
         """Stacked LSTM layers."""
 
+    version = 1
     offers = WordModel.offers | {"bounds"}
 
     def __init__(self, settings: Settings, task: Task) -> None:

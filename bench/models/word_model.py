@@ -8,9 +8,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from bench.models.intervals import Interval, Values, join
 from bench.models.model import Model, Task
 from bench.models.words import Words
+from bench.proofs.intervals import Interval, Values, join
 
 
 class WordModel(Model):

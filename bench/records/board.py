@@ -24,7 +24,9 @@ WRITE_FOLDER = READ_FOLDER / "local"
 #: Names the board that ships in the package.
 PUBLISHED = "@published"
 # What may differ between two runs that gave the same result.
-_INCIDENTAL: dict[str, Any] = dict.fromkeys(("created", "cost", "environment", "warnings"), True)
+_INCIDENTAL: dict[str, Any] = dict.fromkeys(
+    ("created", "cost", "environment", "warnings", "former_defaults"), True
+)
 _INCIDENTAL["model"] = {"loading"}
 
 
@@ -74,6 +76,11 @@ class Board:
     def records(self) -> list[Record]:
         """Every readable record once, oldest first, without its outcomes."""
         return [filed.record for filed in self._readable()]
+
+    def written(self) -> list[Record]:
+        """Those where `save` writes, oldest first."""
+        filed = Board(self.write_folder).scan()[0] if self.write_folder.is_dir() else []
+        return [one.record for one in filed]
 
     def whole_records(self) -> list[Record]:
         """The same with their outcomes. One whose outcomes are damaged is passed over."""

@@ -12,14 +12,14 @@ SCHEMA_VERSION: Final = 1
 ID_LENGTH = 12
 
 
-class Part(BaseModel):
+class Fields(BaseModel):
     # Fields that a later release adds are kept, so that a record passes through whole.
     model_config = ConfigDict(
         extra="allow", allow_inf_nan=False, serialize_by_alias=True, use_attribute_docstrings=True
     )
 
 
-class Estimate(Part):
+class Estimate(Fields):
     """A fraction, with its 95% Wilson interval."""
 
     value: float = Field(ge=0, le=1)
@@ -33,11 +33,12 @@ class Estimate(Part):
         return self
 
 
-class PluginFacts(Part):
+class PluginFacts(Fields):
     name: str
     settings: dict[str, Any]
+    """One that came after a release is left out while it changes nothing."""
     checksum: str | None
-    """Of the plugin's code; null for a user's function."""
+    """Of the plugin's version or source, and its resources; null for a user's function."""
 
 
 class AttackFacts(PluginFacts):
@@ -47,7 +48,7 @@ class AttackFacts(PluginFacts):
     """Whether it edits texts by rules of its own, and so stays out of the worst case."""
 
 
-class DatasetFacts(Part):
+class DatasetFacts(Fields):
     name: str
     settings: dict[str, Any]
     checksum: str = Field(pattern="^[0-9a-f]+$")
@@ -62,7 +63,7 @@ class DatasetFacts(Part):
     synthetic: bool = False
 
 
-class TrainingFacts(Part):
+class TrainingFacts(Fields):
     settings: dict[str, Any]
     checksum: str
     """Of the training and validation rows."""
@@ -83,10 +84,12 @@ class ModelFacts(PluginFacts):
     weights: str | None
     """The checksum of the trained weights."""
     checkpoint: str | None = Field(pattern="^[0-9a-f]+$")
-    """Their key in the cache."""
+    """The name of their file, among the trained weights."""
     training: TrainingFacts | None
     adapter: str | None = None
     """Of a user's model that bench trained on: the model plugin that holds it."""
+    trained_on: str | None = None
+    """The name of the data that bench trained it on, if that is not the record's."""
     loading: str | None = None
     """Of a function, whose weights are unseen: a random mark that one run's records share."""
     randomised: bool
@@ -95,7 +98,7 @@ class ModelFacts(PluginFacts):
     texts_cut: int
 
 
-class ThreatFacts(Part):
+class ThreatFacts(Fields):
     synonyms: str
     synonyms_checksum: str
     mean_substitutes: float
@@ -109,7 +112,7 @@ class ThreatFacts(Part):
     settings: dict[str, Any]
 
 
-class Counts(Part):
+class Counts(Fields):
     wrong: int = Field(ge=0)
     fooled: int = Field(ge=0)
     held: int = Field(ge=0)
@@ -122,14 +125,14 @@ class Counts(Part):
     """Searches that --max-queries cut short."""
 
 
-class Cost(Part):
+class Cost(Fields):
     train_seconds: float
     attack_seconds: float
     queries: int
     """Distinct candidates scored; under the published protocol, every draw counts."""
 
 
-class Environment(Part):
+class Environment(Fields):
     versions: dict[str, str]
     commit: str | None
     """Of bench, if it ran from a checkout; ends in `+dirty` if its code had been edited."""
@@ -138,7 +141,7 @@ class Environment(Part):
     threads: int
 
 
-class Quote(Part):
+class Quote(Fields):
     row: int
     label: str
     premise: str | None
@@ -146,13 +149,13 @@ class Quote(Part):
     adversarial: str
 
 
-class ClassFigures(Part):
+class ClassFigures(Fields):
     examples: int = Field(ge=1)
     clean_accuracy: Estimate
     robust_accuracy: Estimate
 
 
-class Breakdown(Part):
+class Breakdown(Fields):
     by_class: dict[str, ClassFigures]
     fooled_by_swaps: dict[int, int]
     """How many of the fooled examples have each number of swaps."""
@@ -160,7 +163,7 @@ class Breakdown(Part):
     """Of a fooled example's words; null if none was fooled."""
 
 
-class Indicator(Part):
+class Indicator(Fields):
     """A word of the hypothesis that gives a label away. Figures are on the whole split."""
 
     label: str
@@ -175,14 +178,17 @@ class Indicator(Part):
     """The same for the model without its defense, if it has one."""
 
 
-class Record(Part):
+class Record(Fields):
     schema_version: Literal[1] = Field(alias="schema")
     id: str = Field(pattern="^[0-9a-f]+$")
-    """Covers the cell, the seed, the weights, the sample size and the outcomes."""
+    """Covers the cell, the seeds, the weights, the sample size and the outcomes."""
     cell: str
     """Covers names, settings, data and protocol: what the record can be compared with."""
     created: datetime
     seed: int
+    """Of the training."""
+    attack_seed: int = Field(default_factory=lambda fields: fields.get("seed"))
+    """Of the attack, and of a randomised model's draws. If it is left out, it is `seed`."""
     examples: int = Field(ge=1)
     dataset: DatasetFacts
     model: ModelFacts
@@ -202,6 +208,10 @@ class Record(Part):
     """A few short adversarial examples, on public data only."""
     indicators: list[Indicator] = []
     """From a probe: for each label, the words most tied to it, the strongest first."""
+    versions: dict[str, int] = {}
+    """Of the plugins and stages that made it, where that is not 1."""
+    former_defaults: dict[str, list[Any]] = {}
+    """For settings that were left at their defaults, the defaults of earlier releases."""
     outcomes_checksum: str
 
     _outcomes: list[Outcome] = PrivateAttr(default_factory=list)
@@ -251,7 +261,8 @@ class Record(Part):
         results = (self.seed, self.model.weights, self.examples, self.outcomes_checksum, figures)
         words = [indicator.model_dump() for indicator in self.indicators]
         detail = [self.breakdown.model_dump(mode="json")] if self.breakdown else []
-        name = digest(self.schema_version, cell, results, *words, *detail)
+        seeds = {self.attack_seed} - {self.seed}
+        name = digest(self.schema_version, cell, results, *words, *detail, *seeds)
         return self.model_copy(update={"cell": cell[:ID_LENGTH], "id": name[:ID_LENGTH]})
 
 

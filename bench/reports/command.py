@@ -3,8 +3,8 @@
 import shlex
 
 from bench.core.settings import as_typed
+from bench.records.identity import recipe_of, settings_of
 from bench.records.record import Record
-from bench.reports.groups import settings_of
 
 
 def command_for(record: Record) -> str:
@@ -24,8 +24,15 @@ def command_for(record: Record) -> str:
     flags |= {"seed": record.seed, "synonyms": threat.synonyms}
     flags |= {"max-swaps": threat.max_swaps, "max-queries": threat.max_queries}
     flags["protect"] = "WORDS_FILE" if threat.protected else None
+    flags["attack-seed"] = None if record.attack_seed == record.seed else record.attack_seed
+    settings = settings_of(record)
+    if model.trained_on:  # Training on this data would give another model.
+        flags |= dict.fromkeys(("defense", "vectors", "synonyms", "seed"))
+        flags |= {"model": f"bench:{record.id}", "attack-seed": record.attack_seed}
+        fixed = {*recipe_of(record), "threat.min_count"}
+        settings = {name: value for name, value in settings.items() if name not in fixed}
     words = ["bench", "run", *(f"--{flag}={v}" for flag, v in flags.items() if v is not None)]
-    for name, value in settings_of(record).items():
+    for name, value in settings.items():
         if value is not None and not (model.adapter and name.endswith((".encoder", ".head"))):
             words.append(f"--set={name}={as_typed(value)}")
     return shlex.join(words)

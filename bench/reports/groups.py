@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from bench.core.digests import digest
+from bench.records.identity import sections_of, settings_of
 from bench.records.record import Record
 
 T = TypeVar("T")
@@ -18,26 +19,24 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def settings_of(record: Record) -> dict[str, Any]:
-    """Every setting, under the name that --set knows it by."""
-    data, model = record.dataset, record.model
-    sections = {data.name: data.settings} if data.source == "plugin" else {}
-    sections[model.adapter or model.name] = model.settings
-    sections |= {one.name: one.settings for one in (record.defense, record.attack) if one}
-    sections["train"] = record.model.training.settings if record.model.training else {}
-    sections |= {"threat": record.threat.settings, "protocol": record.protocol}
-    return {
-        f"{s}.{name}": value for s, values in sections.items() for name, value in values.items()
-    }
-
-
 def varying(records: Iterable[Record]) -> list[str]:
-    """The settings that have more than one value among the records."""
-    values = defaultdict(set)
+    """The settings that have more than one value among the records that have their section."""
+    sections = defaultdict(list)
     for record in records:
-        for name, value in settings_of(record).items():
-            values[name].add(str(value))
-    return [name for name, seen in values.items() if len(seen) > 1]
+        for section, values in sections_of(record).items():
+            sections[section].append(values)
+    return [
+        f"{section}.{name}"
+        for section, each in sections.items()
+        for name in {name: None for values in each for name in values}
+        if len({str(values.get(name)) for values in each}) > 1
+    ]
+
+
+def seeds(record: Record) -> str:
+    return f"{record.seed}" + f" (attack {record.attack_seed})" * (
+        record.attack_seed != record.seed
+    )
 
 
 def picked(record: Record, names: Sequence[str]) -> dict[str, Any]:
@@ -61,10 +60,13 @@ def arena(record: Record) -> str:
     return digest(record.dataset.checksum, limits, threat.protected, record.protocol)
 
 
-def title(record: Record) -> str:
+def title(record: Record, columns: bool = True) -> str:
     data, threat = record.dataset, record.threat
     kind = f"{data.split}, synthetic" if data.synthetic else data.split
-    parts = [f"{data.name} ({kind})", *[spelt(data.settings)] * bool(data.settings)]
+    parts = [f"{data.name} ({kind})"]
+    parts += (
+        [spelt(data.settings)] if data.settings and (columns or data.source == "plugin") else []
+    )
     parts += [f"{threat.synonyms} synonyms"]
     parts += [f"max swaps {threat.max_swaps}"] if threat.max_swaps else []
     parts += [f"max queries {threat.max_queries:,}"] if threat.max_queries else []
@@ -76,7 +78,7 @@ def title(record: Record) -> str:
 
 def comparable_groups(records: Iterable[Record]) -> list[tuple[str, list[Record]]]:
     """Each with a title of its own."""
-    groups = grouped(records, lambda record: (title(record), arena(record)))
+    groups = grouped(records, lambda record: (title(record, columns=False), arena(record)))
     groups.sort(key=lambda group: (title(group[0]), arena(group[0])))
     titles = [title(group[0]) for group in groups]
     return [
@@ -96,8 +98,10 @@ def within_threat(record: Record) -> bool:
 
 def one_a_seed(records: Sequence[Record]) -> list[Record]:
     """Of a cell's records, the largest sample of each seed, and of those the newest."""
-    seeds = grouped(records, lambda record: record.seed)
-    return [max(those, key=lambda r: (r.examples, r.created.timestamp())) for those in seeds]
+    return [
+        max(those, key=lambda r: (r.examples, r.created.timestamp()))
+        for those in grouped(records, seeds)
+    ]
 
 
 def _what_differs(record: Record) -> str:

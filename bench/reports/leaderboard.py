@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from bench import registry
+from bench.records.identity import cell_key
 from bench.records.record import Record
 from bench.reports import rows as by_record
 from bench.reports.groups import comparable_groups, grouped, is_probe, picked, spelt, varying
@@ -54,7 +55,7 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
     rows, said, notes = [], {}, []
     for standing, rank in ranked:
         lead, ids = standing.lead, {record.id for record in standing.records}
-        is_chosen = any(record.cell in chosen for record in standing.records)
+        is_chosen = any(cell_key(record) in chosen for record in standing.records)
         defense, rest = by_record.defense_and_rest(lead, differing, "*" * is_chosen)
         is_latest = latest is not None and latest.id in ids
         notes += [LATEST.format(id=latest.id)] if latest and is_latest else []

@@ -8,9 +8,10 @@ from rich.padding import Padding
 from rich.text import Text
 
 from bench.core.progress import duration
+from bench.records.identity import settings_of
 from bench.records.outcome import Outcome
 from bench.records.record import Record
-from bench.reports.groups import arena, grouped, settings_of, spelt, within_threat
+from bench.reports.groups import arena, grouped, seeds, spelt, within_threat
 from bench.reports.rows import SAMPLE_METRICS
 from bench.reports.standings import Figure, Run
 from bench.reports.table import percent
@@ -31,7 +32,7 @@ def print_run(console: Console, records: Sequence[Record]) -> None:
         if len(attacked) > 1 and (held := Run(attacked, attacked).worst_case()):
             worst, one = percent(Figure([held]).estimate), attacked[0]
             cell = f"{one.model.name} with {one.defense.name} on {one.dataset.name}"
-            console.print(plain(f"Held against every attack, {cell}, seed {one.seed}: {worst}"))
+            console.print(plain(f"Held against every attack, {cell}, seed {seeds(one)}: {worst}"))
     for record in records:
         if fooled := [outcome for outcome in record.outcomes if outcome.status == "fooled"]:
             console.print("", plain(_name(record), "bold"), sep="\n")
@@ -97,7 +98,7 @@ def _print_example(console: Console, outcome: Outcome) -> None:
 def _victim(record: Record) -> tuple[object, ...]:
     model, defense = record.model, record.defense
     plugins = (model.name, model.weights, defense.name, spelt(defense.settings))
-    return record.dataset.name, arena(record), plugins, record.seed, record.examples
+    return record.dataset.name, arena(record), plugins, seeds(record), record.examples
 
 
 def _name(record: Record) -> str:

@@ -1,22 +1,20 @@
 """A row for each record, grouped so that only comparable ones share a table."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from bench import registry
+from bench.records.board import Board
+from bench.records.identity import cell_key, settings_of
 from bench.records.metrics import SWAP_BUDGETS
 from bench.records.record import Record
-from bench.reports.groups import (
-    comparable_groups,
-    grouped,
-    is_probe,
-    picked,
-    settings_of,
-    spelt,
-    varying,
-)
+from bench.reports.groups import comparable_groups, grouped, is_probe, picked, seeds, spelt, varying
 from bench.reports.sweeps import chosen_cells
 from bench.reports.table import Cell, Table, percent, shared_notes
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SAMPLE_METRICS = {
     "clean_accuracy": "Clean",
@@ -55,8 +53,15 @@ COLUMNS = (
     *("id", "dataset", "split", "model", "defense", "attack", "examples", "seed"),
     *(f"{metric}{end}" for metric in METRICS for end in ("", "_low", "_high")),
     *("synonyms", "max_swaps", "max_queries", "protocol", "training_rows", "settings"),
-    *("chosen", "cell", "created", "warnings"),
+    *("chosen", "cell", "created", "warnings", "attack_seed"),
 )
+
+
+def leaderboard(board: str | Path | None = None) -> "pd.DataFrame":
+    """A row for each record on the board, with the columns of `bench leaderboard --format csv`."""
+    import pandas as pd
+
+    return pd.DataFrame(flat_rows(Board(board).records()), columns=list(COLUMNS))
 
 
 def tables(records: Iterable[Record]) -> list[Table]:
@@ -71,7 +76,7 @@ def flat_rows(records: Iterable[Record]) -> list[dict[str, Any]]:
     """One row of plain values for each record, with the keys `COLUMNS`."""
     ranked = [r for _, group in comparable_groups(records) for r in sorted(group, key=_rank)]
     chosen = chosen_cells(ranked)
-    return [_flat(record) | {"chosen": record.cell in chosen} for record in ranked]
+    return [_flat(record) | {"chosen": cell_key(record) in chosen} for record in ranked]
 
 
 def _rank(record: Record) -> tuple[Any, ...]:
@@ -93,14 +98,14 @@ def _table(name: str, group: Sequence[Record]) -> Table:
     shown = shown | {"validation_accuracy": "Val"} if chosen else shown
     rows, said = [], {}
     for record in group:
-        defense, rest = defense_and_rest(record, differing, "*" * (record.cell in chosen))
+        defense, rest = defense_and_rest(record, differing, "*" * (cell_key(record) in chosen))
         row = {"Model": record.model.name, "Defense": defense}
         row |= {} if probe else {"Attack": _attack(record)}
         for metric, header in shown.items():
             if any(metric in other.metrics for other in group):
                 row[header] = percent(record.metrics.get(metric), metric in SAMPLE_METRICS)
         row |= {"Train": training_cell([record])} if probe else {"N": str(record.examples)}
-        rows.append(row | {"Seed": str(record.seed), "Id": Cell.of(record.id, record=record.id)})
+        rows.append(row | {"Seed": seeds(record), "Id": Cell.of(record.id, record=record.id)})
         said[record.id] = [rest, _baselines(record), *record.warnings]
     notes = shared_notes(said)
     if probe:
@@ -147,6 +152,7 @@ def _flat(record: Record) -> dict[str, Any]:
         "attack": record.attack and record.attack.name,
         "examples": record.examples,
         "seed": record.seed,
+        "attack_seed": record.attack_seed,
         "synonyms": record.threat.synonyms,
         "max_swaps": record.threat.max_swaps,
         "max_queries": record.threat.max_queries,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from bench.core.errors import InputError, unknown_name
 from bench.records.record import Record
-from bench.runner.spec import listed
+from bench.runner.sweep import listed
 
 _NAMES: dict[str, Callable[[Record], str]] = {
     "dataset": lambda record: record.dataset.name,

@@ -7,6 +7,7 @@ from functools import cached_property
 from statistics import fmean, stdev
 
 from bench.core.digests import digest
+from bench.records.identity import cell_key, training_of
 from bench.records.record import Estimate, Record
 from bench.records.statistics import SIGNIFICANCE, estimate, paired_p_value
 from bench.reports.groups import grouped, within_threat
@@ -78,7 +79,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Standing:
-    #: One for each seed.
+    #: One for each seed, and for each attack seed.
     runs: Sequence[Run]
 
     @property
@@ -115,16 +116,18 @@ def standings(records: Sequence[Record]) -> list[Standing]:
         # A model with other weights than the newest has a row of its own.
         rows: dict[tuple[object, ...], list[Run]] = {}
         for of_seed in sorted(grouped(entry, lambda r: r.seed), key=lambda those: those[0].seed):
-            newest = {(record.cell, record.examples): record for record in of_seed}
-            ages: Counter[int] = Counter()
+            newest = {_repeat(record): record for record in of_seed}
+            ages: Counter[tuple[int, int]] = Counter()
             for version in _versions(of_seed):
-                current = [r for r in version if newest[r.cell, r.examples] is r]
-                for sample in grouped(current, lambda record: record.examples):
-                    size, model = sample[0].examples, sample[0].model
+                current = [r for r in version if newest[_repeat(r)] is r]
+                for sample in grouped(current, lambda r: (r.examples, r.attack_seed)):
+                    size, model, drawn = sample[0].examples, sample[0].model, sample[0].attack_seed
                     # Seeds train different weights, but a ready model must be the same in each.
-                    which = ages[size] if model.training else model.weights or model.loading
-                    rows.setdefault((size, which), []).append(Run(sample, version))
-                    ages[size] += 1
+                    which = ages[size, drawn] if model.training else model.weights or model.loading
+                    # Pooling other draws of a randomised model would count its luck twice.
+                    alike = [r for r in version if r.attack_seed == drawn or not model.randomised]
+                    rows.setdefault((size, which), []).append(Run(sample, alike))
+                    ages[size, drawn] += 1
         found += [Standing(runs) for runs in rows.values()]
     return found
 
@@ -141,10 +144,12 @@ def ranks(rows: Sequence[Standing]) -> list[int | None]:
 
 def entry_of(record: Record) -> str:
     """Equal for the same model, defense and training, whatever the seed and the attack."""
-    plugins = [(plugin.name, plugin.settings) for plugin in (record.model, record.defense)]
-    facts = record.model.training
-    training = facts and (facts.settings, facts.checksum, facts.vectors, facts.vectors_checksum)
-    return digest(plugins, training)
+    return digest(training_of(record))
+
+
+def _repeat(record: Record) -> tuple[object, ...]:
+    """Equal for the records of one seed that replace each other."""
+    return cell_key(record), record.examples, record.attack_seed
 
 
 def _versions(records: Iterable[Record]) -> list[list[Record]]:

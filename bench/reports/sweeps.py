@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
+from bench.records.identity import cell_key, settings_of
 from bench.records.record import Record
-from bench.reports.groups import arena, grouped, one_a_seed, settings_of, spelt, varying
+from bench.reports.groups import arena, grouped, one_a_seed, spelt, varying
 
 CRITERION = "validation_accuracy"
 
@@ -29,8 +30,10 @@ def chosen_cells(records: Iterable[Record]) -> set[str]:
         for rivals in grouped(family, lambda r: r.attack and spelt(r.attack.settings)):
             if varying(rivals):
                 rivals.sort(key=lambda record: spelt(settings_of(record)))
-                cells = grouped(rivals, lambda record: record.cell)
-                chosen.add(max(cells, key=lambda cell: mean_over_seeds(cell, CRITERION))[0].cell)
+                cells = grouped(rivals, cell_key)
+                chosen.add(
+                    cell_key(max(cells, key=lambda cell: mean_over_seeds(cell, CRITERION))[0])
+                )
     return chosen
 
 

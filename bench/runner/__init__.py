@@ -1,1 +1,1 @@
-"""From what the user asked for to records."""
+"""From flags to cells, and from cells to records."""

@@ -1,173 +1,149 @@
 """`bench.run` and `bench.evaluate`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import wraps
+from functools import cache as once
+from inspect import signature
 from itertools import chain
-from pathlib import Path
 from typing import Any, ParamSpec
 
-import torch
-
-from bench import registry
 from bench.core.devices import choose_device, device_name
 from bench.core.errors import InputError
-from bench.core.files import users_path
+from bench.core.files import require_writable, users_path
+from bench.core.plugin import Plugin
 from bench.core.progress import notice
+from bench.core.python_files import PREFIX
 from bench.data.dataset import Example
-from bench.data.files.columns import Columns
-from bench.models.function import Predict, as_function
+from bench.data.source import Source
+from bench.evaluation.probe import Probe
 from bench.records.board import Board
+from bench.records.cell import Cell, Part
 from bench.records.record import Record
-from bench.runner.cells import (
-    cross,
-    expand,
-    fitting_defaults,
-    open_datasets,
-    open_models,
-)
+from bench.runner.combinations import Option, cross
 from bench.runner.failures import CellsFailed, Failure
+from bench.runner.flags import DEFAULTS, FLAGS, Flags, parse_shard
 from bench.runner.grid import merged, read_grid
-from bench.runner.job import Job
-from bench.runner.measure import measure
-from bench.runner.plan import Made, Planner
-from bench.runner.source import Source
-from bench.runner.spec import DEFAULTS, Names, Spec, SynonymSource, listed, parse_shard
-from bench.runner.sweep import Overrides
-from bench.runner.users_models import UsersFunction
+from bench.runner.inputs import Inputs
+from bench.runner.measure import attack_of, measure
+from bench.runner.opening import open_victim
+from bench.runner.plan import Planner
+from bench.runner.sweep import listed
+from bench.runner.training import Training
+from bench.storage import cache
+from bench.text.vectors import Vectors
+from bench.victims.function import Predict, as_function
+from bench.victims.users_models import traits_offered
 
-Flags = ParamSpec("Flags")
+Keywords = ParamSpec("Keywords")
 
 
 @dataclass(frozen=True)
 class Plan:
-    jobs: Sequence[Job]
+    #: The cells of each model.
+    models: Sequence[Sequence[Cell]]
     #: Why some cells do not exist.
     left_out: Sequence[str]
-    board: Board
-    device: str
-    #: A number of local workers, or a scheduler's address.
-    cluster: int | str | None
+    inputs: Inputs
 
 
-def plan(
-    *,
-    dataset: Names | None = None,
-    model: Names | None = None,
-    defense: Names | None = None,
-    attack: Names | None = None,
-    examples: int | None = None,
-    seed: int | str | Sequence[int] | None = None,
-    split: str | None = None,
-    synonyms: SynonymSource | None = None,
-    vectors: str | Path | None = None,
-    max_swaps: int | str | None = None,
-    max_queries: int | None = None,
-    set: Overrides | None = None,
-    labels: str | Sequence[str | int] | None = None,
-    name: str | None = None,
-    protect: str | Path | Sequence[str] | None = None,
-    text_column: str | None = None,
-    premise_column: str | None = None,
-    label_column: str | None = None,
-    remote_code: bool | None = None,
-    grid: str | Path | None = None,
-    trust: bool = False,
-    shard: str | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    device: str = "auto",
-    board: str | Path | None = None,
-) -> Plan:
-    flags = {key: value for key, value in locals().items() if value is not None}
-    for key in ("grid", "trust", "shard", "workers", "scheduler", "device", "board"):
-        flags.pop(key, None)
-    if workers is not None and (scheduler is not None or workers < 1):
+def plan(flags: Flags) -> Plan:
+    """Everything is loaded and checked here, so that bad input shows before any training."""
+    if flags.workers is not None and (flags.scheduler is not None or flags.workers < 1):
         raise InputError("Give --workers a number from 1 up, or give --scheduler, but not both.")
-    place, store, part = choose_device(device), Board(board), parse_shard(shard)
-    store.require_writable()
-    runs = [merged(run, flags) for run in read_grid(users_path(grid), trust)] if grid else [flags]
-    jobs: list[Job] = []
+    inputs, shard, grid = Inputs(choose_device(flags.device)), parse_shard(flags.shard), flags.grid
+    Board(flags.board).require_writable()
+    runs = read_grid(users_path(grid), flags.trust) if grid else []
+    models: list[list[Cell]] = []
     left_out: list[str] = []
-    made: Made = {}
-    for number, run_flags in enumerate(runs, 1):
+    for number, one in enumerate(
+        [Flags(**merged(run, flags.given())) for run in runs] or [flags], 1
+    ):
         try:
-            own, reasons = _jobs(run_flags, place, made)
+            if (name := one.vectors) is not None:
+                inputs.once("vectors", lambda: Vectors.open(str(name)), str(name))
+            planner = Planner(one, inputs)
+            rows, reasons = planner.rows()
+            own = planner.cells(rows, reasons)
+            for cell in chain(*own):
+                _check(cell, inputs)
         except InputError as error:
             raise InputError(f"{grid}, run {number}: {error}" if grid else str(error)) from None
-        jobs, left_out = jobs + own, left_out + reasons
-    return Plan(jobs[part], list(dict.fromkeys(left_out)), store, device, workers or scheduler)
+        models, left_out = models + own, left_out + reasons
+    return Plan(models[shard], list(dict.fromkeys(left_out)), inputs)
 
 
-def _jobs(
-    flags: Mapping[str, Any], device: torch.device, made: Made
-) -> tuple[list[Job], list[str]]:
-    planner = Planner(Spec.parse(**flags), device, made)
-    dataset, model, attack, labels = map(flags.get, ("dataset", "model", "attack", "labels"))
-    columns = None if labels is None else listed("--labels", labels)
-    models = open_models(
-        DEFAULTS["model"] if model is None else model,
-        columns,
-        flags.get("name"),
-        bool(flags.get("remote_code")),
-    )
-    defenses = expand("defense", flags.get("defense", DEFAULTS["defense"]))
-    attacks = [] if attack is None else expand("attack", attack)
-    given = flags.keys() & registry.GROUPS.keys()
-    datasets = None if dataset is None else open_datasets(dataset, flags)
-    has_files = any(isinstance(one, Source) for one in datasets or ())
-    if flags.keys() & Columns._fields and not has_files:
-        raise InputError("The --...-column flags are for a file of your own, given with --dataset.")
-    chosen = fitting_defaults(
-        datasets,
-        None if model is None else models,
-        defenses,
-        attacks,
-        [name.lower() for kind in given for name in listed(f"--{kind}", flags[kind])],
-    )
-    rows, left_out = cross(*chosen, defenses, attacks)
-    return planner.jobs(rows), left_out
+def _check(cell: Cell, inputs: Inputs) -> None:
+    source, attack = inputs.data(cell.dataset), attack_of(cell, inputs)
+    choices: list[Any] = [inputs.choice("defense", Plugin, cell.defense), attack]
+    if cell.trains:
+        require_writable(cache.root(), "cache", "Name another folder in BENCH_CACHE.")
+        require_writable(cache.weights_root(), "weights to", "Name a folder in BENCH_WEIGHTS.")
+        inputs.corpus(cell).require_trainable()
+        inputs.vectors(cell)
+        blueprint = Training(cell, inputs).blueprint
+        blueprint.defense.plugin.check(blueprint.defense.settings, blueprint.labels)
+        choices.append(blueprint.model)
+    source.split(cell.split)
+    if cell.train is None:
+        open_victim(cell, inputs)
+    for choice in filter(None, choices):
+        _ = choice.resources
+    if attack and issubclass(attack.plugin, Probe) and attack.plugin.reads_hard(attack.settings):
+        _ = cell.split == "test" and source.hard
 
 
-def _carrying_out(planner: Callable[Flags, Plan]) -> Callable[Flags, list[Record]]:
-    """So that `run` has the keywords of `plan` without a second list of them."""
+def carry_out(flags: Flags) -> list[Record]:
+    planned, board, records, failures = plan(flags), Board(flags.board), [], []
+    for reason in planned.left_out:
+        notice(f"Left out: {reason}")
+    notice(f"Device: {device_name(planned.inputs.device)}")
+    _get_ready_to_train(planned, board)
+    for result in _results(planned, flags):
+        if isinstance(result, Failure):
+            notice(f"Failed: {result}")
+            failures.append(result)
+        else:
+            notice(f"Saved {board.save(result)}")
+            records.append(result)
+    if failures:
+        raise CellsFailed(failures, records) from failures[0].error
+    return records
 
-    @wraps(planner, assigned=())
-    def run(*args: Flags.args, **flags: Flags.kwargs) -> list[Record]:
+
+def _get_ready_to_train(planned: Plan, board: Board) -> None:
+    """Fetches the vectors, so that a fault there shows before any training."""
+    earlier = once(board.written)
+    for cell, *_ in planned.models:
+        if cell.trains and not (training := Training(cell, planned.inputs)).file.exists():
+            vectors = planned.inputs.vectors(cell)
+            if vectors and not vectors.entry(training.corpus.vocabulary).exists():
+                training.initial_vectors()
+            if why := training.why_again(earlier()):
+                notice(why)
+
+
+def _results(planned: Plan, flags: Flags) -> Iterator[Record | Failure]:
+    if (cluster := flags.workers or flags.scheduler) is None:
+        return chain.from_iterable(measure(cells, planned.inputs) for cells in planned.models)
+    from bench.runner.cluster import measure_on_cluster
+
+    return measure_on_cluster(planned.models, planned.inputs, cluster, flags.device)
+
+
+def _taking(flags_of: Callable[Keywords, Flags]) -> Callable[Keywords, list[Record]]:
+    def run(*args: Keywords.args, **keywords: Keywords.kwargs) -> list[Record]:
         """Train, attack, and save a record for each cell. The keywords are `bench run`'s flags.
 
         Raises `InputError` for bad input, before any training. If a cell fails, the others go on,
         and then a `BenchError` is raised, whose `records` are theirs.
         """
-        planned, records, failures = planner(*args, **flags), [], []
-        for reason in planned.left_out:
-            notice(f"Left out: {reason}")
-        notice(f"Device: {device_name(choose_device(planned.device))}")
-        for job in planned.jobs:
-            job.subject.fetch(job.seed)
-        for result in _results(planned):
-            if isinstance(result, Failure):
-                notice(f"Failed: {result}")
-                failures.append(result)
-            else:
-                notice(f"Saved {planned.board.save(result)}")
-                records.append(result)
-        if failures:
-            raise CellsFailed(failures, records) from failures[0].error
-        return records
+        return carry_out(flags_of(*args, **keywords))
 
+    vars(run)["__signature__"] = signature(flags_of).replace(return_annotation=list[Record])
     return run
 
 
-def _results(planned: Plan) -> Iterator[Record | Failure]:
-    if planned.cluster is None:
-        return chain.from_iterable(map(measure, planned.jobs))
-    from bench.runner.cluster import measure_on_cluster
-
-    return measure_on_cluster(planned.jobs, planned.cluster, planned.device)
-
-
-run = _carrying_out(plan)
+run = _taking(Flags)
 
 
 def evaluate(
@@ -175,17 +151,9 @@ def evaluate(
     texts: Iterable[Example],
     labels: Iterable[object],
     *,
-    attack: str | None = None,
     classes: Sequence[str | int] | None = None,
-    examples: int | None = None,
     seed: int = 0,
-    synonyms: SynonymSource | None = None,
-    max_swaps: int | str | None = None,
-    max_queries: int | None = None,
-    set: Overrides | None = None,
-    protect: str | Path | Sequence[str] | None = None,
-    name: str | None = None,
-    device: str = "auto",
+    **keywords: Any,
 ) -> Record:
     """Attack any function from a list of texts to a row of probabilities or logits for each.
 
@@ -193,30 +161,30 @@ def evaluate(
     label of each output column; left out, it is the labels in sorted order. All texts are used
     unless `examples` says otherwise. `device` is for an attack's own model. Nothing is written.
     """
-    function = as_function(predict, "`predict`")
-    source = Source.in_memory(texts, labels)
-    spec = Spec.parse(
-        examples=len(source.split("all")) if examples is None else examples,
-        seed=seed,
-        synonyms=synonyms,
-        max_swaps=max_swaps,
-        max_queries=max_queries,
-        set=set,
-        protect=protect,
-    )
-    attacks = [] if attack is None else expand("attack", attack)
-    if len(attacks) > 1 or len(spec.seeds) > 1 or any(len(a.values) > 1 for a in spec.sweep.axes):
+    signature(evaluate).bind(predict, texts, labels, **keywords)
+    function, source = as_function(predict, "`predict`"), Source.in_memory(texts, labels)
+    keywords["labels"] = None if classes is None else listed("`classes`", classes)
+    if keywords.get("examples") is None:
+        keywords["examples"] = len(source.split("all"))
+    flags = Flags(seed=seed, **keywords)
+    inputs = Inputs(choose_device(flags.device), {"data": source, "function": function})
+    name = flags.name or str(getattr(predict, "__name__", type(predict).__name__))
+    planner, model = Planner(flags, inputs), Option(Part(name, {}, PREFIX), traits_offered(PREFIX))
+    data = Option.loaded(Part(source.name, {}, source.name), inputs)
+    cells = [
+        *chain(*planner.cells(*cross([data], [model], [DEFAULTS["defense"]], planner.attacks)))
+    ]
+    if len(cells) > 1 or len(planner.attacks) > 1:
         raise InputError(
             "`evaluate` returns one record, so it takes one attack, one seed and no sweep."
         )
-    model = UsersFunction(
-        name or str(getattr(predict, "__name__", type(predict).__name__)),
-        None if classes is None else listed("`classes`", classes),
-        function,
-    )
-    rows, _ = cross([source], [model], [DEFAULTS["defense"]], attacks)
-    (job,) = Planner(spec, choose_device(device)).jobs(rows)
-    (result,) = measure(job)
+    _check(cells[0], inputs)
+    (result,) = measure(cells, inputs)
     if isinstance(result, Failure):
         raise result.error
     return result
+
+
+*_own, _ = signature(evaluate).parameters.values()
+_shared = [one for name, one in signature(Flags).parameters.items() if FLAGS[name].evaluate]
+vars(evaluate)["__signature__"] = signature(evaluate).replace(parameters=[*_own, *_shared])

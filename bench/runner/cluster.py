@@ -8,23 +8,33 @@ import os
 import pickle
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import filterfalse
 from typing import Any
+from uuid import uuid4
 
 import torch
 
+from bench import registry
 from bench.core.devices import choose_device
 from bench.core.errors import InputError, describe
+from bench.core.plugin import Plugin
 from bench.core.progress import notice
 from bench.core.python_files import MODULE_PREFIX
-from bench.evaluation.attack import Attack
+from bench.records.cell import Cell
+from bench.records.identity import facts_of
 from bench.records.record import Record
-from bench.runner import tasks
+from bench.runner import worker
 from bench.runner.failures import Failure
-from bench.runner.job import Job
-from bench.runner.measure import measure, sample_of, trial_of
-from bench.runner.trained import Trained, checkpoint_file
+from bench.runner.inputs import Inputs
+from bench.runner.measure import attack_of, evaluator_of, measure, sample_of, whole_splits
+from bench.runner.opening import open_victim
+from bench.runner.training import Training
+from bench.search.attack import Attack
+from bench.storage.tensor_files import DamagedFile
 from bench.training.checkpoint import Checkpoint
 
 try:
@@ -39,108 +49,110 @@ CONNECT_SECONDS = 20
 
 
 def measure_on_cluster(
-    jobs: Sequence[Job], cluster: int | str, device: str
+    models: Sequence[Sequence[Cell]], inputs: Inputs, cluster: int | str, device: str
 ) -> Iterator[Record | Failure]:
     with _client(cluster, device) as client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        dispatch = _Dispatch(client, device)
-        for job in filter(_travels, jobs):
-            dispatch.start(job)
-        for job in jobs:
-            if not _travels(job):
-                notice(f"Running here, since workers cannot rebuild it: {job}")
-                yield from measure(job)
+        dispatch = _Dispatch(client, inputs, device)
+        for cells in filter(_travels, models):
+            dispatch.start(cells)
+        for cells in filterfalse(_travels, models):
+            notice(f"Running here, since workers cannot rebuild it: {cells[0].model_title}")
+            yield from measure(cells, inputs)
         yield from dispatch.results()
 
 
-def _travels(job: Job) -> bool:
-    modules = (choice.plugin.__module__ for choice in (*job.subject.choices, *job.attacks))
-    return isinstance(job.subject, Trained) and not any(
-        m.startswith(MODULE_PREFIX) for m in modules
-    )
+def _travels(cells: Sequence[Cell]) -> bool:
+    named = [("defense", cells[0].defense), *(("attack", cell.attack) for cell in cells)]
+    modules = (registry.load(kind, part.name, Plugin).__module__ for kind, part in named if part)
+    return cells[0].trains and not any(module.startswith(MODULE_PREFIX) for module in modules)
 
 
 class _Dispatch:
-    def __init__(self, client: Any, device: str) -> None:
-        self.client, self.device = client, device
+    def __init__(self, client: Any, inputs: Inputs, device: str) -> None:
+        self.client, self.inputs, self.device = client, inputs, device
         self.finished: Any = distributed.as_completed()  # type: ignore[no-untyped-call]
-        self._sent: dict[tuple[int, ...], Any] = {}
-        self._about: dict[Any, tuple[Job, Any]] = {}
-        #: By job: its tasks that have not ended, and its trial once it has its weights.
+        self._sent: dict[object, Any] = {}
+        #: For each task: its model's cells, what takes its result, and whether it is the training.
+        self._about: dict[Any, tuple[Sequence[Cell], Callable[[Any], None], bool]] = {}
         self._open: Counter[int] = Counter()
-        self._trials: dict[int, Any] = {}
 
-    def start(self, job: Job) -> None:
-        subject = job.subject
-        assert isinstance(subject, Trained)
-        corpus = self._send(subject.corpus, lambda: subject.corpus)
-        order = tasks.Order(job, subject.key(job.seed), self.device)
-        if checkpoint := Checkpoint.read(checkpoint_file(order.key)):
-            weights = self.client.submit(pickle.loads, cloudpickle.dumps(checkpoint), pure=False)
-        else:
-            vectors = self._send((subject.corpus, subject.vectors), subject.initial_vectors)
-            weights = self.client.submit(tasks.train, order, corpus, vectors, pure=False)
-        self._watch(weights, job, (order, corpus))
+    def start(self, cells: Sequence[Cell]) -> None:
+        training, name = Training(cells[0], self.inputs), uuid4().hex
+        corpus = self._send(id(training.corpus), lambda: training.corpus)
+        source = self.inputs.vectors(cells[0])
+        orders = [
+            worker.Order(cell, self.device, source, worker.code_of(cell, self.inputs), name)
+            for cell in cells
+        ]
+        try:
+            weights = self._send(name, partial(Checkpoint.read, training.file))
+        except DamagedFile:
+            vectors = self._send((id(training.corpus), source), training.initial_vectors)
+            weights = self.client.submit(worker.train, orders[0], corpus, vectors, pure=False)
+        self._sent.pop(name, None)  # So that the cluster may forget them once they are used.
+        self._watch(weights, cells, partial(self._attack, cells, orders, corpus, weights), True)
 
     def results(self) -> Iterator[Record | Failure]:
         for future in self.finished:
-            job, about = self._about.pop(future)
-            self._open[id(job)] -= 1
+            cells, take, is_training = self._about.pop(future)
+            self._open[id(cells)] -= 1
             try:
-                self._collect(job, future, about)
+                take(future.result())
             except Exception as error:
-                if id(job) not in self._trials:
-                    yield from job.failures(error)
+                if is_training and not self._open[id(cells)]:
+                    yield from (Failure(str(cell), error) for cell in cells)
                     continue
-                notice(f"A task of {job} failed, and is redone here. {describe(error)}")
-            if not self._open[id(job)]:
-                del self._trials[id(job)]
-                yield from measure(job)
+                notice(f"A task of {cells[0].model_title} is redone here. {describe(error)}")
+            if not self._open[id(cells)]:
+                yield from measure(cells, self.inputs)
 
-    def _collect(self, job: Job, future: Any, about: Any) -> None:
-        if id(job) not in self._trials:
-            self._attack(job, future, *about)
-        else:
-            tasks.keep(self._trials[id(job)], job, about, future.result())
+    def _attack(
+        self,
+        cells: Sequence[Cell],
+        orders: list[worker.Order],
+        corpus: Any,
+        weights: Any,
+        got: Checkpoint,
+    ) -> None:
+        """Store the weights, and hand out what the cache lacks of their cells."""
+        inputs, source = self.inputs, self.inputs.data(cells[0].dataset)
+        if Training(cells[0], inputs).checkpoint(lambda: got).checksum != got.checksum:
+            return  # Another run stored its own meanwhile, so this model is measured here.
+        notice(f"Trained: {cells[0].model_title}")
+        opened, asked = open_victim(cells[0], replace(inputs, given={"checkpoint": got})), set()
 
-    def _attack(self, job: Job, weights: Any, order: tasks.Order, corpus: Any) -> None:
-        checkpoint, path = weights.result(), checkpoint_file(order.key)
-        checkpoint.write(path)
-        notice(f"Trained: {job}")
-        prepared = job.subject.prepare(job.seed)
-        trial = self._trials[id(job)] = trial_of(job, prepared)
-        work: list[tasks.Work] = [
-            tasks.Predict(name) for name in tasks.unpredicted(trial, job, prepared)
-        ]
-        for index, choice in enumerate(job.attacks):
-            if issubclass(choice.plugin, Attack):
-                rows = sample_of(job)
-                missing = set(trial.uncached(rows, choice.facts))
-                shards = (rows[s : s + SHARD_EXAMPLES] for s in range(0, len(rows), SHARD_EXAMPLES))
-                work += [
-                    tasks.Shard(index, left)
-                    for shard in shards
-                    if (left := [row for row in shard if row in missing])
-                ]
-        for one in work:
-            self._watch(
-                self.client.submit(tasks.evaluate, order, corpus, weights, one, pure=False),
-                job,
-                one,
-            )
+        def submit(order: worker.Order, work: str | list[int], take: Callable[[Any], None]) -> None:
+            future = self.client.submit(worker.evaluate, order, corpus, weights, work, pure=False)
+            self._watch(future, cells, take, False)
 
-    def _send(self, key: Any, make: Any) -> Any:
+        for cell, order in zip(cells, orders, strict=True):
+            evaluator, attack = evaluator_of(cell, inputs, opened), attack_of(cell, inputs)
+            for name in whole_splits(cell):
+                whole = replace(evaluator, split=source.split(name))
+                if not whole.is_predicted and whole.key() not in asked:
+                    asked.add(whole.key())
+                    submit(order, name, whole.keep_predictions)
+            if attack and issubclass(attack.plugin, Attack):
+                rows, facts = sample_of(cell, inputs), facts_of(attack)
+                missing = set(evaluator.uncached(rows, facts))
+                for start in range(0, len(rows), SHARD_EXAMPLES):
+                    if left := [
+                        row for row in rows[start : start + SHARD_EXAMPLES] if row in missing
+                    ]:
+                        submit(order, left, partial(evaluator.keep, facts))
+
+    def _send(self, key: object, make: Callable[[], object]) -> Any:
         """As a task and not by `scatter`, so that Dask can make it again if a worker dies."""
-        ids = tuple(map(id, key if isinstance(key, tuple) else [key]))
-        if ids not in self._sent:
-            self._sent[ids] = self.client.submit(
+        if key not in self._sent:
+            self._sent[key] = self.client.submit(
                 pickle.loads, cloudpickle.dumps(make()), pure=False
             )
-        return self._sent[ids]
+        return self._sent[key]
 
-    def _watch(self, future: Any, job: Job, about: Any) -> None:
-        self._about[future] = job, about
-        self._open[id(job)] += 1
+    def _watch(self, future: Any, cells: Sequence[Cell], take: Any, is_training: bool) -> None:
+        self._about[future] = cells, take, is_training
+        self._open[id(cells)] += 1
         self.finished.add(future)
 
 
@@ -183,7 +195,7 @@ def _client(cluster: int | str, device: str) -> Iterator[Any]:
 def worker_environments(workers: int, device: str) -> list[dict[str, str]]:
     """Each gets its share of the threads, and one GPU where there are any."""
     threads = str(max(1, torch.get_num_threads() // workers))
-    shared = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, tasks.THREADS: threads}
+    shared = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, worker.THREADS: threads}
     if choose_device(device).type != "cuda" or ":" in device:
         return [shared] * workers
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -5,45 +5,21 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from bench.core.errors import InputError, unknown_name
-from bench.core.files import read_users_file
-from bench.core.python_files import PREFIX, file_and_name
-from bench.runner.spec import listed
-from bench.runner.sweep import as_mapping
+from bench.core.python_files import PREFIX, file_and_name, is_python
+from bench.data.files.decoding import read_users_file
+from bench.runner.flags import FLAGS
+from bench.runner.stored import PREFIX as STORED
+from bench.runner.stored import WEIGHTS, is_stored
+from bench.runner.sweep import as_mapping, listed
 
 _PLUGINS = ("dataset", "model", "defense", "attack")
-
-
-class _Run(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    dataset: str | list[str] | None = None
-    model: str | list[str] | None = None
-    defense: str | list[str] | None = None
-    attack: str | list[str] | None = None
-    examples: int | None = None
-    seed: int | list[int] | None = None
-    split: str | None = None
-    synonyms: str | None = None
-    vectors: str | None = None
-    max_swaps: int | str | None = None
-    max_queries: int | None = None
-    labels: str | list[str | int] | None = None
-    name: str | None = None
-    protect: str | None = None
-    text_column: str | None = None
-    premise_column: str | None = None
-    label_column: str | None = None
-    set: dict[str, Any] = {}
-
-
-class _Grid(_Run):
-    """Its own flags are shared by its runs. Without any, it is one run."""
-
-    format: Literal[1] = 1
-    run: list[_Run] = []
+_KEYS: dict[str, Any] = {name: (f.grid | None, None) for name, f in FLAGS.items() if f.grid}
+_Run = create_model("Run", __config__=ConfigDict(extra="forbid", strict=True), **_KEYS)
+#: Its own flags are shared by its runs. Without any, it is one run.
+_Grid: Any = create_model("Grid", __base__=_Run, format=(Literal[1], 1), run=(list[_Run], []))
 
 
 def read_grid(path: Path, trust: bool) -> list[dict[str, Any]]:
@@ -59,11 +35,11 @@ def read_grid(path: Path, trust: bool) -> list[dict[str, Any]]:
             raise InputError(f"In {path}, each run must be a table that starts with [[run]].")
         content["run"] = [_with_underscores(run) for run in content["run"]]
     try:
-        grid = _Grid.model_validate(content)
+        grid: Any = _Grid.model_validate(content)
     except ValidationError as error:
         raise _fault(path, error) from None
     runs = [merged(_flags(grid, path), _flags(run, path)) for run in grid.run or [_Run()]]
-    code = [n for run in runs for kind in _PLUGINS for n in run.get(kind, ()) if _is_python(n)]
+    code = [n for run in runs for kind in _PLUGINS for n in run.get(kind, ()) if is_python(n)]
     if code and not trust:
         raise InputError(
             f"{path} names Python code, which would run with your rights: "
@@ -99,9 +75,9 @@ def _fault(path: Path, error: ValidationError) -> InputError:
     return InputError(f"{where}: {place[0]} = {fault['input']!r} is not allowed. {fault['msg']}.")
 
 
-def _flags(run: _Run, path: Path) -> dict[str, Any]:
-    flags = run.model_dump(exclude_none=True, include=set(_Run.model_fields))
-    flags["set"] = dict(_flattened(flags["set"]))
+def _flags(run: BaseModel, path: Path) -> dict[str, Any]:
+    flags = run.model_dump(exclude_none=True, include=set(_KEYS))
+    flags["set"] = dict(_flattened(flags.get("set", {})))
     for kind in flags.keys() & _PLUGINS:
         flags[kind] = [_beside(path, name) for name in listed(f"{path}: {kind}", flags[kind])]
     for name in flags.keys() & {"synonyms", "vectors", "protect"}:
@@ -118,14 +94,14 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield prefix + key, value
 
 
-def _is_python(name: str) -> bool:
-    return name.lower().startswith(PREFIX)
-
-
 def _beside(grid: Path, name: str) -> str:
     """A path is relative to the grid file. A bare word is a name, and never a path."""
-    if _is_python(name):
+    if is_python(name):
         file, function = file_and_name(name)
         return f"{PREFIX}{_beside(grid, file)}:{function}"
+    if is_stored(name):
+        place = name[len(STORED) :]
+        folder = grid.parent.absolute() / place
+        return STORED + (str(folder) if (folder / WEIGHTS).exists() else _beside(grid, place))
     is_path = ":" not in name and not name.startswith("~") and ("." in name or "/" in name)
     return f"{grid.parent.absolute() / name}" if is_path else name

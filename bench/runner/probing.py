@@ -1,66 +1,65 @@
-"""Running a probe on a job's model."""
+"""Running a probe on a cell's model."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from bench.core.digests import digest, stage_digest
 from bench.core.progress import notice
 from bench.data.dataset import Split
+from bench.data.source import WHOLE
+from bench.evaluation.evaluator import Evaluator
 from bench.evaluation.journal import remembered
 from bench.evaluation.probe import Probe, Report, Study
-from bench.evaluation.trial import Trial
-from bench.models.victim import Victim
-from bench.records.record import PluginFacts
-from bench.runner.job import Job
-from bench.runner.source import WHOLE
-from bench.runner.trained import Trained
-
-_CODE = ("evaluation/*.py", "training/*.py", "models/*victim.py")
+from bench.records.cell import Cell
+from bench.records.identity import Facts, baselines_key, probed
+from bench.runner.inputs import Inputs
+from bench.runner.training import Training
+from bench.victims.columns import renumbered
+from bench.victims.victim import Victim
 
 
-@dataclass(frozen=True)
 class _Undefended:
-    trained: Trained
-    seed: int
-
-    @property
-    def key(self) -> str:
-        return self.trained.key(self.seed)
+    def __init__(self, training: Training) -> None:
+        self._training, self.key = training, training.key
 
     def fit(self, edit: Callable[[Split], Split] = lambda split: split) -> Victim:
-        return replace(self.trained, edit=edit).prepare(self.seed).victim
+        training = replace(self._training, edit=edit)
+        return training.blueprint.restore(training.checkpoint()).victim()
 
     def untrained(self) -> Victim:
-        return self.trained.untrained(self.seed)
+        return self._training.untrained(self._training.initial_vectors()[0]).eval().victim()
 
 
-def run_probe(job: Job, trial: Trial, probe: Probe, facts: PluginFacts) -> tuple[Report, float]:
+def run_probe(
+    cell: Cell, inputs: Inputs, evaluator: Evaluator, probe: Probe, facts: Facts
+) -> tuple[Report, float]:
     """The report, and the seconds that it took when it was made."""
-    subject, source = job.subject, job.source
-    splits = {}
-    if subject.split_name != WHOLE and source.data.train:
-        both = job.undefended.splits if job.undefended else source.train_and_validation
+    source, plain, splits = inputs.data(cell.dataset), cell.undefended, {}
+    if cell.split != WHOLE and source.data.train:
+        both = inputs.corpus(plain).splits if plain else source.train_and_validation
         splits = dict(zip(("train", "validation"), both, strict=True))
-    if subject.split_name == "test" and probe.reads_hard(probe.settings) and source.hard:
+    if cell.split == "test" and probe.reads_hard(probe.settings) and source.hard:
         splits["hard"] = source.hard
-    undefended = _Undefended(job.undefended, job.seed) if job.undefended else None
+    undefended = _Undefended(Training(plain, inputs)) if plain else None
     study = Study(
-        trial,
-        digest(facts.checksum, stage_digest(*_CODE)),
-        subject.split_name,
-        {name: subject.renumbered(split) for name, split in splits.items()},
+        evaluator,
+        baselines_key(facts, cell.seed, cell.attack_seed),
+        cell.split,
+        {
+            name: renumbered(one, source.data.labels, evaluator.labels)
+            for name, one in splits.items()
+        },
         undefended,
-        is_defended=job.undefended is not None and job.undefended is not subject,
+        is_defended=plain is not None and plain.defense.name != cell.defense.name,
     )
 
     def work() -> dict[str, Any]:
-        notice(f"Probing with {facts.name}.")
+        notice(f"Probing with {facts['name']}.")
         started = time.monotonic()
         return {"report": probe.measure(study).model_dump(), "seconds": time.monotonic() - started}
 
-    data = {name: split.checksum for name, split in splits.items()}
-    key = trial.key(facts.model_dump(), stage_digest(*_CODE), data, undefended and undefended.key)
-    done = remembered(key, work)
+    done = remembered(
+        evaluator.key(*probed(facts, splits, undefended.key if undefended else None)), work
+    )
     return Report.model_validate(done["report"]), done["seconds"]

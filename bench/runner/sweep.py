@@ -1,4 +1,4 @@
-"""The values of --set. A list of values is a sweep, and sweeps are crossed."""
+"""Lists of values. One for a setting of --set is a sweep, and sweeps are crossed."""
 
 import os
 from collections import defaultdict
@@ -54,6 +54,12 @@ class Sweep:
                 choice = unknown_name("section", section, sections)
                 raise InputError(f"--set {section}.{name} applies to nothing in this run. {choice}")
 
+    def swept(self) -> list[str]:
+        """The settings that have several values."""
+        return [
+            ".".join(one) for axis in self.axes if len(axis.values) > 1 for one in axis.settings
+        ]
+
     def assignments(self, sections: Collection[str]) -> list[Assignment]:
         """Every combination of the values that touch these sections."""
         axes = [axis for axis in self.axes if any(s in sections for s, _ in axis.settings)]
@@ -81,7 +87,16 @@ def _pairs(overrides: Overrides) -> list[tuple[str, Any]]:
     return [(key, value) for key, _, value in (item.partition("=") for item in items)]
 
 
-def comma_list(text: str) -> list[str]:
+def listed(flag: str, value: object) -> list[str]:
+    """The items of a comma list or a sequence."""
+    given = value if isinstance(value, Iterable) else [value]
+    items = _comma_list(value) if isinstance(value, str) else [str(item).strip() for item in given]
+    if not any(items):
+        raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
+    return list(filter(None, items))
+
+
+def _comma_list(text: str) -> list[str]:
     """Its items; a path with a comma in it is one item."""
     items = [text] if "," in text and os.path.exists(text) else text.split(",")  # noqa: PTH110
     return [item.strip() for item in items if item.strip()]
@@ -89,7 +104,7 @@ def comma_list(text: str) -> list[str]:
 
 def _values(value: Any) -> list[Any]:
     if isinstance(value, str):
-        return comma_list(value)
+        return _comma_list(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
     return list(value) if isinstance(value, list | tuple | range) else [value]

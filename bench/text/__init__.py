@@ -1,1 +1,1 @@
-"""Tokens, synonym tables, the threat model, the vocabulary and its vectors."""
+"""Tokens, edits, synonym tables, vocabularies and word vectors."""

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from bench.core.arrays import Ints
 from bench.text.synonyms import Synonyms
-from bench.text.target import Target
 from bench.text.tokens import Token, Tokens, fold, match_case
 from bench.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
+
+if TYPE_CHECKING:
+    from bench.threats.target import Target
 
 NO_PIECE = -1
 MAX_PIECES_A_WORD = 12
@@ -64,7 +67,7 @@ class PieceVocabulary(Vocabulary):
     def encode(self, text: str, max_tokens: int) -> Ints:
         return np.array(self._read(text, Tokens(text)[:max_tokens])[0], dtype=np.int64)
 
-    def _positions(self, target: Target) -> tuple[Sequence[int], list[int]]:
+    def _positions(self, target: "Target") -> tuple[Sequence[int], list[int]]:
         text, tokens = target.text, target.tokens[: max(target.positions, default=0) + 1]
         starts = self._read(text, tokens)[1]
         return [starts[index] for index in target.positions], [

@@ -9,11 +9,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from bench.core import cache
 from bench.core.digests import digest, file_digest
-from bench.core.downloads import download, supplied_file
 from bench.core.errors import InputError, unknown_name
-from bench.core.files import is_bare_name, read_users_file, users_path
+from bench.core.files import is_bare_name, users_path
+from bench.data.files.decoding import read_users_file
+from bench.storage import cache
+from bench.storage.downloads import download, supplied_file
 from bench.text.named import NAMED_TABLES
 from bench.text.tokens import fold, is_word
 

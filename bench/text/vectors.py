@@ -1,22 +1,25 @@
 """Pretrained word vectors for a vocabulary."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, groupby, islice
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from bench.core import cache
-from bench.core.digests import digest, file_digest, stage_digest
-from bench.core.downloads import hub_file
+from bench.core.digests import file_digest
 from bench.core.errors import InputError, unknown_name
 from bench.core.files import is_bare_name, users_path
-from bench.core.pretrained import from_pretrained, model_folder
 from bench.core.progress import notice, track
 from bench.core.streams import stream
-from bench.core.tensor_files import read_cached, write_tensors
+from bench.core.versions import Key, stage_key
+from bench.storage import cache
+from bench.storage.downloads import hub_file
+from bench.storage.pretrained import from_pretrained, model_folder
+from bench.storage.tensor_files import read_cached, write_tensors
 from bench.text.named import NAMED_VECTORS
 from bench.text.vector_files import read_vectors
 from bench.text.vocabulary import RESERVED, Vocabulary
@@ -51,16 +54,12 @@ class Vectors:
             raise InputError(f"Cannot read the vector file {path}: {error.strerror}.") from None
 
     @property
-    def version(self) -> str:
+    def key(self) -> Key:
         """With the vocabulary, all that determines the vectors."""
-        return digest(self.checksum or self.name, stage_digest("text/vector*.py"))
-
-    def fetch(self, vocabulary: Vocabulary, device: torch.device) -> None:
-        if not self.entry(vocabulary).exists():
-            self.load(vocabulary, device)
+        return Key.of(self.checksum or self.name, stage_key("vectors"))
 
     def entry(self, vocabulary: Vocabulary) -> Path:
-        return cache.entry("vectors", digest(self.version, vocabulary.checksum), ".safetensors")
+        return cache.entry("vectors", Key.of(self.key, vocabulary.checksum), ".safetensors")
 
     def load(self, vocabulary: Vocabulary, device: torch.device) -> tuple[Tensor, int]:
         """(words, dim) on the CPU, and the number of words that the source lacks.
@@ -72,6 +71,8 @@ class Vectors:
             if cached := read_cached(path):
                 return cached[0]["vectors"], cached[1]["missing"]
             words = vocabulary.words[len(RESERVED) :]
+            if self.path and self.checksum != self.open(str(self.path.absolute())).checksum:
+                raise InputError(f"{self.path} is not the vector file that the model started from.")
             if self.path or self.name == "glove":
                 remedy = "Connect to the network, or give --vectors the path of a copy."
                 vectors, missing = _from_file(self.path or hub_file(*GLOVE, remedy), words)
@@ -97,20 +98,43 @@ def _from_file(path: Path, words: Sequence[str]) -> tuple[Tensor, int]:
     return torch.from_numpy(np.array(rows, dtype=np.float32)), len(words) - len(found)
 
 
-@torch.no_grad()
 def _embed_alone(words: Sequence[str], device: torch.device) -> Tensor:
+    """MiniLM's vector of each word, from the cache where it has one.
+
+    A vector's last bits depend on the size of its batch, and training magnifies those. So a word
+    is cached with that size, and a vocabulary gets the same vectors whatever was cached before.
+    """
     folder = model_folder(MINILM, MINILM_REVISION)
-    notice(f"Embedding {len(words):,} words with MiniLM, once for this vocabulary.")
     tokenizer = from_pretrained("Tokenizer", folder)
-    encoder = from_pretrained("Model", folder).to(device).eval()
-    pieces = tokenizer(list(words), truncation=True, max_length=MAX_WORD_PIECES)["input_ids"]
-    lengths = torch.tensor([len(word) for word in pieces])
-    vectors = torch.empty(len(words), encoder.config.hidden_size)
-    with track("Embedding words", len(words)) as advance:
-        # Words of one length go together, so that there is no padding.
-        for length in sorted(set(map(len, pieces))):
-            for rows in torch.split((lengths == length).nonzero().flatten(), WORDS_A_BATCH):
-                batch = torch.tensor([pieces[row] for row in rows.tolist()], device=device)
-                vectors[rows] = encoder(batch).last_hidden_state.mean(1).cpu()
-                advance(len(rows))
-    return vectors
+    encoded = tokenizer(list(words), truncation=True, max_length=MAX_WORD_PIECES)["input_ids"]
+    pieces = dict(zip(words, encoded, strict=True))
+    # Words of one length go together, so that there is no padding.
+    by_length = groupby(sorted(words, key=lambda w: len(pieces[w])), lambda w: len(pieces[w]))
+    batches = [batch for _, group in by_length for batch in _chunks([*group], WORDS_A_BATCH)]
+    size_of = {word: len(batch) for batch in batches for word in batch}
+    key = Key.of(stage_key("vectors"), MINILM_REVISION, device.type)
+    with cache.locked(path := cache.entry("vectors", str(key), ".safetensors")):
+        tensors, facts = read_cached(path) or ({"vectors": torch.empty(0)}, {"words": []})
+        known = dict(zip(map(tuple, facts["words"]), tensors["vectors"], strict=True))
+        missing: dict[tuple[int, int], list[str]] = defaultdict(list)
+        for word in words:
+            if (word, size_of[word]) not in known:
+                missing[len(pieces[word]), size_of[word]].append(word)
+        if total := sum(map(len, missing.values())):
+            notice(f"Embedding {total:,} words with MiniLM; {len(words) - total:,} are cached.")
+            encoder = from_pretrained("Model", folder).to(device).eval()
+            with torch.no_grad(), track("Embedding words", total) as advance:
+                for (_, size), group in missing.items():
+                    for batch in _chunks(group, size):
+                        ids = torch.tensor(
+                            [pieces[w] for w in islice(cycle(batch), size)], device=device
+                        )
+                        vectors = encoder(ids).last_hidden_state.mean(1).cpu()
+                        known |= {(word, size): vectors[row] for row, word in enumerate(batch)}
+                        advance(len(batch))
+            write_tensors(path, {"vectors": torch.stack([*known.values()])}, {"words": [*known]})
+    return torch.stack([known[word, size_of[word]] for word in words])
+
+
+def _chunks(words: list[str], size: int) -> list[list[str]]:
+    return [words[start : start + size] for start in range(0, len(words), size)]

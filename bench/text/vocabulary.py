@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain, repeat
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from bench.core.arrays import Ints
 from bench.core.digests import digest
 from bench.data.dataset import Example, sentences_of
 from bench.text.synonyms import Synonyms
-from bench.text.target import Target
 from bench.text.tokens import fold, folded_tokens
+
+if TYPE_CHECKING:
+    from bench.threats.target import Target
 
 PADDING, UNKNOWN = 0, 1
 # Neither is one token, so no text can spell them.
@@ -62,7 +64,7 @@ class Vocabulary:
     def encode_example(self, example: Example, max_tokens: int) -> list[Ints]:
         return [self.encode(sentence, max_tokens) for sentence in sentences_of(example)]
 
-    def encode_target(self, target: Target, max_tokens: int) -> EncodedTarget:
+    def encode_target(self, target: "Target", max_tokens: int) -> EncodedTarget:
         places, ids = self._positions(target)
         sizes = target.sizes
         options = np.full((len(sizes), sizes.max(initial=1) + 1), UNKNOWN, dtype=np.int64)
@@ -72,7 +74,7 @@ class Vocabulary:
         sentences = self.encode_example(target.example(target.text), max_tokens)
         return EncodedTarget(sentences, np.array(places, dtype=np.int64), options, {})
 
-    def _positions(self, target: Target) -> tuple[Sequence[int], list[int]]:
+    def _positions(self, target: "Target") -> tuple[Sequence[int], list[int]]:
         """Each position's place among the text's ids, and its options' ids, end to end."""
         # Most are in lower case, and need no folding.
         words, known = chain.from_iterable(target.options), self._ids.get

@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from bench.core.errors import InputError
-from bench.core.tensor_files import read_cached, tensors_digest, write_tensors
+from bench.storage.tensor_files import read_tensors, tensors_digest, write_tensors
 from bench.text.synonyms import Synonyms
 from bench.text.vocabulary import Vocabulary
 
@@ -39,12 +39,9 @@ class Checkpoint:
         write_tensors(path, facts.pop("weights"), facts)
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint | None":
-        """None if the file is missing or damaged."""
-        saved = read_cached(path)
-        if saved is None:
-            return None
-        weights, facts = saved
+    def read(cls, path: Path) -> "Checkpoint":
+        """Raises `DamagedFile`, also for one that is missing."""
+        weights, facts = read_tensors(path)
         if facts.pop("format") > FORMAT:
             raise InputError(f"{path} was written by a newer bench. Upgrade to read it.")
         synonyms = Synonyms("the checkpoint's", facts.pop("synonyms"))

@@ -10,11 +10,11 @@ from bench.core.plugin import Plugin
 from bench.core.settings import Settings
 from bench.data.dataset import Split
 from bench.models.model import Model
-from bench.models.victim import Victim
-from bench.models.word_victim import WordVictim
 from bench.text.vocabulary import Vocabulary
 from bench.training.batches import Batch, Batches
 from bench.training.learner import Learner
+from bench.victims.victim import Victim
+from bench.victims.word_victim import WordVictim
 
 
 class Defense(Plugin, Learner[Batch]):

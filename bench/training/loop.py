@@ -15,7 +15,7 @@ from bench.core.devices import full_precision
 from bench.core.errors import BenchError
 from bench.core.progress import duration, notice, track
 from bench.core.streams import derive_seed, stream
-from bench.core.tensor_files import read_cached, write_tensors
+from bench.storage.tensor_files import read_cached, write_tensors
 from bench.training.learner import B, Feed, Learner, Progress
 from bench.training.optimiser import Optimiser
 from bench.training.schedules import has_run_out, learning_rate

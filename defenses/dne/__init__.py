@@ -36,6 +36,7 @@ class Dne(AscendingDefense):
         warm_up: int = Field(2, ge=0)
         """On sentence pairs, the first epochs are on clean text; never more than half of all."""
 
+    version = 1
     dataset_defaults = {name: {"alpha": 1.0, "lambda": 0.5} for name in ("agnews", "snli")}
     prediction_settings = ("draws", "power")
     settings: Settings

@@ -6,20 +6,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from bench.core.plugin import Plugin
-from bench.evaluation.choice import Choice
-from bench.models.model import Model
+from bench.data.source import traits_of
+from bench.records.cell import Cell, Part
+from bench.records.identity import cell_of, flat, seeds_of
 from bench.records.record import Estimate, Record
-from bench.reports.groups import grouped, is_probe, settings_of, spelt
+from bench.registry import Choice
+from bench.reports.groups import grouped, is_probe, spelt
 from bench.reports.standings import Figure, Standing, standings
-from bench.runner.cells import Row, cross
+from bench.runner.flags import Flags
 from bench.runner.grid import read_grid
-from bench.runner.plan import sections_of, train_defaults
-from bench.runner.source import traits_of
-from bench.runner.spec import HARNESS_SETTINGS, Spec
-from bench.runner.sweep import Assignment
-from bench.training.defense import Defense
-from bench.training.settings import TrainSettings
+from bench.runner.inputs import Inputs
+from bench.runner.plan import Planner
 
 _FLAGS = ("examples", "split", "synonyms", "vectors", "max_swaps", "max_queries", "protect")
 
@@ -91,71 +91,50 @@ def _joined(parts: Sequence[Entry]) -> Entry:
 
 def _entries(grid: Path, records: Sequence[Record]) -> Iterator[Entry]:
     for flags in read_grid(grid, trust=False):
-        spec = Spec.parse(**flags)
-        rows, _ = cross(flags["dataset"], flags["model"], flags["defense"], flags.get("attack", []))
-        spec.sweep.require_sections(name for row in rows for name in sections_of(row))
-        for row in rows:
-            for values in spec.sweep.assignments(sections_of(row)):
-                settings, usual = _settings(row, values), _settings(row, {})
-                changed = {
-                    name: value
-                    for name, value in settings.items()
-                    if value != usual[name] and name.startswith(f"{row.defense}.")
-                }
-                names = (str(row.dataset), str(row.model), row.defense)
-                own = [
-                    record
-                    for record in records
-                    if _is_of(record, row, spec, values) and _has(record, settings, usual)
-                ]
-                settings |= {f"run.{name}": flags[name] for name in _FLAGS if name in flags}
-                settings |= {
-                    f"{a}.{n}": v for a in row.attacks for n, v in values.get(a, {}).items()
-                }
-                yield Entry(grid.stem, *names, _attacks(row), settings, changed, own)
+        planner = Planner(Flags(**flags), Inputs(torch.device("cpu")))
+        for cells in planner.cells(*planner.rows()):
+            first, attacks = cells[0], [cell.attack and cell.attack.name for cell in cells]
+            data, model, defense = first.dataset.name, first.model.name, first.defense.name
+            settings = _settings(replace(first, attack=None))
+            usual = _settings(replace(first, attack=None, defense=Part(defense)))
+            changed = {name: value for name, value in settings.items() if value != usual[name]}
+            own = [record for record in records if any(_is_of(record, cell) for cell in cells)]
+            settings |= {f"run.{name}": flags[name] for name in _FLAGS if name in flags}
+            settings |= {n: v for n, v in flags["set"].items() if n.partition(".")[0] in attacks}
+            yield Entry(grid.stem, data, model, defense, attacks, settings, changed, own)
 
 
-def _attacks(row: Row) -> Sequence[str | None]:
-    return [*row.attacks] or [None]
-
-
-def _settings(row: Row, values: Assignment) -> dict[str, Any]:
-    dataset = str(row.dataset)
-    defense = Choice.of("defense", Defense, row.defense, values, dataset)
-    model = Choice.of(
-        "model", Model, str(row.model), values, dataset, defense.plugin.model_defaults
+def _settings(cell: Cell) -> dict[str, Any]:
+    sections = {
+        part.name: Choice.of(
+            kind, Plugin, part.name, {part.name: part.settings}, cell.dataset.name
+        ).settings.to_dict()
+        for kind, part in {
+            "model": cell.model,
+            "defense": cell.defense,
+            "attack": cell.attack,
+        }.items()
+        if part
+    }
+    return flat(
+        sections | {"train": cell.train or {}, "threat": cell.threat, "protocol": cell.protocol}
     )
-    layers = train_defaults(dataset, traits_of(dataset), model.plugin, defense.plugin)
-    sections = {model.name: model.settings, defense.name: defense.settings}
-    sections["train"] = TrainSettings.layered([*layers, values.get("train", {})])
-    for name in ("threat", "protocol"):
-        sections[name] = HARNESS_SETTINGS[name].parse(name, values.get(name, {}))
-    return {f"{s}.{name}": v for s, own in sections.items() for name, v in own.to_dict().items()}
 
 
-def _has(record: Record, settings: Mapping[str, Any], usual: Mapping[str, Any]) -> bool:
-    # A setting that is newer than the record was at its default. The device chooses the precision.
-    own = {**usual, **settings_of(record), "train.precision": settings["train.precision"]}
-    return all(own[name] == value for name, value in settings.items())
-
-
-def _is_of(record: Record, row: Row, spec: Spec, values: Assignment) -> bool:
-    data, threat, training = record.dataset, record.threat, record.model.training
-    attack = record.attack and record.attack.name
-    names = (data.name, record.model.name, record.defense.name)
-    if names != (row.dataset, row.model, row.defense) or attack not in _attacks(row):
+def _is_of(record: Record, cell: Cell) -> bool:
+    plugins = ("dataset", "model", "defense")
+    if any(getattr(record, kind).name != getattr(cell, kind).name for kind in plugins):
         return False
-    traits = traits_of(data.name)
-    if record.attack:
-        wanted = Choice.of("attack", Plugin, record.attack.name, values, data.name).settings
-        if record.attack.settings != wanted.to_dict():
-            return False
+    asked = {
+        **{"--split": cell.split, "--vectors": cell.vectors},
+        **{"--attack": cell.attack and cell.attack.name, "--synonyms": cell.synonyms},
+        **{"--max-swaps": cell.max_swaps, "--max-queries": cell.max_queries},
+        **{"--protect": cell.protected, "--seed": cell.seed, "--attack-seed": cell.attack_seed},
+    }
+    # The device chooses the precision.
+    found = cell_of(record) | seeds_of(record) | {"train.precision": "float32"}
     return (
-        (data.split, record.examples) == (spec.split or "test", spec.examples or traits.examples)
-        and record.seed in spec.seeds
-        and (threat.synonyms, threat.max_swaps)
-        == (spec.synonyms or traits.synonyms, spec.max_swaps)
-        and (threat.max_queries, threat.protected) == (spec.max_queries, sorted(spec.protected))
-        and training is not None
-        and training.vectors in (spec.vectors, None)
+        asked.items() <= found.items()
+        and _settings(cell).items() <= found.items()
+        and record.examples == (cell.examples or traits_of(cell.dataset.name).examples)
     )

@@ -5,6 +5,8 @@ from fnmatch import fnmatchcase
 from itertools import product
 
 from bench.data.hub import HubDataset
+from bench.data.source import traits_of
+from bench.records.identity import cell_key
 from bench.records.record import Record
 from bench.records.statistics import estimate
 from bench.reports.groups import grouped, is_probe
@@ -12,7 +14,6 @@ from bench.reports.indicators import fall_of
 from bench.reports.rows import training_cell
 from bench.reports.sweeps import chosen_cells
 from bench.reports.table import percent
-from bench.runner.source import traits_of
 from results.entries import Entry
 from results.papers import (
     ATTACKS,
@@ -112,7 +113,7 @@ def _chosen(entries: Sequence[Entry]) -> list[Entry]:
     """For each defense, the one that the board marks as best; without a sweep, the first."""
     best = chosen_cells(record for entry in entries for record in entry.shown if is_probe(record))
     return [
-        max(rivals, key=lambda entry: any(record.cell in best for record in entry.shown))
+        max(rivals, key=lambda entry: any(cell_key(record) in best for record in entry.shown))
         for rivals in grouped(entries, lambda entry: entry.defense)
     ]
 

@@ -16,14 +16,14 @@ from bench.contracts.toy import (
     TABLE,
     attack_texts,
     defended,
+    evaluator_of,
     run_attack,
-    trial_of,
     weighted,
 )
-from bench.models.function import FunctionVictim
-from bench.text import enumeration
+from bench.proofs import enumeration
 from bench.text.synonyms import load_synonyms
-from bench.text.threat import Threat
+from bench.threats.threat import Threat
+from bench.victims.function import FunctionVictim
 
 WORDS = st.lists(st.sampled_from([*TABLE, *TABLE, *NEUTRAL]), min_size=1, max_size=5)
 LIMITS = st.none() | st.integers(1, 3)
@@ -72,8 +72,8 @@ def test_it_agrees_with_brute_force(model, defense, pairs, words, max_swaps, ran
     with torch.no_grad():
         bias[1] -= levels[0] - 0.02 if rank < 0 else levels[min(rank, len(levels) - 1)] + 2e-4
     split = bench.Split(texts[:1], [1], [premise] if pairs else None)
-    trial = replace(trial_of(victim, [], TABLE, max_swaps=max_swaps), split=split)
-    (outcome,) = run_attack(trial, "exact")
+    evaluator = replace(evaluator_of(victim, [], TABLE, max_swaps=max_swaps), split=split)
+    (outcome,) = run_attack(evaluator, "exact")
     fooling = [text for text, margin in zip(texts, margins(), strict=True) if margin < 0]
     expected = "wrong" if texts[0] in fooling else "fooled" if fooling else "held"
     assert (outcome.status, outcome.proof is not None) == (expected, expected == "held")
@@ -121,8 +121,8 @@ def test_branch_and_bound_decides_what_is_too_large_to_enumerate(
     table = {f"w{n}": [f"a{n}", f"b{n}", f"c{n}"] for n in range(10)}  # A million candidates.
     weights = {f"{c}{n}": w for n in range(10) for c, w in zip("abc", (1, -1, 0.5), strict=True)}
     victim = Additive(weights, bias=(max_swaps or 10) + margin, slack=0.1)
-    trial = trial_of(victim, [" ".join(table)], table, max_swaps=max_swaps)
-    (outcome,) = run_attack(trial, "exact", budget=budget)
+    evaluator = evaluator_of(victim, [" ".join(table)], table, max_swaps=max_swaps)
+    (outcome,) = run_attack(evaluator, "exact", budget=budget)
     assert (outcome.status, outcome.stopped, outcome.proof) == expected
     assert outcome.queries <= budget
 
@@ -166,7 +166,7 @@ def test_at_a_near_tie_the_plain_path_decides(plain, status):
             return np.where(np.ptp(scores, axis=1, keepdims=True) < 0.1, scores[:, ::-1], scores)
 
     victim = Rounding(weighted({"fine": plain - 1}, bias=1), ["good"])
-    (outcome,) = run_attack(trial_of(victim, ["good"], TABLE), "exact")
+    (outcome,) = run_attack(evaluator_of(victim, ["good"], TABLE), "exact")
     assert (outcome.status, outcome.proof is not None) == (status, status == "held")
 
 
@@ -179,5 +179,5 @@ def test_a_proof_about_fewer_options_is_no_proof():
             evaluation.search(search, lambda target: target.narrowed([[False, True]]))
 
     victim = FunctionVictim(weighted({"fine": -2}, bias=1), ["good"])
-    (outcome,) = run_attack(trial_of(victim, ["good"], TABLE), Narrow)
+    (outcome,) = run_attack(evaluator_of(victim, ["good"], TABLE), Narrow)
     assert (outcome.status, outcome.proof) == ("held", None)

@@ -7,7 +7,7 @@ from bench.attacks.ga import Genetic, crossover
 from bench import Scores, Target
 from bench.contracts.toy import attack_texts, weighted
 from bench.text.synonyms import load_synonyms
-from bench.text.threat import Threat
+from bench.threats.threat import Threat
 
 TABLE = {f"w{n}": [f"up{n}", f"down{n}"] for n in range(50)}
 

@@ -8,7 +8,7 @@ import bench
 from bench import Target
 from bench.contracts.toy import CPU, TABLE, attack_texts, flips_when, offline, tiny
 from bench.text.synonyms import load_synonyms
-from bench.text.threat import Threat
+from bench.threats.threat import Threat
 
 TEXT = "Good cast, so the (film) was quite a bad one , is the plot so awful"
 

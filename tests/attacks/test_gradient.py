@@ -10,15 +10,15 @@ from bench.contracts.toy import (
     TABLE,
     attack_texts,
     defended,
+    evaluator_of,
     flips_when,
     run_attack,
-    trial_of,
 )
 from bench.contracts.toy_transformers import save_classifier
-from bench.models.hub_victim import HubVictim
-from bench.models.victim import Mixture
 from bench.text.synonyms import load_synonyms
-from bench.text.threat import Threat
+from bench.threats.threat import Threat
+from bench.victims.hub_victim import HubVictim
+from bench.victims.victim import Mixture
 
 TEXT = "a good film , bad plot , great"
 
@@ -73,7 +73,7 @@ def test_it_finds_the_one_candidate_that_fools_within_the_limit(model, max_swaps
     if margins.argmin() == 0:  # The original is the weakest, so turn the model round.
         weight.data, bias.data, margins = -weight.data, -bias.data, -margins
     bias.data[1] -= np.sort(margins)[:2].mean()
-    (outcome,) = run_attack(trial_of(victim, [TEXT], TABLE, max_swaps=max_swaps), "gradient")
+    (outcome,) = run_attack(evaluator_of(victim, [TEXT], TABLE, max_swaps=max_swaps), "gradient")
     assert (outcome.status, outcome.refused) == ("fooled", None)
     assert outcome.model_copy(update={"text": TEXT}).adversarial == texts[margins.argmin()]
 
@@ -89,7 +89,7 @@ def test_gradients_count_as_queries(limit):
     victim = defended().victim()
     *_, bias = victim.model.classifier.parameters()
     bias.data[1] = 99
-    (outcome,) = run_attack(trial_of(victim, [TEXT], TABLE, max_queries=limit), "gradient")
+    (outcome,) = run_attack(evaluator_of(victim, [TEXT], TABLE, max_queries=limit), "gradient")
     assert (outcome.queries, outcome.stopped) == (limit, "max-queries")
 
 

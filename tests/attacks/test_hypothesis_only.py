@@ -5,7 +5,7 @@ import torch
 import bench
 from bench.contracts.toy import TABLE
 from bench.data import toy_nli
-from bench.runner import trained
+from bench.runner import training
 from bench.training.head import Encodings, Head
 
 QUICK = {"hypothesis-only.hidden": 32, "train.epochs": 1}
@@ -52,8 +52,8 @@ def test_the_hard_split_is_where_the_planted_word_misleads():
 
 
 def test_baselines_are_trained_once_for_all_defenses_and_runs(toy, monkeypatch):
-    calls, train, fitted = [], trained.train, Head.fitted
-    monkeypatch.setattr(trained, "train", lambda *a: calls.append("model") or train(*a))
+    calls, train, fitted = [], training.train, Head.fitted
+    monkeypatch.setattr(training, "train", lambda *a: calls.append("model") or train(*a))
     monkeypatch.setattr(Head, "fitted", lambda *a: calls.append("probe") or fitted(*a))
     advcls, advdat, orig = toy(defense="advcls,advdat,orig")
     # Each defense, and one hypothesis-only model and one random encoder.

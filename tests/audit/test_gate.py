@@ -7,8 +7,8 @@ from bench.defenses.orig import Undefended
 
 import bench
 from bench.contracts.toy import flips_when
-from bench.core import cache
 from bench.records.board import Board
+from bench.storage import cache
 
 TEXTS = [f"good {row}" for row in range(100)]
 
@@ -86,7 +86,7 @@ def test_a_sabotaged_defense_fails_the_gate(small, cli, monkeypatch):
         self.clean_logits = lambda batch: self._clean_and_worst(batch, size=0)[0]
         return Undefended.losses(self, batch, progress, rng)
 
-    cache.prune(0)
+    cache.prune(0, cache.KINDS)
     monkeypatch.setattr(Ibp, "losses", careless)
     bench.run(**small, defense="ibp", attack="auto")
     result = cli("check", "--baseline=base")

@@ -3,10 +3,10 @@ import json
 import pytest
 
 import bench
-from bench.core import cache
 from bench.records import metrics
 from bench.records.board import Board
 from bench.records.record import outcomes_digest
+from bench.storage import cache
 from bench.text.tokens import Swap
 
 
@@ -50,7 +50,7 @@ def test_an_honest_record_passes(small, cli, defense, attack):
 
 
 def test_it_says_what_it_could_not_check(honest, cli, tmp_path):
-    cache.prune(0)
+    cache.prune(0, cache.KINDS)
     (tmp_path / "reviews.csv").unlink()
     result = cli("verify", "--board=honest", "--json")
     notes = " ".join(json.loads(result.out)[0]["notes"])

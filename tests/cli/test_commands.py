@@ -11,8 +11,9 @@ import pytest
 import torch
 
 from bench.contracts.toy import reviews, tiny, write_csv
-from bench.core import cache, progress
-from bench.runner import trained
+from bench.core import progress
+from bench.runner import training
+from bench.storage import cache
 
 BENCH = [sys.executable, "-m", "bench"]
 MODEL = """
@@ -175,7 +176,7 @@ def test_bad_input_exits_2_with_its_cause_before_any_training(
     (tmp_path / "model.py").write_text(MODEL)
     (tmp_path / "bert").symlink_to(tiny("bert"))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
-    monkeypatch.setattr(trained, "train", lambda *_: pytest.fail("training began"))
+    monkeypatch.setattr(training, "train", lambda *_: pytest.fail("training began"))
     run = cli("run", *small_flags, *flags)
     assert (run.status, run.out) == (2, "")
     assert cause in run.err

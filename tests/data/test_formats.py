@@ -45,7 +45,7 @@ SAVED = {
 def test_every_format_gives_the_same_examples(name, zipped, tmp_path):
     path = tmp_path / (name + ".gz" * zipped)
     path.write_bytes(gzip.compress(SAVED[name]()) if zipped else SAVED[name]())
-    data, whole, _ = read_data(path, Columns())
+    data, whole, _, _ = read_data(path, Columns())
     # On single texts, -1 is a class like any other.
     assert (data.labels, whole.texts, whole.classes) == (["-1", "0", "1"], TEXTS, [2, 1, 0, 2])
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import bench
-from bench.contracts.toy import run_attack, trial_of
-from bench.evaluation import engine
+from bench.contracts.toy import evaluator_of, run_attack
+from bench.search import engine
 
 ATTACKS = ["ga", "ga-lm", "pwws"]
 TABLE = {"good": ["fine"]}
@@ -31,8 +31,8 @@ class Noisy(bench.Victim):
 
 def outcomes_of(victim, attack, words, count, protocol=None, **limits):
     settings = {"max_share": 1} if attack == "pwws" else {"population": 8, "generations": 20}
-    trial = trial_of(victim, ["good " * words] * count, TABLE, protocol, **limits)
-    return run_attack(trial, attack, **settings)
+    evaluator = evaluator_of(victim, ["good " * words] * count, TABLE, protocol, **limits)
+    return run_attack(evaluator, attack, **settings)
 
 
 @pytest.mark.parametrize("attack", ATTACKS)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import bench
-from bench.contracts.toy import flips_when, run_attack, trial_of
-from bench.models.function import FunctionVictim
+from bench.contracts.toy import evaluator_of, flips_when, run_attack
+from bench.victims.function import FunctionVictim
 
 TABLE = {"good": ["fine", "nice"], "film": ["movie"]}
 TEXT = "a good film"
@@ -11,7 +11,7 @@ TEXT = "a good film"
 
 def outcome_of(attack, **limits):
     victim = FunctionVictim(flips_when(lambda text: text not in (TEXT, "a nice film")), [TEXT])
-    (outcome,) = run_attack(trial_of(victim, [TEXT], TABLE, **limits), attack)
+    (outcome,) = run_attack(evaluator_of(victim, [TEXT], TABLE, **limits), attack)
     return outcome
 
 
@@ -62,7 +62,7 @@ def test_a_scorer_that_lies_is_caught_by_the_plain_path():
             return super().score(queries)[:, ::-1]
 
     victim = Flattering(flips_when(lambda _: False), [TEXT])
-    (outcome,) = run_attack(trial_of(victim, [TEXT], TABLE), "ga")
+    (outcome,) = run_attack(evaluator_of(victim, [TEXT], TABLE), "ga")
     assert (outcome.status, outcome.refused) == ("held", "the model is right on it")
 
 

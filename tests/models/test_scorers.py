@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 import bench
 from bench.contracts.toy import SENTENCES, TABLE, defended, plain_scores, random_queries
-from bench.evaluation.memory import Memory
-from bench.models.batching import Batcher
 from bench.models.bow import BagOfWords
 from bench.models.scoring.prefixes import SharedLstm
 from bench.models.scoring.scorer import by_length
+from bench.search.memory import Memory
 from bench.text.synonyms import load_synonyms
-from bench.text.threat import Threat
+from bench.threats.threat import Threat
+from bench.victims.batching import Batcher
 
 VARIANTS = [
     ("bow", False, ()),

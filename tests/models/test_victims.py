@@ -4,10 +4,10 @@ import torch
 
 from bench import Target
 from bench.contracts.toy import TABLE, defended
-from bench.models.victim import Query
 from bench.models.word_model import dropout
 from bench.text.synonyms import load_synonyms
-from bench.text.threat import Threat
+from bench.threats.threat import Threat
+from bench.victims.victim import Query
 
 
 def test_a_blank_is_an_unknown_word():

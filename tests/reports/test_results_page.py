@@ -5,10 +5,10 @@ import pytest
 
 import bench
 from bench.contracts.toy import flips_when
+from bench.evaluation.caveats import ONE_LABEL
 from bench.records.board import PUBLISHED, Board
 from bench.records.statistics import estimate
 from bench.reports.published import published_figures
-from bench.runner.caveats import ONE_LABEL
 from results import claims, papers, tables
 from results.claims import Finding, Says
 from results.entries import Entry, read_entries

@@ -5,8 +5,7 @@ import pytest
 
 import bench
 from bench.contracts.toy import flips_when
-from bench.core import cache
-from bench.runner.trained import checkpoint_file
+from bench.storage import cache
 from bench.training.checkpoint import Checkpoint
 
 
@@ -53,7 +52,7 @@ def test_a_loaded_ensemble_repeats_itself_unless_asked_for_fresh_draws(small):
 
 def test_loading_pruned_weights_says_what_to_do(small):
     (record,) = bench.run(**small)
-    cache.prune(0)
+    cache.prune(0, cache.KINDS)
     with pytest.raises(bench.InputError, match="run the cell again"):
         bench.load(record.id)
 
@@ -121,4 +120,4 @@ class Greedy(bench.Search):
 
 
 def trained_weights(record):
-    return Checkpoint.read(checkpoint_file(record.model.checkpoint)).weights
+    return Checkpoint.read(cache.entry("models", record.model.checkpoint, ".safetensors")).weights

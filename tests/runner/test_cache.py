@@ -9,16 +9,16 @@ import pytest
 
 import bench
 from bench.contracts.toy import TABLE, reviews, write_csv
-from bench.core import cache
-from bench.core.digests import class_digest
+from bench.core.versions import code_key
 from bench.evaluation.referee import Referee
-from bench.runner import trained
+from bench.runner import training
+from bench.storage import cache
 
 
 @pytest.fixture
 def trainings(monkeypatch):
-    calls, train = [], trained.train
-    monkeypatch.setattr(trained, "train", lambda *args: calls.append(1) or train(*args))
+    calls, train = [], training.train
+    monkeypatch.setattr(training, "train", lambda *args: calls.append(1) or train(*args))
     return calls
 
 
@@ -79,7 +79,7 @@ def test_the_same_command_gives_the_same_outcomes_from_an_empty_cache(small, def
     flags = small | {"model": "lstm", "defense": defense, "attack": "ga"}
     (first,) = bench.run(**flags)
     (cached,) = bench.run(**flags)
-    assert cache.prune(0)
+    assert cache.prune(0, cache.KINDS)
     (again,) = bench.run(**flags)
     assert first.outcomes == cached.outcomes == again.outcomes
     assert first.id == cached.id == again.id
@@ -138,7 +138,7 @@ class Attacking(Genetic):
             os.kill(os.getpid(), signal.SIGKILL)
         return super().search(target, rng)
     def run(self, evaluation):
-        from bench.evaluation import engine
+        from bench.search import engine
         engine.MAX_SEARCHES, usual = 1, engine.MAX_SEARCHES
         super().run(evaluation)
         engine.MAX_SEARCHES = usual
@@ -181,7 +181,7 @@ def test_a_plugin_s_version_follows_its_code_but_not_its_comments(install):
     versions = []
     for number, source in enumerate(["X = 1", "X = 1  # one", "X = 2"]):
         install(f"plugin{number}", f"class Plugin:\n    {source}\n", "")
-        versions.append(class_digest(__import__(f"plugin{number}").Plugin))
+        versions.append(code_key(__import__(f"plugin{number}").Plugin))
     assert versions[0] == versions[1] != versions[2]
 
 
@@ -210,7 +210,7 @@ def test_a_plugin_s_version_covers_the_helpers_in_its_package(tmp_path, monkeypa
         (package / "__init__.py").write_text("from kit.helper import X\nclass Plugin: ...")
         (package / "helper.py").write_text(f"X = {number}")
         monkeypatch.syspath_prepend(package.parent)
-        versions.append(class_digest(__import__("kit").Plugin))
+        versions.append(code_key(__import__("kit").Plugin))
         del sys.modules["kit"], sys.modules["kit.helper"]
     assert versions[0] != versions[1]
 

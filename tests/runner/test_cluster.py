@@ -7,8 +7,8 @@ import torch
 from distributed import LocalCluster
 
 import bench
-from bench.core import cache
 from bench.runner import cluster
+from bench.storage import cache
 
 DYING = """
 import os, pathlib, signal
@@ -34,7 +34,7 @@ def test_workers_with_caches_of_their_own_equal_a_serial_run_though_one_is_kille
     monkeypatch.setattr(cluster, "SHARD_EXAMPLES", 8)
     flags = small | {"defense": "orig,dne", "attack": "auto,dying"}
     serial = bench.run(**flags)
-    cache.prune(0)
+    cache.prune(0, cache.KINDS)
     with LocalCluster(
         n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", processes=True
     ) as local:
@@ -62,7 +62,7 @@ def test_workers_with_caches_of_their_own_equal_a_serial_run_though_one_is_kille
 
 def test_a_local_cluster_equals_a_serial_run_and_keeps_its_logs_to_itself(small, capfd):
     serial = bench.run(**small, attack="ga")
-    cache.prune(0)
+    cache.prune(0, cache.KINDS)
     assert results(bench.run(**small, attack="ga", workers=1)) == results(serial)
     assert "distributed.worker - INFO" not in capfd.readouterr().err
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import bench
-from bench.core import cache, files
-from bench.runner import trained
-from bench.runner.api import plan
+from bench.core import files
+from bench.runner import training
 from bench.runner.grid import read_grid
+from bench.storage import cache
 
 GRID = """
 dataset = "../reviews.csv"
@@ -41,8 +41,8 @@ def grid(small, tmp_path):
 
 def test_a_grid_crosses_its_runs_and_a_rerun_does_only_what_is_missing(grid, monkeypatch):
     first = bench.run(grid=grid, shard="1/2")
-    calls, train = [], trained.train
-    monkeypatch.setattr(trained, "train", lambda *args: calls.append(1) or train(*args))
+    calls, train = [], training.train
+    monkeypatch.setattr(training, "train", lambda *args: calls.append(1) or train(*args))
     records = bench.run(grid=grid)
     assert (len(first), len(records), len(calls)) == (4, 8, 3)
     assert {r.id for r in first + bench.run(grid=grid, shard="2/2")} == {r.id for r in records}
@@ -66,7 +66,7 @@ def test_a_grid_crosses_its_runs_and_a_rerun_does_only_what_is_missing(grid, mon
 def test_the_whole_file_is_checked_before_any_work(grid, cli, old, new, cause, monkeypatch):
     grid.write_text(GRID.replace(old, new))
     (grid.parent / "m.py").write_text("raise SystemExit('it ran')")
-    monkeypatch.setattr(trained, "train", lambda *_: pytest.fail("training began"))
+    monkeypatch.setattr(training, "train", lambda *_: pytest.fail("training began"))
     result = cli("run", "--grid", grid)
     assert (result.status, cause in result.err, "it ran" in result.err) == (2, True, False)
 
@@ -82,7 +82,7 @@ def test_one_failed_cell_does_not_stop_the_others(grid, cli, monkeypatch):
 @pytest.mark.parametrize("shard", ["0/2", "3/2", "1"])
 def test_a_shard_outside_its_range_is_refused(shard):
     with pytest.raises(bench.InputError, match="I from 1 to N"):
-        plan(shard=shard)
+        bench.run(shard=shard)
 
 
 def test_every_shipped_grid_is_well_formed():

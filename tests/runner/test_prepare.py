@@ -6,7 +6,7 @@ import pytest
 
 import bench
 from bench.contracts.toy import TABLE, reviews, tiny
-from bench.core import downloads, pretrained
+from bench.storage import downloads, pretrained
 from bench.text import vectors
 
 

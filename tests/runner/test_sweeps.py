@@ -1,16 +1,21 @@
 import pytest
 
 import bench
+from bench.contracts.toy import CPU
+from bench.records.identity import cell_key
 from bench.reports.sweeps import chosen_cells
 from bench.runner.api import plan
+from bench.runner.flags import Flags
+from bench.runner.inputs import Inputs
+from bench.runner.measure import attack_of
+from bench.runner.plan import Planner
+from bench.runner.training import Training
 
 
 def cells(*settings, **flags):
-    jobs = plan(dataset="toy-nli", model="bow", set=settings, **flags).jobs
-    return [
-        (job.subject.names[1], *job.subject.blueprint.defense.settings.to_dict().values())[:3]
-        for job in jobs
-    ]
+    planned = plan(Flags(dataset="toy-nli", model="bow", set=settings, **flags))
+    defenses = [Training(cell, planned.inputs).blueprint.defense for (cell,) in planned.models]
+    return [(defense.name, *defense.settings.to_dict().values())[:3] for defense in defenses]
 
 
 def test_values_are_crossed_only_for_the_cells_that_have_the_setting():
@@ -24,8 +29,9 @@ def test_names_joined_by_commas_move_in_step_and_equal_values_count_once():
 
 
 def test_a_sweep_of_an_attack_shares_its_model():
-    (job,) = plan(attack="pwws,ga", set={"ga.population": [2, 3]}).jobs
-    assert [getattr(a.settings, "population", None) for a in job.attacks] == [None, 2, 3]
+    planned = plan(Flags(attack="pwws,ga", set={"ga.population": [2, 3]}))
+    (attacks,) = ([attack_of(cell, planned.inputs) for cell in cells] for cells in planned.models)
+    assert [getattr(a.settings, "population", None) for a in attacks] == [None, 2, 3]
 
 
 def test_a_bad_value_anywhere_in_a_sweep_is_refused_before_any_work():
@@ -42,9 +48,9 @@ def test_a_bad_value_anywhere_in_a_sweep_is_refused_before_any_work():
         ({"attack": "hypothesis-only", "model": "infersent"}, ("snli", "infersent")),
     ],
 )
-def test_what_was_left_out_fits_what_was_named(flags, expected, monkeypatch):
-    monkeypatch.setattr("bench.runner.plan.Planner.jobs", lambda _, rows: rows)
-    assert {(row.dataset, row.model) for row in plan(**flags).jobs} == {expected}
+def test_what_was_left_out_fits_what_was_named(flags, expected):
+    rows, _ = Planner(Flags(**flags), Inputs(CPU)).rows()
+    assert {(row.dataset.name, row.model.name) for row in rows} == {expected}
 
 
 def test_the_choice_is_made_on_validation_whatever_the_test_says(small):
@@ -53,6 +59,6 @@ def test_the_choice_is_made_on_validation_whatever_the_test_says(small):
         for name, value in {"validation": validation, "test": test, "clean": test}.items():
             figure = record.metrics["clean_accuracy"].model_copy(update={"value": value})
             record.metrics[f"{name}_accuracy"] = figure
-    assert chosen_cells(records) == {records[1].cell}
+    assert chosen_cells(records) == {cell_key(records[1])}
     assert chosen_cells(records[:1]) == set()
     assert bench.leaderboard()["chosen"].sum() == 1

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from bench import InputError, Target
 from bench.contracts.toy import BLACK_BOX, attack_texts, flips_when
 from bench.text.synonyms import load_synonyms
-from bench.text.threat import OutsideThreatModel, Threat, parse_max_swaps
 from bench.text.tokens import Swap, Tokens, apply_swaps, folded_tokens
+from bench.threats.threat import OutsideThreatModel, Threat, parse_max_swaps
 
 
 def all_swapped(text, table):

@@ -6,8 +6,8 @@ import random
 import pytest
 
 import bench
-from bench.contracts.toy import TABLE, flips_when, reviews, trial_of, weighted
-from bench.models.function import FunctionVictim
+from bench.contracts.toy import TABLE, evaluator_of, flips_when, reviews, weighted
+from bench.victims.function import FunctionVictim
 
 pytestmark = pytest.mark.skipif(
     importlib.util.find_spec("textattack") is None, reason="run by `make test-textattack`"
@@ -91,6 +91,7 @@ def test_its_greedy_search_reaches_the_verdicts_of_pwws():
     ours = [o.status == "held" for o in sorted(record.outcomes, key=lambda outcome: outcome.row)]
     victim = FunctionVictim(model, texts)
     assert (
-        outcomes(trial_of(victim, texts, TABLE), "pwws", bench.model_wrapper(victim), 64)[0] == ours
+        outcomes(evaluator_of(victim, texts, TABLE), "pwws", bench.model_wrapper(victim), 64)[0]
+        == ours
     )
     assert min(record.counts.held, record.counts.fooled) >= 10

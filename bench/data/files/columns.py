@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from bench.core.errors import InputError
@@ -59,6 +60,17 @@ class Columns(NamedTuple):
         if len(set(places)) < len(places):
             raise InputError(f"In {source}, one column is named for two roles. It has {listed}.")
         return places
+
+    def needed(self, header: Sequence[str]) -> "Columns":
+        """As the header spells them, and without those that would have been found unnamed."""
+        places = self.places("", header)
+        named = self.given()
+        spelt = {f: header[self._matches(f.partition("_")[0], header)[0]].strip() for f in named}
+        for flag in named:
+            fewer = {other: name for other, name in spelt.items() if other != flag}
+            with suppress(InputError):
+                spelt = fewer if Columns(**fewer).places("", header) == places else spelt
+        return Columns(**spelt)
 
     def _asked(self, role: str) -> str | None:
         return self._asdict()[f"{role}_column"]  # type: ignore[no-any-return]

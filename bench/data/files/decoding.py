@@ -1,42 +1,54 @@
-"""A data file's bytes, and its text in whichever encoding it was saved."""
+"""A user's file as bytes, and as text."""
 
-import codecs
 import gzip
 import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from bench.core.errors import InputError
+from bench.core.progress import notice
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-# Western text has an accent here and there. A run of four is another script, or UTF-8.
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]")
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# Nearly any bytes are valid Windows-1252, so another script, or UTF-8 with one bad byte, would be
+# measured as gibberish. Western text has no run of four accents, and none of UTF-8's pairs.
+_GIBBERISH = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]")
 
 
-def content_of(path: Path) -> bytes:
+def content_of(path: Path, role: str = "data file") -> bytes:
     try:
         content = path.read_bytes()
         return gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read the data file {path}: {cause}.") from None
+        raise InputError(f"Cannot read the {role} {path}: {cause}.") from None
 
 
 def decoded(path: Path, content: bytes, warnings: list[str]) -> str:
-    encoding = next((name for mark, name in _MARKS.items() if content.startswith(mark)), None)
-    if encoding is None and content[:4].count(0) == 2:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
-    try:
-        return content.decode(encoding or "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-    text = content.decode("cp1252", errors="replace")
-    if encoding or _NOT_WESTERN.search(content) or "\ufffd" in text or "\0" in text:
-        raise InputError(f"{path}, line {line}, is not UTF-8. Save the file as UTF-8.")
-    warnings.append(f"{path.name} is not UTF-8 (line {line}), and is read as Windows-1252.")
+    from chardet import detect
+
+    found = detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
+    encoding = found["encoding"] or "utf-8"
+    if encoding != "Windows-1252" or not _GIBBERISH.search(content):
+        with suppress(UnicodeDecodeError):
+            text = content.decode(encoding)
+            if encoding == "Windows-1252" and not text.isascii():
+                said = f"is not UTF-8 (line {_first_bad_line(content)})"
+                warnings.append(f"{path.name} {said}, and is read as Windows-1252.")
+            return text
+    raise InputError(
+        f"{path}, line {_first_bad_line(content)}, is not UTF-8. Save the file as UTF-8."
+    )
+
+
+def read_users_file(path: Path, role: str) -> str:
+    """The text of a file whose warning no record carries."""
+    warnings: list[str] = []
+    text = decoded(path, content_of(path, role), warnings)
+    for warning in warnings:
+        notice(warning)
     return text
+
+
+def _first_bad_line(content: bytes) -> int:
+    return content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1

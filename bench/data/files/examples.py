@@ -30,6 +30,8 @@ class Examples:
     warnings: list[str] = field(default_factory=list)
     #: The names of those that were read.
     columns: list[str] = field(default_factory=list)
+    #: Those that had to be named.
+    named: Columns = field(default_factory=Columns)
 
     def leave_out(self, path: Path, unlabelled: list[bool]) -> None:
         kept = [not flag for flag in unlabelled]
@@ -102,6 +104,7 @@ def read_examples(path: Path, columns: Columns) -> Examples:
     if not _is_named_json(path):
         found.warnings += _swallowed_rows(path, spanning, labels)
     found.columns = [key_of(header[place]) for place in places]
+    found.named = columns.needed(header)
     return found
 
 

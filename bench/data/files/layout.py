@@ -30,12 +30,14 @@ class UsersData(NamedTuple):
     #: Every example of a single file, in its order.
     whole: Split | None
     warnings: list[str]
+    #: Those that had to be named.
+    columns: Columns
 
 
 def read_data(path: Path, columns: Columns) -> UsersData:
     if not path.is_dir():
-        labels, splits, warnings = _indexed({"all": read_examples(path, columns)})
-        return UsersData(divide(labels, splits["all"]), splits["all"], warnings)
+        labels, splits, warnings = _indexed({"all": (one := read_examples(path, columns))})
+        return UsersData(divide(labels, splits["all"]), splits["all"], warnings, one.named)
     places = {name: place for name in SPLIT_WORDS if (place := _place_of(path, name))}
     if "test" not in places:
         raise InputError(
@@ -58,9 +60,9 @@ def read_data(path: Path, columns: Columns) -> UsersData:
     if unseen := len(training) and set(splits["test"].classes) - set(training.classes):
         names = ", ".join(repr(labels[index]) for index in sorted(unseen)[:8])
         warnings.append(f"The test split has labels that the training split lacks: {names}.")
-    return UsersData(
-        Data(labels, training, splits["test"], splits.get("validation")), None, warnings
-    )
+    data = Data(labels, training, splits["test"], splits.get("validation"))
+    named = {part.named for part in parts.values()}
+    return UsersData(data, None, warnings, named.pop() if len(named) == 1 else columns)
 
 
 def _indexed(parts: Mapping[str, Examples]) -> tuple[list[str], dict[str, Split], list[str]]:

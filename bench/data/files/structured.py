@@ -51,8 +51,10 @@ def parquet_table(path: Path, content: bytes) -> Any:
 
 def read_parquet(path: Path, content: bytes, columns: Columns) -> Sheet:
     table = parquet_table(path, content)
-    table = table.select(columns.places(str(path), table.column_names))
-    rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
+    wanted = columns.places(str(path), table.column_names)
+    blank = [None] * len(table)  # The other columns may be large.
+    cells = (one.to_pylist() if n in wanted else blank for n, one in enumerate(table.columns))
+    rows = zip(*cells, strict=True)
     return Sheet(table.column_names, enumerate(rows, 1), "row")
 
 

@@ -6,6 +6,7 @@ from itertools import accumulate, cycle, product
 from matplotlib.ticker import MaxNLocator
 
 from bench.core.progress import printable
+from bench.records.identity import cell_key
 from bench.records.record import Record
 from bench.reports.groups import comparable_groups, grouped, one_a_seed, picked, spelt, varying
 from bench.reports.plots.picture import COLOURS, Picture, canvas, slug
@@ -28,7 +29,7 @@ def _draw(heading: str, records: Sequence[Record]) -> Picture:
         (n for r in records if r.breakdown for n in r.breakdown.fooled_by_swaps), default=1
     )
     budgets = range(min(longest, MOST_SWAPS) + 1)
-    cells = sorted(grouped(records, lambda r: r.cell), key=lambda c: (_names(c[0]), c[0].cell))
+    cells = sorted(grouped(records, cell_key), key=lambda c: (_names(c[0]), c[0].cell))
     for cell, (dashes, colour) in zip(cells, cycle(product(("-", "--", ":"), COLOURS))):
         curves = [_curve(record, budgets) for record in one_a_seed(cell)]
         means = [sum(values) / len(values) for values in zip(*curves, strict=True)]

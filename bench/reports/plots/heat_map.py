@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.patches import Rectangle
 
 from bench.core.errors import unknown_name
+from bench.records.identity import cell_key, settings_of
 from bench.records.record import Record
-from bench.reports.groups import comparable_groups, picked, settings_of, spelt, split_by, varying
+from bench.reports.groups import comparable_groups, picked, spelt, split_by, varying
 from bench.reports.plots.picture import COLOURS, Picture, canvas, file_name
 from bench.reports.sweeps import CRITERION, chosen_cells, families, mean_over_seeds, ordered
 
@@ -75,7 +76,7 @@ def _draw(
         across, up = picked(cell[0], names).values()
         row, column = rows.index(up), columns.index(across)
         values[row, column] = 100 * mean_over_seeds(cell, metric)
-        if cell[0].cell in chosen:
+        if cell_key(cell[0]) in chosen:
             corner = (column - 0.47, row - 0.47)
             axes.add_patch(Rectangle(corner, 0.94, 0.94, fill=False, lw=2.5, color=COLOURS[1]))
             figure.supxlabel("Outlined: the best on validation accuracy", fontsize=8)

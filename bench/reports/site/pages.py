@@ -10,16 +10,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically, writing
 from bench.core.progress import notice, printable
+from bench.records.identity import settings_of
 from bench.records.outcome import Outcome
 from bench.records.record import Record
+from bench.records.texts import Texts
 from bench.reports import rows
 from bench.reports.command import command_for
-from bench.reports.groups import settings_of
 from bench.reports.indicators import indicator_tables
 from bench.reports.leaderboard import LEGEND, leaderboard_tables
 from bench.reports.plots.gallery import pictures
 from bench.reports.results import facts_of, pieces
-from bench.runner.texts import Texts
 
 EXAMPLES = 20
 #: Lists the files that the last build wrote, which are the only ones that the next may replace.

@@ -1,0 +1,84 @@
+"""The versions of plugins and of the harness's stages, as they enter a key.
+
+Release 0.1.0 hashed source text instead. `released_code.json` has those hashes, which stand for
+version 1, so that its keys stay valid. Early builds of Python 3.12 and 3.13 spelt some files
+differently, and those have two.
+"""
+
+import ast
+import json
+from collections.abc import Iterable
+from importlib.resources import files
+from typing import Any
+
+from bench.core.digests import digest
+from bench.core.source_code import is_built_in, source_digest, source_trees
+
+#: Raise one with any change to its results. A plugin's base is a part of the stage that runs it.
+STAGES = {"vectors": 1, "training": 1, "evaluation": 1, "probes": 1}
+RELEASED: dict[str, Any] = json.loads(
+    files("bench.core").joinpath("released_code.json").read_text()
+)
+_RELEASED_SPELLINGS = (0, -1)
+
+
+class Key(str):
+    """A hash, which also knows the names under which release 0.1.0 stored the same thing."""
+
+    spellings: tuple[str, ...]
+
+    @classmethod
+    def spelt(cls, spellings: Iterable[str]) -> "Key":
+        key = cls((each := tuple(spellings))[0])
+        key.spellings = each
+        return key
+
+    @classmethod
+    def of(cls, *values: Any) -> "Key":
+        """Of anything that JSON can hold, other keys included."""
+        return cls.spelt(digest(*_spelt(values, n)) for n in range(1 + len(_RELEASED_SPELLINGS)))
+
+    def cut(self, length: int) -> "Key":
+        return self.spelt(spelling[:length] for spelling in self.spellings)
+
+
+def stage_key(stage: str) -> Key:
+    if STAGES[stage] != 1:
+        return Key.of(stage, STAGES[stage])
+    return Key.spelt(RELEASED["stages"][stage][n] for n in (0, *_RELEASED_SPELLINGS))
+
+
+def declared_version(cls: type) -> int | None:
+    """Never an inherited one, which would say nothing of the subclass's own code."""
+    version = vars(cls).get("version")
+    return version if type(version) is int else None
+
+
+def raised_versions(cls: type, name: str) -> dict[str, int]:
+    """Its own under `name`, and its bases', where they are not 1."""
+    each = {name if base is cls else base.__name__: declared_version(base) for base in cls.__mro__}
+    return {name: version for name, version in each.items() if version not in (None, 1)}
+
+
+def code_key(cls: type) -> Key:
+    """Its version, or else its source; and the versions of its bases."""
+    own = cls.__module__ if declared_version(cls) is not None else source_digest(cls)
+    if raised := raised_versions(cls, ""):
+        return Key.of(cls.__qualname__, is_built_in(cls) or own, raised)
+    ours = [RELEASED["classes"].get(b.__qualname__, []) for b in cls.__mro__ if is_built_in(b)]
+    theirs = [digest(ast.unparse(tree)) for tree in source_trees(cls)]
+    released = [
+        digest(cls.__qualname__, sorted([*{file[n] for base in ours for file in base}, *theirs]))
+        for n in _RELEASED_SPELLINGS
+    ]
+    return Key.spelt(
+        [released[0] if is_built_in(cls) else digest(cls.__qualname__, own), *released]
+    )
+
+
+def _spelt(value: Any, spelling: int) -> Any:
+    if isinstance(value, Key):
+        return value.spellings[spelling]
+    if isinstance(value, dict):
+        return {name: _spelt(part, spelling) for name, part in value.items()}
+    return [_spelt(part, spelling) for part in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,134 @@
+"""Where a run's examples come from: a plugin, a user's file, or lists in memory."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from bench import registry
+from bench.core.errors import BenchError, InputError, unknown_name
+from bench.core.files import is_bare_name, users_path, write_atomically
+from bench.data.dataset import Data, Dataset, Split, checked_examples, sentences_of
+from bench.data.files.columns import Columns
+from bench.data.files.layout import read_data
+from bench.data.labelled import divide, index_labels
+from bench.data.splits import train_and_validation
+from bench.registry import Choice
+from bench.storage import cache
+
+WHOLE = "all"
+MIN_ROWS_TO_TRAIN = 10
+
+
+def traits_of(reference: str) -> type[Dataset]:
+    """The class that says what a data set needs, and gives its defaults. Loads no data."""
+    known = registry.names("dataset")
+    if reference.lower() in known:
+        return registry.load("dataset", reference, Dataset)
+    if is_bare_name(reference):
+        raise unknown_name("dataset", reference, [*known, "FILE.csv"])
+    return Dataset
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    kind: Literal["plugin", "file", "memory"]
+    data: Data
+    plugin: Dataset | None = None
+    #: Every example of a user's data, in its order.
+    whole: Split | None = None
+    path: Path | None = None
+    warnings: Sequence[str] = ()
+    columns: Columns = field(default_factory=Columns)
+
+    @classmethod
+    def open(cls, reference: str, settings: Mapping[str, Any]) -> "Source":
+        """`settings` are a plugin's own, or the names of a file's columns."""
+        if traits_of(reference) is not Dataset:
+            choice = Choice.of("dataset", Dataset, reference, {reference.lower(): settings})
+            plugin = choice.plugin(choice.settings)
+            said = f"{choice.name} is synthetic: its figures show a method at work, and no more."
+            return cls(
+                choice.name, "plugin", plugin.load(), plugin, warnings=[said] * plugin.synthetic
+            )
+        path = users_path(reference)
+        data, whole, warnings, columns = read_data(
+            path, Columns(*map(settings.get, Columns._fields))
+        )
+        name = path.resolve().name if path.is_dir() else path.name
+        return cls(name, "file", data, None, whole, path, warnings, columns)
+
+    @classmethod
+    def in_memory(cls, texts: Iterable[object], labels: Iterable[object]) -> "Source":
+        examples, given = checked_examples(texts), list(labels)
+        if len(examples) != len(given) or not examples:
+            raise InputError(f"There are {len(examples)} texts and {len(given)} labels.")
+        # An element of an array or a tensor becomes its Python value.
+        given = [label.tolist() if hasattr(label, "tolist") else label for label in given]
+        for row, label in enumerate(given):
+            if not isinstance(label, str | int | float) or label != label:
+                raise InputError(f"The label of text {row} is {label!r}, not a word or a number.")
+        *premises, sentences = map(list, zip(*map(sentences_of, examples), strict=True))
+        names, whole = index_labels(sentences, given, *premises)
+        return cls("texts", "memory", divide(names, whole), whole=whole)
+
+    @property
+    def traits(self) -> type[Dataset]:
+        return Dataset if self.plugin is None else type(self.plugin)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.columns.given() if self.plugin is None else self.plugin.settings.stored()
+
+    @cached_property
+    def train_and_validation(self) -> tuple[Split, Split]:
+        return train_and_validation(self.data)
+
+    @cached_property
+    def hard(self) -> Split | None:
+        return self.plugin.load_hard() if self.plugin else None
+
+    def split(self, name: str) -> Split:
+        if name == WHOLE and self.whole is not None:
+            return self.whole
+        if name == "validation" and not self.train_and_validation[1]:
+            raise InputError(
+                f"{self.name} has no validation split, and no train split to give one."
+            )
+        if name != "hard":
+            return self.train_and_validation[1] if name == "validation" else self.data.test
+        if not self.hard:
+            raise InputError(f"{self.name} has no hard split. Use --split test or validation.")
+        return self.hard
+
+    def require_trainable(self) -> None:
+        if self.plugin is not None:
+            return
+        if self.whole is None and not self.data.train:
+            raise InputError(f"{self.name} has no train split, so only a ready model can use it.")
+        rows, classes = len(self.whole or self.data.train), len(self.data.labels)
+        if classes < 2 or classes > rows / 2 or rows < MIN_ROWS_TO_TRAIN:
+            raise InputError(
+                f"{self.name} has {rows:,} example(s) with {classes:,} different label(s). "
+                f"Training needs {MIN_ROWS_TO_TRAIN} examples, and two or more labels that repeat."
+            )
+
+    def remember_place(self, checksum: str) -> None:
+        """A record holds no path, so the cache notes where `bench show` can find the texts."""
+        if self.path is not None:
+            with suppress(BenchError):
+                write_atomically(_place_file(checksum), bytes(self.path.resolve()))
+
+
+def remembered_place(checksum: str) -> str | None:
+    with suppress(OSError, ValueError):
+        path = _place_file(checksum).read_text()
+        return path if Path(path).exists() else None
+    return None
+
+
+def _place_file(checksum: str) -> Path:
+    return cache.entry("places", checksum, ".path")

@@ -1,0 +1,169 @@
+"""One attack on one victim: its findings pass the referee, and become outcomes in a journal."""
+
+import gc
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+
+from bench.core.errors import BenchError, describe
+from bench.core.progress import notice, track
+from bench.core.versions import Key
+from bench.evaluation.journal import Journal, remembered
+from bench.evaluation.label_order import misordered
+from bench.evaluation.referee import Referee
+from bench.records.identity import Facts, facts_of
+from bench.records.outcome import Outcome, Proof
+from bench.registry import Choice
+from bench.search.attack import Attack, Evaluation
+from bench.search.engine import Engine
+from bench.search.requests import Finding
+from bench.threats.protocol import ProtocolSettings
+
+T = TypeVar("T")
+
+
+@contextmanager
+def _older_objects_frozen() -> Iterator[None]:
+    """Or each full collection walks all of torch and the vocabulary, for a quarter second."""
+    if gc.get_freeze_count():
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
+@dataclass
+class AttackRun:
+    name: str
+    referee: Referee
+    protocol: ProtocolSettings
+    device: torch.device
+    journal: Journal
+    #: Of the attack; None if it may cache no work of its own.
+    version: Key | None
+    #: The queries that each row used before this attack.
+    spent: Mapping[int, int]
+    #: Gives the outcomes of another attack on some rows, and its seconds.
+    run_member: Callable[[list[int], Attack, Facts, Mapping[int, int]], tuple[list[Outcome], float]]
+
+    def __post_init__(self) -> None:
+        self.victim, self.threat, entries = (
+            self.referee.victim,
+            self.referee.threat,
+            self.journal.entries,
+        )
+        self.outcomes = {o["row"]: Outcome.model_validate(o) for o, _ in entries}
+        #: Each row's share of the time.
+        self.seconds = defaultdict(float, {o["row"]: seconds for o, seconds in entries})
+        #: The outcomes of the attacks that this one has run on a row.
+        self._earlier: dict[int, list[Outcome]] = defaultdict(list)
+        self._clock = time.monotonic()
+        self._advance: Callable[[int], None] = lambda steps: None
+
+    @_older_objects_frozen()
+    def attack(self, rows: list[int], total: int, attack: Attack, known_right: bool) -> None:
+        referee = self.referee
+        if not known_right:
+            clean = referee.clean_outcomes(rows)
+            # The rows that a cache lacks are no fair sample: after a suite, all are misclassified.
+            if len(rows) == total and (warning := misordered(clean, referee.labels)):
+                notice(warning)
+            self._record([outcome for outcome in clean if outcome.status != "correct"])
+            rows = [outcome.row for outcome in clean if outcome.status == "correct"]
+        targets = list(map(referee.target, rows))
+        proof: Proof | None = "enumeration" if attack.proves and self.victim.deterministic else None
+        stuck = [target for target in targets if not (target.positions or attack.own_threat)]
+        self.submit([Finding(t, stopped="nothing-to-swap", proof=proof) for t in stuck])
+        targets = [target for target in targets if target.positions or attack.own_threat]
+
+        with track(f"Attacking with {self.name}", total, total - len(targets)) as self._advance:
+            engine = Engine(self.victim, self.protocol, referee.seed, self._queries_left)
+            evaluation = Evaluation(targets, engine, self)
+            cause = "the attack gave no verdict"
+            try:
+                attack.run(evaluation)
+            except BenchError:
+                raise
+            except (Exception, SystemExit) as error:
+                cause = f"the attack raised {describe(error)}"
+            self.submit([Finding(target, error=cause) for target in evaluation.targets])
+
+    def submit(self, findings: list[Finding]) -> list[int]:
+        replay = self.protocol.randomised == "published"
+        checked = [
+            f._replace(proof=None) if f.proof and not self._covers(f) else f for f in findings
+        ]
+        self._record(self.referee.judge(checked, self.name, replay))
+        return [finding.target.row for finding in findings]
+
+    def delegate(self, rows: list[int], name: str, attack: Attack) -> list[int]:
+        facts = facts_of(Choice(name, type(attack), attack.settings))
+        spent = {row: self._queries_used(row) for row in rows}
+        outcomes, seconds = self.run_member(rows, attack, facts, spent)
+        # Its time counts as it was measured, also if its outcomes came from the cache.
+        self._clock, decided = time.monotonic(), []
+        for outcome in outcomes:
+            self.seconds[outcome.row] += seconds / len(rows)
+            if outcome.status != "held" or outcome.proof:
+                decided.append(outcome)
+            else:
+                self._earlier[outcome.row].append(outcome)
+        self._record(decided)
+        return [outcome.row for outcome in decided]
+
+    def remembered(self, work: Callable[[], T], *about: object) -> T:
+        return remembered(self.version and Key.of(self.version, *about), work)
+
+    def _covers(self, finding: Finding) -> bool:
+        """Whether a proof about the attack's target is one about the example."""
+        given, whole = finding.target, self.referee.target(finding.target.row)
+        if not self.victim.reads_fixed_tokens and self.victim.cuts(whole.example(whole.text)):
+            return False
+        fields = ("text", "premise", "label", "positions", "options", "max_swaps")
+        return all(getattr(given, name) == getattr(whole, name) for name in fields)
+
+    def _queries_used(self, row: int) -> int:
+        return self.spent.get(row, 0) + sum(o.queries for o in self._earlier.get(row, ()))
+
+    def _queries_left(self, row: int) -> int | None:
+        limit = self.threat.max_queries
+        return None if limit is None else limit - self._queries_used(row)
+
+    def _record(self, outcomes: list[Outcome]) -> None:
+        if not outcomes:
+            return
+        outcomes = [_after(outcome, self._earlier.pop(outcome.row, [])) for outcome in outcomes]
+        started, self._clock = self._clock, time.monotonic()
+        for outcome in outcomes:
+            self.outcomes[outcome.row] = outcome
+            self.seconds[outcome.row] += (self._clock - started) / len(outcomes)
+        add_outcomes(self.journal, [(outcome, self.seconds[outcome.row]) for outcome in outcomes])
+        self._advance(len(outcomes))
+
+
+def add_outcomes(journal: Journal, timed: list[tuple[Outcome, float]]) -> None:
+    # An error may pass, so the next run tries that example again.
+    journal.add([o.stored(), round(seconds, 6)] for o, seconds in timed if o.status != "error")
+
+
+def _after(outcome: Outcome, earlier: list[Outcome]) -> Outcome:
+    """With what the attacks before it spent on the example, and any limit or refusal they met."""
+    if not earlier:
+        return outcome
+    update: dict[str, object] = {"queries": sum(one.queries for one in (*earlier, outcome))}
+    if outcome.status == "held":
+        if not outcome.proof and any(one.stopped == "max-queries" for one in earlier):
+            update["stopped"] = "max-queries"
+        if refused := next((one.refused for one in earlier if one.refused), None):
+            # A model that flipped for a search and not for the referee may not repeat itself.
+            update |= {"claimed": True, "refused": refused, "proof": None}
+            update |= {"stopped": "undecided"} if outcome.proof else {}
+    return outcome.model_copy(update=update)

@@ -1,0 +1,143 @@
+"""One victim on one split: its accuracy, and each example's outcome under an attack."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from bench.core.arrays import Ints
+from bench.core.errors import BenchError
+from bench.core.progress import notice
+from bench.core.versions import Key
+from bench.data.dataset import Split
+from bench.evaluation.attack_run import AttackRun, add_outcomes
+from bench.evaluation.journal import open_journal, peek, remembered
+from bench.evaluation.referee import Referee
+from bench.records.identity import Facts, attacked, results_key
+from bench.records.metrics import accuracy
+from bench.records.outcome import Outcome
+from bench.records.record import Estimate
+from bench.search.attack import Attack
+from bench.search.prover import PROOF_MARGIN
+from bench.threats.protocol import ProtocolSettings
+from bench.threats.threat import Threat
+from bench.victims.batching import Batcher
+from bench.victims.victim import Box, Victim
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    victim: Victim
+    #: All that determines the victim's answers. None if unknown, and then no outcome is cached.
+    fingerprint: Key | None
+    split: Split
+    labels: Sequence[str]
+    threat: Threat
+    protocol: ProtocolSettings
+    seed: int
+    #: For an attack's own models.
+    device: torch.device
+    #: Whether an attack may cache work that does not depend on the victim.
+    remembers: bool = True
+
+    def referee(self, own_threat: bool = False) -> Referee:
+        return Referee(self.victim, self.split, self.labels, self.threat, self.seed, own_threat)
+
+    def predictions(self) -> tuple[Ints, str | None]:
+        """The class given to each example of the split, and the first error. An error's is -1."""
+        with open_journal(self.key("whole split")) as journal:
+            if journal.entries:
+                return np.array(journal.entries[0]), None
+            outcomes = self.referee().clean_outcomes(range(len(self.split)))
+            index = {label: place for place, label in enumerate(self.labels)}
+            classes = [-1 if o.prediction is None else index[o.prediction] for o in outcomes]
+            error = next((f"row {o.row}: {o.error}" for o in outcomes if o.error), None)
+            journal.add([] if error else [classes])
+            return np.array(classes), error
+
+    @property
+    def is_predicted(self) -> bool:
+        key = self.key("whole split")
+        return bool(key and peek(key))
+
+    def keep_predictions(self, predictions: tuple[Ints, str | None]) -> None:
+        """Cache those that this same evaluator gave on another machine."""
+        if predictions[1] is None:
+            remembered(self.key("whole split"), predictions[0].tolist)
+
+    def whole_accuracy(self) -> Estimate:
+        return accuracy(self.predictions()[0], self.split.classes)
+
+    def attack_outcomes(
+        self,
+        rows: Sequence[int],
+        attack: Attack,
+        facts: Facts,
+        spent: Mapping[int, int] | None = None,
+    ) -> tuple[list[Outcome], float]:
+        """The outcomes in the order of `rows`, and the seconds spent on them in all runs.
+
+        `spent` is given for a member of an ensemble: the queries that each row has used so far.
+        """
+        shares_a_limit = spent is not None and self.threat.max_queries is not None
+        with open_journal(None if shares_a_limit else self._attack_key(facts)) as journal:
+            run = AttackRun(
+                name=facts["name"],
+                referee=self.referee(attack.own_threat),
+                protocol=self.protocol,
+                device=self.device,
+                journal=journal,
+                version=facts["checksum"] if self.remembers else None,
+                spent=spent or {},
+                run_member=self.attack_outcomes,
+            )
+            missing = [row for row in rows if row not in run.outcomes]
+            if cached := len(rows) - len(missing):
+                notice(f"{cached:,} of {len(rows):,} outcomes of {run.name} are cached.")
+            if missing:
+                run.attack(missing, len(rows), attack, known_right=spent is not None)
+        return [run.outcomes[row] for row in rows], sum(run.seconds[row] for row in rows)
+
+    def uncached(self, rows: Sequence[int], attack: Facts) -> list[int]:
+        key = self._attack_key(attack)
+        known = {outcome["row"] for outcome, _ in peek(key)} if key else set()
+        return [row for row in rows if row not in known]
+
+    def keep(self, attack: Facts, result: tuple[Sequence[Outcome], float]) -> None:
+        """Cache outcomes that this same evaluator gave on another machine."""
+        outcomes, seconds = result
+        with open_journal(self._attack_key(attack)) as journal:
+            add_outcomes(journal, [(outcome, seconds / len(outcomes)) for outcome in outcomes])
+
+    def with_proofs(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        """Mark what the victim's bounds prove. Attacks have tried those too, as a test of them."""
+        targets = list(map(self.referee().target, (outcome.row for outcome in outcomes)))
+        worst, failures = Batcher(self.victim).worst_cases(list(map(Box.whole, targets)))
+        marked = []
+        for index, (outcome, target) in enumerate(zip(outcomes, targets, strict=True)):
+            if index in failures and outcome.status in ("held", "correct"):
+                failed = {"status": "error", "error": f"its bounds raised {failures[index]}"}
+                marked.append(outcome.model_copy(update=failed))
+            elif outcome.error or index in failures or target.margin(worst[index]) <= PROOF_MARGIN:
+                marked.append(outcome)
+            elif outcome.status in ("fooled", "wrong"):
+                raise BenchError(
+                    f"Row {outcome.row} is certified, yet ended as {outcome.status}. The model's "
+                    "bounds are unsound, so no record is written. Please report this."
+                )
+            else:
+                marked.append(outcome.model_copy(update={"proof": outcome.proof or "bounds"}))
+        return marked
+
+    def _attack_key(self, attack: Facts) -> Key | None:
+        return self.key(*attacked(attack, self.threat, self.protocol))
+
+    def key(self, *what: object) -> Key | None:
+        """Where to cache something about this victim on this split; None if it must not be."""
+        victim = self.fingerprint
+        return (
+            None
+            if victim is None
+            else results_key(victim, self.split, self.labels, self.seed, *what)
+        )

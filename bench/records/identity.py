@@ -1,0 +1,219 @@
+"""Are these the same weights, the same outcomes, the same cell?
+
+Users hold files under these keys, so no formula here may change. Code enters a key by its version,
+and a setting only while it is not at the value that stands for the time before it was added. A new
+input follows that rule too: it joins a key only where it differs from what was implied before.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from bench import registry
+from bench.core.digests import digest
+from bench.core.plugin import Plugin
+from bench.core.settings import Settings
+from bench.core.versions import (
+    RELEASED,
+    STAGES,
+    Key,
+    code_key,
+    declared_version,
+    raised_versions,
+    stage_key,
+)
+from bench.data.dataset import Split
+from bench.records.record import Record
+from bench.registry import Choice
+from bench.storage.cache import KEY_LENGTH
+from bench.threats.protocol import ProtocolSettings
+from bench.threats.threat import Threat, ThreatSettings
+from bench.training.settings import TrainSettings
+
+if TYPE_CHECKING:
+    from bench.training.corpus import Corpus
+
+#: The sections of --set that belong to no plugin.
+HARNESS_SETTINGS: dict[str, type[Settings]] = {
+    "train": TrainSettings,
+    "threat": ThreatSettings,
+    "protocol": ProtocolSettings,
+}
+#: A plugin's name, settings and checksum, as keys and records have them.
+Facts = dict[str, Any]
+DIFFERENCES_NAMED = 8
+
+
+def facts_of(choice: Choice[Any], without: Sequence[str] = ()) -> Facts:
+    settings = {name: v for name, v in choice.settings.stored().items() if name not in without}
+    checksum = Key.of(code_key(choice.plugin), choice.resources)
+    return {"name": choice.name, "settings": settings, "checksum": checksum}
+
+
+def weights_key(
+    corpus: "Corpus",
+    splits: Sequence[Split],
+    vectors: Key | None,
+    model: Choice[Any],
+    defense: Choice[Any],
+    settings: TrainSettings,
+    seed: int,
+) -> Key:
+    """`splits` are the corpus's, as a probe may have edited them."""
+    return Key.of(
+        stage_key("training"),
+        (corpus.checksum, [split.checksum for split in splits]),
+        list(corpus.source.data.labels),
+        (corpus.synonyms.checksum, corpus.min_count, vectors),
+        (facts_of(model), facts_of(defense, without=defense.plugin.prediction_settings)),
+        (settings.stored(), seed),
+    ).cut(KEY_LENGTH)
+
+
+def victim_key(weights: str, model: Facts, defense: Facts) -> Key:
+    return Key.of(weights, (model, defense))
+
+
+def results_key(victim: Key, split: Split, labels: Sequence[str], seed: int, *what: object) -> Key:
+    """Of something that a victim did on a split: an `attacked`, a `probed`, or its predictions."""
+    return Key.of(stage_key("evaluation"), victim, (split.checksum, list(labels)), seed, what)
+
+
+def attacked(attack: Facts, threat: Threat, protocol: ProtocolSettings) -> tuple[object, ...]:
+    limits = (threat.synonyms.checksum, threat.max_swaps, threat.max_queries)
+    return attack, limits, sorted(threat.protected), protocol.stored()
+
+
+def probed(probe: Facts, splits: Mapping[str, Split], undefended: Key | None) -> tuple[object, ...]:
+    return probe, stage_key("probes"), {n: s.checksum for n, s in splits.items()}, undefended
+
+
+def baselines_key(probe: Facts, seed: int, attack_seed: int) -> Key:
+    return Key.of(probe["checksum"], stage_key("probes"), *{attack_seed} - {seed})
+
+
+def versions_of(choices: Iterable[Choice[Any]], stages: Iterable[str]) -> dict[str, int]:
+    """Those that are not 1."""
+    found = {f"the {stage} stage": STAGES[stage] for stage in stages if STAGES[stage] != 1}
+    return found | {n: v for c in choices for n, v in raised_versions(c.plugin, c.name).items()}
+
+
+def version_changes(now: Mapping[str, int], then: Mapping[str, int]) -> list[str]:
+    each = {name: (now.get(name, 1), then.get(name, 1)) for name in {**now, **then}}
+    return [f"{name} is at version {a}, not {b}" for name, (a, b) in each.items() if a != b]
+
+
+def code_changes(record: Record, choices: Sequence[Choice[Any]], *stages: str) -> Iterator[str]:
+    """How the code of its model and its defense differs from what made the record."""
+    now = versions_of(choices, stages)
+    names = {*now, *(choice.name for choice in choices)}
+    yield from version_changes(now, {n: v for n, v in record.versions.items() if n in names})
+    for choice, then in zip(choices, (record.model, record.defense), strict=True):
+        # Fetching resources may need a network, which a stored model must do without.
+        is_known = choice.stored_resources is not None or _has_no_resources(choice.plugin)
+        is_hashed = is_known and declared_version(choice.plugin) is None
+        if is_hashed and then.checksum not in facts_of(choice)["checksum"].spellings:
+            yield f"the code of {choice.name} has changed"
+
+
+def sections_of(record: Record) -> dict[str, dict[str, Any]]:
+    """Its settings, by section of --set. One that it lacks was at its earlier value."""
+    data, model = record.dataset, record.model
+    sections = {data.name: data.settings} if data.source == "plugin" else {}
+    sections[model.adapter or model.name] = model.settings
+    sections |= {one.name: one.settings for one in (record.defense, record.attack) if one}
+    sections |= {"train": model.training.settings} if model.training else {}
+    sections |= {"threat": record.threat.settings, "protocol": record.protocol}
+    return {
+        section: values | {n: v for n, v in _earlier().get(section, {}).items() if n not in values}
+        for section, values in sections.items()
+    }
+
+
+def flat(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    return {f"{s}.{name}": value for s, own in sections.items() for name, value in own.items()}
+
+
+def settings_of(record: Record) -> dict[str, Any]:
+    return flat(sections_of(record))
+
+
+def recipe_of(record: Record) -> dict[str, Any]:
+    """What its model and defense were asked to be, whatever the data and the seed."""
+    model, sections = record.model, sections_of(record)
+    own = {model.adapter or model.name, record.defense.name, "train"}
+    settings = flat({name: values for name, values in sections.items() if name in own})
+    return {"--model": model.name, "--defense": record.defense.name, **settings}
+
+
+def trained_from(rows: str, vectors: str | None, file: str | None) -> dict[str, Any]:
+    """`rows` and `file` are checksums."""
+    return {
+        "the training data": rows[:12],
+        "--vectors": vectors,
+        "the vector file": file and file[:12],
+    }
+
+
+def training_of(record: Record) -> dict[str, Any]:
+    """The recipe, and what it was trained from."""
+    facts = record.model.training
+    start = trained_from(facts.checksum, facts.vectors, facts.vectors_checksum) if facts else {}
+    return recipe_of(record) | start
+
+
+def cell_of(record: Record) -> dict[str, Any]:
+    """All that makes its cell, under the names that users know.
+
+    A file's columns are no part of it: however they were named, the checksums say what was read.
+    """
+    data, threat = record.dataset, record.threat
+    return {
+        **{"--dataset": data.name, "the data": data.checksum[:12], "--split": data.split},
+        **{"the labels": data.labels, "--attack": record.attack and record.attack.name},
+        **{"--synonyms": threat.synonyms, "the table": threat.synonyms_checksum[:12]},
+        **{"--max-swaps": threat.max_swaps, "--max-queries": threat.max_queries},
+        "--protect": threat.protected,
+        **training_of(record),
+        **settings_of(record),
+    }
+
+
+def cell_key(record: Record) -> str:
+    """Compare this, and not `record.cell`, which hashes the settings just as they were stored."""
+    return digest(cell_of(record))
+
+
+def seeds_of(record: Record) -> dict[str, int]:
+    return {"--seed": record.seed, "--attack-seed": record.attack_seed}
+
+
+def is_same_command(new: Record, old: Record) -> bool:
+    """Whether they differ only in defaults that have changed since the old one."""
+    ours, theirs = (cell_of(record) | seeds_of(record) for record in (new, old))
+    return all(
+        name in new.former_defaults
+        and (name not in theirs or theirs[name] in new.former_defaults[name])
+        for name in {**ours, **theirs}
+        if ours.get(name) != theirs.get(name)
+    )
+
+
+def differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
+    def said(side: Mapping[str, Any], name: str) -> object:
+        return "unset" if side.get(name) is None else side[name]
+
+    names = [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
+    return [f"{n} is {said(ours, n)}, not {said(theirs, n)}" for n in names[:DIFFERENCES_NAMED]]
+
+
+def _has_no_resources(plugin: type[Plugin]) -> bool:
+    return next(base for base in plugin.__mro__ if "resources" in vars(base)) is Plugin
+
+
+@cache
+def _earlier() -> dict[str, dict[str, Any]]:
+    """Of the built-in settings. Another package's plugin is not imported for this."""
+    added = registry.added_settings() | {name: s.added() for name, s in HARNESS_SETTINGS.items()}
+    lacking = RELEASED["settings that early records lack"]
+    return {section: lacking.get(section, {}) | values for section, values in added.items()}

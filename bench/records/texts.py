@@ -1,0 +1,49 @@
+"""Putting the texts back into stored outcomes, which hold only their hashes."""
+
+from bench.core.digests import digest
+from bench.core.errors import InputError
+from bench.data.source import Source, remembered_place
+from bench.records.record import Record
+
+
+class Texts:
+    """Opens each data set once. `dataset` says where a record's data file is now."""
+
+    def __init__(self, dataset: str | None = None) -> None:
+        self.dataset = dataset
+        self._opened: dict[str, Source | InputError] = {}
+
+    def source(self, record: Record) -> Source:
+        facts, place = record.dataset, self.dataset or place_of(record)
+        key = digest(place, facts.name, facts.settings)
+        if key not in self._opened:
+            try:
+                self._opened[key] = Source.open(place or facts.name, facts.settings)
+            except InputError as error:
+                self._opened[key] = error
+        if isinstance(found := self._opened[key], InputError):
+            raise InputError(f"{found} {_remedy(record) if place else ''}".strip())
+        return found
+
+    def restore(self, record: Record) -> Record:
+        source = self.source(record)
+        split = source.split(record.dataset.split)
+        for outcome in record.outcomes:
+            if outcome.row >= len(split) or split.text_hash(outcome.row) != outcome.text_hash:
+                raise InputError(
+                    f"Row {outcome.row} of {source.name} is not the text that was attacked: "
+                    f"the data has changed. {_remedy(record)}"
+                )
+        return record.with_outcomes([outcome.with_text_from(split) for outcome in record.outcomes])
+
+
+def place_of(record: Record) -> str | None:
+    """Where its data file was last seen; None for a named data set."""
+    facts = record.dataset
+    return (
+        None if facts.source == "plugin" else remembered_place(facts.checksum) or f"./{facts.name}"
+    )
+
+
+def _remedy(record: Record) -> str:
+    return f"Give the file that record {record.id} was run on with --dataset."

@@ -1,0 +1,111 @@
+"""The one table of flags, which feeds the command, the Python keywords and grid files."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bench.core.errors import InputError
+from bench.runner.sweep import Overrides
+
+Names = str | Path | Sequence[str | Path]
+Seeds = int | str | Sequence[int]
+DEFAULTS = {"dataset": "mr", "model": "lstm", "defense": "orig", "vectors": "minilm"}
+BOARD_HELP = (
+    "Where records go and come from. Default: run writes to ./leaderboards/local, and the others "
+    "read ./leaderboards. @published is the board that ships with bench."
+)
+_NAMES, _SEEDS = str | list[str], int | list[int]
+
+
+class Flag(NamedTuple):
+    metavar: str | None
+    help: str
+    #: Its type on the command line.
+    typed: Any = str
+    #: Its type in a grid file; None if it does not define a cell.
+    grid: Any = str
+    #: Whether `bench.evaluate` takes it.
+    evaluate: bool = False
+
+
+def _flag(metavar: str | None, help: str, default: object = None, **facts: Any) -> Any:
+    return field(default=default, metadata={"flag": Flag(metavar, help, **facts)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """What a user asked for, as it was given. None stands for a flag that was left out."""
+
+    dataset: Names | None = _flag("NAME|FILE", "A data set, or a file. Default: mr.", grid=_NAMES)
+    model: Names | None = _flag(
+        "NAME", "A name, py:FILE:NAME, hf:OWNER/NAME or bench:ID|DIR. Default: lstm.", grid=_NAMES
+    )
+    defense: Names | None = _flag("NAME", "Default: orig, no defense.", grid=_NAMES)
+    attack: Names | None = _flag("NAME", "Default: no attack.", grid=_NAMES, evaluate=True)
+    examples: int | None = _flag(
+        "N", "Sample size. Default: 200 on mr, else 1000.", typed=int, grid=int, evaluate=True
+    )
+    seed: Seeds | None = _flag("S", "Of training and attack. Default: 0.", grid=_SEEDS)
+    attack_seed: Seeds | None = _flag(
+        "S", "Of the attack alone. Default: the same as --seed.", grid=_SEEDS, evaluate=True
+    )
+    split: str | None = _flag("NAME", "test, hard, or validation for choosing settings.")
+    synonyms: str | Path | Mapping[str, Sequence[str]] | None = _flag(
+        "NAME|FILE", "wordnet, counter-fitted or JSON. Default: by data set.", evaluate=True
+    )
+    vectors: str | Path | None = _flag("NAME|FILE", "minilm, glove or a file. Default: minilm.")
+    max_swaps: int | str | None = _flag(
+        "N|N%", "Limit the swaps in an example: 3, or 15%.", grid=int | str, evaluate=True
+    )
+    max_queries: int | None = _flag(
+        "N", "Limit the candidates scored for an example.", typed=int, grid=int, evaluate=True
+    )
+    set: Overrides | None = _flag(
+        "SECTION.NAME=VALUE",
+        "A setting from `bench list`; A,B sweeps it. Repeatable.",
+        typed=list[str],
+        grid=dict[str, Any],
+        evaluate=True,
+    )
+    labels: str | Sequence[str | int] | None = _flag(
+        "A,B", "The label of each output column of your model.", grid=str | list[str | int]
+    )
+    name: str | None = _flag("NAME", "Your model's name on the board.", evaluate=True)
+    protect: str | Path | Sequence[str] | None = _flag(
+        "FILE", "Words that no attack may swap, one a line.", evaluate=True
+    )
+    text_column: str | None = _flag("NAME", "Of your file: the text, or the hypothesis.")
+    premise_column: str | None = _flag("NAME", "Of pairs.")
+    label_column: str | None = _flag("NAME", "The label.")
+    remote_code: bool | None = _flag(None, "Let an hf: model run its code.", typed=bool, grid=None)
+    grid: str | Path | None = _flag("FILE", "The flags of several runs, in TOML.", grid=None)
+    trust: bool = _flag(None, "Let a grid run its Python files.", False, typed=bool, grid=None)
+    shard: str | None = _flag("I/N", "Every Nth model, from the Ith: for job arrays.", grid=None)
+    workers: int | None = _flag("N", "Run on a local Dask cluster.", typed=int, grid=None)
+    scheduler: str | None = _flag("ADDRESS", "Run on a Dask cluster that you trust.", grid=None)
+    device: str = _flag(
+        "NAME", "auto, cpu, cuda[:N] or mps. Default: auto.", "auto", grid=None, evaluate=True
+    )
+    board: str | Path | None = _flag("DIR", BOARD_HELP, typed=Path, grid=None)
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+FLAGS: dict[str, Flag] = {one.name: one.metadata["flag"] for one in fields(Flags)}
+
+
+def whole(flag: str, value: object, least: int) -> int:
+    if not re.fullmatch(r"[0-9]{1,18}", str(value)) or int(str(value)) < least:
+        raise InputError(f"{flag} {value} is not allowed. Give a whole number from {least} up.")
+    return int(str(value))
+
+
+def parse_shard(shard: str | None) -> slice:
+    """`I/N`: every Nth model, from the Ith."""
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", "1/1" if shard is None else shard)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise InputError(f"--shard {shard} is not allowed. Give I/N with I from 1 to N, as 2/8.")
+    return slice(int(found[1]) - 1, None, int(found[2]))

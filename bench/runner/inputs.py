@@ -1,0 +1,99 @@
+"""What cells name, loaded: data, tables, vectors, plugins and stored weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import torch
+
+from bench.core.errors import InputError
+from bench.core.files import users_path
+from bench.core.python_files import import_named
+from bench.data.source import Source
+from bench.records.cell import Cell, Part, Stored
+from bench.registry import Choice, P
+from bench.storage import cache
+from bench.storage.tensor_files import DamagedFile
+from bench.text.synonyms import Synonyms, load_synonyms
+from bench.text.vectors import Vectors
+from bench.training.checkpoint import Checkpoint
+from bench.training.corpus import Corpus
+from bench.victims.function import Function, as_function
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Each is loaded once for all the cells of a run."""
+
+    device: torch.device
+    #: By kind, what is handed over and so not loaded: a caller's texts, or what a worker is sent.
+    given: dict[str, Any] = field(default_factory=dict)
+    _loaded: dict[str, Any] = field(default_factory=dict)
+
+    def once(self, kind: str, load: Callable[[], T], *names: object) -> T:
+        if kind not in self.given and (key := repr((kind, names))) not in self._loaded:
+            self._loaded[key] = load()
+        found: T = self.given[kind] if kind in self.given else self._loaded[key]
+        return found
+
+    def data(self, part: Part) -> Source:
+        names = part.place or part.name, part.settings
+        return self.once("data", lambda: Source.open(*names), names)
+
+    def choice(self, kind: str, base: type[P], part: Part) -> Choice[P]:
+        name, settings = part.name, {part.name: part.settings}
+        return self.once(kind, lambda: Choice.of(kind, base, name, settings), part, base)
+
+    def function(self, reference: str) -> Function:
+        return self.once(
+            "function", lambda: as_function(import_named(reference), reference), reference
+        )
+
+    def synonyms(self, cell: Cell) -> Synonyms:
+        if cell.stored:
+            table = self.checkpoint(cell.stored).vocabulary.synonyms
+            return replace(table, name=cell.stored.record.threat.synonyms)
+        return self.once("synonyms", lambda: load_synonyms(cell.synonyms), cell.synonyms)
+
+    def corpus(self, cell: Cell) -> Corpus:
+        assert cell.train is not None
+        rows, min_count = cell.train["rows"], cell.threat["min_count"]
+        return self.once(
+            "corpus",
+            lambda: Corpus(self.data(cell.dataset), rows, self.synonyms(cell), min_count),
+            *(cell.dataset, cell.stored and cell.stored.record.id, cell.synonyms, rows, min_count),
+        )
+
+    def vectors(self, cell: Cell) -> Vectors | None:
+        if (name := cell.vectors) is None:
+            return None
+        training = cell.stored and cell.stored.record.model.training
+        if training and training.vectors_checksum:  # Its file may be gone, and is seldom needed.
+            return Vectors(name, users_path(name), training.vectors_checksum)
+        return self.once("vectors", lambda: Vectors.open(name), name)
+
+    def checkpoint(self, stored: Stored) -> Checkpoint:
+        return self.once(
+            "checkpoint", lambda: _read(stored), stored.record.model.weights, stored.file
+        )
+
+
+def _read(stored: Stored) -> Checkpoint:
+    record, model = stored.record, stored.record.model
+    if model.checkpoint is None:
+        raise InputError(f"Record {record.id} is of {model.name}, which bench did not train.")
+    path = users_path(stored.file or cache.entry("models", model.checkpoint, ".safetensors"))
+    try:
+        if (checkpoint := Checkpoint.read(path)).checksum == model.weights:
+            return checkpoint
+    except DamagedFile as error:
+        if stored.file or path.exists():
+            remedy = "Export it again" if stored.file else "Restore it, or run the cell again"
+            raise InputError(f"{path} is missing or damaged ({error}). {remedy}.") from None
+    raise InputError(
+        f"The weights of record {record.id} are not in {path.parent}. If they were exported, name "
+        "that folder. Otherwise set BENCH_WEIGHTS to the folder that `bench cache` shows where "
+        "they were trained, or run the cell again and use the new record."
+    )

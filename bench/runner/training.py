@@ -1,0 +1,166 @@
+"""The weights of a cell: found among the trained ones, or trained now."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from bench.core.devices import device_name
+from bench.core.files import writing
+from bench.core.progress import notice
+from bench.core.versions import Key
+from bench.data.dataset import Split
+from bench.models.model import Model
+from bench.records import identity
+from bench.records.cell import Cell, Part
+from bench.records.record import Record
+from bench.runner.combinations import is_purifier
+from bench.runner.flags import DEFAULTS
+from bench.runner.inputs import Inputs
+from bench.storage import cache
+from bench.storage.tensor_files import DamagedFile
+from bench.training.blueprint import Blueprint
+from bench.training.checkpoint import Checkpoint
+from bench.training.corpus import Corpus
+from bench.training.defense import Defense
+from bench.training.loop import torch_stream, train
+from bench.training.settings import TrainSettings
+
+
+@dataclass(frozen=True)
+class Training:
+    cell: Cell
+    inputs: Inputs
+    #: Applied to the training and validation rows. The vocabulary stays that of the corpus.
+    edit: Callable[[Split], Split] = lambda split: split
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        """A purifier is no part of it: that wraps the undefended model."""
+        cell, inputs = self.cell, self.inputs
+        model = inputs.choice(
+            "model", Model, cell.model._replace(name=cell.adapter or cell.model.name)
+        )
+        if cell.stored:
+            model = replace(model, stored_resources=inputs.checkpoint(cell.stored).resources)
+        defense = Part(DEFAULTS["defense"]) if is_purifier(cell.defense.name) else cell.defense
+        labels = cell.labels or inputs.data(cell.dataset).data.labels
+        return Blueprint(model, inputs.choice("defense", Defense, defense), labels, inputs.device)
+
+    @property
+    def corpus(self) -> Corpus:
+        return self.inputs.corpus(self.cell)
+
+    @property
+    def settings(self) -> TrainSettings:
+        return TrainSettings.parse("train", self.cell.train or {})
+
+    @cached_property
+    def splits(self) -> tuple[Split, Split]:
+        training, validation = map(self.edit, self.corpus.splits)
+        return training, validation
+
+    @cached_property
+    def key(self) -> Key:
+        vectors, plugins = self.inputs.vectors(self.cell), self.blueprint
+        start, seed = vectors.key if vectors else None, self.cell.seed
+        return identity.weights_key(
+            self.corpus, self.splits, start, plugins.model, plugins.defense, self.settings, seed
+        )
+
+    @property
+    def file(self) -> Path:
+        return cache.entry("models", self.key, ".safetensors")
+
+    @property
+    def state_file(self) -> Path:
+        return cache.entry("training", self.key, ".safetensors")
+
+    def checkpoint(self, make: Callable[[], Checkpoint] | None = None) -> Checkpoint:
+        """The stored one. If there is none, it is trained or taken from `make`, and stored."""
+        with cache.locked(path := self.file):
+            try:
+                checkpoint = Checkpoint.read(path)
+                notice(f"Using cached weights, trained on {checkpoint.training['device']}.")
+                return checkpoint
+            except DamagedFile as fault:
+                if path.exists():
+                    with writing(path):
+                        aside = path.replace(path.with_suffix(".damaged"))
+                    notice(f"{path} is damaged ({fault}). It is kept as {aside.name}.")
+            checkpoint = (make or self._train)()
+            checkpoint.write(path)
+            self.state_file.unlink(missing_ok=True)
+        return checkpoint
+
+    def why_again(self, records: Sequence[Record]) -> str | None:
+        """Why the weights of the nearest earlier record of this model will not do."""
+        cell, corpus, vectors = self.cell, self.corpus, self.inputs.vectors(self.cell)
+        model, defense = self.blueprint.model, self.blueprint.defense
+        sections = {choice.name: choice.settings.to_dict() for choice in (model, defense)}
+        for name in defense.plugin.prediction_settings:
+            del sections[defense.name][name]
+        now = identity.flat(sections | {"train": self.settings.to_dict(), "threat": cell.threat})
+        now |= identity.trained_from(
+            corpus.checksum, *((vectors.name, vectors.checksum) if vectors else (None, None))
+        )
+        now["the table"] = corpus.vocabulary.synonyms.checksum[:12]
+
+        def changes(record: Record) -> list[str]:
+            then = {name: v for name, v in identity.cell_of(record).items() if name in now}
+            code = identity.code_changes(record, (model, defense), "vectors", "training")
+            return [*identity.differences(now, then), *code]
+
+        names = (cell.dataset.name, cell.model.name, defense.name, cell.seed)
+        earlier = [
+            r for r in records if (r.dataset.name, r.model.name, r.defense.name, r.seed) == names
+        ]
+        if not (trained := [record for record in reversed(earlier) if record.model.checkpoint]):
+            return None
+        nearest = min(trained, key=lambda record: len(changes(record)))
+        is_there = cache.entry("models", str(nearest.model.checkpoint), ".safetensors").exists()
+        rest = (
+            "a pretrained file has changed" if is_there else f"they are not in {self.file.parent}"
+        )
+        why = "; ".join(changes(nearest)) or rest
+        return f"Training {cell.model_title} without the weights of record {nearest.id}: {why}."
+
+    def initial_vectors(self) -> tuple[Tensor, int]:
+        if (vectors := self.inputs.vectors(self.cell)) is None:
+            return torch.empty(0, 0), 0
+        return vectors.load(self.corpus.vocabulary, self.inputs.device)
+
+    def untrained(self, vectors: Tensor) -> Defense:
+        pairs, seed = self.splits[0].premises is not None, self.cell.seed
+        defense = self.blueprint.build(vectors, self.corpus.vocabulary, pairs, seed)
+        with torch_stream(self.inputs.device, seed, "pretrained"):
+            defense.model.load_pretrained()
+        return defense
+
+    def _train(self) -> Checkpoint:
+        words, (vectors, missing) = self.corpus.vocabulary, self.initial_vectors()
+        notice(f"Training on {len(self.splits[0]):,} examples.")
+        defense, source = self.untrained(vectors), self.inputs.vectors(self.cell)
+        training, validation = (defense.batches(s, self.settings.batch_size) for s in self.splits)
+        history = train(
+            defense, training, validation, self.settings, self.cell.seed, self.state_file
+        )
+        facts = {
+            "settings": self.settings.stored(),
+            "checksum": self.corpus.checksum,
+            "rows": len(self.splits[0]),
+            "vectors_checksum": source and source.checksum,
+            "vocabulary": len(words),
+            "words_without_vectors": missing,
+            "validation_scores": [round(score, 6) for score in history.scores],
+            "best_epoch": history.best_epoch,
+            "device": device_name(self.inputs.device),
+        }
+        weights = {name: tensor.cpu() for name, tensor in defense.state_dict().items()}
+        shape, resources = list(vectors.shape), self.blueprint.model.resources
+        return Checkpoint(
+            weights, words, shape, defense.model.pairs, resources, facts, history.seconds
+        )

@@ -1,0 +1,103 @@
+"""What a worker of a cluster does with a cell. Nothing here imports Dask."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from threading import Lock
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bench.core.devices import choose_device
+from bench.core.errors import BenchError
+from bench.core.plugin import Plugin
+from bench.core.versions import Key, stage_key
+from bench.records.cell import Cell
+from bench.records.identity import facts_of
+from bench.runner.inputs import Inputs
+from bench.runner.measure import attack_of, evaluator_of
+from bench.runner.opening import Opened, open_victim
+from bench.runner.training import Training
+from bench.search.attack import Attack
+from bench.text.vectors import Vectors
+from bench.text.vocabulary import Vocabulary
+from bench.training.checkpoint import Checkpoint
+from bench.training.corpus import Corpus
+
+#: Dask sets the usual variables to 1 in every worker that it starts.
+THREADS = "BENCH_WORKER_THREADS"
+
+# Training seeds torch's global generator, so a worker with several threads takes turns.
+_turn = Lock()
+_latest: dict[str, tuple[Inputs, Opened]] = {}
+
+
+@dataclass(frozen=True)
+class _SentVectors(Vectors):
+    content: Any = None
+
+    def load(self, vocabulary: Vocabulary, device: torch.device) -> tuple[Tensor, int]:
+        vectors, missing = self.content
+        return vectors.clone(), missing  # Training changes them, and other tasks have them too.
+
+
+@dataclass(frozen=True)
+class Order:
+    """A cell, and what a worker needs beside its data."""
+
+    cell: Cell
+    device: str
+    vectors: Vectors | None
+    #: What `code_of` gave the sender.
+    code: str
+    #: Equal for the cells of one model in one run.
+    model: str
+
+    def inputs(self, corpus: Corpus, vectors: Any = None, **more: Any) -> Inputs:
+        sent = self.vectors and _SentVectors(**vars(self.vectors), content=vectors)
+        given = {"data": corpus.source, "synonyms": corpus.synonyms, "corpus": corpus}
+        return Inputs(choose_device(self.device), given | more | {"vectors": sent})
+
+    def begin(self, inputs: Inputs) -> None:
+        if threads := os.environ.get(THREADS):
+            torch.set_num_threads(int(threads))
+        if code_of(self.cell, inputs) != self.code:
+            raise BenchError(
+                "A worker has another version of bench or of a plugin. Install the same."
+            )
+
+
+def code_of(cell: Cell, inputs: Inputs) -> str:
+    plugins = inputs.choice("defense", Plugin, cell.defense), attack_of(cell, inputs)
+    return str(
+        Key.of(
+            Training(cell, inputs).key,
+            stage_key("evaluation"),
+            [facts_of(one) for one in plugins if one],
+        )
+    )
+
+
+def train(order: Order, corpus: Corpus, vectors: Any) -> Checkpoint | None:
+    with _turn:
+        order.begin(inputs := order.inputs(corpus, vectors))
+        return open_victim(order.cell, inputs).checkpoint
+
+
+def evaluate(order: Order, corpus: Corpus, weights: Checkpoint, work: str | Sequence[int]) -> Any:
+    """The predictions on a split of this name, or the outcomes of the attack on these rows."""
+    with _turn:
+        if order.model not in _latest:
+            _latest.clear()
+            inputs = order.inputs(corpus, checkpoint=weights)
+            _latest[order.model] = inputs, open_victim(order.cell, inputs)
+        inputs, opened = _latest[order.model]
+        order.begin(inputs)
+        # No outcome is cached here: workers that share a cache would wait for each other.
+        evaluator = replace(evaluator_of(order.cell, inputs, opened), fingerprint=None)
+        if isinstance(work, str):
+            return replace(evaluator, split=corpus.source.split(work)).predictions()
+        choice = attack_of(order.cell, inputs)
+        assert choice and issubclass(choice.plugin, Attack)
+        return evaluator.attack_outcomes(work, choice.plugin(choice.settings), facts_of(choice))

@@ -1,0 +1,1 @@
+"""The bases of attacks, and the engine that answers their requests."""

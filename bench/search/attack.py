@@ -1,0 +1,137 @@
+"""The bases of attacks, and the evaluation that an attack is handed."""
+
+from abc import ABC, abstractmethod
+from collections import abc
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import ClassVar, Protocol, TypeVar
+
+import torch
+from numpy.random import Generator
+
+from bench.core.plugin import Plugin
+from bench.core.progress import track
+from bench.core.settings import Settings
+from bench.records.outcome import Outcome, Stop
+from bench.search.engine import Engine
+from bench.search.requests import Finding, SearchFunction, Steps
+from bench.threats.target import Target
+from bench.threats.threat import Threat
+from bench.victims.victim import Victim
+
+T = TypeVar("T")
+
+
+class Verdicts(Protocol):
+    """Where an attack's findings go. `submit` and `delegate` give the rows now decided."""
+
+    device: torch.device
+    threat: Threat
+
+    def submit(self, findings: list[Finding]) -> list[int]: ...
+
+    def delegate(self, rows: list[int], name: str, attack: "Attack") -> list[int]: ...
+
+    def remembered(self, work: Callable[[], T], *about: object) -> T: ...
+
+
+class Evaluation:
+    """The examples still to attack, and the ways to a verdict on them."""
+
+    def __init__(self, targets: Sequence[Target], engine: Engine, court: Verdicts) -> None:
+        #: For any model of the attack's own.
+        self.device = court.device
+        self.victim: Victim = engine.victim
+        #: What searches score: the victim, or the stand-in of a randomised one.
+        self.guide: Victim = engine.guide
+        self.seed, self.threat = engine.seed, court.threat
+        self._open = {target.row: target for target in targets}
+        self._engine, self._verdicts = engine, court
+
+    @property
+    def targets(self) -> list[Target]:
+        """Those without a verdict. The model has each right, and each has a word to swap."""
+        return list(self._open.values())
+
+    def queries_left(self, target: Target) -> int | None:
+        """Under --max-queries."""
+        return self._engine.queries_left(target.row)
+
+    def search(
+        self, search: SearchFunction, narrow: Callable[[Target], Target] | None = None
+    ) -> None:
+        """Run a search on every open example, in shared batches, after `narrow` has seen it."""
+        with closing(_narrowed(self.targets, narrow)) as targets:
+            for findings in self._engine.run(search, targets):
+                self._close(self._verdicts.submit(findings))
+
+    def judge(self, target: Target, text: str | None, queries: int = 0) -> None:
+        """Claim that `text` fools the model, or concede with None. An example is judged once."""
+        if target.row not in self._open:
+            raise ValueError(f"row {target.row} is not open, or was judged already")
+        stopped: Stop = "finished" if text is None else "succeeded"
+        self._close(self._verdicts.submit([Finding(target, text, queries, stopped)]))
+
+    def attack(self, name: str, attack: "Attack") -> None:
+        """Run another attack on the open examples. Those that it fools or proves are closed."""
+        if self._open:
+            self._close(self._verdicts.delegate(list(self._open), name, attack))
+
+    def remembered(self, target: Target, work: Callable[[Target], T], *settings: object) -> T:
+        """`work(target)`, cached as JSON for all victims. Name the settings that it depends on."""
+        example = (target.premise, target.text, target.positions, target.options)
+        return self._verdicts.remembered(lambda: work(target), example, settings)
+
+    def _close(self, rows: Sequence[int]) -> None:
+        for row in rows:
+            del self._open[row]
+
+
+def _narrowed(
+    targets: Sequence[Target], narrow: Callable[[Target], Target] | None
+) -> abc.Generator[Target, None, None]:
+    """With a progress of its own, since it can take minutes before the first verdict."""
+    if narrow is None:
+        yield from targets
+        return
+    with track("Narrowing the substitutes", len(targets)) as advance:
+        for target in targets:
+            yield narrow(target)
+            advance(1)
+
+
+class AnyAttack(Plugin):
+    """What --attack names: an `Attack` on texts, or a `Probe` of the model."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+
+class Attack(AnyAttack, ABC):
+    """An attack that takes the whole evaluation. Most are simpler to write as a `Search`."""
+
+    #: Whether it asks for proofs, so that its records have a certified accuracy.
+    proves: ClassVar[bool] = False
+    #: Whether the board ranks by it.
+    is_standard: ClassVar[bool] = False
+    #: Whether it edits texts by rules of its own. The referee then checks only the prediction.
+    own_threat: ClassVar[bool] = False
+
+    def caveats(self, outcomes: Sequence[Outcome], victim: Victim) -> list[str]:
+        """Warnings for the record."""
+        return []
+
+    @abstractmethod
+    def run(self, evaluation: Evaluation) -> None:
+        """Bring every one of `evaluation.targets` to a verdict."""
+
+
+class Search(Attack):
+    """An attack on one example at a time. The engine batches, remembers and limits its queries."""
+
+    @abstractmethod
+    def search(self, target: Target, rng: Generator) -> Steps:
+        """Yield `Scores` and `Fools` requests, and return the strongest candidate."""
+
+    def run(self, evaluation: Evaluation) -> None:
+        evaluation.search(self.search)

@@ -1,0 +1,69 @@
+"""One example's search, from its first request to its finding."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from bench.core.arrays import Floats, Ints
+from bench.core.streams import stream
+from bench.search.prover import Prover
+from bench.search.pruning import pruned
+from bench.search.requests import (
+    Decide,
+    Finding,
+    Fools,
+    Gradient,
+    Scores,
+    SearchFunction,
+    checked,
+    checked_edits,
+)
+from bench.search.state import OutOfQueries, SearchState
+from bench.search.work import Asking
+
+
+def run_search(state: SearchState, search: SearchFunction) -> Asking[Finding]:
+    target, prover = state.target, Prover(state)
+    if not target.positions:
+        return Finding(target, stopped="nothing-to-swap")
+    try:
+        candidate = yield from _follow(state, prover, search)
+        if prover.proof:
+            return Finding(target, queries=state.queries, stopped="proven", proof=prover.proof)
+        finding = yield from state.conclude(candidate, "finished")
+    except OutOfQueries:
+        with suppress(OutOfQueries):
+            return (yield from state.conclude(state.strongest, "max-queries"))
+        return Finding(target, queries=state.queries, stopped="max-queries")
+    if finding.text is None:
+        if prover.near_tie is not None:
+            return finding._replace(text=target.render(prover.near_tie), stopped="succeeded")
+        return finding._replace(stopped="undecided") if prover.was_asked else finding
+    if finding.claimed and state.repeatable:
+        shorter = target.render((yield from pruned(state, candidate)))
+        if shorter != finding.text:
+            finding = finding._replace(text=shorter, unpruned=finding.text)
+    return finding._replace(queries=state.queries)
+
+
+def _follow(state: SearchState, prover: Prover, search: SearchFunction) -> Asking[Ints]:
+    target = state.target
+    steps = search(target, stream(state.seed, "search", target.row))
+    answer: Floats | Ints | bool | None = None
+    while True:
+        try:
+            request = steps.send(answer)
+        except StopIteration as end:
+            return checked(target, end.value)
+        if isinstance(request, Scores):
+            answer = yield from state.score(checked_edits(target, request.candidates))
+        elif isinstance(request, Fools):
+            answer = yield from state.fools(checked(target, request.candidate))
+        elif isinstance(request, Gradient):
+            answer = yield from state.gradient(np.asarray(request.weights))
+        elif isinstance(request, Decide):
+            answer = yield from prover.decide(request.budget)
+        else:
+            raise TypeError(
+                f"a search yields requests such as Scores, not {type(request).__name__}"
+            )

@@ -1,0 +1,118 @@
+"""Keeps many searches in flight, and answers all their requests in shared batches."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from bench.core.arrays import Floats
+from bench.core.errors import describe
+from bench.search.driver import run_search
+from bench.search.randomised import PublishedState, StandInState
+from bench.search.requests import Finding, SearchFunction
+from bench.search.state import SearchState
+from bench.search.work import Asking, Dispatcher, Work
+from bench.threats.protocol import ProtocolSettings
+from bench.threats.target import Target
+from bench.victims.batching import Batcher
+from bench.victims.victim import Victim
+
+# Enough waiting work that the last, part-filled batch of a round matters little. More would only
+# delay outcomes, and lose more to a kill.
+BATCHES_A_ROUND = 4
+MAX_SEARCHES = 128
+MAX_BYTES = 256 * 2**20
+
+
+@dataclass
+class _Flight:
+    state: SearchState
+    steps: Asking[Finding]
+    work: Work
+    tokens: float
+
+
+class Engine:
+    def __init__(
+        self,
+        victim: Victim,
+        protocol: ProtocolSettings,
+        seed: int,
+        queries_left: Callable[[int], int | None],
+    ) -> None:
+        self.victim, self.protocol, self.seed = victim, protocol, seed
+        #: For a row.
+        self.queries_left = queries_left
+        real = Batcher(victim)
+        direct = victim.deterministic or protocol.randomised == "published"
+        self._dispatcher = Dispatcher(real, real if direct else Batcher(victim.stand_in()))
+        self.guide = self._dispatcher.guide.victim
+        self._flights: list[_Flight] = []
+        self._findings: list[Finding] = []
+
+    def run(self, search: SearchFunction, targets: Iterable[Target]) -> Iterator[list[Finding]]:
+        """The findings of the searches that ended, round by round."""
+        waiting, more = iter(targets), True
+        while more or self._flights:
+            more = more and self._take_on(search, waiting)
+            # If their memories have outgrown the budget, the youngest wait for the oldest to end.
+            by_kind: dict[str, list[_Flight]] = defaultdict(list)
+            paused: list[_Flight] = []
+            held = 0
+            for flight in self._flights:
+                is_oldest = flight is self._flights[0]
+                held += flight.state.memory.bytes_held
+                (by_kind[flight.work.kind] if is_oldest or held < MAX_BYTES else paused).append(
+                    flight
+                )
+            self._flights = []
+            for flights in by_kind.values():
+                self._serve(flights)
+            self._flights += paused
+            if self._findings:
+                findings, self._findings = self._findings, []
+                yield findings
+
+    def _take_on(self, search: SearchFunction, waiting: Iterator[Target]) -> bool:
+        """Start searches until the round is full. Says whether any may still be waiting."""
+        tokens = sum(flight.tokens for flight in self._flights)
+        held = sum(flight.state.memory.bytes_held for flight in self._flights)
+        while not self._flights or (
+            len(self._flights) < MAX_SEARCHES
+            and tokens < BATCHES_A_ROUND * self.guide.batch_tokens
+            and held < MAX_BYTES // 2
+        ):
+            if (target := next(waiting, None)) is None:
+                return False
+            state, flying = self._state(target), len(self._flights)
+            self._advance(state, run_search(state, search), None)
+            tokens += sum(flight.tokens for flight in self._flights[flying:])
+        return True
+
+    def _state(self, target: Target) -> SearchState:
+        shared = (target, self.victim, self.seed, self.queries_left(target.row))
+        if self.victim.deterministic:
+            return SearchState(*shared)
+        if self.protocol.randomised == "published":
+            return PublishedState(*shared)
+        return StandInState(*shared, self.protocol.checks)
+
+    def _serve(self, flights: list[_Flight]) -> None:
+        answers, failures = self._dispatcher.answer([flight.work for flight in flights])
+        for index, (flight, answer) in enumerate(zip(flights, answers, strict=True)):
+            if index in failures:
+                self._fail(flight.state, failures[index])
+            else:
+                self._advance(flight.state, flight.steps, answer)
+
+    def _advance(self, state: SearchState, steps: Asking[Finding], answer: Floats | None) -> None:
+        try:
+            work = next(steps) if answer is None else steps.send(answer)
+        except StopIteration as end:
+            self._findings.append(end.value)
+        except (Exception, SystemExit) as error:
+            self._fail(state, f"the attack raised {describe(error)}")
+        else:
+            self._flights.append(_Flight(state, steps, work, self._dispatcher.tokens(work)))
+
+    def _fail(self, state: SearchState, error: str) -> None:
+        self._findings.append(Finding(state.target, queries=state.queries, error=error))

@@ -1,0 +1,104 @@
+"""Searches against a randomised model, under each of the two protocols."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy.stats import fisher_exact
+
+from bench.core.arrays import Floats, Ints
+from bench.core.streams import stream
+from bench.records.outcome import Stop
+from bench.records.statistics import SIGNIFICANCE
+from bench.search.requests import Finding
+from bench.search.state import SearchState
+from bench.search.work import Asking, Work
+from bench.text.edits import Edits
+from bench.threats.target import Target
+from bench.victims.victim import Query, Victim
+
+CHECKS_AT_ONCE = 8
+
+
+class _Drawing(SearchState):
+    @cached_property
+    def _draws(self) -> np.random.Generator:
+        return stream(self.seed, "search draws", self.target.row)
+
+    def _drawn(self, candidates: Edits) -> Query:
+        return Query(self.target, candidates, self._draws.integers(2**63, size=len(candidates)))
+
+
+class StandInState(_Drawing):
+    """Against the model's stand-in. A flip counts once it survives the real model."""
+
+    def __init__(
+        self, target: Target, victim: Victim, seed: int, max_queries: int | None, checks: int
+    ) -> None:
+        super().__init__(target, victim, seed, max_queries)
+        self.checks = checks
+        self._flips: dict[int, list[bool]] = {}
+
+    def fools(self, candidate: Ints) -> Asking[bool]:
+        flipped = yield from super().fools(candidate)
+        return flipped and all((yield from self._check(candidate, go_on=all)))
+
+    def _check(self, candidate: Ints, go_on: Callable[[list[bool]], bool]) -> Asking[list[bool]]:
+        """Whether it fools each check draw. They are drawn a few at a time, while `go_on`."""
+        flips = self._flips.setdefault(self.memory.key(candidate), [])
+        while not flips or (go_on(flips) and len(flips) < self.checks):
+            copies = np.tile(candidate, (min(CHECKS_AT_ONCE, self.checks - len(flips)), 1))
+            scores = yield Work("draws", self.target, self._drawn(Edits.of(copies)))
+            flips += self.target.is_wrong(scores).tolist()
+        return flips
+
+    def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Finding]:
+        finding = yield from super().conclude(candidate, stopped)
+        if (
+            finding.text is None
+            and candidate.any()
+            and (yield from self._is_worth_a_try(candidate))
+        ):
+            return finding._replace(text=self.target.render(candidate), claimed=False)
+        return finding
+
+    def _is_worth_a_try(self, candidate: Ints) -> Asking[bool]:
+        """An attacker would send a text that fools most draws, or clearly more than the original.
+
+        Sending any other would only give the model's own noise a second chance to be wrong.
+        """
+        flips = yield from self._check(candidate, go_on=any)
+        if not any(flips) or 2 * sum(flips) >= len(flips):
+            return any(flips)
+        usual = yield from self._check(self.target.original, go_on=lambda _: True)
+        table = np.array([[sum(draws), len(draws) - sum(draws)] for draws in (flips, usual)])
+        return bool(fisher_exact(table, alternative="greater").pvalue < SIGNIFICANCE)
+
+
+class PublishedState(_Drawing):
+    """Against the model itself: each query is a new draw, and the latest one counts."""
+
+    repeatable = False
+    _seeds: dict[int, int]
+
+    def _query(self, candidates: Edits) -> Query:
+        return self._drawn(candidates)
+
+    def score(self, candidates: Edits) -> Asking[Floats]:
+        return (yield from self.spend(candidates, self.memory.keys(candidates)))
+
+    def _remember(self, query: Query, keys: list[int] | None, scores: Floats) -> None:
+        self.memory.clear()
+        self._least_margin = np.inf
+        # Strongest last, so that of a candidate's copies it is the one that stays.
+        order = np.argsort(-self.target.margin(scores), kind="stable")
+        query = Query(self.target, query.candidates.take(order), query.seeds[order])
+        keys = self.memory.keys(query.candidates)
+        super()._remember(query, keys, scores[order])
+        self._seeds = dict(zip(keys, query.seeds.tolist(), strict=True))
+
+    def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Finding]:
+        finding = yield from super().conclude(candidate, stopped)
+        if finding.text is None:
+            return finding
+        return finding._replace(draw=self._seeds[self.memory.key(candidate)])

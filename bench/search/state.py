@@ -1,0 +1,112 @@
+"""What one example's search may ask, with its memory of scores and its limit."""
+
+import numpy as np
+
+from bench.core.arrays import Floats, Ints
+from bench.records.outcome import Stop
+from bench.search.memory import Memory
+from bench.search.requests import Finding
+from bench.search.work import Asking, Work
+from bench.text.edits import Edits
+from bench.threats.target import BLANK, Target
+from bench.victims.victim import Mixture, Query, Victim
+
+
+class OutOfQueries(Exception):
+    pass
+
+
+class SearchState:
+    """Against a deterministic model, where one score says all."""
+
+    #: Whether a success can be tried again, as pruning it needs.
+    repeatable = True
+
+    def __init__(self, target: Target, victim: Victim, seed: int, max_queries: int | None) -> None:
+        self.target, self.victim, self.seed, self.max_queries = target, victim, seed, max_queries
+        self.queries = 0
+        self.memory = Memory(target, victim.classes)
+        #: What to submit if the queries run out.
+        self.strongest, self._least_margin = target.original, np.inf
+        #: Of the candidates that flipped the scores, one with the fewest swaps.
+        self.shortest: Ints | None = None
+        self._has_a_single_swap = False
+
+    def score(self, candidates: Edits) -> Asking[Floats]:
+        keys = self.memory.keys(candidates)
+        fresh = self.memory.fresh(keys)
+        if len(fresh) == len(keys):
+            return (yield from self.spend(candidates, keys))
+        if fresh:
+            yield from self.spend(candidates.take(np.array(list(fresh.values()))), list(fresh))
+        return self.memory.scores(keys)
+
+    def spend(self, candidates: Edits, keys: list[int] | None = None) -> Asking[Floats]:
+        """Score the candidates, or as many as the limit allows and then end the search.
+
+        Without their keys, they are not remembered.
+        """
+        if not len(candidates):
+            return np.empty((0, self.victim.classes))
+        room = self._take(len(candidates))
+        query = self._query(candidates if room == len(candidates) else candidates.take(slice(room)))
+        scores = yield Work("scores", self.target, query)
+        self._remember(query, keys and keys[:room], scores)
+        if room < len(candidates):
+            raise OutOfQueries
+        return scores
+
+    def gradient(self, weights: Floats) -> Asking[Floats]:
+        if weights.shape[1:] != self.target.is_option.shape or not len(weights):
+            raise ValueError(f"weights must be (count, *{self.target.is_option.shape})")
+        if (room := self._take(len(weights))) < len(weights):
+            self.queries -= room
+            raise OutOfQueries
+        weights = np.where(self.target.is_option, weights, 0)
+        return (yield Work("gradients", self.target, Mixture(self.target, weights)))
+
+    def fools(self, candidate: Ints) -> Asking[bool]:
+        if not (key := self.memory.key(candidate)):  # The original's.
+            return False
+        if (score := self.memory.score(key)) is None:
+            (score,) = yield from self.spend(Edits.of(candidate[None]), [key])
+        return bool(score.argmax() != self.target.label)
+
+    def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Finding]:
+        if not (yield from self.fools(candidate)):
+            return Finding(self.target, queries=self.queries, stopped=stopped)
+        stopped = "succeeded" if stopped == "finished" else stopped
+        return Finding(self.target, self.target.render(candidate), self.queries, stopped)
+
+    def _take(self, wanted: int) -> int:
+        room = wanted if self.max_queries is None else min(wanted, self.max_queries - self.queries)
+        if room <= 0:
+            raise OutOfQueries
+        self.queries += room
+        return room
+
+    def _query(self, candidates: Edits) -> Query:
+        return Query(self.target, candidates, np.zeros(len(candidates), dtype=np.int64))
+
+    def _remember(self, query: Query, keys: list[int] | None, scores: Floats) -> None:
+        if keys:
+            self.memory.add(keys, scores)
+        if self._has_a_single_swap and self.max_queries is None:
+            return
+        margins = self.target.margin(scores)
+        # Without a limit only flips matter, and most requests have none.
+        rows = (margins < (0 if self.max_queries is None else np.inf)).nonzero()[0]
+        if not len(rows):
+            return
+        candidates, margins, scores = query.candidates[rows], margins[rows], scores[rows]
+        swaps = np.count_nonzero(candidates, axis=1)
+        usable = (candidates.min(1) != BLANK) & (swaps > 0) & (swaps <= self.target.max_swaps)
+        margins = np.where(usable, margins, np.inf)
+        if margins.min() < self._least_margin:
+            self.strongest, self._least_margin = candidates[margins.argmin()], margins.min()
+            if not keys:
+                self.memory.add([self.memory.key(self.strongest)], scores[margins.argmin(), None])
+        if margins.min() < 0:
+            best = np.lexsort((margins, swaps, margins >= 0))[0]
+            if self.shortest is None or swaps[best] < np.count_nonzero(self.shortest):
+                self.shortest, self._has_a_single_swap = candidates[best], swaps[best] == 1

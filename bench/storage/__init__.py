@@ -1,0 +1,1 @@
+"""Files that bench keeps or fetches: the cache, downloads and pretrained models."""

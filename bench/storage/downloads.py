@@ -1,0 +1,94 @@
+"""Files from the network, checked each time they are used, and from $BENCH_DATA."""
+
+import hashlib
+import os
+import string
+from collections.abc import Callable
+from pathlib import Path
+
+from bench.core.digests import file_digest
+from bench.core.errors import InputError
+from bench.core.files import users_path
+from bench.core.progress import notice
+from bench.storage import cache
+from bench.storage.portable import copy_of, needed
+
+
+def supplied_file(relative: str) -> Path | None:
+    """The user's copy of a file, from BENCH_DATA or `bench prepare`. It is then the only source."""
+    folder = os.environ.get("BENCH_DATA")
+    if not folder:
+        copy = copy_of("supplied", relative)
+        return copy and needed(copy, "supplied", relative)
+    path = users_path(folder) / relative
+    if not path.is_file():
+        raise InputError(
+            f"BENCH_DATA is set, but {path} does not exist. "
+            "Put the file there, or unset BENCH_DATA to download it."
+        )
+    return needed(path, "supplied", relative)
+
+
+def download(url: str, path: Path, is_right: Callable[[Path], bool], remedy: str) -> None:
+    """See that the cache entry `path` holds the file."""
+    needed(path)
+    with cache.locked(path):
+        if path.exists() and not is_right(path):
+            cache.discard_damaged(path)
+        if path.exists():
+            cache.mark_used(path)
+            return
+        import pooch
+
+        notice(f"Downloading {url}")
+        pooch.get_logger().setLevel("ERROR")
+        try:
+            pooch.retrieve(url, None, fname=path.name, path=path.parent)
+        except OSError as error:
+            cause = type(error).__name__
+        else:
+            if is_right(path):
+                return
+            path.unlink()
+            cause = "another file came"
+        raise InputError(f"Could not download {url} ({cause}), and it is not cached. {remedy}")
+
+
+def hub_file(repo: str, name: str, remedy: str, *, kind: str = "model") -> Path:
+    """A file from the Hugging Face hub. It is kept in the hub's own cache, which tools share."""
+    place = (f"{kind} {repo}", name)
+    return needed(copy_of(*place) or _from_hub(repo, name, remedy, kind), *place)
+
+
+def _from_hub(repo: str, name: str, remedy: str, kind: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repo, name, repo_type=kind)
+    if isinstance(cached, str):
+        if is_whole(Path(cached)):
+            return Path(cached)
+        cache.discard_damaged(Path(cached).resolve())
+    notice(f"Downloading {name} of {repo} from the Hugging Face hub.")
+    try:
+        path = Path(hf_hub_download(repo, name, repo_type=kind))
+    except Exception as error:  # The hub's client raises the errors of whichever HTTP library.
+        cause = type(error).__name__
+    else:
+        if is_whole(path):
+            return path
+        cause = "wrong checksum"
+    raise InputError(
+        f"Could not download {name} of {repo} from the Hugging Face hub ({cause}), "
+        f"and it is not cached. {remedy}"
+    )
+
+
+def is_whole(path: Path) -> bool:
+    """The hub's cache names a file by its SHA-256 or its git hash, where it can use links."""
+    name = path.readlink().name if path.is_symlink() else ""
+    if len(name) not in (40, 64) or not set(name) <= set(string.hexdigits):
+        return True
+    if len(name) == 64:
+        return file_digest(path) == name
+    content = path.read_bytes()
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() == name

@@ -1,0 +1,1 @@
+"""Models as attacks see them."""

@@ -1,0 +1,146 @@
+"""A Hugging Face sequence classifier as it is, read through its own tokenizer."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.core.arrays import Floats, Ints
+from bench.core.devices import full_precision, to_device
+from bench.core.errors import InputError
+from bench.data.dataset import Example, sentences_of
+from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, by_length
+from bench.storage.pretrained import from_pretrained
+from bench.text.tokens import Tokens
+from bench.threats.target import Target
+from bench.victims.gradients import log_odds_gradient
+from bench.victims.victim import Mixture, Victim
+
+GPU_BATCH_TOKENS = 32_768
+# On a CPU, a pass whose activations stay in the cache is faster than a larger one.
+CPU_PASS_PIECES = 1024
+# transformers says 1e30 for a tokenizer that has no limit.
+NO_LIMIT = 10**6
+
+
+class HubVictim(Victim):
+    version = 1
+    gradients_at = "candidates"
+    reads_fixed_tokens = False
+
+    def __init__(self, folder: Path, device: torch.device, run_code: bool = False) -> None:
+        self.network = (
+            from_pretrained("ModelForSequenceClassification", folder, run_code).to(device).eval()
+        )
+        self.network.requires_grad_(False)
+        self.tokenizer, self.device = from_pretrained("Tokenizer", folder, run_code), device
+        config = self.network.config
+        if config.num_labels < 2 or config.problem_type not in (
+            None,
+            "single_label_classification",
+        ):
+            raise InputError(
+                "This model does not choose one of several classes: it has one output, or several "
+                "labels may apply. Wrap it in a function that does, and use --model py:FILE:NAME."
+            )
+        if not self.tokenizer.is_fast:
+            raise InputError("This model has no fast tokenizer. Save it with a tokenizer.json.")
+        super().__init__(config.num_labels)
+        self.labels = [str(config.id2label[index]) for index in range(config.num_labels)]
+        self.blank = self.tokenizer.unk_token or self.blank
+        self.max_pieces = min(self.tokenizer.model_max_length, _positions_of(self.network))
+        # A decoder finds a text's end by the padding, and without a token for it takes no batch.
+        self._alone = config.pad_token_id is None
+        if device.type != "cpu":
+            self.batch_tokens = GPU_BATCH_TOKENS
+        if self.max_pieces < NO_LIMIT:
+            self.max_tokens = self.max_pieces
+
+    @torch.no_grad()
+    def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
+        encoded = self.encode(examples)
+
+        def run(rows: Ints) -> Tensor:
+            logits: Tensor = self.network(**self.inputs(encoded, rows)).logits
+            return logits
+
+        lengths = np.array([len(ids) for ids in encoded["input_ids"]])
+        most = 1 if self._alone else CPU_PASS_PIECES if self.device.type == "cpu" else None
+        with full_precision():
+            logits = by_length(run, lengths, TRANSFORMER_SPARE_TOKENS, self.device, most)
+        return logits.log_softmax(-1).cpu().numpy().astype(np.float64)
+
+    def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
+        return [
+            np.stack([self._gradient(target, one.argmax(-1)) for one in weights])
+            for target, weights in mixtures
+        ]
+
+    @torch.enable_grad()
+    def _gradient(self, target: Target, candidate: Ints) -> Floats:
+        """To first order, as if all of a word's pieces moved to the mean of an option's."""
+        text, table, seen = target.render(candidate), self.network.get_input_embeddings(), []
+        encoded = self.encode([target.example(text)])
+
+        def watch(module: object, inputs: object, vectors: Tensor) -> Tensor:
+            seen.append(vectors.detach().requires_grad_())
+            return seen[-1].clone()
+
+        with table.register_forward_hook(watch):
+            logits = self.network(**self.inputs(encoded, np.arange(1))).logits
+        slopes = np.zeros(target.is_option.shape)
+        if not seen:  # The encoder has a table of its own; no swap is then proposed before another.
+            return slopes
+        by_piece = log_odds_gradient(logits, [target.label], seen[0])[0]
+        encoding, tokens = encoded.encodings[0], Tokens(text)
+        starts, ends = np.array(encoding.offsets).T
+        is_text = np.array(encoding.sequence_ids) == int(target.premise is not None)
+        for row, index, options in zip(slopes, target.positions, target.options, strict=True):
+            start, end, _ = tokens[index]
+            pieces = to_device(is_text & (starts < end) & (ends > start), self.device)
+            spelt = [" " * (text[start - 1 : start] == " ") + option for option in options]
+            ids = self.tokenizer(spelt, add_special_tokens=False)["input_ids"]
+            means = torch.stack([table.weight[one or [0]].mean(0) for one in ids])
+            row[: len(options)] = (means @ by_piece[pieces].sum(0)).cpu().numpy()
+        return slopes
+
+    def tokens_read(self, example: Example) -> int | None:
+        encoding = self.encode([example]).encodings[0]
+        if len(encoding) < self.max_pieces:
+            return None
+        sentences = sentences_of(example)
+        spans = zip(encoding.sequence_ids, encoding.offsets, strict=True)
+        end = max((end for part, (_, end) in spans if part == len(sentences) - 1), default=0)
+        return sum(token.start < end for token in Tokens(sentences[-1]))
+
+    def cuts(self, example: Example) -> bool:
+        return len(self.encode([example], self.max_pieces + 1)["input_ids"][0]) > self.max_pieces
+
+    def encode(self, examples: Sequence[Example], pieces: int | None = None) -> Any:
+        sentences = zip(*map(sentences_of, examples), strict=True)
+        # A lone surrogate would make the tokenizer raise.
+        texts = [[text.encode(errors="replace").decode() for text in part] for part in sentences]
+        return self.tokenizer(*texts, truncation=True, max_length=pieces or self.max_pieces)
+
+    def inputs(self, encoded: Any, rows: Ints) -> dict[str, Tensor]:
+        chosen = {name: [values[row] for row in rows] for name, values in encoded.items()}
+        width = max(map(len, chosen["input_ids"]))
+        filler = {"input_ids": self.network.config.pad_token_id or 0}
+        return {
+            name: torch.tensor(
+                [row + [filler.get(name, 0)] * (width - len(row)) for row in values],
+                device=self.device,
+            )
+            for name, values in chosen.items()
+        }
+
+
+def _positions_of(network: Any) -> int:
+    positions = getattr(network.config, "max_position_embeddings", None) or NO_LIMIT
+    # RoBERTa's positions start after its padding id.
+    table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
+    skipped = getattr(table, "padding_idx", None)
+    return int(positions) - (0 if skipped is None else int(skipped) + 1)

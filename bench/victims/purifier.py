@@ -1,0 +1,71 @@
+"""Defenses that clean a text before a trained model sees it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from bench.core.arrays import Floats, Ints
+from bench.core.plugin import Plugin
+from bench.core.settings import Settings
+from bench.data.dataset import Example
+from bench.text.synonyms import Synonyms
+from bench.victims.victim import Encoder, Mixture, Victim
+
+
+class Purifier(Plugin, ABC):
+    """Wraps the undefended model, or a user's own. Every query passes through it."""
+
+    #: If not, it draws only from the generator that it is given.
+    deterministic: ClassVar[bool] = True
+
+    def __init__(self, settings: Settings, synonyms: Synonyms) -> None:
+        self.settings, self.synonyms = settings, synonyms
+
+    @abstractmethod
+    def purify(self, text: str, rng: np.random.Generator) -> str:
+        """Of a pair, it is given the hypothesis."""
+
+
+class Purified(Victim):
+    def __init__(self, victim: Victim, purifier: Purifier) -> None:
+        super().__init__(victim.classes)
+        self.victim, self.purifier = victim, purifier
+        self.deterministic = victim.deterministic and purifier.deterministic
+        self.seeded, self.blank = victim.seeded, victim.blank
+        self.batch_tokens, self.gradients_at = victim.batch_tokens, victim.gradients_at
+
+    def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
+        def clean(example: Example, seed: int) -> Example:
+            rng = np.random.default_rng(seed)
+            if isinstance(example, str):
+                return self.purifier.purify(example, rng)
+            return example[0], self.purifier.purify(example[1], rng)
+
+        return self.victim.predict(list(map(clean, examples, seeds.tolist())), seeds)
+
+    def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
+        """As if the purifier changed nothing. A word past the model's reach has none."""
+        found: list[Floats] = []
+        for target, weights in mixtures:
+            read = self.victim.tokens_read(target.example(target.text))
+            is_read = np.array(target.positions) < (len(target.tokens) if read is None else read)
+            found.append(np.zeros(weights.shape))
+            if is_read.any():
+                keep = [
+                    [flag] * (size - 1) for flag, size in zip(is_read, target.sizes, strict=True)
+                ]
+                inner = target.narrowed(keep)
+                part = np.s_[:, : len(inner.positions), : inner.is_option.shape[1]]
+                found[-1][part] = self.victim.gradients([Mixture(inner, weights[part])])[0]
+        return found
+
+    def cuts(self, example: Example) -> bool:
+        return self.victim.cuts(example)
+
+    def hypothesis_encoder(self) -> Encoder | None:
+        encode, rng = self.victim.hypothesis_encoder(), np.random.default_rng(0)
+        if encode is None:
+            return None
+        return lambda texts: encode([self.purifier.purify(text, rng) for text in texts])

@@ -1,0 +1,159 @@
+"""Victims: a model as the referee and the attacks see it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from bench.core.arrays import Floats, Ints
+from bench.core.streams import derive_seed
+from bench.data.dataset import Example, sentences_of
+from bench.text.edits import Edits
+from bench.text.tokens import token_texts
+from bench.threats.target import BLANK_TEXT, Target
+
+STAND_IN_DRAWS = 8
+FREE = -1
+
+
+class Query(NamedTuple):
+    """Candidates of one example, each with the seed of its draw."""
+
+    target: Target
+    candidates: Edits
+    seeds: Ints
+
+
+class Mixture(NamedTuple):
+    """Points of one example, each with a weight for every option: (count, positions, choices)."""
+
+    target: Target
+    weights: Floats
+
+
+class Box(NamedTuple):
+    """The candidates that have these choices, and any option where the choice is `FREE`."""
+
+    target: Target
+    choices: Ints
+
+    @classmethod
+    def whole(cls, target: Target) -> "Box":
+        return cls(target, np.full(len(target.positions), FREE))
+
+
+#: A vector for each text: (texts, size).
+Encoder = Callable[[Sequence[str]], Floats]
+
+
+class Victim(ABC):
+    deterministic: bool = True
+    #: Whether a seed fixes the draw of a randomised victim.
+    seeded: bool = True
+    #: Whether it implements `bounds`.
+    has_bounds: bool = False
+    #: Where it implements `gradients`: at any mixture of options, or at candidates only.
+    gradients_at: Literal["mixtures", "candidates"] | None = None
+    #: Whether no swap can bring an unread word into view.
+    reads_fixed_tokens: bool = True
+    #: How many tokens from the start of a text it reads; None for all.
+    max_tokens: int | None = None
+    #: How many tokens to give it at once.
+    batch_tokens: int = 8192
+    ran_out_of_memory = False
+    #: The text that stands for an unknown word.
+    blank: str = BLANK_TEXT
+    #: A classifier of the hypothesis alone that the defense trained against.
+    adversary: "Victim | None" = None
+
+    def __init__(self, classes: int) -> None:
+        self.classes = classes
+
+    @abstractmethod
+    def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
+        """Log-probabilities, (examples, classes). Each depends only on its example and seed."""
+
+    def score(self, queries: Sequence[Query]) -> Floats:
+        """What `predict` gives for the candidates. Override it where there is a faster way."""
+        examples = [
+            t.example(t.render(row, self.blank))
+            for t, candidates, _ in queries
+            for row in candidates[:]
+        ]
+        return self.predict(examples, np.concatenate([query.seeds for query in queries]))
+
+    def cost(self, query: Query) -> float:
+        """The tokens of `batch_tokens` that one of the query's candidates takes."""
+        return self.read_of(query.target)
+
+    def read_of(self, target: Target) -> int:
+        """About how many tokens of the example it reads."""
+        lengths = (len(target.tokens), len((target.premise or "").split()))
+        return sum(min(length, self.max_tokens or length) for length in lengths)
+
+    def batches(self, lengths: Ints | Floats) -> Iterator[Ints]:
+        """The indices of items of these lengths, in batches of `batch_tokens`."""
+        # Longest first, so that the first item of a batch sets its padded width.
+        waiting = np.argsort(-lengths, kind="stable")
+        while len(waiting):
+            size = max(1, int(self.batch_tokens / max(1, lengths[waiting[0]])))
+            yield waiting[:size]
+            waiting = waiting[size:]
+
+    def tokens_read(self, example: Example) -> int | None:
+        """Of the text that is attacked; None for all."""
+        return self.max_tokens
+
+    def cuts(self, example: Example) -> bool:
+        """Whether it leaves part of the example unread."""
+        longest = max(len(token_texts(sentence)) for sentence in sentences_of(example))
+        return self.max_tokens is not None and longest > self.max_tokens
+
+    def bounds(self, boxes: Sequence[Box]) -> Floats:
+        """The least and the greatest logits over each box's candidates: (boxes, 2, classes)."""
+        raise NotImplementedError
+
+    def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
+        """Of the true class's log-odds by each weight. They only guide, and may be approximate."""
+        raise NotImplementedError
+
+    def hypothesis_encoder(self) -> Encoder | None:
+        """If the model encodes the hypothesis apart from the premise."""
+        return None
+
+    def stand_in(self) -> "Victim":
+        """A deterministic model for searches to follow, so that they do not chase noise."""
+        return self if self.deterministic else self.with_fixed_draws(STAND_IN_DRAWS)
+
+    def with_fixed_draws(self, draws: int) -> "Victim":
+        """The mean probabilities over the same few draws for every query."""
+        return _FixedDraws(self, draws)
+
+
+class _FixedDraws(Victim):
+    def __init__(self, victim: Victim, draws: int) -> None:
+        super().__init__(victim.classes)
+        self.victim, self.draws = victim, draws
+        self.max_tokens, self.batch_tokens = victim.max_tokens, victim.batch_tokens
+        self.gradients_at = victim.gradients_at
+
+    def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
+        return self.victim.gradients(mixtures)
+
+    def cost(self, query: Query) -> float:
+        return self.victim.cost(query)
+
+    def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
+        return self._mean(lambda seed: self.victim.predict(examples, np.full(len(examples), seed)))
+
+    def score(self, queries: Sequence[Query]) -> Floats:
+        return self._mean(
+            lambda seed: self.victim.score(
+                [query._replace(seeds=np.full(len(query.seeds), seed)) for query in queries]
+            )
+        )
+
+    def _mean(self, draw: Callable[[int], Floats]) -> Floats:
+        draws = [draw(derive_seed("stand-in", index)) for index in range(self.draws)]
+        return np.asarray(np.logaddexp.reduce(draws) - np.log(self.draws))

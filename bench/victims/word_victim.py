@@ -1,0 +1,140 @@
+"""A trained model as a victim."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.core.arrays import Floats, Ints
+from bench.core.devices import full_precision, is_out_of_memory, to_device
+from bench.data.dataset import Example
+from bench.models.model import Model
+from bench.models.scoring.edited import Edited
+from bench.models.scoring.scorer import Scorer
+from bench.models.word_model import WordModel
+from bench.models.words import Words, side_by_side
+from bench.text.vocabulary import EncodedTarget, Vocabulary
+from bench.threats.target import Target
+from bench.victims.gradients import option_gradients
+from bench.victims.victim import FREE, Box, Encoder, Mixture, Query, Victim
+
+GPU_BATCH_TOKENS = 131_072
+CLASSES_A_TOKEN = 128
+
+
+class WordVictim(Victim):
+    """Reads each id as its vector: the model's own, or its row of `vectors`.
+
+    A defense that predicts in another way overrides `forward`.
+    """
+
+    def __init__(self, model: Model, vocabulary: Vocabulary, vectors: Tensor | None = None) -> None:
+        super().__init__(model.classes)
+        self.model, self.vocabulary, self.vectors = model, vocabulary, vectors
+        self.max_tokens: int = model.settings.max_tokens
+        self.gradients_at = "mixtures" if model.takes_vectors else "candidates"
+        if model.device.type != "cpu":
+            self.batch_tokens = GPU_BATCH_TOKENS
+        self._encoded: WeakKeyDictionary[Target, EncodedTarget] = WeakKeyDictionary()
+
+    def forward(self, words: Words, seeds: Ints) -> Tensor:
+        """Log-probabilities, (batch, classes)."""
+        logits: Tensor = self.model.classify(self.embed(words.ids), words)
+        return logits.log_softmax(-1)
+
+    def embed(self, ids: Tensor) -> Tensor:
+        if self.vectors is None:
+            return self.model.embed(ids)
+        return torch.nn.functional.embedding(ids, self.vectors)
+
+    def hypothesis_encoder(self) -> Encoder | None:
+        return self._encode_texts if "hypothesis" in self.model.offers else None
+
+    def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
+        encoded = [self.vocabulary.encode_example(one, self.max_tokens) for one in examples]
+        return self._run(Words.of(encoded, self.model.device), seeds)
+
+    def score(self, queries: Sequence[Query]) -> Floats:
+        """Goes from choices straight to ids, touching no string."""
+        targets = [self._encode(query.target) for query in queries]
+        edited = Edited.of(targets, [query.candidates for query in queries], self.model.device)
+        if self._scorer:
+            with torch.inference_mode(), full_precision():
+                return _to_host(self._scorer.logits(edited).log_softmax(-1))
+        ids, start = edited.texts(), 0
+        if edited.premises is not None:
+            ids, start = (
+                np.hstack([edited.premises[edited.target_of], ids]),
+                edited.premises.shape[1],
+            )
+        words = Words.from_host(ids, start, self.model.device)
+        return self._run(words, np.concatenate([query.seeds for query in queries]))
+
+    def cost(self, query: Query) -> float:
+        tokens = self.read_of(query.target)
+        own = self._scorer.cost(tokens, query.candidates) if self._scorer else tokens
+        return own + self.classes / CLASSES_A_TOKEN
+
+    @cached_property
+    @torch.no_grad()
+    def _scorer(self) -> Scorer | None:
+        """The model's own, unless a defense predicts in another way."""
+        return self.model.scorer(self.embed) if type(self).forward is WordVictim.forward else None
+
+    def cuts(self, example: Example) -> bool:
+        encoded = self.vocabulary.encode_example(example, self.max_tokens)
+        return super().cuts(example) or self.model.cuts(encoded)
+
+    def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
+        """Of the model on these vectors, also where a defense predicts in another way."""
+        targets = [self._encode(mixture.target) for mixture in mixtures]
+        return option_gradients(self.model, self.embed, mixtures, targets)
+
+    def options_of(self, boxes: Sequence[Box]) -> tuple[Words, Tensor]:
+        """A text of each box, and the ids that its tokens may have: (batch, tokens, choices)."""
+        encoded = [self._encode(box.target) for box in boxes]
+        ids, start = side_by_side([target.sentences for target in encoded])
+        choices = ids[..., None].repeat(max(t.options.shape[1] for t in encoded) - 1, axis=2)
+        for row, (_, fixed), (_, places, options, _) in zip(choices, boxes, encoded, strict=True):
+            row[start + places] = options[np.arange(len(places)), fixed.clip(min=0), None]
+            free = fixed == FREE
+            row[start + places[free], : options.shape[1] - 1] = options[free, :-1]
+        ids = choices[..., 0].copy()
+        device = self.model.device
+        return Words.from_host(ids, start, device), to_device(choices, device)
+
+    @torch.no_grad()
+    def _encode_texts(self, texts: Sequence[str]) -> Floats:
+        model = self.model
+        assert isinstance(model, WordModel)
+        encoded = [[self.vocabulary.encode(text, self.max_tokens)] for text in texts]
+        table = np.empty((len(texts), model.encoding_size), dtype=np.float32)
+        waiting = list(self.batches(np.array([len(ids) for (ids,) in encoded])))
+        while waiting:
+            rows = waiting.pop()
+            try:
+                words = Words.of([encoded[row] for row in rows], model.device)
+                with full_precision():
+                    table[rows] = model.encode(self.embed(words.ids), words.mask).cpu().numpy()
+            except (RuntimeError, MemoryError) as error:
+                if len(rows) == 1 or not is_out_of_memory(error):
+                    raise
+                waiting += np.array_split(rows, 2)
+        return table
+
+    @torch.no_grad()
+    def _run(self, words: Words, seeds: Ints) -> Floats:
+        with full_precision():
+            return _to_host(self.forward(words, seeds))
+
+    def _encode(self, target: Target) -> EncodedTarget:
+        if (encoded := self._encoded.get(target)) is None:
+            encoded = self._encoded[target] = self.vocabulary.encode_target(target, self.max_tokens)
+        return encoded
+
+
+def _to_host(scores: Tensor) -> Floats:
+    return scores.cpu().numpy().astype(np.float64)

@@ -1,0 +1,145 @@
+"""What release 803803e stored opens whole, and what it offered is still there."""
+
+import gzip
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bench
+from bench import registry
+from bench.contracts.toy import paired
+from bench.evaluation.attack_run import AttackRun
+from bench.records.board import Board
+from bench.runner import training
+from bench.storage import cache
+
+HERE = Path(__file__).parent
+STORED = {
+    name: json.loads((HERE / f"803803e/{name}.json").read_text())
+    for name in ("predictions", "surface")
+}
+
+
+@pytest.fixture
+def no_training(monkeypatch):
+    monkeypatch.setattr(training, "train", lambda *_: pytest.fail("it trained"))
+
+
+def holds(now, then):
+    """Whether `now` has all that `then` had."""
+    if isinstance(then, dict):
+        return all(name in now and holds(now[name], value) for name, value in then.items())
+    return now == then
+
+
+def results(records):
+    return {r.id: (r.cell, r.metrics, [o.stored() for o in r.outcomes]) for r in records}
+
+
+def assert_predicts_as_then(model, record):
+    texts = paired(STORED["predictions"]["texts"], record.dataset.name == "pairs.csv")
+    expected = STORED["predictions"]["by_id"][record.id]
+    np.testing.assert_allclose(model.predict(texts), expected, rtol=0, atol=1e-5)
+
+
+def test_every_record_opens_whole(release):
+    filed, faults = Board("baseline").scan()
+    assert (len(filed), faults) == (70, {})
+    for one in filed:
+        record, lines = one.whole(), gzip.open(one.path.with_suffix(".outcomes.jsonl.gz"))
+        assert holds(record.to_dict(), json.loads(one.path.read_text()))
+        with lines:
+            assert [o.stored() for o in record.outcomes] == list(map(json.loads, lines))
+        assert record.attack_seed == record.seed
+
+
+def test_the_weights_of_every_defense_and_architecture_predict_the_same(release, capsys):
+    for name in ("Doubled", "Lowered"):
+        registry.admit("defense", f"py:theirs.py:{name}")
+    records = [r for r in Board("baseline").records() if r.id in STORED["predictions"]["by_id"]]
+    assert len(records) == 45
+    for record in records:
+        Board(board := f"one/{record.id}").save(Board("baseline").find(record.id))
+        assert_predicts_as_then(bench.load(record.id, board=board, device="cpu"), record)
+    assert "may not predict" not in capsys.readouterr().err
+
+
+def test_an_exported_folder_predicts_and_is_attacked_as_then(release, no_training):
+    shutil.rmtree("cache")
+    folders = sorted(Path("exports").iterdir())
+    assert len(folders) == 4
+    for folder in folders:
+        then = Board("baseline").find(folder.name)
+        assert_predicts_as_then(bench.load(folder, device="cpu"), then)
+        records = bench.run(model=f"bench:{folder}", attack="pwws", examples=12, device="cpu")
+        assert results(records) == results([then])
+
+
+@pytest.mark.parametrize("outcomes", ["cached", pytest.param("redone", marks=pytest.mark.slow)])
+def test_its_grid_trains_nothing_gives_the_same_outcomes_and_passes_the_gate(
+    release, outcomes, no_training, cli, monkeypatch
+):
+    flags = {"trust": True, "device": "cpu", "board": "results"}
+    records = bench.run(grid="function.toml", **flags)
+    if outcomes == "cached":
+        monkeypatch.setattr(AttackRun, "attack", lambda *_, **__: pytest.fail("it attacked"))
+    else:
+        cache.prune(0)
+    records += bench.run(grid="grid.toml", **flags)
+    now, then = results(records), results(Board("baseline").whole_records())
+    # The one cell that names a column, which would have been found, is now that of no name.
+    (respelt,), (spelt,) = now.keys() - then.keys(), then.keys() - now.keys()
+    assert now.pop(respelt)[1:] == then.pop(spelt)[1:]
+    assert now == then
+    gate = cli("check", "--board=results", "--baseline=baseline", "--tolerance=0")
+    assert (gate.status, gate.out.splitlines()[-1]) == (0, "All 70 passed.")
+    assert "Changed since" not in gate.out
+
+
+def test_a_cache_from_a_python_that_spelt_the_keys_otherwise_is_reused(
+    release, no_training, monkeypatch, capsys
+):
+    monkeypatch.setenv("BENCH_CACHE", str(release / "other-python/cache"))
+    flags = {"dataset": "reviews.csv", "synonyms": "table.json", "vectors": "vectors.txt"}
+    settings = {"bow.hidden": 8, "train.epochs": 3}
+    records = bench.run(**flags, model="bow", attack="ga", set=settings, device="cpu")
+    (then,) = Board("other-python").whole_records()
+    assert results(records) == results([then])
+    assert records[0].model.checkpoint != then.model.checkpoint
+    assert "24 of 24 outcomes of ga are cached" in capsys.readouterr().err
+    assert bench.load(then.id, board="other-python").labels == ["neg", "pos"]
+
+
+def test_weights_in_its_cache_move_apart_when_they_are_used(release, no_training, monkeypatch):
+    monkeypatch.setenv("BENCH_WEIGHTS", str(release / "kept"))
+    record = Board("baseline").find(next(iter(STORED["predictions"]["by_id"])))
+    bench.load(record.id, board="baseline")
+    shutil.rmtree("cache")
+    assert_predicts_as_then(bench.load(record.id, board="baseline", device="cpu"), record)
+
+
+@pytest.mark.slow
+def test_its_records_verify_against_its_weights(release, cli):
+    for kind, name in (("defense", "Doubled"), ("defense", "Lowered"), ("attack", "Greedy")):
+        registry.admit(kind, f"py:theirs.py:{name}")
+    result = cli("verify", "--board=baseline", "--json", "--device=cpu")
+    checked = [one["notes"][0] for one in json.loads(result.out)]
+    assert (result.status, sum("predictions" in said for said in checked)) == (0, 68)
+
+
+def test_every_name_argument_flag_and_setting_is_still_offered():
+    now, then = runpy.run_path(str(HERE / "surface.py"))["surface"](), STORED["surface"]
+    assert holds(now["flags"], then["flags"])
+    for plugin, settings in then["settings"].items():
+        assert {*settings} <= {*now["settings"][plugin]}, plugin
+    for name, members in then["names"].items():
+        for member, arguments in members.items():
+            offered = now["names"][name][member]
+            positional = [one for one in arguments if not one.startswith("*")]
+            assert offered[: len(positional)] == positional, (name, member)
+            assert {*arguments} <= {*offered}, (name, member)
+            assert all("=" in new for new in {*offered} - {*arguments}), (name, member)
