@@ -6,13 +6,16 @@ INSTALLED := .venv/.installed
 TEXTATTACK := .venv-textattack
 DEVICE ?= cuda
 
-.PHONY: demo test test-gpu test-textattack benchmark lint install
+.PHONY: demo test test-slow test-gpu test-textattack benchmark lint install
 
 demo: install
 	$(BIN)/bench run --defense dne --attack ga --model lstm
 
 test: install
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 test-gpu: install
 	$(BIN)/python -m benchmarks.throughput $(DEVICE)

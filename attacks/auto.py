@@ -31,7 +31,7 @@ class Auto(Attack):
 
     # Its results change with any member's.
     version = 1 + sum(member.version - 1 for member in _MEMBERS)
-    proves = is_standard = True
+    proves = is_standard = has_members = True
 
     def run(self, evaluation: Evaluation) -> None:
         for name, member in members(evaluation):

@@ -17,6 +17,7 @@ class Exact(Attack):
         """The same on a randomised model, where it only searches and can prove nothing."""
 
     version = 1
+    follows_scores = False
     proves = True
     settings: Settings
 

@@ -28,6 +28,7 @@ class LabelOnly(Search):
         """Give up at once if the model's scores tell more than its labels."""
 
     version = 1
+    follows_scores = False
     settings: Settings
 
     def search(self, target: Target, rng: Generator) -> Steps:

@@ -19,6 +19,7 @@ class RandomSwaps(Search):
         """Candidates for each example."""
 
     version = 1
+    follows_scores = False
     settings: Settings
 
     def search(self, target: Target, rng: Generator) -> Steps:

@@ -15,12 +15,7 @@ from bench.core.errors import InputError, describe, unknown_name
 from bench.core.plugin import Plugin
 from bench.core.python_files import file_and_name, import_named
 
-GROUPS = {
-    "dataset": "bench.datasets",
-    "model": "bench.models",
-    "defense": "bench.defenses",
-    "attack": "bench.attacks",
-}
+GROUPS = {kind: f"bench.{kind}s" for kind in ("dataset", "model", "defense", "attack")}
 
 P = TypeVar("P", bound=Plugin)
 
@@ -181,9 +176,7 @@ def _points(kind: str, name: str) -> list[EntryPoint]:
 
 def _installed(kind: str) -> Sequence[EntryPoint]:
     """Reading every package's metadata is slow, so it is done again only if a folder changed."""
-    folders = tuple(
-        (path, Path(path).stat().st_mtime_ns) for path in sys.path if Path(path).is_dir()
-    )
+    folders = tuple((p, p.stat().st_mtime_ns) for p in map(Path, sys.path) if p.is_dir())
     return _scanned(folders)[kind]
 
 

@@ -14,9 +14,8 @@ from bench.models.model import Model
 from bench.registry import Choice
 from bench.text.synonyms import load_synonyms
 from bench.text.vocabulary import Vocabulary
-from bench.threats.protocol import ProtocolSettings
-from bench.threats.threat import Threat
-from bench.training.blueprint import Blueprint
+from bench.threats.threat import ProtocolSettings, Threat
+from bench.training.checkpoint import Blueprint
 from bench.training.defense import Defense
 from bench.training.loop import train
 from bench.training.settings import TrainSettings

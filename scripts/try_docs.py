@@ -53,7 +53,7 @@ def run(block: Block, folder: Path, environment: dict[str, str]) -> bool:
     if block.language == "sh":
         # The id that a reader would copy from the last table.
         newest = "ls -t leaderboards/local/*.json | sed -nE '1s/.*-([0-9a-f]{12}).*/\\1/p'"
-        code = re.sub(r"(?<= )ID\b", lambda _: f'"$({newest})"', code)
+        code = re.sub(r"(?<=[ :])ID\b", lambda _: f'"$({newest})"', code)
     started = time.monotonic()
     result = subprocess.run(
         [*RUNNERS[block.language], code],
@@ -86,6 +86,7 @@ def main() -> None:
         # A cache of its own, because one example empties it.
         environment = os.environ | {
             "BENCH_CACHE": str(Path(scratch, "cache")),
+            "BENCH_WEIGHTS": str(Path(scratch, "weights")),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         }
         examples = []

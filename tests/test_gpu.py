@@ -17,17 +17,16 @@ from bench.contracts.toy import (
     START,
     TABLE,
     defended,
-    evaluator_of,
     fit,
     plain_scores,
     random_queries,
     review_splits,
-    run_attack,
 )
 from bench.core.devices import choose_device, full_precision
 from bench.training.optimiser import Optimiser
 from bench.training.settings import TrainSettings
 from bench.training.steps import Passes
+from harness import evaluator_of, run_attack
 
 ASKED = os.environ.get("BENCH_TEST_DEVICE")
 ON_GPU = [pytest.mark.gpu, pytest.mark.skipif(not ASKED, reason="run by `make test-gpu`")]
@@ -89,6 +88,7 @@ def test_scores_and_draws_agree(both, model, pairs):
         np.testing.assert_allclose(theirs.score(queries), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_after_training_there_every_attack_reaches_the_cpu_s_verdicts(both, pairs, tmp_path):
     here, there = both
     fit(there, tmp_path / "state", pairs)

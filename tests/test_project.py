@@ -1,13 +1,19 @@
 import re
 import runpy
+from collections import Counter
+from graphlib import TopologicalSorter
 from importlib.metadata import version
 from pathlib import Path
+
+import grimp
+import pytest
 
 import bench
 
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_generated_files_are_current():
     """If not, run `python scripts/generate.py`."""
     for path, text in runpy.run_path(str(ROOT / "scripts/generate.py"))["generated"]().items():
@@ -39,3 +45,23 @@ def test_the_board_stays_small():
 
 def test_the_citation_has_the_package_s_version():
     assert f"\nversion: {version('robust-text-bench')}\n" in (ROOT / "CITATION.cff").read_text()
+
+
+def test_no_files_import_each_other():
+    """Not even for a type, or inside a function."""
+    graph = grimp.build_graph("bench", "defenses", "attacks", cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+    assert len(list(TopologicalSorter(imports).static_order())) > 150
+
+
+def test_no_folder_of_the_package_has_over_fifteen_files():
+    files = [
+        p for p in ROOT.glob("bench/**/[!_]*.*") if p.is_file() and "__pycache__" not in p.parts
+    ]
+    assert Counter(path.parent for path in files).most_common(1)[0][1] <= 15
+
+
+def test_every_public_name_is_in_the_manual():
+    manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    code = " ".join(re.findall(r"`[^`\n]+`", manual))
+    assert [name for name in bench.__all__ if not re.search(rf"\b{name}\b", code)] == []

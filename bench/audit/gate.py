@@ -11,7 +11,7 @@ from bench.records.board import Board, Filed
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.statistics import SIGNIFICANCE, paired_p_value
-from bench.reports.groups import grouped
+from bench.reports.groups import grouped, names_of
 
 ROWS_NAMED = 20
 PASSES: dict[str, Callable[[Outcome], bool]] = {
@@ -71,7 +71,7 @@ def check(
 
 
 def _newest(filed: Sequence[Filed]) -> dict[str, Filed]:
-    return {digest(_described(one.record)): one for one in filed}
+    return {digest(identity.run_of(one.record)): one for one in filed}
 
 
 def _lineage(record: Record) -> str:
@@ -169,11 +169,7 @@ def _below_floors(record: Record, floors: Mapping[str, float]) -> Iterator[str]:
 
 
 def _why_missing(wanted: Record, board: Sequence[Record]) -> str:
-    def names(record: Record) -> list[str | None]:
-        plugins = (record.dataset, record.model, record.defense, record.attack)
-        return [plugin.name if plugin else None for plugin in plugins]
-
-    near = [record for record in board if names(record) == names(wanted)]
+    near = [record for record in board if names_of(record) == names_of(wanted)]
     if not near:
         return "The board has no record of this cell of the baseline."
     return (
@@ -183,8 +179,4 @@ def _why_missing(wanted: Record, board: Sequence[Record]) -> str:
 
 
 def _differences(record: Record, usual: Record) -> str:
-    return "; ".join(identity.differences(_described(record), _described(usual)))
-
-
-def _described(record: Record) -> dict[str, object]:
-    return identity.cell_of(record) | identity.seeds_of(record)
+    return "; ".join(identity.differences(identity.run_of(record), identity.run_of(usual)))

@@ -72,10 +72,7 @@ class Auditor:
             step("swaps", self._against_the_table)
         if verdict.failures:
             return verdict
-        step(
-            "predictions",
-            lambda record: _against_the_model(self.texts.restore(record), evaluator()),
-        )
+        step("predictions", lambda one: _against_the_model(self.texts.restore(one), evaluator()))
         if record.counts and self.rerun:
             step("held examples", lambda record: self._attack_again(record, evaluator(), verdict))
             if "held examples" in unchecked:
@@ -94,16 +91,10 @@ class Auditor:
         if split.checksum != record.dataset.checksum:
             yield f"{source.name} here is not the data that the record names: its checksum differs."
             return
-        yield from _rows(
-            "have another text or label than the data",
-            [
-                o
-                for o in record.outcomes
-                if o.row >= len(split)
-                or (o.text_hash, o.label)
-                != (split.text_hash(o.row), source.data.labels[split.classes[o.row]])
-            ],
-        )
+        rows = [outcome.row for outcome in record.outcomes if outcome.row < len(split)]
+        true = {row: (split.text_hash(row), source.data.labels[split.classes[row]]) for row in rows}
+        other = [o for o in record.outcomes if true.get(o.row) != (o.text_hash, o.label)]
+        yield from _rows("have another text or label than the data", other)
 
     def _table(self, record: Record) -> Synonyms:
         threat = record.threat
@@ -138,9 +129,8 @@ class Auditor:
             if self.model is None or is_stored(self.model):
                 raise InputError("bench did not train this model. Give it with --model.")
             cell = replace(cell, model=cell.model._replace(place=self.model))
-        inputs = Inputs(
-            self.device, given | ({} if cell.stored else {"synonyms": self._table(record)})
-        )
+            given["synonyms"] = self._table(record)
+        inputs = Inputs(self.device, given)
         opened = open_victim(cell, inputs)
         if opened.weights != record.model.weights:
             raise InputError("--model has other weights than the record.")
@@ -149,9 +139,8 @@ class Auditor:
     def _attack_again(
         self, record: Record, evaluator: Evaluator, verdict: Verdict
     ) -> Iterator[str]:
-        assert record.attack is not None
         part, held = Cell.of(record).attack, [o for o in record.outcomes if o.status == "held"]
-        assert part is not None
+        assert part and record.attack
         choice = Choice.of("attack", Attack, part.name, {part.name: part.settings})
         facts = facts_of(choice)
         # Drawn afresh, so that no forger can know which will be tried.
@@ -166,9 +155,8 @@ class Auditor:
         verdict.notes += ["The attack's code differs from the record's."] * (not is_same)
         is_same &= evaluator.victim.deterministic
         said = f"Attacked {len(sample):,} held example(s) again, and {len(lost):,} fell."
-        if lost and (
-            is_same or any(o.proof for o in lost) or len(lost) > LUCKY_SHARE * len(sample)
-        ):
+        is_luck = len(lost) <= LUCKY_SHARE * len(sample) and not any(o.proof for o in lost)
+        if lost and (is_same or not is_luck):
             yield said
             yield from _rows("are recorded as held, but are fooled", lost)
         else:
@@ -206,10 +194,8 @@ def _against_the_plugin(record: Record) -> Iterator[str]:
         if not record.attack.standard:
             raise
         plugin = Attack
-    if (plugin.is_standard, plugin.own_threat) != (
-        record.attack.standard,
-        record.attack.own_threat,
-    ):
+    said = record.attack.standard, record.attack.own_threat
+    if (plugin.is_standard, plugin.own_threat) != said:
         yield f"It is wrong about whether {record.attack.name} is standard, or has its own threat."
 
 

@@ -4,11 +4,11 @@ import io
 import os
 import sys
 from importlib.metadata import version
-from typing import Annotated
 
 import typer
 
 from bench.cli import cache, check, export, leaderboard, listing, plot, prepare, run, show, verify
+from bench.cli.options import flag
 from bench.core.errors import BenchError
 from bench.core.progress import notice
 
@@ -31,7 +31,7 @@ app.command("prepare")(prepare.command)
 app.command("cache")(cache.command)
 
 
-def _print_version(wanted: bool) -> None:
+def _version(wanted: bool) -> None:
     if wanted:
         print(version("robust-text-bench"))
         raise typer.Exit
@@ -39,9 +39,7 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _bench(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
+    _: bool = flag(None, "Show the version.", False, "--version", callback=_version),
 ) -> None:
     """Measure how robust a text model is to word substitutions.
 

@@ -1,9 +1,8 @@
-from typing import Annotated
+from pathlib import Path
 
-import typer
 from rich.filesize import decimal
 
-from bench.cli.options import BoardOption, JsonOption
+from bench.cli.options import BOARD, JSON, flag, switch
 from bench.cli.output import print_json
 from bench.core.errors import InputError
 from bench.core.progress import notice
@@ -11,18 +10,11 @@ from bench.storage import cache
 
 
 def command(
-    prune: Annotated[
-        bool, typer.Option("--prune", help="Empty the cache. Trained weights stay.")
-    ] = False,
-    older_than: Annotated[
-        float | None,
-        typer.Option(min=0, metavar="DAYS", help="Prune only the entries unused for this long."),
-    ] = None,
-    weights: Annotated[
-        bool, typer.Option("--weights", help="Prune the trained weights, and not the cache.")
-    ] = False,
-    board: BoardOption = None,
-    as_json: JsonOption = False,
+    prune: bool = switch("--prune", "Empty the cache. Trained weights stay."),
+    older_than: float | None = flag("DAYS", "Prune only what was unused for this long.", min=0),
+    weights: bool = switch("--weights", "Prune the trained weights, and not the cache."),
+    board: Path | None = BOARD,
+    as_json: bool = JSON,
 ) -> None:
     """Show the size of the cache and of the trained weights, or prune. Records are in neither."""
     from bench.reports.terminal import grid, open_console, plain

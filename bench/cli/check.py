@@ -1,28 +1,21 @@
 from math import isfinite
 from pathlib import Path
-from typing import Annotated
 
-from bench.cli.options import BoardOption, JsonOption, flag
+from bench.cli.options import BOARD, JSON, flag
 from bench.cli.output import report_verdicts
 from bench.core.errors import InputError
 from bench.core.files import users_path, write_atomically
 
 
 def command(
-    baseline: Annotated[
-        Path | None, flag("--baseline", "DIR", "The records to compare with.")
-    ] = None,
-    tolerance: Annotated[
-        float, flag("--tolerance", "POINTS", "How far an accuracy may fall. Default: 1.")
-    ] = 1.0,
-    min_robust: Annotated[
-        str | None, flag("--min-robust", "ACCURACY", "A floor for every cell: 60% or 0.6.")
-    ] = None,
-    min_clean: Annotated[str | None, flag("--min-clean", "ACCURACY", "The same.")] = None,
-    junit: Annotated[Path | None, flag("--junit", "FILE", "Write JUnit XML.")] = None,
-    markdown: Annotated[Path | None, flag("--markdown", "FILE", "Write a summary.")] = None,
-    board: BoardOption = None,
-    as_json: JsonOption = False,
+    baseline: Path | None = flag("DIR", "The records to compare with."),
+    tolerance: float = flag("POINTS", "How far an accuracy may fall. Default: 1.", 1.0),
+    min_robust: str | None = flag("ACCURACY", "A floor for every cell: 60% or 0.6."),
+    min_clean: str | None = flag("ACCURACY", "The same."),
+    junit: Path | None = flag("FILE", "Write JUnit XML."),
+    markdown: Path | None = flag("FILE", "Write a summary."),
+    board: Path | None = BOARD,
+    as_json: bool = JSON,
 ) -> None:
     """Exit with 1 if accuracy fell from a baseline's, or is below a floor."""
     from bench.audit.gate import check, parse_floor

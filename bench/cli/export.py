@@ -1,19 +1,18 @@
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from bench.cli.options import BoardOption, JsonOption
+from bench.cli.options import BOARD, JSON
 from bench.cli.output import print_json
 from bench.core.files import users_path
 from bench.core.progress import notice
 
 
 def command(
-    record_id: Annotated[str, typer.Argument(metavar="ID", help="A record's id, or its start.")],
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
-    board: BoardOption = None,
-    as_json: JsonOption = False,
+    record_id: str = typer.Argument(metavar="ID", help="A record's id, or its start."),
+    folder: Path = typer.Argument(metavar="DIR", help="A new folder."),
+    board: Path | None = BOARD,
+    as_json: bool = JSON,
 ) -> None:
     """Write a record's trained model, with its defense, to a folder that bench.load opens."""
     from bench.records.board import Board
@@ -26,6 +25,4 @@ def command(
     if as_json:
         print_json({"path": str(folder), "notes": notes})
     else:
-        print(
-            f"Open it with bench.load({str(folder)!r}), or attack it with --model bench:{folder}."
-        )
+        print(f"Open it with bench.load({str(folder)!r}), or with --model bench:{folder}.")

@@ -1,17 +1,6 @@
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from bench.cli.options import (
-    AttackFilter,
-    BoardOption,
-    DatasetFilter,
-    DefenseFilter,
-    JsonOption,
-    ModelFilter,
-    flag,
-)
+from bench.cli.options import BOARD, JSON, flag, only, switch
 from bench.cli.output import print_json
 from bench.core.errors import InputError, unknown_name
 from bench.core.files import users_path
@@ -21,28 +10,23 @@ FORMATS = ("table", "markdown", "latex", "csv", "json")
 
 
 def command(
-    layout: Annotated[
-        str | None, flag("--format", "NAME", f"{', '.join(FORMATS)}. Default: table.")
-    ] = None,
-    html: Annotated[Path | None, flag("--html", "DIR", "Write a static site there.")] = None,
-    papers: Annotated[
-        bool, typer.Option("--papers", help="Add the papers' own figures, marked as published.")
-    ] = False,
-    each: Annotated[
-        bool, typer.Option("--records", help="A row for each record, with its id and intervals.")
-    ] = False,
-    dataset: DatasetFilter = None,
-    model: ModelFilter = None,
-    defense: DefenseFilter = None,
-    attack: AttackFilter = None,
-    board: BoardOption = None,
-    as_json: JsonOption = False,
+    layout: str | None = flag("NAME", f"{', '.join(FORMATS)}. Default: table.", None, "--format"),
+    html: Path | None = flag("DIR", "Write a static site there."),
+    papers: bool = switch("--papers", "Add the papers' own figures, marked as published."),
+    each: bool = switch("--records", "A row for each record, with its id and intervals."),
+    dataset: str | None = only("data sets"),
+    model: str | None = only("models"),
+    defense: str | None = only("defenses"),
+    attack: str | None = only("attacks"),
+    board: Path | None = BOARD,
+    as_json: bool = JSON,
 ) -> None:
     """Show the board: a table for each data set and threat model. csv and json list the records."""
     from bench.records.board import PUBLISHED, Board
-    from bench.reports import leaderboard, rows
+    from bench.reports import rows
     from bench.reports.formats import as_csv, as_latex, as_markdown
-    from bench.reports.selection import selected
+    from bench.reports.groups import selected
+    from bench.reports.leaderboard import LEGEND, leaderboard_tables
     from bench.reports.terminal import open_console, plain, print_table
 
     if html and layout:
@@ -78,12 +62,8 @@ def command(
     elif layout == "csv":
         print(as_csv(records), end="")
     else:
-        legend = rows.LEGEND if each else leaderboard.LEGEND
-        tables = (
-            rows.tables(records)
-            if each
-            else leaderboard.leaderboard_tables(records, papers, latest)
-        )
+        legend = rows.LEGEND if each else LEGEND
+        tables = rows.tables(records) if each else leaderboard_tables(records, papers, latest)
         if layout != "table":
             print((as_latex if layout == "latex" else as_markdown)(tables, legend), end="")
         elif tables:

@@ -1,11 +1,12 @@
+from pathlib import Path
 from typing import Any
 
-from bench.cli.options import BoardOption, JsonOption
+from bench.cli.options import BOARD, JSON
 from bench.cli.output import print_json
 from bench.core.settings import as_typed
 
 
-def command(board: BoardOption = None, as_json: JsonOption = False) -> None:
+def command(board: Path | None = BOARD, as_json: bool = JSON) -> None:
     """List the data sets, models, defenses and attacks, with their settings and defaults."""
     from rich.padding import Padding
     from rich.text import Text

@@ -1,20 +1,24 @@
-"""The flags that commands share."""
+"""How a command declares a flag, and the flags that commands share."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
-from bench.runner.flags import BOARD_HELP
+from bench.runner.flags import FLAGS
 
 
-def flag(name: str, metavar: str | None, help: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+def flag(metavar: str | None, help: str, default: object = None, *name: str, **limits: Any) -> Any:
+    """Named after its parameter, unless `name` says otherwise."""
+    return typer.Option(default, *name, metavar=metavar, help=help, show_default=False, **limits)
 
 
-BoardOption = Annotated[Path | None, flag("--board", "DIR", BOARD_HELP)]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
-DatasetFilter = Annotated[str | None, flag("--dataset", "NAMES", "Only these data sets.")]
-ModelFilter = Annotated[str | None, flag("--model", "NAMES", "Only these models.")]
-DefenseFilter = Annotated[str | None, flag("--defense", "NAMES", "Only these defenses.")]
-AttackFilter = Annotated[str | None, flag("--attack", "NAMES", "Only these attacks.")]
+def switch(name: str, help: str) -> Any:
+    return flag(None, help, False, name)
+
+
+def only(kind: str) -> Any:
+    return flag("NAMES", f"Only these {kind}.")
+
+
+BOARD = flag("DIR", FLAGS["board"].help)
+JSON = switch("--json", "Print only JSON on standard output.")

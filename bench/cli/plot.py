@@ -1,44 +1,31 @@
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from bench.cli.options import (
-    AttackFilter,
-    BoardOption,
-    DatasetFilter,
-    DefenseFilter,
-    JsonOption,
-    ModelFilter,
-    flag,
-)
+from bench.cli.options import BOARD, JSON, flag, only
 from bench.cli.output import print_json
 from bench.core.errors import InputError
 from bench.core.files import require_writable, users_path
 
 
 def command(
-    kind: Annotated[
-        str | None, typer.Argument(metavar="[KIND]", help="trade-off, swaps, heatmap or bias.")
-    ] = None,
-    out: Annotated[Path, flag("--out", "DIR", "Default: ./plots.")] = Path("plots"),
-    metric: Annotated[
-        str | None, flag("--metric", "NAME", "Of a heat map. Default: validation_accuracy.")
-    ] = None,
-    x: Annotated[str | None, flag("--x", "SETTING", "Across a heat map.")] = None,
-    y: Annotated[str | None, flag("--y", "SETTING", "Up a heat map.")] = None,
-    dataset: DatasetFilter = None,
-    model: ModelFilter = None,
-    defense: DefenseFilter = None,
-    attack: AttackFilter = None,
-    board: BoardOption = None,
-    as_json: JsonOption = False,
+    kind: str | None = typer.Argument(None, help="trade-off, swaps, heatmap or bias."),
+    out: Path = flag("DIR", "Default: ./plots.", Path("plots")),
+    metric: str | None = flag("NAME", "Of a heat map. Default: validation_accuracy."),
+    x: str | None = flag("SETTING", "Across a heat map."),
+    y: str | None = flag("SETTING", "Up a heat map."),
+    dataset: str | None = only("data sets"),
+    model: str | None = only("models"),
+    defense: str | None = only("defenses"),
+    attack: str | None = only("attacks"),
+    board: Path | None = BOARD,
+    as_json: bool = JSON,
 ) -> None:
     """Draw the board's records, as PNG and SVG: every kind, or one. Prints the files' paths."""
     from bench.records.board import Board
+    from bench.reports.groups import selected
     from bench.reports.plots.gallery import KINDS, pictures
     from bench.reports.plots.picture import save
-    from bench.reports.selection import selected
 
     kind, out = kind and kind.lower(), users_path(out)
     if metric or x or y:

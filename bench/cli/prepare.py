@@ -1,9 +1,8 @@
 from pathlib import Path
-from typing import Annotated
 
 from rich.filesize import decimal
 
-from bench.cli.options import JsonOption, flag
+from bench.cli.options import JSON, flag
 from bench.cli.output import output_diverted, print_json
 from bench.cli.run_flags import with_run_flags
 from bench.core.files import require_writable, users_path
@@ -14,10 +13,8 @@ from bench.storage import cache
 @with_run_flags
 def command(
     flags: Flags,
-    out: Annotated[
-        Path | None, flag("--out", "DIR", "The cache to fill. Default: the one in use.")
-    ] = None,
-    as_json: JsonOption = False,
+    out: Path | None = flag("DIR", "The cache to fill. Default: the one in use."),
+    as_json: bool = JSON,
 ) -> None:
     """Fill a cache with the data, tables, vectors and models that a run needs.
 

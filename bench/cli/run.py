@@ -1,10 +1,9 @@
-from typing import Annotated
-
 import typer
 
-from bench.cli.options import JsonOption
+from bench.cli.options import JSON, switch
 from bench.cli.output import output_diverted, print_json
 from bench.cli.run_flags import with_run_flags
+from bench.core.errors import CellsFailed
 from bench.core.progress import notice
 from bench.runner.flags import Flags
 
@@ -12,10 +11,8 @@ from bench.runner.flags import Flags
 @with_run_flags
 def command(
     flags: Flags,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only print the cells, and what is cached of each.")
-    ] = False,
-    as_json: JsonOption = False,
+    dry_run: bool = switch("--dry-run", "Only print the cells, and what is cached of each."),
+    as_json: bool = JSON,
 ) -> None:
     """Train a model under a defense, attack it, and save the record.
 
@@ -27,7 +24,6 @@ def command(
         return
     from bench.reports.results import print_run
     from bench.reports.terminal import open_console
-    from bench.runner.failures import CellsFailed
 
     failed = None
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, Signature, signature
-from typing import Annotated, Any
+from typing import Any
 
 from bench.cli.options import flag
 from bench.runner.flags import FLAGS, Flags
@@ -25,5 +25,5 @@ def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def _option(name: str) -> Parameter:
     metavar, help, typed, *_ = FLAGS[name]
-    annotation = Annotated[typed | None, flag(f"--{name.replace('_', '-')}", metavar, help)]  # type: ignore[valid-type]
-    return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=annotation)
+    option = flag(metavar, help, None, f"--{name.replace('_', '-')}")
+    return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=option, annotation=typed | None)

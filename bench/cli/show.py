@@ -1,35 +1,22 @@
 import sys
-from typing import Annotated
+from pathlib import Path
 
 import typer
 
-from bench.cli.options import BoardOption, JsonOption, flag
+from bench.cli.options import BOARD, JSON, flag
 from bench.cli.output import print_json
 from bench.core.errors import InputError, unknown_name
 from bench.core.progress import notice
 
 
 def command(
-    record_id: Annotated[
-        str,
-        typer.Argument(
-            metavar="ID", help="A record's id, or its start. Of probes, a comma list too."
-        ),
-    ],
-    limit: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Examples to print. --json prints all.")
-    ] = 10,
-    dataset: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The record's data file, if it has moved.")
-    ] = None,
-    label: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of a probe: this label's words only.")
-    ] = None,
-    layout: Annotated[
-        str | None, flag("--format", "csv|jsonl", "Print all adversarial examples, to export.")
-    ] = None,
-    board: BoardOption = None,
-    as_json: JsonOption = False,
+    record_id: str = typer.Argument(metavar="ID", help="An id or its start; of probes, a list."),
+    limit: int = flag("N", "Examples to print. Default: 10. --json prints all.", 10, min=0),
+    dataset: str | None = flag("FILE", "The record's data file, if it has moved."),
+    label: str | None = flag("NAME", "Of a probe: this label's words only."),
+    layout: str | None = flag("csv|jsonl", "Print all adversarial examples.", None, "--format"),
+    board: Path | None = BOARD,
+    as_json: bool = JSON,
 ) -> None:
     """Show a record's figures, settings, and adversarial examples or indicator words."""
     from bench.records.board import Board

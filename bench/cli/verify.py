@@ -1,30 +1,22 @@
-from typing import Annotated
+from pathlib import Path
 
 import typer
 
-from bench.cli.options import BoardOption, JsonOption, flag
+from bench.cli.options import BOARD, JSON, flag, switch
 from bench.cli.output import output_diverted, report_verdicts
 from bench.core.errors import InputError
 
 
 def command(
-    record_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="Default: every record on the board.")
-    ] = None,
-    rerun: Annotated[
-        bool, typer.Option("--rerun", help="Attack a sample of the held examples again.")
-    ] = False,
-    sample: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Of how many, for each record.")
-    ] = 20,
-    dataset: Annotated[str | None, flag("--dataset", "FILE", "The record's data file.")] = None,
-    synonyms: Annotated[str | None, flag("--synonyms", "FILE", "The record's table.")] = None,
-    model: Annotated[
-        str | None, flag("--model", "NAME", "Your own model, or bench:DIR for exported weights.")
-    ] = None,
-    device: Annotated[str, flag("--device", "NAME", "Default: auto.")] = "auto",
-    board: BoardOption = None,
-    as_json: JsonOption = False,
+    record_id: str | None = typer.Argument(None, metavar="[ID]", help="Default: every record."),
+    rerun: bool = switch("--rerun", "Attack a sample of the held examples again."),
+    sample: int = flag("N", "Of how many, for each record. Default: 20.", 20, min=1),
+    dataset: str | None = flag("FILE", "The record's data file."),
+    synonyms: str | None = flag("FILE", "The record's table."),
+    model: str | None = flag("NAME", "Your own model, or bench:DIR for exported weights."),
+    device: str = flag("NAME", "Default: auto.", "auto"),
+    board: Path | None = BOARD,
+    as_json: bool = JSON,
 ) -> None:
     """Audit records against their outcomes, data, table and weights."""
     from bench.audit.verdicts import Verdict

@@ -19,6 +19,10 @@ settings.load_profile("quick")
 torch.set_num_threads(1)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes seconds")
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Every test has its own working folder and cache."""

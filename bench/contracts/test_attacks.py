@@ -6,17 +6,20 @@ import os
 import random
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bench import Attack, registry
 from bench.contracts.toy import BLACK_BOX, attack_texts, flips_when, offline, weighted
 from bench.text.tokens import apply_swaps
 
 pytestmark = pytest.mark.parametrize("attack", BLACK_BOX)
 
 WORDS = list("abcdef")
+plugin = partial(registry.load, "attack", base=Attack)
 
 
 @settings(max_examples=30)
@@ -95,7 +98,7 @@ def test_max_queries_binds_and_is_counted(attack, limit):
         return [[0.1, 0.9]] * len(texts)
 
     record, (outcome,) = attack_texts(predict, [text], table, attack, max_queries=limit)
-    assert len(asked) <= limit
+    assert limit - 1 <= len(asked) <= limit
     assert (outcome.status, outcome.queries, outcome.stopped) == ("held", limit, "max-queries")
     assert record.counts.out_of_queries == 1
 
@@ -115,16 +118,15 @@ def test_no_candidate_is_scored_twice(attack):
         return [[0.1, 0.9]] * len(texts)
 
     _, (outcome,) = attack_texts(predict, ["a b c"], {w: ["x", "y"] for w in "abc"}, attack)
-    if attack == "auto":
-        pytest.skip(
-            "each member has its own memory, so that its outcomes are those of its own runs"
-        )
+    if plugin(attack).has_members:
+        pytest.skip("each member has its own memory, so that it gives what it gives alone")
     # A proof asks about its closest call once more, to see that the model repeats itself.
+    assert outcome.proof is None or plugin(attack).proves
     assert len(asked) - bool(outcome.proof) == len(set(asked)) >= outcome.queries - 1
 
 
 def test_a_saturated_softmax_does_not_starve_the_search(attack):
-    if attack in ("exact", "label-only", "random"):
+    if not plugin(attack).follows_scores:
         pytest.skip("it follows no scores")
     table = {f"w{n}": [f"up{n}", f"down{n}"] for n in range(20)}
     weights = {f"up{n}": 1 for n in range(20)} | {f"down{n}": -(n % 7 == 0) for n in range(20)}
@@ -132,15 +134,17 @@ def test_a_saturated_softmax_does_not_starve_the_search(attack):
     assert attack_texts(model, [" ".join(table)], table, attack)[1][0].status == "fooled"
 
 
+@pytest.mark.slow
 def test_noise_that_ignores_the_input_is_not_mistaken_for_weakness(attack):
     rng = random.Random(0)
     model = flips_when(lambda _: rng.random() < 0.1)
     table = {"good": ["fine", "nice"], "film": ["movie", "picture"]}
     settings = {f"{attack}.generations": 5} if attack.startswith("ga") else {}
-    record, _ = attack_texts(model, ["a good film"] * 200, table, attack, set=settings)
+    record, _ = attack_texts(model, ["a good film"] * 300, table, attack, set=settings)
     assert record.model.randomised
-    assert record.metrics["clean_accuracy"].value == pytest.approx(0.9, abs=0.06)
-    assert record.counts.fooled <= 4
+    assert record.metrics["clean_accuracy"].value == pytest.approx(0.9, abs=0.05)
+    # Each member has its own chance to submit a text that was only lucky.
+    assert record.counts.fooled <= 3 + plugin(attack).has_members
 
 
 def test_an_outcome_does_not_depend_on_the_other_examples(attack):
@@ -153,9 +157,8 @@ def test_an_outcome_does_not_depend_on_the_other_examples(attack):
     assert few.counts.fooled
 
 
+@pytest.mark.slow
 def test_ties_break_the_same_under_any_hash_seed(attack):
-    if attack not in ("auto", "ga-lm"):
-        pytest.skip("`auto` runs it")
     script = f"""
 import json, bench
 table = {{w: [w + s for s in ("x", "y", "z")] for w in "abcdefgh"}}
@@ -165,14 +168,8 @@ texts = [" ".join(table)]
 record = bench.evaluate(predict, texts, [1], attack={attack!r}, synonyms=table, set=more)
 print(json.dumps([record.id, record.outcomes[0].adversarial]))
 """
-    runs = [
-        subprocess.Popen(
-            [sys.executable, "-c", script],
-            env=os.environ | {"PYTHONHASHSEED": seed},
-            stdout=subprocess.PIPE,
-        )
-        for seed in "12"
-    ]
+    command, envs = [sys.executable, "-c", script], [{"PYTHONHASHSEED": seed} for seed in "12"]
+    runs = [subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE) for env in envs]
     first, second = (json.loads(run.communicate()[0]) for run in runs)
     assert first == second
     assert first[1]

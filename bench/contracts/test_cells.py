@@ -61,15 +61,16 @@ def test_scoring_choices_equals_predicting_their_texts(model, defense, pairs, ex
         np.testing.assert_allclose(victim.score(queries), plain_scores(victim, queries), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_it_learns(model, defense, pairs, tmp_path):
-    # The toy's label is all in the hypothesis, which these two would remove at full strength.
-    gentle = {"advcls": {"lambda_enc": 0.1}, "advdat": {"lambda_enc": 0.1}}.get(defense, {})
-    trained = defended(defense, model, pairs, **gentle)
-    fit(trained, tmp_path / "state", pairs, epochs=18 if pairs else 12, learning_rate=0.01)
-    # Validation has only twenty texts, so another processor's rounding can move it far.
-    for split, least in zip(review_splits(pairs), (0.85, 0.7), strict=True):
+    trained, splits = defended(defense, model, pairs), review_splits(pairs)
+    if "hypothesis" in trained.needs:  # It removes what the hypothesis alone tells of the label.
+        splits = [bench.Split(split.premises, split.classes, split.texts) for split in splits]
+    epochs = 24 if "bounds" in trained.needs else 18 if pairs else 12
+    fit(trained, tmp_path / "state", splits=splits, epochs=epochs, learning_rate=0.01)
+    for split in splits:
         scores = trained.victim().stand_in().predict(split.examples, np.zeros(len(split), int))
-        assert (scores.argmax(1) == split.classes).mean() >= least
+        assert (scores.argmax(1) == split.classes).mean() >= 0.85
 
 
 def test_no_tensor_is_made_without_a_device(model, defense, pairs):
@@ -85,6 +86,7 @@ def test_no_tensor_is_made_without_a_device(model, defense, pairs):
             assert np.isfinite(victim.predict(batch.examples, np.arange(2))).all()
 
 
+@pytest.mark.slow
 def test_it_runs_under_every_attack_and_loads_again(model, defense, pairs, small, monkeypatch):
     class Toy(bench.Dataset):
         needs = frozenset({"pairs" if pairs else "texts"})
@@ -96,12 +98,7 @@ def test_it_runs_under_every_attack_and_loads_again(model, defense, pairs, small
     monkeypatch.setattr(registry, "names", lambda k: ["toy"] if k == "dataset" else names(k))
     monkeypatch.setattr(registry, "load", lambda k, *a: Toy if k == "dataset" else load(k, *a))
     settings = small["set"] | {"train.epochs": 2} | offline(model, *ATTACKS)
-    flags = {
-        "dataset": "toy",
-        "model": model,
-        "defense": defense,
-        "set": settings,
-    }
+    flags = {"dataset": "toy", "model": model, "defense": defense, "set": settings}
     records = bench.run(**small | flags, attack=ATTACKS, examples=4)
     assert [record.attack.name for record in records] == ATTACKS
     assert not any(record.counts.error for record in records)
@@ -112,6 +109,5 @@ def test_it_runs_under_every_attack_and_loads_again(model, defense, pairs, small
     scores = loaded.predict(examples)
     assert scores.shape == (4, 2)
     if not records[0].model.randomised:
-        assert [loaded.labels[best] for best in scores.argmax(1)] == [
-            o.prediction for o in outcomes
-        ]
+        predictions = [loaded.labels[best] for best in scores.argmax(1)]
+        assert predictions == [outcome.prediction for outcome in outcomes]

@@ -16,14 +16,12 @@ import bench
 from bench import Target, registry
 from bench.core.plugin import Plugin
 from bench.data.dataset import Split, sentences_of
-from bench.evaluation.evaluator import Evaluator
 from bench.registry import Choice
 from bench.runner.combinations import expand
 from bench.text.synonyms import load_synonyms
 from bench.text.vocabulary import Vocabulary
-from bench.threats.protocol import ProtocolSettings
 from bench.threats.threat import Threat
-from bench.training.blueprint import Blueprint
+from bench.training.checkpoint import Blueprint
 from bench.training.loop import train
 from bench.training.settings import TrainSettings
 
@@ -135,28 +133,9 @@ def weighted(weights, bias=0.0, scale=1.0):
 def attack_texts(predict, texts, table, attack="pwws", **flags):
     """Attack texts that all have the label 1. Gives the record, and its outcomes by row."""
     flags["set"] = offline(attack) | flags.get("set", {})
-    record = bench.evaluate(
-        predict, texts, [1] * len(texts), attack=attack, synonyms=table, **flags
-    )
+    flags |= {"attack": attack, "synonyms": table}
+    record = bench.evaluate(predict, texts, [1] * len(texts), **flags)
     return record, sorted(record.outcomes, key=lambda outcome: outcome.row)
-
-
-def evaluator_of(victim, texts, table, protocol=None, fingerprint=None, **limits):
-    threat = Threat(load_synonyms(table), **limits)
-    split = Split(texts, [1] * len(texts))
-    settings = ProtocolSettings(**(protocol or {}))
-    return Evaluator(
-        victim, fingerprint, split, ["no", "yes"], threat, settings, seed=0, device=CPU
-    )
-
-
-def run_attack(evaluator, attack, **settings):
-    plugin = registry.load("attack", attack, bench.Attack) if isinstance(attack, str) else attack
-    rows = range(len(evaluator.split))
-    built = plugin(plugin.Settings(**own_settings(attack) | settings))
-    return evaluator.attack_outcomes(rows, built, {"name": "a", "settings": {}, "checksum": None})[
-        0
-    ]
 
 
 def vocabulary():
@@ -173,10 +152,8 @@ def defended(
     overrides = {model: own_settings(model) | (own or {}), defense: settings}
     small = {"hidden": 16, "pair_hidden": 16, "units": 8, "dropout": dropout}
     network = Choice.of("model", bench.Model, model, overrides, wishes=small)
-    labels = ["no", "yes", "neutral"][:classes]
-    blueprint = Blueprint(
-        network, Choice.of("defense", bench.Defense, defense, overrides), labels, CPU
-    )
+    guard = Choice.of("defense", bench.Defense, defense, overrides)
+    blueprint = Blueprint(network, guard, ["no", "yes", "neutral"][:classes], CPU)
     built = blueprint.build(vectors, words, pairs, seed=0)
     built.model.load_pretrained()
     return built.eval()
@@ -193,16 +170,6 @@ def batch_of(defense, examples, labels):
     return defense.batches(Split(texts, labels, *premises), 1).batch(np.arange(len(texts)))
 
 
-def backpropagated(defense, examples, labels, progress=START):
-    terms = []
-    for loss in defense.losses(
-        batch_of(defense, examples, labels), progress, np.random.default_rng(0)
-    ):
-        loss.backward()
-        terms.append(loss.item())
-    return terms
-
-
 def review_splits(pairs=False):
     rows = reviews(80)
     texts, classes = [text for text, _ in rows], [int(label == "pos") for _, label in rows]
@@ -210,15 +177,14 @@ def review_splits(pairs=False):
     return whole.take(range(60)), whole.take(range(60, 80))
 
 
-def fit(defense, path, pairs=False, seed=0, **settings):
+def fit(defense, path, pairs=False, seed=0, splits=None, **settings):
     settings = {"epochs": 3, "batch_size": 10, "learning_rate": 0.02} | settings
-    feeds = [defense.batches(split, settings["batch_size"]) for split in review_splits(pairs)]
+    feeds = [defense.batches(one, settings["batch_size"]) for one in splits or review_splits(pairs)]
     return train(defense, *feeds, TrainSettings(**settings), seed, path)
 
 
-SENTENCES = st.lists(st.sampled_from([*TABLE, *NEUTRAL, "GREAT", "(Good)", "unheard-of"])).map(
-    " ".join
-)
+_WORDS = st.sampled_from([*TABLE, *NEUTRAL, "GREAT", "(Good)", "unheard-of"])
+SENTENCES = st.lists(_WORDS).map(" ".join)
 
 
 def random_queries(examples, pairs, rng, blanks=True):
@@ -237,7 +203,5 @@ def random_queries(examples, pairs, rng, blanks=True):
 
 def plain_scores(victim, queries):
     """By the path that the referee takes."""
-    texts = [
-        t.example(t.render(row, "zzz")) for t, candidates, _ in queries for row in candidates[:]
-    ]
+    texts = [t.example(t.render(row, "zzz")) for t, edits, _ in queries for row in edits[:]]
     return victim.predict(texts, np.concatenate([query.seeds for query in queries]))

@@ -45,12 +45,12 @@ class Settings(BaseModel):
         return {name: to_jsonable_python(m.before) for name, m in marks if isinstance(m, Added)}
 
     @classmethod
-    def earlier_defaults(cls) -> dict[str, list[Any]]:
+    def earlier_defaults(cls, section: str) -> dict[str, list[Any]]:
         """The former defaults, and what each added setting was in effect before it came."""
-        added, former = cls.added(), cls.former_defaults
-        return {
-            n: [*former.get(n, ()), *[added.get(n)] * (n in added)] for n in {**added, **former}
-        }
+        earlier = {f"{section}.{name}": [before] for name, before in cls.added().items()}
+        for name, values in cls.former_defaults.items():
+            earlier.setdefault(name if "." in name else f"{section}.{name}", []).extend(values)
+        return earlier
 
     @classmethod
     def parse(cls, section: str, values: Mapping[str, Any]) -> Self:
@@ -84,6 +84,4 @@ class Settings(BaseModel):
     def stored(self) -> dict[str, Any]:
         """For keys and records: without the added settings that change nothing."""
         before = self.added().items()
-        return {
-            name: value for name, value in self.to_dict().items() if (name, value) not in before
-        }
+        return dict(item for item in self.to_dict().items() if item not in before)

@@ -16,9 +16,7 @@ from bench.core.source_code import is_built_in, source_digest, source_trees
 
 #: Raise one with any change to its results. A plugin's base is a part of the stage that runs it.
 STAGES = {"vectors": 1, "training": 1, "evaluation": 1, "probes": 1}
-RELEASED: dict[str, Any] = json.loads(
-    files("bench.core").joinpath("released_code.json").read_text()
-)
+RELEASED = json.loads(files("bench.core").joinpath("released_code.json").read_bytes())
 _RELEASED_SPELLINGS = (0, -1)
 
 
@@ -48,32 +46,31 @@ def stage_key(stage: str) -> Key:
     return Key.spelt(RELEASED["stages"][stage][n] for n in (0, *_RELEASED_SPELLINGS))
 
 
-def declared_version(cls: type) -> int | None:
+def declared(cls: type) -> int | None:
     """Never an inherited one, which would say nothing of the subclass's own code."""
     version = vars(cls).get("version")
     return version if type(version) is int else None
 
 
-def raised_versions(cls: type, name: str) -> dict[str, int]:
+def raised(cls: type, name: str) -> dict[str, int]:
     """Its own under `name`, and its bases', where they are not 1."""
-    each = {name if base is cls else base.__name__: declared_version(base) for base in cls.__mro__}
+    each = {name if base is cls else base.__name__: declared(base) for base in cls.__mro__}
     return {name: version for name, version in each.items() if version not in (None, 1)}
 
 
 def code_key(cls: type) -> Key:
     """Its version, or else its source; and the versions of its bases."""
-    own = cls.__module__ if declared_version(cls) is not None else source_digest(cls)
-    if raised := raised_versions(cls, ""):
-        return Key.of(cls.__qualname__, is_built_in(cls) or own, raised)
+    own = cls.__module__ if declared(cls) is not None else source_digest(cls)
+    if later := raised(cls, ""):
+        return Key.of(cls.__qualname__, is_built_in(cls) or own, later)
     ours = [RELEASED["classes"].get(b.__qualname__, []) for b in cls.__mro__ if is_built_in(b)]
     theirs = [digest(ast.unparse(tree)) for tree in source_trees(cls)]
     released = [
         digest(cls.__qualname__, sorted([*{file[n] for base in ours for file in base}, *theirs]))
         for n in _RELEASED_SPELLINGS
     ]
-    return Key.spelt(
-        [released[0] if is_built_in(cls) else digest(cls.__qualname__, own), *released]
-    )
+    now = released[0] if is_built_in(cls) else digest(cls.__qualname__, own)
+    return Key.spelt([now, *released])
 
 
 def _spelt(value: Any, spelling: int) -> Any:

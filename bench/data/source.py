@@ -51,13 +51,10 @@ class Source:
             choice = Choice.of("dataset", Dataset, reference, {reference.lower(): settings})
             plugin = choice.plugin(choice.settings)
             said = f"{choice.name} is synthetic: its figures show a method at work, and no more."
-            return cls(
-                choice.name, "plugin", plugin.load(), plugin, warnings=[said] * plugin.synthetic
-            )
-        path = users_path(reference)
-        data, whole, warnings, columns = read_data(
-            path, Columns(*map(settings.get, Columns._fields))
-        )
+            warnings = [said] * plugin.synthetic
+            return cls(choice.name, "plugin", plugin.load(), plugin, warnings=warnings)
+        path, named = users_path(reference), Columns(*map(settings.get, Columns._fields))
+        data, whole, warnings, columns = read_data(path, named)
         name = path.resolve().name if path.is_dir() else path.name
         return cls(name, "file", data, None, whole, path, warnings, columns)
 

@@ -14,7 +14,6 @@ from bench.core.errors import BenchError, describe
 from bench.core.progress import notice, track
 from bench.core.versions import Key
 from bench.evaluation.journal import Journal, remembered
-from bench.evaluation.label_order import misordered
 from bench.evaluation.referee import Referee
 from bench.records.identity import Facts, facts_of
 from bench.records.outcome import Outcome, Proof
@@ -22,7 +21,8 @@ from bench.registry import Choice
 from bench.search.attack import Attack, Evaluation
 from bench.search.engine import Engine
 from bench.search.requests import Finding
-from bench.threats.protocol import ProtocolSettings
+from bench.threats.threat import ProtocolSettings
+from bench.victims.columns import misordered
 
 T = TypeVar("T")
 
@@ -55,11 +55,8 @@ class AttackRun:
     run_member: Callable[[list[int], Attack, Facts, Mapping[int, int]], tuple[list[Outcome], float]]
 
     def __post_init__(self) -> None:
-        self.victim, self.threat, entries = (
-            self.referee.victim,
-            self.referee.threat,
-            self.journal.entries,
-        )
+        self.victim, self.threat = self.referee.victim, self.referee.threat
+        entries = self.journal.entries
         self.outcomes = {o["row"]: Outcome.model_validate(o) for o, _ in entries}
         #: Each row's share of the time.
         self.seconds = defaultdict(float, {o["row"]: seconds for o, seconds in entries})
@@ -74,7 +71,8 @@ class AttackRun:
         if not known_right:
             clean = referee.clean_outcomes(rows)
             # The rows that a cache lacks are no fair sample: after a suite, all are misclassified.
-            if len(rows) == total and (warning := misordered(clean, referee.labels)):
+            answers = ((outcome.prediction, outcome.label) for outcome in clean)
+            if len(rows) == total and (warning := misordered(answers, referee.labels)):
                 notice(warning)
             self._record([outcome for outcome in clean if outcome.status != "correct"])
             rows = [outcome.row for outcome in clean if outcome.status == "correct"]
@@ -99,7 +97,7 @@ class AttackRun:
     def submit(self, findings: list[Finding]) -> list[int]:
         replay = self.protocol.randomised == "published"
         checked = [
-            f._replace(proof=None) if f.proof and not self._covers(f) else f for f in findings
+            f if not f.proof or self._covers(f) else f._replace(proof=None) for f in findings
         ]
         self._record(self.referee.judge(checked, self.name, replay))
         return [finding.target.row for finding in findings]

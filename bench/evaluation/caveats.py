@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from bench.evaluation.evaluator import Evaluator
-from bench.evaluation.label_order import misordered
 from bench.evaluation.referee import NOT_FOOLED
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.training.corpus import Corpus
+from bench.victims.columns import misordered
 
 LOW_SWAPPABLE_SHARE = 0.1
 HIGH_REMOVED_SHARE = 0.8
@@ -72,10 +72,11 @@ def _on_the_model(record: Record) -> Iterator[str]:
             f"{model.texts_cut:,} of the {record.examples:,} texts are longer than the model "
             f"reads{most}."
         )
-    predictions = {outcome.prediction for outcome in outcomes} - {None}
+    answers = [(outcome.prediction, outcome.label) for outcome in outcomes]
+    predictions = {prediction for prediction, _ in answers} - {None}
     if len(predictions) == 1 and len({outcome.label for outcome in outcomes}) > 1:
         yield ONE_LABEL
-    elif not model.training and (warning := misordered(outcomes, record.dataset.labels)):
+    elif not model.training and (warning := misordered(answers, record.dataset.labels)):
         yield warning
     elif predictions and record.metrics["clean_accuracy"].high < 1 / len(record.dataset.labels):
         hint = "" if model.training else " Check the order of its columns, and --labels."

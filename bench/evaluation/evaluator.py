@@ -20,8 +20,7 @@ from bench.records.outcome import Outcome
 from bench.records.record import Estimate
 from bench.search.attack import Attack
 from bench.search.prover import PROOF_MARGIN
-from bench.threats.protocol import ProtocolSettings
-from bench.threats.threat import Threat
+from bench.threats.threat import ProtocolSettings, Threat
 from bench.victims.batching import Batcher
 from bench.victims.victim import Box, Victim
 

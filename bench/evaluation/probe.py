@@ -101,9 +101,8 @@ class Study:
     def shared(self, work: Callable[[], T], *names: object) -> T:
         """`work()`, cached as JSON for every defense of the model. Name what it depends on."""
         assert self.undefended is not None
-        return remembered(
-            Key.of(self._version, self.undefended.key, self.split.checksum, names), work
-        )
+        key = Key.of(self._version, self.undefended.key, self.split.checksum, names)
+        return remembered(key, work)
 
 
 def _encoded(encoder: Encoder, split: Split) -> Encodings:

@@ -31,11 +31,9 @@ class Referee:
     own_threat: bool = False
 
     def target(self, row: int) -> Target:
-        split = self.split
-        read = self.victim.tokens_read(split.example(row))
-        return Target.under(
-            self.threat, row, split.texts[row], split.classes[row], read, split.premise(row)
-        )
+        split, read = self.split, self.victim.tokens_read(self.split.example(row))
+        text, premise = split.texts[row], split.premise(row)
+        return Target.under(self.threat, row, text, split.classes[row], read, premise)
 
     def clean_outcomes(self, rows: Sequence[int]) -> list[Outcome]:
         with track("Predicting", len(rows)) as advance:
@@ -47,10 +45,8 @@ class Referee:
         """Each row as `correct`, `wrong` or `error`."""
         examples = [self.split.example(row) for row in rows]
         seeds = [derive_seed(self.seed, "clean", row) for row in rows]
-        outcomes = []
-        for row, (prediction, error) in zip(
-            rows, self._predict(examples, seeds, advance), strict=True
-        ):
+        outcomes, answers = [], self._predict(examples, seeds, advance)
+        for row, (prediction, error) in zip(rows, answers, strict=True):
             label = self.labels[self.split.classes[row]]
             outcomes.append(
                 Outcome(
@@ -73,11 +69,8 @@ class Referee:
             for index, finding in enumerate(findings)
             if finding.unpruned and outcomes[index].status != "fooled"
         }
-        for index, outcome in zip(
-            again, self._judge([*again.values()], attack, replay), strict=True
-        ):
-            outcomes[index] = outcome
-        return outcomes
+        second = dict(zip(again, self._judge([*again.values()], attack, replay), strict=True))
+        return [second.get(index, outcome) for index, outcome in enumerate(outcomes)]
 
     def changes_between_draws(self, outcomes: Sequence[Outcome], draws: int) -> float:
         """The share of final texts on which fresh draws disagree whether the model is right."""
@@ -109,9 +102,7 @@ class Referee:
             seen = [s if f.draw is None else f.draw for f, s in zip(tried, seeds, strict=True)]
             counted = self._predict(texts, seen)
 
-        for index, (prediction, error), (on_fresh_draw, _) in zip(
-            swaps, counted, fresh, strict=True
-        ):
+        for index, (prediction, error), (afresh, _) in zip(swaps, counted, fresh, strict=True):
             verdict = verdicts[index]
             if error:
                 verdict |= {"status": "error", "error": error}
@@ -121,7 +112,7 @@ class Referee:
                     "swaps": swaps[index],
                     "adversarial_prediction": prediction,
                     "broken_by": attack,
-                    "lucky": on_fresh_draw == verdict["label"],
+                    "lucky": afresh == verdict["label"],
                 }
             elif verdict["claimed"]:
                 verdict["refused"] = NOT_FOOLED
@@ -161,9 +152,7 @@ class Referee:
         self, texts: list[Example], seeds: list[int], advance: Callable[[int], None] | None = None
     ) -> list[tuple[str | None, str | None]]:
         """For each text, the predicted label or the error."""
-        scores, failures = Batcher(self.victim).predict(
-            texts, np.array(seeds, dtype=np.int64), advance
-        )
+        scores, failures = Batcher(self.victim).predict(texts, np.array(seeds, np.int64), advance)
         return [
             (None, failures[index]) if index in failures else (self.labels[best], None)
             for index, best in enumerate(scores.argmax(-1))

@@ -76,9 +76,7 @@ class Bert(Model):
         if not settings.head:
             config.id2label = dict(enumerate(task.labels))
             config.label2id = {label: index for index, label in enumerate(task.labels)}
-        elif len(set(self.columns)) != task.classes or max(self.columns) >= len(
-            config.id2label or ()
-        ):
+        elif len({*self.columns}) != task.classes or max(self.columns) >= (config.num_labels or 0):
             raise InputError(
                 f"bert.head needs one of the head's columns for each of {task.classes} labels."
             )
@@ -141,11 +139,9 @@ class Bert(Model):
             attention_mask=(pieces != NO_PIECE).long(),
             **({"token_type_ids": segments} if self.has_segments else {}),
         ).logits
-        return (
-            torch.stack([logits[:, column] for column in self.columns], 1)
-            if self.settings.head
-            else logits
-        )
+        if not self.settings.head:
+            return logits
+        return torch.stack([logits[:, column] for column in self.columns], 1)
 
     def _embed_pieces(self, pieces: Tensor) -> Tensor:
         vectors: Tensor = self.network.get_input_embeddings()(pieces.clamp(min=0))

@@ -24,10 +24,8 @@ WRITE_FOLDER = READ_FOLDER / "local"
 #: Names the board that ships in the package.
 PUBLISHED = "@published"
 # What may differ between two runs that gave the same result.
-_INCIDENTAL: dict[str, Any] = dict.fromkeys(
-    ("created", "cost", "environment", "warnings", "former_defaults"), True
-)
-_INCIDENTAL["model"] = {"loading"}
+_INCIDENTAL: dict[str, Any] = {"model": {"loading"}, "former_defaults": True}
+_INCIDENTAL |= dict.fromkeys(("created", "cost", "environment", "warnings"), True)
 
 
 class DamagedRecord(Exception):

@@ -69,7 +69,7 @@ class Cell:
     #: Its value of each setting that the run sweeps.
     swept: str = ""
     #: For each setting that was left at its default, the defaults of earlier releases.
-    former_defaults: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    former_defaults: Mapping[str, list[Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, record: Record, file: str | None = None) -> "Cell":
@@ -117,9 +117,8 @@ class Cell:
 
     @property
     def model_title(self) -> str:
-        return (
-            f"{self.model.name} with {self.defense.name}, on {self.dataset.name}, seed {self.seed}"
-        )
+        model = f"{self.model.name} with {self.defense.name}"
+        return f"{model}, on {self.dataset.name}, seed {self.seed}"
 
     def __str__(self) -> str:
         seed = f"attack seed {self.attack_seed}" * (self.attack_seed != self.seed)

@@ -10,27 +10,20 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from bench import registry
+from bench.core import versions
 from bench.core.digests import digest
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
-from bench.core.versions import (
-    RELEASED,
-    STAGES,
-    Key,
-    code_key,
-    declared_version,
-    raised_versions,
-    stage_key,
-)
+from bench.core.versions import STAGES, Key, stage_key
 from bench.data.dataset import Split
 from bench.records.record import Record
 from bench.registry import Choice
 from bench.storage.cache import KEY_LENGTH
-from bench.threats.protocol import ProtocolSettings
-from bench.threats.threat import Threat, ThreatSettings
+from bench.threats.threat import ProtocolSettings, Threat, ThreatSettings
 from bench.training.settings import TrainSettings
 
 if TYPE_CHECKING:
+    from bench.training.checkpoint import Blueprint
     from bench.training.corpus import Corpus
 
 #: The sections of --set that belong to no plugin.
@@ -46,7 +39,7 @@ DIFFERENCES_NAMED = 8
 
 def facts_of(choice: Choice[Any], without: Sequence[str] = ()) -> Facts:
     settings = {name: v for name, v in choice.settings.stored().items() if name not in without}
-    checksum = Key.of(code_key(choice.plugin), choice.resources)
+    checksum = Key.of(versions.code_key(choice.plugin), choice.resources)
     return {"name": choice.name, "settings": settings, "checksum": checksum}
 
 
@@ -54,12 +47,12 @@ def weights_key(
     corpus: "Corpus",
     splits: Sequence[Split],
     vectors: Key | None,
-    model: Choice[Any],
-    defense: Choice[Any],
+    plugins: "Blueprint",
     settings: TrainSettings,
     seed: int,
 ) -> Key:
     """`splits` are the corpus's, as a probe may have edited them."""
+    model, defense = plugins.model, plugins.defense
     return Key.of(
         stage_key("training"),
         (corpus.checksum, [split.checksum for split in splits]),
@@ -95,7 +88,9 @@ def baselines_key(probe: Facts, seed: int, attack_seed: int) -> Key:
 def versions_of(choices: Iterable[Choice[Any]], stages: Iterable[str]) -> dict[str, int]:
     """Those that are not 1."""
     found = {f"the {stage} stage": STAGES[stage] for stage in stages if STAGES[stage] != 1}
-    return found | {n: v for c in choices for n, v in raised_versions(c.plugin, c.name).items()}
+    for choice in choices:
+        found |= versions.raised(choice.plugin, choice.name)
+    return found
 
 
 def version_changes(now: Mapping[str, int], then: Mapping[str, int]) -> list[str]:
@@ -110,8 +105,9 @@ def code_changes(record: Record, choices: Sequence[Choice[Any]], *stages: str) -
     yield from version_changes(now, {n: v for n, v in record.versions.items() if n in names})
     for choice, then in zip(choices, (record.model, record.defense), strict=True):
         # Fetching resources may need a network, which a stored model must do without.
-        is_known = choice.stored_resources is not None or _has_no_resources(choice.plugin)
-        is_hashed = is_known and declared_version(choice.plugin) is None
+        owner = next(base for base in choice.plugin.__mro__ if "resources" in vars(base))
+        is_known = choice.stored_resources is not None or owner is Plugin
+        is_hashed = is_known and versions.declared(choice.plugin) is None
         if is_hashed and then.checksum not in facts_of(choice)["checksum"].spellings:
             yield f"the code of {choice.name} has changed"
 
@@ -148,11 +144,8 @@ def recipe_of(record: Record) -> dict[str, Any]:
 
 def trained_from(rows: str, vectors: str | None, file: str | None) -> dict[str, Any]:
     """`rows` and `file` are checksums."""
-    return {
-        "the training data": rows[:12],
-        "--vectors": vectors,
-        "the vector file": file and file[:12],
-    }
+    file = file and file[:12]
+    return {"the training data": rows[:12], "--vectors": vectors, "the vector file": file}
 
 
 def training_of(record: Record) -> dict[str, Any]:
@@ -184,36 +177,27 @@ def cell_key(record: Record) -> str:
     return digest(cell_of(record))
 
 
-def seeds_of(record: Record) -> dict[str, int]:
-    return {"--seed": record.seed, "--attack-seed": record.attack_seed}
+def run_of(record: Record) -> dict[str, Any]:
+    """Its cell, and its seeds."""
+    return cell_of(record) | {"--seed": record.seed, "--attack-seed": record.attack_seed}
 
 
 def is_same_command(new: Record, old: Record) -> bool:
     """Whether they differ only in defaults that have changed since the old one."""
-    ours, theirs = (cell_of(record) | seeds_of(record) for record in (new, old))
-    return all(
-        name in new.former_defaults
-        and (name not in theirs or theirs[name] in new.former_defaults[name])
-        for name in {**ours, **theirs}
-        if ours.get(name) != theirs.get(name)
-    )
+    ours, theirs, former = run_of(new), run_of(old), new.former_defaults
+    changed = [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
+    return all(n in former and (n not in theirs or theirs[n] in former[n]) for n in changed)
 
 
 def differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
-    def said(side: Mapping[str, Any], name: str) -> object:
-        return "unset" if side.get(name) is None else side[name]
-
     names = [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
-    return [f"{n} is {said(ours, n)}, not {said(theirs, n)}" for n in names[:DIFFERENCES_NAMED]]
-
-
-def _has_no_resources(plugin: type[Plugin]) -> bool:
-    return next(base for base in plugin.__mro__ if "resources" in vars(base)) is Plugin
+    a, b = ({n: "unset" if d.get(n) is None else d[n] for n in names} for d in (ours, theirs))
+    return [f"{name} is {a[name]}, not {b[name]}" for name in names[:DIFFERENCES_NAMED]]
 
 
 @cache
 def _earlier() -> dict[str, dict[str, Any]]:
     """Of the built-in settings. Another package's plugin is not imported for this."""
     added = registry.added_settings() | {name: s.added() for name, s in HARNESS_SETTINGS.items()}
-    lacking = RELEASED["settings that early records lack"]
+    lacking = versions.RELEASED["settings that early records lack"]
     return {section: lacking.get(section, {}) | values for section, values in added.items()}

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bench.records.outcome import Outcome
-from bench.records.record import Breakdown, ClassFigures, Counts, Estimate
+from bench.records.record import Breakdown, ClassFigures, Counts, Estimate, Quote
 from bench.records.statistics import estimate
 from bench.text.tokens import is_word, token_texts
 
 SWAP_BUDGETS = (1, 2, 3)
+QUOTES, MAX_QUOTE_LENGTH = 3, 200
 
 
 def accuracy(predictions: ArrayLike, classes: ArrayLike) -> Estimate:
@@ -57,6 +58,12 @@ def breakdown(outcomes: Sequence[Outcome]) -> Breakdown:
         fooled_by_swaps=dict(sorted(Counter(len(outcome.swaps) for outcome in fooled).items())),
         mean_swap_share=round(fmean(shares), 4) if shares else None,
     )
+
+
+def quotes(outcomes: Sequence[Outcome]) -> list[Quote]:
+    short = [o for o in outcomes if len(f"{o.text}{o.premise or ''}") <= MAX_QUOTE_LENGTH]
+    fields = [outcome.to_dict() for outcome in short if outcome.adversarial][:QUOTES]
+    return [Quote(**{name: one[name] for name in Quote.model_fields}) for one in fields]
 
 
 def certified_accuracy(outcomes: Sequence[Outcome]) -> Estimate:

@@ -39,10 +39,9 @@ class Texts:
 
 def place_of(record: Record) -> str | None:
     """Where its data file was last seen; None for a named data set."""
-    facts = record.dataset
-    return (
-        None if facts.source == "plugin" else remembered_place(facts.checksum) or f"./{facts.name}"
-    )
+    if record.dataset.source == "plugin":
+        return None
+    return remembered_place(record.dataset.checksum) or f"./{record.dataset.name}"
 
 
 def _remedy(record: Record) -> str:

@@ -12,6 +12,7 @@ from bench.records.record import Record
 from bench.reports.rows import COLUMNS, flat_rows
 from bench.reports.table import Table
 
+_WORDS = ("Model", "Defense", "Attack")
 _LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -42,9 +43,7 @@ def as_latex(tables: Sequence[Table], legend: str = "") -> str:
 
     lines = [r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."] * bool(tables)
     for table in tables:
-        columns = "".join(
-            "l" if h in ("Model", "Defense", "Attack") else "r" for h in table.headers
-        )
+        columns = "".join("l" if header in _WORDS else "r" for header in table.headers)
         lines += [r"\begin{table}", r"\centering", rf"\caption{{{_latex(table.title)}}}"]
         lines += [r"\resizebox{\linewidth}{!}{%", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
         lines += [row(table.headers), r"\midrule", *map(row, table.rows), r"\bottomrule"]

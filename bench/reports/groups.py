@@ -1,12 +1,14 @@
-"""Which records may be compared, and what tells them apart."""
+"""Which records are wanted, which may be compared, and what tells them apart."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from bench.core.digests import digest
+from bench.core.errors import InputError, unknown_name
 from bench.records.identity import sections_of, settings_of
 from bench.records.record import Record
+from bench.runner.sweep import listed
 
 T = TypeVar("T")
 
@@ -34,9 +36,8 @@ def varying(records: Iterable[Record]) -> list[str]:
 
 
 def seeds(record: Record) -> str:
-    return f"{record.seed}" + f" (attack {record.attack_seed})" * (
-        record.attack_seed != record.seed
-    )
+    apart = record.attack_seed != record.seed
+    return f"{record.seed} (attack {record.attack_seed})" if apart else str(record.seed)
 
 
 def picked(record: Record, names: Sequence[str]) -> dict[str, Any]:
@@ -63,11 +64,8 @@ def arena(record: Record) -> str:
 def title(record: Record, columns: bool = True) -> str:
     data, threat = record.dataset, record.threat
     kind = f"{data.split}, synthetic" if data.synthetic else data.split
-    parts = [f"{data.name} ({kind})"]
-    parts += (
-        [spelt(data.settings)] if data.settings and (columns or data.source == "plugin") else []
-    )
-    parts += [f"{threat.synonyms} synonyms"]
+    own = spelt(data.settings) if columns or data.source == "plugin" else ""
+    parts = [f"{data.name} ({kind})", *[own] * bool(own), f"{threat.synonyms} synonyms"]
     parts += [f"max swaps {threat.max_swaps}"] if threat.max_swaps else []
     parts += [f"max queries {threat.max_queries:,}"] if threat.max_queries else []
     parts += [f"threat.{name}={value}" for name, value in threat.settings.items() if value]
@@ -98,12 +96,30 @@ def within_threat(record: Record) -> bool:
 
 def one_a_seed(records: Sequence[Record]) -> list[Record]:
     """Of a cell's records, the largest sample of each seed, and of those the newest."""
-    return [
-        max(those, key=lambda r: (r.examples, r.created.timestamp()))
-        for those in grouped(records, seeds)
-    ]
+    runs = grouped(records, seeds)
+    return [max(those, key=lambda r: (r.examples, r.created.timestamp())) for those in runs]
 
 
 def _what_differs(record: Record) -> str:
     data, table = record.dataset.checksum[:6], record.threat.synonyms_checksum[:6]
     return f" (data {data}, table {table}, {spelt(record.protocol)})"
+
+
+def names_of(record: Record) -> dict[str, str]:
+    plugins = {kind: getattr(record, kind) for kind in ("dataset", "model", "defense", "attack")}
+    return {kind: plugin.name if plugin else "none" for kind, plugin in plugins.items()}
+
+
+def selected(records: Sequence[Record], filters: Mapping[str, str | None]) -> list[Record]:
+    """`filters` has a comma list, or None, for each kind of plugin."""
+    kept = list(records)
+    for kind, names in filters.items():
+        if names is not None and records:
+            known = {names_of(record)[kind].lower() for record in records}
+            wanted = {name.lower() for name in listed(f"--{kind}", names)}
+            for name in sorted(wanted - known - {"all"}):
+                raise unknown_name(f"{kind} on this board", name, known)
+            kept = [r for r in kept if {"all", names_of(r)[kind].lower()} & wanted]
+    if records and not kept:
+        raise InputError("No record on this board passes all of those filters. Give fewer.")
+    return kept

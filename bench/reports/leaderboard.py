@@ -12,7 +12,7 @@ from bench.reports.groups import comparable_groups, grouped, is_probe, picked, s
 from bench.reports.published import published_figures, published_rows
 from bench.reports.standings import Figure, Run, Standing, ranks, standings
 from bench.reports.sweeps import chosen_cells
-from bench.reports.table import Cell, Table, percent, shared_notes
+from bench.reports.table import Shown, Table, percent, shared_notes
 
 LEGEND = (
     "Accuracy in percent of N examples; over several seeds, the mean and its standard deviation. "
@@ -60,7 +60,7 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
         is_latest = latest is not None and latest.id in ids
         notes += [LATEST.format(id=latest.id)] if latest and is_latest else []
         row: dict[str, str] = {
-            "Rank": Cell.of(">" * is_latest + str(rank or "?"), rank),
+            "Rank": Shown(">" * is_latest + str(rank or "?"), rank),
             "Model": _model(lead, [one.lead for one in found], differing),
             "Defense": defense,
             "Clean": _cell(standing, standing.figure(Run.clean)),
@@ -71,13 +71,9 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
             row[header] = _cell(standing, figure, own[0] if own else None)
         row["Worst"] = _cell(standing, standing.figure(Run.worst_case))
         row["Certified"] = _cell(standing, standing.figure(Run.certified))
-        row |= {
-            "N": Cell.of(str(lead.examples), lead.examples),
-            "Train": by_record.training_cell(standing.records),
-        }
-        rows.append(
-            row | {"Seeds": str(len(standing.runs)), "Id": Cell.of(lead.id, record=lead.id)}
-        )
+        row["N"] = Shown(str(lead.examples), lead.examples)
+        row["Train"] = by_record.training_cell(standing.records)
+        rows.append(row | {"Seeds": str(len(standing.runs)), "Id": Shown(lead.id, record=lead.id)})
         said[lead.id] = [rest, *_warnings(standing.records)]
     notes += shared_notes(said)
     notes += [by_record.CHOSEN] * bool(chosen) + [note] * bool(note)
@@ -138,11 +134,11 @@ def _attack_columns(records: Sequence[Record], also: set[str]) -> dict[str, set[
     return {header: ids for _, header, ids in sorted(columns, key=lambda column: column[0])}
 
 
-def _cell(standing: Standing, figure: Figure | None, record: str | None = None) -> Cell:
+def _cell(standing: Standing, figure: Figure | None, record: str | None = None) -> Shown:
     cell = percent(figure.estimate if figure else None, interval=False)
     if figure is None:
         return cell
     text = cell if figure.spread is None else f"{cell} ± {100 * figure.spread:.1f}"
     if len(figure.seeds) < len(standing.runs):
         text += f" ({len(figure.seeds)} of {len(standing.runs)} seeds)"
-    return Cell.of(text, cell.value, cell.interval, record)
+    return Shown(text, cell.value, cell.interval, record)

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from bench.records.record import Record
 from bench.reports.groups import grouped
-from bench.reports.table import Cell
+from bench.reports.table import Shown
 
 PAPERS = {"zhou2020": "Zhou et al. (2020)", "belinkov2019": "Belinkov et al. (2019)"}
 NOTE = (
@@ -21,14 +21,9 @@ def published_rows(records: Sequence[Record], probe: bool) -> tuple[list[dict[st
     """The rows of a paper's main table for these comparable records' models, and their note."""
     like, ours = records[0], {(record.model.name, record.defense.name) for record in records}
     threat, paper = like.threat, "belinkov2019" if probe else "zhou2020"
-    same_threat = threat.synonyms == "counter-fitted" and not (
-        threat.max_swaps or threat.max_queries or threat.protected
-    )
-    if (
-        like.dataset.source != "plugin"
-        or like.dataset.split != "test"
-        or not (probe or same_threat)
-    ):
+    is_limited = threat.max_swaps or threat.max_queries or threat.protected
+    is_alike = probe or (threat.synonyms == "counter-fitted" and not is_limited)
+    if (like.dataset.source, like.dataset.split) != ("plugin", "test") or not is_alike:
         return [], ""
     lines = [
         line
@@ -40,7 +35,7 @@ def published_rows(records: Sequence[Record], probe: bool) -> tuple[list[dict[st
     for cells in grouped(lines, lambda line: (line["model"], line["defense"])):
         row = {"Model": cells[0]["model"], "Defense": cells[0]["defense"], "Id": "published"}
         for cell in cells:
-            figure = Cell.of(f"{float(cell['accuracy']):.1f}", float(cell["accuracy"]) / 100)
+            figure = Shown(f"{float(cell['accuracy']):.1f}", float(cell["accuracy"]) / 100)
             row[_HEADERS.get(cell["measure"], cell["measure"])] = figure
         rows.append(row)
     more = "" if probe else ", and with any flipped draw of a randomised model counted"

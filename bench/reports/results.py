@@ -113,19 +113,13 @@ def facts_of(record: Record) -> list[tuple[str, str]]:
         facts.append((f"Accuracy on all {record.dataset.rows:,} examples", percent(whole)))
     for metric, estimate in record.metrics.items():
         if metric not in {"test_accuracy", "substitutes_removed", *SAMPLE_METRICS}:
-            facts.append(
-                (
-                    metric.replace("_", " ").capitalize() + " swap(s)" * metric[-1].isdigit(),
-                    percent(estimate),
-                )
-            )
+            name = metric.replace("_", " ").capitalize() + " swap(s)" * metric[-1].isdigit()
+            facts.append((name, percent(estimate)))
     if removed := record.metrics.get("substitutes_removed"):
         facts.append(("Substitutes that the attack left out", f"{removed.value:.1%}"))
     if detail := record.breakdown:
         classes = list(detail.by_class.items())[:CLASSES_SHOWN]
-        each = (
-            f"{label} {percent(one.robust_accuracy)} of {one.examples}" for label, one in classes
-        )
+        each = (f"{name} {percent(c.robust_accuracy)} of {c.examples}" for name, c in classes)
         facts.append(("Robust by class", ", ".join(each)))
         if detail.mean_swap_share is not None:
             facts.append(("Words swapped in a fooled example", f"{detail.mean_swap_share:.1%}"))

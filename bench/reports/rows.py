@@ -11,7 +11,7 @@ from bench.records.metrics import SWAP_BUDGETS
 from bench.records.record import Record
 from bench.reports.groups import comparable_groups, grouped, is_probe, picked, seeds, spelt, varying
 from bench.reports.sweeps import chosen_cells
-from bench.reports.table import Cell, Table, percent, shared_notes
+from bench.reports.table import Shown, Table, percent, shared_notes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,7 +105,7 @@ def _table(name: str, group: Sequence[Record]) -> Table:
             if any(metric in other.metrics for other in group):
                 row[header] = percent(record.metrics.get(metric), metric in SAMPLE_METRICS)
         row |= {"Train": training_cell([record])} if probe else {"N": str(record.examples)}
-        rows.append(row | {"Seed": seeds(record), "Id": Cell.of(record.id, record=record.id)})
+        rows.append(row | {"Seed": seeds(record), "Id": Shown(record.id, record=record.id)})
         said[record.id] = [rest, _baselines(record), *record.warnings]
     notes = shared_notes(said)
     if probe:
@@ -127,13 +127,13 @@ def defense_and_rest(record: Record, differing: Sequence[str], mark: str) -> tup
     return f"{record.defense.name}{mark} {spelt(swept)}".strip(), spelt(own)
 
 
-def training_cell(records: Sequence[Record]) -> Cell:
+def training_cell(records: Sequence[Record]) -> Shown:
     each = [record.model.training for record in records if record.model.training]
     if not each:
-        return Cell("-")
+        return Shown("-")
     unfinished = any(facts.best_epoch == len(facts.validation_scores) for facts in each)
     text = f"{each[0].rows:,} x {each[0].settings.get('epochs')}{'+' * unfinished}"
-    return Cell.of(text, each[0].rows)
+    return Shown(text, each[0].rows)
 
 
 def _baselines(record: Record) -> str:

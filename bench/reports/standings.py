@@ -29,9 +29,8 @@ class Figure:
     @property
     def estimate(self) -> Estimate:
         """The mean, with the interval that one seed would have at that value."""
-        return estimate(
-            min(sum(self.by_example.values()), len(self.by_example)), len(self.by_example)
-        )
+        size = len(self.by_example)
+        return estimate(min(sum(self.by_example.values()), size), size)
 
     @property
     def spread(self) -> float | None:

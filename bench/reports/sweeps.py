@@ -30,10 +30,8 @@ def chosen_cells(records: Iterable[Record]) -> set[str]:
         for rivals in grouped(family, lambda r: r.attack and spelt(r.attack.settings)):
             if varying(rivals):
                 rivals.sort(key=lambda record: spelt(settings_of(record)))
-                cells = grouped(rivals, cell_key)
-                chosen.add(
-                    cell_key(max(cells, key=lambda cell: mean_over_seeds(cell, CRITERION))[0])
-                )
+                best = max(grouped(rivals, cell_key), key=lambda c: mean_over_seeds(c, CRITERION))
+                chosen.add(cell_key(best[0]))
     return chosen
 
 

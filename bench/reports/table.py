@@ -1,30 +1,26 @@
 """A table of results, as every format takes it."""
 
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 from bench.records.record import Estimate
 
 
-class Cell(str):
-    """A cell's text, with what a richer format can add."""
+class Shown(str):
+    """An entry of a table, with what a richer format can add."""
 
     #: To sort by.
-    value: float | None = None
-    interval: str | None = None
+    value: float | None
+    interval: str | None
     #: The id of the record that it comes from.
-    record: str | None = None
+    record: str | None
 
-    @classmethod
-    def of(
-        cls,
-        text: str,
-        value: float | None = None,
-        interval: str | None = None,
-        record: str | None = None,
-    ) -> "Cell":
-        cell = cls(text)
-        cell.value, cell.interval, cell.record = value, interval, record
-        return cell
+    def __new__(
+        cls, text: str, value: Any = None, interval: str | None = None, record: str | None = None
+    ) -> Self:
+        entry = super().__new__(cls, text)
+        entry.value, entry.interval, entry.record = value, interval, record
+        return entry
 
 
 @dataclass(frozen=True)
@@ -44,13 +40,13 @@ def span(estimate: Estimate) -> str:
     return f"{100 * estimate.low:.1f}-{100 * estimate.high:.1f}"
 
 
-def percent(estimate: Estimate | None, interval: bool = True) -> Cell:
+def percent(estimate: Estimate | None, interval: bool = True) -> Shown:
     if estimate is None:
-        return Cell("-")
+        return Shown("-")
     text = f"{100 * estimate.value:.1f}"
     if interval:
-        return Cell.of(f"{text} ({span(estimate)})", estimate.value)
-    return Cell.of(text, estimate.value, span(estimate))
+        return Shown(f"{text} ({span(estimate)})", estimate.value)
+    return Shown(text, estimate.value, span(estimate))
 
 
 def shared_notes(notes_by_id: dict[str, list[str]]) -> list[str]:

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any, ParamSpec
 
 from bench.core.devices import choose_device, device_name
-from bench.core.errors import InputError
+from bench.core.errors import CellsFailed, InputError
 from bench.core.files import require_writable, users_path
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
@@ -20,17 +20,15 @@ from bench.records.board import Board
 from bench.records.cell import Cell, Part
 from bench.records.record import Record
 from bench.runner.combinations import Option, cross
-from bench.runner.failures import CellsFailed, Failure
 from bench.runner.flags import DEFAULTS, FLAGS, Flags, parse_shard
 from bench.runner.grid import merged, read_grid
 from bench.runner.inputs import Inputs
-from bench.runner.measure import attack_of, measure
+from bench.runner.measure import Failure, attack_of, measure
 from bench.runner.opening import open_victim
 from bench.runner.plan import Planner
 from bench.runner.sweep import listed
 from bench.runner.training import Training
 from bench.storage import cache
-from bench.text.vectors import Vectors
 from bench.victims.function import Predict, as_function
 from bench.victims.users_models import traits_offered
 
@@ -53,14 +51,11 @@ def plan(flags: Flags) -> Plan:
     inputs, shard, grid = Inputs(choose_device(flags.device)), parse_shard(flags.shard), flags.grid
     Board(flags.board).require_writable()
     runs = read_grid(users_path(grid), flags.trust) if grid else []
+    each = [Flags(**merged(run, flags.given())) for run in runs] or [flags]
     models: list[list[Cell]] = []
     left_out: list[str] = []
-    for number, one in enumerate(
-        [Flags(**merged(run, flags.given())) for run in runs] or [flags], 1
-    ):
+    for number, one in enumerate(each, 1):
         try:
-            if (name := one.vectors) is not None:
-                inputs.once("vectors", lambda: Vectors.open(str(name)), str(name))
             planner = Planner(one, inputs)
             rows, reasons = planner.rows()
             own = planner.cells(rows, reasons)
@@ -79,7 +74,6 @@ def _check(cell: Cell, inputs: Inputs) -> None:
         require_writable(cache.root(), "cache", "Name another folder in BENCH_CACHE.")
         require_writable(cache.weights_root(), "weights to", "Name a folder in BENCH_WEIGHTS.")
         inputs.corpus(cell).require_trainable()
-        inputs.vectors(cell)
         blueprint = Training(cell, inputs).blueprint
         blueprint.defense.plugin.check(blueprint.defense.settings, blueprint.labels)
         choices.append(blueprint.model)
@@ -171,9 +165,8 @@ def evaluate(
     name = flags.name or str(getattr(predict, "__name__", type(predict).__name__))
     planner, model = Planner(flags, inputs), Option(Part(name, {}, PREFIX), traits_offered(PREFIX))
     data = Option.loaded(Part(source.name, {}, source.name), inputs)
-    cells = [
-        *chain(*planner.cells(*cross([data], [model], [DEFAULTS["defense"]], planner.attacks)))
-    ]
+    rows = cross([data], [model], [DEFAULTS["defense"]], planner.attacks)
+    cells = [*chain(*planner.cells(*rows))]
     if len(cells) > 1 or len(planner.attacks) > 1:
         raise InputError(
             "`evaluate` returns one record, so it takes one attack, one seed and no sweep."

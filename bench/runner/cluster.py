@@ -19,6 +19,7 @@ from uuid import uuid4
 import torch
 
 from bench import registry
+from bench.core.arrays import chunks
 from bench.core.devices import choose_device
 from bench.core.errors import InputError, describe
 from bench.core.plugin import Plugin
@@ -28,11 +29,11 @@ from bench.records.cell import Cell
 from bench.records.identity import facts_of
 from bench.records.record import Record
 from bench.runner import worker
-from bench.runner.failures import Failure
 from bench.runner.inputs import Inputs
-from bench.runner.measure import attack_of, evaluator_of, measure, sample_of, whole_splits
+from bench.runner.measure import Failure, attack_of, evaluator_of, measure, sample_of, whole_splits
 from bench.runner.opening import open_victim
 from bench.runner.training import Training
+from bench.runner.worker import Order
 from bench.search.attack import Attack
 from bench.storage.tensor_files import DamagedFile
 from bench.training.checkpoint import Checkpoint
@@ -81,10 +82,8 @@ class _Dispatch:
         training, name = Training(cells[0], self.inputs), uuid4().hex
         corpus = self._send(id(training.corpus), lambda: training.corpus)
         source = self.inputs.vectors(cells[0])
-        orders = [
-            worker.Order(cell, self.device, source, worker.code_of(cell, self.inputs), name)
-            for cell in cells
-        ]
+        order = partial(Order, device=self.device, vectors=source, model=name)
+        orders = [order(cell, worker.code_of(cell, self.inputs)) for cell in cells]
         try:
             weights = self._send(name, partial(Checkpoint.read, training.file))
         except DamagedFile:
@@ -108,12 +107,7 @@ class _Dispatch:
                 yield from measure(cells, self.inputs)
 
     def _attack(
-        self,
-        cells: Sequence[Cell],
-        orders: list[worker.Order],
-        corpus: Any,
-        weights: Any,
-        got: Checkpoint,
+        self, cells: Sequence[Cell], orders: list[Order], corpus: Any, weights: Any, got: Checkpoint
     ) -> None:
         """Store the weights, and hand out what the cache lacks of their cells."""
         inputs, source = self.inputs, self.inputs.data(cells[0].dataset)
@@ -122,7 +116,7 @@ class _Dispatch:
         notice(f"Trained: {cells[0].model_title}")
         opened, asked = open_victim(cells[0], replace(inputs, given={"checkpoint": got})), set()
 
-        def submit(order: worker.Order, work: str | list[int], take: Callable[[Any], None]) -> None:
+        def submit(order: Order, work: str | list[int], take: Callable[[Any], None]) -> None:
             future = self.client.submit(worker.evaluate, order, corpus, weights, work, pure=False)
             self._watch(future, cells, take, False)
 
@@ -136,18 +130,15 @@ class _Dispatch:
             if attack and issubclass(attack.plugin, Attack):
                 rows, facts = sample_of(cell, inputs), facts_of(attack)
                 missing = set(evaluator.uncached(rows, facts))
-                for start in range(0, len(rows), SHARD_EXAMPLES):
-                    if left := [
-                        row for row in rows[start : start + SHARD_EXAMPLES] if row in missing
-                    ]:
+                for shard in chunks(rows, SHARD_EXAMPLES):
+                    if left := [row for row in shard if row in missing]:
                         submit(order, left, partial(evaluator.keep, facts))
 
     def _send(self, key: object, make: Callable[[], object]) -> Any:
         """As a task and not by `scatter`, so that Dask can make it again if a worker dies."""
         if key not in self._sent:
-            self._sent[key] = self.client.submit(
-                pickle.loads, cloudpickle.dumps(make()), pure=False
-            )
+            packed = cloudpickle.dumps(make())
+            self._sent[key] = self.client.submit(pickle.loads, packed, pure=False)
         return self._sent[key]
 
     def _watch(self, future: Any, cells: Sequence[Cell], take: Any, is_training: bool) -> None:

@@ -69,8 +69,10 @@ def expand(kind: str, names: Names) -> list[str]:
     return list(dict.fromkeys(expanded))
 
 
-def is_purifier(defense: str) -> bool:
-    return issubclass(registry.load("defense", defense, Plugin), Purifier)
+def trained_under(defense: Part) -> Part:
+    """The defense itself, unless it is a purifier: that wraps the undefended model."""
+    purifies = issubclass(registry.load("defense", defense.name, Plugin), Purifier)
+    return Part(DEFAULTS["defense"]) if purifies else defense
 
 
 def fitting_defaults(

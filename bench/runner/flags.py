@@ -12,10 +12,6 @@ from bench.runner.sweep import Overrides
 Names = str | Path | Sequence[str | Path]
 Seeds = int | str | Sequence[int]
 DEFAULTS = {"dataset": "mr", "model": "lstm", "defense": "orig", "vectors": "minilm"}
-BOARD_HELP = (
-    "Where records go and come from. Default: run writes to ./leaderboards/local, and the others "
-    "read ./leaderboards. @published is the board that ships with bench."
-)
 _NAMES, _SEEDS = str | list[str], int | list[int]
 
 
@@ -88,7 +84,12 @@ class Flags:
     device: str = _flag(
         "NAME", "auto, cpu, cuda[:N] or mps. Default: auto.", "auto", grid=None, evaluate=True
     )
-    board: str | Path | None = _flag("DIR", BOARD_HELP, typed=Path, grid=None)
+    board: str | Path | None = _flag(
+        "DIR",
+        "Where records go and come from. Default: run writes to ./leaderboards/local, and the "
+        "others read ./leaderboards. @published is the board that ships with bench.",
+        grid=None,
+    )
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -32,52 +33,42 @@ class Inputs:
     given: dict[str, Any] = field(default_factory=dict)
     _loaded: dict[str, Any] = field(default_factory=dict)
 
-    def once(self, kind: str, load: Callable[[], T], *names: object) -> T:
+    def once(self, kind: str, load: Callable[..., T], *names: object) -> T:
+        """`load(*names)`."""
         if kind not in self.given and (key := repr((kind, names))) not in self._loaded:
-            self._loaded[key] = load()
+            self._loaded[key] = load(*names)
         found: T = self.given[kind] if kind in self.given else self._loaded[key]
         return found
 
     def data(self, part: Part) -> Source:
-        names = part.place or part.name, part.settings
-        return self.once("data", lambda: Source.open(*names), names)
+        return self.once("data", Source.open, part.place or part.name, part.settings)
 
     def choice(self, kind: str, base: type[P], part: Part) -> Choice[P]:
-        name, settings = part.name, {part.name: part.settings}
-        return self.once(kind, lambda: Choice.of(kind, base, name, settings), part, base)
+        return self.once(kind, Choice.of, kind, base, part.name, {part.name: part.settings})
 
     def function(self, reference: str) -> Function:
-        return self.once(
-            "function", lambda: as_function(import_named(reference), reference), reference
-        )
+        return self.once("function", lambda name: as_function(import_named(name), name), reference)
 
     def synonyms(self, cell: Cell) -> Synonyms:
         if cell.stored:
             table = self.checkpoint(cell.stored).vocabulary.synonyms
             return replace(table, name=cell.stored.record.threat.synonyms)
-        return self.once("synonyms", lambda: load_synonyms(cell.synonyms), cell.synonyms)
+        return self.once("synonyms", load_synonyms, cell.synonyms)
 
     def corpus(self, cell: Cell) -> Corpus:
-        assert cell.train is not None
-        rows, min_count = cell.train["rows"], cell.threat["min_count"]
-        return self.once(
-            "corpus",
-            lambda: Corpus(self.data(cell.dataset), rows, self.synonyms(cell), min_count),
-            *(cell.dataset, cell.stored and cell.stored.record.id, cell.synonyms, rows, min_count),
-        )
+        source, table = self.data(cell.dataset), self.synonyms(cell)
+        corpus = Corpus(source, (cell.train or {})["rows"], table, cell.threat["min_count"])
+        names = (cell.dataset, table.name, id(table.entries), corpus.rows, corpus.min_count)
+        return self.once("corpus", lambda *_: corpus, *names)
 
     def vectors(self, cell: Cell) -> Vectors | None:
-        if (name := cell.vectors) is None:
-            return None
         training = cell.stored and cell.stored.record.model.training
         if training and training.vectors_checksum:  # Its file may be gone, and is seldom needed.
-            return Vectors(name, users_path(name), training.vectors_checksum)
-        return self.once("vectors", lambda: Vectors.open(name), name)
+            return Vectors(str(cell.vectors), Path(str(cell.vectors)), training.vectors_checksum)
+        return self.once("vectors", Vectors.open, cell.vectors) if cell.vectors else None
 
     def checkpoint(self, stored: Stored) -> Checkpoint:
-        return self.once(
-            "checkpoint", lambda: _read(stored), stored.record.model.weights, stored.file
-        )
+        return self.once("checkpoint", lambda *_: _read(stored), stored.record.id, stored.file)
 
 
 def _read(stored: Stored) -> Checkpoint:

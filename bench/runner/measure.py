@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from pathlib import Path
+from traceback import extract_tb
+from typing import NamedTuple
 
 import numpy as np
 
-from bench.core.errors import BenchError
+from bench.core import versions
+from bench.core.errors import BenchError, describe
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
-from bench.core.versions import raised_versions
 from bench.data.dataset import Split
 from bench.data.splits import evaluation_sample
 from bench.evaluation.caveats import caveats, on_training, unsteady
@@ -19,27 +21,39 @@ from bench.evaluation.evaluator import Evaluator
 from bench.evaluation.probe import Probe, Report
 from bench.evaluation.referee import NOT_FOOLED
 from bench.records import metrics
+from bench.records import record as schema
 from bench.records.cell import Cell
 from bench.records.environment import environment
 from bench.records.identity import Facts, facts_of, versions_of, victim_key
 from bench.records.outcome import Outcome
-from bench.records.record import SCHEMA_VERSION, Estimate, Record, outcomes_digest
+from bench.records.record import SCHEMA_VERSION, Estimate, Record
 from bench.registry import Choice
-from bench.runner.failures import Failure
 from bench.runner.inputs import Inputs
 from bench.runner.opening import Opened, open_victim
 from bench.runner.probing import run_probe
 from bench.search.attack import AnyAttack, Attack, Search
 from bench.search.prover import ROUNDING
 from bench.text.tokens import is_word, token_texts
-from bench.threats.protocol import ProtocolSettings
-from bench.threats.threat import Threat, ThreatSettings
+from bench.threats.threat import ProtocolSettings, Threat, ThreatSettings
 from bench.victims.batching import Batcher
 from bench.victims.columns import renumbered
 from bench.victims.function import PROBE_TEXTS, FunctionVictim
 from bench.victims.victim import Victim
 
-ERRORS_SHOWN, QUOTES, MAX_QUOTE_LENGTH = 3, 3, 200
+
+class Failure(NamedTuple):
+    cell: str
+    error: BaseException
+
+    def __str__(self) -> str:
+        frames = extract_tb(self.error.__traceback__)
+        if isinstance(self.error, BenchError):
+            return f"{self.cell}: {self.error}"
+        place = "".join(f" (in {Path(f.filename).name}, line {f.lineno})" for f in frames[-1:])
+        return f"{self.cell}: {describe(self.error)}{place}"
+
+
+ERRORS_SHOWN = 3
 
 
 def measure(cells: Sequence[Cell], inputs: Inputs) -> Iterator[Record | Failure]:
@@ -60,7 +74,7 @@ def measure(cells: Sequence[Cell], inputs: Inputs) -> Iterator[Record | Failure]
     source.remember_place(source.split(first.split).checksum)
     for cell in cells:
         try:
-            yield _measured(cell, inputs, opened, rows)
+            yield _Measurement(cell, inputs, opened).run(rows)
         except Exception as error:
             yield Failure(str(cell), error)
 
@@ -110,168 +124,148 @@ def _require_steady(victim: Victim, sample: Split) -> None:
             )
 
 
-def _measured(cell: Cell, inputs: Inputs, opened: Opened, rows: list[int]) -> Record:
-    evaluator, choice = evaluator_of(cell, inputs, opened), attack_of(cell, inputs)
-    attack, victim = choice and choice.plugin(choice.settings), opened.victim
-    report, seconds = Report(metrics={}), 0.0
-    if choice and isinstance(attack, Attack):
-        outcomes, seconds = _attack(evaluator, rows, attack, facts_of(choice))
-        report.warnings += [*attack.caveats(outcomes, victim), *unsteady(evaluator, outcomes)]
-    else:
-        outcomes = evaluator.referee().clean_outcomes(rows)
-    if choice and isinstance(attack, Probe):
-        report, seconds = run_probe(cell, inputs, evaluator, probe=attack, facts=facts_of(choice))
-    if victim.has_bounds and victim.deterministic and not getattr(attack, "own_threat", False):
-        outcomes = evaluator.with_proofs(outcomes)
-    outcomes = [outcome.with_text_from(evaluator.split) for outcome in outcomes]
-    for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
-        notice(f"Row {failed.row} failed: {failed.error}")
-    on_texts = attack if isinstance(attack, Attack) else None
-    report.metrics |= _figures(cell, inputs, evaluator, on_texts, outcomes)
-    return _record(cell, inputs, opened, evaluator, outcomes, report, seconds)
+class _Measurement:
+    """Of one cell."""
 
+    def __init__(self, cell: Cell, inputs: Inputs, opened: Opened) -> None:
+        self.cell, self.inputs, self.opened, self.victim = cell, inputs, opened, opened.victim
+        self.source, self.evaluator = inputs.data(cell.dataset), evaluator_of(cell, inputs, opened)
+        self.choice = attack_of(cell, inputs)
+        plugin = self.choice.plugin(self.choice.settings) if self.choice else None
+        self.attack = plugin if isinstance(plugin, Attack) else None
+        self.probe = plugin if isinstance(plugin, Probe) else None
+        self.own_threat = bool(self.attack and self.attack.own_threat)
 
-def _attack(
-    evaluator: Evaluator, rows: list[int], attack: Attack, facts: Facts
-) -> tuple[list[Outcome], float]:
-    victim = evaluator.victim
-    outcomes, seconds = evaluator.attack_outcomes(rows, attack, facts)
-    # The engine saw each of these flips itself, so a function that now denies one is random after
-    # all, and its searches stopped at luck.
-    is_checked = isinstance(attack, Search) or attack.proves
-    denied = is_checked and any(outcome.refused == NOT_FOOLED for outcome in outcomes)
-    if denied and isinstance(victim, FunctionVictim) and victim.deterministic:
-        victim.treat_as_randomised()
-        return evaluator.attack_outcomes(rows, attack, facts)
-    return outcomes, seconds
+    def run(self, rows: list[int]) -> Record:
+        evaluator, victim, report, seconds = self.evaluator, self.victim, Report(metrics={}), 0.0
+        if self.attack and self.choice:
+            outcomes, seconds = self._attack(rows, self.attack, facts_of(self.choice))
+            report.warnings += self.attack.caveats(outcomes, victim)
+            report.warnings += unsteady(evaluator, outcomes)
+        else:
+            outcomes = evaluator.referee().clean_outcomes(rows)
+        if self.probe and self.choice:
+            facts = facts_of(self.choice)
+            report, seconds = run_probe(self.cell, self.inputs, evaluator, self.probe, facts)
+        if victim.has_bounds and victim.deterministic and not self.own_threat:
+            outcomes = evaluator.with_proofs(outcomes)
+        outcomes = [outcome.with_text_from(evaluator.split) for outcome in outcomes]
+        for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
+            notice(f"Row {failed.row} failed: {failed.error}")
+        record = self._record(outcomes, report, seconds).with_outcomes(outcomes)
+        corpus = self.inputs.corpus(self.cell) if self.cell.is_on_training_data else None
+        record.warnings += [*on_training(record, corpus), *self.opened.synonyms.warnings]
+        record.warnings += [*caveats(record), *report.warnings]
+        return record.identified()
 
+    def _attack(self, rows: list[int], attack: Attack, facts: Facts) -> tuple[list[Outcome], float]:
+        outcomes, seconds = self.evaluator.attack_outcomes(rows, attack, facts)
+        # The engine saw each of these flips itself, so a function that now denies one is random
+        # after all, and its searches stopped at luck.
+        is_checked = isinstance(attack, Search) or attack.proves
+        denied = is_checked and any(outcome.refused == NOT_FOOLED for outcome in outcomes)
+        if denied and isinstance(self.victim, FunctionVictim) and self.victim.deterministic:
+            self.victim.treat_as_randomised()
+            return self.evaluator.attack_outcomes(rows, attack, facts)
+        return outcomes, seconds
 
-def _figures(
-    cell: Cell, inputs: Inputs, evaluator: Evaluator, attack: Attack | None, outcomes: list[Outcome]
-) -> dict[str, Estimate]:
-    victim = evaluator.victim
-    proves = victim.deterministic and (victim.has_bounds or bool(attack and attack.proves))
-    figures = metrics.of_sample(
-        outcomes, bool(attack), proves and not (attack and attack.own_threat)
-    )
-    for swaps in metrics.SWAP_BUDGETS:
-        if isinstance(cell.max_swaps, int) and swaps > cell.max_swaps:
-            figures.pop(f"robust_within_{swaps}", None)  # So many were never tried.
-    if cell.split != "validation":
+    def _figures(self, outcomes: list[Outcome]) -> dict[str, Estimate]:
+        cell, evaluator, victim, attack = self.cell, self.evaluator, self.victim, self.attack
+        proves = victim.deterministic and (victim.has_bounds or bool(attack and attack.proves))
+        figures = metrics.of_sample(outcomes, attack is not None, proves and not self.own_threat)
+        for swaps in metrics.SWAP_BUDGETS:
+            if isinstance(cell.max_swaps, int) and swaps > cell.max_swaps:
+                figures.pop(f"robust_within_{swaps}", None)  # So many were never tried.
         whole = "hard_accuracy" if cell.split == "hard" else "test_accuracy"
-        if len(outcomes) == len(evaluator.split):
+        if cell.split != "validation" and len(outcomes) == len(evaluator.split):
             figures[whole] = figures["clean_accuracy"]
-        elif cell.split in whole_splits(cell):
+        elif cell.split != "validation" and cell.split in whole_splits(cell):
             figures[whole] = evaluator.whole_accuracy()
-    if cell.is_on_training_data:
-        validation = inputs.data(cell.dataset).split("validation")
-        figures["validation_accuracy"] = replace(evaluator, split=validation).whole_accuracy()
-    return figures
+        if cell.is_on_training_data:
+            on_validation = replace(evaluator, split=self.source.split("validation"))
+            figures["validation_accuracy"] = on_validation.whole_accuracy()
+        return figures
 
+    def _record(self, outcomes: list[Outcome], report: Report, seconds: float) -> Record:
+        cell, source, opened, choice = self.cell, self.source, self.opened, self.choice
+        defense, split = self.inputs.choice("defense", Plugin, cell.defense), self.evaluator.split
+        kind = {"standard": bool(self.attack and self.attack.is_standard)}
+        kind["own_threat"] = self.own_threat
+        stages = ["evaluation", *["probes"] * bool(self.probe)]
+        stages += ["training", *["vectors"] * bool(cell.vectors)] * cell.trains
+        raised = versions_of(filter(None, (opened.model, defense, choice)), stages)
+        return Record(
+            schema=SCHEMA_VERSION,
+            id="0",
+            cell="",
+            created=datetime.now(UTC),
+            seed=cell.seed,
+            attack_seed=cell.attack_seed,
+            examples=len(outcomes),
+            dataset=schema.DatasetFacts(
+                name=source.name,
+                settings=source.settings,
+                # Of the data as it came, whatever the order of a model's columns.
+                checksum=source.split(cell.split).checksum,
+                left_out=split.left_out,
+                split=cell.split,
+                rows=len(split),
+                labels=list(opened.labels),
+                source=source.kind,
+                synthetic=source.traits.synthetic,
+            ),
+            model=self._model(outcomes),
+            defense=schema.PluginFacts(**facts_of(defense)),
+            attack=schema.AttackFacts(**facts_of(choice), **kind) if choice else None,
+            threat=self._threat(outcomes),
+            protocol=self.evaluator.protocol.stored(),
+            metrics=report.metrics | self._figures(outcomes),
+            counts=metrics.count(outcomes) if self.attack else None,
+            breakdown=metrics.breakdown(outcomes) if self.attack else None,
+            indicators=report.indicators,
+            cost=schema.Cost(
+                train_seconds=round(opened.checkpoint.seconds if opened.checkpoint else 0, 2),
+                attack_seconds=round(seconds, 2),
+                queries=sum(outcome.queries for outcome in outcomes),
+            ),
+            warnings=[*source.warnings, *opened.warnings],
+            environment=environment(self.inputs.device),
+            quotes=metrics.quotes(outcomes) if source.traits.public else [],
+            versions=raised | versions.raised(type(self.victim), cell.model.name),
+            former_defaults=dict(cell.former_defaults),
+            outcomes_checksum=schema.outcomes_digest(outcomes),
+        )
 
-def _record(
-    cell: Cell,
-    inputs: Inputs,
-    opened: Opened,
-    evaluator: Evaluator,
-    outcomes: list[Outcome],
-    report: Report,
-    seconds: float,
-) -> Record:
-    source, split, victim = inputs.data(cell.dataset), evaluator.split, opened.victim
-    table, checkpoint, vectors = opened.synonyms, opened.checkpoint, inputs.vectors(cell)
-    defense, attack = inputs.choice("defense", Plugin, cell.defense), attack_of(cell, inputs)
-    on_texts = attack.plugin if attack and issubclass(attack.plugin, Attack) else None
-    tokens = Counter(token for o in outcomes for token in token_texts(split.texts[o.row]))
-    words = sum(count for token, count in tokens.items() if is_word(token))
-    swappable = sum(count for token, count in tokens.items() if evaluator.threat.substitutes(token))
-    stages = ["evaluation", *["probes"] * bool(attack and not on_texts)]
-    stages += ["training", *["vectors"] * bool(vectors)] * cell.trains
-    origin = cell.stored.record if cell.stored and not cell.stored.on_own_data else None
-    quotes = [
-        o
-        for o in outcomes
-        if o.adversarial and len(f"{o.text}{o.premise or ''}") <= MAX_QUOTE_LENGTH
-    ]
-    fields: dict[str, Any] = {
-        "dataset": {
-            "name": source.name,
-            "settings": source.settings,
-            # Of the data as it came, whatever the order of a model's columns.
-            "checksum": source.split(cell.split).checksum,
-            "left_out": split.left_out,
-            "split": cell.split,
-            "rows": len(split),
-            "labels": list(opened.labels),
-            "source": source.kind,
-            "synthetic": source.traits.synthetic,
-        },
-        "model": {
+    def _model(self, outcomes: list[Outcome]) -> schema.ModelFacts:
+        cell, opened, vectors = self.cell, self.opened, self.inputs.vectors(self.cell)
+        other = cell.stored.record if cell.stored and not cell.stored.on_own_data else None
+        # The name is this run's: the same vectors may have been trained from under another.
+        start = {"vectors": vectors and vectors.name}
+        return schema.ModelFacts(
             **opened.model_facts(cell.model.name),
-            "weights": opened.weights,
-            "checkpoint": opened.checkpoint_name,
-            "loading": opened.loading,
-            "adapter": cell.adapter,
-            "trained_on": origin and (origin.model.trained_on or origin.dataset.name),
-            # The name is this run's: the same vectors may have been trained from under another.
-            "training": checkpoint and checkpoint.training | {"vectors": vectors and vectors.name},
-            "randomised": not victim.deterministic,
-            "max_tokens": victim.max_tokens,
-            "texts_cut": sum(victim.cuts(split.example(outcome.row)) for outcome in outcomes),
-        },
-        "defense": facts_of(defense),
-        "attack": attack
-        and facts_of(attack)
-        | {
-            "standard": bool(on_texts and on_texts.is_standard),
-            "own_threat": bool(on_texts and on_texts.own_threat),
-        },
-        "threat": {
-            "synonyms": table.name,
-            "synonyms_checksum": table.checksum,
-            "mean_substitutes": round(table.mean_substitutes, 4),
-            "swappable_share": round(swappable / max(1, words), 4),
-            "max_swaps": cell.max_swaps,
-            "max_queries": cell.max_queries,
-            "protected": cell.protected,
-            "settings": ThreatSettings.parse("threat", cell.threat).stored(),
-        },
-        "cost": {
-            "train_seconds": round(checkpoint.seconds if checkpoint else 0, 2),
-            "attack_seconds": round(seconds, 2),
-            "queries": sum(outcome.queries for outcome in outcomes),
-        },
-        "quotes": [
-            {name: getattr(o, name) for name in ("row", "label", "premise", "text", "adversarial")}
-            for o in quotes[: QUOTES * source.traits.public]
-        ],
-        "former_defaults": cell.former_defaults,
-    }
-    record = Record(
-        **fields,
-        schema=SCHEMA_VERSION,
-        id="0",
-        cell="",
-        created=datetime.now(UTC),
-        seed=cell.seed,
-        attack_seed=cell.attack_seed,
-        examples=len(outcomes),
-        protocol=evaluator.protocol.stored(),
-        metrics=report.metrics,
-        counts=metrics.count(outcomes) if on_texts else None,
-        breakdown=metrics.breakdown(outcomes) if on_texts else None,
-        indicators=report.indicators,
-        warnings=[*source.warnings, *opened.warnings],
-        environment=environment(inputs.device),
-        versions=versions_of(filter(None, (opened.model, defense, attack)), stages)
-        | raised_versions(type(victim), cell.model.name),
-        outcomes_checksum=outcomes_digest(outcomes),
-    ).with_outcomes(outcomes)
-    corpus = inputs.corpus(cell) if cell.is_on_training_data else None
-    record.warnings += [
-        *on_training(record, corpus),
-        *table.warnings,
-        *caveats(record),
-        *report.warnings,
-    ]
-    return record.identified()
+            weights=opened.weights,
+            checkpoint=opened.file,
+            loading=opened.loading,
+            adapter=cell.adapter,
+            trained_on=(other.model.trained_on or other.dataset.name) if other else None,
+            training=opened.checkpoint and opened.checkpoint.training | start,
+            randomised=not self.victim.deterministic,
+            max_tokens=self.victim.max_tokens,
+            texts_cut=sum(self.victim.cuts(self.evaluator.split.example(o.row)) for o in outcomes),
+        )
+
+    def _threat(self, outcomes: list[Outcome]) -> schema.ThreatFacts:
+        threat = self.evaluator.threat
+        tokens = Counter(token for o in outcomes for token in token_texts(o.text or ""))
+        words = sum(count for token, count in tokens.items() if is_word(token))
+        swappable = sum(count for token, count in tokens.items() if threat.substitutes(token))
+        return schema.ThreatFacts(
+            synonyms=threat.synonyms.name,
+            synonyms_checksum=threat.synonyms.checksum,
+            mean_substitutes=round(threat.synonyms.mean_substitutes, 4),
+            swappable_share=round(swappable / max(1, words), 4),
+            max_swaps=threat.max_swaps,
+            max_queries=threat.max_queries,
+            protected=sorted(threat.protected),
+            settings=ThreatSettings.parse("threat", self.cell.threat).stored(),
+        )

@@ -13,7 +13,7 @@ from bench.models.model import Model
 from bench.records.cell import Cell
 from bench.records.identity import Facts, code_changes, facts_of
 from bench.registry import Choice
-from bench.runner.combinations import is_purifier
+from bench.runner.combinations import trained_under
 from bench.runner.inputs import Inputs
 from bench.runner.training import Training
 from bench.storage.pretrained import folder_digest, model_folder
@@ -38,12 +38,12 @@ class Opened:
     weights: str | None
     #: Without weights, what tells this loading of the model from another.
     loading: str | None = None
+    warnings: Sequence[str] = ()
     #: The rest is known only of a model that bench trained.
     model: Choice[Model] | None = None
     trained: Defense | None = None
     checkpoint: Checkpoint | None = None
-    checkpoint_name: str | None = None
-    warnings: Sequence[str] = ()
+    file: str | None = None
 
     def model_facts(self, name: str) -> Facts:
         if self.model:
@@ -55,10 +55,10 @@ def open_victim(cell: Cell, inputs: Inputs) -> Opened:
     """With its defense. It is trained first, if the cell asks for weights that do not exist."""
     if cell.train is None:
         names = (cell.model, cell.dataset, cell.split, cell.labels, cell.synonyms)
-        opened = inputs.once("ready", lambda: _ready(cell, inputs), names)
+        opened = inputs.once("ready", lambda _: _ready(cell, inputs), names)
     else:
         opened = _trained(cell, inputs)
-    if not is_purifier(cell.defense.name):
+    if trained_under(cell.defense) == cell.defense:
         return opened
     purifier = inputs.choice("defense", Purifier, cell.defense)
     wrapper = purifier.plugin(purifier.settings, opened.synonyms)
@@ -78,28 +78,16 @@ def _trained(cell: Cell, inputs: Inputs) -> Opened:
     else:
         checkpoint, name = inputs.given.get("checkpoint") or training.checkpoint(), training.key
     trained = blueprint.restore(checkpoint)
-    return Opened(
-        trained.victim(),
-        blueprint.labels,
-        # The name is this run's: the same table may have been trained on under another.
-        replace(inputs.synonyms(cell), entries=checkpoint.vocabulary.synonyms.entries),
-        checkpoint.checksum,
-        model=blueprint.model,
-        trained=trained,
-        checkpoint=checkpoint,
-        checkpoint_name=name,
-        warnings=warnings,
-    )
+    # The name is this run's: the same table may have been trained on under another.
+    table = replace(inputs.synonyms(cell), entries=checkpoint.vocabulary.synonyms.entries)
+    opened = Opened(trained.victim(), blueprint.labels, table, checkpoint.checksum, None, warnings)
+    return replace(opened, model=blueprint.model, trained=trained, checkpoint=checkpoint, file=name)
 
 
 def _ready(cell: Cell, inputs: Inputs) -> Opened:
     """A user's own model, as it is."""
-    source, place, synonyms = (
-        inputs.data(cell.dataset),
-        str(cell.model.place),
-        inputs.synonyms(cell),
-    )
-    labels, split = source.data.labels, source.split(cell.split)
+    source, place = inputs.data(cell.dataset), str(cell.model.place)
+    labels, split, table = source.data.labels, source.split(cell.split), inputs.synonyms(cell)
     victim: Victim
     if is_python(place):
         sample = split.take(evaluation_sample(split, PROBE_TEXTS)).examples
@@ -110,4 +98,4 @@ def _ready(cell: Cell, inputs: Inputs) -> Opened:
         victim = HubVictim(folder, inputs.device, cell.remote_code)
         own, weights = victim.labels, folder_digest(folder)
     names, _ = match_columns(labels, cell.labels or (own and by_name(labels, own)), victim.classes)
-    return Opened(victim, names, synonyms, weights, None if weights else token_hex(6))
+    return Opened(victim, names, table, weights, None if weights else token_hex(6))

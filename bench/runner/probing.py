@@ -46,10 +46,7 @@ def run_probe(
         evaluator,
         baselines_key(facts, cell.seed, cell.attack_seed),
         cell.split,
-        {
-            name: renumbered(one, source.data.labels, evaluator.labels)
-            for name, one in splits.items()
-        },
+        {n: renumbered(one, source.data.labels, evaluator.labels) for n, one in splits.items()},
         undefended,
         is_defended=plain is not None and plain.defense.name != cell.defense.name,
     )
@@ -59,7 +56,6 @@ def run_probe(
         started = time.monotonic()
         return {"report": probe.measure(study).model_dump(), "seconds": time.monotonic() - started}
 
-    done = remembered(
-        evaluator.key(*probed(facts, splits, undefended.key if undefended else None)), work
-    )
+    what = probed(facts, splits, undefended.key if undefended else None)
+    done = remembered(evaluator.key(*what), work)
     return Report.model_validate(done["report"]), done["seconds"]

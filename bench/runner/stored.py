@@ -123,20 +123,18 @@ def named_by(reference: str, board: str | Path | None) -> Stored:
 
 
 def options(
-    reference: str, flags: Flags, inputs: Inputs, needs_data: bool
+    reference: str, flags: Flags, inputs: Inputs, datasets: list[Option]
 ) -> tuple[Option, list[Option], str]:
-    """The model, the data of its record, and its defense."""
+    """The model, the data, which by default is its record's, and its defense."""
     stored = named_by(reference, flags.board)
     record, unfit = stored.record, "texts" if inputs.checkpoint(stored).pairs else "pairs"
     offers = registry.load("model", record.model.adapter or record.model.name, Model).offers
     model, data = Option(Part(reference), offers - {unfit}, stored), Cell.of(record).dataset
-    if not needs_data:
-        return model, [], record.defense.name
     try:
-        own = Option.loaded(data._replace(place=place_of(record)), inputs)
+        datasets = datasets or [Option.loaded(data._replace(place=place_of(record)), inputs)]
     except InputError as error:
         raise InputError(f"{error} Give the data for {reference} with --dataset.") from None
-    return model, [own], record.defense.name
+    return model, datasets, record.defense.name
 
 
 def completed(cell: Cell, stored: Stored, flags: Flags, inputs: Inputs) -> Cell:
@@ -156,12 +154,8 @@ def completed(cell: Cell, stored: Stored, flags: Flags, inputs: Inputs) -> Cell:
     labels, columns = inputs.data(cell.dataset).data.labels, stored.record.dataset.labels
     names, _ = match_columns(labels, cell.labels or by_name(labels, columns), len(columns))
     fixed = ("model", "defense", "train", "threat", "synonyms", "vectors", "adapter")
-    cell = replace(
-        cell, labels=names, stored=stored, **{part: getattr(own, part) for part in fixed}
-    )
-    is_own = (
-        names == list(labels) and training and inputs.corpus(cell).checksum == training.checksum
-    )
+    cell = replace(cell, labels=names, stored=stored, **{f: getattr(own, f) for f in fixed})
+    is_own = names == [*labels] and training and inputs.corpus(cell).checksum == training.checksum
     return replace(cell, stored=stored._replace(on_own_data=bool(is_own)))
 
 

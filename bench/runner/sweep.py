@@ -56,9 +56,7 @@ class Sweep:
 
     def swept(self) -> list[str]:
         """The settings that have several values."""
-        return [
-            ".".join(one) for axis in self.axes if len(axis.values) > 1 for one in axis.settings
-        ]
+        return [".".join(one) for a in self.axes if len(a.values) > 1 for one in a.settings]
 
     def assignments(self, sections: Collection[str]) -> list[Assignment]:
         """Every combination of the values that touch these sections."""

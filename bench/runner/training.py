@@ -17,13 +17,11 @@ from bench.models.model import Model
 from bench.records import identity
 from bench.records.cell import Cell, Part
 from bench.records.record import Record
-from bench.runner.combinations import is_purifier
-from bench.runner.flags import DEFAULTS
+from bench.runner.combinations import trained_under
 from bench.runner.inputs import Inputs
 from bench.storage import cache
 from bench.storage.tensor_files import DamagedFile
-from bench.training.blueprint import Blueprint
-from bench.training.checkpoint import Checkpoint
+from bench.training.checkpoint import Blueprint, Checkpoint
 from bench.training.corpus import Corpus
 from bench.training.defense import Defense
 from bench.training.loop import torch_stream, train
@@ -39,14 +37,12 @@ class Training:
 
     @cached_property
     def blueprint(self) -> Blueprint:
-        """A purifier is no part of it: that wraps the undefended model."""
         cell, inputs = self.cell, self.inputs
-        model = inputs.choice(
-            "model", Model, cell.model._replace(name=cell.adapter or cell.model.name)
-        )
+        plugin = Part(cell.adapter or cell.model.name, cell.model.settings)
+        model = inputs.choice("model", Model, plugin)
         if cell.stored:
             model = replace(model, stored_resources=inputs.checkpoint(cell.stored).resources)
-        defense = Part(DEFAULTS["defense"]) if is_purifier(cell.defense.name) else cell.defense
+        defense = trained_under(cell.defense)
         labels = cell.labels or inputs.data(cell.dataset).data.labels
         return Blueprint(model, inputs.choice("defense", Defense, defense), labels, inputs.device)
 
@@ -66,10 +62,8 @@ class Training:
     @cached_property
     def key(self) -> Key:
         vectors, plugins = self.inputs.vectors(self.cell), self.blueprint
-        start, seed = vectors.key if vectors else None, self.cell.seed
-        return identity.weights_key(
-            self.corpus, self.splits, start, plugins.model, plugins.defense, self.settings, seed
-        )
+        start = (self.corpus, self.splits, vectors.key if vectors else None)
+        return identity.weights_key(*start, plugins, self.settings, self.cell.seed)
 
     @property
     def file(self) -> Path:
@@ -104,9 +98,8 @@ class Training:
         for name in defense.plugin.prediction_settings:
             del sections[defense.name][name]
         now = identity.flat(sections | {"train": self.settings.to_dict(), "threat": cell.threat})
-        now |= identity.trained_from(
-            corpus.checksum, *((vectors.name, vectors.checksum) if vectors else (None, None))
-        )
+        start = (vectors.name, vectors.checksum) if vectors else (None, None)
+        now |= identity.trained_from(corpus.checksum, *start)
         now["the table"] = corpus.vocabulary.synonyms.checksum[:12]
 
         def changes(record: Record) -> list[str]:
@@ -114,17 +107,14 @@ class Training:
             code = identity.code_changes(record, (model, defense), "vectors", "training")
             return [*identity.differences(now, then), *code]
 
-        names = (cell.dataset.name, cell.model.name, defense.name, cell.seed)
-        earlier = [
-            r for r in records if (r.dataset.name, r.model.name, r.defense.name, r.seed) == names
-        ]
-        if not (trained := [record for record in reversed(earlier) if record.model.checkpoint]):
+        names = (cell.dataset.name, cell.model.name, defense.name)
+        own = [r for r in records if names == (r.dataset.name, r.model.name, r.defense.name)]
+        trained = [r for r in reversed(own) if r.model.checkpoint and r.seed == cell.seed]
+        if not trained:
             return None
         nearest = min(trained, key=lambda record: len(changes(record)))
-        is_there = cache.entry("models", str(nearest.model.checkpoint), ".safetensors").exists()
-        rest = (
-            "a pretrained file has changed" if is_there else f"they are not in {self.file.parent}"
-        )
+        file = cache.entry("models", str(nearest.model.checkpoint), ".safetensors")
+        rest = "a pretrained file has changed" if file.exists() else f"{file} is gone"
         why = "; ".join(changes(nearest)) or rest
         return f"Training {cell.model_title} without the weights of record {nearest.id}: {why}."
 
@@ -144,10 +134,8 @@ class Training:
         words, (vectors, missing) = self.corpus.vocabulary, self.initial_vectors()
         notice(f"Training on {len(self.splits[0]):,} examples.")
         defense, source = self.untrained(vectors), self.inputs.vectors(self.cell)
-        training, validation = (defense.batches(s, self.settings.batch_size) for s in self.splits)
-        history = train(
-            defense, training, validation, self.settings, self.cell.seed, self.state_file
-        )
+        feeds = [defense.batches(split, self.settings.batch_size) for split in self.splits]
+        history = train(defense, feeds[0], feeds[1], self.settings, self.cell.seed, self.state_file)
         facts = {
             "settings": self.settings.stored(),
             "checksum": self.corpus.checksum,
@@ -161,6 +149,5 @@ class Training:
         }
         weights = {name: tensor.cpu() for name, tensor in defense.state_dict().items()}
         shape, resources = list(vectors.shape), self.blueprint.model.resources
-        return Checkpoint(
-            weights, words, shape, defense.model.pairs, resources, facts, history.seconds
-        )
+        pairs = defense.model.pairs
+        return Checkpoint(weights, words, shape, pairs, resources, facts, history.seconds)

@@ -47,10 +47,10 @@ class Order:
     """A cell, and what a worker needs beside its data."""
 
     cell: Cell
-    device: str
-    vectors: Vectors | None
     #: What `code_of` gave the sender.
     code: str
+    device: str
+    vectors: Vectors | None
     #: Equal for the cells of one model in one run.
     model: str
 
@@ -63,20 +63,13 @@ class Order:
         if threads := os.environ.get(THREADS):
             torch.set_num_threads(int(threads))
         if code_of(self.cell, inputs) != self.code:
-            raise BenchError(
-                "A worker has another version of bench or of a plugin. Install the same."
-            )
+            raise BenchError("A worker has another version of bench or a plugin. Install the same.")
 
 
 def code_of(cell: Cell, inputs: Inputs) -> str:
     plugins = inputs.choice("defense", Plugin, cell.defense), attack_of(cell, inputs)
-    return str(
-        Key.of(
-            Training(cell, inputs).key,
-            stage_key("evaluation"),
-            [facts_of(one) for one in plugins if one],
-        )
-    )
+    facts = [facts_of(one) for one in plugins if one]
+    return str(Key.of(Training(cell, inputs).key, stage_key("evaluation"), facts))
 
 
 def train(order: Order, corpus: Corpus, vectors: Any) -> Checkpoint | None:

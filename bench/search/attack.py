@@ -112,6 +112,10 @@ class Attack(AnyAttack, ABC):
 
     #: Whether it asks for proofs, so that its records have a certified accuracy.
     proves: ClassVar[bool] = False
+    #: Whether it runs other attacks, each of which remembers only its own queries.
+    has_members: ClassVar[bool] = False
+    #: Whether scores guide it. One that enumerates, draws blindly or reads labels says False.
+    follows_scores: ClassVar[bool] = True
     #: Whether the board ranks by it.
     is_standard: ClassVar[bool] = False
     #: Whether it edits texts by rules of its own. The referee then checks only the prediction.

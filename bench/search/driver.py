@@ -1,4 +1,4 @@
-"""One example's search, from its first request to its finding."""
+"""One example's search, from its first request to its pruned finding."""
 
 from contextlib import suppress
 
@@ -7,8 +7,8 @@ import numpy as np
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import stream
 from bench.search.prover import Prover
-from bench.search.pruning import pruned
 from bench.search.requests import (
+    Asking,
     Decide,
     Finding,
     Fools,
@@ -19,7 +19,7 @@ from bench.search.requests import (
     checked_edits,
 )
 from bench.search.state import OutOfQueries, SearchState
-from bench.search.work import Asking
+from bench.text.edits import Edits
 
 
 def run_search(state: SearchState, search: SearchFunction) -> Asking[Finding]:
@@ -67,3 +67,33 @@ def _follow(state: SearchState, prover: Prover, search: SearchFunction) -> Askin
             raise TypeError(
                 f"a search yields requests such as Scores, not {type(request).__name__}"
             )
+
+
+def pruned(state: SearchState, candidate: Ints) -> Asking[Ints]:
+    """A success of which no single swap can be undone, unless the queries run out first."""
+    with suppress(OutOfQueries):
+        shortest = state.shortest
+        if shortest is not None and np.count_nonzero(shortest) < np.count_nonzero(candidate):
+            candidate = shortest if (yield from state.fools(shortest)) else candidate
+        while (shorter := (yield from _shorter(state, candidate))) is not None:
+            candidate = shorter
+    return candidate
+
+
+def _shorter(state: SearchState, candidate: Ints) -> Asking[Ints | None]:
+    swapped = candidate.nonzero()[0]
+    if len(swapped) == 1:
+        return None
+    undone = Edits(candidate[None], np.zeros_like(swapped), swapped, np.zeros_like(swapped))
+    margins = state.target.margin((yield from state.score(undone)))
+    spare = margins.argsort(kind="stable")[: np.count_nonzero(margins <= 0)]
+    attempts = undone[spare]
+    if len(spare) > 2:
+        # Undoing the least needed ones together saves a round for each.
+        together = np.minimum.accumulate(attempts)[:0:-1]
+        flips = state.target.is_wrong((yield from state.score(Edits.of(together))))
+        attempts = np.vstack([together[flips][:1], attempts])
+    for attempt in attempts:
+        if (yield from state.fools(attempt)):
+            return attempt  # type: ignore[no-any-return]
+    return None

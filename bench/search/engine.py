@@ -1,20 +1,21 @@
 """Keeps many searches in flight, and answers all their requests in shared batches."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from bench.core.arrays import Floats
 from bench.core.errors import describe
 from bench.search.driver import run_search
 from bench.search.randomised import PublishedState, StandInState
-from bench.search.requests import Finding, SearchFunction
+from bench.search.requests import Asking, Finding, SearchFunction, Work
 from bench.search.state import SearchState
-from bench.search.work import Asking, Dispatcher, Work
-from bench.threats.protocol import ProtocolSettings
 from bench.threats.target import Target
-from bench.victims.batching import Batcher
-from bench.victims.victim import Victim
+from bench.threats.threat import ProtocolSettings
+from bench.victims.batching import BACKWARD_COST, Batcher
+from bench.victims.victim import Query, Victim
 
 # Enough waiting work that the last, part-filled batch of a round matters little. More would only
 # delay outcomes, and lose more to a kill.
@@ -42,10 +43,9 @@ class Engine:
         self.victim, self.protocol, self.seed = victim, protocol, seed
         #: For a row.
         self.queries_left = queries_left
-        real = Batcher(victim)
         direct = victim.deterministic or protocol.randomised == "published"
-        self._dispatcher = Dispatcher(real, real if direct else Batcher(victim.stand_in()))
-        self.guide = self._dispatcher.guide.victim
+        self.guide = victim if direct else victim.stand_in()
+        self._real, self._guide = Batcher(victim), Batcher(self.guide)
         self._flights: list[_Flight] = []
         self._findings: list[Finding] = []
 
@@ -59,11 +59,9 @@ class Engine:
             paused: list[_Flight] = []
             held = 0
             for flight in self._flights:
-                is_oldest = flight is self._flights[0]
                 held += flight.state.memory.bytes_held
-                (by_kind[flight.work.kind] if is_oldest or held < MAX_BYTES else paused).append(
-                    flight
-                )
+                goes_on = flight is self._flights[0] or held < MAX_BYTES
+                (by_kind[flight.work.kind] if goes_on else paused).append(flight)
             self._flights = []
             for flights in by_kind.values():
                 self._serve(flights)
@@ -97,7 +95,7 @@ class Engine:
         return StandInState(*shared, self.protocol.checks)
 
     def _serve(self, flights: list[_Flight]) -> None:
-        answers, failures = self._dispatcher.answer([flight.work for flight in flights])
+        answers, failures = self._answer([flight.work for flight in flights])
         for index, (flight, answer) in enumerate(zip(flights, answers, strict=True)):
             if index in failures:
                 self._fail(flight.state, failures[index])
@@ -112,7 +110,36 @@ class Engine:
         except (Exception, SystemExit) as error:
             self._fail(state, f"the attack raised {describe(error)}")
         else:
-            self._flights.append(_Flight(state, steps, work, self._dispatcher.tokens(work)))
+            self._flights.append(_Flight(state, steps, work, self._tokens(work)))
 
     def _fail(self, state: SearchState, error: str) -> None:
         self._findings.append(Finding(state.target, queries=state.queries, error=error))
+
+    def _tokens(self, work: Work) -> float:
+        """How much of a round it takes."""
+        if isinstance(work.item, Query):
+            return len(work.item.seeds) * self.guide.cost(work.item)
+        is_gradient = work.kind == "gradients"
+        count = BACKWARD_COST * len(work.item.weights) if is_gradient else len(work.item)
+        return count * self.guide.read_of(work.target)
+
+    def _answer(self, works: Sequence[Work]) -> tuple[list[Floats], dict[int, str]]:
+        """An answer to each of these works of one kind, and why any failed."""
+        kind, items = works[0].kind, [work.item for work in works]
+        if kind == "gradients":
+            return self._guide.gradients(items)
+        if kind in ("scores", "draws"):
+            scores, failures = (self._guide if kind == "scores" else self._real).score(items)
+            ends = np.cumsum([len(query.seeds) for query in items]).tolist()
+        else:
+            flat = [one for item in items for one in item]
+            if kind == "bounds":
+                scores, failures = self._real.worst_cases(flat)
+            else:
+                # Other seeds than a search's, so that a model that does draw is found out.
+                scores, failures = self._real.predict(flat, np.ones(len(flat), dtype=np.int64))
+            ends = np.cumsum(list(map(len, items))).tolist()
+            failures = {int(np.searchsorted(ends, n, "right")): why for n, why in failures.items()}
+        # Copies, or one search's rows would keep the whole round's scores alive.
+        spans = zip([0, *ends], ends, strict=False)
+        return [scores[start:end].copy() for start, end in spans], failures

@@ -5,8 +5,8 @@ import numpy as np
 from bench.core.arrays import Floats, Ints
 from bench.proofs.enumeration import level_sizes, with_swaps
 from bench.records.outcome import Proof
+from bench.search.requests import Asking, Work
 from bench.search.state import SearchState
-from bench.search.work import Asking, Work
 from bench.text.edits import Edits
 from bench.victims.victim import FREE, Box
 

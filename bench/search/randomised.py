@@ -10,9 +10,8 @@ from bench.core.arrays import Floats, Ints
 from bench.core.streams import stream
 from bench.records.outcome import Stop
 from bench.records.statistics import SIGNIFICANCE
-from bench.search.requests import Finding
+from bench.search.requests import Asking, Finding, Work
 from bench.search.state import SearchState
-from bench.search.work import Asking, Work
 from bench.text.edits import Edits
 from bench.threats.target import Target
 from bench.victims.victim import Query, Victim
@@ -54,11 +53,8 @@ class StandInState(_Drawing):
 
     def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Finding]:
         finding = yield from super().conclude(candidate, stopped)
-        if (
-            finding.text is None
-            and candidate.any()
-            and (yield from self._is_worth_a_try(candidate))
-        ):
+        is_open = finding.text is None and candidate.any()
+        if is_open and (yield from self._is_worth_a_try(candidate)):
             return finding._replace(text=self.target.render(candidate), claimed=False)
         return finding
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from bench.records.outcome import Proof, Stop
 from bench.text.edits import Edits
 from bench.threats.target import BLANK, CHOICE, Target
 
+T = TypeVar("T")
 _NO_SUCH_OPTION = "a candidate chooses an option that its position does not have"
 
 
@@ -52,6 +53,21 @@ class Decide:
 #: A search of one example: it yields requests, and returns its strongest candidate.
 Steps = Generator[Scores | Fools | Gradient | Decide, Any, Ints]
 SearchFunction = Callable[[Target, np.random.Generator], Steps]
+
+
+class Work(NamedTuple):
+    """`scores` and `gradients` are of the model that guides the search; the rest of the real one.
+
+    `item` is a `Query`; for `gradients` a `Mixture`, for `bounds` boxes, for `plain` examples.
+    """
+
+    kind: Literal["scores", "draws", "gradients", "bounds", "plain"]
+    target: Target
+    item: Any
+
+
+#: Yields work, is sent its answer, and ends with a result.
+Asking = Generator[Work, Floats, T]
 
 
 class Finding(NamedTuple):

@@ -5,8 +5,7 @@ import numpy as np
 from bench.core.arrays import Floats, Ints
 from bench.records.outcome import Stop
 from bench.search.memory import Memory
-from bench.search.requests import Finding
-from bench.search.work import Asking, Work
+from bench.search.requests import Asking, Finding, Work
 from bench.text.edits import Edits
 from bench.threats.target import BLANK, Target
 from bench.victims.victim import Mixture, Query, Victim

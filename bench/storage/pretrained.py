@@ -13,15 +13,13 @@ from bench.storage import cache
 from bench.storage.downloads import is_whole
 from bench.storage.portable import copy_of, needed
 
-FILES = (
+FILES: tuple[str, ...] = (
     "config.json",
     "model*.safetensors*",
     "tokenizer*",
     "special_tokens_map.json",
-    "vocab.*",
-    "merges.txt",
-    "*.model",
 )
+FILES += ("vocab.*", "merges.txt", "*.model")
 CODE = "*.py"
 
 
@@ -91,9 +89,8 @@ def without_folders(name: str) -> str:
 
 
 def _files(folder: Path) -> list[Path]:
-    return sorted(
-        {path for pattern in (*FILES, CODE) for path in folder.glob(pattern) if path.is_file()}
-    )
+    found = {path for pattern in (*FILES, CODE) for path in folder.glob(pattern)}
+    return sorted(filter(Path.is_file, found))
 
 
 def _is_complete(folder: Path) -> bool:

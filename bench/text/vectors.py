@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bench.core.arrays import chunks
 from bench.core.digests import file_digest
 from bench.core.errors import InputError, unknown_name
 from bench.core.files import is_bare_name, users_path
@@ -90,11 +91,8 @@ def _from_file(path: Path, words: Sequence[str]) -> tuple[Tensor, int]:
     notice(f"Reading vectors from {path.name}, once for this vocabulary.")
     found = read_vectors(path, words)
     known = np.stack(list(found.values()))
-    spread = 0.1 * float(known.std())
-    rows = [
-        found[word] if word in found else stream("vector", word).normal(0, spread, known.shape[1])
-        for word in words
-    ]
+    spread, size = 0.1 * float(known.std()), known.shape[1]
+    rows = [found[w] if w in found else stream("vector", w).normal(0, spread, size) for w in words]
     return torch.from_numpy(np.array(rows, dtype=np.float32)), len(words) - len(found)
 
 
@@ -110,7 +108,7 @@ def _embed_alone(words: Sequence[str], device: torch.device) -> Tensor:
     pieces = dict(zip(words, encoded, strict=True))
     # Words of one length go together, so that there is no padding.
     by_length = groupby(sorted(words, key=lambda w: len(pieces[w])), lambda w: len(pieces[w]))
-    batches = [batch for _, group in by_length for batch in _chunks([*group], WORDS_A_BATCH)]
+    batches = [batch for _, group in by_length for batch in chunks([*group], WORDS_A_BATCH)]
     size_of = {word: len(batch) for batch in batches for word in batch}
     key = Key.of(stage_key("vectors"), MINILM_REVISION, device.type)
     with cache.locked(path := cache.entry("vectors", str(key), ".safetensors")):
@@ -125,16 +123,10 @@ def _embed_alone(words: Sequence[str], device: torch.device) -> Tensor:
             encoder = from_pretrained("Model", folder).to(device).eval()
             with torch.no_grad(), track("Embedding words", total) as advance:
                 for (_, size), group in missing.items():
-                    for batch in _chunks(group, size):
-                        ids = torch.tensor(
-                            [pieces[w] for w in islice(cycle(batch), size)], device=device
-                        )
-                        vectors = encoder(ids).last_hidden_state.mean(1).cpu()
+                    for batch in chunks(group, size):
+                        ids = torch.tensor([pieces[word] for word in islice(cycle(batch), size)])
+                        vectors = encoder(ids.to(device)).last_hidden_state.mean(1).cpu()
                         known |= {(word, size): vectors[row] for row, word in enumerate(batch)}
                         advance(len(batch))
             write_tensors(path, {"vectors": torch.stack([*known.values()])}, {"words": [*known]})
     return torch.stack([known[word, size_of[word]] for word in words])
-
-
-def _chunks(words: list[str], size: int) -> list[list[str]]:
-    return [words[start : start + size] for start in range(0, len(words), size)]

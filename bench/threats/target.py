@@ -55,10 +55,9 @@ class Target:
         tokens = Tokens(text)
         each = list(map(threat.options.__getitem__, tokens.texts[:max_tokens]))
         positions = [index for index, words in enumerate(each) if len(words) > 1]
+        options = [each[p] for p in positions]
         limit = min(threat.swap_limit(tokens), len(positions))
-        return cls(
-            row, text, label, tokens, positions, [each[p] for p in positions], limit, premise
-        )
+        return cls(row, text, label, tokens, positions, options, limit, premise)
 
     def narrowed(self, keep: Sequence[Sequence[bool]]) -> "Target":
         """With only some substitutes: `keep` has a flag for each, by position."""

@@ -88,10 +88,8 @@ class Batches(Feed[Batch]):
             blocks = zip(parts, rows, widths, strict=True)
             return torch.cat([part.padded(own, width) for part, own, width in blocks], 1)
 
-        host_ids, device_rows = (
-            ids_from(self.on_host, torch.from_numpy(rows)),
-            to_device(rows, self.device),
-        )
+        host_ids = ids_from(self.on_host, torch.from_numpy(rows))
+        device_rows = to_device(rows, self.device)
         ids = host_ids if self.device.type == "cpu" else ids_from(self.on_device, device_rows)
         words = Words(ids, sum(widths[:-1]), host_ids.numpy())
         return Batch(words, self.labels[device_rows[-1]], self.classes[rows[-1]], rows, self)

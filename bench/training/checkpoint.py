@@ -1,16 +1,22 @@
-"""A trained model in one file: its weights, and all that is needed to build it again."""
+"""A model under a defense: how it is built, and the one file that builds it again."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from bench.core.errors import InputError
+from bench.models.model import Model, Task
+from bench.registry import Choice
 from bench.storage.tensor_files import read_tensors, tensors_digest, write_tensors
 from bench.text.synonyms import Synonyms
 from bench.text.vocabulary import Vocabulary
+from bench.training.defense import Defense
+from bench.training.loop import torch_stream
 
 FORMAT = 1
 
@@ -46,3 +52,27 @@ class Checkpoint:
             raise InputError(f"{path} was written by a newer bench. Upgrade to read it.")
         synonyms = Synonyms("the checkpoint's", facts.pop("synonyms"))
         return cls(weights, Vocabulary(facts.pop("words"), synonyms), **facts)
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    model: Choice[Model]
+    defense: Choice[Defense]
+    labels: Sequence[str]
+    device: torch.device
+
+    def build(self, vectors: Tensor, words: Vocabulary, pairs: bool, seed: int) -> Defense:
+        model, defense = self.model, self.defense
+        vocabulary = model.plugin.vocabulary_for(words, model.resources)
+        width = defense.plugin.width(defense.settings, vectors.shape[1])
+        task = Task(self.labels, pairs, vocabulary, vectors, width, model.resources)
+        # Built on the CPU, so that a seed gives the same first weights on every device.
+        with torch_stream(torch.device("cpu"), seed, "first weights"), torch.device("cpu"):
+            built = defense.plugin(defense.settings, model.plugin(model.settings, task), vocabulary)
+        return built.to(self.device)
+
+    def restore(self, checkpoint: Checkpoint) -> Defense:
+        vectors = torch.zeros(checkpoint.vectors_shape, device="cpu")
+        defense = self.build(vectors, checkpoint.vocabulary, checkpoint.pairs, seed=0)
+        defense.load_state_dict(checkpoint.weights)
+        return defense.eval()

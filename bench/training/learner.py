@@ -9,7 +9,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from bench.core.arrays import Ints
+from bench.core.arrays import Ints, chunks
 
 B = TypeVar("B")
 
@@ -61,7 +61,7 @@ class Feed(ABC, Generic[B]):
 
     def shuffled(self, rng: Generator) -> list[Ints]:
         """The rows of each batch."""
-        pools = _chunks(rng.permutation(len(self.lengths)), self.size * BATCHES_A_POOL)
+        pools = chunks(rng.permutation(len(self.lengths)), self.size * BATCHES_A_POOL)
         batches = [rows for pool in pools for rows in self._by_length(pool)]
         return [batches[index] for index in rng.permutation(len(batches))]
 
@@ -69,8 +69,4 @@ class Feed(ABC, Generic[B]):
         return self._by_length(np.arange(len(self.lengths)))
 
     def _by_length(self, rows: Ints) -> list[Ints]:
-        return _chunks(rows[np.argsort(self.lengths[rows], kind="stable")], self.size)
-
-
-def _chunks(rows: Ints, size: int) -> list[Ints]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
+        return chunks(rows[np.argsort(self.lengths[rows], kind="stable")], self.size)

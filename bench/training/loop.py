@@ -18,8 +18,7 @@ from bench.core.streams import derive_seed, stream
 from bench.storage.tensor_files import read_cached, write_tensors
 from bench.training.learner import B, Feed, Learner, Progress
 from bench.training.optimiser import Optimiser
-from bench.training.schedules import has_run_out, learning_rate
-from bench.training.settings import TrainSettings
+from bench.training.settings import TrainSettings, has_run_out, learning_rate
 from bench.training.steps import Passes
 
 

@@ -25,9 +25,8 @@ class RowSgd:
     def step(self, rate: float) -> None:
         if self.table.grad is not None:
             rows, gradient = summed_by_row(self.table.grad, self.table.device.type == "cpu")
-            self._move(
-                rows, gradient.clamp_(-self.clip, self.clip) if self.clip else gradient, rate
-            )
+            clipped = gradient.clamp_(-self.clip, self.clip) if self.clip else gradient
+            self._move(rows, clipped, rate)
 
     def _move(self, rows: Tensor, gradient: Tensor, rate: float) -> None:
         moved = self.table.index_select(0, rows).add_(gradient, alpha=-rate)

@@ -1,6 +1,6 @@
-"""The `train` settings. The defaults are those of Zhou et al. (2020)."""
+"""The `train` settings, and the learning rate that they give. The defaults are Zhou et al.'s."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field
@@ -46,3 +46,26 @@ class TrainSettings(Settings):
         if values["optimiser"] == "sgd":
             values.setdefault("learning_rate", SGD_RATE)
         return cls.parse("train", values)
+
+
+# InferSent's.
+DECAY, SHRINK, LEAST_RATE = 0.99, 5, 1e-5
+RISING_SHARE = 0.1
+
+
+def learning_rate(settings: TrainSettings, done: float, scores: Sequence[float]) -> float:
+    """When this share of the steps is done, after epochs with these validation scores."""
+    share = 1.0
+    if settings.schedule == "falling":
+        share = 1 - done
+    elif settings.schedule == "triangle":
+        share = min(done / RISING_SHARE, (1 - done) / (1 - RISING_SHARE))
+    elif settings.schedule == "plateau":
+        stalls = sum(score <= max(scores[:epoch]) for epoch, score in enumerate(scores) if epoch)
+        share = DECAY ** len(scores) / SHRINK**stalls
+    return settings.learning_rate * share
+
+
+def has_run_out(settings: TrainSettings, scores: Sequence[float]) -> bool:
+    is_plateau = settings.schedule == "plateau"
+    return is_plateau and bool(scores) and learning_rate(settings, 0, scores) < LEAST_RATE

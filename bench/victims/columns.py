@@ -1,13 +1,19 @@
 """Matching the columns of a model's output to the labels of the data."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.dataset import Split
 from bench.data.labelled import label_key
+
+# Another order must be right on this much more of the sample.
+LEAST_GAIN = 0.25
 
 
 def renumbered(split: Split, labels: Sequence[str], columns: Sequence[str]) -> Split:
@@ -63,3 +69,23 @@ def match_columns(
     spelling = {label_key(label): label for label in labels}
     names = [spelling.get(key, column) for key, column in zip(keys, columns, strict=True)]
     return names, [keys.index(label_key(label)) for label in labels]
+
+
+def misordered(answers: Iterable[tuple[str | None, str]], labels: Sequence[str]) -> str | None:
+    """A warning, if reading the columns in another order would be far more accurate."""
+    known = [(said, label) for said, label in answers if said is not None]
+    seen = sorted({label for pair in known for label in pair}, key=list(labels).index)
+    if len({prediction for prediction, _ in known}) < 2:
+        return None
+    index, confusion = {label: n for n, label in enumerate(seen)}, np.zeros((len(seen),) * 2)
+    for prediction, label in known:
+        confusion[index[prediction], index[label]] += 1 / len(known)
+    rows, columns = linear_sum_assignment(confusion, maximize=True)
+    now, best = confusion.trace(), confusion[rows, columns].sum()
+    if best - now < max(LEAST_GAIN, 1.5 / np.sqrt(len(known))):
+        return None
+    order = ",".join(seen[columns[index[label]]] if label in index else label for label in labels)
+    return (
+        f"The order of the model's columns looks wrong: it is right on {now:.0%} of the clean "
+        f"texts, and would be on {best:.0%} with --labels {order}."
+    )

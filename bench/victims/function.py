@@ -126,10 +126,7 @@ class FunctionVictim(Victim):
             raise _UnknownLabel(
                 f"the model gave {min(unknown)[:40]!r}, which is none of its labels"
             )
-        rows: Floats = np.equal.outer([column_of[key] for key in keys], range(classes)).astype(
-            np.float64
-        )
-        return rows
+        return np.asarray(np.equal.outer([column_of[k] for k in keys], range(classes)), np.float64)
 
     def _count_classes(self, texts: Sequence[Example]) -> int:
         failures = []

@@ -32,16 +32,12 @@ class HubVictim(Victim):
     reads_fixed_tokens = False
 
     def __init__(self, folder: Path, device: torch.device, run_code: bool = False) -> None:
-        self.network = (
-            from_pretrained("ModelForSequenceClassification", folder, run_code).to(device).eval()
-        )
-        self.network.requires_grad_(False)
+        network = from_pretrained("ModelForSequenceClassification", folder, run_code)
+        self.network = network.to(device).eval().requires_grad_(False)
         self.tokenizer, self.device = from_pretrained("Tokenizer", folder, run_code), device
         config = self.network.config
-        if config.num_labels < 2 or config.problem_type not in (
-            None,
-            "single_label_classification",
-        ):
+        is_single = config.problem_type in (None, "single_label_classification")
+        if config.num_labels < 2 or not is_single:
             raise InputError(
                 "This model does not choose one of several classes: it has one output, or several "
                 "labels may apply. Wrap it in a function that does, and use --model py:FILE:NAME."

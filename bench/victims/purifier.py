@@ -53,10 +53,8 @@ class Purified(Victim):
             is_read = np.array(target.positions) < (len(target.tokens) if read is None else read)
             found.append(np.zeros(weights.shape))
             if is_read.any():
-                keep = [
-                    [flag] * (size - 1) for flag, size in zip(is_read, target.sizes, strict=True)
-                ]
-                inner = target.narrowed(keep)
+                each = zip(is_read, target.sizes, strict=True)
+                inner = target.narrowed([[flag] * (size - 1) for flag, size in each])
                 part = np.s_[:, : len(inner.positions), : inner.is_option.shape[1]]
                 found[-1][part] = self.victim.gradients([Mixture(inner, weights[part])])[0]
         return found

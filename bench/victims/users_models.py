@@ -20,9 +20,8 @@ def is_users(reference: str) -> bool:
 
 
 def traits_offered(reference: str) -> frozenset[str]:
-    return frozenset(
-        {"texts", "pairs", *(() if is_python(reference) else ("gradients", "training"))}
-    )
+    more = () if is_python(reference) else ("gradients", "training")
+    return frozenset({"texts", "pairs", *more})
 
 
 def board_name(reference: str) -> str:

@@ -76,11 +76,7 @@ class Victim(ABC):
 
     def score(self, queries: Sequence[Query]) -> Floats:
         """What `predict` gives for the candidates. Override it where there is a faster way."""
-        examples = [
-            t.example(t.render(row, self.blank))
-            for t, candidates, _ in queries
-            for row in candidates[:]
-        ]
+        examples = [t.example(t.render(c, self.blank)) for t, edits, _ in queries for c in edits[:]]
         return self.predict(examples, np.concatenate([query.seeds for query in queries]))
 
     def cost(self, query: Query) -> float:

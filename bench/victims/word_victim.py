@@ -66,10 +66,7 @@ class WordVictim(Victim):
                 return _to_host(self._scorer.logits(edited).log_softmax(-1))
         ids, start = edited.texts(), 0
         if edited.premises is not None:
-            ids, start = (
-                np.hstack([edited.premises[edited.target_of], ids]),
-                edited.premises.shape[1],
-            )
+            ids, start = np.hstack([edited.premises[edited.target_of], ids]), len(edited.premises.T)
         words = Words.from_host(ids, start, self.model.device)
         return self._run(words, np.concatenate([query.seeds for query in queries]))
 

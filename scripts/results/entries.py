@@ -11,7 +11,7 @@ import torch
 from bench.core.plugin import Plugin
 from bench.data.source import traits_of
 from bench.records.cell import Cell, Part
-from bench.records.identity import cell_of, flat, seeds_of
+from bench.records.identity import flat, run_of
 from bench.records.record import Estimate, Record
 from bench.registry import Choice
 from bench.reports.groups import grouped, is_probe, spelt
@@ -132,7 +132,7 @@ def _is_of(record: Record, cell: Cell) -> bool:
         **{"--protect": cell.protected, "--seed": cell.seed, "--attack-seed": cell.attack_seed},
     }
     # The device chooses the precision.
-    found = cell_of(record) | seeds_of(record) | {"train.precision": "float32"}
+    found = run_of(record) | {"train.precision": "float32"}
     return (
         asked.items() <= found.items()
         and _settings(cell).items() <= found.items()

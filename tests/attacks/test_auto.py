@@ -28,6 +28,7 @@ SHAMS = {
 
 
 @pytest.mark.parametrize("sham", SHAMS)
+@pytest.mark.slow
 def test_a_sham_defense_gains_at_most_two_points(sham):
     worst = {word: min(0, *map(WEIGHTS.get, others)) for word, others in WORDS.items()}
     truth = sum(5.5 + sum(map(worst.get, text.split())) > 0 for text in TEXTS)
@@ -57,6 +58,7 @@ def test_labels_alone_break_long_texts_that_random_swaps_cannot():
 
 @pytest.mark.parametrize("defense", ["orig", "ibp", "dne"])
 @pytest.mark.parametrize("max_swaps", [None, 1])
+@pytest.mark.slow
 def test_it_lies_between_the_proofs_and_its_best_member(small, defense, max_swaps):
     names = ["auto", "pwws", "gradient", "exact", "ga", "random"]
     auto, *members = bench.run(**small, defense=defense, attack=names, max_swaps=max_swaps)

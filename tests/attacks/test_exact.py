@@ -10,20 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bench
-from bench.contracts.toy import (
-    CELLS,
-    NEUTRAL,
-    TABLE,
-    attack_texts,
-    defended,
-    evaluator_of,
-    run_attack,
-    weighted,
-)
+from bench.contracts.toy import CELLS, NEUTRAL, TABLE, attack_texts, defended, weighted
 from bench.proofs import enumeration
 from bench.text.synonyms import load_synonyms
 from bench.threats.threat import Threat
 from bench.victims.function import FunctionVictim
+from harness import evaluator_of, run_attack
 
 WORDS = st.lists(st.sampled_from([*TABLE, *TABLE, *NEUTRAL]), min_size=1, max_size=5)
 LIMITS = st.none() | st.integers(1, 3)

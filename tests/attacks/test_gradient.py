@@ -4,21 +4,13 @@ import torch
 from bench.attacks.gradient import within_limit
 
 import bench
-from bench.contracts.toy import (
-    CELLS,
-    CPU,
-    TABLE,
-    attack_texts,
-    defended,
-    evaluator_of,
-    flips_when,
-    run_attack,
-)
+from bench.contracts.toy import CELLS, CPU, TABLE, attack_texts, defended, flips_when
 from bench.contracts.toy_transformers import save_classifier
 from bench.text.synonyms import load_synonyms
 from bench.threats.threat import Threat
 from bench.victims.hub_victim import HubVictim
 from bench.victims.victim import Mixture
+from harness import evaluator_of, run_attack
 
 TEXT = "a good film , bad plot , great"
 

@@ -28,6 +28,7 @@ def figures(record):
 
 
 @pytest.mark.parametrize("strength", [0, 0.4, 0.9])
+@pytest.mark.slow
 def test_the_probe_finds_the_planted_words_at_the_accuracy_that_they_imply(toy, strength):
     (record,) = toy({"toy-nli.strength": strength, "train.epochs": 3})
     implied, found = strength + (1 - strength) / 3, figures(record)
@@ -51,6 +52,7 @@ def test_the_hard_split_is_where_the_planted_word_misleads():
     assert not set(splits.train.examples) & set(splits.test.examples)
 
 
+@pytest.mark.slow
 def test_baselines_are_trained_once_for_all_defenses_and_runs(toy, monkeypatch):
     calls, train, fitted = [], training.train, Head.fitted
     monkeypatch.setattr(training, "train", lambda *a: calls.append("model") or train(*a))
@@ -68,6 +70,7 @@ def test_baselines_are_trained_once_for_all_defenses_and_runs(toy, monkeypatch):
 
 
 @pytest.mark.parametrize("defense", ["adv", "ran", "ibp", "dne"])
+@pytest.mark.slow
 def test_it_probes_the_encoder_of_every_defense(toy, defense):
     settings = {"toy-nli.strength": 1, "hypothesis-only.baselines": False, "bow.pair_hidden": 99}
     (record,) = toy(settings, model="bow", defense=defense, synonyms={"really": ["truly"]})
@@ -136,6 +139,7 @@ def test_the_probe_reads_a_feature_that_is_tiny_and_not_linear():
     assert (head.predict(test) == test.classes).all()
 
 
+@pytest.mark.slow
 def test_show_lays_out_the_words_of_a_label_for_several_models(toy, cli):
     orig, advdat = toy(defense="orig,advdat")
     result = cli("show", f"{orig.id},{advdat.id}", "--label", "Neutral")

@@ -183,6 +183,7 @@ def test_bad_input_exits_2_with_its_cause_before_any_training(
     assert not (tmp_path / "leaderboards").exists()
 
 
+@pytest.mark.slow
 def test_no_network_and_no_cache_exits_2(tmp_path):
     env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
     run = subprocess.run([*BENCH, "run"], env=env, capture_output=True, text=True)
@@ -204,6 +205,7 @@ def test_the_quick_commands_import_nothing_heavy(command):
     assert not imported & {"torch", "transformers", "pandas", "scipy"}
 
 
+@pytest.mark.slow
 def test_the_record_is_saved_before_printing_fails(own, tmp_path):
     reader, writer = os.pipe()
     os.close(reader)
@@ -213,6 +215,7 @@ def test_the_record_is_saved_before_printing_fails(own, tmp_path):
     assert len(list(tmp_path.glob("leaderboards/local/*.json"))) == 1
 
 
+@pytest.mark.slow
 def test_a_terminal_without_utf_8_gets_bars_and_the_result(own):
     master, terminal = pty.openpty()
     env = os.environ | {"PYTHONIOENCODING": "ascii", "TERM": "xterm", "COLUMNS": "100"}
@@ -245,6 +248,7 @@ def test_the_worst_case_is_not_taken_across_files_of_one_name(cli, own, tmp_path
     assert "own.csv, seed 0: 50.0" in cli(*own, "--attack=pwws,ga").out
 
 
+@pytest.mark.slow
 def test_what_a_model_writes_to_the_descriptor_stays_out_of_the_json(own, tmp_path):
     (tmp_path / "model.py").write_text(MODEL + "import os; os.write(1, b'native')")
     assert json.loads(subprocess.run([*BENCH, *own, "--json"], capture_output=True).stdout)

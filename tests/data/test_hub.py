@@ -23,6 +23,7 @@ def write_parquet(path, texts, labels):
     pd.DataFrame({"text": texts, "label": labels}).to_parquet(path)
 
 
+@pytest.mark.slow
 def test_imdb_comes_from_the_hub_then_from_its_cache_and_is_repaired(server, tmp_path):
     def load(**more):
         # In a process of its own, because the hub's client reads its address at import.

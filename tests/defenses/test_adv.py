@@ -3,7 +3,8 @@ import itertools
 import pytest
 import torch
 
-from bench.contracts.toy import TABLE, backpropagated, batch_of, defended
+from bench.contracts.toy import TABLE, batch_of, defended
+from harness import backpropagated
 
 
 def swapped(defense, example, gradient_seed=0, rounds=1):

@@ -7,7 +7,8 @@ from scipy.optimize import nnls
 from torch.nn.functional import cross_entropy
 
 from bench import Progress, Words
-from bench.contracts.toy import backpropagated, batch_of, defended
+from bench.contracts.toy import batch_of, defended
+from harness import backpropagated
 
 # Word 2 has the substitutes 3 and 4, which lead on to 5 and 6, and back. Word 7 is three hops off.
 SUBSTITUTES = [[], [], [3, 4], [5, 2, 4], [6], [7], [], []]

@@ -7,7 +7,8 @@ from bench.defenses.hypothesis_bias import scale_gradient
 from torch.nn.functional import cross_entropy
 
 import bench
-from bench.contracts.toy import backpropagated, batch_of, defended, fit
+from bench.contracts.toy import batch_of, defended, fit
+from harness import backpropagated
 
 PAIRS = [("the film was fine", "a good plot"), ("so bad", "awful cast , poor"), ("quite", "is")]
 LABELS = [0, 1, 2]

@@ -13,9 +13,10 @@ from torch.nn.functional import cross_entropy
 
 import bench
 from bench import Box, Interval, Progress, Target, Words
-from bench.contracts.toy import CELLS, CPU, NEUTRAL, TABLE, backpropagated, batch_of, defended, fit
+from bench.contracts.toy import CELLS, CPU, NEUTRAL, TABLE, batch_of, defended, fit
 from bench.text.synonyms import load_synonyms
 from bench.threats.threat import Threat
+from harness import backpropagated
 
 ARCHITECTURES = [(model, pairs) for model, defense, pairs in CELLS if defense == "ibp"]
 SENTENCES = st.lists(st.sampled_from([*TABLE, *NEUTRAL, "unheard"]), max_size=5)

@@ -5,7 +5,8 @@ import pytest
 import torch
 from bench.defenses.ensemble import cbw_d
 
-from bench.contracts.toy import backpropagated, batch_of, defended
+from bench.contracts.toy import batch_of, defended
+from harness import backpropagated
 
 
 @pytest.mark.parametrize("model", ["bow", "bert"])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import bench
-from bench.contracts.toy import evaluator_of, run_attack
 from bench.search import engine
+from harness import evaluator_of, run_attack
 
 ATTACKS = ["ga", "ga-lm", "pwws"]
 TABLE = {"good": ["fine"]}
@@ -36,6 +36,7 @@ def outcomes_of(victim, attack, words, count, protocol=None, **limits):
 
 
 @pytest.mark.parametrize("attack", ATTACKS)
+@pytest.mark.slow
 def test_a_search_pushes_past_the_stand_in_s_first_flip(attack):
     # Four swaps flip the stand-in, but fool only 54% of draws.
     outcomes = outcomes_of(Noisy(start=3.9, step=1), attack, words=12, count=100)

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import bench
-from bench.contracts.toy import evaluator_of, flips_when, run_attack
+from bench.contracts.toy import flips_when
 from bench.victims.function import FunctionVictim
+from harness import evaluator_of, run_attack
 
 TABLE = {"good": ["fine", "nice"], "film": ["movie"]}
 TEXT = "a good film"

@@ -50,10 +50,10 @@ def test_every_record_opens_whole(release):
     filed, faults = Board("baseline").scan()
     assert (len(filed), faults) == (70, {})
     for one in filed:
-        record, lines = one.whole(), gzip.open(one.path.with_suffix(".outcomes.jsonl.gz"))
+        record, packed = one.whole(), one.path.with_suffix(".outcomes.jsonl.gz").read_bytes()
+        lines = gzip.decompress(packed).splitlines()
         assert holds(record.to_dict(), json.loads(one.path.read_text()))
-        with lines:
-            assert [o.stored() for o in record.outcomes] == list(map(json.loads, lines))
+        assert [o.stored() for o in record.outcomes] == list(map(json.loads, lines))
         assert record.attack_seed == record.seed
 
 
@@ -68,6 +68,7 @@ def test_the_weights_of_every_defense_and_architecture_predict_the_same(release,
     assert "may not predict" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_an_exported_folder_predicts_and_is_attacked_as_then(release, no_training):
     shutil.rmtree("cache")
     folders = sorted(Path("exports").iterdir())

@@ -53,6 +53,7 @@ def test_attack_columns_keep_one_order_whatever_the_figures():
     assert [header for header in row if header in weak] == ["pwws", "ga", "random", "auto"]
 
 
+@pytest.mark.slow
 def test_an_attack_at_its_defaults_shares_the_paper_s_column_beside_a_variant():
     records = Board("@published").whole_records()
     # The published protocol has a table of its own.
@@ -112,6 +113,7 @@ def test_filters_say_when_they_hide_the_latest_run(cli):
     assert "Did you mean 'new'" in cli("leaderboard", "--model=neww").err
 
 
+@pytest.mark.slow
 def test_the_published_board_needs_no_checkout_and_has_the_papers_figures_beside_it(cli):
     out = cli("leaderboard", "--board=@published", "--dataset=agnews", "--papers").out
     assert re.search(r"bow +orig +89\.4 .*17\.2 .*published", out)

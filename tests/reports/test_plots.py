@@ -38,6 +38,7 @@ def test_each_figure_stands_at_its_own_settings(swept):
     assert list(lines["majority"].get_ydata()) == [50, 50]
 
 
+@pytest.mark.slow
 def test_the_command_writes_png_and_svg_and_says_what_is_missing(swept, cli):
     paths = [Path(path) for path in json.loads(cli("plot", "--json").out)]
     assert [path.name.split("-")[0] + path.suffix for path in paths] == [

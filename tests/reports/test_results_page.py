@@ -139,6 +139,7 @@ def test_a_row_is_the_newest_model_even_if_an_older_record_lacks_a_setting():
 
 
 @pytest.mark.parametrize("pattern", ["*.toml", "full/*.toml"])
+@pytest.mark.slow
 def test_the_grids_have_a_cell_for_every_figure_of_the_papers(pattern):
     entries = read_entries(GRIDS.glob(pattern), [])
     cells = {(e.dataset, e.model, e.defense, attack) for e in entries for attack in e.attacks}

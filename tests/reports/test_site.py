@@ -25,6 +25,7 @@ def site(tmp_path, cli):
     return tmp_path / "site"
 
 
+@pytest.mark.slow
 def test_it_works_in_a_browser_from_a_file(site):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium and not os.environ.get("CI"):

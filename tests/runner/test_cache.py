@@ -75,6 +75,7 @@ def test_whatever_determines_the_outcomes_attacks_again(small, judged):
 
 
 @pytest.mark.parametrize("defense", ["orig", "dne"])
+@pytest.mark.slow
 def test_the_same_command_gives_the_same_outcomes_from_an_empty_cache(small, defense):
     flags = small | {"model": "lstm", "defense": defense, "attack": "ga"}
     (first,) = bench.run(**flags)
@@ -95,6 +96,7 @@ def test_the_same_command_gives_the_same_outcomes_from_an_empty_cache(small, def
         lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:],
     ],
 )
+@pytest.mark.slow
 def test_a_damaged_entry_is_rebuilt_with_a_notice(small, kind, spoil, capsys):
     (expected,) = bench.run(**small, attack="ga")
     for entry in cache.entries():
@@ -145,6 +147,7 @@ class Attacking(Genetic):
 """
 
 
+@pytest.mark.slow
 def test_a_killed_process_resumes_to_the_same_record(small_flags, install, cli):
     points = "[bench.defenses]\nkd = killer:Training\n[bench.attacks]\nka = killer:Attacking\n"
     site = install("killer", KILLER, points)
@@ -198,6 +201,7 @@ def test_pruning_spares_recent_entries_busy_ones_and_strangers_files(small, cli)
     assert {entry.kind for entry in cache.entries()} == set(by_kind) - {"vectors"}
     with cache.locked(by_kind["models"]):
         cli("cache", "--prune")
+        cli("cache", "--prune", "--weights")
     assert [entry.kind for entry in cache.entries()] == ["models"]
     assert stranger.exists()
 

@@ -27,6 +27,7 @@ def results(records):
     return {record.id: record.outcomes for record in records}
 
 
+@pytest.mark.slow
 def test_workers_with_caches_of_their_own_equal_a_serial_run_though_one_is_killed(
     small, install, tmp_path, monkeypatch, capsys
 ):
@@ -60,6 +61,7 @@ def test_workers_with_caches_of_their_own_equal_a_serial_run_though_one_is_kille
     assert (said.count("24 of 24 outcomes"), "Training on" in said) == (4, False)
 
 
+@pytest.mark.slow
 def test_a_local_cluster_equals_a_serial_run_and_keeps_its_logs_to_itself(small, capfd):
     serial = bench.run(**small, attack="ga")
     cache.prune(0, cache.KINDS)

@@ -92,6 +92,7 @@ def test_every_shipped_grid_is_well_formed():
     assert grids
 
 
+@pytest.mark.slow
 def test_two_processes_on_one_cache_and_board_lose_nothing_and_import_no_dask(small, tmp_path):
     (expected,) = bench.run(**small, attack="ga", board="alone")
     for entry in cache.entries():

@@ -6,8 +6,9 @@ import random
 import pytest
 
 import bench
-from bench.contracts.toy import TABLE, evaluator_of, flips_when, reviews, weighted
+from bench.contracts.toy import TABLE, flips_when, reviews, weighted
 from bench.victims.function import FunctionVictim
+from harness import evaluator_of
 
 pytestmark = pytest.mark.skipif(
     importlib.util.find_spec("textattack") is None, reason="run by `make test-textattack`"
@@ -69,6 +70,12 @@ def test_a_recipe_says_what_it_lacks_and_then_runs_under_the_referee(nltk_data):
     fooled, held = sorted(by_letters.outcomes, key=lambda outcome: outcome.row)
     assert (fooled.status, fooled.swaps[0].old, held.status) == ("fooled", "good", "held")
     assert by_letters.counts.refused == 0
+    # If these change, raise the version of the attack `textattack`.
+    assert (by_letters.versions, fooled.adversarial, by_letters.cost.queries) == (
+        {},
+        "so gDood",
+        18,
+    )
     assert attacked("deepwordbug", ["so good"], protect=["good"]).counts.held == 1
 
 

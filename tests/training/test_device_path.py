@@ -14,6 +14,7 @@ from bench.training.steps import Passes
 
 
 @pytest.mark.parametrize(("model", "defense", "pairs"), [c for c in CELLS if c[0] != "bert"])
+@pytest.mark.slow
 def test_a_step_reads_nothing_back_from_the_device(model, defense, pairs):
     """A `meta` tensor has no values: reading one raises, and so does mixing in a CPU tensor."""
     module = defended(defense, model, pairs, dropout=0.3).train().to("meta")

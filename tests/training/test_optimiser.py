@@ -4,8 +4,7 @@ import pytest
 import torch
 
 from bench.training.optimiser import Optimiser, RowAdam
-from bench.training.schedules import learning_rate
-from bench.training.settings import TrainSettings
+from bench.training.settings import TrainSettings, learning_rate
 
 
 def test_row_adam_equals_torch_s_sparse_adam():

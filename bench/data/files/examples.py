@@ -35,10 +35,7 @@ class Examples:
 
     def leave_out(self, path: Path, unlabelled: list[bool]) -> None:
         kept = [not flag for flag in unlabelled]
-        self.texts, self.labels = (
-            list(compress(self.texts, kept)),
-            list(compress(self.labels, kept)),
-        )
+        self.texts, self.labels = [*compress(self.texts, kept)], [*compress(self.labels, kept)]
         self.premises = list(compress(self.premises or (), kept))
         self.warnings.append(
             f"{sum(unlabelled):,} pair(s) in {path.name} have no gold label; left out."
@@ -54,6 +51,7 @@ def read_examples(path: Path, columns: Columns) -> Examples:
     premises: list[str] = []
     key, least, label_header = cache(label_key), max(places) + 1, key_of(header[label_at])
     is_label_header = cache(lambda label: key_of(str(label)) == label_header)
+    text_header = key_of(header[sentences_at[-1]])
     blank, spanning = [], []
 
     def fault(number: int, said: str) -> InputError:
@@ -75,9 +73,7 @@ def read_examples(path: Path, columns: Columns) -> Examples:
                 raise fault(number, f"has over {MAX_CHARACTERS:,} characters, which is the limit.")
             if "\n" in text and unit == "line":
                 spanning.append((number, text))
-        if is_label_header(label) and key_of(str(sentences[-1])) == key_of(
-            header[sentences_at[-1]]
-        ):
+        if is_label_header(label) and key_of(str(sentences[-1])) == text_header:
             raise fault(number, "repeats the header. Remove it.")
         if len(sentences) > 1:
             premises.append(str(sentences[0]))
@@ -88,9 +84,8 @@ def read_examples(path: Path, columns: Columns) -> Examples:
     labels = set(map(key, set(found.labels)))
     found.premises = premises or None
     # Of two classes, -1 is one.
-    if premises and (
-        unlabelled := labels & ({"-"} if labels - {"-"} == {"-1", "1"} else NO_GOLD_LABEL)
-    ):
+    unlabelled = labels & ({"-"} if labels - {"-"} == {"-1", "1"} else NO_GOLD_LABEL)
+    if premises and unlabelled:
         found.leave_out(path, [key(label) in unlabelled for label in found.labels])
     if not found.texts:
         raise InputError(f"{path} has a header but no examples.")
@@ -132,11 +127,8 @@ def _sheet(path: Path, columns: Columns, warnings: list[str]) -> Sheet:
     text = decoded(path, content, warnings)
     if re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text) or _is_named_json(path):
         return read_json(path, text)
-    if (
-        re.match(r'"?\d+"?,', text)
-        and not columns.given()
-        and path.with_name(CLASS_NAMES).is_file()
-    ):
+    is_numbered = re.match(r'"?\d+"?,', text) and not columns.given()
+    if is_numbered and path.with_name(CLASS_NAMES).is_file():
         return _ag_news(path, text)
     return read_delimited(path, text, columns)
 

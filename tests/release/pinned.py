@@ -1,0 +1,155 @@
+"""A tiny case of each built-in plugin and stage, and what it gave at its present version.
+
+After raising a version, `python tests/release/pinned.py` stores the new results. It never replaces
+a result whose versions are unchanged. `textattack` has its case in tests/textattack.
+"""
+
+import json
+import os
+import random
+import shutil
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import bench
+from bench.contracts.toy import paired, weighted
+from bench.core import versions
+from bench.text.synonyms import load_synonyms
+from bench.text.vectors import Vectors
+
+HERE = Path(__file__).resolve().parent
+FILE = HERE / "pinned.json"
+# Another processor's rounding moves a probability by less than a tenth of this.
+TOLERANCE = 2e-5
+TEXTS = ["a good film", "the plot was so awful !", "quite a fine picture , unheard of"]
+SMALL = {
+    "bow": {"bow.hidden": 8, "bow.pair_hidden": 8},
+    "cnn": {"cnn.hidden": 8},
+    "lstm": {"lstm.hidden": 8},
+    "decomatt": {"decomatt.hidden": 8},
+    "infersent": {"infersent.units": 8, "infersent.hidden": 8},
+    "bert": {"bert.encoder": "./encoder"},
+    "ibp": {"ibp.width": 8, "ibp.hidden": 8},
+    "ga-lm": {"ga-lm.model": "./language-model", "ga-lm.threshold": 1},
+    "hypothesis-only": {"hypothesis-only.hidden": 8},
+}
+
+
+def outcomes_of(record):
+    listed = [
+        f"{o.status} {o.queries} {o.proof} {' '.join(swap.new for swap in o.swaps)}".strip()
+        for o in record.outcomes
+    ]
+    return {"versions": record.versions, "exact": listed, "close": []}
+
+
+def trained(model, defense, data="reviews.csv", attack=None):
+    settings = {"train.epochs": 2, "train.learning_rate": 0.01, "train.batch_size": 8}
+    settings |= {
+        name: v for one in (model, defense, attack) for name, v in SMALL.get(one, {}).items()
+    }
+    flags = {"synonyms": "table.json", "vectors": "vectors.txt", "device": "cpu", "examples": 1}
+    (record,) = bench.run(
+        dataset=data, model=model, defense=defense, attack=attack, set=settings, **flags
+    )
+    if attack:
+        figures = [f"{name} {figure.value:.3f}" for name, figure in sorted(record.metrics.items())]
+        return {"versions": record.versions, "exact": figures, "close": []}
+    scores = bench.load(record.id, device="cpu").predict(paired(TEXTS, data == "pairs.csv"))
+    close = [*scores[:, 0].round(6).tolist(), *record.model.training.validation_scores]
+    return {"versions": record.versions, "exact": [], "close": close}
+
+
+def on_a_function(attack, words=9):
+    """Texts that need from one swap to more than there are, so that a search goes far."""
+    rng = random.Random(0)
+    table = {f"word{letter}": [f"sub{letter}{n}" for n in "xyz"] for letter in "abcdefghi"[:words]}
+    weights = {one: rng.uniform(-1, 0.4) for others in table.values() for one in others}
+    weights |= {f"bias{n}": 0.1 + 0.9 * n for n in range(8)}
+    texts = [" ".join([f"bias{n}", *rng.sample(sorted(table), words)]) for n in range(8)]
+    settings = SMALL.get(attack, {}) | ({"pwws.max_share": 0.7} if attack == "pwws" else {})
+    flags = {"attack": attack, "synonyms": table, "set": settings, "device": "cpu"}
+    return outcomes_of(bench.evaluate(weighted(weights), texts, [1] * 8, **flags))
+
+
+def on_released_weights(defense, attack):
+    shutil.rmtree("cache/outcomes")
+    (file,) = Path("baseline").glob(f"*-lstm-{defense}-pwws-*.json")
+    model = f"bench:{json.loads(file.read_text())['id']}"
+    return outcomes_of(*bench.run(model=model, attack=attack, board="baseline", device="cpu"))
+
+
+def hub_classifier():
+    shutil.rmtree("cache/outcomes")
+    flags = {"dataset": "reviews.csv", "synonyms": "table.json", "examples": 12, "device": "cpu"}
+    return outcomes_of(*bench.run(model="./classifier", attack="auto", **flags))
+
+
+def minilm():
+    words = bench.Vocabulary(["film", "banana", "unputdownable"], load_synonyms({"a": ["b"]}))
+    vectors, _ = Vectors("minilm").load(words, torch.device("cpu"))
+    raised = {"vectors": versions.STAGES["vectors"]}
+    return {"versions": raised, "exact": [], "close": vectors[2:, :2].flatten().tolist()}
+
+
+CASES = {
+    **{name: partial(trained, name, "orig") for name in ("bow", "cnn", "lstm", "bert")},
+    **{
+        f"{name} on pairs": partial(trained, name, "orig", "pairs.csv")
+        for name in ("bow", "decomatt", "infersent", "bert")
+    },
+    **{name: partial(trained, "cnn", name) for name in ("orig", "adv", "ibp", "ran", "dne")},
+    **{
+        f"{name} on pairs": partial(trained, "bow", name, "pairs.csv")
+        for name in ("ibp", "dne", "advcls", "advdat")
+    },
+    **{
+        name: partial(on_a_function, name)
+        for name in ("pwws", "ga", "ga-lm", "random", "label-only", "auto")
+    },
+    "exact": partial(on_a_function, "exact", words=6),
+    "gradient": partial(on_released_weights, "orig", "gradient"),
+    **{f"auto on {name}": partial(on_released_weights, name, "auto") for name in ("ibp", "dne")},
+    "hypothesis-only": partial(trained, "bow", "advcls", "pairs.csv", "hypothesis-only"),
+    "hub classifier": hub_classifier,
+    "minilm": minilm,
+}
+
+
+def fault(name, found):
+    """What is wrong, if the case does not give what is stored."""
+    stored = json.loads(FILE.read_text()).get(name)
+    if stored is None or stored["versions"] != found["versions"]:
+        return f"Store the results of {name} at its new version: python tests/release/pinned.py"
+    if stored["exact"] != found["exact"] or not np.allclose(
+        stored["close"], found["close"], rtol=0, atol=TOLERANCE
+    ):
+        return f"The results of {name} have changed, from {stored} to {found}. Raise its version."
+    return None
+
+
+def main():
+    torch.set_num_threads(1)
+    stored, faults = json.loads(FILE.read_text()), []
+    for name in CASES:
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(shutil.copytree(HERE / "803803e", Path(folder, "release")))
+            os.environ["BENCH_CACHE"] = str(Path("cache").resolve())
+            os.environ.pop("BENCH_WEIGHTS", None)
+            found = CASES[name]()
+            os.chdir(HERE)
+        if name not in stored or stored[name]["versions"] != found["versions"]:
+            stored[name] = found
+        else:
+            faults.append(fault(name, found))
+    FILE.write_text(json.dumps(stored, indent=1, sort_keys=True) + "\n")
+    sys.exit("\n".join(filter(None, faults)) or None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,38 @@
+"""Driving one stage of the harness by itself."""
+
+import numpy as np
+
+import bench
+from bench import Split, registry
+from bench.contracts.toy import CPU, START, batch_of, own_settings
+from bench.evaluation.evaluator import Evaluator
+from bench.text.synonyms import load_synonyms
+from bench.threats.threat import ProtocolSettings, Threat
+
+
+def evaluator_of(victim, texts, table, protocol=None, fingerprint=None, **limits):
+    threat = Threat(load_synonyms(table), **limits)
+    split = Split(texts, [1] * len(texts))
+    settings = ProtocolSettings(**(protocol or {}))
+    return Evaluator(
+        victim, fingerprint, split, ["no", "yes"], threat, settings, seed=0, device=CPU
+    )
+
+
+def run_attack(evaluator, attack, **settings):
+    plugin = registry.load("attack", attack, bench.Attack) if isinstance(attack, str) else attack
+    rows = range(len(evaluator.split))
+    built = plugin(plugin.Settings(**own_settings(attack) | settings))
+    return evaluator.attack_outcomes(rows, built, {"name": "a", "settings": {}, "checksum": None})[
+        0
+    ]
+
+
+def backpropagated(defense, examples, labels, progress=START):
+    terms = []
+    for loss in defense.losses(
+        batch_of(defense, examples, labels), progress, np.random.default_rng(0)
+    ):
+        loss.backward()
+        terms.append(loss.item())
+    return terms
