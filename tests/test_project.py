@@ -1,5 +1,6 @@
 import re
 import runpy
+import sys
 from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.metadata import version
@@ -47,8 +48,11 @@ def test_the_citation_has_the_package_s_version():
     assert f"\nversion: {version('robust-text-bench')}\n" in (ROOT / "CITATION.cff").read_text()
 
 
-def test_no_files_import_each_other():
+def test_no_files_import_each_other(monkeypatch):
     """Not even for a type, or inside a function."""
+    monkeypatch.syspath_prepend(ROOT)
+    for name in ("attacks", "defenses"):  # pytest knows the folders of tests by these names.
+        monkeypatch.delitem(sys.modules, name, raising=False)
     graph = grimp.build_graph("bench", "defenses", "attacks", cache_dir=None)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     assert len(list(TopologicalSorter(imports).static_order())) > 150

@@ -31,6 +31,7 @@ plugin = partial(registry.load, "attack", base=Attack)
     weights=st.dictionaries(st.sampled_from([*WORDS, "x", "y"]), st.integers(-3, 1)),
     max_swaps=st.none() | st.integers(1, 3),
 )
+@pytest.mark.slow
 def test_no_attack_leaves_the_threat_model(attack, words, table, weights, max_swaps):
     table = {**table, "z": ["y"]}
     model = weighted(weights, bias=2.5 - sum(weights.get(word, 0) for word in words))

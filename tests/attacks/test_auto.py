@@ -37,6 +37,7 @@ def test_a_sham_defense_gains_at_most_two_points(sham):
     assert truth - 2 <= record.counts.held <= truth + 2
 
 
+@pytest.mark.slow
 def test_labels_alone_break_long_texts_that_random_swaps_cannot():
     table = {f"w{n}": [f"up{n}", f"down{n}", f"same{n}"] for n in range(30)}
     weights = {
@@ -72,6 +73,7 @@ def test_it_lies_between_the_proofs_and_its_best_member(small, defense, max_swap
     assert proven == (None if defense == "dne" else auto.metrics["robust_accuracy"])
 
 
+@pytest.mark.slow
 def test_members_reuse_cached_outcomes_and_see_only_what_still_stands(small, monkeypatch):
     (pwws,) = bench.run(**small, attack="pwws")
     held, hold = {}, AttackRun.attack

@@ -49,6 +49,7 @@ def network(model, defense, pairs):
 )
 @settings(max_examples=12)
 @given(words=WORDS, max_swaps=LIMITS, rank=st.integers(-1, 2))
+@pytest.mark.slow
 def test_it_agrees_with_brute_force(model, defense, pairs, words, max_swaps, rank):
     victim, premise = network(model, defense, pairs).victim(), "so poor" if pairs else None
     texts = every_text(words, max_swaps)

@@ -127,6 +127,7 @@ def test_single_texts_are_an_error_that_says_why(cli):
         bench.evaluate(lambda texts: [[0, 1]] * len(texts), ["a"], [1], attack="hypothesis-only")
 
 
+@pytest.mark.slow
 def test_the_probe_reads_a_feature_that_is_tiny_and_not_linear():
     rng = np.random.default_rng(0)
 

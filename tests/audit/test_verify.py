@@ -40,6 +40,7 @@ def held(outcome):
 
 
 @pytest.mark.parametrize(("defense", "attack"), [("dne", "auto"), ("ibp", "exact"), ("orig", None)])
+@pytest.mark.slow
 def test_an_honest_record_passes(small, cli, defense, attack):
     (record,) = bench.run(**small, defense=defense, attack=attack, board="b")
     result = verify(cli, record, "--rerun", board="b")

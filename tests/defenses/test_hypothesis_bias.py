@@ -70,6 +70,7 @@ def test_on_bow_a_swapped_premise_s_words_get_no_gradient():
     ("defense", "zeros"), [("advcls", "lambda_loss"), ("advdat", "lambda_rand")]
 )
 @pytest.mark.parametrize("optimiser", ["adam", "sgd"])
+@pytest.mark.slow
 def test_with_the_lambdas_at_zero_it_trains_exactly_as_orig(
     model, defense, zeros, optimiser, tmp_path
 ):
@@ -81,6 +82,7 @@ def test_with_the_lambdas_at_zero_it_trains_exactly_as_orig(
 
 
 @pytest.mark.parametrize("spare", [False, True])
+@pytest.mark.slow
 def test_premises_are_swapped_at_the_set_rate_for_any_other_of_the_whole_split(spare):
     defense = defended("advdat", "bow", True, 3, lambda_rand=0.4, spare_neutral=spare)
     split = bench.Split(["a", "so", "is", "was"], [0, 2, 1, 1], ["film", "plot", "cast", "the"])

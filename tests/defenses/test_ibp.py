@@ -40,6 +40,7 @@ def logits_of(victim, examples):
 @pytest.mark.parametrize(("model", "pairs"), ARCHITECTURES)
 @settings(max_examples=25)
 @given(words=SENTENCES, premise=SENTENCES)
+@pytest.mark.slow
 def test_every_substitution_has_its_logits_inside_the_bounds(model, pairs, trained, words, premise):
     victim, threat = ibp(model, pairs, trained).victim(), Threat(load_synonyms(TABLE))
     premise = " ".join(premise) if pairs else None

@@ -53,6 +53,7 @@ def test_the_referee_s_draw_is_one_that_the_search_never_saw():
     assert len(victim.seeds) == len(set(victim.seeds)) == 1 + 32 + 1
 
 
+@pytest.mark.slow
 def test_a_text_that_fools_most_draws_is_tried_but_not_claimed():
     # The only swap fools 76% of draws.
     outcomes = outcomes_of(Noisy(start=9.3, step=10), "pwws", words=1, count=400)
@@ -86,6 +87,7 @@ def test_outcomes_do_not_depend_on_how_many_searches_are_in_flight(protocol, mon
     assert outcomes_of(Noisy(start=3, step=0.5), "ga", 8, 12, protocol) == expected
 
 
+@pytest.mark.slow
 def test_a_text_that_fools_clearly_more_draws_than_the_original_is_tried():
     # The only swap fools 40% of draws, and the original none.
     outcomes = outcomes_of(Noisy(start=10.25, step=10), "pwws", words=1, count=400)

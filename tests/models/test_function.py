@@ -44,6 +44,7 @@ def test_a_text_that_breaks_the_model_spoils_only_its_example(attack, fault):
 
 
 @pytest.mark.parametrize("attack", BLACK_BOX)
+@pytest.mark.slow
 def test_a_model_that_runs_out_of_memory_gets_smaller_batches(attack):
     model, refused = weighted({"fine": -1, "nice": -0.5, "movie": -0.7}, bias=1.2), []
 

@@ -32,6 +32,7 @@ def run(tmp_path, rows, labels=("neg", "pos"), **flags):
     return bench.run(dataset="data.csv", model=str(folder), synonyms=TABLE, **flags)[0]
 
 
+@pytest.mark.slow
 def test_a_long_review_costs_no_query_on_unread_words_and_is_counted(tmp_path):
     rows = [("plot " * 5000, label) for label in ("neg", "pos")]
     record = run(tmp_path, rows, attack="pwws", max_swaps=1)

@@ -57,6 +57,7 @@ def test_every_record_opens_whole(release):
         assert record.attack_seed == record.seed
 
 
+@pytest.mark.slow
 def test_the_weights_of_every_defense_and_architecture_predict_the_same(release, capsys):
     for name in ("Doubled", "Lowered"):
         registry.admit("defense", f"py:theirs.py:{name}")

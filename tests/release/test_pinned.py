@@ -13,12 +13,11 @@ from bench.training import optimiser
 
 PINNED = runpy.run_path(str(Path(__file__).with_name("pinned.py")))
 CASES, fault = PINNED["CASES"], PINNED["fault"]
-SLOW = ("minilm", "hypothesis-only")
+QUICK = ("bow", "dne", "pwws", "ga", "gradient")
 
 
 @pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES],
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in CASES]
 )
 def test_its_results_are_those_of_its_version(name, release):
     assert fault(name, CASES[name]()) is None

@@ -22,6 +22,7 @@ def swept(tmp_path, random_vectors, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_each_figure_stands_at_its_own_settings(swept):
     for record in swept:
         loss, enc = record.defense.settings.values()

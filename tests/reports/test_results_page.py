@@ -122,6 +122,7 @@ def test_a_cell_has_ours_beside_the_paper_s_and_marks_a_far_one():
         ("set = { protocol.randomised = 'published' }", False),
     ],
 )
+@pytest.mark.slow
 def test_a_record_counts_only_for_the_very_cell_that_a_grid_names(change, counts, tmp_path):
     demo = [record for record in Board(PUBLISHED).records() if record.threat.synonyms == "wordnet"]
     grid = tmp_path / "demo.toml"

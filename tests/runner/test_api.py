@@ -9,6 +9,7 @@ from bench.storage import cache
 from bench.training.checkpoint import Checkpoint
 
 
+@pytest.mark.slow
 def test_lists_are_crossed_and_names_ignore_case(small):
     records = bench.run(**small, defense="ORIG,dne", attack=["pwws", "GA"], seed=[0, 1], examples=5)
     cells = [(r.defense.name, r.seed, r.attack.name) for r in records]

@@ -90,6 +90,7 @@ def test_a_protected_word_is_never_swapped_and_makes_another_cell(tmp_path):
 @pytest.mark.parametrize(
     ("kind", "defense"), [("bert", "adv"), ("roberta", "dne"), ("roberta", "ran")]
 )
+@pytest.mark.slow
 def test_hardening_starts_from_the_model_s_head_and_leaves_the_harness(
     kind, defense, small, tmp_path, cli
 ):

@@ -86,6 +86,7 @@ def test_a_grid_finds_an_exported_folder_beside_it(dne, cli, tmp_path):
         ("--model=bench:./leaderboards", "no folder from `bench export`"),
     ],
 )
+@pytest.mark.slow
 def test_what_would_make_it_another_model_is_refused(dne, cli, flag, cause):
     result = cli("run", f"--model=bench:{dne.id}", flag)
     assert (result.status, cause in result.err) == (2, True)
