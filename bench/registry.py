@@ -150,11 +150,8 @@ def _shipped() -> dict[str, Any]:
 def manual(plugin: type[Plugin]) -> dict[str, Any]:
     settings = plugin.Settings.manual()
     for setting in settings:
-        setting["dataset_defaults"] = {
-            dataset: values[setting["name"]]
-            for dataset, values in plugin.dataset_defaults.items()
-            if setting["name"] in values
-        }
+        name, special = setting["name"], plugin.dataset_defaults.items()
+        setting["dataset_defaults"] = {data: own[name] for data, own in special if name in own}
     return {
         "summary": (plugin.__doc__ or "").strip().partition("\n")[0],
         "settings": settings,

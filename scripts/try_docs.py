@@ -7,6 +7,7 @@ Every `sh` and `python` block runs, unless the line above it is `<!-- slow -->` 
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from bench.data.source import Source
+from bench.storage import cache
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^(?:<!-- (slow|not run: .+) -->\n)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
@@ -89,6 +91,9 @@ def main() -> None:
             "BENCH_WEIGHTS": str(Path(scratch, "weights")),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         }
+        if (vectors := cache.root() / "vectors").is_dir():  # They take a minute to make.
+            unfinished = shutil.ignore_patterns("*.partial")
+            shutil.copytree(vectors, Path(scratch, "cache/vectors"), ignore=unfinished)
         examples = []
         for block in every:
             if name := re.match(r"# (\w+\.\w+)\n", block.code):

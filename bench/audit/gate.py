@@ -92,14 +92,18 @@ def _successor(
     return max(same, key=lambda other: current[other].record.created.timestamp(), default=key)
 
 
-def _version(record: Record) -> str | None:
+def _versions(record: Record) -> dict[str, int]:
+    return record.model.versions | record.versions
+
+
+def _weights(record: Record) -> str | None:
     return record.model.weights or record.model.loading
 
 
 def _outdated(record: Record, others: Sequence[Record]) -> Iterator[str]:
     """An old record on the board must not answer for a model that has been replaced."""
     for other in others:
-        is_newer = other.created > record.created and _version(other) != _version(record)
+        is_newer = other.created > record.created and _weights(other) != _weights(record)
         if is_newer and _lineage(other) == _lineage(record):
             yield (
                 f"Record {other.id} is newer, and may be of another version of this model, but "
@@ -111,7 +115,7 @@ def _outdated(record: Record, others: Sequence[Record]) -> Iterator[str]:
 def _never_attacked(records: Sequence[Record]) -> Iterator[Verdict]:
     for lineage in grouped(records, _lineage):
         newest = lineage[-1]
-        if not any(one.counts and _version(one) == _version(newest) for one in lineage):
+        if not any(one.counts and _weights(one) == _weights(newest) for one in lineage):
             verdict = Verdict.on(newest)
             verdict.failures.append("It was not attacked, so it cannot meet --min-robust.")
             yield verdict
@@ -129,7 +133,7 @@ def _compared(
         verdict.failures.append(_why_missing(before.record, [one.record for one in board]))
         return verdict
     verdict.failures += _below_floors(after.record, floors)
-    versions = identity.version_changes(after.record.versions, before.record.versions)
+    versions = identity.version_changes(*(_versions(one.record) for one in (after, before)))
     if news := "; ".join(filter(None, [*versions, _differences(after.record, before.record)])):
         verdict.notes.append(f"Changed since the baseline: {news}.")
     try:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 
 import torch
 from numpy.random import default_rng
@@ -45,6 +46,7 @@ class Auditor:
     synonyms: str | None = None
     #: As --model names it.
     model: str | None = None
+    board: Path | None = None
 
     def verify(self, filed: Filed) -> Verdict:
         """Reading the record has checked its schema, and that its content gives its id."""
@@ -122,7 +124,7 @@ class Auditor:
         given: dict[str, object] = {"data": self.texts.source(record)}
         cell = Cell.of(record)
         if cell.stored and self.model and is_stored(self.model):
-            cell = Cell.of(record, named_by(self.model, None).file)
+            cell = replace(cell, stored=named_by(self.model, self.board))
         elif cell.stored and self.model:
             notice("--model is not used: bench trained this record's model, and has its weights.")
         elif not cell.stored:

@@ -31,7 +31,7 @@ def command(
     filed, faults = ([store.locate(record_id)], {}) if record_id else store.scan()
     if not filed and not faults:
         raise InputError(f"There are no records in {store.read_folder}. Is --board right?")
-    auditor = Auditor(choose_device(device), sample * rerun, Texts(dataset), synonyms, model)
+    auditor = Auditor(choose_device(device), sample * rerun, Texts(dataset), synonyms, model, board)
     with output_diverted():
         verdicts = [auditor.verify(one) for one in filed]
     verdicts += [Verdict.unreadable(path, fault) for path, fault in faults.items()]

@@ -9,19 +9,14 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 # `decent`, `lousy` and `picture` take several pieces.
 WHOLE_WORDS = "the a film plot cast was is quite so good great bad awful fine grand poor okay movie"
 SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+ENCODER = {**SIZES, "intermediate_size": 16, "initializer_range": 0.2}
 
 
 def save_bert(folder):
     letters = [*string.ascii_lowercase, *(f"##{letter}" for letter in string.ascii_lowercase)]
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *",.!", *letters, *WHOLE_WORDS.split()]
     pieces = list(dict.fromkeys(pieces))
-    config = transformers.BertConfig(
-        vocab_size=len(pieces),
-        intermediate_size=16,
-        max_position_embeddings=64,
-        initializer_range=0.2,
-        **SIZES,
-    )
+    config = transformers.BertConfig(vocab_size=len(pieces), max_position_embeddings=64, **ENCODER)
     torch.manual_seed(0)
     transformers.BertModel(config).save_pretrained(folder)
     (folder / "vocab.txt").write_text("\n".join(pieces))
@@ -47,14 +42,8 @@ def save_roberta(folder):
     )
     marks = {"cls_token": "<s>", "sep_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"}
     transformers.PreTrainedTokenizerFast(tokenizer_object=pairs, **marks).save_pretrained(folder)
-    config = transformers.RobertaConfig(
-        vocab_size=pairs.get_vocab_size(),
-        intermediate_size=16,
-        max_position_embeddings=66,
-        type_vocab_size=1,
-        initializer_range=0.2,
-        **SIZES,
-    )
+    sizes = {"vocab_size": pairs.get_vocab_size(), "max_position_embeddings": 66}
+    config = transformers.RobertaConfig(type_vocab_size=1, **sizes, **ENCODER)
     transformers.RobertaModel(config).save_pretrained(folder)
     return folder
 
@@ -64,13 +53,8 @@ def save_gpt2(folder):
     transformers.PreTrainedTokenizerFast(
         tokenizer_object=pairs, bos_token="<|end|>"
     ).save_pretrained(folder)
-    config = transformers.GPT2Config(
-        vocab_size=pairs.get_vocab_size(),
-        bos_token_id=0,
-        eos_token_id=0,
-        initializer_range=0.3,
-        **SIZES,
-    )
+    tokens = {"vocab_size": pairs.get_vocab_size(), "bos_token_id": 0, "eos_token_id": 0}
+    config = transformers.GPT2Config(initializer_range=0.3, **tokens, **SIZES)
     torch.manual_seed(0)
     transformers.GPT2LMHeadModel(config).save_pretrained(folder)
     return folder

@@ -1,6 +1,7 @@
 """What `py:FILE:NAME` names."""
 
 import importlib.util
+import re
 import sys
 from functools import reduce
 from typing import Any
@@ -22,17 +23,22 @@ def file_and_name(reference: str) -> tuple[str, str]:
     return file, name
 
 
+def module_name(cls: type) -> str:
+    """For a class from a user's file, that file's name, wherever it lies."""
+    return re.sub(f"^{MODULE_PREFIX}[0-9a-f]+_", "", cls.__module__)
+
+
 def import_named(reference: str) -> Any:
     file, name = file_and_name(reference)
     if not file or not name:
         raise InputError(f"{reference!r} must have the form py:FILE:NAME, as py:model.py:predict.")
     path = users_path(file)
     # A name of its own, because the file may be called `bench.py` or `tokenizers.py`.
-    module_name = f"{MODULE_PREFIX}{digest(str(path.resolve()))[:8]}"
-    spec = importlib.util.spec_from_file_location(module_name, path)
+    own = f"{MODULE_PREFIX}{digest(str(path.resolve()))[:8]}_{path.stem.replace('.', '_')}"
+    spec = importlib.util.spec_from_file_location(own, path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise InputError(f"There is no Python file {path}.")
-    module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[own] = importlib.util.module_from_spec(spec)
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # So that it finds its neighbours, as a script would.
     try:

@@ -12,6 +12,7 @@ from importlib.resources import files
 from typing import Any
 
 from bench.core.digests import digest
+from bench.core.python_files import module_name
 from bench.core.source_code import is_built_in, source_digest, source_trees
 
 #: Raise one with any change to its results. A plugin's base is a part of the stage that runs it.
@@ -60,7 +61,7 @@ def raised(cls: type, name: str) -> dict[str, int]:
 
 def code_key(cls: type) -> Key:
     """Its version, or else its source; and the versions of its bases."""
-    own = cls.__module__ if declared(cls) is not None else source_digest(cls)
+    own = source_digest(cls) if declared(cls) is None else module_name(cls)
     if later := raised(cls, ""):
         return Key.of(cls.__qualname__, is_built_in(cls) or own, later)
     ours = [RELEASED["classes"].get(b.__qualname__, []) for b in cls.__mro__ if is_built_in(b)]

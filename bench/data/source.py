@@ -92,9 +92,7 @@ class Source:
         if name == WHOLE and self.whole is not None:
             return self.whole
         if name == "validation" and not self.train_and_validation[1]:
-            raise InputError(
-                f"{self.name} has no validation split, and no train split to give one."
-            )
+            raise InputError(f"{self.name} has no validation split, nor train rows to give one.")
         if name != "hard":
             return self.train_and_validation[1] if name == "validation" else self.data.test
         if not self.hard:

@@ -48,16 +48,10 @@ class Referee:
         outcomes, answers = [], self._predict(examples, seeds, advance)
         for row, (prediction, error) in zip(rows, answers, strict=True):
             label = self.labels[self.split.classes[row]]
-            outcomes.append(
-                Outcome(
-                    row=row,
-                    label=label,
-                    status="error" if error else "correct" if prediction == label else "wrong",
-                    text_hash=self.split.text_hash(row),
-                    prediction=prediction,
-                    error=error,
-                )
-            )
+            status = "error" if error else "correct" if prediction == label else "wrong"
+            said: dict[str, Any] = {"status": status, "prediction": prediction, "error": error}
+            said["text_hash"] = self.split.text_hash(row)
+            outcomes.append(Outcome(row=row, label=label, **said))
         return outcomes
 
     def judge(self, findings: Sequence[Finding], attack: str, replay: bool) -> list[Outcome]:

@@ -77,9 +77,7 @@ class Bert(Model):
             config.id2label = dict(enumerate(task.labels))
             config.label2id = {label: index for index, label in enumerate(task.labels)}
         elif len({*self.columns}) != task.classes or max(self.columns) >= (config.num_labels or 0):
-            raise InputError(
-                f"bert.head needs one of the head's columns for each of {task.classes} labels."
-            )
+            raise InputError(f"bert.head needs a head column for each of {task.classes} labels.")
         build: Any = AutoModelForSequenceClassification.from_config
         self.network, self.resources_used = build(config, dtype=torch.float32), task.resources
         self.network.get_input_embeddings().sparse = True

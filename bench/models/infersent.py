@@ -49,14 +49,8 @@ class InferSent(WordModel):
 
     version = 1
     offers = WordModel.offers - {"texts"} | {"pairs", "bounds", "hypothesis"}
-    train_defaults = {
-        "batch_size": 64,
-        "optimiser": "sgd",
-        "schedule": "plateau",
-        "weight_decay": 0,
-        "clip": 0,
-        "clip_norm": 5,
-    }
+    train_defaults = {"batch_size": 64, "optimiser": "sgd", "schedule": "plateau"}
+    train_defaults |= {"weight_decay": 0, "clip": 0, "clip_norm": 5}
     dataset_defaults = {
         "toy-nli": {
             "units": 32,

@@ -34,7 +34,7 @@ HARNESS_SETTINGS: dict[str, type[Settings]] = {
 }
 #: A plugin's name, settings and checksum, as keys and records have them.
 Facts = dict[str, Any]
-DIFFERENCES_NAMED = 8
+DIFFERENCES_NAMED, _STAGE = 8, " stage"
 
 
 def facts_of(choice: Choice[Any], without: Sequence[str] = ()) -> Facts:
@@ -85,10 +85,10 @@ def baselines_key(probe: Facts, seed: int, attack_seed: int) -> Key:
     return Key.of(probe["checksum"], stage_key("probes"), *{attack_seed} - {seed})
 
 
-def versions_of(choices: Iterable[Choice[Any]], stages: Iterable[str]) -> dict[str, int]:
+def versions_of(choices: Iterable[Choice[Any] | None], stages: Iterable[str]) -> dict[str, int]:
     """Those that are not 1."""
-    found = {f"the {stage} stage": STAGES[stage] for stage in stages if STAGES[stage] != 1}
-    for choice in choices:
+    found = {f"the {stage}{_STAGE}": STAGES[stage] for stage in stages if STAGES[stage] != 1}
+    for choice in filter(None, choices):
         found |= versions.raised(choice.plugin, choice.name)
     return found
 
@@ -100,9 +100,8 @@ def version_changes(now: Mapping[str, int], then: Mapping[str, int]) -> list[str
 
 def code_changes(record: Record, choices: Sequence[Choice[Any]], *stages: str) -> Iterator[str]:
     """How the code of its model and its defense differs from what made the record."""
-    now = versions_of(choices, stages)
-    names = {*now, *(choice.name for choice in choices)}
-    yield from version_changes(now, {n: v for n, v in record.versions.items() if n in names})
+    now, made = versions_of(choices, stages), record.model.versions
+    yield from version_changes(now, {n: v for n, v in made.items() if stages or _STAGE not in n})
     for choice, then in zip(choices, (record.model, record.defense), strict=True):
         # Fetching resources may need a network, which a stored model must do without.
         owner = next(base for base in choice.plugin.__mro__ if "resources" in vars(base))

@@ -88,6 +88,8 @@ class ModelFacts(PluginFacts):
     training: TrainingFacts | None
     adapter: str | None = None
     """Of a user's model that bench trained on: the model plugin that holds it."""
+    versions: dict[str, int] = {}
+    """Of the model, the defense and the stages that trained it, where that is not 1."""
     trained_on: str | None = None
     """The name of the data that bench trained it on, if that is not the record's."""
     loading: str | None = None
@@ -209,7 +211,7 @@ class Record(Fields):
     indicators: list[Indicator] = []
     """From a probe: for each label, the words most tied to it, the strongest first."""
     versions: dict[str, int] = {}
-    """Of the plugins and stages that made it, where that is not 1."""
+    """Of the attack and the stages that measured it, where that is not 1."""
     former_defaults: dict[str, list[Any]] = {}
     """For settings that were left at their defaults, the defaults of earlier releases."""
     outcomes_checksum: str

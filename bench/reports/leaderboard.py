@@ -73,8 +73,9 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
         row["Certified"] = _cell(standing, standing.figure(Run.certified))
         row["N"] = Shown(str(lead.examples), lead.examples)
         row["Train"] = by_record.training_cell(standing.records)
-        rows.append(row | {"Seeds": str(len(standing.runs)), "Id": Shown(lead.id, record=lead.id)})
-        said[lead.id] = [rest, *_warnings(standing.records)]
+        rows.append(row | {"Seeds": str(len(standing.seeds)), "Id": Shown(lead.id, record=lead.id)})
+        raised = spelt(lead.model.versions | lead.versions)
+        said[lead.id] = [rest, raised and f"Versions: {raised}.", *_warnings(standing.records)]
     notes += shared_notes(said)
     notes += [by_record.CHOSEN] * bool(chosen) + [note] * bool(note)
     notes += [OWN_THREAT] * any(header.endswith("~") for header in columns)
@@ -139,6 +140,6 @@ def _cell(standing: Standing, figure: Figure | None, record: str | None = None) 
     if figure is None:
         return cell
     text = cell if figure.spread is None else f"{cell} ± {100 * figure.spread:.1f}"
-    if len(figure.seeds) < len(standing.runs):
-        text += f" ({len(figure.seeds)} of {len(standing.runs)} seeds)"
+    if len(figure.seeds) < len(standing.seeds):
+        text += f" ({len(figure.seeds)} of {len(standing.seeds)} seeds)"
     return Shown(text, cell.value, cell.interval, record)

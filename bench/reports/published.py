@@ -25,12 +25,9 @@ def published_rows(records: Sequence[Record], probe: bool) -> tuple[list[dict[st
     is_alike = probe or (threat.synonyms == "counter-fitted" and not is_limited)
     if (like.dataset.source, like.dataset.split) != ("plugin", "test") or not is_alike:
         return [], ""
-    lines = [
-        line
-        for line in published_figures()
-        if (line["paper"], line["dataset"], line["variant"]) == (paper, like.dataset.name, "")
-        and (line["model"], line["defense"]) in ours
-    ]
+    same = (paper, like.dataset.name, "")
+    lines = [f for f in published_figures() if (f["paper"], f["dataset"], f["variant"]) == same]
+    lines = [line for line in lines if (line["model"], line["defense"]) in ours]
     rows = []
     for cells in grouped(lines, lambda line: (line["model"], line["defense"])):
         row = {"Model": cells[0]["model"], "Defense": cells[0]["defense"], "Id": "published"}

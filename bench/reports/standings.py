@@ -12,8 +12,8 @@ from bench.records.record import Estimate, Record
 from bench.records.statistics import SIGNIFICANCE, estimate, paired_p_value
 from bench.reports.groups import grouped, within_threat
 
-#: For each example of a sample, whether it counts towards a figure.
-Marks = Mapping[int, bool]
+#: For each example of a sample, whether it counts towards a figure, or how often.
+Marks = Mapping[int, float]
 
 
 @dataclass(frozen=True)
@@ -86,11 +86,17 @@ class Standing:
         return self.runs[0].lead
 
     @property
+    def seeds(self) -> list[list[Run]]:
+        return grouped(self.runs, lambda run: run.lead.seed)
+
+    @property
     def records(self) -> list[Record]:
         return [record for run in self.runs for record in run.records]
 
     def figure(self, marks: Callable[[Run], Marks | None]) -> Figure | None:
-        found = [each for run in self.runs if (each := marks(run)) is not None]
+        """Attack seeds are averaged first, since they share their weights."""
+        each = ([one for run in runs if (one := marks(run)) is not None] for runs in self.seeds)
+        found = [Figure(draws).by_example for draws in each if draws]
         return Figure(found) if found else None
 
     def under(self, is_wanted: Callable[[Record], bool]) -> Figure | None:
@@ -143,7 +149,7 @@ def ranks(rows: Sequence[Standing]) -> list[int | None]:
 
 def entry_of(record: Record) -> str:
     """Equal for the same model, defense and training, whatever the seed and the attack."""
-    return digest(training_of(record))
+    return digest(training_of(record), record.model.versions)
 
 
 def _repeat(record: Record) -> tuple[object, ...]:

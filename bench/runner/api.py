@@ -168,9 +168,7 @@ def evaluate(
     rows = cross([data], [model], [DEFAULTS["defense"]], planner.attacks)
     cells = [*chain(*planner.cells(*rows))]
     if len(cells) > 1 or len(planner.attacks) > 1:
-        raise InputError(
-            "`evaluate` returns one record, so it takes one attack, one seed and no sweep."
-        )
+        raise InputError("`evaluate` gives one record: it takes one attack, one seed and no sweep.")
     _check(cells[0], inputs)
     (result,) = measure(cells, inputs)
     if isinstance(result, Failure):

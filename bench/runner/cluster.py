@@ -154,32 +154,19 @@ def _client(cluster: int | str, device: str) -> Iterator[Any]:
         try:
             client = dask.Client(cluster, timeout=CONNECT_SECONDS)
         except (OSError, ValueError) as error:
-            raise InputError(
-                f"Cannot reach a Dask scheduler at {cluster}. {describe(error)}"
-            ) from None
+            said = f"Cannot reach a Dask scheduler at {cluster}. {describe(error)}"
+            raise InputError(said) from None
         with client:
             notice(f"The cluster has {len(client.nthreads())} worker(s) so far.")
             yield client
         return
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
-    workers = {
-        number: {
-            "cls": dask.Nanny,
-            "options": {
-                **loopback,
-                "nthreads": 1,
-                "memory_limit": 0,
-                "env": env,
-                "silence_logs": logging.ERROR,
-            },
-        }
-        for number, env in enumerate(worker_environments(cluster, device))
-    }
+    options = {**loopback, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    envs = enumerate(worker_environments(cluster, device))
+    workers = {n: {"cls": dask.Nanny, "options": options | {"env": env}} for n, env in envs}
     scheduler = {"cls": dask.Scheduler, "options": {**loopback, "port": 0}}
-    with (
-        dask.SpecCluster(workers, scheduler, silence_logs=logging.ERROR) as local,
-        dask.Client(local) as client,
-    ):
+    local = dask.SpecCluster(workers, scheduler, silence_logs=logging.ERROR)
+    with local, dask.Client(local) as client:
         yield client
 
 

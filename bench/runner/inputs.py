@@ -71,13 +71,17 @@ class Inputs:
         return self.once("checkpoint", lambda *_: _read(stored), stored.record.id, stored.file)
 
 
+def weights_file(stored: Stored) -> Path:
+    key = str(stored.record.model.checkpoint)
+    return users_path(stored.file or cache.entry("models", key, ".safetensors"))
+
+
 def _read(stored: Stored) -> Checkpoint:
     record, model = stored.record, stored.record.model
     if model.checkpoint is None:
         raise InputError(f"Record {record.id} is of {model.name}, which bench did not train.")
-    path = users_path(stored.file or cache.entry("models", model.checkpoint, ".safetensors"))
     try:
-        if (checkpoint := Checkpoint.read(path)).checksum == model.weights:
+        if (checkpoint := Checkpoint.read(path := weights_file(stored))).checksum == model.weights:
             return checkpoint
     except DamagedFile as error:
         if stored.file or path.exists():

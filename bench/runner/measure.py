@@ -191,9 +191,6 @@ class _Measurement:
         defense, split = self.inputs.choice("defense", Plugin, cell.defense), self.evaluator.split
         kind = {"standard": bool(self.attack and self.attack.is_standard)}
         kind["own_threat"] = self.own_threat
-        stages = ["evaluation", *["probes"] * bool(self.probe)]
-        stages += ["training", *["vectors"] * bool(cell.vectors)] * cell.trains
-        raised = versions_of(filter(None, (opened.model, defense, choice)), stages)
         return Record(
             schema=SCHEMA_VERSION,
             id="0",
@@ -231,7 +228,7 @@ class _Measurement:
             warnings=[*source.warnings, *opened.warnings],
             environment=environment(self.inputs.device),
             quotes=metrics.quotes(outcomes) if source.traits.public else [],
-            versions=raised | versions.raised(type(self.victim), cell.model.name),
+            versions=versions_of([choice], ["evaluation", *["probes"] * bool(self.probe)]),
             former_defaults=dict(cell.former_defaults),
             outcomes_checksum=schema.outcomes_digest(outcomes),
         )
@@ -241,8 +238,12 @@ class _Measurement:
         other = cell.stored.record if cell.stored and not cell.stored.on_own_data else None
         # The name is this run's: the same vectors may have been trained from under another.
         start = {"vectors": vectors and vectors.name}
+        plugins = (opened.model, self.inputs.choice("defense", Plugin, cell.defense))
+        own = versions_of(plugins, ["training", *["vectors"] * bool(vectors)] * cell.trains)
+        own |= versions.raised(type(self.victim), cell.model.name)
         return schema.ModelFacts(
             **opened.model_facts(cell.model.name),
+            versions=cell.stored.record.model.versions if cell.stored else own,
             weights=opened.weights,
             checkpoint=opened.file,
             loading=opened.loading,

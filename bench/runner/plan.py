@@ -95,7 +95,8 @@ class Planner:
         if not rows:
             why = " ".join(dict.fromkeys(reasons))
             raise InputError(f"There is no such cell. {why} `bench list` shows what fits.")
-        self.sweep.require_sections(name for row in rows for name in _sections(row))
+        fixed = " The settings of a bench: model are fixed." * any(row.stored for row in rows)
+        self.sweep.require_sections((name for row in rows for name in _sections(row)), fixed)
         groups: dict[str, dict[str, Cell]] = {}
         for row in rows:
             for values in self.sweep.assignments(_sections(row)):

@@ -9,6 +9,7 @@ from typing import Any
 from bench.records.identity import facts_of
 from bench.runner.api import Plan, plan
 from bench.runner.flags import Flags
+from bench.runner.inputs import weights_file
 from bench.runner.measure import attack_of, evaluator_of, sample_of
 from bench.runner.opening import open_victim
 from bench.runner.training import Training
@@ -22,6 +23,8 @@ def prepare(flags: Flags, root: Path) -> list[Path]:
     with noting_needs() as needs:
         planned = plan(flags)
         for cell, *_ in planned.models:
+            if cell.stored and not cell.stored.file:
+                needed(weights_file(cell.stored))
             if cell.trains and (vectors := planned.inputs.vectors(cell)):
                 words = planned.inputs.corpus(cell).vocabulary
                 # With the vectors at hand, what they were made from can stay behind.

@@ -16,6 +16,7 @@ from bench.core.arrays import Floats
 from bench.core.devices import choose_device
 from bench.core.errors import BenchError, InputError
 from bench.core.files import is_bare_name, require_writable, users_path, write_atomically, writing
+from bench.core.plugin import Plugin
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, checked_examples, sentences_of
 from bench.models.model import Model
@@ -107,9 +108,7 @@ def locate(name: str | Path, board: str | Path | None) -> Stored:
     try:
         return Stored(read_record(folder / RECORD), str(folder / WEIGHTS))
     except DamagedRecord as fault:
-        raise InputError(
-            f"{folder} is no folder from `bench export`: of {RECORD}, {fault}."
-        ) from None
+        raise InputError(f"{folder} is no folder from `bench export`: {RECORD}: {fault}.") from None
 
 
 def named_by(reference: str, board: str | Path | None) -> Stored:
@@ -125,16 +124,27 @@ def named_by(reference: str, board: str | Path | None) -> Stored:
 def options(
     reference: str, flags: Flags, inputs: Inputs, datasets: list[Option]
 ) -> tuple[Option, list[Option], str]:
-    """The model, the data, which by default is its record's, and its defense."""
+    """The model; the data, which by default is its record's; and its defense."""
     stored = named_by(reference, flags.board)
     record, unfit = stored.record, "texts" if inputs.checkpoint(stored).pairs else "pairs"
-    offers = registry.load("model", record.model.adapter or record.model.name, Model).offers
-    model, data = Option(Part(reference), offers - {unfit}, stored), Cell.of(record).dataset
     try:
-        datasets = datasets or [Option.loaded(data._replace(place=place_of(record)), inputs)]
+        registry.load("defense", record.defense.name, Plugin)
     except InputError as error:
-        raise InputError(f"{error} Give the data for {reference} with --dataset.") from None
-    return model, datasets, record.defense.name
+        raise InputError(f"{error} If it is from a file, add --defense py:FILE:NAME.") from None
+    offers = registry.load("model", record.model.adapter or record.model.name, Model).offers
+    model = Option(Part(reference), offers - {unfit}, stored)
+    return model, datasets or [_data_of(record, inputs)], record.defense.name
+
+
+def _data_of(record: Record, inputs: Inputs) -> Option:
+    data, facts = Cell.of(record).dataset, record.dataset
+    if facts.source == "plugin":
+        return Option.of("dataset", data.name)._replace(part=data)
+    for part in (data._replace(place=place) for place in (f"./{data.name}", place_of(record))):
+        with suppress(InputError):
+            if inputs.data(part).split(facts.split).checksum == facts.checksum:
+                return Option.loaded(part, inputs)
+    raise InputError(f"{data.name} is gone, or changed since record {record.id}. Give --dataset.")
 
 
 def completed(cell: Cell, stored: Stored, flags: Flags, inputs: Inputs) -> Cell:
@@ -155,8 +165,17 @@ def completed(cell: Cell, stored: Stored, flags: Flags, inputs: Inputs) -> Cell:
     names, _ = match_columns(labels, cell.labels or by_name(labels, columns), len(columns))
     fixed = ("model", "defense", "train", "threat", "synonyms", "vectors", "adapter")
     cell = replace(cell, labels=names, stored=stored, **{f: getattr(own, f) for f in fixed})
-    is_own = names == [*labels] and training and inputs.corpus(cell).checksum == training.checksum
-    return replace(cell, stored=stored._replace(on_own_data=bool(is_own)))
+    source, record = inputs.data(cell.dataset), stored.record
+    is_own = training is not None and inputs.corpus(cell).checksum == training.checksum
+    if is_own and names != [*labels]:
+        raise InputError(f"{name} was trained on these labels. Leave --labels out.")
+    is_namesake = source.name == (record.model.trained_on or record.dataset.name)
+    if is_namesake and source.whole and not is_own:
+        raise InputError(
+            f"{source.name} has changed since {name} was trained on it, so its test rows can no "
+            "longer be told from training rows. Put unseen examples in a file of another name."
+        )
+    return replace(cell, stored=stored._replace(on_own_data=is_own))
 
 
 def _opened(stored: Stored, inputs: Inputs) -> Opened:

@@ -35,9 +35,7 @@ class Sweep:
             names = [name.strip().lower().rpartition(".") for name in key.split(",")]
             axis = Axis([(section, name) for section, _, name in names], _values(value))
             if not (axis.values and all(map(all, axis.settings))):
-                raise InputError(
-                    f"--set {key} must have the form SECTION.NAME=VALUE: train.epochs=5."
-                )
+                raise InputError(f"--set {key} must read SECTION.NAME=VALUE, as train.epochs=5.")
             if any(other != axis and {*other.settings} & {*axis.settings} for other in axes):
                 raise InputError(
                     f"--set {key} is given twice, with different values. Keep one, or give a "
@@ -46,12 +44,12 @@ class Sweep:
             axes += [axis] * (axis not in axes)
         return cls(axes)
 
-    def require_sections(self, known: Iterable[str]) -> None:
+    def require_sections(self, known: Iterable[str], hint: str) -> None:
         """A setting of something that is not in the run would be ignored, so it is an error."""
         sections = sorted(set(known))
         for section, name in (setting for axis in self.axes for setting in axis.settings):
             if section not in sections:
-                choice = unknown_name("section", section, sections)
+                choice = f"{unknown_name('section', section, sections)}{hint}"
                 raise InputError(f"--set {section}.{name} applies to nothing in this run. {choice}")
 
     def swept(self) -> list[str]:

@@ -15,10 +15,10 @@ from bench.core.versions import Key
 from bench.data.dataset import Split
 from bench.models.model import Model
 from bench.records import identity
-from bench.records.cell import Cell, Part
+from bench.records.cell import Cell, Part, Stored
 from bench.records.record import Record
 from bench.runner.combinations import trained_under
-from bench.runner.inputs import Inputs
+from bench.runner.inputs import Inputs, weights_file
 from bench.storage import cache
 from bench.storage.tensor_files import DamagedFile
 from bench.training.checkpoint import Blueprint, Checkpoint
@@ -113,8 +113,8 @@ class Training:
         if not trained:
             return None
         nearest = min(trained, key=lambda record: len(changes(record)))
-        file = cache.entry("models", str(nearest.model.checkpoint), ".safetensors")
-        rest = "a pretrained file has changed" if file.exists() else f"{file} is gone"
+        file = weights_file(Stored(nearest))
+        rest = "its plugins' files have changed" if file.exists() else f"{file} is gone"
         why = "; ".join(changes(nearest)) or rest
         return f"Training {cell.model_title} without the weights of record {nearest.id}: {why}."
 

@@ -64,9 +64,7 @@ def _follow(state: SearchState, prover: Prover, search: SearchFunction) -> Askin
         elif isinstance(request, Decide):
             answer = yield from prover.decide(request.budget)
         else:
-            raise TypeError(
-                f"a search yields requests such as Scores, not {type(request).__name__}"
-            )
+            raise TypeError(f"a search yields requests like Scores, not {type(request).__name__}")
 
 
 def pruned(state: SearchState, candidate: Ints) -> Asking[Ints]:

@@ -43,21 +43,27 @@ def weights_root() -> Path:
 
 def entry(kind: str, key: str, suffix: str) -> Path:
     """Its file. One that release 0.1.0 left under another name or root is brought here."""
-    names = [f"{one[:KEY_LENGTH]}{suffix}" for one in getattr(key, "spellings", [key])]
-    path, *others = (folder / name for folder, name in product(_folders(kind), names))
+    names: list[str] = [f"{one[:KEY_LENGTH]}{suffix}" for one in getattr(key, "spellings", [key])]
+    roots = dict.fromkeys([weights_root() if kind in WEIGHTS else root(), root()])
+    path, *others = (Path(place, kind, name) for place, name in product(roots, names))
     if path.exists() or not (older := next(filter(Path.exists, others), None)):
         return path
-    with suppress(BenchError), replacing(path) as partial:
-        try:
-            partial.hardlink_to(older)
-        except OSError:
-            shutil.copyfile(older, partial)
+    with suppress(BenchError, OSError):
+        with replacing(path) as partial:
+            try:
+                partial.hardlink_to(older)
+            except OSError:
+                shutil.copyfile(older, partial)
+        # Under another name it stays, since older records point to that.
+        if older.name == path.name and older.parent in _folders(kind):
+            older.unlink()
     return path if path.exists() else older
 
 
 def _folders(kind: str) -> list[Path]:
-    roots = [weights_root(), root()] if kind in WEIGHTS else [root()]
-    return [place / kind for place in dict.fromkeys(roots)]
+    """Beside a BENCH_WEIGHTS, weights in the cache may be somebody else's, and are only read."""
+    roots = [weights_root(), *[root()] * (not os.environ.get("BENCH_WEIGHTS"))]
+    return [place / kind for place in dict.fromkeys(roots if kind in WEIGHTS else [root()])]
 
 
 def mark_used(path: Path) -> None:

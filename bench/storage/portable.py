@@ -32,7 +32,7 @@ def noting_needs() -> Iterator[Needs]:
 def needed(path: Path, *name: str) -> Path:
     """Note a cache entry, or an outside file under the name that `copy_of` will be given."""
     if (needs := _needs.get()) is not None:
-        needs[_place(*name) if name else path.relative_to(cache.root())] = path
+        needs[_place(*name) if name else Path(*path.parts[-2:])] = path
     return path
 
 

@@ -71,9 +71,7 @@ def _read(path: Path, lines: Iterable[bytes], wanted: set[str]) -> dict[str, Flo
         if word == spelling:
             exact.add(word)
     if last and len(last.split()) <= size:
-        raise InputError(
-            f"{path} ends in the middle of a line, so it is cut short. Fetch it again."
-        )
+        raise InputError(f"{path} ends inside a line, so it is cut short. Fetch it again.")
     if promised not in (None, count):
         raise InputError(f"{path} has {count:,} vectors, but its first line says {promised:,}.")
     return found

@@ -1,6 +1,7 @@
 """Adam or SGD on the layers, and the same on only the batch's rows of the word vectors."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch.optim.adam import adam
 from bench.training.settings import TrainSettings
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8
+_PLAIN: dict[str, Any] = {"fused": True, "amsgrad": False, "maximize": False, "weight_decay": 0.0}
 
 
 class RowSgd:
@@ -54,31 +56,21 @@ class RowAdam(RowSgd):
 
     def __init__(self, table: Tensor, clip: float) -> None:
         super().__init__(table, clip)
-        self.state = {
-            "mean": torch.zeros_like(table),
-            "square": torch.zeros_like(table),
-            "step": table.new_zeros(()),
-        }
+        self.state = {name: torch.zeros_like(table) for name in ("mean", "square")}
+        self.state["step"] = table.new_zeros(())
 
     def _move(self, rows: Tensor, gradient: Tensor, rate: float) -> None:
         wholes = (self.table, self.state["mean"], self.state["square"])
         weights, mean, square = parts = [whole.index_select(0, rows) for whole in wholes]
-        adam(
+        tensors: tuple[Any, ...] = (
             [weights],
             [gradient],
             [mean],
             [square],
             [],
             [self.state["step"]],
-            fused=True,
-            amsgrad=False,
-            beta1=BETAS[0],
-            beta2=BETAS[1],
-            lr=rate,
-            weight_decay=0.0,
-            eps=EPSILON,
-            maximize=False,
         )
+        adam(*tensors, lr=rate, beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON, **_PLAIN)
         for whole, part in zip(wholes, parts, strict=True):
             whole.index_copy_(0, rows, part)
 

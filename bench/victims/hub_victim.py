@@ -125,13 +125,9 @@ class HubVictim(Victim):
         chosen = {name: [values[row] for row in rows] for name, values in encoded.items()}
         width = max(map(len, chosen["input_ids"]))
         filler = {"input_ids": self.network.config.pad_token_id or 0}
-        return {
-            name: torch.tensor(
-                [row + [filler.get(name, 0)] * (width - len(row)) for row in values],
-                device=self.device,
-            )
-            for name, values in chosen.items()
-        }
+        for name, values in chosen.items():
+            chosen[name] = [row + [filler.get(name, 0)] * (width - len(row)) for row in values]
+        return {name: torch.tensor(values, device=self.device) for name, values in chosen.items()}
 
 
 def _positions_of(network: Any) -> int:

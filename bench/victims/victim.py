@@ -144,11 +144,10 @@ class _FixedDraws(Victim):
         return self._mean(lambda seed: self.victim.predict(examples, np.full(len(examples), seed)))
 
     def score(self, queries: Sequence[Query]) -> Floats:
-        return self._mean(
-            lambda seed: self.victim.score(
-                [query._replace(seeds=np.full(len(query.seeds), seed)) for query in queries]
-            )
-        )
+        def drawn(seed: int) -> list[Query]:
+            return [query._replace(seeds=np.full(len(query.seeds), seed)) for query in queries]
+
+        return self._mean(lambda seed: self.victim.score(drawn(seed)))
 
     def _mean(self, draw: Callable[[int], Floats]) -> Floats:
         draws = [draw(derive_seed("stand-in", index)) for index in range(self.draws)]

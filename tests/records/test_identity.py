@@ -18,6 +18,7 @@ from bench.records.board import PUBLISHED, Board
 from bench.records.cell import Cell
 from bench.records.identity import cell_key, settings_of
 from bench.reports.command import command_for
+from bench.reports.standings import standings
 from bench.runner import training
 from bench.runner.api import plan
 from bench.runner.flags import Flags
@@ -118,8 +119,26 @@ def test_a_plugin_without_a_version_follows_its_code_and_not_its_docstrings(
 def test_a_plugin_with_a_version_follows_only_that(mine, trainings, capsys):
     first = mine(version="version = 1")
     assert mine(version="version = 1", factor="1.0").id == first.id
-    assert (mine(version="version = 2").versions, len(trainings)) == ({"mine": 2}, 2)
+    assert (mine(version="version = 2").model.versions, len(trainings)) == ({"mine": 2}, 2)
     assert "mine is at version 2, not 1." in capsys.readouterr().err
+
+
+def test_a_plugin_with_a_version_may_move(mine, small, trainings, tmp_path):
+    first = mine(version="version = 1")
+    (tmp_path / "moved").mkdir()
+    shutil.move("mine.py", "moved")
+    assert bench.run(**small, defense="py:moved/mine.py:Mine", attack="pwws")[0].id == first.id
+    assert len(trainings) == 1
+
+
+def test_versions_never_share_a_row_and_old_weights_keep_theirs(mine, cli):
+    old = mine(version="version = 1", seed=1)
+    new = mine(version="version = 2", factor=-1)
+    (again,) = bench.run(model=f"bench:{old.id}", defense="py:mine.py:Mine", attack="pwws")
+    assert (again.model.versions, "mine is at version 2, not 1" in again.warnings[0]) == ({}, True)
+    rows = standings(Board().whole_records())
+    assert {(row.lead.id, len(row.seeds)) for row in rows} == {(old.id, 1), (new.id, 1)}
+    assert f"{new.id}: Versions: mine=2." in cli("leaderboard").out
 
 
 def test_no_version_of_python_changes_the_hash_of_a_source():

@@ -45,7 +45,7 @@ def outcomes_of(record):
         f"{o.status} {o.queries} {o.proof} {' '.join(swap.new for swap in o.swaps)}".strip()
         for o in record.outcomes
     ]
-    return {"versions": record.versions, "exact": listed, "close": []}
+    return {"versions": record.model.versions | record.versions, "exact": listed, "close": []}
 
 
 def trained(model, defense, data="reviews.csv", attack=None):
@@ -59,10 +59,10 @@ def trained(model, defense, data="reviews.csv", attack=None):
     )
     if attack:
         figures = [f"{name} {figure.value:.3f}" for name, figure in sorted(record.metrics.items())]
-        return {"versions": record.versions, "exact": figures, "close": []}
+        return {"versions": record.model.versions | record.versions, "exact": figures, "close": []}
     scores = bench.load(record.id, device="cpu").predict(paired(TEXTS, data == "pairs.csv"))
     close = [*scores[:, 0].round(6).tolist(), *record.model.training.validation_scores]
-    return {"versions": record.versions, "exact": [], "close": close}
+    return {"versions": record.model.versions | record.versions, "exact": [], "close": close}
 
 
 def on_a_function(attack, words=9):

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 import pytest
 
 import bench
@@ -116,12 +117,22 @@ def test_a_cache_from_a_python_that_spelt_the_keys_otherwise_is_reused(
     assert bench.load(then.id, board="other-python").labels == ["neg", "pos"]
 
 
-def test_weights_in_its_cache_move_apart_when_they_are_used(release, no_training, monkeypatch):
-    monkeypatch.setenv("BENCH_WEIGHTS", str(release / "kept"))
+@pytest.mark.parametrize("chosen", [False, True])
+def test_weights_leave_its_cache_when_they_are_used(release, chosen, monkeypatch, cli):
+    """A BENCH_WEIGHTS may be a passing one, so then the cache keeps its own."""
+    monkeypatch.delenv("BENCH_CACHE")
+    monkeypatch.setattr(platformdirs, "user_cache_path", lambda _: release / "cache")
+    monkeypatch.setattr(platformdirs, "user_data_path", lambda _: release / "kept")
+    monkeypatch.setenv("BENCH_WEIGHTS", str(release / "kept") * chosen)
     record = Board("baseline").find(next(iter(STORED["predictions"]["by_id"])))
-    bench.load(record.id, board="baseline")
-    shutil.rmtree("cache")
+    name, count = (
+        f"models/{record.model.checkpoint}.safetensors",
+        len(list(Path("cache/models").iterdir())),
+    )
     assert_predicts_as_then(bench.load(record.id, board="baseline", device="cpu"), record)
+    assert (Path("kept", name).exists(), Path("cache", name).exists()) == (True, chosen)
+    cli("cache", "--prune", "--weights")
+    assert len(list(Path("cache/models").iterdir())) == (count if chosen else 0)
 
 
 @pytest.mark.slow

@@ -62,6 +62,30 @@ def test_on_other_data_labels_go_by_name_and_the_record_says_so(dne, cli, tmp_pa
     )
 
 
+def test_training_rows_are_never_attacked_as_test_rows(dne, small, tmp_path):
+    shutil.copy("reviews.csv", "copy.csv")
+    flags = {"model": f"bench:{dne.id}"}
+    assert bench.run(**flags, dataset="copy.csv")[0].examples == dne.examples
+    assert bench.run(**flags)[0].dataset.name == "reviews.csv"
+    write_csv(tmp_path / "reviews.csv", reviews(121))
+    with pytest.raises(bench.InputError, match="gone, or changed"):
+        bench.run(**flags)
+    with pytest.raises(bench.InputError, match="no longer be told from training rows"):
+        bench.run(**flags, dataset="reviews.csv")
+
+
+def test_a_prepared_folder_has_the_weights(dne, cli, monkeypatch, tmp_path):
+    cli("prepare", f"--model=bench:{dne.id}", "--out=portable")
+    monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "portable"))
+    assert bench.run(model=f"bench:{dne.id}", attack="ga")[0].id == dne.id
+
+
+def test_verifying_against_another_model_says_so(small, cli):
+    one, other = bench.run(**small, seed=[0, 1])
+    said = cli("verify", one.id, f"--model=bench:{other.id}").out
+    assert "Not checked: predictions. --model has other weights" in said
+
+
 def test_a_grid_finds_an_exported_folder_beside_it(dne, cli, tmp_path):
     cli("export", dne.id, "grids/out")
     (tmp_path / "grids/g.toml").write_text('model = "bench:out"\nattack-seed = [1, 2]\n')
@@ -77,7 +101,8 @@ def test_a_grid_finds_an_exported_folder_beside_it(dne, cli, tmp_path):
         ("--defense=adv", "attacked as it is, with its defense dne"),
         ("--synonyms=wordnet", "wordnet is another"),
         ("--vectors=glove", "has its vectors already"),
-        ("--set=dne.alpha=1", "applies to nothing"),
+        ("--set=dne.alpha=1", "settings of a bench: model are fixed"),
+        ("--labels=pos,neg", "Leave --labels out"),
         ("--set=train.epochs=1", "applies to nothing"),
         ("--dataset=toy-nli", "classify sentence pairs"),
         ("--name=mine", "--name is for a model of your own"),
@@ -111,7 +136,12 @@ def test_the_attack_s_seed_moves_the_attack_and_not_the_weights(dne, small, cli)
     assert bench.run(model=f"bench:{dne.id}", attack="ga", seed=4)[0].id == other.id
     assert cli("verify", other.id, "--synonyms=table.json", "--rerun").status == 0
     (row,) = standings(Board().whole_records())
-    assert [run.lead.attack_seed for run in row.runs] == [3, 4]
+    robust, each = (
+        row.under(lambda _: True),
+        [r.metrics["robust_accuracy"].value for r in (dne, other)],
+    )
+    assert (len(row.seeds), robust.spread) == (1, None)
+    assert robust.estimate.value == pytest.approx(sum(each) / 2)
 
     Board("base").save(dne), Board("now").save(other)
     gate = cli("check", "--baseline=base", "--board=now")

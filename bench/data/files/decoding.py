@@ -36,9 +36,7 @@ def decoded(path: Path, content: bytes, warnings: list[str]) -> str:
                 said = f"is not UTF-8 (line {_first_bad_line(content)})"
                 warnings.append(f"{path.name} {said}, and is read as Windows-1252.")
             return text
-    raise InputError(
-        f"{path}, line {_first_bad_line(content)}, is not UTF-8. Save the file as UTF-8."
-    )
+    raise InputError(f"{path}, line {_first_bad_line(content)}, is not UTF-8. Save it as UTF-8.")
 
 
 def read_users_file(path: Path, role: str) -> str:

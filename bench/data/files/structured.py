@@ -78,9 +78,7 @@ def read_excel(path: Path, content: bytes, columns: Columns) -> Sheet:
         raise InputError(f"{path} is no whole Excel workbook. {describe(error)}") from None
     found = [title for title, (_, has_header) in sheets.items() if has_header]
     if len(found) > 1:
-        raise InputError(
-            f"{path} has examples on the sheets {', '.join(found)}. Save each as a file."
-        )
+        raise InputError(f"{path} has examples on the sheets {', '.join(found)}. Save each alone.")
     sheet = sheets.pop(found[0] if found else next(iter(sheets)))[0]
     others = [f"the sheet {title!r}" for title, (one, _) in sheets.items() if len(one.header) > 1]
     return sheet._replace(skipped=[*sheet.skipped, *others])

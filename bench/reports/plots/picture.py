@@ -65,12 +65,8 @@ def slug(*parts: str) -> str:
 def uniquely_named(pictures: Iterable[Picture]) -> list[Picture]:
     listed = list(pictures)
     names = [picture.name for picture in listed]
-    return [
-        picture._replace(name=f"{picture.name}-{digest(picture.caption)[:6]}")
-        if names.count(picture.name) > 1
-        else picture
-        for picture in listed
-    ]
+    marks = (f"-{digest(one.caption)[:6]}" * (names.count(one.name) > 1) for one in listed)
+    return [one._replace(name=one.name + mark) for one, mark in zip(listed, marks, strict=True)]
 
 
 def save(picture: Picture, folder: Path) -> list[Path]:
