@@ -9,12 +9,21 @@ import pytest
 
 from bench.cli.app import main
 from bench.contracts.conftest import isolated, random_vectors, small  # noqa: F401
+from bench.runner import training
 
 
 @pytest.fixture
 def small_flags(small):  # noqa: F811
     flags = [f"--{flag}={value}" for flag, value in small.items() if flag != "set"]
     return flags + [f"--set={name}={value}" for name, value in small["set"].items()]
+
+
+@pytest.fixture
+def trainings(monkeypatch):
+    """Gets an item for each training that begins."""
+    calls, train = [], training.train
+    monkeypatch.setattr(training, "train", lambda *args: calls.append(1) or train(*args))
+    return calls
 
 
 @pytest.fixture

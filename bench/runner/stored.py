@@ -112,7 +112,7 @@ def locate(name: str | Path, board: str | Path | None) -> Stored:
 
 
 def named_by(reference: str, board: str | Path | None) -> Stored:
-    """`bench:ID|DIR`. A run's board may be new, so an id is looked for on the usual one first."""
+    """`bench:ID|DIR`. A run's board may be new, so an id is looked for on the usual one too."""
     if not (name := reference[len(PREFIX) :]):
         raise InputError(f"{reference!r} needs a record's id or a folder, as {PREFIX}9b61c04d058b.")
     if board is not None:

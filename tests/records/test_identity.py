@@ -19,7 +19,6 @@ from bench.records.cell import Cell
 from bench.records.identity import cell_key, settings_of
 from bench.reports.command import command_for
 from bench.reports.standings import standings
-from bench.runner import training
 from bench.runner.api import plan
 from bench.runner.flags import Flags
 from bench.storage import cache
@@ -52,13 +51,6 @@ class Box:
     def say(self, names, width=u'3'):
         return f"{names['a']:>{width}} {', '.join(names)!r}{''}", b'\\xff', '\\U0001fae8', ...
 """
-
-
-@pytest.fixture
-def trainings(monkeypatch):
-    calls, train = [], training.train
-    monkeypatch.setattr(training, "train", lambda *args: calls.append(1) or train(*args))
-    return calls
 
 
 @pytest.fixture

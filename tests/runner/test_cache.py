@@ -11,15 +11,7 @@ import bench
 from bench.contracts.toy import TABLE, reviews, write_csv
 from bench.core.versions import code_key
 from bench.evaluation.referee import Referee
-from bench.runner import training
 from bench.storage import cache
-
-
-@pytest.fixture
-def trainings(monkeypatch):
-    calls, train = [], training.train
-    monkeypatch.setattr(training, "train", lambda *args: calls.append(1) or train(*args))
-    return calls
 
 
 @pytest.fixture
