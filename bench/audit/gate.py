@@ -47,7 +47,8 @@ def check(
             raise InputError(f"There are no records in the baseline {apart}. Check --baseline.")
         wanted = _newest(known)
         keys = {key: _successor(key, one.record, current, wanted) for key, one in wanted.items()}
-        others = {key: one for key, one in current.items() if key not in {*keys, *keys.values()}}
+        compared = {*keys, *keys.values()}
+        others = {key: one for key, one in current.items() if key not in compared}
         strangers = [one.record for one in others.values()]
         for key, before in wanted.items():
             after = current.get(keys[key])

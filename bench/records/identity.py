@@ -184,14 +184,18 @@ def run_of(record: Record) -> dict[str, Any]:
 def is_same_command(new: Record, old: Record) -> bool:
     """Whether they differ only in defaults that have changed since the old one."""
     ours, theirs, former = run_of(new), run_of(old), new.former_defaults
-    changed = [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
+    changed = _differing(ours, theirs)
     return all(n in former and (n not in theirs or theirs[n] in former[n]) for n in changed)
 
 
 def differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
-    names = [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
+    names = _differing(ours, theirs)
     a, b = ({n: "unset" if d.get(n) is None else d[n] for n in names} for d in (ours, theirs))
     return [f"{name} is {a[name]}, not {b[name]}" for name in names[:DIFFERENCES_NAMED]]
+
+
+def _differing(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
+    return [name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)]
 
 
 @cache

@@ -71,8 +71,7 @@ def _check(cell: Cell, inputs: Inputs) -> None:
     source, attack = inputs.data(cell.dataset), attack_of(cell, inputs)
     choices: list[Any] = [inputs.choice("defense", Plugin, cell.defense), attack]
     if cell.trains:
-        require_writable(cache.root(), "cache", "Name another folder in BENCH_CACHE.")
-        require_writable(cache.weights_root(), "weights to", "Name a folder in BENCH_WEIGHTS.")
+        inputs.once("folders", _require_folders)
         inputs.corpus(cell).require_trainable()
         blueprint = Training(cell, inputs).blueprint
         blueprint.defense.plugin.check(blueprint.defense.settings, blueprint.labels)
@@ -84,6 +83,11 @@ def _check(cell: Cell, inputs: Inputs) -> None:
         _ = choice.resources
     if attack and issubclass(attack.plugin, Probe) and attack.plugin.reads_hard(attack.settings):
         _ = cell.split == "test" and source.hard
+
+
+def _require_folders() -> None:
+    require_writable(cache.root(), "cache", "Name another folder in BENCH_CACHE.")
+    require_writable(cache.weights_root(), "weights to", "Name a folder in BENCH_WEIGHTS.")
 
 
 def carry_out(flags: Flags) -> list[Record]:
