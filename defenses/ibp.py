@@ -1,6 +1,6 @@
 """Interval bound propagation (Jia et al., 2019, ACL D19-1423)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,19 @@ from bench import (
     to_device,
 )
 
+# Jia et al.'s layers. A model takes those of the `model.` settings that it has.
+ON_PAIRS = {
+    "width": 300,
+    "hidden": 0,
+    "model.dropout": 0.0,
+    "model.pair_dropout": 0.1,
+    "model.word_layer": False,
+    "model.pair_layers": 3,
+    "model.pair_hidden": 600,
+    "model.attention": "scalar",
+    "train.learning_rate": 1e-3,
+}
+
 
 class Ibp(Defense):
     """Trains on bounds of the logits over all substitutions, and certifies examples with them."""
@@ -39,9 +52,9 @@ class Ibp(Defense):
         ramp: float = Field(2 / 3, ge=0, le=1)
         """Share of the training over which that weight and the box grow from nothing."""
 
-    version = 1
+    version = 2
+    predicts_as_version = 1
     needs = Defense.needs | {"bounds"}
-    dataset_defaults = {"snli": {"width": 300}}
     # Epochs, rate, schedule, dropout and the hidden layer were chosen on `mr`'s validation split.
     train_defaults = {
         "epochs": 10,
@@ -52,6 +65,10 @@ class Ibp(Defense):
     }
     model_defaults = {"dropout": 0.2, "layers": 1}
     settings: Settings
+
+    @classmethod
+    def defaults_on_pairs(cls, model: type[Model]) -> Mapping[str, Any]:
+        return ON_PAIRS
 
     @classmethod
     def width(cls, settings: Settings, vectors: int) -> int:

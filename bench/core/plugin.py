@@ -22,6 +22,8 @@ class Plugin:
     Settings: ClassVar[type[base.Settings]] = base.Settings
     #: Raised with any change to its results. Without one, its source stands for its version.
     version: ClassVar[int | None] = None
+    #: If only its training has changed: weights from this version on still predict as they did.
+    predicts_as_version: ClassVar[int | None] = None
     #: Defaults that differ on a data set: {data set: {setting: value}}. `train.` names count too.
     dataset_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     #: Defaults of the `train` settings. A model's override a data set's, and a defense's both.

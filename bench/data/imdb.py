@@ -1,11 +1,20 @@
+import re
 from dataclasses import replace
+from typing import Annotated
 
+from pydantic import Field
+
+from bench.core import settings as base
 from bench.data.dataset import Data
 from bench.data.hub import HubDataset
 
 
 class Imdb(HubDataset):
     """Whole film reviews, negative or positive (Maas et al., 2011)."""
+
+    class Settings(base.Settings):
+        shorter_than: Annotated[int | None, base.Added(None)] = Field(None, ge=50)
+        """Test only on reviews of fewer words and marks than this. DNE's code has 300."""
 
     repo = "stanfordnlp/imdb"
     repo_folder = "plain_text"
@@ -16,4 +25,8 @@ class Imdb(HubDataset):
     def load(self) -> Data:
         # A film's reviews, up to 30, are neighbours, and the test split has other films. Validation
         # on training films would reward learning their names, and keep too late an epoch.
-        return replace(super().load(), related_rows=125)
+        data = replace(super().load(), related_rows=125)
+        if (limit := self.settings.shorter_than) is None:
+            return data
+        lengths = (len(re.findall(r"\w+|[^\w\s]", text)) for text in data.test.texts)
+        return replace(data, test=data.test.take(n for n, k in enumerate(lengths) if k < limit))

@@ -1,12 +1,14 @@
-import torch
+from typing import Annotated
+
 from pydantic import Field
 from torch import Tensor, nn
 
+from bench.core.settings import Added
 from bench.models.model import Task
 from bench.models.scoring.edited import Edited, Embed
 from bench.models.scoring.scorer import Scorer
 from bench.models.scoring.windows import WindowScorer
-from bench.models.word_model import WordModel, feed_forward, mean_pool, sum_pool
+from bench.models.word_model import WordModel, feed_forward, mean_pool, sum_pool, with_dropout
 from bench.proofs.intervals import Values
 
 
@@ -18,27 +20,38 @@ class BagOfWords(WordModel):
         """Units in the hidden layer on single texts."""
         pair_hidden: int = Field(300, ge=1, le=8192)
         """Units in each layer on sentence pairs."""
+        word_layer: Annotated[bool, Added(True)] = True
+        """On pairs, a ReLU layer on each word before the sum."""
+        pair_layers: Annotated[int, Added(2)] = Field(2, ge=1, le=16)
+        """On pairs, hidden layers after the sum."""
+        pair_dropout: Annotated[float, Added(0.0)] = Field(0.0, ge=0, lt=1)
+        """On pairs, dropout before each layer after the sum."""
 
     version = 1
     offers = WordModel.offers | {"pairs", "bounds", "hypothesis"}
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__(settings, task)
-        self.encoding_size = settings.pair_hidden
-        if self.pairs:
+        self.encoding_size = settings.pair_hidden if settings.word_layer else task.width
+        if self.pairs and settings.word_layer:
             self.each_word = nn.Linear(task.width, self.encoding_size)
         self.classifier = self.new_classifier(2 * self.encoding_size if self.pairs else task.width)
 
     def new_classifier(self, inputs: int) -> nn.Module:
         if not self.pairs:
             return super().new_classifier(inputs)
-        return feed_forward(inputs, self.encoding_size, self.encoding_size, self.classes)
+        settings = self.settings
+        layers = feed_forward(inputs, *[settings.pair_hidden] * settings.pair_layers, self.classes)
+        return with_dropout(layers, settings.pair_dropout)
 
     def encode(self, vectors: Values, mask: Tensor) -> Values:
         if not self.pairs:
             return mean_pool(vectors, mask)
-        features: Values = self.each_word(vectors).relu()
-        return sum_pool(features, mask)
+        return sum_pool(self._word_features(vectors), mask)
+
+    def _word_features(self, vectors: Values) -> Values:
+        features: Values = self.each_word(vectors).relu() if self.settings.word_layer else vectors
+        return features
 
     def scorer(self, embed: Embed) -> Scorer:
         if self.pairs:
@@ -57,6 +70,6 @@ class BagOfWords(WordModel):
             return logits
 
         def project(ids: Tensor) -> Tensor:
-            return torch.relu(self.each_word(embed(ids)))[:, None]
+            return self._word_features(embed(ids))[:, None]
 
         return WindowScorer(project, finish, self.device, averaged=False)

@@ -1,12 +1,15 @@
+from typing import Annotated
+
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
+from bench.core.settings import Added
 from bench.models.model import Task
 from bench.models.scoring.edited import Embed
 from bench.models.scoring.scorer import Scorer
 from bench.models.scoring.windows import WindowScorer
-from bench.models.word_model import WordModel, mean_pool
+from bench.models.word_model import WordModel, feed_forward, mean_pool
 from bench.proofs.intervals import Interval, Values
 
 
@@ -16,6 +19,8 @@ class Convolution(WordModel):
     class Settings(WordModel.Settings):
         window: int = Field(3, ge=1, le=64)
         """Tokens that a filter spans."""
+        hidden_layer: Annotated[bool, Added(True)] = True
+        """A hidden layer after the pooling. The paper has one, and DNE's code has none."""
 
     version = 1
     offers = WordModel.offers | {"bounds"}
@@ -25,6 +30,11 @@ class Convolution(WordModel):
         self.classifier = self.new_classifier(settings.hidden)
         self.filters = nn.Conv1d(
             task.width, settings.hidden, settings.window, padding=settings.window // 2
+        )
+
+    def new_classifier(self, inputs: int) -> nn.Module:
+        return feed_forward(
+            inputs, *[self.settings.hidden] * self.settings.hidden_layer, self.classes
         )
 
     def encode(self, vectors: Values, mask: Tensor) -> Values:

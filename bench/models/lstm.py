@@ -1,14 +1,15 @@
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from bench.core.settings import Added
 from bench.models.model import Task
 from bench.models.scoring.edited import Edited, Embed
 from bench.models.scoring.prefixes import PrefixScorer, SharedLstm
 from bench.models.scoring.scorer import Scorer
-from bench.models.word_model import WordModel, mean_pool
+from bench.models.word_model import WordModel, feed_forward, mean_pool
 from bench.proofs.intervals import Interval, Values
 from bench.text.vocabulary import PADDING
 
@@ -19,6 +20,10 @@ class Lstm(WordModel):
     class Settings(WordModel.Settings):
         layers: int = Field(2, ge=1, le=16)
         """Stacked LSTM layers."""
+        hidden_layer: Annotated[bool, Added(True)] = True
+        """A hidden layer after the pooling. The paper has one, and DNE's code has none."""
+        pooling: Annotated[Literal["mean", "last"], Added("mean")] = "mean"
+        """Of the states. DNE's code takes the last."""
 
     version = 1
     offers = WordModel.offers | {"bounds"}
@@ -28,11 +33,18 @@ class Lstm(WordModel):
         self.classifier = self.new_classifier(settings.hidden)
         self.lstm = nn.LSTM(task.width, settings.hidden, settings.layers, batch_first=True)
 
+    def new_classifier(self, inputs: int) -> nn.Module:
+        return feed_forward(
+            inputs, *[self.settings.hidden] * self.settings.hidden_layer, self.classes
+        )
+
     def encode(self, vectors: Values, mask: Tensor) -> Values:
+        if self.settings.pooling == "last":
+            mask = mask & (mask.cumsum(1) == mask.sum(1, keepdim=True))
         return mean_pool(lstm_states(self.lstm, vectors), mask)
 
     def scorer(self, embed: Embed) -> Scorer:
-        if self.device.type != "cpu":
+        if self.device.type != "cpu" or self.settings.pooling != "mean":
             return super().scorer(embed)
         shared = SharedLstm(self.lstm, embed, "sum")
 

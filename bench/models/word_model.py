@@ -1,7 +1,7 @@
 """The base of models over pretrained word vectors, and the layers that they share."""
 
 from abc import abstractmethod
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import torch
@@ -70,6 +70,25 @@ def feed_forward(*widths: int, between: type[nn.Module] = nn.ReLU) -> nn.Sequent
     """Linear layers of these widths."""
     layers = [part for shape in pairwise(widths) for part in (nn.Linear(*shape), between())]
     return nn.Sequential(*layers[:-1])
+
+
+class Dropout(nn.Module):
+    """As a layer, which takes boxes too."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, values: Values) -> Values:
+        return dropout(values, self.rate if self.training else 0)
+
+
+def with_dropout(layers: nn.Sequential, rate: float) -> nn.Sequential:
+    """Before each of its linear layers. At a rate of 0 the weights keep their names."""
+    if not rate:
+        return layers
+    parts = ([Dropout(rate), one] if isinstance(one, nn.Linear) else [one] for one in layers)
+    return nn.Sequential(*chain.from_iterable(parts))
 
 
 def sum_pool(features: Values, weights: Tensor) -> Values:

@@ -49,6 +49,7 @@ class Row(NamedTuple):
     defense: str
     attacks: Sequence[str]
     stored: Stored | None = None
+    pairs: bool = False
 
 
 Pick = tuple[Sequence[Option], Sequence[Option]]
@@ -134,7 +135,14 @@ def cross(
         if fits(model, dataset.part.name, dataset.traits):
             usable = [name for name in attacks if is_usable(dataset, model, "attack", name)]
             rows += [
-                Row(dataset.part, model.part, defense, usable, model.stored)
+                Row(
+                    dataset.part,
+                    model.part,
+                    defense,
+                    usable,
+                    model.stored,
+                    "pairs" in dataset.traits,
+                )
                 for defense in defenses
                 if is_usable(dataset, model, "defense", defense) and (usable or not attacks)
             ]

@@ -163,30 +163,34 @@ class Planner:
             cell = stored.completed(cell, row.stored, self.flags, self.inputs)
         else:
             base = Defense if trained_under(cell.defense) == cell.defense else Plugin
-            defense = Choice.of("defense", base, row.defense, values, data.name)
+            usual = _on_pairs(row, "")
+            defense = Choice.of("defense", base, row.defense, values, data.name, usual)
             cell = replace(cell, defense=Part(row.defense, defense.values))
             settings[row.defense] = defense.settings
             if _trains(row):
-                return self._trained(cell, values, settings, traits), settings
+                return self._trained(row, cell, values, settings, traits), settings
             _require_fit_for_ready(cell)
         # Its model has seen none of a single file, so all of that is test data.
         is_unseen = not (self.flags.split or cell.is_on_training_data)
         is_whole = is_unseen and self.inputs.data(data).whole is not None
         return replace(cell, split=WHOLE) if is_whole else cell, settings
 
-    def _trained(self, cell: Cell, values: Assignment, own: Sections, data: type[Plugin]) -> Cell:
+    def _trained(
+        self, row: Row, cell: Cell, values: Assignment, own: Sections, data: type[Plugin]
+    ) -> Cell:
         """Adds the settings of the model and the training to `own`."""
         name, dataset = cell.model.name, cell.dataset.name
         defense = registry.load("defense", trained_under(cell.defense).name, Defense)
         if cell.model.place:
             name, cell = TRANSFORMER, replace(cell, adapter=TRANSFORMER)
             values = values | {name: values.get(name, {}) | self._start_of(cell)}
-        model = Choice.of("model", Model, name, values, dataset, defense.model_defaults)
+        wishes = {**defense.model_defaults, **_on_pairs(row, "model")}
+        model = Choice.of("model", Model, name, values, dataset, wishes)
         plugins = (data, model.plugin, defense)
         layers = [one for p in plugins for one in (p.train_defaults, p.train_defaults_on(dataset))]
         if model.plugin.gains_from_bfloat16 and has_bfloat16(self.inputs.device):
             layers.insert(0, {"precision": "bfloat16"})
-        train = TrainSettings.layered([*layers, values.get("train", {})])
+        train = TrainSettings.layered([*layers, _on_pairs(row, "train"), values.get("train", {})])
         if train.precision != "float32" and not model.plugin.gains_from_bfloat16:
             raise InputError(
                 f"train.precision={train.precision} is for transformers. {name} is too small "
@@ -210,6 +214,16 @@ class Planner:
             return None
         plain = self._unattacked(row._replace(defense=DEFAULTS["defense"]), values)[0]
         return replace(plain, defense=Part(DEFAULTS["defense"]), seed=cell.seed)
+
+
+def _on_pairs(row: Row, section: str) -> dict[str, Any]:
+    """What the defense wants of a section's settings on sentence pairs; "" is its own."""
+    defense = registry.load("defense", row.defense, Plugin)
+    if not (row.pairs and issubclass(defense, Defense) and _trains(row)):
+        return {}
+    model = registry.load("model", TRANSFORMER if row.model.place else row.model.name, Model)
+    parts = ((name.rpartition("."), v) for name, v in defense.defaults_on_pairs(model).items())
+    return {name: value for (own, _, name), value in parts if own == section}
 
 
 def _trains(row: Row) -> bool:

@@ -32,6 +32,11 @@ class Defense(Plugin, Learner[Batch]):
         return vectors
 
     @classmethod
+    def defaults_on_pairs(cls, model: type[Model]) -> Mapping[str, Any]:
+        """Other defaults with this model on sentence pairs: its own, `model.` and `train.` ones."""
+        return {}
+
+    @classmethod
     def check(cls, settings: Any, labels: Sequence[str]) -> None:
         """Raise `InputError` if the settings do not fit data with these labels."""
 

@@ -1,13 +1,15 @@
 """Dirichlet Neighborhood Ensemble (Zhou et al., 2020, arXiv:2006.11627)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import Annotated, Any
 
 from numpy.random import Generator
 from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Model, Progress, Victim, Vocabulary, Words
+from bench import Added, Batch, Model, Progress, Victim, Vocabulary, Words
 
 from ..ascent import AscendingDefense, Ascent
 from ..ensemble import Ensemble, EnsembleSettings, fresh_seeds
@@ -31,15 +33,29 @@ class Dne(AscendingDefense):
         """Adversarial steps from each drawn point; 0 is the ablation without them."""
         step_size: float = Field(10.0, gt=0)
         """Length of an adversarial step, for each word."""
+        step_floor: Annotated[float, Added(0.0)] = Field(1e-6, ge=0)
+        """Added to the norm that divides a step, so a word with less gradient hardly moves. The
+        authors' is 1e-6; with 0, every word takes a full step."""
         coordinated: bool = True
         """Update the vectors of all vertices; false is the ablation that updates the word's."""
+        detach_drawn: Annotated[bool, Added(True)] = False
+        """Under `coordinated=false`, the drawn point too updates only the word's vector. The
+        authors' does not: their ablation is of the adversarial points alone."""
         warm_up: int = Field(2, ge=0)
-        """On sentence pairs, the first epochs are on clean text; never more than half of all."""
+        """On sentence pairs, the first epochs are on clean text; never more than half of all. A
+        transformer has none by default."""
 
-    version = 1
+        former_defaults = {"warm_up": [2]}
+
+    version = 2
+    predicts_as_version = 1
     dataset_defaults = {name: {"alpha": 1.0, "lambda": 0.5} for name in ("agnews", "snli")}
     prediction_settings = ("draws", "power")
     settings: Settings
+
+    @classmethod
+    def defaults_on_pairs(cls, model: type[Model]) -> Mapping[str, Any]:
+        return {} if model.takes_vectors else {"warm_up": 0}
 
     def __init__(self, settings: Settings, model: Model, vocabulary: Vocabulary) -> None:
         super().__init__(settings, model, vocabulary)
@@ -59,16 +75,19 @@ class Dne(AscendingDefense):
     def ascend(self, batch: Batch, rng: Generator) -> Ascent:
         hulls = self.hulls.around(batch.words)
         eta = (hulls.draw(fresh_seeds(batch.words, rng)) + WEIGHT_FLOOR).log()
-        while True:
+        settings = self.settings
+        for step in count():
             corners = self.model.embed(hulls.distinct_words)
             weights = hulls.softmax(eta.requires_grad_())
-            if self.settings.coordinated:
+            if settings.coordinated or not (step or settings.detach_drawn):
                 points = hulls.mix(corners, weights)
             else:
                 own = self.model.embed(batch.words.ids)
                 points = own + (hulls.mix(corners.detach(), weights) - own.detach())
             gradient = yield self.model.classify(points, batch.words), eta
-            eta = hulls.ascend(eta.detach(), gradient, self.settings.step_size)
+            # In training a later point has only its share of the loss, and so of the gradient.
+            floor = settings.step_floor / (self.steps if step and self.training else 1)
+            eta = hulls.ascend(eta.detach(), gradient, settings.step_size, floor)
 
     def victim(self) -> Victim:
         return HullEnsemble(self.model, self.vocabulary, self.settings)

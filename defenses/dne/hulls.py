@@ -92,12 +92,14 @@ class BatchHulls:
         powers = (eta - self._over_hull(eta.detach(), "amax")).exp()
         return powers / self._over_hull(powers, "sum")
 
-    def ascend(self, eta: Tensor, gradient: Tensor, length: float) -> Tensor:
-        """A step of this length along the gradient, for each token that has one."""
+    def ascend(self, eta: Tensor, gradient: Tensor, length: float, floor: float = 0.0) -> Tensor:
+        """For each token, a step of length · gradient / (‖gradient‖ + floor)."""
         tiny = torch.finfo(gradient.dtype).tiny
         # Scaled first, because the square of a confident model's gradient underflows.
-        scaled = gradient / self._over_hull(gradient.abs(), "amax").clamp(min=tiny)
-        return eta + length * scaled / self._over_hull(scaled**2, "sum").sqrt().clamp(min=tiny)
+        scale = self._over_hull(gradient.abs(), "amax").clamp(min=tiny)
+        scaled = gradient / scale
+        norm = self._over_hull(scaled**2, "sum").sqrt().clamp(min=tiny)
+        return eta + length * scaled / (norm + floor / scale if floor else norm)
 
     def mix(self, corners: Tensor, weights: Tensor) -> Tensor:
         """The points, (batch, tokens, dim), from the vectors of `distinct_words`."""
