@@ -103,15 +103,18 @@ class Ibp(Defense):
     def _clean_and_worst(self, batch: Batch, size: float) -> tuple[Tensor, Tensor]:
         # On the host, since a GPU would have to be asked how many there are.
         distinct, inverse = np.unique(batch.words.host_ids, return_inverse=True)
-        found = (inverse, *np.unique(self.options[distinct], return_inverse=True))
+        # A word that stands only in premises needs no box.
+        is_attacked = np.isin(distinct, batch.words.host_ids[:, batch.words.text_start :])
+        options = np.where(is_attacked[:, None], self.options[distinct], distinct[:, None])
+        found = (inverse, *np.unique(options, return_inverse=True))
         word_of, vertices, vertex_of = (to_device(array, self.device) for array in found)
         corners = embedding(vertex_of, self.project(self.model.embed(vertices)))
         own = corners[:, 0]
         points = embedding(word_of, own.relu())
+        side_of = word_of + len(own) * batch.words.editable
 
         def side(bound: Tensor) -> Tensor:
-            scaled = embedding(word_of, own.lerp(bound, size).relu())
-            return torch.where(batch.words.editable[..., None], scaled, points)
+            return embedding(side_of, torch.cat([own, own.lerp(bound, size)]).relu())
 
         box = Interval(side(corners.amin(1)), side(corners.amax(1)))
         bounds = self.model.classify(box, batch.words)
