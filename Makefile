@@ -6,6 +6,13 @@ INSTALLED := .venv/.installed
 TEXTATTACK := .venv-textattack
 DEVICE ?= cuda
 
+# On Linux, PyPI's torch brings gigabytes of CUDA. Without an NVIDIA GPU, take PyTorch's CPU build.
+SYSTEM := $(shell uname -s)
+GPUS ?= $(shell nvidia-smi --list-gpus 2> /dev/null | grep '^GPU')
+TORCH_INDEX ?= $(if $(filter Linux,$(SYSTEM)),$(if $(GPUS),,https://download.pytorch.org/whl/cpu))
+NO_TORCH = { echo "Could not get torch from $(TORCH_INDEX). For PyPI's large build: make TORCH_INDEX="; exit 1; }
+cpu_torch = $(if $(TORCH_INDEX),$(1)/bin/python -m pip install --no-deps --retries 1 -c $(2) --index-url $(TORCH_INDEX) torch || $(NO_TORCH))
+
 .PHONY: demo test test-slow test-gpu test-textattack benchmark lint install
 
 demo: install
@@ -38,10 +45,12 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "bench needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	$(call cpu_torch,.venv,constraints.txt)
 	$(BIN)/python -m pip install -c constraints.txt -e ".[dev]"
 	touch $@
 
 $(TEXTATTACK)/.installed: pyproject.toml constraints-textattack.txt
 	$(PYTHON) -m venv $(TEXTATTACK)
+	$(call cpu_torch,$(TEXTATTACK),constraints-textattack.txt)
 	$(TEXTATTACK)/bin/python -m pip install -c constraints-textattack.txt -e ".[textattack]" pytest hypothesis
 	touch $@

@@ -40,7 +40,7 @@ class GradientAscent(Attack):
 
     def run(self, evaluation: Evaluation) -> None:
         if evaluation.guide.gradients_at is None:
-            raise bench.InputError("This defense's model gives no gradients. Use --attack auto.")
+            raise bench.InputError("This model gives no gradients. Use --attack auto.")
         evaluation.search(partial(self.search, relaxes=evaluation.guide.gradients_at == "mixtures"))
 
     def search(self, target: Target, rng: Generator, relaxes: bool) -> Steps:

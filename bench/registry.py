@@ -26,6 +26,10 @@ def names(kind: str) -> list[str]:
     return sorted({point.name.lower() for point in _installed(kind)})
 
 
+def built_in(kind: str) -> list[str]:
+    return sorted({point.name for point in _installed(kind) if point.value in _shipped()})
+
+
 def admit(kind: str, reference: str) -> str:
     """Import `py:FILE:NAME`, and give the name under which this process now knows it.
 

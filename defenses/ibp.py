@@ -35,7 +35,6 @@ ON_PAIRS = {
     "model.pair_layers": 3,
     "model.pair_hidden": 600,
     "model.attention": "scalar",
-    "train.learning_rate": 1e-3,
 }
 
 
@@ -51,6 +50,13 @@ class Ibp(Defense):
         """Final weight of the worst-case loss; the clean loss has the rest."""
         ramp: float = Field(2 / 3, ge=0, le=1)
         """Share of the training over which that weight and the box grow from nothing."""
+
+        # On pairs.
+        former_defaults = {
+            **{"width": [100], "hidden": [300], "train.learning_rate": [3e-3]},
+            **{f"{model}.dropout": [0.2] for model in ("bow", "decomatt", "infersent")},
+            "bow.pair_hidden": [300],
+        }
 
     version = 2
     predicts_as_version = 1
@@ -68,7 +74,9 @@ class Ibp(Defense):
 
     @classmethod
     def defaults_on_pairs(cls, model: type[Model]) -> Mapping[str, Any]:
-        return ON_PAIRS
+        # Their rate too, for `bow`: at ours, its three wide layers learn less.
+        is_wide = "pair_layers" in model.Settings.model_fields
+        return ON_PAIRS | ({"train.learning_rate": 1e-3} if is_wide else {})
 
     @classmethod
     def width(cls, settings: Settings, vectors: int) -> int:

@@ -10,8 +10,8 @@ jobs:
   gate:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       # It must name your model's packages, and bench by its git URL or its wheel.
@@ -23,7 +23,7 @@ jobs:
           bench check --board results --baseline baseline
           --junit robustness.xml --markdown "$GITHUB_STEP_SUMMARY"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: robustness
           path: |

@@ -1,4 +1,5 @@
 import hashlib
+import re
 import sys
 import threading
 from functools import partial
@@ -61,16 +62,29 @@ def install(tmp_path, monkeypatch):
 
 @pytest.fixture
 def server(tmp_path):
-    """Serves a folder on loopback, with the headers that the hub's client looks for."""
-    folder, requests = tmp_path / "served", []
+    """Serves a folder on loopback, with the headers that the hub's client looks for.
+
+    Put a status and an error code in `refusal`, and it answers every request with them.
+    """
+    folder, requests, refusal = tmp_path / "served", [], []
     folder.mkdir()
 
     class Handler(SimpleHTTPRequestHandler):
+        def send_head(self):
+            is_there = (folder / self.path.lstrip("/")).is_file()
+            if is_there and not refusal:
+                return super().send_head()
+            status, code = refusal or (404, "EntryNotFound")
+            self.send_response(status)
+            self.send_header("X-Error-Code", code)
+            self.end_headers()
+
         def end_headers(self):
             requests.append(self.path)
+            commit = re.search("[0-9a-f]{40}", self.path)
             if (file := folder / self.path.lstrip("/")).is_file():
                 self.send_header("ETag", f'"{hashlib.sha256(file.read_bytes()).hexdigest()}"')
-                self.send_header("X-Repo-Commit", "a" * 40)
+                self.send_header("X-Repo-Commit", commit[0] if commit else "a" * 40)
             super().end_headers()
 
         def log_message(self, *arguments):
@@ -79,7 +93,10 @@ def server(tmp_path):
     httpd = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=str(folder)))
     threading.Thread(target=partial(httpd.serve_forever, 0.01), daemon=True).start()
     yield SimpleNamespace(
-        url=f"http://127.0.0.1:{httpd.server_port}", folder=folder, requests=requests
+        url=f"http://127.0.0.1:{httpd.server_port}",
+        folder=folder,
+        requests=requests,
+        refusal=refusal,
     )
     httpd.shutdown()
     httpd.server_close()

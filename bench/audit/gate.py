@@ -1,23 +1,17 @@
 """`bench check`: the board against a baseline's records of the same cells, and against floors."""
 
 import re
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from pathlib import Path
 
-from bench.audit.verdicts import Verdict, first_rows
+from bench.audit.comparison import compare
+from bench.audit.verdicts import Verdict
 from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.records import identity
 from bench.records.board import Board, Filed
-from bench.records.outcome import Outcome
 from bench.records.record import Record
-from bench.records.statistics import SIGNIFICANCE, paired_p_value
 from bench.reports.groups import grouped, names_of
-
-ROWS_NAMED = 20
-PASSES: dict[str, Callable[[Outcome], bool]] = {
-    "clean": lambda outcome: outcome.prediction == outcome.label,
-    "robust": lambda outcome: outcome.status == "held",
-}
 
 
 def parse_floor(flag: str, given: str) -> float:
@@ -32,14 +26,15 @@ def check(
     board: Board, baseline: Board | None, tolerance: float, floors: Mapping[str, float]
 ) -> list[Verdict]:
     """`tolerance` is in points, and `floors` has a percentage for `clean` or `robust`."""
-    apart = baseline.read_folder if baseline else None
-    if apart and board.read_folder.resolve().is_relative_to(apart.resolve()):
+    apart = baseline.write_folder if baseline else None
+    if apart and any(one.resolve().is_relative_to(apart.resolve()) for one in board.read_folders):
         raise InputError(
             f"The baseline {apart} is the board itself, or holds it, so nothing could ever fail. "
             "Copy the records to compare with into a folder of their own."
         )
     filed, faults = board.scan(without=apart)
     current, verdicts = _newest(filed), []
+    records, compared = [one.record for one in current.values()], set()
     if baseline:
         known, more_faults = baseline.scan()
         faults |= more_faults
@@ -48,22 +43,23 @@ def check(
         wanted = _newest(known)
         keys = {key: _successor(key, one.record, current, wanted) for key, one in wanted.items()}
         compared = {*keys, *keys.values()}
-        others = {key: one for key, one in current.items() if key not in compared}
-        strangers = [one.record for one in others.values()]
+        expected = {one.record.id for key, one in current.items() if key in compared}
         for key, before in wanted.items():
             after = current.get(keys[key])
             verdicts.append(_compared(before, after, filed, tolerance, floors))
-            verdicts[-1].failures += _outdated(after.record, strangers) if after else []
-        current = others
+            verdicts[-1].failures += _outdated(after.record, records, expected) if after else []
     # Cells that the baseline lacks have only the floors to meet.
-    for after in current.values():
+    for after in (one for key, one in current.items() if key not in compared):
         verdict = Verdict.on(after.record)
         verdict.notes += ["It has no baseline."] * bool(baseline)
         verdict.failures += _below_floors(after.record, floors)
+        if floors:
+            verdict.failures += _outdated(after.record, records, {one.id for one in records})
         verdicts.append(verdict)
+    verdicts += map(_unfinished, board.unfinished(without=apart))
     for kind in floors:
         if not any(f"{kind}_accuracy" in one.record.metrics for one in filed):
-            said = f"No record in {board.read_folder} has a {kind} accuracy."
+            said = f"No record in {board} has a {kind} accuracy."
             verdicts.append(Verdict(f"--min-{kind}", failures=[said]))
     if "robust" in floors:
         verdicts += _never_attacked([one.record for one in filed])
@@ -84,13 +80,14 @@ def _lineage(record: Record) -> str:
 def _successor(
     key: str, before: Record, current: Mapping[str, Filed], wanted: Container[str]
 ) -> str:
-    """The key of the newest record that the baseline's command gives, if a default has changed."""
+    """The key of the newest record that the baseline's command gives."""
     same = [
         other
         for other, one in current.items()
-        if other == key or (other not in wanted and identity.is_same_command(one.record, before))
+        if one.record.model.name == before.model.name
+        and (other == key or (other not in wanted and identity.is_same_command(one.record, before)))
     ]
-    return max(same, key=lambda other: current[other].record.created.timestamp(), default=key)
+    return max(same, key=lambda other: current[other].record.created, default=key)
 
 
 def _versions(record: Record) -> dict[str, int]:
@@ -101,16 +98,52 @@ def _weights(record: Record) -> str | None:
     return record.model.weights or record.model.loading
 
 
-def _outdated(record: Record, others: Sequence[Record]) -> Iterator[str]:
-    """An old record on the board must not answer for a model that has been replaced."""
-    for other in others:
-        is_newer = other.created > record.created and _weights(other) != _weights(record)
-        if is_newer and _lineage(other) == _lineage(record):
+def _outdated(record: Record, others: Sequence[Record], expected: Container[str]) -> Iterator[str]:
+    """An old record on the board must not answer for a model that has been replaced.
+
+    `expected` has the ids of the records that are meant to stand beside it.
+    """
+    for other in reversed(others):
+        if other.created > record.created and _replaces(other, record, other.id in expected):
             yield (
-                f"Record {other.id} is newer, and may be of another version of this model, but "
-                f"was measured in another way: {_differences(other, record)}. Run this cell again."
+                f"This result is missing for the newest model. Record {other.id} is newer, and may "
+                f"be of other weights, but is of another cell: {_differences(other, record)}. Run "
+                "this cell again, in one command with the others."
             )
             return
+
+
+def _replaces(new: Record, old: Record, is_expected: bool) -> bool:
+    if new.model.name != old.model.name or _weights(new) == _weights(old):
+        return False
+    if new.model.training or old.model.training:
+        # Another table or other vectors give other weights, which the user may want beside these.
+        is_variant = is_expected and _start(new) != _start(old)
+        return _lineage(new) == _lineage(old) and not is_variant
+    if new.model.weights or new.model.code != old.model.code:
+        return True
+    # A function's weights cannot be seen. Its answers can, but only on the same texts.
+    if _probed_on(new) != _probed_on(old):
+        return not is_expected
+    return new.model.answers is None or new.model.answers != old.model.answers
+
+
+def _start(record: Record) -> tuple[object, ...]:
+    threat, training = record.threat, record.model.training
+    return threat.synonyms_checksum, threat.settings, training and training.vectors
+
+
+def _probed_on(record: Record) -> tuple[str, str]:
+    return record.dataset.checksum, record.threat.synonyms_checksum
+
+
+def _unfinished(mark: Path) -> Verdict:
+    run = mark.read_text("utf-8", "replace")[:300]
+    said = (
+        f"A run has not finished, so the board may hold older results: {run}. Its model may have "
+        "ended the process. Run it again, or remove this file."
+    )
+    return Verdict(str(mark), failures=[said])
 
 
 def _never_attacked(records: Sequence[Record]) -> Iterator[Verdict]:
@@ -138,31 +171,9 @@ def _compared(
     if news := "; ".join(filter(None, [*versions, _differences(after.record, before.record)])):
         verdict.notes.append(f"Changed since the baseline: {news}.")
     try:
-        old, new = ({o.row: o for o in one.whole().outcomes} for one in (before, after))
+        compare(before.whole(), after.whole(), tolerance, verdict)
     except InputError as error:
         verdict.failures.append(str(error))
-        return verdict
-    if not old.keys() <= new.keys():
-        said = f"It has {len(new):,} examples, and the baseline {len(old):,}. Run it with as many."
-        verdict.failures.append(said)
-        return verdict
-    for kind in ("clean", "robust") if before.record.counts else ("clean",):
-        was, now = ([PASSES[kind](side[row]) for row in old] for side in (old, new))
-        changes = [b - a for a, b in zip(was, now, strict=True)]
-        figures = " to ".join(f"{100 * sum(marks) / len(old):.1f}" for marks in (was, now))
-        if -100 * sum(changes) / len(old) <= tolerance + 1e-9:
-            verdict.notes.append(f"{kind.capitalize()} accuracy went from {figures}.")
-            continue
-        lost = sorted(row for row, change in zip(old, changes, strict=True) if change < 0)
-        chance = paired_p_value(changes)
-        named = first_rows(lost, ROWS_NAMED)
-        verdict.failures.append(
-            f"{kind.capitalize()} accuracy fell from {figures}, which is "
-            f"{'beyond' if chance < SIGNIFICANCE else 'within'} chance (p = {chance:.2g}). "
-            f"{len(lost):,} example(s) newly fail, and {changes.count(1):,} newly pass. The rows "
-            f"that fail: {named}."
-        )
-        verdict.rows += [row for row in lost if row not in verdict.rows]
     return verdict
 
 
@@ -176,7 +187,9 @@ def _below_floors(record: Record, floors: Mapping[str, float]) -> Iterator[str]:
 def _why_missing(wanted: Record, board: Sequence[Record]) -> str:
     near = [record for record in board if names_of(record) == names_of(wanted)]
     if not near:
-        return "The board has no record of this cell of the baseline."
+        nearest = min(reversed(board), key=lambda one: len(_differences(one, wanted)), default=None)
+        hint = nearest and f" In its nearest, {nearest.id}, {_differences(nearest, wanted)}."
+        return f"The board has no record of this cell of the baseline.{hint or ''}"
     return (
         f"The board's nearest record, {near[-1].id}, was measured in another way than the "
         f"baseline's: {_differences(near[-1], wanted)}."

@@ -1,15 +1,18 @@
 """Verdicts on records, for a terminal, a CI system and a pull request."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from bench.core.progress import printable
+from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.reports.formats import as_markdown
 from bench.reports.groups import seeds, title
 from bench.reports.table import Table
+
+ROWS_NAMED = 10
 
 
 @dataclass
@@ -39,6 +42,12 @@ class Verdict:
 
 def first_rows(rows: Sequence[int], most: int) -> str:
     return ", ".join(map(str, rows[:most])) + ", ..." * (len(rows) > most)
+
+
+def failing_rows(fault: str, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    if outcomes:
+        named = first_rows([outcome.row for outcome in outcomes], ROWS_NAMED)
+        yield f"{len(outcomes):,} example(s) {fault}: row {named}."
 
 
 def summary(verdicts: Sequence[Verdict]) -> str:

@@ -3,38 +3,31 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path
 
 import torch
-from numpy.random import default_rng
 
 from bench import registry
-from bench.audit.verdicts import Verdict, first_rows
+from bench.audit import rerun
+from bench.audit.verdicts import Verdict, failing_rows
 from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.splits import fixed_shuffle
 from bench.evaluation.evaluator import Evaluator
 from bench.records import metrics
-from bench.records.board import Filed
+from bench.records.board import Filed, Folders
 from bench.records.cell import Cell
-from bench.records.identity import facts_of
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.texts import Texts
-from bench.registry import Choice
 from bench.runner.inputs import Inputs
-from bench.runner.measure import evaluator_of
-from bench.runner.opening import open_victim
+from bench.runner.measure import described, evaluator_of
+from bench.runner.opening import Opened, open_victim
 from bench.runner.stored import is_stored, named_by
 from bench.search.attack import Attack
 from bench.search.requests import Finding
 from bench.text.named import NAMED_TABLES
 from bench.text.synonyms import Synonyms, load_synonyms
 from bench.threats.threat import OutsideThreatModel, Threat
-
-ROWS_NAMED = 10
-# Another version of an attack, or other draws, may fool this share of what held.
-LUCKY_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -46,7 +39,7 @@ class Auditor:
     synonyms: str | None = None
     #: As --model names it.
     model: str | None = None
-    board: Path | None = None
+    board: Folders = None
 
     def verify(self, filed: Filed) -> Verdict:
         """Reading the record has checked its schema, and that its content gives its id."""
@@ -66,7 +59,18 @@ class Auditor:
             except InputError as error:
                 unchecked[name] = str(error)
 
-        evaluator = cache(lambda: self._evaluator(record))
+        opened = cache(lambda: self._opened(record))
+
+        def evaluator() -> Evaluator:
+            return replace(evaluator_of(*opened()), fingerprint=None)
+
+        def anew(record: Record) -> Iterator[str]:
+            if not record.counts:
+                yield from rerun.unattacked_proofs(record, evaluator())
+            yield from rerun.against_a_new_record(
+                record, described(*opened(), record.outcomes), verdict
+            )
+
         if record.counts:
             step("the attack's kind", _against_the_plugin)
         step("texts", self._against_the_data)
@@ -76,12 +80,21 @@ class Auditor:
             return verdict
         step("predictions", lambda one: _against_the_model(self.texts.restore(one), evaluator()))
         if record.counts and self.rerun:
-            step("held examples", lambda record: self._attack_again(record, evaluator(), verdict))
-            if "held examples" in unchecked:
-                verdict.failures.append("--rerun was asked for, and could not be done.")
+            step(
+                "held examples",
+                lambda one: rerun.attack_again(one, evaluator(), self.rerun, verdict),
+            )
         elif record.counts and record.counts.held:
             unchecked["held examples"] = "Only --rerun can show that they hold."
-        if others := record.metrics.keys() - metrics.of_sample(record.outcomes, True, True).keys():
+        derived = {*metrics.of_sample(record.outcomes, True, True)}
+        if self.rerun:
+            step("warnings and other facts", anew)
+            derived |= {"test_accuracy", "validation_accuracy"}
+            if unchecked.keys() & {"held examples", "warnings and other facts"}:
+                verdict.failures.append("--rerun was asked for, and could not be done.")
+        else:
+            unchecked["warnings"] = "Only --rerun can show that none is missing."
+        if others := record.metrics.keys() - derived:
             unchecked[", ".join(sorted(others))] = "They do not follow from the outcomes."
         verdict.notes.append(f"Checked: {', '.join(checked)}.")
         verdict.notes += [f"Not checked: {name}. {why}" for name, why in unchecked.items()]
@@ -96,7 +109,7 @@ class Auditor:
         rows = [outcome.row for outcome in record.outcomes if outcome.row < len(split)]
         true = {row: (split.text_hash(row), source.data.labels[split.classes[row]]) for row in rows}
         other = [o for o in record.outcomes if true.get(o.row) != (o.text_hash, o.label)]
-        yield from _rows("have another text or label than the data", other)
+        yield from failing_rows("have another text or label than the data", other)
 
     def _table(self, record: Record) -> Synonyms:
         threat = record.threat
@@ -118,9 +131,9 @@ class Auditor:
         except InputError:
             outcomes = record.outcomes
         outside = [outcome for outcome in outcomes if not _is_allowed(outcome, threat)]
-        yield from _rows("have swaps that the threat model does not allow", outside)
+        yield from failing_rows("have swaps that the threat model does not allow", outside)
 
-    def _evaluator(self, record: Record) -> Evaluator:
+    def _opened(self, record: Record) -> tuple[Cell, Inputs, Opened]:
         given: dict[str, object] = {"data": self.texts.source(record)}
         cell = Cell.of(record)
         if cell.stored and self.model and is_stored(self.model):
@@ -133,38 +146,12 @@ class Auditor:
             cell = replace(cell, model=cell.model._replace(place=self.model))
             given["synonyms"] = self._table(record)
         inputs = Inputs(self.device, given)
+        if cell.stored and not record.model.trained_on:
+            cell = replace(cell, stored=cell.stored._replace(on_own_data=True))
         opened = open_victim(cell, inputs)
         if opened.weights != record.model.weights:
             raise InputError("--model has other weights than the record.")
-        return replace(evaluator_of(cell, inputs, opened), fingerprint=None)
-
-    def _attack_again(
-        self, record: Record, evaluator: Evaluator, verdict: Verdict
-    ) -> Iterator[str]:
-        part, held = Cell.of(record).attack, [o for o in record.outcomes if o.status == "held"]
-        assert part and record.attack
-        choice = Choice.of("attack", Attack, part.name, {part.name: part.settings})
-        facts = facts_of(choice)
-        # Drawn afresh, so that no forger can know which will be tried.
-        sample = [held[index] for index in default_rng().permutation(len(held))[: self.rerun]]
-        rows = [outcome.row for outcome in sample]
-        again = evaluator.attack_outcomes(rows, choice.plugin(choice.settings), facts)[0]
-        if any(outcome.proof for outcome in sample) and evaluator.victim.has_bounds:
-            again = evaluator.with_proofs(again)
-        lost = [old for old, new in zip(sample, again, strict=True) if new.status != "held"]
-        # The standard attack's version is a setting, which no forged checksum can disown.
-        is_same = record.attack.checksum in facts["checksum"].spellings or choice.plugin.is_standard
-        verdict.notes += ["The attack's code differs from the record's."] * (not is_same)
-        is_same &= evaluator.victim.deterministic
-        said = f"Attacked {len(sample):,} held example(s) again, and {len(lost):,} fell."
-        is_luck = len(lost) <= LUCKY_SHARE * len(sample) and not any(o.proof for o in lost)
-        if lost and (is_same or not is_luck):
-            yield said
-            yield from _rows("are recorded as held, but are fooled", lost)
-        else:
-            verdict.notes.append(said)
-        unproven = [a for a, b in zip(sample, again, strict=True) if a.proof and not b.proof]
-        yield from _rows("are recorded as proven, but are not", unproven if is_same else [])
+        return cell, inputs, opened
 
 
 _loaded = cache(load_synonyms)
@@ -185,7 +172,9 @@ def _inconsistencies(record: Record) -> Iterator[str]:
         sides = (metrics.breakdown(outcomes), record.breakdown)
         if len({side.model_dump_json(exclude={"mean_swap_share"}) for side in sides}) > 1:
             yield "Its breakdown does not follow from its outcomes."
-    yield from _rows("contradict themselves", [o for o in outcomes if not _is_coherent(o, record)])
+    yield from failing_rows(
+        "contradict themselves", [o for o in outcomes if not _is_coherent(o, record)]
+    )
 
 
 def _against_the_plugin(record: Record) -> Iterator[str]:
@@ -233,15 +222,9 @@ def _against_the_model(record: Record, evaluator: Evaluator) -> Iterator[str]:
     known = [outcome for outcome in record.outcomes if outcome.prediction is not None]
     again = referee.clean_outcomes([outcome.row for outcome in known])
     changed = [a for a, b in zip(known, again, strict=True) if a.prediction != b.prediction]
-    yield from _rows("get another prediction from the model", changed)
+    yield from failing_rows("get another prediction from the model", changed)
     fooled = [outcome for outcome in known if outcome.status == "fooled" and not outcome.lucky]
     findings = [Finding(referee.target(outcome.row), outcome.adversarial) for outcome in fooled]
     judged = referee.judge(findings, "", replay=False)
     standing = [a for a, b in zip(fooled, judged, strict=True) if b.status != "fooled"]
-    yield from _rows("have an adversarial text that does not fool the model", standing)
-
-
-def _rows(fault: str, outcomes: list[Outcome]) -> Iterator[str]:
-    if outcomes:
-        named = first_rows([outcome.row for outcome in outcomes], ROWS_NAMED)
-        yield f"{len(outcomes):,} example(s) {fault}: row {named}."
+    yield from failing_rows("have an adversarial text that does not fool the model", standing)

@@ -8,7 +8,7 @@ from importlib.metadata import version
 import typer
 
 from bench.cli import cache, check, export, leaderboard, listing, plot, prepare, run, show, verify
-from bench.cli.options import flag
+from bench.cli.options import Command, flag
 from bench.core.errors import BenchError
 from bench.core.progress import notice
 
@@ -19,16 +19,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("run")(run.command)
-app.command("leaderboard")(leaderboard.command)
-app.command("show")(show.command)
-app.command("plot")(plot.command)
-app.command("check")(check.command)
-app.command("verify")(verify.command)
-app.command("export")(export.command)
-app.command("list")(listing.command)
-app.command("prepare")(prepare.command)
-app.command("cache")(cache.command)
+for module in (run, leaderboard, show, plot, check, verify, export, listing, prepare, cache):
+    name = "list" if module is listing else module.__name__.rpartition(".")[2]
+    app.command(name, cls=Command)(module.command)
 
 
 def _version(wanted: bool) -> None:

@@ -14,7 +14,7 @@ def command(
     min_clean: str | None = flag("ACCURACY", "The same."),
     junit: Path | None = flag("FILE", "Write JUnit XML."),
     markdown: Path | None = flag("FILE", "Write a summary."),
-    board: Path | None = BOARD,
+    board: list[Path] | None = BOARD,
     as_json: bool = JSON,
 ) -> None:
     """Exit with 1 if accuracy fell from a baseline's, or is below a floor."""

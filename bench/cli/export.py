@@ -11,7 +11,7 @@ from bench.core.progress import notice
 def command(
     record_id: str = typer.Argument(metavar="ID", help="A record's id, or its start."),
     folder: Path = typer.Argument(metavar="DIR", help="A new folder."),
-    board: Path | None = BOARD,
+    board: list[Path] | None = BOARD,
     as_json: bool = JSON,
 ) -> None:
     """Write a record's trained model, with its defense, to a folder that bench.load opens."""

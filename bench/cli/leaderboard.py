@@ -18,7 +18,7 @@ def command(
     model: str | None = only("models"),
     defense: str | None = only("defenses"),
     attack: str | None = only("attacks"),
-    board: Path | None = BOARD,
+    board: list[Path] | None = BOARD,
     as_json: bool = JSON,
 ) -> None:
     """Show the board: a table for each data set and threat model. csv and json list the records."""
@@ -43,7 +43,7 @@ def command(
     everything = store.records() if lists_records else store.whole_records()
     if not everything:
         notice(
-            f"There are no records in {store.read_folder} yet. Make one with `bench run`, or see "
+            f"There are no records in {store} yet. Make one with `bench run`, or see "
             f"ours with --board {PUBLISHED}."
         )
     filters = {"dataset": dataset, "model": model, "defense": defense, "attack": attack}

@@ -6,9 +6,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
+
+from bench.core.progress import notice
 
 if TYPE_CHECKING:
     from bench.audit.verdicts import Verdict
@@ -35,8 +37,26 @@ def output_diverted() -> Iterator[None]:
     results = os.dup(1)
     os.dup2(2, 1)
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), _no_silent_exit():
             yield
     finally:
         os.dup2(results, 1)
         os.close(results)
+
+
+@contextmanager
+def _no_silent_exit() -> Iterator[None]:
+    """A model that calls `os._exit(0)` would end a run that measured nothing as a success."""
+    leave, process = os._exit, os.getpid()
+
+    def loudly(status: int) -> NoReturn:
+        if os.getpid() != process:  # That is how a forked child ends.
+            leave(status)
+        notice(f"Error: The model's code ended the process with os._exit({status}).")
+        leave(status or 1)
+
+    os._exit = loudly
+    try:
+        yield
+    finally:
+        os._exit = leave

@@ -18,7 +18,7 @@ def command(
     model: str | None = only("models"),
     defense: str | None = only("defenses"),
     attack: str | None = only("attacks"),
-    board: Path | None = BOARD,
+    board: list[Path] | None = BOARD,
     as_json: bool = JSON,
 ) -> None:
     """Draw the board's records, as PNG and SVG: every kind, or one. Prints the files' paths."""
@@ -40,7 +40,7 @@ def command(
     drawn = pictures(selected(store.whole_records(), filters), kind, metric=metric, x=x, y=y)
     if not drawn:
         needs = KINDS[kind] if kind else " ".join(KINDS.values())
-        raise InputError(f"There is nothing to draw in {store.read_folder}. {needs}")
+        raise InputError(f"There is nothing to draw in {store}. {needs}")
     paths = [str(path) for picture in drawn for path in save(picture, out)]
     if as_json:
         print_json(paths)

@@ -15,7 +15,7 @@ def command(
     dataset: str | None = flag("FILE", "The record's data file, if it has moved."),
     label: str | None = flag("NAME", "Of a probe: this label's words only."),
     layout: str | None = flag("csv|jsonl", "Print all adversarial examples.", None, "--format"),
-    board: Path | None = BOARD,
+    board: list[Path] | None = BOARD,
     as_json: bool = JSON,
 ) -> None:
     """Show a record's figures, settings, and adversarial examples or indicator words."""

@@ -9,13 +9,15 @@ from bench.core.errors import InputError
 
 def command(
     record_id: str | None = typer.Argument(None, metavar="[ID]", help="Default: every record."),
-    rerun: bool = switch("--rerun", "Attack a sample of the held examples again."),
+    rerun: bool = switch(
+        "--rerun", "Attack a sample of the held examples again, and check proofs and warnings."
+    ),
     sample: int = flag("N", "Of how many, for each record. Default: 20.", 20, min=1),
     dataset: str | None = flag("FILE", "The record's data file."),
     synonyms: str | None = flag("FILE", "The record's table."),
     model: str | None = flag("NAME", "Your own model, or bench:DIR for exported weights."),
     device: str = flag("NAME", "Default: auto.", "auto"),
-    board: Path | None = BOARD,
+    board: list[Path] | None = BOARD,
     as_json: bool = JSON,
 ) -> None:
     """Audit records against their outcomes, data, table and weights."""
@@ -30,7 +32,7 @@ def command(
     store = Board(board)
     filed, faults = ([store.locate(record_id)], {}) if record_id else store.scan()
     if not filed and not faults:
-        raise InputError(f"There are no records in {store.read_folder}. Is --board right?")
+        raise InputError(f"There are no records in {store}. Is --board right?")
     auditor = Auditor(choose_device(device), sample * rerun, Texts(dataset), synonyms, model, board)
     with output_diverted():
         verdicts = [auditor.verify(one) for one in filed]

@@ -16,7 +16,8 @@ def choose_device(name: str) -> torch.device:
     name = str(name).strip().lower()
     gpus, has_mps = torch.cuda.device_count(), torch.backends.mps.is_available()
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
+        # Never an Apple GPU, whose path has not been tested.
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
         raise unknown_name("device", name, ["auto", "cpu", "cuda", "cuda:N", "mps"])
     if name.startswith("cuda"):

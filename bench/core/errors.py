@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
+MAX_QUOTED = 40
+
 
 class BenchError(Exception):
     """A run failed."""
@@ -15,6 +17,10 @@ class InputError(BenchError):
     """What was asked for is wrong or missing. The message gives the cause and the remedy."""
 
     exit_status = 2
+
+
+class NewerWarning(str):
+    """A record's warning that bench gives only since 0.3.0, so an earlier record may lack it."""
 
 
 class CellsFailed(BenchError):
@@ -35,3 +41,11 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
+
+
+def shortened(value: object) -> str:
+    """For a message. Python refuses to spell a number of thousands of digits."""
+    if isinstance(value, int) and abs(value) > 10**MAX_QUOTED:
+        return f"of over {MAX_QUOTED} digits"
+    text = str(value)
+    return text if len(text) <= MAX_QUOTED else f"{text[:MAX_QUOTED]}..."

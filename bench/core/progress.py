@@ -1,6 +1,7 @@
 """Notices and progress, on standard error: bars on a terminal, plain lines elsewhere."""
 
 import sys
+import threading
 import time
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -16,12 +17,20 @@ from rich.progress import (
 )
 
 SECONDS_BETWEEN_LINES = 15
+PATIENCE_SECONDS = 60.0
+# Emoji and several scripts are spelt with these, and they neither hide nor reorder text.
+_JOINERS = "\u200c\u200d"
+_UNPRINTABLE = ("Cc", "Cs", "Cf", "Zl", "Zp")
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, so that a user's text cannot drive the terminal."""
+def printable(text: str, keep: str = "") -> str:
+    """Spell out control and invisible characters, so that a user's text shows as what it is."""
+    if text.isprintable():
+        return text
     return "".join(
-        repr(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Cs") else letter
+        ascii(letter)[1:-1]
+        if unicodedata.category(letter) in _UNPRINTABLE and letter not in _JOINERS + keep
+        else letter
         for letter in text
     )
 
@@ -37,6 +46,22 @@ def duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+@contextmanager
+def waiting_for(call: Callable[[], str]) -> Iterator[None]:
+    """Around a user's code: names the call after a minute, and each time its wait has doubled."""
+    ended, started = threading.Event(), time.monotonic()
+
+    def watch() -> None:
+        while not ended.wait(max(PATIENCE_SECONDS, time.monotonic() - started)):
+            notice(f"Still waiting, after {duration(time.monotonic() - started)}, for {call()}.")
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 @contextmanager

@@ -3,12 +3,16 @@
 import importlib.util
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import reduce
+from types import ModuleType
 from typing import Any
 
 from bench.core.digests import digest
 from bench.core.errors import InputError, describe, unknown_name
 from bench.core.files import users_path
+from bench.core.progress import waiting_for
 
 PREFIX = "py:"
 MODULE_PREFIX = "_bench_user_"
@@ -42,12 +46,43 @@ def import_named(reference: str) -> Any:
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # So that it finds its neighbours, as a script would.
     try:
-        # Not through the loader, whose bytecode cache can miss a quick edit.
-        exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+        with waiting_for(lambda: f"the import of {path}"), _standing_in_for_main(module):
+            # Not through the loader, whose bytecode cache can miss a quick edit.
+            exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
-        raise InputError(f"{path} failed when it was imported. {describe(error)}") from None
+        raise InputError(f"{path} failed when it was imported. {explained(error)}") from None
     try:
         return reduce(getattr, name.split("."), module)
     except AttributeError:
         offered = [key for key, value in vars(module).items() if callable(value)]
         raise unknown_name(f"name in {path}", name, offered) from None
+
+
+def explained(error: BaseException) -> str:
+    """An error in a user's code, with the remedy where bench knows one."""
+    name = re.search(r"attribute '([\w.]+)'", str(error))
+    if isinstance(error, AttributeError) and name and "__main__" in str(error):
+        return (
+            f"A pickle needs {name[1]}, which was defined in the notebook or script that saved it "
+            f"(__main__). Define or import {name[1]} in your model's file, and load the pickle "
+            "below that, outside any function"
+        )
+    return describe(error)
+
+
+@contextmanager
+def _standing_in_for_main(module: ModuleType) -> Iterator[None]:
+    """A pickle from a notebook looks for its helpers in `__main__`, which here is bench."""
+
+    def look_up(name: str) -> Any:
+        if name.startswith("__") or name not in vars(module):
+            raise AttributeError(f"module '__main__' has no attribute {name!r}")
+        return vars(module)[name]
+
+    names = vars(sys.modules["__main__"])
+    names.setdefault("__getattr__", look_up)
+    try:
+        yield
+    finally:
+        if names["__getattr__"] is look_up:
+            del names["__getattr__"]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_jsonable_python
 
-from bench.core.errors import InputError, unknown_name
+from bench.core.errors import InputError, shortened, unknown_name
 
 
 def as_typed(value: object) -> str:
@@ -62,7 +62,11 @@ class Settings(BaseModel):
             return cls.model_validate(dict(values))
         except ValidationError as error:
             fault = error.errors()[0]
-            setting = f"{section}.{fault['loc'][0]}={fault['input']}" if fault["loc"] else section
+            setting = (
+                f"{section}.{fault['loc'][0]}={shortened(fault['input'])}"
+                if fault["loc"]
+                else section
+            )
             raise InputError(f"The setting {setting} is not allowed. {fault['msg']}.") from None
 
     @classmethod

@@ -5,6 +5,7 @@ class AgNews(HubDataset):
     """News leads on four topics (Zhang et al., 2015)."""
 
     repo = "fancyzhx/ag_news"
+    revision = "eb185aade064a813bc0b7f42de02595523103ca4"
     repo_folder = "data"
     local_folder = "ag_news"
     labels = ("World", "Sports", "Business", "Sci/Tech")

@@ -17,6 +17,8 @@ class HubDataset(Dataset):
     public = True
 
     repo: ClassVar[str]
+    #: A commit, so that a change on the hub moves no figure.
+    revision: ClassVar[str] = "main"
     repo_folder: ClassVar[str]
     local_folder: ClassVar[str]
     labels: ClassVar[tuple[str, ...]]
@@ -44,6 +46,7 @@ class HubDataset(Dataset):
             f"{self.repo_folder}/{split}-00000-of-00001.parquet",
             f"Connect to the network, or set BENCH_DATA to a folder that holds {layout}.",
             kind="dataset",
+            revision=self.revision,
         )
         return self._read(path)
 

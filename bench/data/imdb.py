@@ -17,6 +17,7 @@ class Imdb(HubDataset):
         """Test only on reviews of fewer words and marks than this. DNE's code has 300."""
 
     repo = "stanfordnlp/imdb"
+    revision = "e6281661ce1c48d982bc483cf8a173c1bbeb5d31"
     repo_folder = "plain_text"
     local_folder = "imdb"
     labels = ("negative", "positive")

@@ -13,6 +13,7 @@ from bench.data.splits import hold_out
 TEST_SHARE = 0.2
 FEW_EXAMPLES = 3
 MAX_CHARACTERS, MAX_CLASSES = 100_000, 10_000
+FASTTEXT_MARK = "__label__"
 MISSING_VALUES = ("na", "n/a", "#n/a", "nan", "null", "-", "?")
 
 

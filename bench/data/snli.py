@@ -19,6 +19,7 @@ class Snli(HubDataset):
     train_defaults = {"batch_size": 128}
 
     repo = "stanfordnlp/snli"
+    revision = "cdb5c3d5eed6ead6e5a341c8e56e669bb666725b"
     repo_folder = "plain_text"
     local_folder = "snli"
     labels = ("entailment", "neutral", "contradiction")

@@ -1,5 +1,6 @@
 """Where a run's examples come from: a plugin, a user's file, or lists in memory."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any, Literal
 from bench import registry
 from bench.core.errors import BenchError, InputError, unknown_name
 from bench.core.files import is_bare_name, users_path, write_atomically
-from bench.data.dataset import Data, Dataset, Split, checked_examples, sentences_of
+from bench.data.dataset import Data, Dataset, Example, Split, checked_examples, sentences_of
 from bench.data.files.columns import Columns
 from bench.data.files.layout import read_data
 from bench.data.labelled import divide, index_labels
@@ -43,6 +44,9 @@ class Source:
     path: Path | None = None
     warnings: Sequence[str] = ()
     columns: Columns = field(default_factory=Columns)
+    #: Which column of a file was read as what.
+    reading: str | None = None
+    _repeats: dict[object, tuple[int, int, int]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def open(cls, reference: str, settings: Mapping[str, Any]) -> "Source":
@@ -54,9 +58,9 @@ class Source:
             warnings = [said] * plugin.synthetic
             return cls(choice.name, "plugin", plugin.load(), plugin, warnings=warnings)
         path, named = users_path(reference), Columns(*map(settings.get, Columns._fields))
-        data, whole, warnings, columns = read_data(path, named)
+        data, whole, warnings, columns, reading = read_data(path, named)
         name = path.resolve().name if path.is_dir() else path.name
-        return cls(name, "file", data, None, whole, path, warnings, columns)
+        return cls(name, "file", data, None, whole, path, warnings, columns, reading)
 
     @classmethod
     def in_memory(cls, texts: Iterable[object], labels: Iterable[object]) -> "Source":
@@ -93,11 +97,28 @@ class Source:
             return self.whole
         if name == "validation" and not self.train_and_validation[1]:
             raise InputError(f"{self.name} has no validation split, nor train rows to give one.")
+        if name == "test" and not self.data.test:
+            raise InputError(
+                f"{self.name} has no test split with labels. Use its labelled dev or validation "
+                "file with --split validation."
+            )
         if name != "hard":
             return self.train_and_validation[1] if name == "validation" else self.data.test
         if not self.hard:
             raise InputError(f"{self.name} has no hard split. Use --split test or validation.")
         return self.hard
+
+    def repeats(self, name: str, training: Split | None) -> tuple[int, int, int]:
+        """Texts of the split that repeat an earlier one, and that repeat one of `training`: letter
+        for letter, and only with other letter case or spacing.
+        """
+        if (key := (name, training.checksum if training else None)) not in self._repeats:
+            examples, seen = self.split(name).examples, set(training.examples if training else ())
+            plain, plain_seen = list(map(_plain, examples)), set(map(_plain, seen))
+            same = sum(example in seen for example in examples)
+            alike = sum(example in plain_seen for example in plain) - same
+            self._repeats[key] = len(plain) - len(set(plain)), same, alike
+        return self._repeats[key]
 
     def require_trainable(self) -> None:
         if self.plugin is not None:
@@ -118,9 +139,13 @@ class Source:
                 write_atomically(_place_file(checksum), bytes(self.path.resolve()))
 
 
+def _plain(example: Example) -> tuple[str, ...]:
+    return tuple(" ".join(sentence.casefold().split()) for sentence in sentences_of(example))
+
+
 def remembered_place(checksum: str) -> str | None:
     with suppress(OSError, ValueError):
-        path = _place_file(checksum).read_text()
+        path = os.fsdecode(_place_file(checksum).read_bytes())
         return path if Path(path).exists() else None
     return None
 

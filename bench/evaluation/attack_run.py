@@ -96,9 +96,7 @@ class AttackRun:
 
     def submit(self, findings: list[Finding]) -> list[int]:
         replay = self.protocol.randomised == "published"
-        checked = [
-            f if not f.proof or self._covers(f) else f._replace(proof=None) for f in findings
-        ]
+        checked = [f if not f.proof or self._covers(f) else _unproven(f) for f in findings]
         self._record(self.referee.judge(checked, self.name, replay))
         return [finding.target.row for finding in findings]
 
@@ -123,6 +121,8 @@ class AttackRun:
     def _covers(self, finding: Finding) -> bool:
         """Whether a proof about the attack's target is one about the example."""
         given, whole = finding.target, self.referee.target(finding.target.row)
+        if not self.victim.is_provable:
+            return False
         if not self.victim.reads_fixed_tokens and self.victim.cuts(whole.example(whole.text)):
             return False
         fields = ("text", "premise", "label", "positions", "options", "max_swaps")
@@ -150,6 +150,11 @@ class AttackRun:
 def add_outcomes(journal: Journal, timed: list[tuple[Outcome, float]]) -> None:
     # An error may pass, so the next run tries that example again.
     journal.add([o.stored(), round(seconds, 6)] for o, seconds in timed if o.status != "error")
+
+
+def _unproven(finding: Finding) -> Finding:
+    stopped = "undecided" if finding.stopped == "proven" else finding.stopped
+    return finding._replace(proof=None, stopped=stopped)
 
 
 def _after(outcome: Outcome, earlier: list[Outcome]) -> Outcome:

@@ -3,12 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from bench import registry
+from bench.core.errors import NewerWarning
+from bench.data.source import Source
 from bench.evaluation.evaluator import Evaluator
 from bench.evaluation.referee import NOT_FOOLED
 from bench.records.outcome import Outcome
 from bench.records.record import Record
+from bench.search.attack import AnyAttack, Attack
 from bench.training.corpus import Corpus
 from bench.victims.columns import misordered
+from bench.victims.victim import Victim
 
 LOW_SWAPPABLE_SHARE = 0.1
 HIGH_REMOVED_SHARE = 0.8
@@ -16,6 +21,10 @@ EXPECTED_REFUSALS = 0.05
 DRAWS_COMPARED, UNSTEADY_SHARE = 4, 0.1
 
 ONE_LABEL = "The model gives every example the same label, which no attack needs to change."
+
+
+class Unrepeatable(str):
+    """A warning that a rerun may word otherwise."""
 
 
 def caveats(record: Record) -> Iterator[str]:
@@ -33,7 +42,8 @@ def unsteady(evaluator: Evaluator, outcomes: Sequence[Outcome]) -> Iterator[str]
     if not evaluator.victim.deterministic:
         share = evaluator.referee().changes_between_draws(outcomes, DRAWS_COMPARED)
         if share > UNSTEADY_SHARE:
-            yield (
+            # A user's function draws as it likes, so no rerun could demand this very figure.
+            yield (str if evaluator.victim.seeded else Unrepeatable)(
                 f"On {share:.0%} of the final texts, the verdict changes between {DRAWS_COMPARED} "
                 "fresh draws. An attacker who may ask again does better than this figure says."
             )
@@ -51,10 +61,50 @@ def on_training(record: Record, corpus: Corpus | None) -> Iterator[str]:
             f"{facts.vectors} lacks {missing:,} of the vocabulary's {facts.vocabulary:,} words, "
             "which start from small random vectors."
         )
-    if corpus:
-        seen, split = set(corpus.splits[0].examples), record.dataset.split
-        if repeated := sum(one in seen for one in corpus.source.split(split).examples):
-            yield f"{repeated:,} {split} text(s) are also training texts."
+
+
+def on_repeats(source: Source, split: str, corpus: Corpus | None) -> Iterator[str]:
+    """Without a `corpus`, a folder's training rows are taken for those of the user's model."""
+    own = source.data.train if source.kind == "file" and source.whole is None else None
+    inner, same, alike = source.repeats(split, corpus.splits[0] if corpus else own)
+    if same:
+        said = f"{same:,} {split} text(s) are also training texts."
+        yield said if corpus else NewerWarning(said)
+    if alike:
+        yield NewerWarning(
+            f"{alike:,} {split} text(s) differ from training texts only in letter case or spacing."
+        )
+    if inner:
+        yield NewerWarning(
+            f"{inner:,} of the {len(source.split(split)):,} texts repeat another, letter case and "
+            "spacing aside. Each counts as an example, so intervals are a little too narrow."
+        )
+
+
+def on_the_victim(
+    victim: Victim, attack: Attack | None, outcomes: Sequence[Outcome]
+) -> Iterator[str]:
+    if victim.depends_on_batch:
+        yield NewerWarning(
+            "The model scores a text differently alone and in a batch, so nothing is proven, and "
+            "the figures depend on how texts were batched. Make it score each text by itself."
+        )
+    is_blind = attack and attack.follows_scores and not (attack.has_members or victim.has_scores)
+    if is_blind and any(outcome.status == "held" and outcome.queries for outcome in outcomes):
+        yield NewerWarning(
+            "This attack needs scores, and the model gives only labels, or one score for all texts "
+            f"of a class, so the figure may be far too high. These need none: {_scoreless()}."
+        )
+
+
+def _scoreless() -> str:
+    """Of bench's own attacks, so that no other package is imported for a warning."""
+    found = []
+    for name in registry.built_in("attack"):
+        plugin = registry.load("attack", name, AnyAttack)
+        if issubclass(plugin, Attack) and (plugin.has_members or not plugin.follows_scores):
+            found.append(name)
+    return ", ".join(found)
 
 
 def _on_the_model(record: Record) -> Iterator[str]:

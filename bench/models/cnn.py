@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -21,6 +21,8 @@ class Convolution(WordModel):
         """Tokens that a filter spans."""
         hidden_layer: Annotated[bool, Added(True)] = True
         """A hidden layer after the pooling. The paper has one, and DNE's code has none."""
+        pooling: Annotated[Literal["mean", "max"], Added("mean")] = "mean"
+        """Of the filters' outputs. The paper does not say, and DNE's code takes the mean."""
 
     version = 1
     offers = WordModel.offers | {"bounds"}
@@ -47,9 +49,13 @@ class Convolution(WordModel):
             weight, padding = self.filters.weight[:, :, None], (0, self.settings.window // 2)
             features = conv2d(image, weight, self.filters.bias, padding=padding)[:, :, 0]
         rectified: Values = features[..., : mask.shape[1]].relu()
+        if self.settings.pooling == "max":
+            return rectified.masked_fill(~mask[:, None], 0).amax(2)
         return mean_pool(rectified.transpose(1, 2), mask)
 
     def scorer(self, embed: Embed) -> Scorer:
+        if self.settings.pooling != "mean":
+            return super().scorer(embed)
         width = self.settings.window
         taps, bias = self.filters.weight.permute(1, 2, 0).flatten(1), self.filters.bias
         assert bias is not None

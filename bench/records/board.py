@@ -4,7 +4,8 @@ import gzip
 import json
 import re
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from itertools import count
 from pathlib import Path
@@ -24,8 +25,13 @@ WRITE_FOLDER = READ_FOLDER / "local"
 #: Names the board that ships in the package.
 PUBLISHED = "@published"
 # What may differ between two runs that gave the same result.
-_INCIDENTAL: dict[str, Any] = {"model": {"loading"}, "former_defaults": True}
-_INCIDENTAL |= dict.fromkeys(("created", "cost", "environment", "warnings"), True)
+_INCIDENTAL: dict[str, Any] = {"model": {"loading", "code", "answers", "revision", "understood"}}
+_INCIDENTAL |= dict.fromkeys(
+    ("created", "cost", "environment", "warnings", "former_defaults"), True
+)
+UNFINISHED = ".unfinished"
+#: One board's folder, or for reading those of several.
+Folders = str | Path | Sequence[str | Path] | None
 
 
 class DamagedRecord(Exception):
@@ -44,13 +50,34 @@ class Filed(NamedTuple):
 
 
 class Board:
-    def __init__(self, folder: str | Path | None = None) -> None:
-        self.is_default = folder is None
-        self.is_published = str(folder) == PUBLISHED
-        self.read_folder = READ_FOLDER if folder is None else users_path(folder)
-        if self.is_published:
-            self.read_folder = Path(str(files("bench.leaderboards")))
-        self.write_folder = WRITE_FOLDER if folder is None else self.read_folder
+    def __init__(self, folders: Folders = None) -> None:
+        given = [folders] if isinstance(folders, str | Path) else list(folders or ())
+        self.is_default = not given
+        self.is_published = bool(given) and all(str(one) == PUBLISHED for one in given)
+        #: Each with the folder inside it that is no part of it, if any.
+        self.read_folders = dict(map(_located, given or [READ_FOLDER]))
+        self.write_folder = next(iter(self.read_folders)) if given else WRITE_FOLDER
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.read_folders))
+
+    @contextmanager
+    def running(self, run: str) -> Iterator[None]:
+        """Leaves a mark, if the process ends inside it with no chance to report a failure."""
+        mark = self.write_folder / f"{digest(run)[:12]}{UNFINISHED}"
+        made = [folder for folder in mark.parents if not folder.exists()]
+        write_atomically(mark, run.encode(errors="replace"))
+        try:
+            yield
+        finally:
+            mark.unlink(missing_ok=True)
+            with suppress(OSError):  # Unless a record has come.
+                for folder in made:
+                    folder.rmdir()
+
+    def unfinished(self, without: Path | None = None) -> list[Path]:
+        """The marks of runs that are still going, or that died."""
+        return self._files(f"*{UNFINISHED}", without)
 
     def require_writable(self) -> None:
         if self.is_published:
@@ -97,7 +124,7 @@ class Board:
     def locate(self, name: str) -> Filed:
         everything = self._readable()
         if not everything:
-            raise InputError(f"There are no records in {self.read_folder}. Is --board right?")
+            raise InputError(f"There are no records in {self}. Is --board right?")
         found = [filed for filed in everything if filed.record.id.startswith(name.lower())]
         if not found:
             raise unknown_name("record", name, [filed.record.id for filed in everything[-12:]])
@@ -108,17 +135,24 @@ class Board:
 
     def scan(self, without: Path | None = None) -> tuple[list[Filed], dict[Path, str]]:
         """The records, oldest first, and what is wrong with each other file."""
-        if not self.is_default and not self.read_folder.is_dir():
-            raise InputError(f"The board {self.read_folder} is not a folder. Check its name.")
-        without = self.read_folder / WRITE_FOLDER.name if self.is_published else without
         found, faults = [], {}
-        for path in sorted(self.read_folder.rglob("*.json")):
-            if without is None or not path.resolve().is_relative_to(without.resolve()):
-                try:
-                    found.append(Filed(path, read_record(path)))
-                except DamagedRecord as fault:
-                    faults[path] = str(fault)
-        return sorted(found, key=lambda filed: filed.record.created.timestamp()), faults
+        for path in self._files("*.json", without):
+            try:
+                found.append(Filed(path, read_record(path)))
+            except DamagedRecord as fault:
+                faults[path] = str(fault)
+        return sorted(found, key=lambda filed: filed.record.created), faults
+
+    def _files(self, pattern: str, without: Path | None) -> list[Path]:
+        found: dict[Path, Path] = {}
+        for folder, apart in self.read_folders.items():
+            if not self.is_default and not folder.is_dir():
+                raise InputError(f"The board {folder} is not a folder. Check its name.")
+            left_out = [one.resolve() for one in (without, apart) if one]
+            for path in sorted(folder.rglob(pattern)):
+                if not any(map((real := path.resolve()).is_relative_to, left_out)):
+                    found.setdefault(real, path)
+        return list(found.values())
 
     def _readable(self) -> list[Filed]:
         found, faults = self.scan()
@@ -126,6 +160,12 @@ class Board:
             notice(f"Passing over {path}: {fault}.")
         newest = {filed.record.id: filed for filed in found}
         return [filed for filed in found if newest[filed.record.id] is filed]
+
+
+def _located(name: str | Path) -> tuple[Path, Path | None]:
+    if str(name) != PUBLISHED:
+        return users_path(name), None
+    return (folder := Path(str(files("bench.leaderboards")))), folder / WRITE_FOLDER.name
 
 
 def _outcomes_file(record_file: Path) -> Path:
@@ -162,8 +202,8 @@ def read_record(path: Path) -> Record:
 
 
 def _read_outcomes(path: Path, record: Record) -> list[Outcome]:
-    with suppress(OSError, EOFError, ValueError, zlib.error):
+    with suppress(OSError, EOFError, ValueError, RecursionError, zlib.error):
         stored = [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]
-        if digest(stored) == record.outcomes_checksum:
+        if digest(stored) == record.outcomes_checksum and len(stored) == record.examples:
             return [Outcome.model_validate(outcome) for outcome in stored]
     raise InputError(f"The outcomes in {path} are missing or damaged. Run the cell again.")

@@ -16,6 +16,7 @@ from bench.core.plugin import Plugin
 from bench.core.settings import Settings
 from bench.core.versions import STAGES, Key, stage_key
 from bench.data.dataset import Split
+from bench.data.labelled import label_key
 from bench.records.record import Record
 from bench.registry import Choice
 from bench.storage.cache import KEY_LENGTH
@@ -101,6 +102,10 @@ def version_changes(now: Mapping[str, int], then: Mapping[str, int]) -> list[str
 def code_changes(record: Record, choices: Sequence[Choice[Any]], *stages: str) -> Iterator[str]:
     """How the code of its model and its defense differs from what made the record."""
     now, made = versions_of(choices, stages), record.model.versions
+    if not stages:  # Only its predictions are in question.
+        now |= {
+            n: made.get(n, 1) for n, since in _predicting_alike(choices) if made.get(n, 1) in since
+        }
     yield from version_changes(now, {n: v for n, v in made.items() if stages or _STAGE not in n})
     for choice, then in zip(choices, (record.model, record.defense), strict=True):
         # Fetching resources may need a network, which a stored model must do without.
@@ -109,6 +114,16 @@ def code_changes(record: Record, choices: Sequence[Choice[Any]], *stages: str) -
         is_hashed = is_known and versions.declared(choice.plugin) is None
         if is_hashed and then.checksum not in facts_of(choice)["checksum"].spellings:
             yield f"the code of {choice.name} has changed"
+
+
+def _predicting_alike(choices: Iterable[Choice[Any]]) -> Iterator[tuple[str, range]]:
+    """For each plugin or base that says so, the versions whose weights predict as they did."""
+    for choice in choices:
+        for base in choice.plugin.__mro__:
+            if (first := vars(base).get("predicts_as_version")) and (
+                now := versions.declared(base)
+            ):
+                yield choice.name if base is choice.plugin else base.__name__, range(first, now)
 
 
 def sections_of(record: Record) -> dict[str, dict[str, Any]]:
@@ -182,9 +197,15 @@ def run_of(record: Record) -> dict[str, Any]:
 
 
 def is_same_command(new: Record, old: Record) -> bool:
-    """Whether they differ only in defaults that have changed since the old one."""
+    """Whether they differ only in a file's name or rows, or in defaults that have changed since."""
     ours, theirs, former = run_of(new), run_of(old), new.former_defaults
-    changed = _differing(ours, theirs)
+    changed = set(_differing(ours, theirs)) - {"the data", "the training data", "--synonyms"}
+    if ours["the data"] == theirs["the data"]:
+        changed -= {"--dataset"}
+    if ours.get("the vector file"):
+        changed -= {"--vectors"}
+    if [*map(label_key, new.dataset.labels)] == [*map(label_key, old.dataset.labels)]:
+        changed -= {"the labels"}
     return all(n in former and (n not in theirs or theirs[n] in former[n]) for n in changed)
 
 

@@ -1,15 +1,17 @@
 """The record of one cell. `docs/record.schema.json` is generated from these classes."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Final, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
 from bench.core.digests import digest
 from bench.records.outcome import Outcome
 
 SCHEMA_VERSION: Final = 1
 ID_LENGTH = 12
+# Outside these, some systems cannot give a date its timestamp.
+YEARS = range(1971, 3000)
 
 
 class Fields(BaseModel):
@@ -94,6 +96,14 @@ class ModelFacts(PluginFacts):
     """The name of the data that bench trained it on, if that is not the record's."""
     loading: str | None = None
     """Of a function, whose weights are unseen: a random mark that one run's records share."""
+    code: str | None = None
+    """Of a function: the checksum of its file."""
+    answers: str | None = None
+    """Of a deterministic function from a file: a checksum of its scores on some of the texts."""
+    revision: str | None = None
+    """Of a model from the Hugging Face hub: its commit there."""
+    understood: str | None = None
+    """Of a user's model: what it reads, what it gives, and what decides its prediction."""
     randomised: bool
     max_tokens: int | None
     """The model reads this many tokens of a text; null if all, or if unknown."""
@@ -217,6 +227,13 @@ class Record(Fields):
     outcomes_checksum: str
 
     _outcomes: list[Outcome] = PrivateAttr(default_factory=list)
+
+    @field_validator("created")
+    @classmethod
+    def _is_comparable(cls, created: datetime) -> datetime:
+        if created.year not in YEARS:
+            raise ValueError(f"no record was made in the year {created.year}")
+        return created if created.tzinfo else created.replace(tzinfo=UTC)
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:

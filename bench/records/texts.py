@@ -1,7 +1,12 @@
 """Putting the texts back into stored outcomes, which hold only their hashes."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
 from bench.core.digests import digest
 from bench.core.errors import InputError
+from bench.data.files.columns import NO_PREMISE
 from bench.data.source import Source, remembered_place
 from bench.records.record import Record
 
@@ -14,11 +19,23 @@ class Texts:
         self._opened: dict[str, Source | InputError] = {}
 
     def source(self, record: Record) -> Source:
-        facts, place = record.dataset, self.dataset or place_of(record)
-        key = digest(place, facts.name, facts.settings)
-        if key not in self._opened:
+        facts = record.dataset
+        source = self._open(record, facts.settings)
+        if facts.source == "file" and source.data.test.premises is not None:
+            # An earlier release may have read this file as single texts.
+            with suppress(InputError):
+                if source.split(facts.split).checksum != facts.checksum:
+                    single = self._open(record, facts.settings | {"premise_column": NO_PREMISE})
+                    return (
+                        single if single.split(facts.split).checksum == facts.checksum else source
+                    )
+        return source
+
+    def _open(self, record: Record, settings: Mapping[str, Any]) -> Source:
+        name, place = record.dataset.name, self.dataset or place_of(record)
+        if (key := digest(place, name, settings)) not in self._opened:
             try:
-                self._opened[key] = Source.open(place or facts.name, facts.settings)
+                self._opened[key] = Source.open(place or name, settings)
             except InputError as error:
                 self._opened[key] = error
         if isinstance(found := self._opened[key], InputError):

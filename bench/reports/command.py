@@ -11,6 +11,9 @@ def command_for(record: Record) -> str:
     """With every setting spelt out, so that it holds when a default changes."""
     model, threat, data = record.model, record.threat, record.dataset
     flags: dict[str, object] = {"dataset": data.name, "model": model.name}
+    if model.revision and model.name.startswith("hf:"):
+        flags["model"] = f"{model.name.partition('@')[0]}@{model.revision}"
+        flags["name"] = model.name
     if data.source == "file":
         flags |= {name.replace("_", "-"): column for name, column in data.settings.items()}
     if model.training and not model.adapter:

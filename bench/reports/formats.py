@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from bench.core.progress import printable
 from bench.records.outcome import Outcome
@@ -79,7 +79,9 @@ def adversarial_examples(outcomes: Iterable[Outcome], layout: str) -> str:
     output = io.StringIO()
     writer = csv.DictWriter(output, rows[0] if rows else ("row", "text", "label"))
     writer.writeheader()
-    writer.writerows({name: _inert(value, str) for name, value in row.items()} for row in rows)
+    writer.writerows(
+        {name: _inert(value, keep="\t\r\n") for name, value in row.items()} for row in rows
+    )
     return output.getvalue()
 
 
@@ -95,11 +97,11 @@ def _latex(text: str) -> str:
     return "".join(_LATEX.get(letter, letter) for letter in printable(text))
 
 
-def _inert(value: object, spelt: Callable[[str], str] = printable) -> object:
+def _inert(value: object, keep: str = "") -> object:
     """A spreadsheet would run a cell that starts like a formula."""
     if not isinstance(value, str):
         return value
-    text = spelt(value)
+    text = printable(value, keep)
     if re.fullmatch(r"-?\d+", text):  # A label such as -1 must stay that label.
         return text
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -97,7 +97,7 @@ def within_threat(record: Record) -> bool:
 def one_a_seed(records: Sequence[Record]) -> list[Record]:
     """Of a cell's records, the largest sample of each seed, and of those the newest."""
     runs = grouped(records, seeds)
-    return [max(those, key=lambda r: (r.examples, r.created.timestamp())) for those in runs]
+    return [max(those, key=lambda r: (r.examples, r.created)) for those in runs]
 
 
 def _what_differs(record: Record) -> str:

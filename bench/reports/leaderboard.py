@@ -17,9 +17,10 @@ from bench.reports.table import Shown, Table, percent, shared_notes
 LEGEND = (
     "Accuracy in percent of N examples; over several seeds, the mean and its standard deviation. "
     "Rank: one more than the number of models that are better under the standard attack, beyond "
-    "chance (paired, at 5%). A row marked ? has not met that attack, and has no rank. Worst: held "
-    "against every attack run on the model. Certified: proven to hold. The truth lies between "
-    "them. Train: rows x epochs, with + if the last epoch was the best. -: not run."
+    "chance over the examples and over the seeds (at 5%). A row marked ? has not met that attack, "
+    "and has no rank. Worst: held against every attack run on the model. Certified: proven to "
+    "hold. The truth lies between them. Train: rows x epochs, with + if the last epoch was the "
+    "best. -: not run."
 )
 OWN_THREAT = "An attack marked ~ edits texts by its own rules, and is no part of Worst."
 LATEST = "> marks the row of the latest run, {id}."
@@ -50,7 +51,7 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
     differing = [name for name in varying(shown) if name.rpartition(".")[0] not in attacks]
     published, note = published_rows(group, probe=False) if papers else ([], "")
     columns = _attack_columns(shown, {h for row in published for h in row if h.islower()})
-    chosen = chosen_cells(shown)
+    chosen, models = chosen_cells(shown), _models([one.lead for one in found], differing)
 
     rows, said, notes = [], {}, []
     for standing, rank in ranked:
@@ -61,7 +62,7 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
         notes += [LATEST.format(id=latest.id)] if latest and is_latest else []
         row: dict[str, str] = {
             "Rank": Shown(">" * is_latest + str(rank or "?"), rank),
-            "Model": _model(lead, [one.lead for one in found], differing),
+            "Model": models[lead.id],
             "Defense": defense,
             "Clean": _cell(standing, standing.figure(Run.clean)),
         }
@@ -69,8 +70,8 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
             own = [record.id for record in standing.records if record.id in wanted]
             figure = standing.under(lambda record: record.id in wanted)  # noqa: B023
             row[header] = _cell(standing, figure, own[0] if own else None)
-        row["Worst"] = _cell(standing, standing.figure(Run.worst_case))
-        row["Certified"] = _cell(standing, standing.figure(Run.certified))
+        row["Worst"] = _cell(standing, standing.worst_case)
+        row["Certified"] = _cell(standing, standing.certified)
         row["N"] = Shown(str(lead.examples), lead.examples)
         row["Train"] = by_record.training_cell(standing.records)
         rows.append(row | {"Seeds": str(len(standing.seeds)), "Id": Shown(lead.id, record=lead.id)})
@@ -82,15 +83,18 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
     return Table.of(title, rows + published, notes)
 
 
-def _model(lead: Record, leads: Sequence[Record], differing: Sequence[str]) -> str:
-    """With the settings that tell it from rows of the same model and defense."""
-
-    def label(record: Record) -> tuple[object, ...]:
-        return record.model.name, record.defense.name, record.defense.settings
-
-    twins = varying(other for other in leads if label(other) == label(lead))
-    own = picked(lead, [name for name in twins if name in differing])
-    return f"{lead.model.name} {spelt(own)}".strip()
+def _models(leads: Sequence[Record], differing: Sequence[str]) -> dict[str, str]:
+    """By id: its name, with what tells it from rows of the same model and defense."""
+    names = {}
+    for twins in grouped(
+        leads, lambda r: (r.model.name, r.defense.name, spelt(r.defense.settings))
+    ):
+        settings = [name for name in varying(twins) if name in differing]
+        is_reordered = len({tuple(lead.dataset.labels) for lead in twins}) > 1
+        for lead in twins:
+            labels = {"labels": ",".join(lead.dataset.labels)} if is_reordered else {}
+            names[lead.id] = f"{lead.model.name} {spelt(picked(lead, settings) | labels)}".strip()
+    return names
 
 
 def _warnings(records: Sequence[Record]) -> Iterator[str]:
@@ -105,7 +109,7 @@ def _warnings(records: Sequence[Record]) -> Iterator[str]:
 
 
 def _order(standing: Standing, rank: int | None) -> tuple[Any, ...]:
-    figures = (standing.standard, standing.figure(Run.worst_case), standing.figure(Run.clean))
+    figures = (standing.standard, standing.worst_case, standing.figure(Run.clean))
     values = [-figure.estimate.value if figure else 1 for figure in figures]
     return rank is None, rank, values, standing.lead.id
 

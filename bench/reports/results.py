@@ -97,7 +97,13 @@ def _print_example(console: Console, outcome: Outcome) -> None:
 
 def _victim(record: Record) -> tuple[object, ...]:
     model, defense = record.model, record.defense
-    plugins = (model.name, model.weights, defense.name, spelt(defense.settings))
+    plugins = (
+        model.name,
+        model.weights,
+        defense.name,
+        spelt(defense.settings),
+        *record.dataset.labels,
+    )
     return record.dataset.name, arena(record), plugins, seeds(record), record.examples
 
 
@@ -109,6 +115,10 @@ def _name(record: Record) -> str:
 def facts_of(record: Record) -> list[tuple[str, str]]:
     facts: list[tuple[str, str]] = []
     threat, cost = record.threat, record.cost
+    if understood := record.model.understood:
+        facts.append(("The model", understood))
+    if revision := record.model.revision:
+        facts.append(("Revision", revision))
     if whole := record.metrics.get("test_accuracy"):
         facts.append((f"Accuracy on all {record.dataset.rows:,} examples", percent(whole)))
     for metric, estimate in record.metrics.items():

@@ -1,11 +1,10 @@
 """A row for each record, grouped so that only comparable ones share a table."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bench import registry
-from bench.records.board import Board
+from bench.records.board import Board, Folders
 from bench.records.identity import cell_key, settings_of
 from bench.records.metrics import SWAP_BUDGETS
 from bench.records.record import Record
@@ -57,7 +56,7 @@ COLUMNS = (
 )
 
 
-def leaderboard(board: str | Path | None = None) -> "pd.DataFrame":
+def leaderboard(board: Folders = None) -> "pd.DataFrame":
     """A row for each record on the board, with the columns of `bench leaderboard --format csv`."""
     import pandas as pd
 
@@ -96,14 +95,14 @@ def _table(name: str, group: Sequence[Record]) -> Table:
     probe, chosen, differing = is_probe(group[0]), chosen_cells(group), varying(group)
     shown = PROBE_METRICS if probe else SAMPLE_METRICS
     shown = shown | {"validation_accuracy": "Val"} if chosen else shown
+    shown = {m: header for m, header in shown.items() if any(m in r.metrics for r in group)}
     rows, said = [], {}
     for record in group:
         defense, rest = defense_and_rest(record, differing, "*" * (cell_key(record) in chosen))
         row = {"Model": record.model.name, "Defense": defense}
         row |= {} if probe else {"Attack": _attack(record)}
         for metric, header in shown.items():
-            if any(metric in other.metrics for other in group):
-                row[header] = percent(record.metrics.get(metric), metric in SAMPLE_METRICS)
+            row[header] = percent(record.metrics.get(metric), metric in SAMPLE_METRICS)
         row |= {"Train": training_cell([record])} if probe else {"N": str(record.examples)}
         rows.append(row | {"Seed": seeds(record), "Id": Shown(record.id, record=record.id)})
         said[record.id] = [rest, _baselines(record), *record.warnings]

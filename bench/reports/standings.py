@@ -1,15 +1,17 @@
 """The board's rows: one model under one defense, with every attack on it, over its seeds."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean, stdev
 
+import numpy as np
+
 from bench.core.digests import digest
 from bench.records.identity import cell_key, training_of
 from bench.records.record import Estimate, Record
-from bench.records.statistics import SIGNIFICANCE, estimate, paired_p_value
+from bench.records.statistics import SIGNIFICANCE, estimate, is_beyond_seeds, sign_test
 from bench.reports.groups import grouped, within_threat
 
 #: For each example of a sample, whether it counts towards a figure, or how often.
@@ -26,24 +28,42 @@ class Figure:
     def by_example(self) -> dict[int, float]:
         return {row: fmean(marks.get(row, False) for marks in self.seeds) for row in self.seeds[0]}
 
-    @property
+    @cached_property
     def estimate(self) -> Estimate:
         """The mean, with the interval that one seed would have at that value."""
         size = len(self.by_example)
         return estimate(min(sum(self.by_example.values()), size), size)
 
+    @cached_property
+    def by_seed(self) -> list[float]:
+        return [fmean(marks.values()) for marks in self.seeds]
+
     @property
     def spread(self) -> float | None:
         """The standard deviation over seeds."""
-        values = [fmean(marks.values()) for marks in self.seeds]
-        return stdev(values) if len(values) > 1 else None
+        return stdev(self.by_seed) if len(self.seeds) > 1 else None
 
     def beats(self, other: "Figure") -> bool:
-        """Beyond chance, on the examples that both have."""
-        theirs = other.by_example
-        differences = [ours - theirs[row] for row, ours in self.by_example.items() if row in theirs]
-        ahead = sum(differences) > 0 < sum((d > 0) - (d < 0) for d in differences)
-        return ahead and paired_p_value(differences) < SIGNIFICANCE
+        """Beyond chance: on the examples that both have, and over the seeds."""
+        return bool(next(betters_of([other, self])))
+
+
+def betters_of(figures: Sequence[Figure]) -> Iterator[list[int]]:
+    """For each figure, the indices of those that beat it."""
+    rows = {row: None for figure in figures for row in figure.by_example}
+    marks = np.array([[f.by_example.get(row, np.nan) for row in rows] for f in figures], np.float32)
+    for figure, own in zip(figures, marks, strict=True):
+        wins, losses = (marks > own).sum(1), (marks < own).sum(1)
+        # With fewer wins than these over the losses, the test cannot pass.
+        likely = np.flatnonzero(wins - losses > 1.9 * np.sqrt(wins + losses))
+        yield [
+            index
+            for index, won, lost in zip(
+                *(a.tolist() for a in (likely, wins[likely], losses[likely])), strict=True
+            )
+            if sign_test(won, lost) < SIGNIFICANCE
+            and is_beyond_seeds(figures[index].by_seed, figure.by_seed)
+        ]
 
 
 @dataclass(frozen=True)
@@ -109,13 +129,47 @@ class Standing:
         return self.figure(held)
 
     @cached_property
+    def _weakest(self) -> "Standing":
+        """Where seeds have met different attacks: those of the attack that leaves least."""
+        attacks = grouped(filter(within_threat, self.records), cell_key)
+        each = ({id(record) for record in records} for records in attacks)
+        parts = (
+            tuple(n for n, run in enumerate(self.runs) if ids & {*map(id, run.records)})
+            for ids in each
+        )
+        rivals = [
+            Standing([self.runs[n] for n in part])
+            for part in sorted({*parts}, key=len, reverse=True)
+        ]
+        return min(rivals, key=lambda one: _value(one.figure(Run.worst_case)), default=self)
+
+    @cached_property
+    def worst_case(self) -> Figure | None:
+        """Never above the figure of any attack."""
+        return self._weakest.figure(Run.worst_case)
+
+    @cached_property
+    def certified(self) -> Figure | None:
+        """Never above the worst case."""
+        figure = self.figure(Run.certified)
+        if figure and self.worst_case and _value(figure) > _value(self.worst_case):
+            return self._weakest.figure(
+                lambda run: run.certified() or dict.fromkeys(run.clean(), 0)
+            )
+        return figure
+
+    @cached_property
     def standard(self) -> Figure | None:
         return self.under(lambda record: bool(record.attack and record.attack.standard))
 
 
+def _value(figure: Figure | None) -> float:
+    return figure.estimate.value if figure else 1
+
+
 def standings(records: Sequence[Record]) -> list[Standing]:
     """Of comparable records with their outcomes. A cell's newest record replaces its older ones."""
-    by_age = sorted(records, key=lambda record: record.created.timestamp())
+    by_age = sorted(records, key=lambda record: record.created)
     found = []
     for entry in grouped(by_age, entry_of):
         # A model with other weights than the newest has a row of its own.
@@ -128,7 +182,7 @@ def standings(records: Sequence[Record]) -> list[Standing]:
                 for sample in grouped(current, lambda r: (r.examples, r.attack_seed)):
                     size, model, drawn = sample[0].examples, sample[0].model, sample[0].attack_seed
                     # Seeds train different weights, but a ready model must be the same in each.
-                    which = ages[size, drawn] if model.training else model.weights or model.loading
+                    which = ages[size, drawn] if model.training else _function_of(sample[0])
                     # Pooling other draws of a randomised model would count its luck twice.
                     alike = [r for r in version if r.attack_seed == drawn or not model.randomised]
                     rows.setdefault((size, which), []).append(Run(sample, alike))
@@ -139,12 +193,11 @@ def standings(records: Sequence[Record]) -> list[Standing]:
 
 def ranks(rows: Sequence[Standing]) -> list[int | None]:
     """One more than the models that are better beyond chance under the standard attack."""
-    ranked = [(entry_of(row.lead), row.standard) for row in rows if row.standard]
-
-    def rank(own: str, figure: Figure) -> int:
-        return 1 + len({entry for entry, other in ranked if entry != own and other.beats(figure)})
-
-    return [rank(entry_of(row.lead), row.standard) if row.standard else None for row in rows]
+    ranked = {index: row.standard for index, row in enumerate(rows) if row.standard}
+    entries = [entry_of(rows[index].lead) for index in ranked]
+    each = zip(ranked, entries, betters_of([*ranked.values()]), strict=True)
+    found = {index: 1 + len({entries[n] for n in better} - {own}) for index, own, better in each}
+    return [found.get(index) for index in range(len(rows))]
 
 
 def entry_of(record: Record) -> str:
@@ -159,18 +212,11 @@ def _repeat(record: Record) -> tuple[object, ...]:
 
 def _versions(records: Iterable[Record]) -> list[list[Record]]:
     """Grouped by the model that they measured, the newest model first."""
-    versions: list[list[Record]] = []
-    for record in reversed(list(records)):
-        same = next((v for v in versions if _is_same_model(v[-1], record)), None)
-        if same is None:
-            versions.append([record])
-        else:
-            same.insert(0, record)
-    return versions
+    return [version[::-1] for version in grouped(reversed(list(records)), _function_of)]
 
 
-def _is_same_model(one: Record, other: Record) -> bool:
-    if one.model.weights or other.model.weights:
-        return one.model.weights == other.model.weights
+def _function_of(record: Record) -> tuple[object, ...]:
+    """Equal only for records of the same function from a text to a label."""
     # A function's weights cannot be seen, so only records of one run are known to share them.
-    return one.model.loading is not None and one.model.loading == other.model.loading
+    weights = record.model.weights or record.model.loading or record.id
+    return weights, record.defense.checksum, *record.dataset.labels

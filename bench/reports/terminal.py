@@ -32,7 +32,7 @@ def grid(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Grid:
     table = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for header in headers:
         # Folded, because a figure or an id with its end cut off would be a wrong one.
-        table.add_column(header, overflow="fold", no_wrap=header == "Id")
+        table.add_column(plain(header), overflow="fold", no_wrap=header == "Id")
     for row in rows:
         table.add_row(*map(plain, row))
     return table

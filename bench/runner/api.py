@@ -1,11 +1,15 @@
 """`bench.run` and `bench.evaluate`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache as once
+from functools import partial
 from inspect import signature
 from itertools import chain
 from typing import Any, ParamSpec
+
+from torch import cuda
 
 from bench.core.devices import choose_device, device_name
 from bench.core.errors import CellsFailed, InputError
@@ -33,6 +37,7 @@ from bench.victims.function import Predict, as_function
 from bench.victims.users_models import traits_offered
 
 Keywords = ParamSpec("Keywords")
+MAX_CELLS = 100_000
 
 
 @dataclass(frozen=True)
@@ -48,23 +53,44 @@ def plan(flags: Flags) -> Plan:
     """Everything is loaded and checked here, so that bad input shows before any training."""
     if flags.workers is not None and (flags.scheduler is not None or flags.workers < 1):
         raise InputError("Give --workers a number from 1 up, or give --scheduler, but not both.")
-    inputs, shard, grid = Inputs(choose_device(flags.device)), parse_shard(flags.shard), flags.grid
+    inputs, shard, grid = _inputs(flags), parse_shard(flags.shard), flags.grid
     Board(flags.board).require_writable()
     runs = read_grid(users_path(grid), flags.trust) if grid else []
     each = [Flags(**merged(run, flags.given())) for run in runs] or [flags]
-    models: list[list[Cell]] = []
-    left_out: list[str] = []
+    crossed, count = [], 0
     for number, one in enumerate(each, 1):
-        try:
-            planner = Planner(one, inputs)
-            rows, reasons = planner.rows()
-            own = planner.cells(rows, reasons)
+        with _in_run(grid, number):
+            rows, reasons = (planner := Planner(one, inputs)).rows()
+            crossed.append((planner, rows, reasons))
+            if (count := count + planner.count(rows)) > MAX_CELLS:
+                raise InputError(f"That makes over {MAX_CELLS:,} cells, the limit. Ask for fewer.")
+    models: list[list[Cell]] = []
+    for number, (planner, rows, reasons) in enumerate(crossed, 1):
+        with _in_run(grid, number):
+            models += (own := planner.cells(rows, reasons))
             for cell in chain(*own):
                 _check(cell, inputs)
-        except InputError as error:
-            raise InputError(f"{grid}, run {number}: {error}" if grid else str(error)) from None
-        models, left_out = models + own, left_out + reasons
+    left_out = [reason for *_, reasons in crossed for reason in reasons]
     return Plan(models[shard], list(dict.fromkeys(left_out)), inputs)
+
+
+def _inputs(flags: Flags) -> Inputs:
+    if flags.scheduler is None:
+        return Inputs(choose_device(flags.device))
+    from bench.runner.cluster import workers_have_bfloat16
+
+    # --device is for the workers. This may be a login node, which has none of their GPUs.
+    is_lacking = str(flags.device).strip().lower().startswith("cuda") and not cuda.is_available()
+    ask = once(partial(workers_have_bfloat16, flags.scheduler, flags.device))
+    return Inputs(choose_device("cpu" if is_lacking else flags.device), ask_for_bfloat16=ask)
+
+
+@contextmanager
+def _in_run(grid: object, number: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{grid}, run {number}: {error}" if grid else str(error)) from None
 
 
 def _check(cell: Cell, inputs: Inputs) -> None:
@@ -91,10 +117,23 @@ def _require_folders() -> None:
 
 
 def carry_out(flags: Flags) -> list[Record]:
-    planned, board, records, failures = plan(flags), Board(flags.board), [], []
+    board = Board(flags.board)
+    if not (flags.trust or PREFIX in str(flags.model).lower()):
+        return _carry_out(flags, board)
+    # A user's code can end the process with the status 0, and an older record would then pass.
+    board.require_writable()
+    which = ("grid", "shard", "name", "model", "dataset", "defense", "attack", "seed")
+    given = flags.given()
+    with board.running(" ".join(f"--{name} {given[name]}" for name in which if name in given)):
+        return _carry_out(flags, board)
+
+
+def _carry_out(flags: Flags, board: Board) -> list[Record]:
+    planned, records, failures = plan(flags), [], []
     for reason in planned.left_out:
         notice(f"Left out: {reason}")
-    notice(f"Device: {device_name(planned.inputs.device)}")
+    there = f" here, and --device {flags.device} on the workers" * bool(flags.scheduler)
+    notice(f"Device: {device_name(planned.inputs.device)}{there}")
     _get_ready_to_train(planned, board)
     for result in _results(planned, flags):
         if isinstance(result, Failure):

@@ -63,6 +63,12 @@ def measure_on_cluster(
         yield from dispatch.results()
 
 
+def workers_have_bfloat16(scheduler: str, device: str) -> bool:
+    with _client(scheduler, device) as client:
+        notice("Asking a worker which precision its device trains in.")
+        return bool(client.submit(worker.trains_in_bfloat16, device, pure=False).result())
+
+
 def _travels(cells: Sequence[Cell]) -> bool:
     named = [("defense", cells[0].defense), *(("attack", cell.attack) for cell in cells)]
     modules = (registry.load(kind, part.name, Plugin).__module__ for kind, part in named if part)

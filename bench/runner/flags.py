@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bench.core.errors import InputError
+from bench.core.errors import InputError, shortened
 from bench.runner.sweep import Overrides
 
 Names = str | Path | Sequence[str | Path]
@@ -73,7 +73,7 @@ class Flags:
         "FILE", "Words that no attack may swap, one a line.", evaluate=True
     )
     text_column: str | None = _flag("NAME", "Of your file: the text, or the hypothesis.")
-    premise_column: str | None = _flag("NAME", "Of pairs.")
+    premise_column: str | None = _flag("NAME", "Of pairs; none reads single texts.")
     label_column: str | None = _flag("NAME", "The label.")
     remote_code: bool | None = _flag(None, "Let an hf: model run its code.", typed=bool, grid=None)
     grid: str | Path | None = _flag("FILE", "The flags of several runs, in TOML.", grid=None)
@@ -82,12 +82,15 @@ class Flags:
     workers: int | None = _flag("N", "Run on a local Dask cluster.", typed=int, grid=None)
     scheduler: str | None = _flag("ADDRESS", "Run on a Dask cluster that you trust.", grid=None)
     device: str = _flag(
-        "NAME", "auto, cpu, cuda[:N] or mps. Default: auto.", "auto", grid=None, evaluate=True
+        "NAME",
+        "cpu, cuda[:N], mps, or auto: CUDA if there is one. Default: auto.",
+        "auto",
+        grid=None,
+        evaluate=True,
     )
     board: str | Path | None = _flag(
         "DIR",
-        "Where records go and come from. Default: run writes to ./leaderboards/local, and the "
-        "others read ./leaderboards. @published is the board that ships with bench.",
+        "Where records go. Default: ./leaderboards/local.",
         grid=None,
     )
 
@@ -99,9 +102,9 @@ FLAGS: dict[str, Flag] = {one.name: one.metadata["flag"] for one in fields(Flags
 
 
 def whole(flag: str, value: object, least: int) -> int:
-    if not re.fullmatch(r"[0-9]{1,18}", str(value)) or int(str(value)) < least:
-        raise InputError(f"{flag} {value} is not allowed. Give a whole number from {least} up.")
-    return int(str(value))
+    if not re.fullmatch(r"[0-9]{1,18}", text := shortened(value)) or int(text) < least:
+        raise InputError(f"{flag} {text} is not allowed. Give a whole number from {least} up.")
+    return int(text)
 
 
 def parse_shard(shard: str | None) -> slice:

@@ -15,6 +15,7 @@ from bench.runner.stored import PREFIX as STORED
 from bench.runner.stored import WEIGHTS, is_stored
 from bench.runner.sweep import as_mapping, listed
 
+MAX_DEPTH = 10
 _PLUGINS = ("dataset", "model", "defense", "attack")
 _KEYS: dict[str, Any] = {name: (f.grid | None, None) for name, f in FLAGS.items() if f.grid}
 _Run = create_model("Run", __config__=ConfigDict(extra="forbid", strict=True), **_KEYS)
@@ -28,6 +29,12 @@ def read_grid(path: Path, trust: bool) -> list[dict[str, Any]]:
         content = _with_underscores(tomllib.loads(read_users_file(path, "grid file")))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+    except ValueError:
+        raise InputError(f"{path} has a number of thousands of digits. Shorten it.") from None
+    except RecursionError:
+        content = None
+    if content is None or _is_too_deep(content):
+        raise InputError(f"{path} nests over {MAX_DEPTH} deep, which no flag needs. Flatten it.")
     if not content:
         raise InputError(f"{path} is empty. Give it the flags of a run, such as attack = 'auto'.")
     if isinstance(content.get("run"), list):
@@ -54,12 +61,24 @@ def merged(usual: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     return {**usual, **own, "set": settings}
 
 
+def _is_too_deep(content: object) -> bool:
+    level = [content]
+    for _ in range(MAX_DEPTH):
+        nested = (
+            one.values() if isinstance(one, dict) else one
+            for one in level
+            if isinstance(one, dict | list)
+        )
+        level = [item for items in nested for item in items]
+    return bool(level)
+
+
 def _with_underscores(table: Any) -> Any:
     if not isinstance(table, dict):
         return table
-    renamed = {key.replace("-", "_"): value for key, value in table.items()}
+    renamed = {key.lower().replace("-", "_"): value for key, value in table.items()}
     if len(renamed) < len(table):
-        raise InputError("A grid has one key twice, with - and with _. Keep one.")
+        raise InputError("A grid has one key twice, in two spellings. Keep one.")
     return renamed
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from bench.core.devices import has_bfloat16
 from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.python_files import import_named
@@ -31,6 +32,8 @@ class Inputs:
     device: torch.device
     #: By kind, what is handed over and so not loaded: a caller's texts, or what a worker is sent.
     given: dict[str, Any] = field(default_factory=dict)
+    #: Whether training will have bfloat16, if it is not on `device`.
+    ask_for_bfloat16: Callable[[], bool] | None = None
     _loaded: dict[str, Any] = field(default_factory=dict)
 
     def once(self, kind: str, load: Callable[..., T], *names: object) -> T:
@@ -39,6 +42,9 @@ class Inputs:
             self._loaded[key] = load(*names)
         found: T = self.given[kind] if kind in self.given else self._loaded[key]
         return found
+
+    def trains_in_bfloat16(self) -> bool:
+        return self.ask_for_bfloat16() if self.ask_for_bfloat16 else has_bfloat16(self.device)
 
     def data(self, part: Part) -> Source:
         return self.once("data", Source.open, part.place or part.name, part.settings)

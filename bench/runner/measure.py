@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from math import inf
 from pathlib import Path
 from traceback import extract_tb
 from typing import NamedTuple
@@ -15,8 +16,9 @@ from bench.core.errors import BenchError, describe
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
 from bench.data.dataset import Split
+from bench.data.source import Source
 from bench.data.splits import evaluation_sample
-from bench.evaluation.caveats import caveats, on_training, unsteady
+from bench.evaluation.caveats import caveats, on_repeats, on_the_victim, on_training, unsteady
 from bench.evaluation.evaluator import Evaluator
 from bench.evaluation.probe import Probe, Report
 from bench.evaluation.referee import NOT_FOOLED
@@ -38,6 +40,7 @@ from bench.threats.threat import ProtocolSettings, Threat, ThreatSettings
 from bench.victims.batching import Batcher
 from bench.victims.columns import renumbered
 from bench.victims.function import PROBE_TEXTS, FunctionVictim
+from bench.victims.users_models import understanding
 from bench.victims.victim import Victim
 
 
@@ -71,12 +74,25 @@ def measure(cells: Sequence[Cell], inputs: Inputs) -> Iterator[Record | Failure]
     except Exception as error:
         yield from (Failure(str(cell), error) for cell in cells)
         return
+    if opened.ready:
+        notice(f"Understood: it {_understood(source, first, opened)}.")
     source.remember_place(source.split(first.split).checksum)
     for cell in cells:
         try:
             yield _Measurement(cell, inputs, opened).run(rows)
         except Exception as error:
             yield Failure(str(cell), error)
+
+
+def described(cell: Cell, inputs: Inputs, opened: Opened, outcomes: list[Outcome]) -> Record:
+    """The record that a run with these outcomes would write, without a probe's figures."""
+    return _Measurement(cell, inputs, opened).record_of(outcomes, Report(metrics={}), 0.0)
+
+
+def _understood(source: Source, cell: Cell, opened: Opened) -> str | None:
+    kind = "single texts" if source.split(cell.split).premises is None else "pairs of texts"
+    ready, columns = opened.ready, source.reading or kind
+    return understanding(ready, columns, opened.labels) if ready else None
 
 
 def sample_of(cell: Cell, inputs: Inputs) -> list[int]:
@@ -140,8 +156,6 @@ class _Measurement:
         evaluator, victim, report, seconds = self.evaluator, self.victim, Report(metrics={}), 0.0
         if self.attack and self.choice:
             outcomes, seconds = self._attack(rows, self.attack, facts_of(self.choice))
-            report.warnings += self.attack.caveats(outcomes, victim)
-            report.warnings += unsteady(evaluator, outcomes)
         else:
             outcomes = evaluator.referee().clean_outcomes(rows)
         if self.probe and self.choice:
@@ -149,13 +163,22 @@ class _Measurement:
             report, seconds = run_probe(self.cell, self.inputs, evaluator, self.probe, facts)
         if victim.has_bounds and victim.deterministic and not self.own_threat:
             outcomes = evaluator.with_proofs(outcomes)
-        outcomes = [outcome.with_text_from(evaluator.split) for outcome in outcomes]
         for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
             notice(f"Row {failed.row} failed: {failed.error}")
+        return self.record_of(outcomes, report, seconds)
+
+    def record_of(self, outcomes: list[Outcome], report: Report, seconds: float) -> Record:
+        outcomes = [outcome.with_text_from(self.evaluator.split) for outcome in outcomes]
         record = self._record(outcomes, report, seconds).with_outcomes(outcomes)
         corpus = self.inputs.corpus(self.cell) if self.cell.is_on_training_data else None
-        record.warnings += [*on_training(record, corpus), *self.opened.synonyms.warnings]
-        record.warnings += [*caveats(record), *report.warnings]
+        record.warnings += [*self.source.warnings, *self.opened.warnings]
+        record.warnings += on_training(record, corpus)
+        record.warnings += [*self.opened.synonyms.warnings, *caveats(record), *report.warnings]
+        record.warnings += on_the_victim(self.victim, self.attack, outcomes)
+        if self.attack:
+            record.warnings += self.attack.caveats(outcomes, self.victim)
+            record.warnings += unsteady(self.evaluator, outcomes)
+        record.warnings += on_repeats(self.source, self.cell.split, corpus)
         return record.identified()
 
     def _attack(self, rows: list[int], attack: Attack, facts: Facts) -> tuple[list[Outcome], float]:
@@ -164,17 +187,17 @@ class _Measurement:
         # after all, and its searches stopped at luck.
         is_checked = isinstance(attack, Search) or attack.proves
         denied = is_checked and any(outcome.refused == NOT_FOOLED for outcome in outcomes)
-        if denied and isinstance(self.victim, FunctionVictim) and self.victim.deterministic:
+        if denied and isinstance(self.victim, FunctionVictim) and self.victim.is_provable:
             self.victim.treat_as_randomised()
             return self.evaluator.attack_outcomes(rows, attack, facts)
         return outcomes, seconds
 
     def _figures(self, outcomes: list[Outcome]) -> dict[str, Estimate]:
         cell, evaluator, victim, attack = self.cell, self.evaluator, self.victim, self.attack
-        proves = victim.deterministic and (victim.has_bounds or bool(attack and attack.proves))
+        proves = victim.is_provable and (victim.has_bounds or bool(attack and attack.proves))
         figures = metrics.of_sample(outcomes, attack is not None, proves and not self.own_threat)
         for swaps in metrics.SWAP_BUDGETS:
-            if isinstance(cell.max_swaps, int) and swaps > cell.max_swaps:
+            if swaps > self._swaps_tried(outcomes):
                 figures.pop(f"robust_within_{swaps}", None)  # So many were never tried.
         whole = "hard_accuracy" if cell.split == "hard" else "test_accuracy"
         if cell.split != "validation" and len(outcomes) == len(evaluator.split):
@@ -185,6 +208,13 @@ class _Measurement:
             on_validation = replace(evaluator, split=self.source.split("validation"))
             figures["validation_accuracy"] = on_validation.whole_accuracy()
         return figures
+
+    def _swaps_tried(self, outcomes: list[Outcome]) -> float:
+        """On every example that held, and that has more words to swap."""
+        if not isinstance(limit := self.cell.max_swaps, str):
+            return limit or inf
+        held = (self.evaluator.referee().target(o.row) for o in outcomes if o.status == "held")
+        return min((t.max_swaps for t in held if t.max_swaps < len(t.positions)), default=inf)
 
     def _record(self, outcomes: list[Outcome], report: Report, seconds: float) -> Record:
         cell, source, opened, choice = self.cell, self.source, self.opened, self.choice
@@ -212,7 +242,7 @@ class _Measurement:
                 synthetic=source.traits.synthetic,
             ),
             model=self._model(outcomes),
-            defense=schema.PluginFacts(**facts_of(defense)),
+            defense=schema.PluginFacts(**facts_of(defense) | self._stored_checksum()),
             attack=schema.AttackFacts(**facts_of(choice), **kind) if choice else None,
             threat=self._threat(outcomes),
             protocol=self.evaluator.protocol.stored(),
@@ -225,13 +255,19 @@ class _Measurement:
                 attack_seconds=round(seconds, 2),
                 queries=sum(outcome.queries for outcome in outcomes),
             ),
-            warnings=[*source.warnings, *opened.warnings],
+            warnings=[],
             environment=environment(self.inputs.device),
             quotes=metrics.quotes(outcomes) if source.traits.public else [],
             versions=versions_of([choice], ["evaluation", *["probes"] * bool(self.probe)]),
             former_defaults=dict(cell.former_defaults),
             outcomes_checksum=schema.outcomes_digest(outcomes),
         )
+
+    def _stored_checksum(self) -> dict[str, str | None]:
+        """A defense that predicts as when it was trained stays one defense on the board."""
+        stored = self.cell.stored
+        is_same = stored and not self.opened.warnings
+        return {"checksum": stored.record.defense.checksum} if stored and is_same else {}
 
     def _model(self, outcomes: list[Outcome]) -> schema.ModelFacts:
         cell, opened, vectors = self.cell, self.opened, self.inputs.vectors(self.cell)
@@ -240,13 +276,15 @@ class _Measurement:
         start = {"vectors": vectors and vectors.name}
         plugins = (opened.model, self.inputs.choice("defense", Plugin, cell.defense))
         own = versions_of(plugins, ["training", *["vectors"] * bool(vectors)] * cell.trains)
-        own |= versions.raised(type(self.victim), cell.model.name)
+        own |= versions.raised(type(opened.ready), cell.model.name)
         return schema.ModelFacts(
             **opened.model_facts(cell.model.name),
             versions=cell.stored.record.model.versions if cell.stored else own,
             weights=opened.weights,
             checkpoint=opened.file,
             loading=opened.loading,
+            **opened.facts,
+            understood=_understood(self.source, cell, opened),
             adapter=cell.adapter,
             trained_on=(other.model.trained_on or other.dataset.name) if other else None,
             training=opened.checkpoint and opened.checkpoint.training | start,

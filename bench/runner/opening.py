@@ -1,12 +1,14 @@
 """`open_victim`: the one way from a cell to its model, for every command and for workers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from secrets import token_hex
 
+from bench.core.digests import file_digest
+from bench.core.files import users_path
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
-from bench.core.python_files import is_python
+from bench.core.python_files import PREFIX, file_and_name, is_python
 from bench.core.versions import code_key
 from bench.data.splits import evaluation_sample
 from bench.models.model import Model
@@ -16,15 +18,15 @@ from bench.registry import Choice
 from bench.runner.combinations import trained_under
 from bench.runner.inputs import Inputs
 from bench.runner.training import Training
-from bench.storage.pretrained import folder_digest, model_folder
+from bench.storage.pretrained import folder_digest, model_folder, revision_of
 from bench.text.synonyms import Synonyms
 from bench.training.checkpoint import Checkpoint
 from bench.training.defense import Defense
 from bench.victims.columns import by_name, match_columns
-from bench.victims.function import PROBE_TEXTS
+from bench.victims.function import PROBE_TEXTS, SAMPLE_TEXTS, FunctionVictim
 from bench.victims.hub_victim import HubVictim
 from bench.victims.purifier import Purified, Purifier
-from bench.victims.users_models import function_victim, hub_place
+from bench.victims.users_models import answers_digest, function_victim, hub_place
 from bench.victims.victim import Victim
 
 
@@ -39,6 +41,9 @@ class Opened:
     #: Without weights, what tells this loading of the model from another.
     loading: str | None = None
     warnings: Sequence[str] = ()
+    #: A user's model, without any purifier, and what else its record says of it.
+    ready: FunctionVictim | HubVictim | None = None
+    facts: Mapping[str, str | None] = field(default_factory=dict)
     #: The rest is known only of a model that bench trained.
     model: Choice[Model] | None = None
     trained: Defense | None = None
@@ -88,14 +93,20 @@ def _ready(cell: Cell, inputs: Inputs) -> Opened:
     """A user's own model, as it is."""
     source, place = inputs.data(cell.dataset), str(cell.model.place)
     labels, split, table = source.data.labels, source.split(cell.split), inputs.synonyms(cell)
-    victim: Victim
+    victim: FunctionVictim | HubVictim
+    facts: dict[str, str | None] = {}
     if is_python(place):
-        sample = split.take(evaluation_sample(split, PROBE_TEXTS)).examples
-        victim, own = function_victim(inputs.function(place), sample, labels, cell.labels)
-        weights = None
+        sample = split.take(evaluation_sample(split, SAMPLE_TEXTS)).examples
+        victim = function_victim(inputs.function(place), sample, labels, cell.labels)
+        own, weights = victim.own_labels, None
+        if place != PREFIX:
+            facts["code"] = file_digest(users_path(file_and_name(place)[0]))
+            facts["answers"] = answers_digest(victim, sample[:PROBE_TEXTS], table)
     else:
         folder = model_folder(hub_place(place), with_code=cell.remote_code)
         victim = HubVictim(folder, inputs.device, cell.remote_code)
-        own, weights = victim.labels, folder_digest(folder)
+        own, weights = victim.labels, folder_digest(folder, cell.remote_code)
+        facts["revision"] = revision_of(hub_place(place), folder)
     names, _ = match_columns(labels, cell.labels or (own and by_name(labels, own)), victim.classes)
-    return Opened(victim, names, table, weights, None if weights else token_hex(6))
+    loading = None if weights else token_hex(6)
+    return Opened(victim, names, table, weights, loading, ready=victim, facts=facts)

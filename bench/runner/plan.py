@@ -6,7 +6,6 @@ from itertools import product
 from typing import Any
 
 from bench import registry
-from bench.core.devices import has_bfloat16
 from bench.core.errors import InputError, unknown_name
 from bench.core.plugin import Plugin
 from bench.core.python_files import is_python
@@ -89,6 +88,11 @@ class Planner:
             if own in asked.get("defense", [own]):
                 parts.append(cross(data, [model], [own], self.attacks))
         return [row for rows, _ in parts for row in rows], [one for _, why in parts for one in why]
+
+    def count(self, rows: Sequence[Row]) -> int:
+        """The cells of these rows, without making any."""
+        each = (self.sweep.count(_sections(row)) * max(1, len(row.attacks)) for row in rows)
+        return sum(each) * len(self.seeds) * len(self.attack_seeds)
 
     def cells(self, rows: Sequence[Row], reasons: Sequence[str]) -> list[list[Cell]]:
         """Grouped by their model. Two spellings of a cell give it once."""
@@ -188,7 +192,7 @@ class Planner:
         model = Choice.of("model", Model, name, values, dataset, wishes)
         plugins = (data, model.plugin, defense)
         layers = [one for p in plugins for one in (p.train_defaults, p.train_defaults_on(dataset))]
-        if model.plugin.gains_from_bfloat16 and has_bfloat16(self.inputs.device):
+        if model.plugin.gains_from_bfloat16 and self.inputs.trains_in_bfloat16():
             layers.insert(0, {"precision": "bfloat16"})
         train = TrainSettings.layered([*layers, _on_pairs(row, "train"), values.get("train", {})])
         if train.precision != "float32" and not model.plugin.gains_from_bfloat16:

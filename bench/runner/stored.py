@@ -20,10 +20,10 @@ from bench.core.plugin import Plugin
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, checked_examples, sentences_of
 from bench.models.model import Model
-from bench.records.board import Board, DamagedRecord, read_record
+from bench.records.board import Board, DamagedRecord, Folders, read_record
 from bench.records.cell import Cell, Part, Stored
 from bench.records.record import Record
-from bench.records.texts import place_of
+from bench.records.texts import Texts, place_of
 from bench.runner.combinations import Option
 from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
@@ -71,7 +71,7 @@ class LoadedModel:
         return model_wrapper(self._batcher.victim)
 
 
-def load(id: str | Path, *, board: str | Path | None = None, device: str = "auto") -> LoadedModel:
+def load(id: str | Path, *, board: Folders = None, device: str = "auto") -> LoadedModel:
     """A model with its defense: from a record's id, or from the folder of `bench export`."""
     stored, inputs = locate(id, board), Inputs(choose_device(device))
     opened = _opened(stored, inputs)
@@ -101,7 +101,7 @@ def is_stored(reference: str) -> bool:
     return reference.lower().startswith(PREFIX)
 
 
-def locate(name: str | Path, board: str | Path | None) -> Stored:
+def locate(name: str | Path, board: Folders) -> Stored:
     folder = users_path(name)
     if not (folder / WEIGHTS).exists() and is_bare_name(name):
         return Stored(Board(board).locate(str(name)).record)
@@ -111,7 +111,7 @@ def locate(name: str | Path, board: str | Path | None) -> Stored:
         raise InputError(f"{folder} is no folder from `bench export`: {RECORD}: {fault}.") from None
 
 
-def named_by(reference: str, board: str | Path | None) -> Stored:
+def named_by(reference: str, board: Folders) -> Stored:
     """`bench:ID|DIR`. A run's board may be new, so an id is looked for on the usual one too."""
     if not (name := reference[len(PREFIX) :]):
         raise InputError(f"{reference!r} needs a record's id or a folder, as {PREFIX}9b61c04d058b.")
@@ -140,8 +140,9 @@ def _data_of(record: Record, inputs: Inputs) -> Option:
     data, facts = Cell.of(record).dataset, record.dataset
     if facts.source == "plugin":
         return Option.of("dataset", data.name)._replace(part=data)
-    for part in (data._replace(place=place) for place in (f"./{data.name}", place_of(record))):
+    for place in (f"./{data.name}", place_of(record)):
         with suppress(InputError):
+            part = data._replace(place=place, settings=Texts(place).source(record).settings)
             if inputs.data(part).split(facts.split).checksum == facts.checksum:
                 return Option.loaded(part, inputs)
     raise InputError(f"{data.name} is gone, or changed since record {record.id}. Give --dataset.")

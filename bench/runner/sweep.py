@@ -4,10 +4,11 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
+from math import prod
 from typing import Any
 
-from bench.core.errors import InputError, unknown_name
+from bench.core.errors import InputError, shortened, unknown_name
 
 Overrides = Mapping[str, Any] | Sequence[str]
 #: One value for each setting: {section: {setting: value}}.
@@ -56,13 +57,19 @@ class Sweep:
         """The settings that have several values."""
         return [".".join(one) for a in self.axes if len(a.values) > 1 for one in a.settings]
 
+    def count(self, sections: Collection[str]) -> int:
+        if (count := prod(len(axis.values) for axis in self._touching(sections))) > MAX_VARIANTS:
+            raise InputError(f"--set crosses over {MAX_VARIANTS:,} variants. Give fewer.")
+        return count
+
+    def _touching(self, sections: Collection[str]) -> list[Axis]:
+        return [axis for axis in self.axes if any(s in sections for s, _ in axis.settings)]
+
     def assignments(self, sections: Collection[str]) -> list[Assignment]:
         """Every combination of the values that touch these sections."""
-        axes = [axis for axis in self.axes if any(s in sections for s, _ in axis.settings)]
+        axes = self._touching(sections)
         assignments: list[Assignment] = []
-        for values in product(*(axis.values for axis in axes)):
-            if len(assignments) == MAX_VARIANTS:
-                raise InputError(f"--set crosses over {MAX_VARIANTS:,} variants. Give fewer.")
+        for values in islice(product(*(axis.values for axis in axes)), self.count(sections)):
             assignment: Assignment = defaultdict(dict)
             for axis, value in zip(axes, values, strict=True):
                 for section, name in axis.settings:
@@ -86,10 +93,14 @@ def _pairs(overrides: Overrides) -> list[tuple[str, Any]]:
 def listed(flag: str, value: object) -> list[str]:
     """The items of a comma list or a sequence."""
     given = value if isinstance(value, Iterable) else [value]
-    items = _comma_list(value) if isinstance(value, str) else [str(item).strip() for item in given]
+    items = _comma_list(value) if isinstance(value, str) else [_spelt(item) for item in given]
     if not any(items):
         raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
     return list(filter(None, items))
+
+
+def _spelt(item: object) -> str:
+    return shortened(item) if isinstance(item, int) else str(item).strip()
 
 
 def _comma_list(text: str) -> list[str]:

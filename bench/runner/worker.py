@@ -72,6 +72,10 @@ def code_of(cell: Cell, inputs: Inputs) -> str:
     return str(Key.of(Training(cell, inputs).key, stage_key("evaluation"), facts))
 
 
+def trains_in_bfloat16(device: str) -> bool:
+    return Inputs(choose_device(device)).trains_in_bfloat16()
+
+
 def train(order: Order, corpus: Corpus, vectors: Any) -> Checkpoint | None:
     with _turn:
         order.begin(inputs := order.inputs(corpus, vectors))

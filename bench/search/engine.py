@@ -59,7 +59,7 @@ class Engine:
             paused: list[_Flight] = []
             held = 0
             for flight in self._flights:
-                held += flight.state.memory.bytes_held
+                held += flight.state.memory.bytes_held + self._answer_bytes(flight.work)
                 goes_on = flight is self._flights[0] or held < MAX_BYTES
                 (by_kind[flight.work.kind] if goes_on else paused).append(flight)
             self._flights = []
@@ -114,6 +114,11 @@ class Engine:
 
     def _fail(self, state: SearchState, error: str) -> None:
         self._findings.append(Finding(state.target, queries=state.queries, error=error))
+
+    def _answer_bytes(self, work: Work) -> int:
+        """With the copy that its search is handed."""
+        rows = len(work.item.seeds) if isinstance(work.item, Query) else 0
+        return 2 * rows * self.victim.classes * np.dtype(np.float64).itemsize
 
     def _tokens(self, work: Work) -> float:
         """How much of a round it takes."""

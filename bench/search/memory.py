@@ -69,7 +69,7 @@ class Memory:
         return None if (row := self._rows.get(key)) is None else self._scores[row]
 
     def clear(self) -> None:
-        self._rows, self._used = {}, 0
+        self._rows, self._used, self._scores = {}, 0, self._scores[:0].copy()
 
 
 @cache

@@ -10,6 +10,9 @@ from bench.text.edits import Edits
 from bench.threats.target import BLANK, Target
 from bench.victims.victim import Mixture, Query, Victim
 
+# Only thousands of classes, or millions of candidates, fill this. Some are then scored twice.
+MOST_REMEMBERED_BYTES = 256 * 2**20
+
 
 class OutOfQueries(Exception):
     pass
@@ -32,6 +35,8 @@ class SearchState:
         self._has_a_single_swap = False
 
     def score(self, candidates: Edits) -> Asking[Floats]:
+        if self.memory.bytes_held > MOST_REMEMBERED_BYTES:
+            self.memory.clear()
         keys = self.memory.keys(candidates)
         fresh = self.memory.fresh(keys)
         if len(fresh) == len(keys):

@@ -3,7 +3,9 @@
 import hashlib
 import os
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from bench.core.digests import file_digest
@@ -12,6 +14,24 @@ from bench.core.files import users_path
 from bench.core.progress import notice
 from bench.storage import cache
 from bench.storage.portable import copy_of, needed
+
+_may_download: ContextVar[bool] = ContextVar("may_download", default=True)
+
+
+@contextmanager
+def no_downloads() -> Iterator[None]:
+    """Inside it, a file that is not at hand is an `InputError` at once."""
+    token = _may_download.set(False)
+    try:
+        yield
+    finally:
+        _may_download.reset(token)
+
+
+def _announce(what: str) -> None:
+    if not _may_download.get():
+        raise InputError(f"{what} is not cached.")
+    notice(f"Downloading {what}")
 
 
 def supplied_file(relative: str) -> Path | None:
@@ -40,7 +60,7 @@ def download(url: str, path: Path, is_right: Callable[[Path], bool], remedy: str
             return
         import pooch
 
-        notice(f"Downloading {url}")
+        _announce(url)
         pooch.get_logger().setLevel("ERROR")
         try:
             pooch.retrieve(url, None, fname=path.name, path=path.parent)
@@ -54,23 +74,25 @@ def download(url: str, path: Path, is_right: Callable[[Path], bool], remedy: str
         raise InputError(f"Could not download {url} ({cause}), and it is not cached. {remedy}")
 
 
-def hub_file(repo: str, name: str, remedy: str, *, kind: str = "model") -> Path:
+def hub_file(
+    repo: str, name: str, remedy: str, *, kind: str = "model", revision: str = "main"
+) -> Path:
     """A file from the Hugging Face hub. It is kept in the hub's own cache, which tools share."""
     place = (f"{kind} {repo}", name)
-    return needed(copy_of(*place) or _from_hub(repo, name, remedy, kind), *place)
+    return needed(copy_of(*place) or _from_hub(repo, name, remedy, kind, revision), *place)
 
 
-def _from_hub(repo: str, name: str, remedy: str, kind: str) -> Path:
+def _from_hub(repo: str, name: str, remedy: str, kind: str, revision: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(repo, name, repo_type=kind)
+    cached = try_to_load_from_cache(repo, name, repo_type=kind, revision=revision)
     if isinstance(cached, str):
         if is_whole(Path(cached)):
             return Path(cached)
         cache.discard_damaged(Path(cached).resolve())
-    notice(f"Downloading {name} of {repo} from the Hugging Face hub.")
+    _announce(f"{name} of {repo} from the Hugging Face hub.")
     try:
-        path = Path(hf_hub_download(repo, name, repo_type=kind))
+        path = Path(hf_hub_download(repo, name, repo_type=kind, revision=revision))
     except Exception as error:  # The hub's client raises the errors of whichever HTTP library.
         cause = type(error).__name__
     else:

@@ -1,54 +1,111 @@
 """Pretrained transformers, from the Hugging Face hub or a folder."""
 
-from collections.abc import Sequence
+import re
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from bench.core.digests import digest, file_digest
 from bench.core.errors import InputError, describe
 from bench.core.files import users_path
-from bench.core.progress import notice
-from bench.storage import cache
-from bench.storage.downloads import is_whole
+from bench.storage import hub_models
+from bench.storage.hub_models import ADAPTER_CONFIG, CODE, files_read, has_tokenizer, settings_in
 from bench.storage.portable import copy_of, needed
 
-FILES: tuple[str, ...] = (
-    "config.json",
-    "model*.safetensors*",
-    "tokenizer*",
-    "special_tokens_map.json",
-)
-FILES += ("vocab.*", "merges.txt", "*.model")
-CODE = "*.py"
+_SENTENCEPIECE = ("sentencepiece", "google.protobuf")
+EXTRA = "Install the extra `hub`, as `pip install '.[hub]'` does in bench's folder."
 
 
 def model_folder(name: str, revision: str = "main", with_code: bool = False) -> Path:
-    """The folder `name`, or the hub's model of that name, downloaded if it is not cached."""
+    """The folder `name`, or the hub's model `NAME` or `NAME@REVISION`, downloaded if need be."""
     folder = users_path(name)
     if not folder.is_dir():
         if name.startswith((".", "/", "~")):
             raise InputError(f"There is no folder {name}.")
-        origin = f"{name} at {revision}"
-        folder = copy_of(origin) or _cached(name, revision) or _download(name, revision, FILES)
-        if with_code and not any(folder.glob(CODE)):
-            folder = _download(name, revision, (*FILES, CODE))
-        for file in _files(folder):
+        repo, _, pinned = name.partition("@")
+        origin = f"{repo} at {(revision := pinned or revision)}"
+        found = copy_of(origin) or hub_models.cached(repo, revision)
+        if found is None or (with_code and not any(found.glob(CODE))):
+            found = hub_models.download(repo, revision, with_code)
+        for file in files_read(folder := found):
             needed(file, origin, file.name)
-    if not _is_complete(folder):
-        raise InputError(
-            f"The model {name} needs a config.json, a tokenizer and weights in model.safetensors. "
-            "bench does not read pickled weights; save them again with `save_pretrained`."
-        )
+    if lack := hub_models.lack_in(folder):
+        raise InputError(f"The model {name} {lack}")
     return folder
 
 
-def folder_digest(folder: Path) -> str:
-    return digest([(path.name, file_digest(path)) for path in _files(folder)])
+def revision_of(name: str, folder: Path) -> str | None:
+    """The hub's commit that `model_folder(name)` came from, where that is known."""
+    known = [] if users_path(name).is_dir() else [folder.name, name.partition("@")[2]]
+    return next((one for one in known if re.fullmatch("[0-9a-f]{40}", one)), None)
+
+
+def folder_digest(folder: Path, with_code: bool = False) -> str:
+    """Of every file that loading reads. A model's own code may read any."""
+    files = set(files_read(folder))
+    if with_code and any(folder.glob(CODE)):
+        inside = (path for path in folder.rglob("*") if path.is_file())
+        hidden = re.compile(r"(^|/)(\.|__pycache__)")
+        files |= {path for path in inside if not hidden.search(path.relative_to(folder).as_posix())}
+    own = [(path.relative_to(folder).as_posix(), file_digest(path)) for path in sorted(files)]
+    base = base_of(folder, with_code)
+    return digest(own, *([folder_digest(base, with_code)] if base else []))
+
+
+def base_of(folder: Path, with_code: bool = False) -> Path | None:
+    """Of an adapter, such as LoRA: the folder of the model that it changes."""
+    if not (folder / ADAPTER_CONFIG).is_file():
+        return None
+    if not _is_installed("peft"):
+        raise InputError(f"{folder} holds an adapter, such as LoRA, which needs peft. {EXTRA}")
+    settings = settings_in(folder / ADAPTER_CONFIG)
+    if not (name := settings.get("base_model_name_or_path")):
+        raise InputError(f"{folder / ADAPTER_CONFIG} needs a base_model_name_or_path. Add it.")
+    base = model_folder(str(name), settings.get("revision") or "main", with_code)
+    if (base / ADAPTER_CONFIG).is_file():
+        raise InputError(f"The base of {folder} is an adapter too. Merge it into its own base.")
+    return base
+
+
+def load_classifier(folder: Path, run_code: bool = False) -> tuple[Any, Any]:
+    """A sequence classifier and its tokenizer. An adapter is put on its base."""
+    kind = "ModelForSequenceClassification"
+    if (base := base_of(folder, run_code)) is None:
+        return from_pretrained(kind, folder, run_code), from_pretrained(
+            "Tokenizer", folder, run_code
+        )
+    from peft import PeftModel
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    def source(has_own: bool) -> Path:
+        return folder if has_own else base
+
+    config = from_pretrained("Config", source((folder / hub_models.CONFIG).is_file()), run_code)
+    tokenizer = from_pretrained("Tokenizer", source(has_tokenizer(folder)), run_code)
+    try:
+        saved = load_file(folder / hub_models.ADAPTER_WEIGHTS)
+        own = {name.removeprefix("base_model.model."): t for name, t in saved.items()}
+        heads = ("classifier.out_proj", "classification_head.out_proj", "classifier", "score")
+        if sizes := [len(own[f"{head}.weight"]) for head in heads if f"{head}.weight" in own]:
+            config.num_labels = sizes[0]
+        network = _load(kind, base, run_code, set(own), config=config)
+        return PeftModel.from_pretrained(network, folder).get_base_model(), tokenizer
+    except (SafetensorError, RuntimeError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"Could not load the adapter in {folder}. {_first_line(error)}") from None
 
 
 def from_pretrained(kind: str, folder: Path, run_code: bool = False) -> Any:
     """What `transformers.Auto<kind>` makes of the folder. None of its code runs unasked."""
+    only_pieces = any(folder.glob("*.model")) and not (folder / "tokenizer.json").is_file()
+    if kind == "Tokenizer" and only_pieces and not all(map(_is_installed, _SENTENCEPIECE)):
+        raise InputError(f"The tokenizer in {folder} needs SentencePiece and protobuf. {EXTRA}")
+    return _load(kind, folder, run_code, set())
+
+
+def _load(kind: str, folder: Path, run_code: bool, supplied: set[str], **more: Any) -> Any:
+    """`supplied` names weights that an adapter will replace."""
     import transformers
 
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
@@ -57,6 +114,7 @@ def from_pretrained(kind: str, folder: Path, run_code: bool = False) -> Any:
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     has_weights = kind.startswith("Model")
     options = {"use_safetensors": True, "dtype": "float32", "output_loading_info": True}
+    options |= more | {"ignore_mismatched_sizes": bool(supplied)}
     try:
         load = getattr(transformers, f"Auto{kind}").from_pretrained
         loaded = load(folder, trust_remote_code=run_code, **(options if has_weights else {}))
@@ -66,15 +124,15 @@ def from_pretrained(kind: str, folder: Path, run_code: bool = False) -> Any:
                 f"The model in {folder} needs code of its own, which would run with your rights. "
                 "To attack it as it is, read that code and then pass --remote-code."
             ) from None
-        cause = describe(error).partition("\n")[0][:300]
-        raise InputError(f"Could not load the model in {folder}. {cause}") from None
+        raise InputError(f"Could not load the model in {folder}. {_first_line(error)}") from None
     finally:
         transformers.logging.set_verbosity(verbosity)
     if not has_weights:
         return loaded
     model, report = loaded
     # transformers fills these with random numbers. A bare encoder's pooler is trained afterwards.
-    lacking = report["missing_keys"]
+    lacking = {*report["missing_keys"], *(one[0] for one in report["mismatched_keys"])}
+    lacking -= supplied
     if missing := sorted(key for key in lacking if kind != "Model" or "pooler" not in key):
         raise InputError(
             f"The weights in {folder} do not fit its {type(model).__name__}: {len(missing)} are "
@@ -88,45 +146,11 @@ def without_folders(name: str) -> str:
     return Path(name).name if name.startswith("~") or Path(name).is_absolute() else name
 
 
-def _files(folder: Path) -> list[Path]:
-    found = {path for pattern in (*FILES, CODE) for path in folder.glob(pattern)}
-    return sorted(filter(Path.is_file, found))
+def _is_installed(module: str) -> bool:
+    with suppress(ModuleNotFoundError):
+        return find_spec(module) is not None
+    return False
 
 
-def _is_complete(folder: Path) -> bool:
-    needed = (["config.json"], ["model*.safetensors"], ["tokenizer.json", "vocab.*", "*.model"])
-    return all(any(any(folder.glob(name)) for name in names) for names in needed)
-
-
-def _cached(name: str, revision: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    with suppress(ValueError):
-        config = try_to_load_from_cache(name, "config.json", revision=revision)
-        if isinstance(config, str):
-            folder = Path(config).parent
-            damaged = [path for path in _files(folder) if not is_whole(path)]
-            for path in damaged:
-                cache.discard_damaged(path.resolve())
-            return folder if _is_complete(folder) and not damaged else None
-    return None
-
-
-def _download(name: str, revision: str, patterns: Sequence[str]) -> Path:
-    from huggingface_hub import snapshot_download
-
-    notice(f"Downloading {name} from the Hugging Face hub.")
-    try:
-        snapshot_download(
-            name, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*"
-        )
-    except Exception as error:  # The hub's client raises the errors of whichever HTTP library.
-        cause = type(error).__name__
-    else:
-        if folder := _cached(name, revision):
-            return folder
-        cause = "it has no whole tokenizer or model.safetensors"
-    raise InputError(
-        f"Could not download {name} from the Hugging Face hub ({cause}), and it is not cached. "
-        "Check the name, and run once with a network, or use `bench prepare` where there is one."
-    )
+def _first_line(error: BaseException) -> str:
+    return describe(error).partition("\n")[0][:300]

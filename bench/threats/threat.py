@@ -13,7 +13,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from bench.core.errors import InputError
+from bench.core.errors import InputError, shortened
 from bench.core.files import users_path
 from bench.core.settings import Settings
 from bench.data.files.decoding import read_users_file
@@ -43,13 +43,13 @@ def parse_max_swaps(value: int | str | None) -> int | str | None:
     """A count, or a share such as `15%`, in one spelling."""
     if value is None:
         return None
-    text = str(value).replace(" ", "")
-    if re.fullmatch(r"\d+", text) and int(text) >= 1:
+    text = shortened(value).replace(" ", "")
+    if re.fullmatch(r"\d{1,18}", text) and int(text) >= 1:
         return int(text)
     if re.fullmatch(r"\d+(\.\d+)?%", text) and 0 < float(text[:-1]) <= 100:
         return f"{float(text[:-1]):f}".rstrip("0").rstrip(".") + "%"
     raise InputError(
-        f"--max-swaps {value} is not allowed. Give a count of at least 1, such as 3, "
+        f"--max-swaps {shortened(value)} is not allowed. Give a count of at least 1, such as 3, "
         "or a share of the words up to 100%, such as 15%."
     )
 

@@ -15,6 +15,8 @@ from bench.victims.victim import Box, Mixture, Query, Victim
 
 # A pass that keeps its activations takes about this many times the memory.
 BACKWARD_COST = 3
+# The scores of so many classes take about the memory of a token.
+CLASSES_A_TOKEN = 64
 
 
 class Answers(NamedTuple):
@@ -115,7 +117,7 @@ class Batcher:
             for half in np.array_split(items, 2):
                 answer(half)
 
-        for batch in self.victim.batches(lengths):
+        for batch in self.victim.batches(lengths.clip(self.victim.classes // CLASSES_A_TOKEN)):
             answer(batch)
             if advance:
                 advance(len(batch))

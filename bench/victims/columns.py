@@ -1,6 +1,5 @@
 """Matching the columns of a model's output to the labels of the data."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.dataset import Split
 from bench.data.labelled import label_key
+from bench.victims.answers import class_key
 
 # Another order must be right on this much more of the sample.
 LEAST_GAIN = 0.25
@@ -26,9 +26,12 @@ def renumbered(split: Split, labels: Sequence[str], columns: Sequence[str]) -> S
 
 def by_name(labels: Sequence[str], columns: Sequence[str]) -> Sequence[str]:
     """A model's own names for its columns, if they leave no doubt which label each is."""
-    # LABEL_0 is what transformers calls a class that was given no name.
-    names = [re.sub(r"^LABEL_(?=\d+$)", "", column) for column in columns]
-    if set(map(label_key, labels)) <= set(map(label_key, names)):
+    known = set(map(label_key, labels))
+    plain = (
+        label_key(column) in known or class_key(column) == label_key(column) for column in columns
+    )
+    names = [c if stays else class_key(c) for c, stays in zip(columns, plain, strict=True)]
+    if known <= set(map(label_key, names)):
         return names
     raise InputError(
         f"The model calls its classes {', '.join(columns[:12])}, and the data calls its labels "

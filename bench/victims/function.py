@@ -1,50 +1,82 @@
 """A user's function as a victim."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import log_softmax
 
 from bench.core.arrays import Floats, Ints
-from bench.core.errors import InputError, describe
-from bench.core.progress import notice
+from bench.core.errors import InputError
+from bench.core.progress import notice, waiting_for
+from bench.core.python_files import explained
 from bench.data.dataset import Example
-from bench.data.labelled import is_number, label_key
+from bench.victims.answers import (
+    Form,
+    Parsed,
+    Reader,
+    UnknownLabel,
+    class_key,
+    parsed,
+    with_decisions,
+)
 from bench.victims.batching import Batcher
 from bench.victims.victim import Victim
 
 Predict = Callable[[list[Any]], Any]
 
-PROBE_TEXTS, PROBE_CALLS = 16, 4
+PROBE_TEXTS, PROBE_CALLS, TEXTS_ALONE = 16, 4, 8
+#: One number a text is taken for a probability only if it is one on so many texts.
+SAMPLE_TEXTS = 256
 # Log-probabilities that differ by less are float noise, not a draw.
 NOISE = 1e-4
+# Padding and other kernels move them by more than a repeated call does.
+BATCH_NOISE = 1e-3
 _EXPECTED = "It must take a list of texts, and return probabilities, logits or a label for each."
-
-
-def as_function(model: Any, name: str) -> "Function":
-    """A function, or an object with one of scikit-learn's methods."""
-    owner = getattr(model, "__self__", model)
-    classes = getattr(owner, "classes_", None)
-    labels = None if classes is None else list(map(str, np.asarray(classes).tolist()))
-    for method in ("predict_proba", "__call__", "predict"):
-        if callable(function := getattr(model, method, None)):
-            is_predict = method == "predict" or getattr(function, "__name__", "") == "predict"
-            return Function(function, labels, gives_labels=is_predict and labels is not None)
-    raise InputError(f"{name} is no function, and has no predict_proba or predict. {_EXPECTED}")
+_CONSTANT = "so far the same for every text of a class, so in effect only labels"
+_GIVES: dict[Form, tuple[str, str]] = {
+    "rows": ("a score for each class", "the greatest score"),
+    "named": ("scores by name", "the greatest score"),
+    "top": ("one label with its score", "that label"),
+    "probability": ("one probability", "whether that is above 0.5, for the second class"),
+    "signed": ("one signed score", "whether that is above 0, for the second class"),
+    "labels": ("only labels", "that label"),
+}
 
 
 class Function(NamedTuple):
     call: Predict
     #: What an estimator calls its columns.
-    labels: Sequence[str] | None
-    gives_labels: bool = False
+    labels: Sequence[str] | None = None
+    #: What it gives, where the name of its method leaves no doubt.
+    form: Form | None = None
+    #: An estimator's own `predict`, beside the method that gives its scores.
+    decide: Predict | None = None
+    name: str = "the model"
 
 
-class _UnknownLabel(ValueError):
-    pass
+def as_function(model: Any, name: str) -> Function:
+    """A function, or an object with one of scikit-learn's methods."""
+    labels = _classes_of(getattr(model, "__self__", model))
+    for method in ("predict_proba", "decision_function", "__call__", "predict"):
+        if callable(function := getattr(model, method, None)):
+            called = getattr(model, "__name__", "") if method == "__call__" else method
+            forms: dict[str, Form] = {"decision_function": "signed"}
+            forms |= {"predict": "labels"} if labels else {}
+            decide = None if method in ("__call__", "predict") else getattr(model, "predict", None)
+            return Function(function, labels, forms.get(called), decide, name)
+    raise InputError(f"{name} is no function, and has no predict_proba or predict. {_EXPECTED}")
+
+
+def _classes_of(model: Any) -> list[str] | None:
+    if (classes := getattr(model, "classes_", None)) is not None:
+        return list(map(str, np.asarray(classes).tolist()))
+    # A pipeline of transformers. A zero-shot one answers with other labels than its network's.
+    if type(model).__name__ == "TextClassificationPipeline":
+        names = model.model.config.id2label
+        return [str(names[index]) for index in sorted(names)]
+    return None
 
 
 class FunctionVictim(Victim):
@@ -52,91 +84,136 @@ class FunctionVictim(Victim):
 
     def __init__(
         self,
-        function: Predict,
+        function: Predict | Function,
         texts: Sequence[Example],
         labels: Sequence[str] = ("0", "1"),
-        gives_labels: bool = False,
     ) -> None:
-        """Tries the function on some of `texts`, to learn what it gives and whether it is random.
+        """Tries the function on some of `texts`, to learn what it gives and whether it is steady.
 
-        `labels` are the classes of a function that returns labels.
+        `labels` are the classes to expect of a function that does not name its own.
         """
-        self.function = function
-        self._column_of = {label_key(label): column for column, label in enumerate(labels)}
+        self.function = function if isinstance(function, Function) else Function(function)
         #: The names of a DataFrame's columns.
-        self.columns: list[str] | None = None
-        self.gives_labels = gives_labels
+        self._columns: list[str] | None = None
+        #: For each predicted class, the first scores that came with it.
+        self._usual: dict[int, Floats] = {}
+        self._scores_vary = False
         probe = list(islice(cycle(texts), PROBE_TEXTS))
-        super().__init__(self._count_classes(probe))
-        batcher, seeds = Batcher(self), np.zeros(len(probe), dtype=np.int64)
-        (first, failures), *again = (batcher.predict(probe, seeds) for _ in range(PROBE_CALLS))
-        for failure in failures.values():
-            # Its other answers may be misread too: say 0 and 1, for the labels 1 and 2.
-            if failure.startswith(_UnknownLabel.__name__):
-                raise InputError(
-                    f"For a text, {failure.partition(': ')[2]}: {', '.join(labels[:12])}. Have it "
-                    "return those, or name all of its labels with --labels."
-                )
-        others = [answers.scores for answers in again]
-        if any((np.abs(other - first) > NOISE * (1 + np.abs(first))).any() for other in others):
+        self.reader = self._fitted_reader(texts, self.function.labels or labels)
+        self._is_too_early_to_tell = self.reader.form == "rows" and len(set(texts)) < 2
+        super().__init__(len(self.reader.classes))
+        first, *again = (self._probed(probe) for _ in range(PROBE_CALLS))
+        if any(_differ(other, first, NOISE) for other in again):
             self.treat_as_randomised()
+            return
+        distinct = {text: row for row, text in enumerate(probe)}
+        for text, row in list(distinct.items())[:TEXTS_ALONE]:
+            alone = self._probed([text])[0]
+            fails_only_alone = np.isnan(alone).any() and not np.isnan(first[row]).any()
+            self.depends_on_batch |= fails_only_alone or _differ(alone, first[row], BATCH_NOISE)
+
+    @property
+    def own_labels(self) -> Sequence[str] | None:
+        """What it calls its classes, if it says."""
+        return self.reader.classes if self.reader.is_named else None
+
+    @property
+    def has_scores(self) -> bool:
+        return self._scores_vary or self._is_too_early_to_tell
+
+    @property
+    def gives(self) -> str:
+        said = _GIVES[self.reader.form][0]
+        return said if self.has_scores or self.reader.form == "labels" else f"{said}, {_CONSTANT}"
+
+    @property
+    def decided_by(self) -> str:
+        return "its own predict" if self.function.decide else _GIVES[self.reader.form][1]
 
     def treat_as_randomised(self) -> None:
         self.deterministic = False
         notice("The model answers differently when asked twice; treating it as randomised.")
 
     def predict(self, texts: Sequence[Example], seeds: Ints) -> Floats:
-        rows = self._call(texts)
-        # Row by row, so that the reading of a row does not depend on its batch.
-        probabilities = (rows >= 0).all(-1) & np.isclose(rows.sum(-1), 1, atol=0.02)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return log_softmax(np.where(probabilities[:, None], np.log(rows), rows), axis=-1)
+        scores = self.reader.scores(self._call(self.function.call, texts))
+        if self.function.decide and scores.shape[1] == self.classes:
+            scores = with_decisions(scores, self._decisions(self.function.decide, texts))
+        if not self._scores_vary:
+            self._look_for_scores(scores)
+        return scores
 
-    def _call(self, texts: Sequence[Example]) -> Floats:
-        answer = self.function(list(texts))
-        if hasattr(answer, "detach"):
-            answer = answer.detach().cpu()
-            answer = answer.double() if answer.is_floating_point() else answer
-        if hasattr(answer, "columns"):
-            self.columns = self.columns or list(map(str, answer.columns))
-            answer = answer.rename(columns=str)[self.columns]
-        rows = np.asarray(answer)
-        if rows.shape in ((len(texts),), (len(texts), 1)):
-            return self._from_one_value(rows.ravel())
-        if rows.ndim != 2 or len(rows) != len(texts):
-            raise ValueError(f"the model gave the shape {rows.shape} for {len(texts)} text(s)")
-        return rows.astype(np.float64)
+    def _decisions(self, decide: Predict, texts: Sequence[Example]) -> Ints:
+        answers = self._call(decide, texts)
+        if isinstance(answers, list) or answers.ndim == 2:
+            return np.asarray(self.reader.scores(answers).argmax(-1))
+        return self.reader.columns(answers)
 
-    def _from_one_value(self, values: NDArray[Any]) -> Floats:
-        """A label for each text, or the probability of the second of two classes."""
-        classes, keys = len(self._column_of), [label_key(value) for value in values.tolist()]
-        may_be_chances = not self.gives_labels and self._column_of.keys() != {"-1", "1"}
-        if values.dtype.kind == "f" and classes == 2 and may_be_chances:
-            if ((values < 0) | (values > 1)).any():
-                raise ValueError("the model gave one number for a text, which is no probability")
-            return np.stack([1 - values, values], axis=1).astype(np.float64)
-        self.gives_labels = True
-        column_of = self._column_of
-        if values.dtype.kind == "b" and not column_of.keys() & {"true", "false"}:
-            keys = [str(int(value)) for value in values]
-        if values.dtype.kind in "biu" and not all(map(is_number, column_of)):
-            # Labels that are words: a number is then a column.
-            column_of, keys = {str(n): n for n in range(classes)}, [str(int(v)) for v in values]
-        if unknown := set(keys) - set(column_of):
-            raise _UnknownLabel(
-                f"the model gave {min(unknown)[:40]!r}, which is none of its labels"
-            )
-        return np.asarray(np.equal.outer([column_of[k] for k in keys], range(classes)), np.float64)
+    def _look_for_scores(self, scores: Floats) -> None:
+        """They tell more than labels once two texts of one predicted class differ in them."""
+        scores = scores[~np.isnan(scores).any(-1)]
+        predicted = scores.argmax(-1)
+        for column in np.unique(predicted).tolist():
+            rows = scores[predicted == column]
+            usual = self._usual.setdefault(column, rows[0].copy())
+            self._scores_vary |= bool((rows != usual).any())
+            self._is_too_early_to_tell &= bool(np.isfinite(rows).all())
+        if self._scores_vary:
+            self._usual.clear()
 
-    def _count_classes(self, texts: Sequence[Example]) -> int:
+    def _call(self, function: Predict, texts: Sequence[Example]) -> Parsed:
+        name = self.function.name
+        with waiting_for(lambda: f"{name} on {len(texts):,} text(s), such as {_quoted(texts[0])}"):
+            answer = function(list(texts))
+            if hasattr(answer, "columns") and function is self.function.call:
+                self._columns = self._columns or list(map(str, answer.columns))
+                answer = answer.rename(columns=str)[self._columns]
+            return parsed(answer, len(texts))
+
+    def _fitted_reader(self, texts: Sequence[Example], labels: Sequence[str]) -> Reader:
+        function, probe = self.function, texts[:PROBE_TEXTS]
+        seen, own = [self._first_answer(probe)], function.labels is not None
+        if isinstance(seen[0], list) or seen[0].ndim == 1:
+            # One answer shows neither every name nor the range of a number.
+            for start in range(0, len(texts), PROBE_TEXTS):
+                with suppress(Exception, SystemExit):
+                    seen.append(self._call(function.call, texts[start : start + PROBE_TEXTS]))
+        reader = Reader.fitting(seen, labels, own, function.form)
+        if reader.form != "rows" or own:
+            return reader
+        if {*map(class_key, labels)} <= {*map(class_key, self._columns or ())}:
+            return Reader("rows", self._columns or (), True)
+        # Its `predict` answers with labels, and they then name the columns.
+        return Reader("rows", labels, False) if len(labels) == len(reader.classes) else reader
+
+    def _first_answer(self, texts: Sequence[Example]) -> Parsed:
         failures = []
         for text in texts:
             try:
-                # Copies, because some functions squeeze a batch of one.
-                return int(self._call([text] * 3).shape[1])
+                # Copies, since a row for one text looks like one number for each of several.
+                return self._call(self.function.call, [text] * 3)
             except (Exception, SystemExit) as error:
-                failures.append(describe(error))
+                failures.append(explained(error))
         raise InputError(
-            f"The model failed on every text it was tried on, such as {str(texts[0])[:60]!r}. "
+            f"The model failed on every text it was tried on, such as {_quoted(texts[0])}. "
             f"{failures[0]}. {_EXPECTED}"
         )
+
+    def _probed(self, texts: Sequence[Example]) -> Floats:
+        scores, failures = Batcher(self).predict(texts, np.zeros(len(texts), dtype=np.int64))
+        for failure in failures.values():
+            # Its other answers may be misread too: say 0 and 1, for the labels 1 and 2.
+            if failure.startswith(UnknownLabel.__name__):
+                raise InputError(
+                    f"For a text, {failure.partition(': ')[2]}: "
+                    f"{', '.join(self.reader.classes[:12])}. Have it return those, or name all of "
+                    "its labels with --labels."
+                )
+        return scores
+
+
+def _differ(scores: Floats, usual: Floats, noise: float) -> bool:
+    return bool((np.abs(scores - usual) > noise * (1 + np.abs(usual))).any())
+
+
+def _quoted(text: Example) -> str:
+    return repr(str(text)[:60])

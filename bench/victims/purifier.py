@@ -34,7 +34,12 @@ class Purified(Victim):
         self.victim, self.purifier = victim, purifier
         self.deterministic = victim.deterministic and purifier.deterministic
         self.seeded, self.blank = victim.seeded, victim.blank
+        self.depends_on_batch = victim.depends_on_batch
         self.batch_tokens, self.gradients_at = victim.batch_tokens, victim.gradients_at
+
+    @property
+    def has_scores(self) -> bool:
+        return self.victim.has_scores
 
     def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
         def clean(example: Example, seed: int) -> Example:

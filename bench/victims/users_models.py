@@ -1,17 +1,26 @@
 """Models that a user brings: a Python function, or a Hugging Face classifier."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
+
+import numpy as np
 
 from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.python_files import PREFIX, file_and_name, is_python
-from bench.data.dataset import Example
-from bench.data.labelled import label_key
+from bench.data.dataset import Example, sentences_of
 from bench.storage.pretrained import without_folders
+from bench.text.synonyms import Synonyms
+from bench.threats.target import Target
+from bench.threats.threat import Threat
+from bench.victims.batching import Batcher
 from bench.victims.function import Function, FunctionVictim
+from bench.victims.hub_victim import HubVictim
+from bench.victims.victim import Victim
 
 HUB_PREFIX = "hf:"
+CLASSES_NAMED, SUBSTITUTES_TRIED = 12, 8
 
 
 def is_users(reference: str) -> bool:
@@ -45,11 +54,35 @@ def function_victim(
     sample: Sequence[Example],
     labels: Sequence[str],
     given: Sequence[str] | None,
-) -> tuple[FunctionVictim, Sequence[str] | None]:
-    """And what it calls its classes, if it says. `labels` are the data's, `given` the user's."""
+) -> FunctionVictim:
+    """`labels` are the data's, and `given` the user's."""
     numbers = ["0", "1"] if {*labels} < {"0", "1"} else None
-    labels = function.labels or given or numbers or labels
-    victim = FunctionVictim(function.call, sample, labels, function.gives_labels)
-    is_named = {*map(label_key, labels)} <= {*map(label_key, victim.columns or ())}
-    own = function.labels or (victim.columns if is_named else None)
-    return victim, labels if victim.gives_labels else own
+    return FunctionVictim(function, sample, given or numbers or labels)
+
+
+def answers_digest(victim: Victim, sample: Sequence[Example], table: Synonyms) -> str | None:
+    """Stands for weights that cannot be seen: the scores of some texts, and of their swaps."""
+    if not victim.is_provable:
+        return None
+    threat, texts = Threat(table), list(sample)
+    for example in sample:
+        *premise, text = sentences_of(example)
+        target = Target.under(threat, 0, text, 0, None, *premise)
+        choices = range(1, min(target.is_option.shape[1], 1 + SUBSTITUTES_TRIED))
+        texts += [target.example(target.render(np.minimum(n, target.sizes - 1))) for n in choices]
+    scores = Batcher(victim).predict(texts, np.zeros(len(texts), dtype=np.int64)).scores
+    return hashlib.sha256((scores.round(4) + 0.0).tobytes()).hexdigest()
+
+
+def understanding(victim: FunctionVictim | HubVictim, columns: str, classes: Sequence[str]) -> str:
+    """One line on how a user's model was understood."""
+    more = f" and {len(classes) - CLASSES_NAMED:,} more" * (len(classes) > CLASSES_NAMED)
+    steady = "depends on its batch" if victim.depends_on_batch else "deterministic"
+    parts = [
+        f"reads {columns}",
+        f"classes in order {', '.join(classes[:CLASSES_NAMED])}{more}",
+        f"gives {victim.gives}",
+        steady if victim.deterministic else "randomised",
+        f"decided by {victim.decided_by}",
+    ]
+    return "; ".join(parts)

@@ -51,6 +51,8 @@ class Victim(ABC):
     deterministic: bool = True
     #: Whether a seed fixes the draw of a randomised victim.
     seeded: bool = True
+    #: Whether a text's scores change with the other texts of its batch.
+    depends_on_batch: bool = False
     #: Whether it implements `bounds`.
     has_bounds: bool = False
     #: Where it implements `gradients`: at any mixture of options, or at candidates only.
@@ -69,6 +71,15 @@ class Victim(ABC):
 
     def __init__(self, classes: int) -> None:
         self.classes = classes
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether they tell more than its labels."""
+        return True
+
+    @property
+    def is_provable(self) -> bool:
+        return self.deterministic and not self.depends_on_batch
 
     @abstractmethod
     def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:

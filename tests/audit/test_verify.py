@@ -6,6 +6,7 @@ import bench
 from bench.records import metrics
 from bench.records.board import Board
 from bench.records.record import outcomes_digest
+from bench.records.statistics import estimate
 from bench.storage import cache
 from bench.text.tokens import Swap
 
@@ -32,6 +33,10 @@ def forged(record, change, recount=True):
     record = record.model_copy(update=update).identified().with_outcomes(outcomes)
     Board("forged").save(record)
     return record
+
+
+def proven(outcome):
+    return outcome.status == "held" and {"proof": "enumeration", "stopped": "proven"}
 
 
 def held(outcome):
@@ -102,3 +107,31 @@ def test_an_attack_cannot_be_passed_off_as_another_kind(honest, cli, flag):
     attack = honest.attack.model_copy(update={flag: True})
     result = verify(cli, forged(honest.model_copy(update={"attack": attack}), lambda _: None))
     assert (result.status, "is wrong about whether ga" in result.out) == (1, True)
+
+
+@pytest.mark.parametrize("attack", ["random", "exact"])
+def test_a_rerun_exposes_proofs_that_were_never_made(small, cli, attack):
+    small["set"] |= {"exact.budget": 0} if attack == "exact" else {"random.tries": 1}
+    (record,) = bench.run(**small, attack=attack, board="honest")
+    record.attack.checksum = "of other code"
+    result = verify(cli, forged(record, proven), "--rerun", "--sample=1")
+    assert (result.status, "recorded as proven, but are not" in result.out) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("edit", "said"),
+    [
+        (lambda r: r.warnings.clear(), "It lacks this warning"),
+        (lambda r: setattr(r.model, "texts_cut", 3), "model.texts_cut is 3"),
+        (lambda r: setattr(r.threat, "swappable_share", 1.0), "threat.swappable_share is 1.0"),
+        (lambda r: setattr(r.model.training, "rows", 1), "of the training"),
+        (lambda r: r.metrics.update(validation_accuracy=estimate(1, 7)), "validation_accuracy"),
+    ],
+)
+def test_a_rerun_compares_all_that_a_reader_relies_on(small, cli, edit, said):
+    (record,) = bench.run(**small, attack="ga", max_queries=1, board="honest")
+    assert verify(cli, record, "--rerun", board="honest").status == 0
+    edit(record)
+    Board("forged").save(record := record.identified())
+    result = verify(cli, record, "--rerun")
+    assert (result.status, said in result.out) == (1, True)

@@ -14,6 +14,7 @@ from bench.contracts.toy import reviews, tiny, write_csv
 from bench.core import progress
 from bench.runner import training
 from bench.storage import cache
+from harness import with_flags
 
 BENCH = [sys.executable, "-m", "bench"]
 MODEL = """
@@ -153,7 +154,7 @@ def test_two_plugins_with_one_name_are_an_error_that_names_both(cli, own, instal
         (["--model", "bert", "--defense", "ibp"], "interval bounds through its layers, and bert"),
         (["--model", "decomatt"], "needs a model that can classify single texts"),
         (["--model", "bow,bert", "--set", "bert.encoder=./none"], "no folder ./none"),
-        (["--attack", "ga-lm", "--set", "ga-lm.model=."], "needs a config.json"),
+        (["--attack", "ga-lm", "--set", "ga-lm.model=."], "has no config.json"),
         (["--model=bert,bow", "--set=bert.encoder=bert", "--vectors=model.py"], "model.py, line"),
         (["--split", "hard"], "has no hard split"),
         (["--vectors", "missing.txt"], "missing.txt: No such file"),
@@ -177,7 +178,7 @@ def test_bad_input_exits_2_with_its_cause_before_any_training(
     (tmp_path / "bert").symlink_to(tiny("bert"))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     monkeypatch.setattr(training, "train", lambda *_: pytest.fail("training began"))
-    run = cli("run", *small_flags, *flags)
+    run = cli("run", *with_flags(small_flags, *flags))
     assert (run.status, run.out) == (2, "")
     assert cause in run.err
     assert not (tmp_path / "leaderboards").exists()
@@ -244,8 +245,10 @@ def test_off_a_terminal_progress_is_plain_lines_with_the_time_left(monkeypatch, 
 def test_the_worst_case_is_not_taken_across_files_of_one_name(cli, own, tmp_path):
     (tmp_path / "b").mkdir()
     write_csv(tmp_path / "b/own.csv", [("bad", "neg"), ("good", "pos")])
-    assert "Held against every attack" not in cli(*own, "--dataset=own.csv,b/own.csv").out
-    assert "own.csv, seed 0: 50.0" in cli(*own, "--attack=pwws,ga").out
+    assert (
+        "Held against every attack" not in cli(*with_flags(own, "--dataset=own.csv,b/own.csv")).out
+    )
+    assert "own.csv, seed 0: 50.0" in cli(*with_flags(own, "--attack=pwws,ga")).out
 
 
 @pytest.mark.slow
@@ -256,7 +259,9 @@ def test_what_a_model_writes_to_the_descriptor_stays_out_of_the_json(own, tmp_pa
 
 def test_a_dry_run_lists_the_cells_and_what_is_cached_and_runs_nothing(cli, small_flags):
     cli("run", *small_flags, "--attack=pwws", "--examples=5")
-    flags = [*small_flags, "--model=bow,decomatt", "--defense=orig,ran", "--attack=pwws,ga"]
+    flags = with_flags(
+        small_flags, "--model=bow,decomatt", "--defense=orig,ran", "--attack=pwws,ga"
+    )
     run = cli("run", *flags, "--examples=9", "--dry-run", "--json")
     keys = ("defense", "attack", "weights_cached", "outcomes_cached")
     assert [tuple(cell[key] for key in keys) for cell in json.loads(run.out)] == [

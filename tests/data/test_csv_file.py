@@ -11,7 +11,7 @@ CLEAN = 'text,label\n"fine, ""really""\nfine",1\nNA,0\n   ,1\n'
 
 
 def read_csv(path, **columns):
-    data, whole, warnings, _ = read_data(path, Columns(**columns))
+    data, whole, warnings, *_ = read_data(path, Columns(**columns))
     return data.labels, whole, warnings
 
 

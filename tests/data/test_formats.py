@@ -45,7 +45,7 @@ SAVED = {
 def test_every_format_gives_the_same_examples(name, zipped, tmp_path):
     path = tmp_path / (name + ".gz" * zipped)
     path.write_bytes(gzip.compress(SAVED[name]()) if zipped else SAVED[name]())
-    data, whole, _, _ = read_data(path, Columns())
+    data, whole, *_ = read_data(path, Columns())
     # On single texts, -1 is a class like any other.
     assert (data.labels, whole.texts, whole.classes) == (["-1", "0", "1"], TEXTS, [2, 1, 0, 2])
 
@@ -60,7 +60,7 @@ def test_every_format_gives_the_same_examples(name, zipped, tmp_path):
             "line 2, has no text",
         ),
         ("d.jsonl", b'{"text": "a", "label": 1}\n{"text": "b", ', "line 2, is not valid JSON"),
-        ("d.json", b'[{"text": "a", "label": [1, 2]}]', "item 1, has no label"),
+        ("d.json", b'[{"text": "a", "label": [1, 2]}]', "item 1, has several labels"),
         ("d.json", b"[1, 2]", "item 1, is no object"),
         ("d.parquet", FRAME.to_parquet()[:-9], "not a whole Parquet file"),
         ("d.xlsx", b"PK\x03\x04", "no whole Excel workbook"),

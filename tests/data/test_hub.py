@@ -7,6 +7,7 @@ import pytest
 
 from bench import InputError, Settings
 from bench.data.agnews import AgNews
+from bench.data.imdb import Imdb
 
 LOAD = """
 import bench
@@ -32,7 +33,7 @@ def test_imdb_comes_from_the_hub_then_from_its_cache_and_is_repaired(server, tmp
         return subprocess.run([sys.executable, "-c", LOAD], env=env, capture_output=True, text=True)
 
     assert "set BENCH_DATA to a folder that holds imdb/{train,test}.parquet" in load().stdout
-    folder = server.folder / "datasets/stanfordnlp/imdb/resolve/main/plain_text"
+    folder = server.folder / f"datasets/stanfordnlp/imdb/resolve/{Imdb.revision}/plain_text"
     for split in ("train", "test"):
         write_parquet(folder / f"{split}-00000-of-00001.parquet", [split, "bad"], [1, 0])
     assert load().stdout == "['test', 'bad']\n"

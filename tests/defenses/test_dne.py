@@ -1,13 +1,17 @@
 import numpy as np
 import pytest
 import torch
-from bench.defenses.dne.hulls import Hulls
+from bench.defenses.dne import Dne
+from bench.defenses.dne.hulls import BatchHulls, Hulls
 from bench.defenses.ensemble import cbw_d
 from scipy.optimize import nnls
 from torch.nn.functional import cross_entropy
 
 from bench import Progress, Words
-from bench.contracts.toy import batch_of, defended
+from bench.contracts.toy import CPU, START, batch_of, defended
+from bench.runner.flags import Flags
+from bench.runner.inputs import Inputs
+from bench.runner.plan import Planner
 from harness import backpropagated
 
 # Word 2 has the substitutes 3 and 4, which lead on to 5 and 6, and back. Word 7 is three hops off.
@@ -77,7 +81,54 @@ def test_the_gradient_reaches_every_vertex_of_the_hull():
 
 
 def test_without_the_coordinated_update_it_reaches_only_the_words_of_the_text():
-    assert words_with_gradient(coordinated=False) == {"the", "great"}
+    assert words_with_gradient(coordinated=False, detach_drawn=True) == {"the", "great"}
+
+
+def test_the_authors_ablation_leaves_the_drawn_point_coordinated():
+    defense = defended("dne", alpha=1.0, coordinated=False)
+    table, reached = defense.model.embedding.weight, []
+    for loss in defense.losses(batch_of(defense, ["great"], [1]), START, np.random.default_rng(0)):
+        table.grad = None
+        loss.backward()
+        reached.append(int(table.grad.to_dense().any(1).sum()))
+    assert reached == [5, 1, 1, 1]
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_every_step_is_the_authors_on_the_gradient_of_the_whole_loss(training, monkeypatch):
+    defense, moves = defended("dne", alpha=1.0, hops=1, step_floor=0.01, step_size=1), []
+    batch, ascend = batch_of(defense, ["great"], [1]), BatchHulls.ascend
+
+    def noted(hulls, eta, *rest):
+        moves.append((eta, ascend(hulls, eta, *rest).detach()))
+        return moves[-1][1].clone()
+
+    monkeypatch.setattr(BatchHulls, "ascend", noted)
+    if training:
+        backpropagated(defense.train(), ["great"], [1])
+    else:
+        defense.validate(batch, np.random.default_rng(0))
+    ids = torch.tensor([defense.vocabulary.id_of(word) for word in ("great", "fine", "grand")])
+    assert len(moves) == 3
+    for eta, moved in moves:
+        point = eta.requires_grad_().softmax(0) @ defense.model.embed(ids)
+        loss = cross_entropy(defense.model.classify(point[None, None], batch.words), batch.labels)
+        (gradient,) = torch.autograd.grad(loss, eta)
+        torch.testing.assert_close(moved, eta + gradient / (gradient.norm() + 0.01))
+
+
+def test_a_word_whose_gradient_is_below_the_floor_hardly_moves():
+    around = Hulls(SUBSTITUTES, 1.0).around(Words(torch.tensor([[4, 5, 6]])))
+    gradient = torch.tensor([3e-6, -4e-6, 3e-9, 4e-9, 0.0])
+    moved = around.ascend(torch.zeros(5), gradient, length=10, floor=1e-6)
+    assert moved.tolist() == pytest.approx([5, -40 / 6, 0.03 / 1.005, 0.04 / 1.005, 0], rel=1e-5)
+
+
+@pytest.mark.parametrize(("model", "epochs"), [("bow", 2), ("bert", 0)])
+def test_a_transformer_does_not_warm_up(model, epochs):
+    planner = Planner(Flags(dataset="toy-nli", model=model, defense="dne"), Inputs(CPU))
+    ((cell,),) = planner.cells(*planner.rows())
+    assert Dne.Settings(**cell.defense.settings).warm_up == epochs
 
 
 def test_the_coordinated_update_changes_no_point():

@@ -13,18 +13,29 @@ from torch.nn.functional import cross_entropy
 
 import bench
 from bench import Box, Interval, Progress, Target, Words
-from bench.contracts.toy import CELLS, CPU, NEUTRAL, TABLE, batch_of, defended, fit
+from bench.contracts.toy import CELLS, CPU, NEUTRAL, TABLE, batch_of, defended, fit, vocabulary
+from bench.runner.flags import Flags
+from bench.runner.inputs import Inputs
+from bench.runner.plan import Planner
+from bench.runner.training import Training
 from bench.text.synonyms import load_synonyms
 from bench.threats.threat import Threat
 from harness import backpropagated
 
 ARCHITECTURES = [(model, pairs) for model, defense, pairs in CELLS if defense == "ibp"]
+VARIANTS = {
+    "bow": {"word_layer": False, "pair_layers": 3, "pair_dropout": 0.1},
+    "decomatt": {"attention": "scalar", "pair_dropout": 0.1},
+    "cnn": {"pooling": "max", "hidden_layer": False},
+    "lstm": {"pooling": "last"},
+}
 SENTENCES = st.lists(st.sampled_from([*TABLE, *NEUTRAL, "unheard"]), max_size=5)
 
 
 @cache
 def ibp(model, pairs, trained):
-    defense = defended("ibp", model, pairs, classes=3, width=8)
+    name, _, varied = model.partition(" ")
+    defense = defended("ibp", name, pairs, classes=3, own=varied and VARIANTS[name], width=8)
     if trained:
         with tempfile.TemporaryDirectory() as folder:
             fit(defense, Path(folder) / "state", pairs, epochs=6)
@@ -37,7 +48,13 @@ def logits_of(victim, examples):
 
 
 @pytest.mark.parametrize("trained", [False, True])
-@pytest.mark.parametrize(("model", "pairs"), ARCHITECTURES)
+@pytest.mark.parametrize(
+    ("model", "pairs"),
+    [
+        *ARCHITECTURES,
+        *((f"{name} varied", "pair_dropout" in own) for name, own in VARIANTS.items()),
+    ],
+)
 @settings(max_examples=25)
 @given(words=SENTENCES, premise=SENTENCES)
 @pytest.mark.slow
@@ -133,3 +150,36 @@ def test_bounds_that_are_not_numbers_are_errors(small, monkeypatch):
     )
     (record,) = bench.run(**small, defense="ibp", attack="pwws")
     assert record.counts.held == 0 < record.counts.error
+
+
+def test_scalar_attention_is_a_product_of_two_numbers_beside_a_null_word():
+    model = defended("orig", "decomatt", True, own=VARIANTS["decomatt"]).model
+    torch.nn.init.normal_(model.null)
+    ids = [[2, 3, 4], [5, 6]]
+    first, second = (torch.vstack([model.null, model.embed(torch.tensor(one))]) for one in ids)
+
+    def compared(own, other):
+        ours, theirs = (model.score(model.attend(one).relu())[:, 0] for one in (own, other))
+        attended = torch.outer(ours, theirs).softmax(1) @ other
+        return model.compare(torch.hstack([own, attended])).relu().sum(0)
+
+    expected = model.classifier(torch.hstack([compared(first, second), compared(second, first)]))
+    words = Words(torch.tensor([[*ids[0], 0, *ids[1], 0]]), text_start=4)
+    torch.testing.assert_close(model.classify(model.embed(words.ids), words)[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "shapes"),
+    [
+        ("toy-nli", [(300, 384), (600, 600), (600, 600), (600, 600), (3, 600)]),
+        ("mr", [(300, 384), (100, 300), (100, 100), (2, 100)]),
+    ],
+)
+def test_on_pairs_bow_has_jia_et_al_s_layers(dataset, shapes):
+    planner = Planner(Flags(dataset=dataset, model="bow", defense="ibp"), inputs := Inputs(CPU))
+    ((cell,),) = planner.cells(*planner.rows())
+    words = vocabulary()
+    blueprint = Training(cell, inputs).blueprint
+    built = blueprint.build(torch.zeros(len(words), 384), words, dataset == "toy-nli", 0)
+    layers = [*built.project.modules(), *built.model.modules()]
+    assert [one.weight.shape for one in layers if isinstance(one, torch.nn.Linear)] == shapes

@@ -23,7 +23,12 @@ VARIANTS = [
     ("bow", True, ()),
     *(("cnn", False, (("window", width),)) for width in (1, 2, 3, 4, 7)),
     *(("lstm", False, (("layers", layers),)) for layers in (1, 2, 3)),
+    ("bow", True, (("word_layer", False), ("pair_layers", 3), ("pair_dropout", 0.1))),
+    ("cnn", False, (("hidden_layer", False),)),
+    ("cnn", False, (("pooling", "max"),)),
+    ("lstm", False, (("hidden_layer", False), ("pooling", "last"))),
     ("decomatt", True, ()),
+    ("decomatt", True, (("attention", "scalar"),)),
     ("infersent", True, ()),
 ]
 

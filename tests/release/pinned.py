@@ -112,6 +112,7 @@ CASES = {
         name: partial(on_a_function, name)
         for name in ("pwws", "ga", "ga-lm", "random", "label-only", "auto")
     },
+    "ibp on decomatt": partial(trained, "decomatt", "ibp", "pairs.csv"),
     "exact": partial(on_a_function, "exact", words=6),
     "gradient": partial(on_released_weights, "orig", "gradient"),
     **{f"auto on {name}": partial(on_released_weights, name, "auto") for name in ("ibp", "dne")},

@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import re
 import runpy
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +17,10 @@ from bench import registry
 from bench.contracts.toy import paired
 from bench.evaluation.attack_run import AttackRun
 from bench.records.board import Board
-from bench.runner import training
+from bench.records.identity import settings_of
+from bench.runner import api, training
 from bench.storage import cache
+from bench.victims.hub_victim import HubVictim
 
 HERE = Path(__file__).parent
 STORED = {
@@ -82,25 +86,76 @@ def test_an_exported_folder_predicts_and_is_attacked_as_then(release, no_trainin
         assert results(records) == results([then])
 
 
+def is_corrected(record):
+    """Whether the same command now trains other weights."""
+    return record.defense.name in ("dne", "ibp")
+
+
+def rerun(release_grid, **flags):
+    flags = {"trust": True, "device": "cpu", "board": "results"} | flags
+    return bench.run(grid=release_grid, **flags)
+
+
 @pytest.mark.parametrize("outcomes", ["cached", pytest.param("redone", marks=pytest.mark.slow)])
-def test_its_grid_trains_nothing_gives_the_same_outcomes_and_passes_the_gate(
+def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes_the_gate(
     release, outcomes, no_training, cli, monkeypatch
 ):
-    flags = {"trust": True, "device": "cpu", "board": "results"}
-    records = bench.run(grid="function.toml", **flags)
-    if outcomes == "cached":
-        monkeypatch.setattr(AttackRun, "attack", lambda *_, **__: pytest.fail("it attacked"))
-    else:
+    records, attack, make_plan = rerun("function.toml"), AttackRun.attack, api.plan
+
+    def only_for_the_hub_classifier(run, *given, **named):
+        assert outcomes == "redone" or isinstance(run.victim, HubVictim), "it attacked"
+        attack(run, *given, **named)
+
+    def without_the_corrected(flags):
+        plan = make_plan(flags)
+        return replace(plan, models=[cells for cells in plan.models if not is_corrected(cells[0])])
+
+    monkeypatch.setattr(AttackRun, "attack", only_for_the_hub_classifier)
+    monkeypatch.setattr(api, "plan", without_the_corrected)
+    if outcomes == "redone":
         cache.prune(0)
-    records += bench.run(grid="grid.toml", **flags)
-    now, then = results(records), results(Board("baseline").whole_records())
+    for filed in Board("baseline").scan()[0]:
+        if is_corrected(filed.record):
+            filed.path.unlink()
+    now, then = results(records + rerun("grid.toml")), results(Board("baseline").whole_records())
     # The one cell that names a column, which would have been found, is now that of no name.
     (respelt,), (spelt,) = now.keys() - then.keys(), then.keys() - now.keys()
     assert now.pop(respelt)[1:] == then.pop(spelt)[1:]
     assert now == then
     gate = cli("check", "--board=results", "--baseline=baseline", "--tolerance=0")
-    assert (gate.status, gate.out.splitlines()[-1]) == (0, "All 70 passed.")
-    assert "Changed since" not in gate.out
+    assert (gate.status, gate.out.splitlines()[-1]) == (0, "All 42 passed.")
+    assert re.findall("Changed since.*", gate.out) == [
+        "Changed since the baseline: hf:classifier is at version 2, not 1."
+    ]
+
+
+@pytest.mark.slow
+def test_its_baseline_still_gates_the_corrected_defenses(release, cli, capsys):
+    rerun("function.toml"), rerun("grid.toml")
+    gate = cli("check", "--board=results", "--baseline=baseline", "--tolerance=100", "--json")
+    verdicts = json.loads(gate.out)
+    assert (gate.status, len(verdicts)) == (0, 70)
+    for verdict in verdicts:
+        notes = " ".join(verdict["notes"])
+        assert "accuracy went from" in notes
+        for name in ("dne", "ibp"):
+            assert (f"{name} is at version 2, not 1" in notes) == (
+                f"with {name} " in verdict["name"]
+            )
+
+
+@pytest.mark.slow
+def test_the_earlier_settings_of_the_corrected_defenses_train_the_earlier_weights(release):
+    for then in filter(is_corrected, Board("baseline").records()):
+        if then.id in STORED["predictions"]["by_id"] and then.model.name in ("bow", "decomatt"):
+            flags = {"synonyms": "table.json", "vectors": "vectors.txt", "device": "cpu"}
+            names = {kind: getattr(then, kind).name for kind in ("dataset", "model", "defense")}
+            settings = {n: v for n, v in settings_of(then).items() if v is not None}
+            settings = {n: v for n, v in settings.items() if not n.startswith("pwws.")}
+            (now,) = bench.run(**names, **flags, examples=1, set=settings)
+            texts = paired(STORED["predictions"]["texts"], then.dataset.name == "pairs.csv")
+            expected = STORED["predictions"]["by_id"][then.id]
+            np.testing.assert_allclose(bench.load(now.id).predict(texts), expected, atol=1e-3)
 
 
 def test_a_cache_from_a_python_that_spelt_the_keys_otherwise_is_reused(

@@ -115,7 +115,10 @@ class Greedy(bench.Search):
     (record,) = bench.run(**flags, defense="tempered", attack="greedy")
     assert record.metrics["clean_accuracy"].value == 1
     assert record.counts.error == 0 < record.cost.queries
-    assert record.warnings == ["40 test text(s) are also training texts."]
+    assert [warning[:40] for warning in record.warnings] == [
+        "40 test text(s) are also training texts.",
+        "38 of the 40 texts repeat another, lette",
+    ]
     weights = trained_weights(record)
     assert weights["scale"] != 1
 

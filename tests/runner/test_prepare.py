@@ -6,7 +6,7 @@ import pytest
 
 import bench
 from bench.contracts.toy import TABLE, reviews, tiny
-from bench.storage import downloads, pretrained
+from bench.storage import downloads, hub_models
 from bench.text import vectors
 
 
@@ -18,7 +18,7 @@ def prepared(tmp_path, monkeypatch, random_vectors, cli):
     pd.DataFrame({"text": texts, "label": [int(x == "pos") for x in labels]}).to_parquet(data)
     (tmp_path / "table.json").write_text(json.dumps(TABLE))
     monkeypatch.setattr(downloads, "_from_hub", lambda *_: data)
-    monkeypatch.setattr(pretrained, "_cached", lambda *_: pretrained.Path(tiny("gpt2")))
+    monkeypatch.setattr(hub_models, "cached", lambda *_: hub_models.Path(tiny("gpt2")))
     flags = {"dataset": "imdb", "model": "bow", "attack": "ga-lm", "synonyms": "table.json"}
     result = cli("prepare", *(f"--{k}={v}" for k, v in flags.items()), "--out", "made", "--json")
     assert json.loads(result.out)["files"] > 3
@@ -26,7 +26,7 @@ def prepared(tmp_path, monkeypatch, random_vectors, cli):
     monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "moved"))
     for module, name in (
         (downloads, "_from_hub"),
-        (pretrained, "_cached"),
+        (hub_models, "cached"),
         (vectors, "_embed_alone"),
     ):
         monkeypatch.setattr(module, name, lambda *_: pytest.fail("it looked outside the cache"))

@@ -36,3 +36,9 @@ def backpropagated(defense, examples, labels, progress=START):
         loss.backward()
         terms.append(loss.item())
     return terms
+
+
+def with_flags(usual, *own):
+    """`usual` is spelt `--flag=value`, and gives way to `own`, since no flag may be repeated."""
+    taken = {str(flag).partition("=")[0] for flag in own} - {"--set"}
+    return [*(flag for flag in usual if flag.partition("=")[0] not in taken), *own]

@@ -16,14 +16,34 @@ USUAL = {
             *("sentence", "review", "reviewtext", "content", "comment", "commenttext", "tweet"),
             *("message", "body", "document", "utterance", "question"),
         ),
+        ("sms", "phrase", "tweettext", "reviewbody", "messagetext", "questiontext", "post"),
+        ("headline", "description", "query", "prompt", "input"),
     ),
     "premise": (("premise", "sentence1"),),
     "label": (
         ("label", "goldlabel"),
         ("labels", "sentiment", "class", "category", "target", "polarity", "intent", "topic"),
         ("stars", "rating"),
+        (
+            *("entailmentjudgment", "entailmentlabel", "isduplicate", "quality", "classindex"),
+            *("labeltext", "coarselabel", "airlinesentiment", "emotion", "spam", "isspam"),
+        ),
     ),
 }
+#: Names that are a premise and a text where both stand in one file. The first that fits counts.
+PAIRS = (
+    *((premise, "hypothesis") for premise in ("context", "text", "sentence", "passage")),
+    *((premise, "claim") for premise in ("evidence", "context")),
+    *((f"{stem}1", f"{stem}2") for stem in ("question", "text", "sent", "s")),
+    *((f"{stem}a", f"{stem}b") for stem in ("sentence", "text")),
+    *(("question", "sentence"), ("passage", "question"), ("#1string", "#2string")),
+)
+#: As --premise-column: the file has single texts, whatever its columns are called.
+NO_PREMISE = "none"
+
+
+class NoLabels(InputError):
+    """A file has texts, and no label for any."""
 
 
 class Columns(NamedTuple):
@@ -46,8 +66,9 @@ class Columns(NamedTuple):
         for role, places in found.items():
             asked, names = self._asked(role), [header[place].strip() for place in places]
             remedy = f"name one with --{role}-column"
-            if not places and (asked or role != "premise"):
-                raise InputError(
+            is_optional = role == "premise" and key_of(asked or NO_PREMISE) == NO_PREMISE
+            if not places and not is_optional:
+                raise (NoLabels if role == "label" else InputError)(
                     f"{source} has no column {asked or role!r}. Its columns are {listed}; {remedy}."
                 )
             if len(set(map(key_of, names))) < len(names):
@@ -65,7 +86,8 @@ class Columns(NamedTuple):
         """As the header spells them, and without those that would have been found unnamed."""
         places = self.places("", header)
         named = self.given()
-        spelt = {f: header[self._matches(f.partition("_")[0], header)[0]].strip() for f in named}
+        found = {flag: self._matches(flag.partition("_")[0], header) for flag in named}
+        spelt = {flag: header[at[0]].strip() if at else NO_PREMISE for flag, at in found.items()}
         for flag in named:
             fewer = {other: name for other, name in spelt.items() if other != flag}
             with suppress(InputError):
@@ -79,8 +101,20 @@ class Columns(NamedTuple):
         keys, asked = list(map(key_of, header)), self._asked(role)
         taken = set(map(key_of, self.given().values()))
         tiers = [{key_of(asked)}] if asked else [set(tier) - taken for tier in USUAL[role]]
+        if not asked and (pair := self._pair_among(keys)) and role in pair:
+            tiers = [{pair[role]}]
         matches = ([place for place, key in enumerate(keys) if key in tier] for tier in tiers)
         return next(filter(None, matches), [])
+
+    def _pair_among(self, keys: Sequence[str]) -> dict[str, str] | None:
+        if not {*keys}.isdisjoint(USUAL["premise"][0]) and not self.premise_column:
+            return None
+        named = [name and key_of(name) for name in self]
+        for premise, text in PAIRS:
+            fits = named[0] in (None, text) and named[1] in (None, premise, NO_PREMISE)
+            if fits and {premise, text} <= {*keys} - {named[2]}:
+                return {"premise": premise, "text": text}
+        return None
 
 
 def key_of(name: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from bench.core.errors import InputError
 from bench.data.files.columns import Columns
 from bench.data.files.sheet import Rows, Sheet, below_header
+from bench.data.files.unnamed import by_content
 
 SEPARATORS = ",;\t|"
 QUOTING = "Put a text that holds a separator or a quote in quotes, and double its own quotes."
@@ -24,9 +25,15 @@ def read_delimited(path: Path, content: str, columns: Columns) -> Sheet:
             if found:
                 return sheet
             tried.append(sheet)
+    # Texts hold commas far more often than tabs.
+    for separator in "\t|;,":
+        with suppress(InputError):
+            quoted = separator != "\t" or _is_quoted(content, may_join_lines=False)
+            if unnamed := by_content(rows_of(path, content, separator, quoted), columns, "line"):
+                return unnamed
     if not tried:
         raise InputError(f"{path} is not valid CSV. {QUOTING}")
-    return max(tried, key=lambda sheet: len(sheet.header))
+    return max(reversed(tried), key=lambda sheet: len(sheet.header))
 
 
 def rows_of(path: Path, content: str, separator: str, quoted: bool = True) -> Rows:
@@ -49,16 +56,16 @@ def rows_of(path: Path, content: str, separator: str, quoted: bool = True) -> Ro
         raise InputError(f"{path}, line {line}, is not valid CSV: {error}. {QUOTING}") from None
 
 
-def _is_quoted(content: str) -> bool:
+def _is_quoted(content: str, may_join_lines: bool = True) -> bool:
     """Much TSV, SNLI's for one, quotes nothing: a text may then start with a quote of its own."""
     if '"' not in content:
         return True
     if "\tsentence1_parse\t" in content[:200]:
         return False
+    tabs = [line.count("\t") for line in content.split("\n") if line.strip()]
+    is_even = len(set(tabs)) == 1
     try:
-        for _ in rows_of(Path(), content, "\t"):
-            pass
+        rows = sum(1 for _ in rows_of(Path(), content, "\t"))
     except InputError:
-        widths = {line.count("\t") for line in content.split("\n") if line.strip()}
-        return len(widths) > 1
-    return True
+        return not is_even
+    return may_join_lines or not is_even or rows >= len(tabs)

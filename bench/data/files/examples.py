@@ -1,24 +1,31 @@
 """From one file to its examples. A row that cannot be read is an error, and none is dropped."""
 
+import ast
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import compress
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
-from bench.core.errors import InputError
-from bench.data.files.columns import Columns, key_of
+from bench.core.errors import InputError, NewerWarning
+from bench.core.progress import notice
+from bench.data.files.columns import Columns, NoLabels, key_of
 from bench.data.files.decoding import content_of, decoded
 from bench.data.files.delimited import QUOTING, SEPARATORS, read_delimited, rows_of
-from bench.data.files.sheet import Sheet, is_empty
+from bench.data.files.sheet import ROWS_SAMPLED, Sheet, is_empty
 from bench.data.files.structured import read_excel, read_json, read_parquet
+from bench.data.files.unnamed import fasttext, is_running_text
 from bench.data.labelled import MAX_CHARACTERS, label_key
 
 # How NLI data marks a pair on which the annotators did not agree.
 NO_GOLD_LABEL = {"-1", "-"}
 # So many lines that look like rows, in one text, are no accident.
 SURELY_ROWS = 3
+ROWS_NAMED = 10
+ONE_LABEL = "bench measures a model that chooses one label for a text. Keep one."
 CLASS_NAMES = "classes.txt"
 
 
@@ -32,6 +39,14 @@ class Examples:
     columns: list[str] = field(default_factory=list)
     #: Those that had to be named.
     named: Columns = field(default_factory=Columns)
+    #: Which column was read as what, for the user.
+    reading: str = "each .txt file as a text, and its folder as the label"
+
+    def extend(self, other: "Examples") -> None:
+        self.texts += other.texts
+        self.labels += other.labels
+        self.warnings += other.warnings
+        self.premises = self.premises and self.premises + (other.premises or [])
 
     def leave_out(self, path: Path, unlabelled: list[bool]) -> None:
         kept = [not flag for flag in unlabelled]
@@ -44,27 +59,44 @@ class Examples:
 
 def read_examples(path: Path, columns: Columns) -> Examples:
     found = Examples()
-    header, rows, unit, skipped = _sheet(path, columns, found.warnings)
+    header, rows, unit, skipped, by_content = _sheet(path, columns, found.warnings)
     found.warnings += [f"In {path.name}, {what} is not read." for what in skipped]
-    *sentences_at, label_at = places = columns.places(str(path), header)
+    *sentences_at, label_at = places = (by_content or columns).places(str(path), header)
+    sample = list(islice(rows, ROWS_SAMPLED))
+    roles = ("premise", "text", "label")[-len(places) :]
+    each = zip(places, roles, strict=True)
+    found.reading = ", ".join(f"column {header[at].strip()!r} as the {role}" for at, role in each)
+    if by_content and by_content != columns:
+        notice(f"{path.name} does not name its columns. Reading {found.reading}.")
     width = max(place for place, name in enumerate(header) if name.strip() or place in places) + 1
     premises: list[str] = []
     key, least, label_header = cache(label_key), max(places) + 1, key_of(header[label_at])
     is_label_header = cache(lambda label: key_of(str(label)) == label_header)
     text_header = key_of(header[sentences_at[-1]])
-    blank, spanning = [], []
+    blank, spanning, strays = [], [], []
+    # A text that was cut at a separator runs on into columns that the header leaves unnamed.
+    room = len(header) if sentences_at[-1] == width - 1 else width
+    no_label = None
 
     def fault(number: int, said: str) -> InputError:
         return InputError(f"{path}, {unit} {number}, {said}")
 
-    for number, cells in rows:
+    for number, cells in chain(sample, rows):
         if len(cells) != width and (len(cells) < least or not is_empty(cells[width:])):
-            raise fault(number, f"has {len(cells)} cells where the header has {width}. {QUOTING}")
+            if len(cells) < least or not is_empty(cells[room:]):
+                said = f"has {len(cells)} cells where the header has {width}. {QUOTING}"
+                raise fault(number, said.replace("the header", "the first") if by_content else said)
+            strays.append(number)
         label = cells[label_at]
+        if isinstance(choices := _as_list(label), list):
+            if len(choices) > 1:
+                raise fault(number, f"has several labels, {str(choices)[:60]}. {ONE_LABEL}")
+            label = choices[0] if choices else None
         if not isinstance(label, str | int | float) or label != label or not key(label):
-            if is_empty(cells):
-                continue
-            raise fault(number, "has no label that is a word or a number. Give it one.")
+            if not is_empty(cells):
+                said = "has no label that is a word or a number. Give it one."
+                no_label = no_label or fault(number, said)
+            continue
         sentences = [_as_text(cells[place]) for place in sentences_at]
         for text in sentences:
             if text is None:
@@ -81,6 +113,13 @@ def read_examples(path: Path, columns: Columns) -> Examples:
         found.labels.append(label)
         if not found.texts[-1].strip():
             blank.append(number)
+    if no_label:
+        raise no_label if found.labels else NoLabels(str(no_label))
+    if strays:
+        lines = ", ".join(map(str, strays[:ROWS_NAMED])) + ", ..." * (len(strays) > ROWS_NAMED)
+        said = f"{len(strays):,} row(s) of {path.name} have stray text in unnamed columns"
+        found.warnings.append(f"{said}, which is not read: {unit} {lines}.")
+    found.warnings += _unread_columns(path, header, [cells for _, cells in sample], places)
     labels = set(map(key, set(found.labels)))
     found.premises = premises or None
     # Of two classes, -1 is one.
@@ -88,6 +127,8 @@ def read_examples(path: Path, columns: Columns) -> Examples:
     if premises and unlabelled:
         found.leave_out(path, [key(label) in unlabelled for label in found.labels])
     if not found.texts:
+        if labels:
+            raise NoLabels(f"No pair in {path} has a gold label.")
         raise InputError(f"{path} has a header but no examples.")
     if len(blank) >= len(found.texts):
         raise InputError(f"Every text in {path} is empty. Is {header[sentences_at[-1]]!r} right?")
@@ -99,8 +140,37 @@ def read_examples(path: Path, columns: Columns) -> Examples:
     if not _is_named_json(path):
         found.warnings += _swallowed_rows(path, spanning, labels)
     found.columns = [key_of(header[place]) for place in places]
-    found.named = columns.needed(header)
+    found.named = columns if by_content else columns.needed(header)
     return found
+
+
+def _as_list(label: Any) -> Any:
+    """Labelling tools export one choice as a list, which a CSV file holds as its spelling."""
+    if type(label) is str and label[:1] == "[" and len(label) < MAX_CHARACTERS:
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+            return ast.literal_eval(re.sub(r"""(['"]) +(?=['"])""", r"\1, ", label))
+    return label
+
+
+def _unread_columns(
+    path: Path, header: Sequence[str], sample: Sequence[Sequence[Any]], read: Sequence[int]
+) -> Iterator[str]:
+    for place, name in enumerate(header):
+        cells = [row[place] for row in sample if place < len(row)]
+        # SNLI's files have each sentence again, parsed.
+        if place in read or not name.strip() or key_of(name).endswith("parse"):
+            continue
+        said = f"In {path.name}, the column {name.strip()!r}"
+        if is_running_text(cells):
+            yield NewerWarning(
+                f"{said} holds running text too, and is not read. If the model reads it, name it "
+                "with --premise-column, or with --text-column to attack it."
+            )
+        elif key_of(name) in ("split", "set", "subset") and "train" in map(label_key, cells):
+            yield NewerWarning(
+                f"{said} marks training rows, and is not read, so the figures may count them. "
+                "Save each split as a file of one folder, and name that."
+            )
 
 
 def _is_named_json(path: Path) -> bool:
@@ -130,7 +200,7 @@ def _sheet(path: Path, columns: Columns, warnings: list[str]) -> Sheet:
     is_numbered = re.match(r'"?\d+"?,', text) and not columns.given()
     if is_numbered and path.with_name(CLASS_NAMES).is_file():
         return _ag_news(path, text)
-    return read_delimited(path, text, columns)
+    return fasttext(path, text) or read_delimited(path, text, columns)
 
 
 def _ag_news(path: Path, text: str) -> Sheet:

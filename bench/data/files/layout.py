@@ -9,10 +9,10 @@ from typing import NamedTuple
 from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.dataset import Data, Split
-from bench.data.files.columns import Columns
+from bench.data.files.columns import Columns, NoLabels
 from bench.data.files.decoding import content_of, decoded
 from bench.data.files.examples import Examples, read_examples
-from bench.data.labelled import divide, doubtful_labels, index_labels
+from bench.data.labelled import divide, doubtful_labels, index_labels, label_key
 
 SPLIT_WORDS = {
     "train": {"train", "training"},
@@ -23,6 +23,9 @@ SPLIT_WORDS = {
 SUFFIXES = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".txt")
 # IMDB's folder of reviews without labels.
 UNLABELLED = "unsup"
+WITHHELD = "-1"
+# train-00000-of-00003, and on the hub sometimes a hash after that.
+_SHARD = re.compile(r"-(\d{1,9})-of-(\d{1,9})(-[0-9a-f]+)?$")
 
 
 class UsersData(NamedTuple):
@@ -32,37 +35,70 @@ class UsersData(NamedTuple):
     warnings: list[str]
     #: Those that had to be named.
     columns: Columns
+    #: Which column was read as what.
+    reading: str
 
 
 def read_data(path: Path, columns: Columns) -> UsersData:
     if not path.is_dir():
         labels, splits, warnings = _indexed({"all": (one := read_examples(path, columns))})
-        return UsersData(divide(labels, splits["all"]), splits["all"], warnings, one.named)
-    places = {name: place for name in SPLIT_WORDS if (place := _place_of(path, name))}
-    if "test" not in places:
-        raise InputError(
-            f"The folder {path} has no file or folder named test. It needs one, and train for "
-            "training; validation may join them. Or name a single file."
-        )
-    if len(set(places.values())) < len(places):
-        raise InputError(f"In {path}, one file is named for two splits. Give each its own.")
-    notice(f"Reading {', '.join(place.name for place in places.values())} in {path}.")
-    parts = {
-        n: _by_class(p) if p.is_dir() else read_examples(p, columns) for n, p in places.items()
-    }
+        whole = splits["all"]
+        return UsersData(divide(labels, whole), whole, warnings, one.named, one.reading)
+    parts = _labelled_parts(path, columns)
     if len({part.premises is None for part in parts.values()}) > 1:
         raise InputError(f"In {path}, only some of the files have premises.")
     labels, splits, warnings = _indexed(parts)
-    training = splits.get("train", splits["test"].take([]))
+    evaluated = "test" if "test" in parts else "validation"
+    training, test = (splits.get(name, splits[evaluated].take([])) for name in ("train", "test"))
     if len({part.columns[-1] for part in parts.values() if part.columns}) > 1:
         used = ", ".join(f"{name} {part.columns[-1:]}" for name, part in parts.items())
         warnings.append(f"The splits take their labels from columns of different names: {used}.")
-    if unseen := len(training) and set(splits["test"].classes) - set(training.classes):
+    if unseen := len(training) and set(test.classes) - set(training.classes):
         names = ", ".join(repr(labels[index]) for index in sorted(unseen)[:8])
         warnings.append(f"The test split has labels that the training split lacks: {names}.")
-    data = Data(labels, training, splits["test"], splits.get("validation"))
+    data = Data(labels, training, test, splits.get("validation"))
     named = {part.named for part in parts.values()}
-    return UsersData(data, None, warnings, named.pop() if len(named) == 1 else columns)
+    needed = named.pop() if len(named) == 1 else columns
+    return UsersData(data, None, warnings, needed, parts[evaluated].reading)
+
+
+def _labelled_parts(folder: Path, columns: Columns) -> dict[str, Examples]:
+    """Without a test split whose labels are withheld, as GLUE's are."""
+    places = _places_in(folder)
+    if not places:  # The hub keeps the files one folder down.
+        below = list(filter(None, map(_places_in, filter(Path.is_dir, _visible(folder)))))
+        places = below[0] if len(below) == 1 else {}
+    if not places.keys() & {"test", "validation"}:
+        raise InputError(
+            f"The folder {folder} has no file or folder named test. It needs one, and train for "
+            "training; validation may join them. Or name a single file."
+        )
+    if len({paths[0] for paths in places.values()}) < len(places):
+        raise InputError(f"In {folder}, one file is named for two splits. Give each its own.")
+    names = (p[0].name + f" and {len(p) - 1} more" * (len(p) > 1) for p in places.values())
+    notice(f"Reading {', '.join(names)} in {folder}.")
+    parts = {name: _joined(paths, columns) for name, paths in places.items() if name != "test"}
+    if "test" not in places:
+        return parts
+    try:
+        test = _joined(places["test"], columns)
+        known = {label_key(label) for part in parts.values() for label in set(part.labels)}
+        if known and WITHHELD not in known and {*map(label_key, set(test.labels))} == {WITHHELD}:
+            raise NoLabels(f"Every label in {places['test'][0]} is -1, which stands for none.")
+    except NoLabels:
+        if "validation" not in parts:
+            raise
+        return parts
+    return parts | {"test": test}
+
+
+def _joined(paths: list[Path], columns: Columns) -> Examples:
+    first, *others = (_by_class(p) if p.is_dir() else read_examples(p, columns) for p in paths)
+    for path, other in zip(paths[1:], others, strict=True):
+        if other.columns != first.columns:
+            raise InputError(f"{path} has other columns than {paths[0].name}. Give both the same.")
+        first.extend(other)
+    return first
 
 
 def _indexed(parts: Mapping[str, Examples]) -> tuple[list[str], dict[str, Split], list[str]]:
@@ -81,17 +117,39 @@ def _indexed(parts: Mapping[str, Examples]) -> tuple[list[str], dict[str, Split]
     return labels, splits, warnings + doubtful_labels(labels, whole)
 
 
-def _place_of(folder: Path, split: str) -> Path | None:
-    found: dict[str, list[tuple[int, Path]]] = {}
+def _places_in(folder: Path) -> dict[str, list[Path]]:
+    return {split: paths for split in SPLIT_WORDS if (paths := _files_of(folder, split))}
+
+
+def _files_of(folder: Path, split: str) -> list[Path]:
+    """One file, its shards, or a folder for each label."""
+    found: dict[str, dict[int, list[Path]]] = {}
     for path in _visible(folder):
-        name = Path(path.name.lower().removesuffix(".gz"))
-        stem, suffix = (name.name, SUFFIXES[0]) if path.is_dir() else (name.stem, name.suffix)
+        stem, suffix = (path.name.lower(), SUFFIXES[0]) if path.is_dir() else _stem_and_suffix(path)
+        stem = _SHARD.sub("", stem)
         if suffix in SUFFIXES and SPLIT_WORDS[split] & set(re.split(r"[^a-z]+", stem)):
-            found.setdefault(stem, []).append((SUFFIXES.index(suffix), path))
-    if len(found) > 1:
-        names = " and ".join(sorted(min(paths)[1].name for paths in found.values())[:4])
+            found.setdefault(stem, {}).setdefault(SUFFIXES.index(suffix), []).append(path)
+    each = [formats[min(formats)] for formats in found.values()]
+    if len(each) > 1:
+        names = " and ".join(sorted(paths[0].name for paths in each)[:4])
         raise InputError(f"In {folder}, {names} could each be the {split} split. Keep one there.")
-    return next((min(paths)[1] for paths in found.values()), None)
+    paths = each[0] if each else []
+    if paths and paths[0].is_dir() and not any(map(Path.is_dir, inside := _visible(paths[0]))):
+        paths = [one for one in inside if _stem_and_suffix(one)[1] in SUFFIXES[:-1]] or paths
+    shards = [shard for path in paths if (shard := _SHARD.search(_stem_and_suffix(path)[0]))]
+    if not shards:
+        return paths if paths and paths[0].parent != folder else paths[:1]
+    if {int(shard[2]) for shard in shards} != {len(paths), len({shard[1] for shard in shards})}:
+        raise InputError(
+            f"{paths[0]} is one of {int(shards[0][2])} shards, and its folder has {len(paths)} "
+            f"file(s) for the {split} split. Put each shard there once."
+        )
+    return paths
+
+
+def _stem_and_suffix(path: Path) -> tuple[str, str]:
+    name = Path(path.name.lower().removesuffix(".gz"))
+    return name.stem, name.suffix
 
 
 def _by_class(folder: Path) -> Examples:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from bench.data.files.columns import Columns
 
 ROWS_SEARCHED_FOR_HEADER = 20
+#: Enough to tell what a column holds.
+ROWS_SAMPLED = 200
 #: Each with the number of the line, row or item at which it starts.
 Rows = Iterator[tuple[int, Sequence[Any]]]
 
@@ -18,6 +20,8 @@ class Sheet(NamedTuple):
     unit: str = "line"
     #: What else in the file may hold examples.
     skipped: Sequence[str] = ()
+    #: The columns to read, if they were found without a header's help.
+    found: Columns | None = None
 
 
 def is_empty(cells: Iterable[Any]) -> bool:

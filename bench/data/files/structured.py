@@ -3,12 +3,14 @@
 import io
 import json
 from collections.abc import Iterable
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from bench.core.errors import InputError, describe
 from bench.data.files.columns import Columns
-from bench.data.files.sheet import Sheet, below_header, is_empty
+from bench.data.files.sheet import ROWS_SAMPLED, Sheet, below_header, is_empty
+from bench.data.files.unnamed import by_content
 
 _SHAPE = 'It must hold objects such as {"text": "...", "label": "..."}: in a list, or one a line.'
 
@@ -52,9 +54,12 @@ def parquet_table(path: Path, content: bytes) -> Any:
 def read_parquet(path: Path, content: bytes, columns: Columns) -> Sheet:
     table = parquet_table(path, content)
     wanted = columns.places(str(path), table.column_names)
-    blank = [None] * len(table)  # The other columns may be large.
-    cells = (one.to_pylist() if n in wanted else blank for n, one in enumerate(table.columns))
-    rows = zip(*cells, strict=True)
+    # The other columns may be large, and are only searched for running text.
+    cells = (
+        (one if n in wanted else one[: ROWS_SAMPLED * ("string" in str(one.type))]).to_pylist()
+        for n, one in enumerate(table.columns)
+    )
+    rows = zip_longest(*cells)
     return Sheet(table.column_names, enumerate(rows, 1), "row")
 
 
@@ -69,11 +74,13 @@ def read_excel(path: Path, content: bytes, columns: Columns) -> Sheet:
             rows = [row for row in enumerate(page.values, 1) if not is_empty(row[1])]
             width = max((len(cells) for _, cells in rows), default=0)
             # An empty cell is an empty text, as it would be in CSV.
-            filled = (
+            filled = [
                 (n, ["" if c is None else c for c in cells] + [""] * (width - len(cells)))
                 for n, cells in rows
-            )
-            sheets[page.title] = below_header(iter(list(filled)), columns, "row")
+            ]
+            sheet, has_header = below_header(iter(filled), columns, "row")
+            unnamed = None if has_header else by_content(iter(filled), columns, "row")
+            sheets[page.title] = unnamed or sheet, has_header
     except Exception as error:  # The zip, XML and cell readers each have errors of their own.
         raise InputError(f"{path} is no whole Excel workbook. {describe(error)}") from None
     found = [title for title, (_, has_header) in sheets.items() if has_header]

@@ -63,7 +63,7 @@ def by_length(
     most_tokens: int | None = None,
 ) -> Tensor:
     """`run` on groups of rows that need at most `spare` tokens of padding in all."""
-    spare = spare if device.type == "cpu" else GPU_SPARE_TOKENS
+    spare = spare if device.type == "cpu" or not spare else GPU_SPARE_TOKENS
     groups = list(_tight_groups(lengths, spare, most_tokens))
     order = to_device(np.concatenate(groups).argsort(), device)
     return torch.cat([run(rows) for rows in groups]).index_select(0, order)

@@ -7,6 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bench.core.progress import printable
 from bench.records.identity import cell_key
+from bench.records.metrics import SWAP_BUDGETS
 from bench.records.record import Record
 from bench.reports.groups import comparable_groups, grouped, one_a_seed, picked, spelt, varying
 from bench.reports.plots.picture import COLOURS, Picture, canvas, slug
@@ -28,6 +29,12 @@ def _draw(heading: str, records: Sequence[Record]) -> Picture:
     longest = max(
         (n for r in records if r.breakdown for n in r.breakdown.fooled_by_swaps), default=1
     )
+    # Under a share of the words, a short text was never tried with as many swaps as a long one.
+    if isinstance(records[0].threat.max_swaps, str):
+        within = (
+            n for n in SWAP_BUDGETS if all(f"robust_within_{n}" in r.metrics for r in records)
+        )
+        longest = min(longest, max(within, default=1))
     budgets = range(min(longest, MOST_SWAPS) + 1)
     cells = sorted(grouped(records, cell_key), key=lambda c: (_names(c[0]), c[0].cell))
     for cell, (dashes, colour) in zip(cells, cycle(product(("-", "--", ":"), COLOURS))):

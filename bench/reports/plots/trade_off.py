@@ -18,7 +18,7 @@ def trade_off_plots(records: Sequence[Record]) -> Iterator[Picture]:
         colours = dict(zip(sorted({r.defense.name for r in group}), cycle(COLOURS)))
         markers = dict(zip(sorted({r.model.name for r in group}), cycle("osD^vP")))
         for row in standings(group):
-            clean, worst = row.figure(Run.clean), row.figure(Run.worst_case)
+            clean, worst = row.figure(Run.clean), row.worst_case
             if clean and worst:
                 x, y = (100 * one.estimate.value for one in (clean, worst))
                 across, up = (

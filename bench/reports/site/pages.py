@@ -20,6 +20,7 @@ from bench.reports.indicators import indicator_tables
 from bench.reports.leaderboard import LEGEND, leaderboard_tables
 from bench.reports.plots.gallery import pictures
 from bench.reports.results import facts_of, pieces
+from bench.storage.downloads import no_downloads
 
 EXAMPLES = 20
 #: Lists the files that the last build wrote, which are the only ones that the next may replace.
@@ -34,7 +35,7 @@ def write_site(records: Sequence[Record], folder: Path, papers: bool) -> Path:
         loader=PackageLoader(__package__, "."),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=_visible,
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -77,6 +78,10 @@ def write_site(records: Sequence[Record], folder: Path, papers: bool) -> Path:
     return folder / "index.html"
 
 
+def _visible(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+
+
 def _earlier_files(folder: Path) -> set[str]:
     try:
         names = set(map(str, json.loads((folder / MANIFEST).read_bytes())))
@@ -90,7 +95,8 @@ def _examples(record: Record, texts: Texts) -> list[Outcome]:
     if not any(outcome.swaps for outcome in record.outcomes):
         return []
     try:
-        outcomes = texts.restore(record).outcomes
+        with no_downloads():
+            outcomes = texts.restore(record).outcomes
     except InputError:
         quoted = {q.row: {"text": q.text, "premise": q.premise} for q in record.quotes}
         outcomes = [o.model_copy(update=quoted.get(o.row, {})) for o in record.outcomes]

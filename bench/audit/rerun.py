@@ -1,0 +1,138 @@
+"""`bench verify --rerun`: all that a reader relies on, worked out again with the model."""
+
+from collections.abc import Iterator, Sequence
+
+from numpy.random import default_rng
+
+from bench.audit.verdicts import Verdict, failing_rows
+from bench.core.errors import NewerWarning
+from bench.evaluation.caveats import Unrepeatable
+from bench.evaluation.evaluator import Evaluator
+from bench.proofs.enumeration import level_sizes
+from bench.records.cell import Cell
+from bench.records.identity import facts_of
+from bench.records.outcome import Outcome
+from bench.records.record import Record
+from bench.registry import Choice
+from bench.search.attack import Attack
+
+# Another version of an attack, or other draws, may fool this share of what held.
+LUCKY_SHARE = 0.1
+# The share of a split on which another device may round a near tie the other way.
+NEAR_TIES = 1e-3
+#: These gave no `NewerWarning`, and some figures past a limit on swaps.
+EARLIER_RELEASES = ("0.1.0", "0.2.0")
+_COMPARED = {
+    "dataset": ("rows", "left_out", "labels", "synthetic"),
+    "model": ("randomised", "max_tokens", "texts_cut"),
+    "threat": ("mean_substitutes", "swappable_share"),
+    "cost": ("queries",),
+}
+
+
+def attack_again(
+    record: Record, evaluator: Evaluator, size: int, verdict: Verdict
+) -> Iterator[str]:
+    """Up to `size` examples that are proven, and as many that only held."""
+    part, held = Cell.of(record).attack, [o for o in record.outcomes if o.status == "held"]
+    assert part and record.attack
+    choice = Choice.of("attack", Attack, part.name, {part.name: part.settings})
+    facts = facts_of(choice)
+    # Drawn afresh, so that no forger can know which will be tried.
+    held = [held[index] for index in default_rng().permutation(len(held))]
+    sample = [o for o in held if o.proof][:size] + [o for o in held if not o.proof][:size]
+    rows = [outcome.row for outcome in sample]
+    again = evaluator.attack_outcomes(rows, choice.plugin(choice.settings), facts)[0]
+    if any(outcome.proof for outcome in sample) and evaluator.victim.has_bounds:
+        again = evaluator.with_proofs(again)
+    lost = [old for old, new in zip(sample, again, strict=True) if new.status != "held"]
+    # The standard attack's version is a setting, which no forged checksum can disown.
+    is_same = record.attack.checksum in facts["checksum"].spellings or choice.plugin.is_standard
+    verdict.notes += ["The attack's code differs from the record's."] * (not is_same)
+    is_same &= evaluator.victim.deterministic
+    said = f"Attacked {len(sample):,} held example(s) again, and {len(lost):,} fell."
+    is_luck = len(lost) <= LUCKY_SHARE * len(sample) and not any(o.proof for o in lost)
+    if lost and (is_same or not is_luck):
+        yield said
+        yield from failing_rows("are recorded as held, but are fooled", lost)
+    else:
+        verdict.notes.append(said)
+    unproven = {a.row for a, b in zip(sample, again, strict=True) if a.proof and not b.proof}
+    unproven |= {outcome.row for outcome in _unfounded(record, evaluator, choice.plugin.proves)}
+    yield from failing_rows(
+        "are recorded as proven, but are not", [o for o in held if o.row in unproven]
+    )
+
+
+def unattacked_proofs(record: Record, evaluator: Evaluator) -> Iterator[str]:
+    yield from failing_rows(
+        "are recorded as proven, but are not", _unfounded(record, evaluator, False)
+    )
+
+
+def _unfounded(record: Record, evaluator: Evaluator, searches: bool) -> list[Outcome]:
+    """Of all its proofs, those that a cheap check refutes."""
+    victim, proven = evaluator.victim, [outcome for outcome in record.outcomes if outcome.proof]
+    bounded = [o.model_copy(update={"proof": None}) for o in proven if o.proof == "bounds"]
+    sound = {
+        o.row
+        for o in (evaluator.with_proofs(bounded) if victim.has_bounds and bounded else ())
+        if o.proof
+    }
+    for outcome in proven if searches else ():
+        if outcome.proof == "enumeration":
+            target = evaluator.referee().target(outcome.row)
+            if sum(level_sizes(target, outcome.queries)) <= outcome.queries:
+                sound.add(outcome.row)
+        elif outcome.proof == "branch-and-bound" and victim.has_bounds:
+            sound.add(outcome.row)
+    return [o for o in proven if o.row not in sound or not victim.is_provable]
+
+
+def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Iterator[str]:
+    """`new` is what a run with the same outcomes would write today."""
+    is_earlier = record.environment.versions.get("robust-text-bench") in EARLIER_RELEASES
+    for part, names in _COMPARED.items():
+        for name in names:
+            said, true = (getattr(getattr(one, part), name) for one in (record, new))
+            if said != true:
+                yield f"Its {part}.{name} is {said}, where a rerun gives {true}."
+    for name, figure in new.metrics.items():
+        if name not in record.metrics and not is_earlier:
+            yield f"It lacks its {name}."
+        elif abs(record.metrics.get(name, figure).value - figure.value) > NEAR_TIES:
+            yield f"Its {name} is not what a rerun gives, {figure.value:.4f}."
+    for name in sorted(record.metrics.keys() - new.metrics.keys()):
+        if name.startswith(("robust_", "certified_")):
+            said = f"Its {name} is a figure that this run cannot give."
+            if is_earlier and name.startswith("robust_within"):
+                verdict.notes.append(said)
+            else:
+                yield said
+    if record.quotes not in ([], new.quotes):
+        yield "Its quotes are not those of its outcomes."
+    if record.model.training and new.model.training:
+        told, kept = (
+            one.model_dump(exclude={"vectors"})
+            for one in (record.model.training, new.model.training)
+        )
+        if told != kept:
+            yield "What it says of the training is not what the weights say."
+    for warning in _lacking(record, new):
+        if is_earlier and isinstance(warning, NewerWarning):
+            verdict.notes.append(f"A run would now also warn: {warning}")
+        else:
+            yield f"It lacks this warning: {warning}"
+
+
+def _lacking(record: Record, new: Record) -> Sequence[str]:
+    """Its files may have been renamed since."""
+    names = [(new.dataset.name, record.dataset.name), (new.threat.synonyms, record.threat.synonyms)]
+
+    def as_then(warning: str) -> str:
+        for now, then in names:
+            warning = warning.replace(now, then)
+        return warning
+
+    expected = (warning for warning in new.warnings if not isinstance(warning, Unrepeatable))
+    return [one for one in expected if {one, as_then(one)}.isdisjoint(record.warnings)]

@@ -1,0 +1,96 @@
+"""Columns whose names say nothing, or that have none, told apart by what they hold."""
+
+import re
+from collections.abc import Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from bench.core.errors import InputError
+from bench.data.files.columns import Columns, key_of
+from bench.data.files.sheet import ROWS_SAMPLED, Rows, Sheet
+from bench.data.labelled import FASTTEXT_MARK, is_number, label_key
+
+# What programs call a column when nobody has: v1, X2, col_0, or just its number.
+_MEANINGLESS = re.compile(r"(v|x|c|col|column|field|var)?\d{1,2}")
+_FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_MARK}(\S+)")
+RUNNING_WORDS, MOST_LABEL_WORDS = 3, 4
+
+
+def by_content(rows: Rows, columns: Columns, unit: str) -> Sheet | None:
+    """For a table without a header that names the text and the label; None if that leaves doubt."""
+    first = list(islice(rows, ROWS_SAMPLED))
+    sample = [["" if cell is None else str(cell).strip() for cell in cells] for _, cells in first]
+    widths = [sum(map(bool, cells)) for cells in sample]
+    start = next((n for n, width in enumerate(widths) if width > 1), None)
+    if start is None:
+        return None
+    top, given = sample[start], columns.given().values()
+    has_header = _is_meaningless(top)
+    if given and (has_header or not all(name.strip().isdecimal() for name in given)):
+        return None
+    body = [cells for cells in sample[start + has_header :] if len(cells) >= len(top)]
+    header = top if has_header else [str(number) for number in range(1, len(top) + 1)]
+    if len(body) < max(2, (len(sample) - start) / 2) and not given:
+        return None
+    if not given:
+        held = {name: [cells[n] for cells in body] for n, name in enumerate(header) if name}
+        texts = [name for name, cells in held.items() if _are_phrases(cells)]
+        if len(texts) > 1:  # Labels may be phrases too.
+            texts = [name for name in texts if not _are_labels(held[name])]
+        labels = [name for name, cells in held.items() if name not in texts and _are_labels(cells)]
+        if len(texts) != 1 or len(labels) != 1:
+            return None
+        if not has_header and _may_be_a_header(held[texts[0]], held[labels[0]]):
+            return None
+        columns = Columns(text_column=texts[0], label_column=labels[0])
+    skipped = [f"what stands above {unit} {first[start][0]}"] * bool(start)
+    return Sheet(header, chain(first[start + has_header :], rows), unit, skipped, columns)
+
+
+def is_running_text(cells: Sequence[Any]) -> bool:
+    """Sentences, and not a few names that repeat."""
+    texts = [cell for cell in cells if isinstance(cell, str) and cell.strip()]
+    running = [
+        text
+        for text in texts
+        if len(re.findall(r"[^\W\d_]+(?:\s|\W*$)", text[:300])) >= RUNNING_WORDS
+    ]
+    is_varied = len(set(running)) > len(running) / 2 or any(len(t.split()) > 5 for t in running)
+    return bool(running) and len(running) >= len(texts) / 2 and is_varied
+
+
+def fasttext(path: Path, content: str) -> Sheet | None:
+    """`__label__spam Win now`"""
+    lines = ((n, line) for n, line in enumerate(re.split(r"\r\n?|\n", content), 1) if line.strip())
+    if not re.match(rf"\s*{FASTTEXT_MARK}[^\s,;]+\s|[^\n\r\t]* {FASTTEXT_MARK}\S+\s", content):
+        return None
+
+    def row(number: int, line: str) -> tuple[int, list[Any]]:
+        if not (labels := _FASTTEXT_LABEL.findall(line)):
+            raise InputError(f"{path}, line {number}, has no {FASTTEXT_MARK}. Give it one.")
+        return number, [_FASTTEXT_LABEL.sub("", line).strip(), labels]
+
+    return Sheet(["text", "label"], (row(*line) for line in lines))
+
+
+def _is_meaningless(cells: Sequence[str]) -> bool:
+    return all(_MEANINGLESS.fullmatch(key_of(cell)) for cell in cells if cell)
+
+
+def _are_phrases(cells: Sequence[str]) -> bool:
+    phrases = [cell for cell in cells if re.search(r"[^\W\d].*\s|\s.*[^\W\d]", cell[:300])]
+    return len(phrases) >= len(cells) / 2
+
+
+def _are_labels(cells: Sequence[str]) -> bool:
+    keys = set(map(label_key, cells))
+    are_short = all(0 < len(key.split()) <= MOST_LABEL_WORDS for key in keys)
+    return are_short and len(keys) <= max(3, len(cells) / 2)
+
+
+def _may_be_a_header(texts: Sequence[str], labels: Sequence[str]) -> bool:
+    first, *others = map(label_key, labels)
+    if first in others or is_number(first):
+        return False
+    return len(texts[0].split()) < RUNNING_WORDS or all(map(is_number, others))
