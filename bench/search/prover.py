@@ -65,7 +65,7 @@ class Prover:
         scores = yield from state.spend(candidates)
         margins = self.target.margin(scores)
         if len(margins) and margins[best := margins.argmin()] < self._least_margin:
-            self._strongest, self._its_scores = candidates[best], scores[best]
+            self._strongest, self._its_scores = candidates[best], scores[best].copy()
             self._least_margin = margins[best]
             state.memory.add([state.memory.key(self._strongest)], scores[best, None])
             is_clear = margins[best] <= (-NEAR_TIE if deterministic else 0)

@@ -98,27 +98,29 @@ class Batcher:
     ) -> Answers:
         answers = Answers(np.full((len(owners), self.victim.classes), np.nan), {})
 
-        def answer(items: Ints) -> None:
+        def answer(items: Ints) -> list[Ints]:
+            """The parts to try again. Recursion would be a cycle, which keeps `answers` alive."""
             if answers.failures:
                 items = items[~np.isin(owners[items], list(answers.failures))]
             if not len(items):
-                return
+                return []
             try:
                 answers.scores[items] = self._checked(score(items), len(items))
-                return
+                return []
             except (Exception, SystemExit) as error:
                 failure, too_big = describe(error), is_out_of_memory(error)
             # Outside the handler, whose traceback holds on to the batch's memory.
             if len(items) == 1:
                 answers.failures[int(owners[items[0]])] = failure
-                return
+                return []
             if too_big:
                 self._shrink(int(max(1, lengths[items[0]]) * len(items) / 2))
-            for half in np.array_split(items, 2):
-                answer(half)
+            return np.array_split(items, 2)
 
         for batch in self.victim.batches(lengths.clip(self.victim.classes // CLASSES_A_TOKEN)):
-            answer(batch)
+            waiting = [batch]
+            while waiting:
+                waiting += reversed(answer(waiting.pop()))
             if advance:
                 advance(len(batch))
         return answers

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from bench import registry
 from bench.core.plugin import Plugin
 from bench.data.source import traits_of
 from bench.records.cell import Cell, Part
@@ -21,6 +22,8 @@ from bench.runner.grid import read_grid
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner
 
+#: On figures from an earlier version of their defense.
+EARLIER_MARK = " ‡"
 _FLAGS = ("examples", "split", "synonyms", "vectors", "max_swaps", "max_queries", "protect")
 
 
@@ -51,6 +54,10 @@ class Entry:
     def shown(self) -> list[Record]:
         probes = [record for record in self.records if is_probe(record)]
         return [*(self.standing.records if self.standing else ()), *probes[-1:]]
+
+    @property
+    def mark(self) -> str:
+        return EARLIER_MARK * any(map(_is_earlier, self.shown))
 
     @property
     def missing(self) -> list[str | None]:
@@ -121,6 +128,13 @@ def _settings(cell: Cell) -> dict[str, Any]:
     )
 
 
+def _is_earlier(record: Record) -> bool:
+    name = record.defense.name
+    return record.model.versions.get(name, 1) < (
+        registry.load("defense", name, Plugin).version or 1
+    )
+
+
 def _is_of(record: Record, cell: Cell) -> bool:
     plugins = ("dataset", "model", "defense")
     if any(getattr(record, kind).name != getattr(cell, kind).name for kind in plugins):
@@ -133,8 +147,9 @@ def _is_of(record: Record, cell: Cell) -> bool:
     }
     # The device chooses the precision.
     found = run_of(record) | {"train.precision": "float32"}
-    return (
-        asked.items() <= found.items()
-        and _settings(cell).items() <= found.items()
-        and record.examples == (cell.examples or traits_of(cell.dataset.name).examples)
+    # The same command gave other defaults before its defense was corrected.
+    former = cell.former_defaults if _is_earlier(record) else {}
+    wanted = {n: v for n, v in _settings(cell).items() if found.get(n) not in former.get(n, ())}
+    return (asked | wanted).items() <= found.items() and record.examples == (
+        cell.examples or traits_of(cell.dataset.name).examples
     )

@@ -66,7 +66,7 @@ def gaps(entries: Sequence[Entry], causes: Mapping[str, str]) -> Iterator[Row]:
             if is_far(entry, measure, variant):
                 parts = (entry.dataset, entry.model, entry.defense, variant, measure, protocol)
                 name = ", ".join(filter(None, parts))
-                figures = beside(entry, measure, variant).removesuffix(FAR_MARK)
+                figures = beside(entry, measure, variant).removesuffix(FAR_MARK) + entry.mark
                 fitting = (text for pattern, text in causes.items() if fnmatchcase(name, pattern))
                 cause = next(fitting, "Not investigated")
                 yield {"Cell": name, "Figures": figures, "Cause": cause}
@@ -75,14 +75,14 @@ def gaps(entries: Sequence[Entry], causes: Mapping[str, str]) -> Iterator[Row]:
 def substitutions(entries: Sequence[Entry]) -> Iterator[Row]:
     for model in grouped(entries, lambda entry: (entry.dataset, entry.model)):
         for entry in sorted(model, key=lambda entry: DEFENSES.index(entry.defense)):
-            row = {"Model": entry.model, "Defense": entry.defense}
+            row = {"Model": entry.model, "Defense": entry.defense + entry.mark}
             yield row | _attacked(entry, (*ATTACKS, "auto"))
 
 
 def survival(entries: Sequence[Entry], main: Sequence[Entry]) -> Iterator[Row]:
     """GA under the published protocol, beside our own attacks on the same weights and examples."""
     for entry in entries:
-        row = {"Data": entry.dataset, "Model": entry.model, "Defense": entry.defense}
+        row = {"Data": entry.dataset, "Model": entry.model, "Defense": entry.defense + entry.mark}
         row |= {"ga, published": beside(entry, "ga"), "Lucky flips": "-", "ga": "-", "auto": "-"}
         for record in entry.shown:
             flips = [outcome.lucky for outcome in record.outcomes if outcome.status == "fooled"]
@@ -99,7 +99,7 @@ def survival(entries: Sequence[Entry], main: Sequence[Entry]) -> Iterator[Row]:
 
 def variants(entries: Mapping[str, Entry]) -> Iterator[Row]:
     for variant, entry in entries.items():
-        yield {"Variant": variant} | _attacked(entry, ATTACKS, variant)
+        yield {"Variant": variant + entry.mark} | _attacked(entry, ATTACKS, variant)
 
 
 def _attacked(entry: Entry, attacks: Sequence[str], variant: str = "") -> Row:
@@ -155,6 +155,7 @@ def headline(entries: Sequence[Entry]) -> Iterator[Row]:
     for model in grouped(entries, lambda entry: (entry.dataset, entry.model)):
         cells = {
             entry.defense: " / ".join(percent(figure, interval=False) for figure in figures)
+            + entry.mark
             for entry in model
             if all(figures := (entry.measured("clean"), entry.measured("auto")))
         }

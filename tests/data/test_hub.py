@@ -13,7 +13,7 @@ LOAD = """
 import bench
 from bench.data.imdb import Imdb
 try:
-    print(Imdb(bench.Settings()).load().test.texts)
+    print(Imdb(Imdb.Settings()).load().test.texts)
 except bench.InputError as error:
     print(error)
 """

@@ -67,10 +67,11 @@ def test_a_family_predicts_as_in_transformers_and_gives_gradients(family, tmp_pa
     folder = save_roberta(tmp_path / "m")
     torch.manual_seed(0)
     tokens = {} if family == "gemma3" else TOKENS
-    config = transformers.AutoConfig.for_model(family, num_labels=2, **tokens | FAMILIES[family])
+    config = transformers.AutoConfig.for_model(family, **tokens | FAMILIES[family])
     transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
     assert assert_predicts_as_transformers(folder).gradients_at == "candidates"
-    assert attacked(tmp_path, folder, attack="gradient").counts.error == 0
+    labels = ["neg", "pos", "other"][: config.num_labels]
+    assert attacked(tmp_path, folder, attack="gradient", labels=labels).counts.error == 0
 
 
 def test_a_zero_gradient_is_noticed_and_auto_goes_on_without_it(tmp_path, monkeypatch):
