@@ -10,7 +10,7 @@ from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.records import identity
 from bench.records.board import Board, Filed
-from bench.records.record import Record
+from bench.records.record import NEEDS_SCORES, Record
 from bench.reports.groups import grouped, names_of
 
 
@@ -52,6 +52,7 @@ def check(
     for after in (one for key, one in current.items() if key not in compared):
         verdict = Verdict.on(after.record)
         verdict.notes += ["It has no baseline."] * bool(baseline)
+        verdict.notes += [f"Warning: {warning}" for warning in after.record.warnings]
         verdict.failures += _below_floors(after.record, floors)
         if floors:
             verdict.failures += _outdated(after.record, records, {one.id for one in records})
@@ -124,8 +125,13 @@ def _replaces(new: Record, old: Record, is_expected: bool) -> bool:
         return True
     # A function's weights cannot be seen. Its answers can, but only on the same texts.
     if _probed_on(new) != _probed_on(old):
-        return not is_expected
+        return not is_expected or _is_other_version_of_the_data(new, old)
     return new.model.answers is None or new.model.answers != old.model.answers
+
+
+def _is_other_version_of_the_data(new: Record, old: Record) -> bool:
+    is_one_file = (new.dataset.name, new.dataset.split) == (old.dataset.name, old.dataset.split)
+    return is_one_file and new.dataset.checksum != old.dataset.checksum
 
 
 def _start(record: Record) -> tuple[object, ...]:
@@ -170,6 +176,10 @@ def _compared(
     versions = identity.version_changes(*(_versions(one.record) for one in (after, before)))
     if news := "; ".join(filter(None, [*versions, _differences(after.record, before.record)])):
         verdict.notes.append(f"Changed since the baseline: {news}.")
+    for warning in (one for one in after.record.warnings if one not in before.record.warnings):
+        # A baseline from before that warning may have been just as blind.
+        is_blinded = warning.startswith(NEEDS_SCORES) and before.record.model.understood
+        (verdict.failures if is_blinded else verdict.notes).append(f"New warning: {warning}")
     try:
         compare(before.whole(), after.whole(), tolerance, verdict)
     except InputError as error:

@@ -15,6 +15,7 @@ from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.registry import Choice
 from bench.search.attack import Attack
+from bench.victims.function import CONSTANT
 
 # Another version of an attack, or other draws, may fool this share of what held.
 LUCKY_SHARE = 0.1
@@ -92,11 +93,15 @@ def _unfounded(record: Record, evaluator: Evaluator, searches: bool) -> list[Out
 def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Iterator[str]:
     """`new` is what a run with the same outcomes would write today."""
     is_earlier = record.environment.versions.get("robust-text-bench") in EARLIER_RELEASES
+    is_earlier &= record.model.understood is None
+    told, true = ((one.model.understood or "").replace(CONSTANT, "") for one in (record, new))
+    if told != true and not is_earlier:
+        yield f"It says otherwise how the model was understood. A rerun finds that it {true}."
     for part, names in _COMPARED.items():
         for name in names:
-            said, true = (getattr(getattr(one, part), name) for one in (record, new))
-            if said != true:
-                yield f"Its {part}.{name} is {said}, where a rerun gives {true}."
+            stated, found = (getattr(getattr(one, part), name) for one in (record, new))
+            if stated != found:
+                yield f"Its {part}.{name} is {stated}, where a rerun gives {found}."
     for name, figure in new.metrics.items():
         if name not in record.metrics and not is_earlier:
             yield f"It lacks its {name}."
@@ -112,11 +117,11 @@ def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Itera
     if record.quotes not in ([], new.quotes):
         yield "Its quotes are not those of its outcomes."
     if record.model.training and new.model.training:
-        told, kept = (
+        claimed, kept = (
             one.model_dump(exclude={"vectors"})
             for one in (record.model.training, new.model.training)
         )
-        if told != kept:
+        if claimed != kept:
             yield "What it says of the training is not what the weights say."
     for warning in _lacking(record, new):
         if is_earlier and isinstance(warning, NewerWarning):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, islice
 
-from bench.core.errors import InputError
+from bench.core.errors import InputError, NewerWarning
 from bench.data.dataset import Data, Split
 from bench.data.splits import hold_out
 
@@ -52,13 +52,25 @@ def doubtful_labels(labels: Sequence[str], whole: Split) -> list[str]:
     """A warning, if some labels look like slips and not like classes."""
     counts = Counter(whole.classes)
     common = max(counts.values()) >= 10 * FEW_EXAMPLES
+    keys = set(map(label_key, labels))
     doubtful = [
         f"{label!r} ({counts[index]:,})"
         for index, label in enumerate(labels)
-        if label_key(label) in MISSING_VALUES or (common and counts[index] < FEW_EXAMPLES)
+        if label_key(label) in MISSING_VALUES
+        or (label[-1:] in ".,;" and label_key(label[:-1]) in keys)
+        or (common and counts[index] < FEW_EXAMPLES)
     ]
     said = f"These labels count as classes, but may be slips: {', '.join(doubtful[:8])}."
-    return [said] if doubtful else []
+    joined = [
+        one
+        for one in labels
+        if len(parts := re.split("[,;#|]", one)) > 1 and {*map(label_key, parts)} <= keys
+    ]
+    several = NewerWarning(
+        f"Each of these counts as one class, but looks like several: {str(joined[:8])[1:-1]}. "
+        "bench measures a model that chooses one label for a text."
+    )
+    return [said] * bool(doubtful) + [several] * bool(joined)
 
 
 def divide(labels: Sequence[str], whole: Split) -> Data:

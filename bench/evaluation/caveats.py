@@ -9,7 +9,7 @@ from bench.data.source import Source
 from bench.evaluation.evaluator import Evaluator
 from bench.evaluation.referee import NOT_FOOLED
 from bench.records.outcome import Outcome
-from bench.records.record import Record
+from bench.records.record import NEEDS_SCORES, Record
 from bench.search.attack import AnyAttack, Attack
 from bench.training.corpus import Corpus
 from bench.victims.columns import misordered
@@ -91,10 +91,7 @@ def on_the_victim(
         )
     is_blind = attack and attack.follows_scores and not (attack.has_members or victim.has_scores)
     if is_blind and any(outcome.status == "held" and outcome.queries for outcome in outcomes):
-        yield NewerWarning(
-            "This attack needs scores, and the model gives only labels, or one score for all texts "
-            f"of a class, so the figure may be far too high. These need none: {_scoreless()}."
-        )
+        yield NewerWarning(f"{NEEDS_SCORES} These need none: {_scoreless()}.")
 
 
 def _scoreless() -> str:

@@ -204,7 +204,7 @@ def is_same_command(new: Record, old: Record) -> bool:
         changed -= {"--dataset"}
     if ours.get("the vector file"):
         changed -= {"--vectors"}
-    if [*map(label_key, new.dataset.labels)] == [*map(label_key, old.dataset.labels)]:
+    if {*map(label_key, new.dataset.labels)} == {*map(label_key, old.dataset.labels)}:
         changed -= {"the labels"}
     return all(n in former and (n not in theirs or theirs[n] in former[n]) for n in changed)
 

@@ -10,6 +10,11 @@ from bench.records.outcome import Outcome
 
 SCHEMA_VERSION: Final = 1
 ID_LENGTH = 12
+#: Starts a warning that the gate acts on.
+NEEDS_SCORES = (
+    "This attack needs scores, and the model gives only labels, or scores that tell no more, so "
+    "the figure may be far too high."
+)
 # Outside these, some systems cannot give a date its timestamp.
 YEARS = range(1971, 3000)
 
@@ -97,7 +102,7 @@ class ModelFacts(PluginFacts):
     loading: str | None = None
     """Of a function, whose weights are unseen: a random mark that one run's records share."""
     code: str | None = None
-    """Of a function: the checksum of its file."""
+    """Of a function: a checksum of its file, and of its scores on a few fixed texts."""
     answers: str | None = None
     """Of a deterministic function from a file: a checksum of its scores on some of the texts."""
     revision: str | None = None

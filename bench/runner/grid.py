@@ -25,10 +25,12 @@ _Grid: Any = create_model("Grid", __base__=_Run, format=(Literal[1], 1), run=(li
 
 def read_grid(path: Path, trust: bool) -> list[dict[str, Any]]:
     """The keywords of each run."""
+    text = read_users_file(path, "grid file")
     try:
-        content = _with_underscores(tomllib.loads(read_users_file(path, "grid file")))
+        content = _with_underscores(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        hint = " It has a non-breaking space; type an ordinary one." * ("\xa0" in text)
+        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
     except ValueError:
         raise InputError(f"{path} has a number of thousands of digits. Shorten it.") from None
     except RecursionError:

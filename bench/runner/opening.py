@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from secrets import token_hex
 
-from bench.core.digests import file_digest
-from bench.core.files import users_path
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
-from bench.core.python_files import PREFIX, file_and_name, is_python
+from bench.core.python_files import PREFIX, is_python
 from bench.core.versions import code_key
 from bench.data.splits import evaluation_sample
 from bench.models.model import Model
@@ -26,7 +24,7 @@ from bench.victims.columns import by_name, match_columns
 from bench.victims.function import PROBE_TEXTS, SAMPLE_TEXTS, FunctionVictim
 from bench.victims.hub_victim import HubVictim
 from bench.victims.purifier import Purified, Purifier
-from bench.victims.users_models import answers_digest, function_victim, hub_place
+from bench.victims.users_models import answers_digest, code_digest, function_victim, hub_place
 from bench.victims.victim import Victim
 
 
@@ -100,7 +98,7 @@ def _ready(cell: Cell, inputs: Inputs) -> Opened:
         victim = function_victim(inputs.function(place), sample, labels, cell.labels)
         own, weights = victim.own_labels, None
         if place != PREFIX:
-            facts["code"] = file_digest(users_path(file_and_name(place)[0]))
+            facts["code"] = code_digest(victim, place, pairs=split.premises is not None)
             facts["answers"] = answers_digest(victim, sample[:PROBE_TEXTS], table)
     else:
         folder = model_folder(hub_place(place), with_code=cell.remote_code)

@@ -52,6 +52,8 @@ def _read(path: Path, lines: Iterable[bytes], wanted: set[str]) -> dict[str, Flo
         if not head:
             continue
         if not size:
+            if b"\r" in line.strip():
+                raise InputError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
             fields = [head[0], *b"".join(head[1:]).split()]
             if len(fields) == 2 and all(map(bytes.isdigit, fields)):  # word2vec's header
                 promised, size = map(int, fields)

@@ -1,31 +1,19 @@
-"""Reading what a user's function returns, in the forms that classifiers have."""
+"""What a user's function returns, out of the containers that libraries put it in."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from enum import Enum
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax
 
-from bench.core.arrays import Floats, Ints
-from bench.data.labelled import FASTTEXT_MARK, is_number, label_key
+from bench.data.labelled import FASTTEXT_MARK, label_key
 
-#: What a function gives for a text: a row of numbers, scores by name, one label with its score,
-#: one probability, one signed score, or a label.
-Form = Literal["rows", "named", "top", "probability", "signed", "labels"]
-
-# The most by which a class that was decided on, and lacks the best score, is put ahead.
-SLIVER = 1e-4
-_LABEL_KEYS = ("label", "class", "prediction")
-_SCORE_KEYS = ("score", "probability", "confidence")
-
-
-class UnknownLabel(ValueError):
-    pass
+_LABEL_KEYS = ("label", "class", "prediction", "prediction_label", "pred", "predict")
+_SCORE_KEYS = ("score", "probability", "confidence", "prediction_score", "proba", "prob")
 
 
 class Named(NamedTuple):
@@ -33,7 +21,7 @@ class Named(NamedTuple):
 
     scores: dict[str, float]
     #: The class that the model chose, if it says so apart from the scores.
-    chosen: str | None = None
+    chosen: Any = None
 
 
 #: A batch's answers: (texts, classes), (texts,), or by name.
@@ -58,22 +46,30 @@ def parsed(answer: Any, count: int) -> Parsed:
 
 
 def _unwrapped(answer: Any, count: int) -> Any:
-    if isinstance(answer, Mapping) and "logits" in answer:
+    answer = _fields(answer)
+    if isinstance(answer, Mapping):
+        if "logits" not in answer:
+            return _of_columns(answer, count)
         answer = answer["logits"]
+    answer = getattr(answer, "logits", answer)
+    if isinstance(answer, tuple) and len(answer) == 1 and np.ndim(answer[0]) == 2:
+        answer = answer[0]
     if hasattr(answer, "detach"):
         answer = answer.detach().cpu()
         return (answer.double() if answer.is_floating_point() else answer).numpy()
     if hasattr(answer, "toarray"):
         return answer.toarray()
     if hasattr(answer, "columns"):
-        is_frame = len(answer.columns) > 1
-        return (
-            answer.to_dict("records") if is_frame and _label_and_score(answer.columns) else answer
-        )
-    if isinstance(answer, Mapping):
-        return [answer]
-    if isinstance(answer, tuple) and len(answer) == 2 and _are_fasttext_labels(answer[0]):
-        return [list(zip(*each, strict=True)) for each in zip(*answer, strict=True)]
+        is_named = len(answer.columns) > 1 and _label_and_score(answer.columns)
+        return answer.to_dict("records") if is_named else answer
+    if isinstance(answer, tuple) and len(answer) == 2:
+        if _are_fasttext_labels(answer[0]):
+            return [list(zip(*each, strict=True)) for each in zip(*answer, strict=True)]
+        if (
+            np.ndim(answer[0]) == 1
+            and np.asarray(answer[0]).dtype.kind == "U" != np.asarray(answer[1]).dtype.kind
+        ):
+            return list(zip(*answer, strict=True))
     if getattr(answer, "dtype", None) == np.dtype(object) and np.ndim(answer) == 1:
         answer = list(answer)
     if not isinstance(answer, list | tuple | Iterator):
@@ -83,6 +79,22 @@ def _unwrapped(answer: Any, count: int) -> Any:
     if hasattr(first, "detach"):
         return [_unwrapped(item, 1) for item in items]
     return [item.value for item in items] if isinstance(first, Enum) else items
+
+
+def _fields(item: Any) -> Any:
+    """A named tuple or a data class as a mapping, and anything else as it is."""
+    if hasattr(item, "_asdict"):
+        return item._asdict()
+    if is_dataclass(item) and not isinstance(item, Mapping):
+        return {field.name: getattr(item, field.name) for field in fields(item)}
+    return item
+
+
+def _of_columns(answer: Mapping[Any, Any], count: int) -> list[Any]:
+    """A list under each key, or else the answer for one text."""
+    if "labels" in answer or not all(np.shape(one)[:1] == (count,) for one in answer.values()):
+        return [answer]
+    return [dict(zip(answer, row, strict=True)) for row in zip(*answer.values(), strict=True)]
 
 
 def _are_fasttext_labels(labels: Any) -> bool:
@@ -108,17 +120,20 @@ def _by_name(items: list[Any]) -> list[Named] | None:
 
 
 def _named(item: Any) -> Named | None:
-    item = getattr(item, "cats", item)  # spaCy's documents.
+    item = _fields(getattr(item, "cats", item))  # spaCy's documents have `cats`.
+    if hasattr(item, "to_dict") and all(isinstance(name, str) for name in item.keys()):  # noqa: SIM118
+        item = item.to_dict()
     if isinstance(item, Mapping):
         if "labels" in item and "scores" in item:  # A zero-shot pipeline's.
             return _named(dict(zip(item["labels"], item["scores"], strict=True)))
         if keys := _label_and_score(item):
-            return _named((str(item[keys[0]]), 1.0 if keys[1] is None else item[keys[1]]))
+            score = 1.0 if keys[1] is None else np.max(item[keys[1]])
+            return Named({_name(item[keys[0]]): float(score)}, item[keys[0]])
         return Named({_name(name): float(score) for name, score in item.items()})
     if not isinstance(item, list | tuple) or not item or isinstance(item[0], Real):
         return None
     if len(item) == 2 and isinstance(item[0], str) and not isinstance(item[1], str):
-        return Named({_name(item[0]): float(item[1])}, _name(item[0]))
+        return Named({_name(item[0]): float(item[1])}, item[0])
     parts = [part for part in map(_named, item) if part]
     if len(parts) < len(item):
         return None
@@ -133,119 +148,3 @@ def _name(label: object) -> str:
 def class_key(name: object) -> str:
     """LABEL_0 is what transformers calls a class that was given no name."""
     return re.sub(r"^label_(?=\d+$)", "", label_key(_name(name)))
-
-
-@dataclass(frozen=True)
-class Reader:
-    """Reads every answer of one function in the same way."""
-
-    form: Form
-    #: Of its columns. For rows without names they are only counted.
-    classes: Sequence[str]
-    #: Whether the function itself calls its classes so.
-    is_named: bool
-
-    @classmethod
-    def fitting(
-        cls, seen: Sequence[Parsed], labels: Sequence[str], own: bool, form: Form | None = None
-    ) -> "Reader":
-        """From some answers. `labels` are the classes to expect, which may be the model's `own`."""
-        if named := [one for part in seen if isinstance(part, list) for one in part]:
-            names = [name for one in named for name in one.scores]
-            form = "top" if named[0].chosen else "named"
-            return cls(form, labels if own else _classes_among(names, labels), True)
-        values = np.concatenate([part for part in seen if not isinstance(part, list)])
-        if values.ndim == 2:
-            return cls("rows", labels if own else list(map(str, range(values.shape[1]))), own)
-        form = form or _form_of(values, labels)
-        return cls(form, labels, own or form == "labels")
-
-    def scores(self, answers: Parsed) -> Floats:
-        """Log-probabilities."""
-        if isinstance(answers, list):
-            scores = _as_log_probabilities(np.stack([self._row(one) for one in answers]))
-            if self.form != "top":
-                return scores
-            return with_decisions(scores, self.columns(np.array([one.chosen for one in answers])))
-        if answers.ndim == 2:
-            return _as_log_probabilities(answers)
-        if self.form == "signed":
-            return _as_log_probabilities(np.stack([-answers / 2, answers / 2], axis=1), True)
-        if self.form == "probability":
-            if ((answers < 0) | (answers > 1)).any():
-                raise ValueError(
-                    "the model gave a number outside 0 to 1, after only probabilities. If it is "
-                    "a signed score s, return the row [0, s]"
-                )
-            return _as_log_probabilities(np.stack([1 - answers, answers], axis=1))
-        rows = np.full((len(answers), len(self.classes)), -np.inf)
-        rows[np.arange(len(answers)), self.columns(answers)] = 0
-        return rows
-
-    def columns(self, labels: NDArray[Any]) -> Ints:
-        column_of = {class_key(name): column for column, name in enumerate(self.classes)}
-        distinct, places = np.unique(labels, return_inverse=True)
-        keys = list(map(class_key, distinct.tolist()))
-        if labels.dtype.kind == "b" and not column_of.keys() & {"true", "false"}:
-            keys = [str(int(value)) for value in distinct]
-        are_words = not all(map(is_number, column_of)) and not column_of.keys() >= set(keys)
-        if labels.dtype.kind in "biu" and are_words:  # A number is then a column.
-            column_of = {str(column): column for column in range(len(self.classes))}
-        if unknown := set(keys) - set(column_of):
-            raise UnknownLabel(f"the model gave {min(unknown)[:40]!r}, which is none of its labels")
-        return np.asarray(np.array([column_of[key] for key in keys])[places])
-
-    def _row(self, answer: Named) -> Floats:
-        given = np.array(list(answer.scores.values()))
-        rest = len(self.classes) - len(given)
-        are_chances = ((given >= 0) & (given <= 1)).all() and given.sum() <= 1 + 1e-3
-        # The classes that it leaves out share what is left, but never outdo those that it names.
-        other = max(0, 1 - given.sum()) / max(1, rest) if are_chances else -np.inf
-        row = np.full(len(self.classes), min(other, given.min()) if len(given) > 1 else other)
-        row[self.columns(np.array(list(answer.scores)))] = given
-        return row
-
-
-def with_decisions(scores: Floats, decided: Ints) -> Floats:
-    """Scores whose greatest is that of the decided class, and that still guide a search.
-
-    Where that class is behind, it is put ahead by a sliver, which shrinks as it falls further back.
-    """
-    rows = np.flatnonzero(scores.argmax(-1) != decided)
-    best = scores[rows].max(-1)
-    behind = (best - scores[rows, decided[rows]]).clip(max=1e3)
-    scores[rows, decided[rows]] = best + SLIVER / (1 + behind)
-    scores[rows] = log_softmax(scores[rows], axis=-1) if len(rows) else scores[rows]
-    return scores
-
-
-def _as_log_probabilities(rows: NDArray[Any], are_logits: bool = False) -> Floats:
-    rows = rows.astype(np.float64)
-    # Row by row, so that the reading of a row does not depend on its batch.
-    chances = (rows >= 0).all(-1) & np.isclose(rows.sum(-1), 1, atol=0.02) & (not are_logits)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(log_softmax(np.where(chances[:, None], np.log(rows), rows), axis=-1))
-
-
-def _form_of(values: NDArray[Any], labels: Sequence[str]) -> Form:
-    """Of one value a text."""
-    if len(labels) != 2 or values.dtype.kind not in "fiu":
-        return "labels"
-    keys, known = set(map(label_key, values.tolist())), set(map(label_key, labels))
-    if values.dtype.kind != "f":
-        # -1, 0 and 1 may be three classes.
-        is_count = values.min() < 0 and (0 not in values or np.abs(values).max() > 1)
-        return "signed" if is_count and not keys <= known else "labels"
-    if keys <= known and known != {"0", "1"}:
-        return "labels"
-    return "signed" if ((values < 0) | (values > 1)).any() else "probability"
-
-
-def _classes_among(names: Sequence[str], labels: Sequence[str]) -> list[str]:
-    """`labels` and any others, if the names are theirs. Otherwise the names, sorted."""
-    seen, known = {class_key(name): name for name in names}, set(map(class_key, labels))
-    if seen.keys() <= known or known <= seen.keys():
-        return [*labels, *(seen[key] for key in sorted(seen.keys() - known))]
-    if all(re.fullmatch(r"\d{1,4}", key) for key in seen) and any(map(str.isalpha, names[0])):
-        return [f"LABEL_{n}" for n in range(max(len(labels), *(int(key) + 1 for key in seen)))]
-    return [seen[key] for key in sorted(seen, key=lambda key: (len(key) * is_number(key), key))]

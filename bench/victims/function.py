@@ -12,16 +12,9 @@ from bench.core.errors import InputError
 from bench.core.progress import notice, waiting_for
 from bench.core.python_files import explained
 from bench.data.dataset import Example
-from bench.victims.answers import (
-    Form,
-    Parsed,
-    Reader,
-    UnknownLabel,
-    class_key,
-    parsed,
-    with_decisions,
-)
+from bench.victims.answers import Parsed, class_key, parsed
 from bench.victims.batching import Batcher
+from bench.victims.reader import Form, Reader, UnknownLabel, only, with_decisions
 from bench.victims.victim import Victim
 
 Predict = Callable[[list[Any]], Any]
@@ -34,7 +27,7 @@ NOISE = 1e-4
 # Padding and other kernels move them by more than a repeated call does.
 BATCH_NOISE = 1e-3
 _EXPECTED = "It must take a list of texts, and return probabilities, logits or a label for each."
-_CONSTANT = "so far the same for every text of a class, so in effect only labels"
+CONSTANT = ", so far the same for every text of a class, so in effect only labels"
 _GIVES: dict[Form, tuple[str, str]] = {
     "rows": ("a score for each class", "the greatest score"),
     "named": ("scores by name", "the greatest score"),
@@ -54,29 +47,34 @@ class Function(NamedTuple):
     #: An estimator's own `predict`, beside the method that gives its scores.
     decide: Predict | None = None
     name: str = "the model"
+    #: Whether `decide` may be meant for other input than texts, as a network's often is.
+    is_doubtful: bool = False
 
 
 def as_function(model: Any, name: str) -> Function:
     """A function, or an object with one of scikit-learn's methods."""
-    labels = _classes_of(getattr(model, "__self__", model))
+    if type(model).__name__ == "TextClassificationPipeline":
+        return _of_pipeline(model, name)
+    classes = getattr(getattr(model, "__self__", model), "classes_", None)
+    labels = None if classes is None else list(map(str, np.asarray(classes).tolist()))
     for method in ("predict_proba", "decision_function", "__call__", "predict"):
         if callable(function := getattr(model, method, None)):
             called = getattr(model, "__name__", "") if method == "__call__" else method
             forms: dict[str, Form] = {"decision_function": "signed"}
             forms |= {"predict": "labels"} if labels else {}
-            decide = None if method in ("__call__", "predict") else getattr(model, "predict", None)
-            return Function(function, labels, forms.get(called), decide, name)
+            decide = None if method == "predict" else getattr(model, "predict", None)
+            return Function(function, labels, forms.get(called), decide, name, method == "__call__")
     raise InputError(f"{name} is no function, and has no predict_proba or predict. {_EXPECTED}")
 
 
-def _classes_of(model: Any) -> list[str] | None:
-    if (classes := getattr(model, "classes_", None)) is not None:
-        return list(map(str, np.asarray(classes).tolist()))
-    # A pipeline of transformers. A zero-shot one answers with other labels than its network's.
-    if type(model).__name__ == "TextClassificationPipeline":
-        names = model.model.config.id2label
-        return [str(names[index]) for index in sorted(names)]
-    return None
+def _of_pipeline(pipeline: Any, name: str) -> Function:
+    def call(texts: list[Example]) -> Any:
+        return pipeline(
+            [t if isinstance(t, str) else {"text": t[0], "text_pair": t[1]} for t in texts]
+        )
+
+    names = pipeline.model.config.id2label
+    return Function(call, [str(names[index]) for index in sorted(names)], name=name)
 
 
 class FunctionVictim(Victim):
@@ -97,11 +95,23 @@ class FunctionVictim(Victim):
         self._columns: list[str] | None = None
         #: For each predicted class, the first scores that came with it.
         self._usual: dict[int, Floats] = {}
-        self._scores_vary = False
+        self._scores_vary = self._ignores_scores = False
+        #: Each class that had the best score, with another that was decided on in its place.
+        self._overruled: set[tuple[int, int]] = set()
         probe = list(islice(cycle(texts), PROBE_TEXTS))
         self.reader = self._fitted_reader(texts, self.function.labels or labels)
         self._is_too_early_to_tell = self.reader.form == "rows" and len(set(texts)) < 2
         super().__init__(len(self.reader.classes))
+        if self.function.decide and self.function.is_doubtful:
+            try:
+                self._decisions(self.function.decide, probe)
+            except Exception as error:
+                notice(f"The model's predict is not used, since it fails. {explained(error)}")
+                self.function = self.function._replace(decide=None)
+        if self.function.decide or self.reader.form == "top":
+            self._probed(texts)
+            self._ignores_scores = self._scores_mislead
+        self._texts_tried = len(set(probe))
         first, *again = (self._probed(probe) for _ in range(PROBE_CALLS))
         if any(_differ(other, first, NOISE) for other in again):
             self.treat_as_randomised()
@@ -119,12 +129,21 @@ class FunctionVictim(Victim):
 
     @property
     def has_scores(self) -> bool:
-        return self._scores_vary or self._is_too_early_to_tell
+        return (self._scores_vary or self._is_too_early_to_tell) and not self._scores_mislead
+
+    @property
+    def _scores_mislead(self) -> bool:
+        """A threshold overrules one way. Both ways, the scores must be of other classes."""
+        is_mutual = any((decided, best) in self._overruled for best, decided in self._overruled)
+        return is_mutual or (self.reader.form == "top" and bool(self._overruled))
 
     @property
     def gives(self) -> str:
         said = _GIVES[self.reader.form][0]
-        return said if self.has_scores or self.reader.form == "labels" else f"{said}, {_CONSTANT}"
+        if self._scores_mislead:
+            return f"{said}, which its labels contradict, so in effect only labels"
+        is_constant = not self.has_scores and self._texts_tried > len(self._usual)
+        return said + CONSTANT * (is_constant and self.reader.form != "labels")
 
     @property
     def decided_by(self) -> str:
@@ -135,15 +154,26 @@ class FunctionVictim(Victim):
         notice("The model answers differently when asked twice; treating it as randomised.")
 
     def predict(self, texts: Sequence[Example], seeds: Ints) -> Floats:
-        scores = self.reader.scores(self._call(self.function.call, texts))
-        if self.function.decide and scores.shape[1] == self.classes:
-            scores = with_decisions(scores, self._decisions(self.function.decide, texts))
+        answers = self._call(self.function.call, texts)
+        scores, decide = self.reader.scores(answers), self.function.decide
+        decided = self._decisions(decide, texts) if decide else self.reader.decisions(answers)
+        if decided is not None and scores.shape[1] == self.classes:
+            is_behind = scores[np.arange(len(decided)), decided] < scores.max(-1)
+            best = scores[is_behind].argmax(-1)
+            self._overruled.update(zip(best.tolist(), decided[is_behind].tolist(), strict=True))
+            scores = (
+                only(decided, self.classes)
+                if self._ignores_scores
+                else with_decisions(scores, decided)
+            )
         if not self._scores_vary:
             self._look_for_scores(scores)
         return scores
 
     def _decisions(self, decide: Predict, texts: Sequence[Example]) -> Ints:
         answers = self._call(decide, texts)
+        if isinstance(answers, list) and answers[0].chosen is not None:
+            return self.reader.columns(np.array([one.chosen for one in answers]))
         if isinstance(answers, list) or answers.ndim == 2:
             return np.asarray(self.reader.scores(answers).argmax(-1))
         return self.reader.columns(answers)
@@ -172,8 +202,8 @@ class FunctionVictim(Victim):
     def _fitted_reader(self, texts: Sequence[Example], labels: Sequence[str]) -> Reader:
         function, probe = self.function, texts[:PROBE_TEXTS]
         seen, own = [self._first_answer(probe)], function.labels is not None
-        if isinstance(seen[0], list) or seen[0].ndim == 1:
-            # One answer shows neither every name nor the range of a number.
+        if isinstance(seen[0], list) or seen[0].ndim == 1 or not (seen[0][:, 0] % 1).any():
+            # One answer shows neither every name nor what a number stands for.
             for start in range(0, len(texts), PROBE_TEXTS):
                 with suppress(Exception, SystemExit):
                     seen.append(self._call(function.call, texts[start : start + PROBE_TEXTS]))

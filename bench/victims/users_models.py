@@ -6,6 +6,7 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 
+from bench.core.digests import digest, file_digest
 from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.python_files import PREFIX, file_and_name, is_python
@@ -21,6 +22,10 @@ from bench.victims.victim import Victim
 
 HUB_PREFIX = "hf:"
 CLASSES_NAMED, SUBSTITUTES_TRIED = 12, 8
+_FIXED_TEXTS = (
+    "A good film, and a fine price.",
+    "The service was bad, and we will not call again.",
+)
 
 
 def is_users(reference: str) -> bool:
@@ -70,6 +75,17 @@ def answers_digest(victim: Victim, sample: Sequence[Example], table: Synonyms) -
         target = Target.under(threat, 0, text, 0, None, *premise)
         choices = range(1, min(target.is_option.shape[1], 1 + SUBSTITUTES_TRIED))
         texts += [target.example(target.render(np.minimum(n, target.sizes - 1))) for n in choices]
+    return _scores_digest(victim, texts)
+
+
+def code_digest(victim: Victim, reference: str, pairs: bool) -> str:
+    """Its file, and what can be told of its weights whatever the data."""
+    texts: list[Example] = [(_FIXED_TEXTS[0], text) if pairs else text for text in _FIXED_TEXTS]
+    file = file_digest(users_path(file_and_name(reference)[0]))
+    return digest(file, victim.is_provable and _scores_digest(victim, texts))
+
+
+def _scores_digest(victim: Victim, texts: Sequence[Example]) -> str:
     scores = Batcher(victim).predict(texts, np.zeros(len(texts), dtype=np.int64)).scores
     return hashlib.sha256((scores.round(4) + 0.0).tobytes()).hexdigest()
 

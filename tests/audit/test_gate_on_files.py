@@ -8,6 +8,7 @@ import pytest
 
 import bench
 from bench.contracts.toy import write_csv
+from bench.records.board import Board
 
 ROWS = [(f"good {row}", "pos") for row in range(40)]
 MODEL = """
@@ -99,3 +100,17 @@ def test_a_model_that_ends_the_process_never_passes(gate, call, status):
     assert (gate().status, "A run has not finished" in gate().out) == (1, True)
     run("now")
     assert gate().status == 0
+
+
+def test_added_rows_do_not_hide_that_a_result_is_of_the_older_model(gate):
+    run("base", attack="auto,pwws"), run("now", attack="auto,pwws")
+    run("now", [*ROWS, ("good 99", "pos")], weak=[99], attack="pwws")
+    assert (gate().status, "missing for the newest model" in gate().out) == (1, True)
+
+
+def test_a_model_that_stops_giving_scores_fails_an_attack_that_needs_them(gate):
+    texts, flags = [text for text, _ in ROWS], {"attack": "pwws", "synonyms": {"good": ["fine"]}}
+    for board, answer in (("base", lambda text: [0, len(text)]), ("now", lambda _: 1)):
+        model = lambda batch: list(map(answer, batch))  # noqa: B023, E731
+        Board(board).save(bench.evaluate(model, texts, [1] * 40, **flags))
+    assert (gate().status, "New warning: This attack needs scores" in gate().out) == (1, True)

@@ -153,8 +153,8 @@ def test_a_test_split_without_labels_points_to_the_labelled_one(tmp_path, test):
 def test_repeated_rows_are_counted_also_for_a_user_s_own_model(tmp_path):
     save(tmp_path / "set/train.parquet", [("good film", 1), ("bad", 0)])
     texts = ["good film", "GOOD  film", "Bad", "so so", "So so", "new"]
-    save(tmp_path / "set/test.parquet", [(text, 1) for text in texts])
-    (tmp_path / "m.py").write_text("f = lambda texts: [1] * len(texts)")
+    save(tmp_path / "set/test.parquet", [(text, int(text != "new")) for text in texts])
+    (tmp_path / "m.py").write_text("f = lambda texts: [int(t != 'new') for t in texts]")
     (record,) = bench.run(dataset="./set", model="py:m.py:f", synonyms=TABLE)
     assert [warning.partition(" text")[0] for warning in record.warnings] == [
         "1 test",
@@ -162,3 +162,44 @@ def test_repeated_rows_are_counted_also_for_a_user_s_own_model(tmp_path):
         "2 of the 6",
     ]
     assert bench.evaluate(flips_when(bool), texts[3:], [0] * 3).warnings[0].startswith("1 of the 3")
+
+
+def test_json_lines_may_end_in_a_carriage_return(tmp_path):
+    content = '{"text": "a", "label": "x"}\r{"text": "b", "label": "y"}\r'
+    assert rows_of(opened(tmp_path, content)) == [("a", "x"), ("b", "y")]
+
+
+def test_a_label_with_a_stray_period_is_pointed_out(tmp_path):
+    (said,) = opened(tmp_path, "text,label\na,pos\nb,pos.\nc,neg\n").warnings
+    assert "may be slips: 'pos.' (1)" in said
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("motion,text,label\n" + "We should ban cars,a,x\n" * 4, "'motion' holds running text"),
+        ("text,label,SemEval_set\na,x,TEST\nb,y,TRAIN\n", "'SemEval_set' marks splits"),
+        ("text,label\na,neg\nb,pos\nc,neg#pos\n", "looks like several: 'neg#pos'"),
+    ],
+)
+def test_what_may_change_the_figure_is_pointed_out(tmp_path, content, said):
+    (warning,) = opened(tmp_path, content).warnings
+    assert said in warning
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "".join(f"{text}\t{label * bool(n)}\tweb\n" for n, (text, label) in enumerate(ROWS * 2)),
+        "What did you think?,Mood\n" + "".join(f'"{text}",{label}\n' for text, label in ROWS),
+    ],
+)
+def test_a_label_column_is_not_guessed(tmp_path, content):
+    with pytest.raises(InputError, match="has no column"):
+        opened(tmp_path, content)
+
+
+def test_a_test_file_of_bare_texts_does_not_hide_the_labelled_one(tmp_path):
+    save(tmp_path / "set/dev.parquet", ROWS)
+    (tmp_path / "set/test.csv").write_text("So it goes\nAnd on\n")
+    assert rows_of(Source.open("./set", {}), "validation") == ROWS

@@ -3,6 +3,7 @@
 import enum
 import sys
 import threading
+from collections import namedtuple
 from types import SimpleNamespace
 
 import joblib
@@ -28,6 +29,7 @@ from bench.core import progress
 WEIGHTS = {"good": 2.0, "fine": -1.0, "great": 3.0, "grand": 1.5, "bad": -2.0, "poor": -0.5}
 SWAPS = {"good": ["fine"], "great": ["grand"], "bad": ["poor"]}
 TEXTS, LABELS = ["good", "great", "bad", "bad too"], ["pos", "pos", "neg", "pos"]
+Answer = namedtuple("Answer", "label score")
 Mood = enum.Enum("Mood", {"SAD": "neg", "GLAD": "pos"})
 
 
@@ -64,6 +66,14 @@ FORMS = {
         lambda s: dict(zip(["labels", "scores"], zip(*ranked(s), strict=True), strict=True))
     ),
     "label and score": each(lambda s: ranked(s)[0]),
+    "number and score": each(lambda s: (int(s > 0), ranked(s)[0][1])),
+    "named tuple": each(lambda s: Answer(int(s > 0), ranked(s)[0][1])),
+    "labels, then scores": lambda texts: tuple(
+        zip(*each(lambda s: ranked(s)[0])(texts), strict=True)
+    ),
+    "a list for each key": lambda texts: pd.DataFrame(FORMS["top label"](texts)).to_dict("list"),
+    "rows of pandas": each(lambda s: pd.Series({"pos": s, "neg": 0})),
+    "an object with logits": lambda texts: SimpleNamespace(logits=each(lambda s: [0, s])(texts)),
     "pairs of them": each(ranked),
     "signed": each(float),
     "whole signed": each(lambda s: int(2 * s)),
@@ -111,6 +121,8 @@ def test_a_pipeline_of_transformers_is_read_by_its_own_classes(tmp_path):
     record = bench.evaluate(pipeline, texts, ["neg", "pos"] * 3)
     assert record.dataset.labels == ["pos", "neg"]
     assert all(o.prediction == pipeline(o.text)[0]["label"] for o in record.outcomes)
+    (outcome,) = bench.evaluate(pipeline, [texts[:2]], ["pos"]).outcomes
+    assert outcome.prediction == pipeline({"text": texts[0], "text_pair": texts[1]})["label"]
 
 
 def thresholded(threshold, chances):
@@ -129,6 +141,34 @@ def test_a_model_s_own_threshold_decides(attack):
     record = bench.evaluate(model, TEXTS[:3], LABELS[:3], attack=attack, synonyms=SWAPS)
     assert statuses(record) == ["fooled", "held", "held"]
     assert record.model.understood.endswith("decided by its own predict")
+
+
+class Strict:
+    def __call__(self, texts):
+        return [[0, signed(text)] for text in texts]
+
+    def predict(self, texts):
+        return ["pos" if signed(text) > 1.75 else "neg" for text in texts]
+
+
+def test_predict_decides_beside_a_call_too():
+    record = bench.evaluate(Strict(), TEXTS, LABELS, attack="exact", synonyms=SWAPS)
+    assert statuses(record) == ["fooled", "fooled", "held", "wrong"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SimpleNamespace(predict_proba=each(lambda s: expit([s, -s])), predict=FORMS["enum"]),
+        each(lambda s: {"label": ranked(s)[0][0], "score": expit(s)}),
+        each(lambda s: {"label": ranked(s)[0][0], "score": s}),
+    ],
+)
+def test_scores_that_contradict_the_labels_guide_no_search(model):
+    record = bench.evaluate(model, TEXTS, LABELS, attack="pwws", synonyms=SWAPS)
+    assert statuses(record) == ["fooled", "held", "held", "wrong"]
+    assert "which its labels contradict" in record.model.understood
+    assert "needs scores" in record.warnings[0]
 
 
 def test_probabilities_guide_a_search_between_one_half_and_the_threshold():

@@ -126,3 +126,11 @@ def test_a_full_disk_is_said_plainly_and_leaves_what_was_there(
     assert (result.status, "No space left on device" in result.err) == (1, True)
     assert {path: path.read_bytes() for path in tmp_path.rglob("leaderboards/**/*.json")} == before
     assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_grid_may_have_any_line_ends_and_keys_in_any_case(tmp_path):
+    (grid := tmp_path / "g.toml").write_bytes(b"Examples = 5\r[[run]]\r\nMax-Swaps = 2\r")
+    assert read_grid(grid, trust=False) == [{"examples": 5, "max_swaps": 2, "set": {}}]
+    grid.write_text("examples\xa0= 5", encoding="utf-8")
+    with pytest.raises(bench.InputError, match="non-breaking space"):
+        read_grid(grid, trust=False)

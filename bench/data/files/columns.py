@@ -22,6 +22,7 @@ USUAL = {
     "premise": (("premise", "sentence1"),),
     "label": (
         ("label", "goldlabel"),
+        ("stance",),  # Beside it, `target` is what the stance is about.
         ("labels", "sentiment", "class", "category", "target", "polarity", "intent", "topic"),
         ("stars", "rating"),
         (
@@ -33,6 +34,7 @@ USUAL = {
 #: Names that are a premise and a text where both stand in one file. The first that fits counts.
 PAIRS = (
     *((premise, "hypothesis") for premise in ("context", "text", "sentence", "passage")),
+    ("text", "textpair"),
     *((premise, "claim") for premise in ("evidence", "context")),
     *((f"{stem}1", f"{stem}2") for stem in ("question", "text", "sent", "s")),
     *((f"{stem}a", f"{stem}b") for stem in ("sentence", "text")),
@@ -40,10 +42,11 @@ PAIRS = (
 )
 #: As --premise-column: the file has single texts, whatever its columns are called.
 NO_PREMISE = "none"
+_BY_NUMBER = " If it has no header, name both by number: --text-column 4 --label-column 2."
 
 
 class NoLabels(InputError):
-    """A file has texts, and no label for any."""
+    """A file has no label for any text, or no columns in which to find both."""
 
 
 class Columns(NamedTuple):
@@ -68,8 +71,9 @@ class Columns(NamedTuple):
             remedy = f"name one with --{role}-column"
             is_optional = role == "premise" and key_of(asked or NO_PREMISE) == NO_PREMISE
             if not places and not is_optional:
-                raise (NoLabels if role == "label" else InputError)(
+                raise NoLabels(
                     f"{source} has no column {asked or role!r}. Its columns are {listed}; {remedy}."
+                    + _BY_NUMBER * _looks_like_a_row(header)
                 )
             if len(set(map(key_of, names))) < len(names):
                 raise InputError(f"{source} has two columns named {names[0]!r}. Rename one.")
@@ -115,6 +119,10 @@ class Columns(NamedTuple):
             if fits and {premise, text} <= {*keys} - {named[2]}:
                 return {"premise": premise, "text": text}
         return None
+
+
+def _looks_like_a_row(header: Sequence[str]) -> bool:
+    return any(len(cell.split()) > 3 for cell in header)
 
 
 def key_of(name: str) -> str:

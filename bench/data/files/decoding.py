@@ -45,7 +45,7 @@ def read_users_file(path: Path, role: str) -> str:
     text = decoded(path, content_of(path, role), warnings)
     for warning in warnings:
         notice(warning)
-    return text
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def _first_bad_line(content: bytes) -> int:

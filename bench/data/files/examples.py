@@ -25,6 +25,7 @@ NO_GOLD_LABEL = {"-1", "-"}
 # So many lines that look like rows, in one text, are no accident.
 SURELY_ROWS = 3
 ROWS_NAMED = 10
+SPLIT_NAMES = {"train", "training", "test", "trial", "dev", "val", "valid", "validation"}
 ONE_LABEL = "bench measures a model that chooses one label for a text. Keep one."
 CLASS_NAMES = "classes.txt"
 
@@ -166,11 +167,15 @@ def _unread_columns(
                 f"{said} holds running text too, and is not read. If the model reads it, name it "
                 "with --premise-column, or with --text-column to attack it."
             )
-        elif key_of(name) in ("split", "set", "subset") and "train" in map(label_key, cells):
+        elif cells and {*map(label_key, cells)} <= SPLIT_NAMES and _may_mark_training(cells):
             yield NewerWarning(
-                f"{said} marks training rows, and is not read, so the figures may count them. "
+                f"{said} marks splits, and is not read, so training rows may be counted. "
                 "Save each split as a file of one folder, and name that."
             )
+
+
+def _may_mark_training(cells: Sequence[Any]) -> bool:
+    return len(cells) == ROWS_SAMPLED or any(label_key(one).startswith("train") for one in cells)
 
 
 def _is_named_json(path: Path) -> bool:

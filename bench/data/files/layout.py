@@ -6,7 +6,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.core.errors import InputError
+from bench.core.errors import InputError, NewerWarning
 from bench.core.progress import notice
 from bench.data.dataset import Data, Split
 from bench.data.files.columns import Columns, NoLabels
@@ -56,6 +56,9 @@ def read_data(path: Path, columns: Columns) -> UsersData:
     if unseen := len(training) and set(test.classes) - set(training.classes):
         names = ", ".join(repr(labels[index]) for index in sorted(unseen)[:8])
         warnings.append(f"The test split has labels that the training split lacks: {names}.")
+    if len(set(test.classes)) == 1 < min(len(test), len(labels)):
+        said = f"Every test text has the label {labels[test.classes[0]]!r}."
+        warnings.append(NewerWarning(f"{said} If that is a placeholder, use --split validation."))
     data = Data(labels, training, test, splits.get("validation"))
     named = {part.named for part in parts.values()}
     needed = named.pop() if len(named) == 1 else columns
@@ -67,7 +70,10 @@ def _labelled_parts(folder: Path, columns: Columns) -> dict[str, Examples]:
     places = _places_in(folder)
     if not places:  # The hub keeps the files one folder down.
         below = list(filter(None, map(_places_in, filter(Path.is_dir, _visible(folder)))))
-        places = below[0] if len(below) == 1 else {}
+        if len(below) > 1:
+            inner = sorted({paths[0].parent.name for one in below for paths in one.values()})
+            raise InputError(f"{folder} holds several data sets: {', '.join(inner[:8])}. Name one.")
+        places = below[0] if below else {}
     if not places.keys() & {"test", "validation"}:
         raise InputError(
             f"The folder {folder} has no file or folder named test. It needs one, and train for "
@@ -85,9 +91,10 @@ def _labelled_parts(folder: Path, columns: Columns) -> dict[str, Examples]:
         known = {label_key(label) for part in parts.values() for label in set(part.labels)}
         if known and WITHHELD not in known and {*map(label_key, set(test.labels))} == {WITHHELD}:
             raise NoLabels(f"Every label in {places['test'][0]} is -1, which stands for none.")
-    except NoLabels:
+    except NoLabels as error:
         if "validation" not in parts:
             raise
+        notice(f"The test split is left out. {error}")
         return parts
     return parts | {"test": test}
 
@@ -135,7 +142,10 @@ def _files_of(folder: Path, split: str) -> list[Path]:
         raise InputError(f"In {folder}, {names} could each be the {split} split. Keep one there.")
     paths = each[0] if each else []
     if paths and paths[0].is_dir() and not any(map(Path.is_dir, inside := _visible(paths[0]))):
-        paths = [one for one in inside if _stem_and_suffix(one)[1] in SUFFIXES[:-1]] or paths
+        if any(one.suffix == ".arrow" for one in inside):
+            raise InputError(f"{folder} is from `save_to_disk`. Save each split with `to_parquet`.")
+        by_format = ([p for p in inside if _stem_and_suffix(p)[1] == s] for s in SUFFIXES[:-1])
+        paths = next(filter(None, by_format), paths)
     shards = [shard for path in paths if (shard := _SHARD.search(_stem_and_suffix(path)[0]))]
     if not shards:
         return paths if paths and paths[0].parent != folder else paths[:1]

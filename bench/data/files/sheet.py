@@ -37,5 +37,6 @@ def below_header(rows: Rows, columns: Columns, unit: str) -> tuple[Sheet, bool]:
             *above, width = (sum(map(bool, cells)) for cells in headers)
             skipped = [f"what stands above the header at {unit} {number}"] * (width in above)
             return Sheet(headers[-1], rows, unit, skipped), True
-    widest = max(headers[:3], key=lambda cells: sum(map(bool, cells)), default=[])
+    # pandas leaves the header's first cell empty, above its index.
+    widest = max(headers[:3], key=lambda cells: bool(cells) + sum(map(bool, cells[1:])), default=[])
     return Sheet(widest, rows, unit), False

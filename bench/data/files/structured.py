@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterable
 from itertools import zip_longest
 from pathlib import Path
@@ -21,7 +22,7 @@ def read_json(path: Path, content: str) -> Sheet:
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise _invalid(path, error.lineno, error) from None
-        lines = enumerate(content.split("\n"), 1)
+        lines = enumerate(re.split(r"\r\n?|\n", content), 1)
         return _of_objects(path, [(n, _line(path, n, s)) for n, s in lines if s.strip()], "line")
     except (ValueError, RecursionError):
         raise InputError(f"{path} is no data file. {_SHAPE}") from None

@@ -15,6 +15,8 @@ from bench.data.labelled import FASTTEXT_MARK, is_number, label_key
 _MEANINGLESS = re.compile(r"(v|x|c|col|column|field|var)?\d{1,2}")
 _FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_MARK}(\S+)")
 RUNNING_WORDS, MOST_LABEL_WORDS = 3, 4
+# In fewer rows than these, a class may well occur only once.
+FEW_ROWS = 10
 
 
 def by_content(rows: Rows, columns: Columns, unit: str) -> Sheet | None:
@@ -25,7 +27,7 @@ def by_content(rows: Rows, columns: Columns, unit: str) -> Sheet | None:
     start = next((n for n, width in enumerate(widths) if width > 1), None)
     if start is None:
         return None
-    top, given = sample[start], columns.given().values()
+    top, given = [without_placeholder(cell) for cell in sample[start]], columns.given().values()
     has_header = _is_meaningless(top)
     if given and (has_header or not all(name.strip().isdecimal() for name in given)):
         return None
@@ -38,14 +40,22 @@ def by_content(rows: Rows, columns: Columns, unit: str) -> Sheet | None:
         texts = [name for name, cells in held.items() if _are_phrases(cells)]
         if len(texts) > 1:  # Labels may be phrases too.
             texts = [name for name in texts if not _are_labels(held[name])]
-        labels = [name for name, cells in held.items() if name not in texts and _are_labels(cells)]
-        if len(texts) != 1 or len(labels) != 1:
+        labels = [name for name in held if name not in texts and any(held[name])]
+        if len(labels) > 1:  # Only a column of ids is surely no label.
+            labels = [name for name in labels if len(set(held[name])) < len(body)]
+            labels = labels if all(len(set(held[name])) > 1 for name in labels) else []
+        if len(texts) != 1 or len(labels) != 1 or not _are_labels(held[labels[0]]):
             return None
         if not has_header and _may_be_a_header(held[texts[0]], held[labels[0]]):
             return None
         columns = Columns(text_column=texts[0], label_column=labels[0])
     skipped = [f"what stands above {unit} {first[start][0]}"] * bool(start)
     return Sheet(header, chain(first[start + has_header :], rows), unit, skipped, columns)
+
+
+def without_placeholder(name: str) -> str:
+    """pandas names a column that has no name."""
+    return "" if re.fullmatch(r"Unnamed: \d+", name) else name
 
 
 def is_running_text(cells: Sequence[Any]) -> bool:
@@ -56,8 +66,8 @@ def is_running_text(cells: Sequence[Any]) -> bool:
         for text in texts
         if len(re.findall(r"[^\W\d_]+(?:\s|\W*$)", text[:300])) >= RUNNING_WORDS
     ]
-    is_varied = len(set(running)) > len(running) / 2 or any(len(t.split()) > 5 for t in running)
-    return bool(running) and len(running) >= len(texts) / 2 and is_varied
+    are_names = len(set(running)) <= len(running) / 2 and all(map(str.istitle, running))
+    return len(running) >= len(texts) / 2 and not are_names
 
 
 def fasttext(path: Path, content: str) -> Sheet | None:
@@ -69,7 +79,7 @@ def fasttext(path: Path, content: str) -> Sheet | None:
     def row(number: int, line: str) -> tuple[int, list[Any]]:
         if not (labels := _FASTTEXT_LABEL.findall(line)):
             raise InputError(f"{path}, line {number}, has no {FASTTEXT_MARK}. Give it one.")
-        return number, [_FASTTEXT_LABEL.sub("", line).strip(), labels]
+        return number, [_FASTTEXT_LABEL.sub("", line).strip().removeprefix(", "), labels]
 
     return Sheet(["text", "label"], (row(*line) for line in lines))
 
@@ -84,8 +94,8 @@ def _are_phrases(cells: Sequence[str]) -> bool:
 
 
 def _are_labels(cells: Sequence[str]) -> bool:
-    keys = set(map(label_key, cells))
-    are_short = all(0 < len(key.split()) <= MOST_LABEL_WORDS for key in keys)
+    keys = set(map(label_key, cells)) - {""}
+    are_short = all(len(key.split()) <= MOST_LABEL_WORDS for key in keys)
     return are_short and len(keys) <= max(3, len(cells) / 2)
 
 
@@ -93,4 +103,5 @@ def _may_be_a_header(texts: Sequence[str], labels: Sequence[str]) -> bool:
     first, *others = map(label_key, labels)
     if first in others or is_number(first):
         return False
-    return len(texts[0].split()) < RUNNING_WORDS or all(map(is_number, others))
+    is_title = len(texts[0].split()) < RUNNING_WORDS or texts[0].endswith(("?", ":"))
+    return is_title or len(others) >= FEW_ROWS or all(map(is_number, others))
