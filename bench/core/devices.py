@@ -65,6 +65,16 @@ def full_precision() -> Iterator[None]:
             kernel.fp32_precision = precision
 
 
+@contextmanager
+def without_denormals() -> Iterator[None]:
+    """A CPU is many times slower on numbers below 1e-38, which wide bounds and long LSTMs give."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     said = str(error).lower()
     signs = ("out of memory", "allocate memory", "alloc_failed")

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench.core.devices import full_precision
+from bench.core.devices import full_precision, without_denormals
 from bench.core.errors import BenchError
 from bench.core.progress import duration, notice, track
 from bench.core.streams import derive_seed, stream
@@ -51,6 +51,7 @@ def torch_stream(device: torch.device, *purpose: int | str) -> Iterator[None]:
         yield
 
 
+@without_denormals()
 def train(
     learner: Learner[B],
     training: Feed[B],
