@@ -13,7 +13,7 @@ TORCH_INDEX ?= $(if $(filter Linux,$(SYSTEM)),$(if $(GPUS),,https://download.pyt
 NO_TORCH = { echo "Could not get torch from $(TORCH_INDEX). For PyPI's large build: make TORCH_INDEX="; exit 1; }
 cpu_torch = $(if $(TORCH_INDEX),$(1)/bin/python -m pip install --no-deps --retries 1 -c $(2) --index-url $(TORCH_INDEX) torch || $(NO_TORCH))
 
-.PHONY: demo test test-slow test-gpu test-textattack benchmark lint install
+.PHONY: demo test test-slow test-gpu test-textattack benchmark lint install textattack-packages
 
 demo: install
 	$(BIN)/bench run --defense dne --attack ga --model lstm
@@ -49,8 +49,15 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install -c constraints.txt -e ".[dev]"
 	touch $@
 
-$(TEXTATTACK)/.installed: pyproject.toml constraints-textattack.txt
+textattack-packages: $(TEXTATTACK)/.packages
+
+# Apart from the next step, which builds the checkout and so cannot run beside `make install`.
+$(TEXTATTACK)/.packages: constraints-textattack.txt
 	$(PYTHON) -m venv $(TEXTATTACK)
 	$(call cpu_torch,$(TEXTATTACK),constraints-textattack.txt)
+	$(TEXTATTACK)/bin/python -m pip install -r constraints-textattack.txt
+	touch $@
+
+$(TEXTATTACK)/.installed: pyproject.toml $(TEXTATTACK)/.packages
 	$(TEXTATTACK)/bin/python -m pip install -c constraints-textattack.txt -e ".[textattack]" pytest hypothesis
 	touch $@

@@ -7,7 +7,7 @@ differently, and those have two.
 
 import ast
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from typing import Any
 
@@ -59,10 +59,11 @@ def raised(cls: type, name: str) -> dict[str, int]:
     return {name: version for name, version in each.items() if version not in (None, 1)}
 
 
-def code_key(cls: type) -> Key:
-    """Its version, or else its source; and the versions of its bases."""
+def code_key(cls: type, as_of: Mapping[str, int] | None = None) -> Key:
+    """Its version, or else its source; and the versions of its bases, now or `as_of` a record."""
     own = source_digest(cls) if declared(cls) is None else module_name(cls)
-    if later := raised(cls, ""):
+    later = raised(cls, "")
+    if later := later if as_of is None else {name: as_of[name] for name in later if name in as_of}:
         return Key.of(cls.__qualname__, is_built_in(cls) or own, later)
     ours = [RELEASED["classes"].get(b.__qualname__, []) for b in cls.__mro__ if is_built_in(b)]
     theirs = [digest(ast.unparse(tree)) for tree in source_trees(cls)]

@@ -40,8 +40,11 @@ DIFFERENCES_NAMED, _STAGE = 8, " stage"
 
 def facts_of(choice: Choice[Any], without: Sequence[str] = ()) -> Facts:
     settings = {name: v for name, v in choice.settings.stored().items() if name not in without}
-    checksum = Key.of(versions.code_key(choice.plugin), choice.resources)
-    return {"name": choice.name, "settings": settings, "checksum": checksum}
+    return {"name": choice.name, "settings": settings, "checksum": _checksum(choice)}
+
+
+def _checksum(choice: Choice[Any], as_of: Mapping[str, int] | None = None) -> Key:
+    return Key.of(versions.code_key(choice.plugin, as_of), choice.resources)
 
 
 def weights_key(
@@ -112,7 +115,7 @@ def code_changes(record: Record, choices: Sequence[Choice[Any]], *stages: str) -
         owner = next(base for base in choice.plugin.__mro__ if "resources" in vars(base))
         is_known = choice.stored_resources is not None or owner is Plugin
         is_hashed = is_known and versions.declared(choice.plugin) is None
-        if is_hashed and then.checksum not in facts_of(choice)["checksum"].spellings:
+        if is_hashed and then.checksum not in _checksum(choice, made).spellings:
             yield f"the code of {choice.name} has changed"
 
 

@@ -105,7 +105,8 @@ def _entries(grid: Path, records: Sequence[Record]) -> Iterator[Entry]:
             settings = _settings(replace(first, attack=None))
             usual = _settings(replace(first, attack=None, defense=Part(defense)))
             changed = {name: value for name, value in settings.items() if value != usual[name]}
-            own = [record for record in records if any(_is_of(record, cell) for cell in cells)]
+            each = [(cell, _settings(cell)) for cell in cells]
+            own = [record for record in records if any(_is_of(record, *one) for one in each)]
             settings |= {f"run.{name}": flags[name] for name in _FLAGS if name in flags}
             settings |= {n: v for n, v in flags["set"].items() if n.partition(".")[0] in attacks}
             yield Entry(grid.stem, data, model, defense, attacks, settings, changed, own)
@@ -135,13 +136,15 @@ def _is_earlier(record: Record) -> bool:
     )
 
 
-def _is_of(record: Record, cell: Cell) -> bool:
+def _is_of(record: Record, cell: Cell, settings: Mapping[str, Any]) -> bool:
     plugins = ("dataset", "model", "defense")
     if any(getattr(record, kind).name != getattr(cell, kind).name for kind in plugins):
         return False
+    if (record.attack and record.attack.name) != (cell.attack and cell.attack.name):
+        return False
     asked = {
         **{"--split": cell.split, "--vectors": cell.vectors},
-        **{"--attack": cell.attack and cell.attack.name, "--synonyms": cell.synonyms},
+        "--synonyms": cell.synonyms,
         **{"--max-swaps": cell.max_swaps, "--max-queries": cell.max_queries},
         **{"--protect": cell.protected, "--seed": cell.seed, "--attack-seed": cell.attack_seed},
     }
@@ -149,7 +152,7 @@ def _is_of(record: Record, cell: Cell) -> bool:
     found = run_of(record) | {"train.precision": "float32"}
     # The same command gave other defaults before its defense was corrected.
     former = cell.former_defaults if _is_earlier(record) else {}
-    wanted = {n: v for n, v in _settings(cell).items() if found.get(n) not in former.get(n, ())}
+    wanted = {n: v for n, v in settings.items() if found.get(n) not in former.get(n, ())}
     return (asked | wanted).items() <= found.items() and record.examples == (
         cell.examples or traits_of(cell.dataset.name).examples
     )

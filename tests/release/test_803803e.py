@@ -87,8 +87,8 @@ def test_an_exported_folder_predicts_and_is_attacked_as_then(release, no_trainin
 
 
 def is_corrected(record):
-    """Whether the same command now trains other weights."""
-    return record.defense.name in ("dne", "ibp")
+    """Whether the same command now trains other weights. `doubled` derives from `dne`."""
+    return record.defense.name in ("dne", "ibp", "doubled")
 
 
 def rerun(release_grid, **flags):
@@ -123,7 +123,7 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
     assert now.pop(respelt)[1:] == then.pop(spelt)[1:]
     assert now == then
     gate = cli("check", "--board=results", "--baseline=baseline", "--tolerance=0")
-    assert (gate.status, gate.out.splitlines()[-1]) == (0, "All 42 passed.")
+    assert (gate.status, gate.out.splitlines()[-1]) == (0, "All 41 passed.")
     assert re.findall("Changed since.*", gate.out) == [
         "Changed since the baseline: hf:classifier is at version 2, not 1."
     ]

@@ -14,6 +14,7 @@ from bench.reports.command import command_for
 from bench.reports.standings import standings
 from bench.runner import training
 from bench.storage import cache
+from harness import with_flags
 
 PURIFIER = """
 import bench
@@ -113,7 +114,7 @@ def test_a_grid_finds_an_exported_folder_beside_it(dne, cli, tmp_path):
 )
 @pytest.mark.slow
 def test_what_would_make_it_another_model_is_refused(dne, cli, flag, cause):
-    result = cli("run", f"--model=bench:{dne.id}", flag)
+    result = cli("run", *with_flags([f"--model=bench:{dne.id}"], flag))
     assert (result.status, cause in result.err) == (2, True)
 
 
