@@ -118,6 +118,7 @@ def _settings(cell: Cell) -> dict[str, Any]:
             kind, Plugin, part.name, {part.name: part.settings}, cell.dataset.name
         ).settings.to_dict()
         for kind, part in {
+            "dataset": cell.dataset,
             "model": cell.model,
             "defense": cell.defense,
             "attack": cell.attack,
