@@ -9,15 +9,19 @@ import bench
 from bench import Attack, Evaluation, Outcome, Victim
 
 from .exact import Exact
+from .frugal import Frugal
 from .ga import Genetic
 from .gradient import GradientAscent
 from .label_only import LabelOnly
+from .lazy import Lazy
 from .pwws import Pwws
 from .random_swaps import RandomSwaps
 
 #: Raise it with any change to the members, their order or their settings.
-VERSION = 1
-_MEMBERS = (Exact, Pwws, GradientAscent, Genetic, RandomSwaps, LabelOnly)
+VERSION = 2
+# An enumeration this small is worth its passes on a costly model.
+COSTLY_BUDGET = Exact.costly_defaults["budget"]
+_MEMBERS = (Frugal, Lazy, Exact, Pwws, GradientAscent, Genetic, RandomSwaps, LabelOnly)
 # Fewer late successes than these are to be expected of any search.
 FEW_EXAMPLES, FEW_IN_ALL = 2, 0.02
 
@@ -26,15 +30,23 @@ class Auto(Attack):
     """The standard ensemble: every attack that applies, the cheapest first, with proofs."""
 
     class Settings(bench.Settings):
-        version: int = Field(VERSION, ge=VERSION, le=VERSION)
-        """Of the suite. It is recorded, and there is no other to choose."""
+        version: int = Field(VERSION, ge=1, le=VERSION)
+        """Of the suite. 1 spends as much on a costly model as on any other."""
+
+        former_defaults = {"version": [1]}
 
     # Its results change with any member's.
     version = 1 + sum(member.version - 1 for member in _MEMBERS)
     proves = is_standard = has_members = True
+    settings: Settings
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.takes_shortcuts = settings.version > 1
 
     def run(self, evaluation: Evaluation) -> None:
-        for name, member in members(evaluation):
+        is_sparing = self.settings.version > 1 and evaluation.victim.multiply_adds > 0
+        for name, member in (sparing_members if is_sparing else members)(evaluation):
             evaluation.attack(name, member)
         for target in evaluation.targets:
             evaluation.judge(target, None)
@@ -44,7 +56,7 @@ class Auto(Attack):
         broken = Counter(outcome.broken_by for outcome in outcomes)
         few, said = max(FEW_EXAMPLES, FEW_IN_ALL * len(outcomes)), []
         late = sum(broken[name] for name in ("exact", "ga", "random", "label-only"))
-        if victim.gradients_at and late > max(few, broken["gradient"] / 2):
+        if victim.gradients_at and late > max(few, (broken["gradient"] + broken["frugal"]) / 2):
             said.append(
                 f"Black-box attacks fooled {late:,} example(s) that the white-box one could not. "
                 "The model may mask its gradients, and a better attack may go lower."
@@ -70,3 +82,18 @@ def members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     yield from pair if evaluation.threat.max_queries is None else reversed(pair)
     yield "random", RandomSwaps(RandomSwaps.Settings())
     yield "label-only", LabelOnly(LabelOnly.Settings(only_without_scores=True))
+
+
+def sparing_members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
+    """For a costly model."""
+    has_scores, has_gradients = evaluation.victim.has_scores, evaluation.guide.gradients_at
+    if has_gradients:
+        yield "frugal", Frugal(Frugal.Settings(persist=True))
+    elif has_scores:
+        yield "lazy", Lazy(Lazy.Settings())
+    yield "exact", Exact(Exact.Settings(budget=COSTLY_BUDGET))
+    # With scores, only to show whether they mislead.
+    yield "random", RandomSwaps(RandomSwaps.Settings(tries=32 if has_scores else 128))
+    if not has_gradients:
+        settings = LabelOnly.Settings(rounds=12, trials=32, only_without_scores=True)
+        yield "label-only", LabelOnly(settings)

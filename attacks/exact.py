@@ -12,11 +12,15 @@ class Exact(Attack):
 
     class Settings(bench.Settings):
         budget: int = Field(20_000, ge=0, le=10**12)
-        """Candidates to score for an example. Bounds on a set of them count as ten."""
+        """Candidates to score for an example; on a transformer or another costly model, 200.
+        Bounds on a set of them count as ten."""
         randomised_budget: int = Field(200, ge=0, le=10**12)
         """The same on a randomised model, where it only searches and can prove nothing."""
 
+        former_defaults = {"budget": [20_000]}
+
     version = 1
+    costly_defaults = {"budget": 200}
     follows_scores = False
     proves = True
     settings: Settings

@@ -1,6 +1,5 @@
 """The genetic attack with the language-model filter of Jia et al. (2019)."""
 
-from functools import cache, partial
 from typing import Any
 
 import torch
@@ -32,6 +31,7 @@ class FilteredGenetic(Genetic):
         for name, threshold in {"mr": 4.4, "imdb": 5.6, "snli": 5.7}.items()
     }
     settings: Settings
+    _model: LanguageModel | None = None
 
     @classmethod
     def resources(cls, settings: Settings) -> dict[str, Any]:
@@ -40,10 +40,11 @@ class FilteredGenetic(Genetic):
 
     def run(self, evaluation: Evaluation) -> None:
         settings = self.settings
-        model = cache(partial(LanguageModel, settings.model, evaluation.device))
 
         def falls(target: Target) -> list[list[float]]:
-            return model().falls(target, range(len(target.positions)), settings.window)
+            # Kept, since a sample may come in parts.
+            self._model = self._model or LanguageModel(settings.model, evaluation.device)
+            return self._model.falls(target, range(len(target.positions)), settings.window)
 
         def fitting(target: Target) -> Target:
             # The falls depend on neither the victim nor the threshold, so all runs share them.

@@ -47,7 +47,8 @@ class Recipe(Attack):
 
     def run(self, evaluation: Evaluation) -> None:
         textattack = import_textattack()
-        attack = _built(self.settings.recipe, evaluation.victim, evaluation.seed)
+        view = None if evaluation.threat.goal.is_usual else _UnderTheGoal(evaluation.victim)
+        attack = _built(self.settings.recipe, view or evaluation.victim, evaluation.seed)
         limits, usual = (
             textattack.constraints.pre_transformation,
             attack.pre_transformation_constraints,
@@ -65,14 +66,33 @@ class Recipe(Attack):
                 limits.StopwordModification(_spellings(target, threat.protected)),
             ]
             pair = OrderedDict(premise=target.premise, hypothesis=target.text)
+            if view:
+                view.target = target
+                attack.clear_cache()
             with _seeded(evaluation.seed, target.row):
                 result = attack.attack(
-                    target.text if target.premise is None else pair, target.label
+                    target.text if target.premise is None else pair, 0 if view else target.label
                 )
             final = result.perturbed_result.attacked_text.tokenizer_input
             won = isinstance(result, textattack.attack_results.SuccessfulAttackResult)
             text = final if isinstance(final, str) else final[-1]
             evaluation.judge(target, text if won else None, result.num_queries)
+
+
+class _UnderTheGoal(Victim):
+    """A recipe wants any other class, so it gets two: the goal is not met, and it is."""
+
+    target: Target
+
+    def __init__(self, victim: Victim) -> None:
+        super().__init__(2)
+        self.victim = victim
+
+    def predict(self, examples: Sequence[Any], seeds: Any) -> NDArray[np.floating[Any]]:
+        scores = self.victim.predict(examples, seeds)
+        distance = np.abs(self.target.margin(scores)).clip(1e-4, 1e4)
+        lead = np.where(self.target.is_wrong(scores), -distance, distance)
+        return np.asarray(-np.logaddexp(0, np.stack([-lead, lead], axis=1)))
 
 
 class _Undecided(Victim):

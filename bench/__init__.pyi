@@ -1,3 +1,4 @@
+from .adapters.adapter import Adapter as Adapter
 from .core.devices import to_device as to_device
 from .core.errors import BenchError as BenchError
 from .core.errors import InputError as InputError

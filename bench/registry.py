@@ -15,7 +15,7 @@ from bench.core.errors import InputError, describe, unknown_name
 from bench.core.plugin import Plugin
 from bench.core.python_files import file_and_name, import_named
 
-GROUPS = {kind: f"bench.{kind}s" for kind in ("dataset", "model", "defense", "attack")}
+GROUPS = {kind: f"bench.{kind}s" for kind in ("dataset", "model", "defense", "attack", "adapter")}
 
 P = TypeVar("P", bound=Plugin)
 

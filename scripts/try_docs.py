@@ -1,7 +1,8 @@
 """Run the manual's examples in a fresh clone of HEAD: `python scripts/try_docs.py [--slow]`.
 
 Every `sh` and `python` block runs, unless the line above it is `<!-- slow -->` or
-`<!-- not run: why -->`. A block whose first line is `# NAME.SUFFIX` is saved as that file.
+`<!-- not run: why -->`. A block whose first line is `# NAME.SUFFIX` is saved as that file,
+without that line.
 """
 
 import argparse
@@ -97,7 +98,7 @@ def main() -> None:
         examples = []
         for block in every:
             if name := re.match(r"# (\w+\.\w+)\n", block.code):
-                (clone / name[1]).write_text(block.code, encoding="utf-8")
+                (clone / name[1]).write_text(block.code[name.end() :], encoding="utf-8")
             elif block.language in RUNNERS and block.mark in wanted:
                 examples.append(block)
         examples.sort(key=lambda block: "--prune" in block.code)

@@ -22,7 +22,7 @@ def compare(before: Record, after: Record, tolerance: float, verdict: Verdict) -
     """Both have their outcomes."""
     old, new = _by_content(before.outcomes), _by_content(after.outcomes)
     pairs = [(old[example], new[example]) for example in old if example in new]
-    if len(new) < min(len(old), after.dataset.rows):
+    if len(new) < min(len(old), after.dataset.rows_for_the_goal or after.dataset.rows):
         said = f"It has {len(new):,} examples, and the baseline {len(old):,}. Run it with as many."
         verdict.failures.append(said)
         return

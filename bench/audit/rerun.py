@@ -16,6 +16,7 @@ from bench.records.record import Record
 from bench.registry import Choice
 from bench.search.attack import Attack
 from bench.victims.function import CONSTANT
+from bench.victims.shortcuts import precision_of
 
 # Another version of an attack, or other draws, may fool this share of what held.
 LUCKY_SHARE = 0.1
@@ -24,7 +25,7 @@ NEAR_TIES = 1e-3
 #: These gave no `NewerWarning`, and some figures past a limit on swaps.
 EARLIER_RELEASES = ("0.1.0", "0.2.0")
 _COMPARED = {
-    "dataset": ("rows", "left_out", "labels", "synthetic"),
+    "dataset": ("rows", "rows_for_the_goal", "left_out", "labels", "synthetic"),
     "model": ("randomised", "max_tokens", "texts_cut"),
     "threat": ("mean_substitutes", "swappable_share"),
     "cost": ("queries",),
@@ -51,6 +52,8 @@ def attack_again(
     is_same = record.attack.checksum in facts["checksum"].spellings or choice.plugin.is_standard
     verdict.notes += ["The attack's code differs from the record's."] * (not is_same)
     is_same &= evaluator.victim.deterministic
+    # A search in another precision takes other turns.
+    is_same &= record.environment.search_precision in (None, precision_of(evaluator.victim))
     said = f"Attacked {len(sample):,} held example(s) again, and {len(lost):,} fell."
     is_luck = len(lost) <= LUCKY_SHARE * len(sample) and not any(o.proof for o in lost)
     if lost and (is_same or not is_luck):

@@ -7,6 +7,7 @@ from functools import cache
 import torch
 
 from bench import registry
+from bench.adapters.kinds import adapter_name
 from bench.audit import rerun
 from bench.audit.verdicts import Verdict, failing_rows
 from bench.core.errors import InputError
@@ -16,6 +17,7 @@ from bench.evaluation.evaluator import Evaluator
 from bench.records import metrics
 from bench.records.board import Filed, Folders
 from bench.records.cell import Cell
+from bench.records.goals import applies_to, labels_named, rows_for
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.texts import Texts
@@ -28,6 +30,8 @@ from bench.search.requests import Finding
 from bench.text.named import NAMED_TABLES
 from bench.text.synonyms import Synonyms, load_synonyms
 from bench.threats.threat import OutsideThreatModel, Threat
+
+NOT_THE_SAMPLE = "Its examples are not the evaluation sample."
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,8 @@ class Auditor:
         true = {row: (split.text_hash(row), source.data.labels[split.classes[row]]) for row in rows}
         other = [o for o in record.outcomes if true.get(o.row) != (o.text_hash, o.label)]
         yield from failing_rows("have another text or label than the data", other)
+        if record.goal and rows != rows_for(record.goal, split, source.data.labels)[: len(rows)]:
+            yield NOT_THE_SAMPLE
 
     def _table(self, record: Record) -> Synonyms:
         threat = record.threat
@@ -143,6 +149,10 @@ class Auditor:
         elif not cell.stored:
             if self.model is None or is_stored(self.model):
                 raise InputError("bench did not train this model. Give it with --model.")
+            if adapter_name(self.model) is None:
+                raise InputError(
+                    f"--model {self.model} is no folder, and has no prefix such as hf:."
+                )
             cell = replace(cell, model=cell.model._replace(place=self.model))
             given["synonyms"] = self._table(record)
         inputs = Inputs(self.device, given)
@@ -159,8 +169,15 @@ _loaded = cache(load_synonyms)
 
 def _inconsistencies(record: Record) -> Iterator[str]:
     outcomes, attacked = record.outcomes, record.counts is not None
-    if [o.row for o in outcomes] != fixed_shuffle(record.dataset.rows)[: record.examples]:
-        yield "Its examples are not the evaluation sample."
+    rows, order = [outcome.row for outcome in outcomes], fixed_shuffle(record.dataset.rows)
+    # Which rows a goal passes over shows only in the data.
+    order = list(filter({*rows}.__contains__, order)) if record.goal else order
+    if rows != order[: record.examples] or not all(
+        applies_to(record.goal, o.label) for o in outcomes
+    ):
+        yield NOT_THE_SAMPLE
+    if unknown := {*labels_named(record.goal)} - {*record.dataset.labels}:
+        yield f"Its goal names {min(unknown)!r}, which is none of its labels."
     if not outcomes:
         return
     for name, figure in metrics.of_sample(outcomes, attacked, True).items():
@@ -195,8 +212,12 @@ def _is_coherent(outcome: Outcome, record: Record) -> bool:
     if status == "error":
         return True
     is_fooled = bool(outcome.swaps) and outcome.adversarial_prediction not in (None, outcome.label)
+    if record.goal and record.goal.target_label is not None:
+        is_fooled &= outcome.adversarial_prediction == record.goal.target_label
     return (
-        (status == "wrong") == (outcome.prediction != outcome.label)
+        (status == "no-label") == (outcome.prediction is None)
+        and (status in ("wrong", "no-label")) == (outcome.prediction != outcome.label)
+        and not (outcome.proof and outcome.no_label)
         and (status == "fooled") == is_fooled == bool(outcome.swaps)
         and (not outcome.proof or (status in ("held", "correct") and not record.model.randomised))
         and (limit is None or not is_fooled or outcome.queries <= limit)
@@ -219,7 +240,11 @@ def _against_the_model(record: Record, evaluator: Evaluator) -> Iterator[str]:
     if not evaluator.victim.deterministic and not evaluator.victim.seeded:
         raise InputError("The model's draws cannot be repeated.")
     referee = evaluator.referee(own_threat=bool(record.attack and record.attack.own_threat))
-    known = [outcome for outcome in record.outcomes if outcome.prediction is not None]
+    known = [
+        outcome
+        for outcome in record.outcomes
+        if outcome.prediction is not None or outcome.status == "no-label"
+    ]
     again = referee.clean_outcomes([outcome.row for outcome in known])
     changed = [a for a, b in zip(known, again, strict=True) if a.prediction != b.prediction]
     yield from failing_rows("get another prediction from the model", changed)

@@ -29,7 +29,8 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    for name in ("BENCH_DATA", "BENCH_WEIGHTS"):
+    monkeypatch.setenv("BENCH_PRECISION", "float32")  # So that every processor searches alike.
+    for name in ("BENCH_DATA", "BENCH_WEIGHTS", "BENCH_API_KEY"):
         monkeypatch.delenv(name, raising=False)
 
 

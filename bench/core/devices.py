@@ -1,5 +1,6 @@
 """Choosing the device, and working on it."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bench.core.errors import InputError, unknown_name
+
+PRECISIONS = ("float32", "bfloat16")
 
 
 def choose_device(name: str) -> torch.device:
@@ -42,6 +45,20 @@ def device_name(device: torch.device) -> str:
 
 def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def search_precision(device: torch.device) -> str:
+    """For searches on a transformer: bfloat16 where the hardware has it, unless the user says."""
+    if asked := os.environ.get("BENCH_PRECISION", "").strip().lower():
+        if asked not in PRECISIONS:
+            raise unknown_name("BENCH_PRECISION", asked, PRECISIONS)
+        return asked
+    # An older torch has no public way to ask the processor.
+    processor: dict[str, Any] = (
+        getattr(torch.cpu, "get_capabilities", dict)() if device.type == "cpu" else {}
+    )
+    is_native = has_bfloat16(device) or processor.get("avx512_bf16") or processor.get("amx_bf16")
+    return "bfloat16" if is_native else "float32"
 
 
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:

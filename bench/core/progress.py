@@ -12,9 +12,14 @@ from rich.progress import (
     BarColumn,
     MofNCompleteColumn,
     Progress,
+    ProgressColumn,
+    Task,
     TextColumn,
     TimeRemainingColumn,
 )
+from rich.text import Text
+
+from bench.core.deadline import seconds_left
 
 SECONDS_BETWEEN_LINES = 15
 PATIENCE_SECONDS = 60.0
@@ -65,30 +70,47 @@ def waiting_for(call: Callable[[], str]) -> Iterator[None]:
 
 
 @contextmanager
-def track(task: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Show a task's progress and time left. Gives the function that advances it."""
+def track(
+    task: str, total: int, done: int = 0, so_far: Callable[[], str] | None = None
+) -> Iterator[Callable[[int], None]]:
+    """Show a task's progress, time left and result `so_far`. Gives what advances it."""
     if not sys.stderr.isatty():
-        yield _Lines(printable(task), total, done).advance
+        yield _Lines(printable(task), total, done, so_far).advance
         return
     with Progress(
         TextColumn("{task.description}", markup=False),
-        BarColumn(),
+        BarColumn(None),
         MofNCompleteColumn(),
         TimeRemainingColumn(),
         TextColumn("left"),
+        *([_SoFar(so_far)] if so_far else []),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
         refresh_per_second=2,
+        # Its default of 30 s gives no estimate where an example takes longer.
+        speed_estimate_period=3600,
     ) as bars:
         bar = bars.add_task(printable(task), total=total, completed=done)
         yield lambda steps: bars.advance(bar, steps)
 
 
+class _SoFar(ProgressColumn):
+    max_refresh = 2.0
+
+    def __init__(self, so_far: Callable[[], str]) -> None:
+        super().__init__()
+        self.so_far = so_far
+
+    def render(self, task: Task) -> Text:
+        return Text(self.so_far())
+
+
 class _Lines:
-    def __init__(self, task: str, total: int, done: int) -> None:
+    def __init__(self, task: str, total: int, done: int, so_far: Callable[[], str] | None) -> None:
         self.task, self.total, self.done, self.done_at_start = task, total, done, done
         self.started = self.last_line = time.monotonic()
+        self.so_far = so_far
 
     def advance(self, steps: int) -> None:
         self.done += steps
@@ -96,5 +118,6 @@ class _Lines:
         if now - self.last_line >= SECONDS_BETWEEN_LINES and self.done_at_start < self.done:
             self.last_line = now
             pace = (now - self.started) / (self.done - self.done_at_start)
-            left = duration(pace * (self.total - self.done))
-            notice(f"{self.task}: {self.done:,} of {self.total:,}, about {left} left")
+            left = duration(max(0, min(pace * (self.total - self.done), seconds_left())))
+            result = f"; {self.so_far()}" if self.so_far else ""
+            notice(f"{self.task}: {self.done:,} of {self.total:,}, about {left} left{result}")

@@ -3,17 +3,21 @@
 import gc
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from math import inf
 from typing import TypeVar
 
 import torch
 
+from bench.core import deadline
 from bench.core.errors import BenchError, describe
 from bench.core.progress import notice, track
 from bench.core.versions import Key
 from bench.evaluation.journal import Journal, remembered
+from bench.evaluation.pacing import figure_so_far, in_parts
 from bench.evaluation.referee import Referee
 from bench.records.identity import Facts, facts_of
 from bench.records.outcome import Outcome, Proof
@@ -23,6 +27,7 @@ from bench.search.engine import Engine
 from bench.search.requests import Finding
 from bench.threats.threat import ProtocolSettings
 from bench.victims.columns import misordered
+from bench.victims.transformer import TRIAL_TEXTS
 
 T = TypeVar("T")
 
@@ -66,33 +71,51 @@ class AttackRun:
         self._advance: Callable[[int], None] = lambda steps: None
 
     @_older_objects_frozen()
-    def attack(self, rows: list[int], total: int, attack: Attack, known_right: bool) -> None:
-        referee = self.referee
-        if not known_right:
-            clean = referee.clean_outcomes(rows)
-            # The rows that a cache lacks are no fair sample: after a suite, all are misclassified.
-            answers = ((outcome.prediction, outcome.label) for outcome in clean)
-            if len(rows) == total and (warning := misordered(answers, referee.labels)):
-                notice(warning)
-            self._record([outcome for outcome in clean if outcome.status != "correct"])
-            rows = [outcome.row for outcome in clean if outcome.status == "correct"]
-        targets = list(map(referee.target, rows))
+    def attack(
+        self, rows: list[int], sample: Sequence[int], attack: Attack, is_member: bool
+    ) -> None:
+        """`rows` are those of the sample without an outcome. A member is given only right ones."""
+        so_far = None if is_member else partial(figure_so_far, sample, self.outcomes)
+        # A slow model could spend all of --max-time on the clean texts of the whole sample.
+        is_timed = not is_member and deadline.seconds_left() < inf
+        if not (is_member or is_timed):
+            rows = self._right_ones(rows, is_whole=len(rows) == len(sample))
+        task, done = f"Attacking with {self.name}", len(sample) - len(rows)
+        with track(task, len(sample), done, so_far) as self._advance:
+            for part in [rows] if is_member else in_parts(rows, self.victim, attack):
+                self._attack_part(self._right_ones(part) if is_timed else part, attack)
+
+    def _right_ones(self, rows: list[int], is_whole: bool = False) -> list[int]:
+        """The others have their outcome already."""
+        clean = self.referee.clean_outcomes(rows)
+        # The rows that a cache lacks are no fair sample: after a suite, all are misclassified.
+        answers = ((outcome.prediction, outcome.label) for outcome in clean)
+        if (
+            is_whole
+            and self.threat.goal.tests_the_order
+            and (warning := misordered(answers, self.referee.labels))
+        ):
+            notice(warning)
+        self._record([outcome for outcome in clean if outcome.status != "correct"])
+        return [outcome.row for outcome in clean if outcome.status == "correct"]
+
+    def _attack_part(self, rows: list[int], attack: Attack) -> None:
+        targets = list(map(self.referee.target, rows))
         proof: Proof | None = "enumeration" if attack.proves and self.victim.deterministic else None
         stuck = [target for target in targets if not (target.positions or attack.own_threat)]
         self.submit([Finding(t, stopped="nothing-to-swap", proof=proof) for t in stuck])
-        targets = [target for target in targets if target.positions or attack.own_threat]
-
-        with track(f"Attacking with {self.name}", total, total - len(targets)) as self._advance:
-            engine = Engine(self.victim, self.protocol, referee.seed, self._queries_left)
-            evaluation = Evaluation(targets, engine, self)
-            cause = "the attack gave no verdict"
-            try:
-                attack.run(evaluation)
-            except BenchError:
-                raise
-            except (Exception, SystemExit) as error:
-                cause = f"the attack raised {describe(error)}"
-            self.submit([Finding(target, error=cause) for target in evaluation.targets])
+        if not (targets := [target for target in targets if target.positions or attack.own_threat]):
+            return
+        trial = targets[0].example(TRIAL_TEXTS[1]) if attack.takes_shortcuts else None
+        engine = Engine(self.victim, self.protocol, self.referee.seed, self._queries_left, trial)
+        evaluation, cause = Evaluation(targets, engine, self), "the attack gave no verdict"
+        try:
+            attack.run(evaluation)
+        except BenchError:
+            raise
+        except (Exception, SystemExit) as error:
+            cause = f"the attack raised {describe(error)}"
+        self.submit([Finding(target, error=cause) for target in evaluation.targets])
 
     def submit(self, findings: list[Finding]) -> list[int]:
         replay = self.protocol.randomised == "published"
@@ -125,7 +148,7 @@ class AttackRun:
             return False
         if not self.victim.reads_fixed_tokens and self.victim.cuts(whole.example(whole.text)):
             return False
-        fields = ("text", "premise", "label", "positions", "options", "max_swaps")
+        fields = ("text", "premise", "label", "positions", "options", "max_swaps", "goal")
         return all(getattr(given, name) == getattr(whole, name) for name in fields)
 
     def _queries_used(self, row: int) -> int:
@@ -161,7 +184,10 @@ def _after(outcome: Outcome, earlier: list[Outcome]) -> Outcome:
     """With what the attacks before it spent on the example, and any limit or refusal they met."""
     if not earlier:
         return outcome
-    update: dict[str, object] = {"queries": sum(one.queries for one in (*earlier, outcome))}
+    update: dict[str, object] = {
+        count: sum(getattr(one, count) for one in (*earlier, outcome))
+        for count in ("queries", "no_label")
+    }
     if outcome.status == "held":
         if not outcome.proof and any(one.stopped == "max-queries" for one in earlier):
             update["stopped"] = "max-queries"

@@ -34,6 +34,13 @@ def caveats(record: Record) -> Iterator[str]:
             f"{len(errors):,} example(s) ended in an error and do not count as robust; "
             f"the first is row {errors[0].row} ({errors[0].stored()['error']})."
         )
+    if silent := sum(outcome.status == "no-label" for outcome in record.outcomes):
+        yield f"The model answered {silent:,} example(s) with no label. They do not count as right."
+    if silent := sum(o.status == "held" and o.no_label > 0 for o in record.outcomes):
+        yield (
+            f"On {silent:,} example(s) that held, some swap made the model answer with no label. "
+            "That is no success for the attack, and no right answer either."
+        )
     if record.counts:
         yield from _on_the_attack(record)
 
@@ -123,6 +130,9 @@ def _on_the_model(record: Record) -> Iterator[str]:
     predictions = {prediction for prediction, _ in answers} - {None}
     if len(predictions) == 1 and len({outcome.label for outcome in outcomes}) > 1:
         yield ONE_LABEL
+    elif record.goal:  # Its sample or its threshold may well put a sound model below chance.
+        if not model.training and predictions and record.metrics["clean_accuracy"].high < 0.5:
+            yield "The model is mostly wrong on clean text. Check the goal's flags, and --labels."
     elif not model.training and (warning := misordered(answers, record.dataset.labels)):
         yield warning
     elif predictions and record.metrics["clean_accuracy"].high < 1 / len(record.dataset.labels):

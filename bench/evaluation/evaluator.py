@@ -7,14 +7,16 @@ import numpy as np
 import torch
 
 from bench.core.arrays import Ints
+from bench.core.deadline import limited_to
 from bench.core.errors import BenchError
 from bench.core.progress import notice
 from bench.core.versions import Key
 from bench.data.dataset import Split
 from bench.evaluation.attack_run import AttackRun, add_outcomes
-from bench.evaluation.journal import open_journal, peek, remembered
+from bench.evaluation.journal import discard, open_journal, peek, remembered
+from bench.evaluation.pacing import figure_so_far, first_finished
 from bench.evaluation.referee import Referee
-from bench.records.identity import Facts, attacked, results_key
+from bench.records.identity import Facts, aimed, attacked, results_key
 from bench.records.metrics import accuracy
 from bench.records.outcome import Outcome
 from bench.records.record import Estimate
@@ -39,6 +41,8 @@ class Evaluator:
     device: torch.device
     #: Whether an attack may cache work that does not depend on the victim.
     remembers: bool = True
+    #: Whether the fingerprint is only good for going on with a run that did not finish.
+    only_resumes: bool = False
 
     def referee(self, own_threat: bool = False) -> Referee:
         return Referee(self.victim, self.split, self.labels, self.threat, self.seed, own_threat)
@@ -74,13 +78,16 @@ class Evaluator:
         attack: Attack,
         facts: Facts,
         spent: Mapping[int, int] | None = None,
+        max_time: float | None = None,
     ) -> tuple[list[Outcome], float]:
         """The outcomes in the order of `rows`, and the seconds spent on them in all runs.
 
         `spent` is given for a member of an ensemble: the queries that each row has used so far.
+        After `max_time` seconds, it gives those of the first rows that have one.
         """
-        shares_a_limit = spent is not None and self.threat.max_queries is not None
-        with open_journal(None if shares_a_limit else self._attack_key(facts)) as journal:
+        shares_a_limit = self.threat.max_queries is not None
+        is_kept = spent is None or not (shares_a_limit or self.only_resumes)
+        with open_journal(self._attack_key(facts) if is_kept else None) as journal:
             run = AttackRun(
                 name=facts["name"],
                 referee=self.referee(attack.own_threat),
@@ -92,16 +99,29 @@ class Evaluator:
                 run_member=self.attack_outcomes,
             )
             missing = [row for row in rows if row not in run.outcomes]
-            if cached := len(rows) - len(missing):
+            if (cached := len(rows) - len(missing)) and spent is None:
                 notice(f"{cached:,} of {len(rows):,} outcomes of {run.name} are cached.")
-            if missing:
-                run.attack(missing, len(rows), attack, known_right=spent is not None)
-        return [run.outcomes[row] for row in rows], sum(run.seconds[row] for row in rows)
+            if missing and spent is not None:
+                run.attack(missing, rows, attack, is_member=True)
+            elif missing:
+                try:
+                    with limited_to(max_time):
+                        run.attack(missing, rows, attack, is_member=False)
+                except KeyboardInterrupt:
+                    so_far = figure_so_far(rows, run.outcomes)
+                    notice(f"\nInterrupted {run.name}: {so_far} of {len(rows):,} examples.")
+                    raise
+        outcomes = first_finished(rows, run.outcomes)
+        return outcomes, sum(run.seconds[outcome.row] for outcome in outcomes)
 
     def uncached(self, rows: Sequence[int], attack: Facts) -> list[int]:
         key = self._attack_key(attack)
         known = {outcome["row"] for outcome, _ in peek(key)} if key else set()
         return [row for row in rows if row not in known]
+
+    def forget(self, attack: Facts) -> None:
+        if key := self._attack_key(attack):
+            discard(key)
 
     def keep(self, attack: Facts, result: tuple[Sequence[Outcome], float]) -> None:
         """Cache outcomes that this same evaluator gave on another machine."""
@@ -112,13 +132,15 @@ class Evaluator:
     def with_proofs(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         """Mark what the victim's bounds prove. Attacks have tried those too, as a test of them."""
         targets = list(map(self.referee().target, (outcome.row for outcome in outcomes)))
-        worst, failures = Batcher(self.victim).worst_cases(list(map(Box.whole, targets)))
+        margins, failures = Batcher(self.victim).least_margins(list(map(Box.whole, targets)))
         marked = []
-        for index, (outcome, target) in enumerate(zip(outcomes, targets, strict=True)):
+        for index, outcome in enumerate(outcomes):
+            # Under a target, bounds may rule that class out where the model says a third.
+            is_moot = outcome.status == "wrong" and self.threat.goal.target is not None
             if index in failures and outcome.status in ("held", "correct"):
                 failed = {"status": "error", "error": f"its bounds raised {failures[index]}"}
                 marked.append(outcome.model_copy(update=failed))
-            elif outcome.error or index in failures or target.margin(worst[index]) <= PROOF_MARGIN:
+            elif outcome.error or is_moot or index in failures or margins[index] <= PROOF_MARGIN:
                 marked.append(outcome)
             elif outcome.status in ("fooled", "wrong"):
                 raise BenchError(
@@ -134,9 +156,7 @@ class Evaluator:
 
     def key(self, *what: object) -> Key | None:
         """Where to cache something about this victim on this split; None if it must not be."""
-        victim = self.fingerprint
-        return (
-            None
-            if victim is None
-            else results_key(victim, self.split, self.labels, self.seed, *what)
-        )
+        if self.fingerprint is None:
+            return None
+        what += aimed(self.threat.goal)
+        return results_key(self.fingerprint, self.split, self.labels, self.seed, *what)

@@ -67,6 +67,10 @@ def peek(key: str) -> list[Any]:
     return []
 
 
+def discard(key: str) -> None:
+    _file(key).unlink(missing_ok=True)
+
+
 def _file(key: str) -> Path:
     return cache.entry("outcomes", key, ".jsonl")
 

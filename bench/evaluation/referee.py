@@ -12,6 +12,7 @@ from bench.data.dataset import Example, Split
 from bench.records.outcome import Outcome
 from bench.search.requests import Finding
 from bench.text.tokens import Swap, apply_swaps
+from bench.threats.goal import NO_LABEL
 from bench.threats.target import Target
 from bench.threats.threat import OutsideThreatModel, Threat, any_edits
 from bench.victims.batching import Batcher
@@ -48,7 +49,8 @@ class Referee:
         outcomes, answers = [], self._predict(examples, seeds, advance)
         for row, (prediction, error) in zip(rows, answers, strict=True):
             label = self.labels[self.split.classes[row]]
-            status = "error" if error else "correct" if prediction == label else "wrong"
+            status = "correct" if prediction == label else "wrong"
+            status = "error" if error else "no-label" if prediction is None else status
             said: dict[str, Any] = {"status": status, "prediction": prediction, "error": error}
             said["text_hash"] = self.split.text_hash(row)
             outcomes.append(Outcome(row=row, label=label, **said))
@@ -75,7 +77,8 @@ class Referee:
         rights = []
         for draw in range(draws):
             answers = self._predict(texts, [derive_seed(self.seed, draw, o.row) for o in judged])
-            rights.append([said == o.label for (said, _), o in zip(answers, judged, strict=True)])
+            each = zip(answers, judged, strict=True)
+            rights.append([not self._is_success(said, o.row) for (said, _), o in each])
         return sum(len(set(each)) > 1 for each in zip(*rights, strict=True)) / max(1, len(judged))
 
     def _judge(self, findings: Sequence[Finding], attack: str, replay: bool) -> list[Outcome]:
@@ -100,17 +103,21 @@ class Referee:
             verdict = verdicts[index]
             if error:
                 verdict |= {"status": "error", "error": error}
-            elif prediction != verdict["label"]:
+            elif self._is_success(prediction, verdict["row"]):
                 verdict |= {
                     "status": "fooled",
                     "swaps": swaps[index],
                     "adversarial_prediction": prediction,
                     "broken_by": attack,
-                    "lucky": afresh == verdict["label"],
+                    "lucky": not self._is_success(afresh, verdict["row"]),
                 }
             elif verdict["claimed"]:
                 verdict["refused"] = NOT_FOOLED
         return [Outcome(**verdict) for verdict in verdicts]
+
+    def _is_success(self, prediction: str | None, row: int) -> bool:
+        said = NO_LABEL if prediction is None else self.labels.index(prediction)
+        return bool(self.threat.goal.is_met(np.array(said), self.split.classes[row]))
 
     def _unproven(self, finding: Finding) -> dict[str, Any]:
         # From the split, not from the target, which has been in the attack's hands.
@@ -124,6 +131,7 @@ class Referee:
             "status": "error" if finding.error else "held",
             "error": finding.error,
             "queries": finding.queries,
+            "no_label": finding.no_label,
             "proof": finding.proof,
             "substitutes_removed": removed,
             "substitutes_kept": None if removed is None else int((finding.target.sizes - 1).sum()),
@@ -145,9 +153,12 @@ class Referee:
     def _predict(
         self, texts: list[Example], seeds: list[int], advance: Callable[[int], None] | None = None
     ) -> list[tuple[str | None, str | None]]:
-        """For each text, the predicted label or the error."""
+        """For each text, the predicted label or the error; neither, if the answer is no label."""
         scores, failures = Batcher(self.victim).predict(texts, np.array(seeds, np.int64), advance)
         return [
-            (None, failures[index]) if index in failures else (self.labels[best], None)
-            for index, best in enumerate(scores.argmax(-1))
+            (
+                None if index in failures or said == NO_LABEL else self.labels[said],
+                failures.get(index),
+            )
+            for index, said in enumerate(self.threat.goal.decide(np.nan_to_num(scores)))
         ]

@@ -25,7 +25,9 @@ WRITE_FOLDER = READ_FOLDER / "local"
 #: Names the board that ships in the package.
 PUBLISHED = "@published"
 # What may differ between two runs that gave the same result.
-_INCIDENTAL: dict[str, Any] = {"model": {"loading", "code", "answers", "revision", "understood"}}
+_INCIDENTAL: dict[str, Any] = {
+    "model": {"loading", "code", "answers", "revision", "understood", "opened_by"}
+}
 _INCIDENTAL |= dict.fromkeys(
     ("created", "cost", "environment", "warnings", "former_defaults"), True
 )

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from bench import registry
 from bench.core.errors import InputError
 from bench.core.plugin import Plugin
+from bench.records.goals import labels_named
 from bench.records.identity import sections_of
-from bench.records.record import Record
+from bench.records.record import GoalFacts, Record
 
 
 class Part(NamedTuple):
@@ -21,7 +22,7 @@ class Part(NamedTuple):
     name: str
     #: Of a plugin; of a user's file, the names of its columns.
     settings: Mapping[str, Any] = {}
-    #: Of a user's data or model, which is no plugin: its path, or its `py:` or `hf:` name.
+    #: Of a user's data or model, which is no plugin: its path, or its name with a prefix.
     place: str | None = None
 
 
@@ -61,6 +62,15 @@ class Cell:
     #: The label of each of the model's outputs, if it is not left to be found.
     labels: Sequence[str] | None = None
     remote_code: bool = False
+    goal: GoalFacts | None = None
+    #: The labels of the goal as the user typed them, which may be the model's own.
+    about: Sequence[str] = ()
+    #: The content of --prompt.
+    prompt: str | None = None
+    batch_size: int | None = None
+    rate: float | None = None
+    #: Its share of --max-time, in seconds.
+    max_time: float | None = None
     #: Of a user's model that bench trains on: the model plugin that holds it.
     adapter: str | None = None
     stored: Stored | None = None
@@ -83,10 +93,14 @@ class Cell:
                 settings = registry.load(kind, plugin or name, Plugin).Settings.added() | settings
             return Part(name, settings)
 
+        answers = zip(data.labels, model.answer_words or (), strict=False)
+        output = [] if model.training else [model.settings.get("output")]
         is_plugin = data.source == "plugin"
         return cls(
             dataset=part("dataset", data.name) if is_plugin else Part(data.name, data.settings),
-            model=part("model", model.name, model.adapter) if model.training else Part(model.name),
+            model=part("model", model.name, model.adapter)
+            if model.training
+            else Part(model.name, model.settings),
             defense=part("defense", record.defense.name),
             attack=part("attack", record.attack.name) if record.attack else None,
             train=sections.get("train"),
@@ -101,7 +115,10 @@ class Cell:
             max_swaps=threat.max_swaps,
             max_queries=threat.max_queries,
             protected=threat.protected,
-            labels=data.labels,
+            labels=[f"{label}={word}" for label, word in answers] or data.labels,
+            goal=record.goal,
+            about=[*filter(None, output), *labels_named(record.goal)],
+            prompt=model.prompt,
             adapter=model.adapter,
             stored=Stored(record, file) if model.checkpoint else None,
         )

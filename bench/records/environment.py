@@ -15,12 +15,13 @@ PACKAGES = ("robust-text-bench", "torch", "numpy", "transformers")
 CODE = ("bench", "defenses", "attacks", "pyproject.toml")
 
 
-def environment(device: torch.device) -> Environment:
+def environment(device: torch.device, search_precision: str | None = None) -> Environment:
     return Environment(
         versions={"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
         commit=_commit(),
         device=device_name(device),
         platform=f"{platform.system()} {platform.machine()}",
+        search_precision=search_precision,
         threads=torch.get_num_threads(),
     )
 

@@ -17,9 +17,10 @@ from bench.core.settings import Settings
 from bench.core.versions import STAGES, Key, stage_key
 from bench.data.dataset import Split
 from bench.data.labelled import label_key
-from bench.records.record import Record
+from bench.records.record import ModelFacts, Record
 from bench.registry import Choice
 from bench.storage.cache import KEY_LENGTH
+from bench.threats.goal import Goal
 from bench.threats.threat import ProtocolSettings, Threat, ThreatSettings
 from bench.training.settings import TrainSettings
 
@@ -81,6 +82,11 @@ def attacked(attack: Facts, threat: Threat, protocol: ProtocolSettings) -> tuple
     return attack, limits, sorted(threat.protected), protocol.stored()
 
 
+def aimed(goal: Goal) -> tuple[object, ...]:
+    """Without its source, which picks examples and changes the outcome of none."""
+    return () if goal.threshold is None and goal.target is None else (goal.threshold, goal.target)
+
+
 def probed(probe: Facts, splits: Mapping[str, Split], undefended: Key | None) -> tuple[object, ...]:
     return probe, stage_key("probes"), {n: s.checksum for n, s in splits.items()}, undefended
 
@@ -133,7 +139,7 @@ def sections_of(record: Record) -> dict[str, dict[str, Any]]:
     """Its settings, by section of --set. One that it lacks was at its earlier value."""
     data, model = record.dataset, record.model
     sections = {data.name: data.settings} if data.source == "plugin" else {}
-    sections[model.adapter or model.name] = model.settings
+    sections[_section_of(model)] = model.settings
     sections |= {one.name: one.settings for one in (record.defense, record.attack) if one}
     sections |= {"train": model.training.settings} if model.training else {}
     sections |= {"threat": record.threat.settings, "protocol": record.protocol}
@@ -141,6 +147,10 @@ def sections_of(record: Record) -> dict[str, dict[str, Any]]:
         section: values | {n: v for n, v in _earlier().get(section, {}).items() if n not in values}
         for section, values in sections.items()
     }
+
+
+def _section_of(model: ModelFacts) -> str:
+    return model.adapter or (model.opened_by if model.settings else None) or model.name
 
 
 def flat(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -154,7 +164,7 @@ def settings_of(record: Record) -> dict[str, Any]:
 def recipe_of(record: Record) -> dict[str, Any]:
     """What its model and defense were asked to be, whatever the data and the seed."""
     model, sections = record.model, sections_of(record)
-    own = {model.adapter or model.name, record.defense.name, "train"}
+    own = {_section_of(model), record.defense.name, "train"}
     settings = flat({name: values for name, values in sections.items() if name in own})
     return {"--model": model.name, "--defense": record.defense.name, **settings}
 
@@ -184,6 +194,7 @@ def cell_of(record: Record) -> dict[str, Any]:
         **{"--synonyms": threat.synonyms, "the table": threat.synonyms_checksum[:12]},
         **{"--max-swaps": threat.max_swaps, "--max-queries": threat.max_queries},
         "--protect": threat.protected,
+        **{f"--{flag}": v for flag, v in (record.goal.flags() if record.goal else {}).items()},
         **training_of(record),
         **settings_of(record),
     }

@@ -97,6 +97,7 @@ def count(outcomes: Sequence[Outcome]) -> Counts:
         fooled=statuses["fooled"],
         held=statuses["held"],
         error=statuses["error"],
+        no_label=statuses["no-label"],
         claimed=sum(outcome.claimed for outcome in outcomes),
         refused=sum(outcome.refused is not None for outcome in outcomes),
         out_of_queries=sum(outcome.stopped == "max-queries" for outcome in outcomes),

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_serializer
 from bench.data.dataset import Split
 from bench.text.tokens import Swap, apply_swaps
 
-Status = Literal["wrong", "fooled", "held", "error", "correct"]
+Status = Literal["wrong", "fooled", "held", "error", "correct", "no-label"]
 Stop = Literal["succeeded", "finished", "max-queries", "nothing-to-swap", "proven", "undecided"]
 Proof = Literal["bounds", "enumeration", "branch-and-bound"]
 
@@ -19,17 +19,19 @@ class Outcome(BaseModel):
     """From 0, among the examples of the evaluated split."""
     label: str
     status: Status
-    """`wrong` is before any attack. `correct` occurs only in a run without an attack."""
+    """`wrong` and `no-label` are before any attack. `correct` occurs only without an attack."""
     text_hash: str
     text: str | None = None
     """Never stored. Of a pair, the hypothesis."""
     premise: str | None = None
     """Never stored."""
     prediction: str | None = None
-    """For the original text; null if the model failed on it."""
+    """For the original text; null if the model failed on it, or answered with no label."""
     adversarial_prediction: str | None = None
     swaps: list[Swap] = []
     queries: int = 0
+    no_label: int = 0
+    """Of those, how many the model answered with no label."""
     stopped: Stop | None = None
     """Why the search stopped."""
     broken_by: str | None = None

@@ -63,6 +63,8 @@ class DatasetFacts(Fields):
     split: str
     rows: int = Field(ge=1)
     """In the evaluated split."""
+    rows_for_the_goal: int | None = None
+    """Those of them that the goal applies to, if it has a source or a target label."""
     left_out: int
     """Further rows of that split, which have no gold label."""
     labels: list[str]
@@ -107,6 +109,11 @@ class ModelFacts(PluginFacts):
     """Of a deterministic function from a file: a checksum of its scores on some of the texts."""
     revision: str | None = None
     """Of a model from the Hugging Face hub: its commit there."""
+    opened_by: str | None = None
+    """Of a user's model as it is: the adapter, whose settings `settings` are."""
+    prompt: str | None = None
+    answer_words: list[str] | None = None
+    """Of a prompted model: the content of --prompt, and the answer that stands for each label."""
     understood: str | None = None
     """Of a user's model: what it reads, what it gives, and what decides its prediction."""
     randomised: bool
@@ -129,11 +136,34 @@ class ThreatFacts(Fields):
     settings: dict[str, Any]
 
 
+class GoalFacts(Fields):
+    """What the attacker wants, where that is not just any mistake."""
+
+    threshold_label: str | None = None
+    threshold: float | None = Field(None, gt=0, lt=1)
+    """The model says that label exactly when its probability reaches this."""
+    source_label: str | None = None
+    """Only examples of this label are sampled."""
+    target_label: str | None = None
+    """Only a change to this label is a success. Its own examples are not sampled."""
+
+    def flags(self) -> dict[str, str]:
+        threshold = self.threshold and f"{self.threshold_label}={self.threshold}"
+        each = {
+            "threshold": threshold,
+            "source-label": self.source_label,
+            "target-label": self.target_label,
+        }
+        return {flag: str(value) for flag, value in each.items() if value is not None}
+
+
 class Counts(Fields):
     wrong: int = Field(ge=0)
     fooled: int = Field(ge=0)
     held: int = Field(ge=0)
     error: int = Field(ge=0)
+    no_label: int = Field(0, ge=0)
+    """Examples whose original text the model answered with no label."""
     claimed: int
     """Successes that the attack claimed."""
     refused: int
@@ -147,6 +177,11 @@ class Cost(Fields):
     attack_seconds: float
     queries: int
     """Distinct candidates scored; under the published protocol, every draw counts."""
+    max_time: float | None = None
+    """The seconds that --max-time gave the attack."""
+    batch_size: int | None = None
+    rate: float | None = None
+    """As --batch-size and --rate gave them."""
 
 
 class Environment(Fields):
@@ -156,6 +191,8 @@ class Environment(Fields):
     device: str
     platform: str
     threads: int
+    search_precision: str | None = None
+    """Of searches that take shortcuts through a transformer. Verdicts are always in float32."""
 
 
 class Quote(Fields):
@@ -212,6 +249,7 @@ class Record(Fields):
     defense: PluginFacts
     attack: AttackFacts | None
     threat: ThreatFacts
+    goal: GoalFacts | None = None
     protocol: dict[str, Any]
     metrics: dict[str, Estimate]
     """`clean_accuracy` always; the others where they apply."""
@@ -245,7 +283,8 @@ class Record(Fields):
         if "clean_accuracy" not in self.metrics:
             raise ValueError("it has no clean accuracy")
         if counts := self.counts:
-            if counts.wrong + counts.fooled + counts.held + counts.error != self.examples:
+            lost = counts.wrong + counts.no_label + counts.fooled + counts.error
+            if lost + counts.held != self.examples:
                 raise ValueError("its counts do not add up to its examples")
             robust = self.metrics.get("robust_accuracy")
             if robust is None or abs(robust.value - counts.held / self.examples) > 1e-6:
@@ -280,6 +319,7 @@ class Record(Fields):
             (threat.synonyms, threat.synonyms_checksum, threat.settings),
             (threat.max_swaps, threat.max_queries, self.protocol),
             *threat.protected,
+            *([self.goal.flags()] if self.goal else []),
         )
         figures = {name: (m.value, m.low, m.high) for name, m in self.metrics.items()}
         results = (self.seed, self.model.weights, self.examples, self.outcomes_checksum, figures)

@@ -11,24 +11,32 @@ def command_for(record: Record) -> str:
     """With every setting spelt out, so that it holds when a default changes."""
     model, threat, data = record.model, record.threat, record.dataset
     flags: dict[str, object] = {"dataset": data.name, "model": model.name}
-    if model.revision and model.name.startswith("hf:"):
+    answers = zip(data.labels, model.answer_words or (), strict=False)
+    labels = ",".join([f"{label}={word}" for label, word in answers] or data.labels)
+    if model.revision and model.name.startswith(("hf:", "prompt:")):
         flags["model"] = f"{model.name.partition('@')[0]}@{model.revision}"
         flags["name"] = model.name
     if data.source == "file":
         flags |= {name.replace("_", "-"): column for name, column in data.settings.items()}
     if model.training and not model.adapter:
         flags["vectors"] = model.training.vectors
-    elif model.name.startswith(("py:", "hf:")):
-        flags["labels"] = None if model.adapter else ",".join(data.labels)
+    elif ":" in model.name:
+        flags["labels"] = None if model.adapter else labels
     else:
-        flags |= {"model": "YOUR_MODEL", "name": model.name, "labels": ",".join(data.labels)}
+        flags |= {"model": "YOUR_MODEL", "name": model.name, "labels": labels}
+    flags["prompt"] = None if model.prompt is None else "PROMPT_FILE"
     flags |= {"defense": record.defense.name, "attack": record.attack and record.attack.name}
     flags |= {"split": None if data.split == "all" else data.split, "examples": record.examples}
     flags |= {"seed": record.seed, "synonyms": threat.synonyms}
     flags |= {"max-swaps": threat.max_swaps, "max-queries": threat.max_queries}
     flags["protect"] = "WORDS_FILE" if threat.protected else None
     flags["attack-seed"] = None if record.attack_seed == record.seed else record.attack_seed
-    settings = settings_of(record)
+    settings, goal = settings_of(record), record.goal
+    if goal and (output := settings.pop(f"{model.opened_by}.output", None)):
+        # The goal picks the output by the model's own name for it.
+        own = {name: output for name, label in goal if label == data.labels[-1]}
+        goal = goal.model_copy(update=own)
+    flags |= goal.flags() if goal else {}
     if model.trained_on:  # Training on this data would give another model.
         flags |= dict.fromkeys(("defense", "vectors", "synonyms", "seed"))
         flags |= {"model": f"bench:{record.id}", "attack-seed": record.attack_seed}

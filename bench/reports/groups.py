@@ -55,10 +55,11 @@ def spelt(settings: dict[str, Any]) -> str:
 
 
 def arena(record: Record) -> str:
-    """Equal for records with the same evaluated data, threat model and protocol."""
+    """Equal for records with the same evaluated data, threat model, goal and protocol."""
     threat = record.threat
     limits = (threat.synonyms_checksum, threat.max_swaps, threat.max_queries, threat.settings)
-    return digest(record.dataset.checksum, limits, threat.protected, record.protocol)
+    goal = [record.goal.flags()] if record.goal else []
+    return digest(record.dataset.checksum, limits, threat.protected, record.protocol, *goal)
 
 
 def title(record: Record, columns: bool = True) -> str:
@@ -66,6 +67,8 @@ def title(record: Record, columns: bool = True) -> str:
     kind = f"{data.split}, synthetic" if data.synthetic else data.split
     own = spelt(data.settings) if columns or data.source == "plugin" else ""
     parts = [f"{data.name} ({kind})", *[own] * bool(own), f"{threat.synonyms} synonyms"]
+    goal = record.goal.flags() if record.goal else {}
+    parts += [f"{flag.replace('-', ' ')} {value}" for flag, value in goal.items()]
     parts += [f"max swaps {threat.max_swaps}"] if threat.max_swaps else []
     parts += [f"max queries {threat.max_queries:,}"] if threat.max_queries else []
     parts += [f"threat.{name}={value}" for name, value in threat.settings.items() if value]

@@ -23,6 +23,10 @@ LEGEND = (
     "best. -: not run."
 )
 OWN_THREAT = "An attack marked ~ edits texts by its own rules, and is no part of Worst."
+SUITES = (
+    "Ranks compare versions {} of the standard attack, each model under the newest that it has "
+    "met. They differ only on costly models, where version 2 spends far less."
+)
 LATEST = "> marks the row of the latest run, {id}."
 
 
@@ -79,6 +83,8 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
         said[lead.id] = [rest, raised and f"Versions: {raised}.", *_warnings(standing.records)]
     notes += shared_notes(said)
     notes += [by_record.CHOSEN] * bool(chosen) + [note] * bool(note)
+    suites = {r.attack.settings.get("version") for r in shown if r.attack and r.attack.standard}
+    notes += [SUITES.format(" and ".join(sorted(map(str, suites))))] * (len(suites) > 1)
     notes += [OWN_THREAT] * any(header.endswith("~") for header in columns)
     return Table.of(title, rows + published, notes)
 

@@ -119,6 +119,8 @@ def facts_of(record: Record) -> list[tuple[str, str]]:
         facts.append(("The model", understood))
     if revision := record.model.revision:
         facts.append(("Revision", revision))
+    if prompt := record.model.prompt:
+        facts.append(("Prompt", prompt))
     if whole := record.metrics.get("test_accuracy"):
         facts.append((f"Accuracy on all {record.dataset.rows:,} examples", percent(whole)))
     for metric, estimate in record.metrics.items():
@@ -142,7 +144,7 @@ def facts_of(record: Record) -> list[tuple[str, str]]:
         took = f"{duration(cost.train_seconds)} on {training.device}"
         facts.append(("Training", f"{training.rows:,} rows, {epochs}, {took}"))
     if counts := record.counts:
-        facts.append(("Examples", spelt(counts.model_dump())))
+        facts.append(("Examples", spelt(counts.model_dump(exclude_defaults=True))))
         facts.append(("Attack", f"{cost.queries:,} queries, {duration(cost.attack_seconds)}"))
     coverage = f"{threat.swappable_share:.0%} of the sample's words have some"
     facts.append(("Substitutes", f"{threat.mean_substitutes:.2f} a table entry; {coverage}"))

@@ -53,6 +53,7 @@ COLUMNS = (
     *(f"{metric}{end}" for metric in METRICS for end in ("", "_low", "_high")),
     *("synonyms", "max_swaps", "max_queries", "protocol", "training_rows", "settings"),
     *("chosen", "cell", "created", "warnings", "attack_seed"),
+    *("threshold", "source_label", "target_label"),
 )
 
 
@@ -162,6 +163,8 @@ def _flat(record: Record) -> dict[str, Any]:
         "created": record.created.isoformat(timespec="seconds"),
         "warnings": " ".join(record.warnings),
     }
+    if record.goal:
+        row |= {flag.replace("-", "_"): value for flag, value in record.goal.flags().items()}
     for name in METRICS:
         if figure := record.metrics.get(name):
             row |= {name: figure.value, f"{name}_low": figure.low, f"{name}_high": figure.high}

@@ -160,7 +160,18 @@ class Standing:
 
     @cached_property
     def standard(self) -> Figure | None:
-        return self.under(lambda record: bool(record.attack and record.attack.standard))
+        """Of each run, under the newest version of the standard attack that it has met."""
+
+        def newest(run: Run) -> str | None:
+            met = [
+                (r.attack.settings.get("version", 0), r.id)
+                for r in run.records
+                if r.attack and r.attack.standard
+            ]
+            return max(reversed(met), key=lambda pair: str(pair[0]))[1] if met else None
+
+        wanted = set(map(newest, self.runs))
+        return self.under(lambda record: record.id in wanted)
 
 
 def _value(figure: Figure | None) -> float:

@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache as once
 from functools import partial
 from inspect import signature
 from itertools import chain
+from operator import mul
 from typing import Any, ParamSpec
 
 from torch import cuda
 
+from bench.adapters.kinds import is_remote
+from bench.adapters.python import Python
+from bench.adapters.ready import REMOTE_CHECKS
 from bench.core.devices import choose_device, device_name
 from bench.core.errors import CellsFailed, InputError
 from bench.core.files import require_writable, users_path
@@ -22,19 +26,19 @@ from bench.data.source import Source
 from bench.evaluation.probe import Probe
 from bench.records.board import Board
 from bench.records.cell import Cell, Part
+from bench.records.goals import spelt_as
 from bench.records.record import Record
 from bench.runner.combinations import Option, cross
 from bench.runner.flags import DEFAULTS, FLAGS, Flags, parse_shard
 from bench.runner.grid import merged, read_grid
 from bench.runner.inputs import Inputs
-from bench.runner.measure import Failure, attack_of, measure
-from bench.runner.opening import open_victim
+from bench.runner.measure import Failure, attack_of, measure, sample_of
+from bench.runner.opening import adapter_for, open_victim
 from bench.runner.plan import Planner
 from bench.runner.sweep import listed
 from bench.runner.training import Training
 from bench.storage import cache
 from bench.victims.function import Predict, as_function
-from bench.victims.users_models import traits_offered
 
 Keywords = ParamSpec("Keywords")
 MAX_CELLS = 100_000
@@ -49,8 +53,11 @@ class Plan:
     inputs: Inputs
 
 
-def plan(flags: Flags) -> Plan:
-    """Everything is loaded and checked here, so that bad input shows before any training."""
+def plan(flags: Flags, may_call: bool = False) -> Plan:
+    """Everything is loaded and checked here, so that bad input shows before any training.
+
+    An endpoint is tried only if it `may_call`.
+    """
     if flags.workers is not None and (flags.scheduler is not None or flags.workers < 1):
         raise InputError("Give --workers a number from 1 up, or give --scheduler, but not both.")
     inputs, shard, grid = _inputs(flags), parse_shard(flags.shard), flags.grid
@@ -67,9 +74,11 @@ def plan(flags: Flags) -> Plan:
     models: list[list[Cell]] = []
     for number, (planner, rows, reasons) in enumerate(crossed, 1):
         with _in_run(grid, number):
-            models += (own := planner.cells(rows, reasons))
-            for cell in chain(*own):
-                _check(cell, inputs)
+            own = planner.cells(rows, reasons)
+            if planner.max_time and (flags.workers or flags.scheduler):
+                raise InputError("--max-time does not work on a cluster. Leave one of them out.")
+            _state_the_budgets([*chain(*own)], inputs)
+            models += [[_checked(cell, inputs, may_call) for cell in cells] for cells in own]
     left_out = [reason for *_, reasons in crossed for reason in reasons]
     return Plan(models[shard], list(dict.fromkeys(left_out)), inputs)
 
@@ -93,7 +102,25 @@ def _in_run(grid: object, number: int) -> Iterator[None]:
         raise InputError(f"{grid}, run {number}: {error}" if grid else str(error)) from None
 
 
-def _check(cell: Cell, inputs: Inputs) -> None:
+def _state_the_budgets(cells: Sequence[Cell], inputs: Inputs) -> None:
+    """Before the first call to any endpoint."""
+    for name in dict.fromkeys(c.model.name for c in cells if is_remote(c.model.place)):
+        own = [cell for cell in cells if cell.model.name == name]
+        sizes = [len(sample_of(replace(cell, goal=None), inputs)) for cell in own]
+        # The referee asks about each original text, and about each success.
+        each = [(cell.max_queries or 0) * bool(cell.attack) + 3 for cell in own]
+        most = REMOTE_CHECKS + sum(map(mul, sizes, each))
+        notice(
+            f"Budget: {name} gets up to about {most:,} texts. That is {own[0].max_queries:,} "
+            f"queries in each attack on each of {max(sizes):,} examples, and some checks. "
+            "--max-queries and --examples change it."
+            if own[0].attack
+            else f"Budget: {name} gets up to about {most:,} texts."
+        )
+
+
+def _checked(cell: Cell, inputs: Inputs, may_call: bool = True) -> Cell:
+    """With the labels of its goal in the data's spelling."""
     source, attack = inputs.data(cell.dataset), attack_of(cell, inputs)
     choices: list[Any] = [inputs.choice("defense", Plugin, cell.defense), attack]
     if cell.trains:
@@ -103,12 +130,22 @@ def _check(cell: Cell, inputs: Inputs) -> None:
         blueprint.defense.plugin.check(blueprint.defense.settings, blueprint.labels)
         choices.append(blueprint.model)
     source.split(cell.split)
-    if cell.train is None:
-        open_victim(cell, inputs)
+    names = own = cell.labels or source.data.labels
+    if cell.train is None and is_remote(cell.model.place) and not may_call:
+        adapter_for(cell, inputs)
+        names = own = [*source.data.labels, *cell.about]
+    elif cell.train is None and (ready := open_victim(cell, inputs).ready):
+        names, own = ready.labels, ready.own_labels
+    if cell.goal:
+        cell = replace(cell, goal=(goal := spelt_as(cell.goal, names, own)))
+        if may_call and not sample_of(cell, inputs):
+            flags = " ".join(f"--{flag} {value}" for flag, value in goal.flags().items())
+            raise InputError(f"{source.name} has no example to attack under {flags}.")
     for choice in filter(None, choices):
         _ = choice.resources
     if attack and issubclass(attack.plugin, Probe) and attack.plugin.reads_hard(attack.settings):
         _ = cell.split == "test" and source.hard
+    return cell
 
 
 def _require_folders() -> None:
@@ -129,7 +166,7 @@ def carry_out(flags: Flags) -> list[Record]:
 
 
 def _carry_out(flags: Flags, board: Board) -> list[Record]:
-    planned, records, failures = plan(flags), [], []
+    planned, records, failures = plan(flags, may_call=True), [], []
     for reason in planned.left_out:
         notice(f"Left out: {reason}")
     there = f" here, and --device {flags.device} on the workers" * bool(flags.scheduler)
@@ -206,14 +243,13 @@ def evaluate(
     flags = Flags(seed=seed, **keywords)
     inputs = Inputs(choose_device(flags.device), {"data": source, "function": function})
     name = flags.name or str(getattr(predict, "__name__", type(predict).__name__))
-    planner, model = Planner(flags, inputs), Option(Part(name, {}, PREFIX), traits_offered(PREFIX))
+    planner, model = Planner(flags, inputs), Option(Part(name, {}, PREFIX), Python.offers)
     data = Option.loaded(Part(source.name, {}, source.name), inputs)
     rows = cross([data], [model], [DEFAULTS["defense"]], planner.attacks)
     cells = [*chain(*planner.cells(*rows))]
     if len(cells) > 1 or len(planner.attacks) > 1:
         raise InputError("`evaluate` gives one record: it takes one attack, one seed and no sweep.")
-    _check(cells[0], inputs)
-    (result,) = measure(cells, inputs)
+    (result,) = measure([_checked(cells[0], inputs)], inputs)
     if isinstance(result, Failure):
         raise result.error
     return result

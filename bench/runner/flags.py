@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +15,9 @@ Names = str | Path | Sequence[str | Path]
 Seeds = int | str | Sequence[int]
 DEFAULTS = {"dataset": "mr", "model": "lstm", "defense": "orig", "vectors": "minilm"}
 _NAMES, _SEEDS = str | list[str], int | list[int]
+_NUMBER, _SECONDS = r"\d+(?:\.\d+)?", {"s": 1, "m": 60, "h": 3600}
+_TIME = rf"({_NUMBER})(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?)"
+LEAST_RATE = 1e-4
 
 
 class Flag(NamedTuple):
@@ -36,7 +41,10 @@ class Flags:
 
     dataset: Names | None = _flag("NAME|FILE", "A data set, or a file. Default: mr.", grid=_NAMES)
     model: Names | None = _flag(
-        "NAME", "A name, py:FILE:NAME, hf:OWNER/NAME or bench:ID|DIR. Default: lstm.", grid=_NAMES
+        "NAME",
+        "A name, py:FILE:NAME, hf:OWNER/NAME, prompt:OWNER/NAME, http://HOST, chat:URL or "
+        "bench:ID|DIR. Default: lstm.",
+        grid=_NAMES,
     )
     defense: Names | None = _flag("NAME", "Default: orig, no defense.", grid=_NAMES)
     attack: Names | None = _flag("NAME", "Default: no attack.", grid=_NAMES, evaluate=True)
@@ -58,6 +66,21 @@ class Flags:
     max_queries: int | None = _flag(
         "N", "Limit the candidates scored for an example.", typed=int, grid=int, evaluate=True
     )
+    max_time: float | str | None = _flag(
+        "90s|10m",
+        "Stop attacking after about so long, with a record of the first examples.",
+        grid=int | float | str,
+        evaluate=True,
+    )
+    threshold: str | None = _flag(
+        "LABEL=P", "The model says LABEL exactly when its probability reaches P.", evaluate=True
+    )
+    source_label: str | int | None = _flag(
+        "LABEL", "Sample and attack only examples of this label.", grid=str | int, evaluate=True
+    )
+    target_label: str | int | None = _flag(
+        "LABEL", "Only a change to this label is a success.", grid=str | int, evaluate=True
+    )
     set: Overrides | None = _flag(
         "SECTION.NAME=VALUE",
         "A setting from `bench list`; A,B sweeps it. Repeatable.",
@@ -69,6 +92,17 @@ class Flags:
         "A,B", "The label of each output column of your model.", grid=str | list[str | int]
     )
     name: str | None = _flag("NAME", "Your model's name on the board.", evaluate=True)
+    prompt: str | Path | None = _flag("FILE", "For prompt: and chat:. {text} stands for the text.")
+    batch_size: int | None = _flag(
+        "N",
+        "The most texts in a call to your function or endpoint.",
+        typed=int,
+        grid=int,
+        evaluate=True,
+    )
+    rate: float | None = _flag(
+        "N", "The most calls a second to it.", typed=float, grid=int | float, evaluate=True
+    )
     protect: str | Path | Sequence[str] | None = _flag(
         "FILE", "Words that no attack may swap, one a line.", evaluate=True
     )
@@ -77,7 +111,9 @@ class Flags:
     label_column: str | None = _flag("NAME", "The label.")
     remote_code: bool | None = _flag(None, "Let an hf: model run its code.", typed=bool, grid=None)
     grid: str | Path | None = _flag("FILE", "The flags of several runs, in TOML.", grid=None)
-    trust: bool = _flag(None, "Let a grid run its Python files.", False, typed=bool, grid=None)
+    trust: bool = _flag(
+        None, "Let a grid run its Python files and call its servers.", False, typed=bool, grid=None
+    )
     shard: str | None = _flag("I/N", "Every Nth model, from the Ith: for job arrays.", grid=None)
     workers: int | None = _flag("N", "Run on a local Dask cluster.", typed=int, grid=None)
     scheduler: str | None = _flag("ADDRESS", "Run on a Dask cluster that you trust.", grid=None)
@@ -105,6 +141,24 @@ def whole(flag: str, value: object, least: int) -> int:
     if not re.fullmatch(r"[0-9]{1,18}", text := shortened(value)) or int(text) < least:
         raise InputError(f"{flag} {text} is not allowed. Give a whole number from {least} up.")
     return int(text)
+
+
+def parse_rate(rate: object) -> float:
+    with suppress(ValueError):
+        if LEAST_RATE <= (calls := float(shortened(rate))) < inf:
+            return calls
+    raise InputError(f"--rate {shortened(rate)} is not allowed. Give calls a second, as 5 or 0.5.")
+
+
+def parse_time(given: object) -> float:
+    """In seconds, from `90`, `90s`, `10m` or `1h30m`."""
+    text = shortened(given).lower().replace(" ", "")
+    parts = re.findall(_TIME, text) if re.fullmatch(f"(?:{_TIME})+", text) else []
+    if re.fullmatch(_NUMBER, text):
+        parts = [(text, "s")]
+    if seconds := sum(float(number) * _SECONDS[unit[0]] for number, unit in parts):
+        return seconds
+    raise InputError(f"--max-time {shortened(given)} is not allowed. Give a time, as 90s or 10m.")
 
 
 def parse_shard(shard: str | None) -> slice:

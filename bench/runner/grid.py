@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
+from bench.adapters.kinds import adapter_of, is_remote
+from bench.adapters.prompted import Prompted
 from bench.core.errors import InputError, unknown_name
 from bench.core.python_files import PREFIX, file_and_name, is_python
 from bench.data.files.decoding import read_users_file
@@ -53,6 +55,13 @@ def read_grid(path: Path, trust: bool) -> list[dict[str, Any]]:
         raise InputError(
             f"{path} names Python code, which would run with your rights: "
             f"{', '.join(dict.fromkeys(code))}. Read it, and then pass --trust."
+        )
+    servers = [name for run in runs for name in run.get("model", ()) if is_remote(name)]
+    if servers and not trust:
+        names = dict.fromkeys(adapter_of(name).board_name(name) for name in servers)
+        raise InputError(
+            f"{path} names a server, which would get your texts and your key: {', '.join(names)}. "
+            "If you mean that, pass --trust."
         )
     return runs
 
@@ -101,7 +110,7 @@ def _flags(run: BaseModel, path: Path) -> dict[str, Any]:
     flags["set"] = dict(_flattened(flags.get("set", {})))
     for kind in flags.keys() & _PLUGINS:
         flags[kind] = [_beside(path, name) for name in listed(f"{path}: {kind}", flags[kind])]
-    for name in flags.keys() & {"synonyms", "vectors", "protect"}:
+    for name in flags.keys() & {"synonyms", "vectors", "protect", "prompt"}:
         flags[name] = _beside(path, flags[name])
     return flags
 
@@ -124,5 +133,7 @@ def _beside(grid: Path, name: str) -> str:
         place = name[len(STORED) :]
         folder = grid.parent.absolute() / place
         return STORED + (str(folder) if (folder / WEIGHTS).exists() else _beside(grid, place))
+    if name.lower().startswith(f"{Prompted.prefix}."):
+        return Prompted.prefix + _beside(grid, name[len(Prompted.prefix) :])
     is_path = ":" not in name and not name.startswith("~") and ("." in name or "/" in name)
     return f"{grid.parent.absolute() / name}" if is_path else name

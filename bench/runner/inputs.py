@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import torch
 
+from bench.adapters.python import function_named
 from bench.core.devices import has_bfloat16
 from bench.core.errors import InputError
 from bench.core.files import users_path
-from bench.core.python_files import import_named
 from bench.data.source import Source
 from bench.records.cell import Cell, Part, Stored
 from bench.registry import Choice, P
@@ -20,7 +20,7 @@ from bench.text.synonyms import Synonyms, load_synonyms
 from bench.text.vectors import Vectors
 from bench.training.checkpoint import Checkpoint
 from bench.training.corpus import Corpus
-from bench.victims.function import Function, as_function
+from bench.victims.function import Function
 
 T = TypeVar("T")
 
@@ -53,7 +53,8 @@ class Inputs:
         return self.once(kind, Choice.of, kind, base, part.name, {part.name: part.settings})
 
     def function(self, reference: str) -> Function:
-        return self.once("function", lambda name: as_function(import_named(name), name), reference)
+        """Its file runs once, whatever the data."""
+        return self.once("function", function_named, reference)
 
     def synonyms(self, cell: Cell) -> Synonyms:
         if cell.stored:

@@ -1,5 +1,6 @@
 """From the cells of one model to their records."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,17 +8,18 @@ from datetime import UTC, datetime
 from math import inf
 from pathlib import Path
 from traceback import extract_tb
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bench.adapters.client import ServerDown
+from bench.adapters.kinds import adapter_name
 from bench.core import versions
 from bench.core.errors import BenchError, describe
 from bench.core.plugin import Plugin
-from bench.core.progress import notice
+from bench.core.progress import duration, notice
 from bench.data.dataset import Split
 from bench.data.source import Source
-from bench.data.splits import evaluation_sample
 from bench.evaluation.caveats import caveats, on_repeats, on_the_victim, on_training, unsteady
 from bench.evaluation.evaluator import Evaluator
 from bench.evaluation.probe import Probe, Report
@@ -26,6 +28,7 @@ from bench.records import metrics
 from bench.records import record as schema
 from bench.records.cell import Cell
 from bench.records.environment import environment
+from bench.records.goals import goal_of, rows_for
 from bench.records.identity import Facts, facts_of, versions_of, victim_key
 from bench.records.outcome import Outcome
 from bench.records.record import SCHEMA_VERSION, Estimate, Record
@@ -40,7 +43,7 @@ from bench.threats.threat import ProtocolSettings, Threat, ThreatSettings
 from bench.victims.batching import Batcher
 from bench.victims.columns import renumbered
 from bench.victims.function import PROBE_TEXTS, FunctionVictim
-from bench.victims.users_models import understanding
+from bench.victims.shortcuts import precision_of
 from bench.victims.victim import Victim
 
 
@@ -91,13 +94,16 @@ def described(cell: Cell, inputs: Inputs, opened: Opened, outcomes: list[Outcome
 
 def _understood(source: Source, cell: Cell, opened: Opened) -> str | None:
     kind = "single texts" if source.split(cell.split).premises is None else "pairs of texts"
-    ready, columns = opened.ready, source.reading or kind
-    return understanding(ready, columns, opened.labels) if ready else None
+    goal, rule = cell.goal, None
+    if goal and goal.threshold:
+        rule = f"whether the probability of {goal.threshold_label} reaches {goal.threshold}"
+    return opened.ready.understood(source.reading or kind, rule) if opened.ready else None
 
 
 def sample_of(cell: Cell, inputs: Inputs) -> list[int]:
     source = inputs.data(cell.dataset)
-    return evaluation_sample(source.split(cell.split), cell.examples or source.traits.examples)
+    rows = rows_for(cell.goal, source.split(cell.split), source.data.labels)
+    return rows[: cell.examples or source.traits.examples]
 
 
 def attack_of(cell: Cell, inputs: Inputs) -> Choice[AnyAttack] | None:
@@ -107,16 +113,19 @@ def attack_of(cell: Cell, inputs: Inputs) -> Choice[AnyAttack] | None:
 def evaluator_of(cell: Cell, inputs: Inputs, opened: Opened) -> Evaluator:
     source, model = inputs.data(cell.dataset), opened.model_facts(cell.model.name)
     defense = facts_of(inputs.choice("defense", Plugin, cell.defense))
+    known_by = opened.weights or opened.resumes_by
+    goal = goal_of(cell.goal, opened.labels, opened.victim.may_give_no_label)
     return Evaluator(
         opened.victim,
-        victim_key(opened.weights, model, defense) if opened.weights else None,
+        victim_key(known_by, model, defense) if known_by else None,
         renumbered(source.split(cell.split), source.data.labels, opened.labels),
         opened.labels,
-        Threat(opened.synonyms, cell.max_swaps, cell.max_queries, frozenset(cell.protected)),
+        Threat(opened.synonyms, cell.max_swaps, cell.max_queries, frozenset(cell.protected), goal),
         ProtocolSettings.parse("protocol", cell.protocol),
         cell.attack_seed,
         inputs.device,
         remembers=source.kind != "memory",
+        only_resumes=opened.weights is None,
     )
 
 
@@ -165,7 +174,11 @@ class _Measurement:
             outcomes = evaluator.with_proofs(outcomes)
         for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
             notice(f"Row {failed.row} failed: {failed.error}")
-        return self.record_of(outcomes, report, seconds)
+        record = self.record_of(outcomes, report, seconds)
+        if len(outcomes) < len(rows):
+            said = f"--max-time ended the attack after {len(outcomes):,} of {len(rows):,} examples."
+            record.warnings.append(said)
+        return record
 
     def record_of(self, outcomes: list[Outcome], report: Report, seconds: float) -> Record:
         outcomes = [outcome.with_text_from(self.evaluator.split) for outcome in outcomes]
@@ -182,14 +195,25 @@ class _Measurement:
         return record.identified()
 
     def _attack(self, rows: list[int], attack: Attack, facts: Facts) -> tuple[list[Outcome], float]:
-        outcomes, seconds = self.evaluator.attack_outcomes(rows, attack, facts)
+        evaluator, max_time, started = self.evaluator, self.cell.max_time, time.monotonic()
+        outcomes, seconds = evaluator.attack_outcomes(rows, attack, facts, max_time=max_time)
         # The engine saw each of these flips itself, so a function that now denies one is random
         # after all, and its searches stopped at luck.
         is_checked = isinstance(attack, Search) or attack.proves
         denied = is_checked and any(outcome.refused == NOT_FOOLED for outcome in outcomes)
         if denied and isinstance(self.victim, FunctionVictim) and self.victim.is_provable:
             self.victim.treat_as_randomised()
-            return self.evaluator.attack_outcomes(rows, attack, facts)
+            evaluator.forget(facts)
+            left = max_time and max_time - (time.monotonic() - started)
+            outcomes, seconds = evaluator.attack_outcomes(rows, attack, facts, max_time=left)
+        is_cut_off = any((o.error or "").startswith(ServerDown.__name__) for o in outcomes)
+        if evaluator.only_resumes and not is_cut_off:
+            evaluator.forget(facts)  # The model behind an address may change unseen.
+        if not outcomes:
+            raise BenchError(
+                f"No example was finished in {duration(max_time or 0)}. Give --max-time more, or "
+                "limit each example with --max-queries."
+            )
         return outcomes, seconds
 
     def _figures(self, outcomes: list[Outcome]) -> dict[str, Estimate]:
@@ -221,6 +245,7 @@ class _Measurement:
         defense, split = self.inputs.choice("defense", Plugin, cell.defense), self.evaluator.split
         kind = {"standard": bool(self.attack and self.attack.is_standard)}
         kind["own_threat"] = self.own_threat
+        is_rough = self.attack and self.attack.takes_shortcuts
         return Record(
             schema=SCHEMA_VERSION,
             id="0",
@@ -237,6 +262,7 @@ class _Measurement:
                 left_out=split.left_out,
                 split=cell.split,
                 rows=len(split),
+                rows_for_the_goal=self._rows_for_the_goal(),
                 labels=list(opened.labels),
                 source=source.kind,
                 synthetic=source.traits.synthetic,
@@ -245,6 +271,7 @@ class _Measurement:
             defense=schema.PluginFacts(**facts_of(defense) | self._stored_checksum()),
             attack=schema.AttackFacts(**facts_of(choice), **kind) if choice else None,
             threat=self._threat(outcomes),
+            goal=cell.goal,
             protocol=self.evaluator.protocol.stored(),
             metrics=report.metrics | self._figures(outcomes),
             counts=metrics.count(outcomes) if self.attack else None,
@@ -254,14 +281,24 @@ class _Measurement:
                 train_seconds=round(opened.checkpoint.seconds if opened.checkpoint else 0, 2),
                 attack_seconds=round(seconds, 2),
                 queries=sum(outcome.queries for outcome in outcomes),
+                max_time=cell.max_time,
+                batch_size=cell.batch_size,
+                rate=cell.rate,
             ),
             warnings=[],
-            environment=environment(self.inputs.device),
+            environment=environment(
+                self.inputs.device, precision_of(self.victim) if is_rough else None
+            ),
             quotes=metrics.quotes(outcomes) if source.traits.public else [],
             versions=versions_of([choice], ["evaluation", *["probes"] * bool(self.probe)]),
             former_defaults=dict(cell.former_defaults),
             outcomes_checksum=schema.outcomes_digest(outcomes),
         )
+
+    def _rows_for_the_goal(self) -> int | None:
+        split = self.source.split(self.cell.split)
+        rows = len(rows_for(self.cell.goal, split, self.source.data.labels))
+        return None if rows == len(split) else rows
 
     def _stored_checksum(self) -> dict[str, str | None]:
         """A defense that predicts as when it was trained stays one defense on the board."""
@@ -276,14 +313,17 @@ class _Measurement:
         start = {"vectors": vectors and vectors.name}
         plugins = (opened.model, self.inputs.choice("defense", Plugin, cell.defense))
         own = versions_of(plugins, ["training", *["vectors"] * bool(vectors)] * cell.trains)
-        own |= versions.raised(type(opened.ready), cell.model.name)
+        facts: dict[str, Any] = {}
+        if ready := opened.ready:
+            own |= versions.raised(ready.versioned, cell.model.name)
+            facts = ready.facts | {"opened_by": adapter_name(ready.adapter.request.place)}
         return schema.ModelFacts(
             **opened.model_facts(cell.model.name),
             versions=cell.stored.record.model.versions if cell.stored else own,
             weights=opened.weights,
             checkpoint=opened.file,
             loading=opened.loading,
-            **opened.facts,
+            **facts,
             understood=_understood(self.source, cell, opened),
             adapter=cell.adapter,
             trained_on=(other.model.trained_on or other.dataset.name) if other else None,

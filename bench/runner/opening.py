@@ -1,14 +1,19 @@
 """`open_victim`: the one way from a cell to its model, for every command and for workers."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from secrets import token_hex
 
+from bench.adapters.adapter import Adapter, Request
+from bench.adapters.kinds import adapter_name
+from bench.adapters.prompts import labels_and_words, require_fitting
+from bench.adapters.ready import Ready, open_ready
+from bench.core.digests import digest
+from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
-from bench.core.python_files import PREFIX, is_python
+from bench.core.python_files import is_python
 from bench.core.versions import code_key
-from bench.data.splits import evaluation_sample
 from bench.models.model import Model
 from bench.records.cell import Cell
 from bench.records.identity import Facts, code_changes, facts_of
@@ -16,15 +21,11 @@ from bench.registry import Choice
 from bench.runner.combinations import trained_under
 from bench.runner.inputs import Inputs
 from bench.runner.training import Training
-from bench.storage.pretrained import folder_digest, model_folder, revision_of
 from bench.text.synonyms import Synonyms
 from bench.training.checkpoint import Checkpoint
 from bench.training.defense import Defense
-from bench.victims.columns import by_name, match_columns
-from bench.victims.function import PROBE_TEXTS, SAMPLE_TEXTS, FunctionVictim
-from bench.victims.hub_victim import HubVictim
+from bench.victims.pace import Pace
 from bench.victims.purifier import Purified, Purifier
-from bench.victims.users_models import answers_digest, code_digest, function_victim, hub_place
 from bench.victims.victim import Victim
 
 
@@ -39,9 +40,8 @@ class Opened:
     #: Without weights, what tells this loading of the model from another.
     loading: str | None = None
     warnings: Sequence[str] = ()
-    #: A user's model, without any purifier, and what else its record says of it.
-    ready: FunctionVictim | HubVictim | None = None
-    facts: Mapping[str, str | None] = field(default_factory=dict)
+    #: A user's model, without any purifier.
+    ready: Ready | None = None
     #: The rest is known only of a model that bench trained.
     model: Choice[Model] | None = None
     trained: Defense | None = None
@@ -51,14 +51,32 @@ class Opened:
     def model_facts(self, name: str) -> Facts:
         if self.model:
             return facts_of(self.model) | {"name": name}
-        return {"name": name, "settings": {}, "checksum": self.weights and code_key(HubVictim)}
+        assert self.ready
+        checksum = self.weights and code_key(self.ready.versioned)
+        return {"name": name, "settings": self.ready.settings, "checksum": checksum}
+
+    @property
+    def resumes_by(self) -> str | None:
+        """Of an endpoint: all that can be told of it, which is enough to finish a broken run."""
+        if self.weights or not (self.ready and self.ready.adapter.is_remote):
+            return None
+        return digest(
+            self.ready.adapter.board_name(self.ready.adapter.request.place), self.ready.facts
+        )
 
 
 def open_victim(cell: Cell, inputs: Inputs) -> Opened:
     """With its defense. It is trained first, if the cell asks for weights that do not exist."""
     if cell.train is None:
         names = (cell.model, cell.dataset, cell.split, cell.labels, cell.synonyms)
-        opened = inputs.once("ready", lambda _: _ready(cell, inputs), names)
+        asked = (
+            cell.about,
+            bool(cell.goal and cell.goal.threshold),
+            cell.prompt,
+            cell.batch_size,
+            cell.rate,
+        )
+        opened = inputs.once("ready", lambda *_: _ready(cell, inputs), names, asked)
     else:
         opened = _trained(cell, inputs)
     if trained_under(cell.defense) == cell.defense:
@@ -89,22 +107,35 @@ def _trained(cell: Cell, inputs: Inputs) -> Opened:
 
 def _ready(cell: Cell, inputs: Inputs) -> Opened:
     """A user's own model, as it is."""
+    source, table, adapter = (
+        inputs.data(cell.dataset),
+        inputs.synonyms(cell),
+        adapter_for(cell, inputs),
+    )
+    place = adapter.request.place
+    model = inputs.function(place) if is_python(place) else adapter.open()
+    thresholded = bool(cell.goal and cell.goal.threshold)
+    split, labels = source.split(cell.split), source.data.labels
+    ready = open_ready(adapter, model, split, labels, cell.labels, table, thresholded)
+    weights = adapter.fingerprint()
+    return Opened(
+        ready.victim, ready.labels, table, weights, None if weights else token_hex(6), ready=ready
+    )
+
+
+def adapter_for(cell: Cell, inputs: Inputs) -> Adapter:
+    """Of a user's model as it is. Nothing is opened yet."""
     source, place = inputs.data(cell.dataset), str(cell.model.place)
-    labels, split, table = source.data.labels, source.split(cell.split), inputs.synonyms(cell)
-    victim: FunctionVictim | HubVictim
-    facts: dict[str, str | None] = {}
-    if is_python(place):
-        sample = split.take(evaluation_sample(split, SAMPLE_TEXTS)).examples
-        victim = function_victim(inputs.function(place), sample, labels, cell.labels)
-        own, weights = victim.own_labels, None
-        if place != PREFIX:
-            facts["code"] = code_digest(victim, place, pairs=split.premises is not None)
-            facts["answers"] = answers_digest(victim, sample[:PROBE_TEXTS], table)
-    else:
-        folder = model_folder(hub_place(place), with_code=cell.remote_code)
-        victim = HubVictim(folder, inputs.device, cell.remote_code)
-        own, weights = victim.labels, folder_digest(folder, cell.remote_code)
-        facts["revision"] = revision_of(hub_place(place), folder)
-    names, _ = match_columns(labels, cell.labels or (own and by_name(labels, own)), victim.classes)
-    loading = None if weights else token_hex(6)
-    return Opened(victim, names, table, weights, loading, ready=victim, facts=facts)
+    choice = Choice.of("adapter", Adapter, str(adapter_name(place)), {}, wishes=cell.model.settings)
+    labels, pairs = source.data.labels, source.split(cell.split).premises is not None
+    words = labels = cell.labels or (["0", "1"] if {*labels} < {"0", "1"} else labels)
+    if choice.plugin.takes_prompt:
+        if cell.prompt is None:
+            raise InputError(f"{cell.model.name} needs --prompt FILE, with {{text}} in that file.")
+        require_fitting(cell.prompt, pairs)
+        labels, words = labels_and_words(source.data.labels, cell.labels)
+    pace = Pace(cell.batch_size, cell.rate)
+    request = Request(
+        place, labels, pairs, inputs.device, cell.prompt, words, cell.remote_code, cell.about, pace
+    )
+    return choice.plugin(choice.settings, request)

@@ -6,6 +6,10 @@ from itertools import product
 from typing import Any
 
 from bench import registry
+from bench.adapters.adapter import Adapter
+from bench.adapters.hub import Classifier, FromTheHub
+from bench.adapters.kinds import adapter_name, adapter_of
+from bench.adapters.prompts import read_prompt
 from bench.core.errors import InputError, unknown_name
 from bench.core.plugin import Plugin
 from bench.core.python_files import is_python
@@ -15,11 +19,12 @@ from bench.data.source import WHOLE, traits_of
 from bench.evaluation.probe import Probe
 from bench.models.model import Model
 from bench.records.cell import Cell, Part
+from bench.records.goals import labels_named, parse_goal
 from bench.records.identity import HARNESS_SETTINGS, flat
 from bench.registry import Choice
 from bench.runner import stored
 from bench.runner.combinations import Option, Row, cross, expand, fitting_defaults, trained_under
-from bench.runner.flags import DEFAULTS, Flags, whole
+from bench.runner.flags import DEFAULTS, Flags, parse_rate, parse_time, whole
 from bench.runner.inputs import Inputs
 from bench.runner.sweep import Assignment, Sweep, listed
 from bench.search.attack import AnyAttack
@@ -29,11 +34,12 @@ from bench.threats.threat import parse_max_swaps, protected_words
 from bench.training.defense import Defense
 from bench.training.settings import TrainSettings
 from bench.victims.columns import by_name, match_columns
-from bench.victims.users_models import board_name, hub_place, is_users, traits_offered
 
 SPLITS = ("test", "validation", "hard")
 #: The model plugin that trains a user's transformer.
 TRANSFORMER = "bert"
+#: The default of --max-queries on an endpoint.
+REMOTE_QUERIES = 300
 #: The parsed settings of each section of --set that a cell takes.
 Sections = dict[str, Any]
 _KINDS, _ALWAYS = ("dataset", "model", "defense"), ("threat", "protocol")
@@ -61,6 +67,16 @@ class Planner:
             "max_queries": None if queries is None else whole("--max-queries", queries, 1),
             "protected": [] if flags.protect is None else sorted(protected_words(flags.protect)),
             **{"split": split, "labels": self.labels, "remote_code": bool(flags.remote_code)},
+        }
+        goal = parse_goal(flags.threshold, flags.source_label, flags.target_label)
+        self.shared |= {"goal": goal, "about": labels_named(goal)}
+        self.max_time = None if flags.max_time is None else parse_time(flags.max_time)
+        self.prompt = None if flags.prompt is None else read_prompt(flags.prompt)
+        self.pace: dict[str, Any] = {
+            "batch_size": None
+            if flags.batch_size is None
+            else whole("--batch-size", flags.batch_size, 1),
+            "rate": None if flags.rate is None else parse_rate(flags.rate),
         }
         self.attacks = [] if flags.attack is None else expand("attack", flags.attack)
 
@@ -108,7 +124,29 @@ class Planner:
                 for cell, own in self._attacked(row, values, plain, settings):
                     model = repr((row[:3], settings, cell.seed))
                     groups.setdefault(model, {}).setdefault(repr((own, cell.attack_seed)), cell)
-        return [list(group.values()) for group in groups.values()]
+        self._require_a_use_for_each_flag(rows)
+        share = self.max_time and self.max_time / sum(map(len, groups.values()))
+        return [
+            [replace(cell, max_time=share) for cell in group.values()] for group in groups.values()
+        ]
+
+    def _require_a_use_for_each_flag(self, rows: Sequence[Row]) -> None:
+        adapters = [adapter_of(row.model.place) for row in rows if row.model.place]
+        if self.prompt and not any(adapter.takes_prompt for adapter in adapters):
+            raise InputError("--prompt is for --model prompt:OWNER/NAME or chat:URL.")
+        if any(self.pace.values()) and all(issubclass(one, FromTheHub) for one in adapters):
+            raise InputError(
+                "--batch-size and --rate are for a function or an endpoint. The batches of "
+                "training are --set train.batch_size."
+            )
+        attacks = [registry.load("attack", name, AnyAttack) for row in rows for name in row.attacks]
+        has_probe = any(issubclass(attack, Probe) for attack in attacks)
+        if self.max_time and (has_probe or not attacks):
+            raise InputError("--max-time limits attacks on texts. Give one, as --attack auto.")
+        if self.shared["goal"] and has_probe:
+            raise InputError(
+                "A probe has no goal. Leave out --threshold and the --...-label flags."
+            )
 
     def _data(self, reference: str) -> Option:
         if traits_of(reference) is not Dataset:
@@ -118,14 +156,16 @@ class Planner:
 
     def _models(self, references: Sequence[str]) -> list[Option]:
         known, name = registry.names("model"), self.flags.name
-        own = {r: name or board_name(r) for r in references if r not in known and is_users(r)}
+        adapters = {r: adapter_of(r) for r in references if r not in known and adapter_name(r)}
+        own = {r: adapter.board_name(r) for r, adapter in adapters.items()}
+        own = dict.fromkeys(own, name) if name else own
         if name and not own:
             raise InputError(_ONLY_FOR_OWN.format("--name"))
         if len(set(own.values())) < len(own):
             raise InputError("Two models have one name on the board. Run each with its own --name.")
         for reference in filter(is_python, own):
             self.inputs.function(reference)
-        options = {r: Option(Part(name, {}, r), traits_offered(r)) for r, name in own.items()}
+        options = {r: Option(Part(name, {}, r), adapters[r].offers) for r, name in own.items()}
         return [options.get(r) or Option.of("model", r) for r in references]
 
     def _attacked(
@@ -138,7 +178,9 @@ class Planner:
             drawn = next(one for one in (attack_seed, seed, trained) if one is not None)
             cell, own = replace(plain, seed=trained, attack_seed=drawn), dict(settings)
             if name:
-                attack = Choice.of("attack", AnyAttack, name, values, row.dataset.name)
+                plugin = registry.load("attack", name, AnyAttack)
+                wishes = plugin.costly_defaults if _is_costly(plain) else {}
+                attack = Choice.of("attack", AnyAttack, name, values, row.dataset.name, wishes)
                 cell, own[name] = replace(cell, attack=Part(name, attack.values)), attack.settings
                 if issubclass(attack.plugin, Probe):
                     cell = replace(cell, undefended=self._undefended(row, values, cell))
@@ -173,11 +215,24 @@ class Planner:
             settings[row.defense] = defense.settings
             if _trains(row):
                 return self._trained(row, cell, values, settings, traits), settings
-            _require_fit_for_ready(cell)
+            cell = self._ready(cell, values, settings)
         # Its model has seen none of a single file, so all of that is test data.
         is_unseen = not (self.flags.split or cell.is_on_training_data)
         is_whole = is_unseen and self.inputs.data(data).whole is not None
         return replace(cell, split=WHOLE) if is_whole else cell, settings
+
+    def _ready(self, cell: Cell, values: Assignment, own: Sections) -> Cell:
+        """A user's model as it is. Adds the settings of its adapter to `own`."""
+        _require_fit_for_ready(cell)
+        adapter = Choice.of("adapter", Adapter, str(adapter_name(str(cell.model.place))), values)
+        own[adapter.name], plugin = adapter.settings, adapter.plugin
+        return replace(
+            cell,
+            model=cell.model._replace(settings=adapter.values),
+            prompt=self.prompt if plugin.takes_prompt else None,
+            max_queries=cell.max_queries or (REMOTE_QUERIES if plugin.is_remote else None),
+            **({} if issubclass(plugin, FromTheHub) else self.pace),
+        )
 
     def _trained(
         self, row: Row, cell: Cell, values: Assignment, own: Sections, data: type[Plugin]
@@ -207,8 +262,11 @@ class Planner:
 
     def _start_of(self, cell: Cell) -> dict[str, str]:
         """The settings that train a user's transformer on from its own weights and head."""
-        place, labels = hub_place(str(cell.model.place)), self.inputs.data(cell.dataset).data.labels
+        place = Classifier.hub_place(str(cell.model.place))
+        labels = self.inputs.data(cell.dataset).data.labels
         config = from_pretrained("Config", model_folder(place, with_code=cell.remote_code))
+        if config.problem_type == "multi_label_classification":
+            raise InputError("bench cannot train a multi-label model on. Use --defense orig.")
         own = [str(config.id2label[index]) for index in range(config.num_labels)]
         _, head = match_columns(labels, cell.labels or by_name(labels, own), len(own))
         return {"encoder": place, "head": " ".join(map(str, head))}
@@ -230,6 +288,13 @@ def _on_pairs(row: Row, section: str) -> dict[str, Any]:
     return {name: value for (own, _, name), value in parts if own == section}
 
 
+def _is_costly(cell: Cell) -> bool:
+    if cell.train is not None:
+        return not registry.load("model", cell.adapter or cell.model.name, Model).takes_vectors
+    adapter = adapter_of(str(cell.model.place))
+    return adapter.is_costly(adapter.Settings.parse("", cell.model.settings))
+
+
 def _trains(row: Row) -> bool:
     needs = registry.load("defense", row.defense, Plugin).needs
     return not row.stored and (row.model.place is None or "training" in needs)
@@ -239,7 +304,9 @@ def _sections(row: Row) -> list[str]:
     """Those of --set that apply to it."""
     sections = [*row.attacks, "protocol", *[row.dataset.name] * (row.dataset.place is None)]
     sections += [] if row.stored else [row.defense, "threat"]
-    return sections + ["train", TRANSFORMER if row.model.place else row.model.name] * _trains(row)
+    if _trains(row):
+        return [*sections, "train", TRANSFORMER if row.model.place else row.model.name]
+    return [*sections, *filter(None, [row.model.place and adapter_name(row.model.place)])]
 
 
 def _require_fit_for_ready(cell: Cell) -> None:

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from typing import ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import torch
 from numpy.random import Generator
@@ -103,6 +103,9 @@ def _narrowed(
 class AnyAttack(Plugin):
     """What --attack names: an `Attack` on texts, or a `Probe` of the model."""
 
+    #: Defaults of its settings that differ on a costly model.
+    costly_defaults: ClassVar[Mapping[str, Any]] = {}
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
@@ -120,6 +123,8 @@ class Attack(AnyAttack, ABC):
     is_standard: ClassVar[bool] = False
     #: Whether it edits texts by rules of its own. The referee then checks only the prediction.
     own_threat: ClassVar[bool] = False
+    #: Whether its scores on a transformer may be in lower precision. `Fools` stays exact.
+    takes_shortcuts: bool = False
 
     def caveats(self, outcomes: Sequence[Outcome], victim: Victim) -> list[str]:
         """Warnings for the record."""

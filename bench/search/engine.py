@@ -8,20 +8,28 @@ import numpy as np
 
 from bench.core.arrays import Floats
 from bench.core.errors import describe
+from bench.data.dataset import Example
 from bench.search.driver import run_search
 from bench.search.randomised import PublishedState, StandInState
 from bench.search.requests import Asking, Finding, SearchFunction, Work
-from bench.search.state import SearchState
+from bench.search.state import RoundedState, SearchState
 from bench.threats.target import Target
 from bench.threats.threat import ProtocolSettings
 from bench.victims.batching import BACKWARD_COST, Batcher
+from bench.victims.shortcuts import WithShortcuts
 from bench.victims.victim import Query, Victim
 
 # Enough waiting work that the last, part-filled batch of a round matters little. More would only
 # delay outcomes, and lose more to a kill.
 BATCHES_A_ROUND = 4
-MAX_SEARCHES = 128
+MAX_SEARCHES, MAX_SLOW_SEARCHES = 128, 16
 MAX_BYTES = 256 * 2**20
+
+
+def searches_at_once(victim: Victim) -> int:
+    """Few where passes are slow, so that the first examples end soon. A GPU needs many."""
+    is_slow = victim.multiply_adds and victim.batch_tokens <= Victim.batch_tokens
+    return MAX_SLOW_SEARCHES if is_slow else MAX_SEARCHES
 
 
 @dataclass
@@ -39,12 +47,17 @@ class Engine:
         protocol: ProtocolSettings,
         seed: int,
         queries_left: Callable[[int], int | None],
+        trial: Example | None = None,
     ) -> None:
+        """With a `trial` example to test them on, it takes shortcuts through a transformer."""
         self.victim, self.protocol, self.seed = victim, protocol, seed
         #: For a row.
         self.queries_left = queries_left
         direct = victim.deterministic or protocol.randomised == "published"
         self.guide = victim if direct else victim.stand_in()
+        is_repeated = not victim.deterministic and direct  # The referee repeats the very draw.
+        if trial is not None and self.guide.costly_network is not None and not is_repeated:
+            self.guide = WithShortcuts(self.guide, trial)
         self._real, self._guide = Batcher(victim), Batcher(self.guide)
         self._flights: list[_Flight] = []
         self._findings: list[Finding] = []
@@ -75,7 +88,7 @@ class Engine:
         tokens = sum(flight.tokens for flight in self._flights)
         held = sum(flight.state.memory.bytes_held for flight in self._flights)
         while not self._flights or (
-            len(self._flights) < MAX_SEARCHES
+            len(self._flights) < searches_at_once(self.victim)
             and tokens < BATCHES_A_ROUND * self.guide.batch_tokens
             and held < MAX_BYTES // 2
         ):
@@ -89,7 +102,8 @@ class Engine:
     def _state(self, target: Target) -> SearchState:
         shared = (target, self.victim, self.seed, self.queries_left(target.row))
         if self.victim.deterministic:
-            return SearchState(*shared)
+            is_rounded = isinstance(self.guide, WithShortcuts) and self.guide.is_rounded
+            return RoundedState(*shared) if is_rounded else SearchState(*shared)
         if self.protocol.randomised == "published":
             return PublishedState(*shared)
         return StandInState(*shared, self.protocol.checks)
@@ -106,7 +120,7 @@ class Engine:
         try:
             work = next(steps) if answer is None else steps.send(answer)
         except StopIteration as end:
-            self._findings.append(end.value)
+            self._findings.append(end.value._replace(no_label=state.no_label))
         except (Exception, SystemExit) as error:
             self._fail(state, f"the attack raised {describe(error)}")
         else:
@@ -139,7 +153,7 @@ class Engine:
         else:
             flat = [one for item in items for one in item]
             if kind == "bounds":
-                scores, failures = self._real.worst_cases(flat)
+                scores, failures = self._real.least_margins(flat)
             else:
                 # Other seeds than a search's, so that a model that does draw is found out.
                 scores, failures = self._real.predict(flat, np.ones(len(flat), dtype=np.int64))

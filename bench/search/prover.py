@@ -55,7 +55,9 @@ class Prover:
                 proof = "branch-and-bound"
         except _Found:
             return self._strongest
-        if proof and victim.deterministic and (yield from self._answers_alike()):
+        # An answer that is no label is not right, so the model is not right on every candidate.
+        is_sound = victim.deterministic and self.state.is_exact and not self.state.no_label
+        if proof and is_sound and (yield from self._answers_alike()):
             self.proof = proof
         return self._strongest
 
@@ -91,8 +93,7 @@ class Prover:
 
     def _unproven(self, boxes: Ints) -> Asking[Ints]:
         """Those whose bounds leave room for a mistake, the likeliest to hold one first."""
-        worst = yield Work("bounds", self.target, [Box(self.target, box) for box in boxes])
-        margins = self.target.margin(worst)
+        margins = yield Work("bounds", self.target, [Box(self.target, box) for box in boxes])
         return boxes[margins.argsort(kind="stable")[: np.count_nonzero(margins <= PROOF_MARGIN)]]
 
     def _branch(self, budget: int) -> Asking[bool]:

@@ -33,7 +33,7 @@ class Fools:
 class Gradient:
     """Asks about points that weigh each position's options, (count, positions, choices).
 
-    The answer has that shape: how the true class's log-odds change with each weight. Each point
+    The answer has that shape: how the odds against the goal change with each weight. Each point
     counts as a query. Where a model has no mixtures, its heaviest option stands for each position.
     """
 
@@ -86,6 +86,8 @@ class Finding(NamedTuple):
     #: The success before it was pruned, to try if the pruned one fails.
     unpruned: str | None = None
     proof: Proof | None = None
+    #: Candidates that the model answered with no label.
+    no_label: int = 0
 
 
 def checked(target: Target, candidate: object) -> Ints:

@@ -7,11 +7,14 @@ from bench.records.outcome import Stop
 from bench.search.memory import Memory
 from bench.search.requests import Asking, Finding, Work
 from bench.text.edits import Edits
+from bench.threats.goal import has_no_label
 from bench.threats.target import BLANK, Target
 from bench.victims.victim import Mixture, Query, Victim
 
 # Only thousands of classes, or millions of candidates, fill this. Some are then scored twice.
 MOST_REMEMBERED_BYTES = 256 * 2**20
+# In bfloat16, a margin is off by less than this.
+ROUNDED_BY = 0.25
 
 
 class OutOfQueries(Exception):
@@ -23,10 +26,14 @@ class SearchState:
 
     #: Whether a success can be tried again, as pruning it needs.
     repeatable = True
+    #: Whether its scores are the model's own, as a proof needs.
+    is_exact = True
 
     def __init__(self, target: Target, victim: Victim, seed: int, max_queries: int | None) -> None:
         self.target, self.victim, self.seed, self.max_queries = target, victim, seed, max_queries
         self.queries = 0
+        #: Candidates that the model answered with no label.
+        self.no_label = 0
         self.memory = Memory(target, victim.classes)
         #: What to submit if the queries run out.
         self.strongest, self._least_margin = target.original, np.inf
@@ -55,6 +62,8 @@ class SearchState:
         room = self._take(len(candidates))
         query = self._query(candidates if room == len(candidates) else candidates.take(slice(room)))
         scores = yield Work("scores", self.target, query)
+        if self.victim.may_give_no_label:
+            self.no_label += int(has_no_label(scores).sum())
         self._remember(query, keys and keys[:room], scores)
         if room < len(candidates):
             raise OutOfQueries
@@ -74,7 +83,7 @@ class SearchState:
             return False
         if (score := self.memory.score(key)) is None:
             (score,) = yield from self.spend(Edits.of(candidate[None]), [key])
-        return bool(score.argmax() != self.target.label)
+        return bool(self.target.is_wrong(score))
 
     def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Finding]:
         if not (yield from self.fools(candidate)):
@@ -114,3 +123,23 @@ class SearchState:
             best = np.lexsort((margins, swaps, margins >= 0))[0]
             if self.shortest is None or swaps[best] < np.count_nonzero(self.shortest):
                 self.shortest, self._has_a_single_swap = candidates[best], swaps[best] == 1
+
+
+class RoundedState(SearchState):
+    """Its scores are in lower precision, so the model itself is asked about every close call."""
+
+    is_exact = False
+
+    def __init__(self, target: Target, victim: Victim, seed: int, max_queries: int | None) -> None:
+        super().__init__(target, victim, seed, max_queries)
+        self._verdicts: dict[int, bool] = {}
+
+    def fools(self, candidate: Ints) -> Asking[bool]:
+        if not (key := self.memory.key(candidate)):
+            return False
+        (rounded,) = yield from self.score(Edits.of(candidate[None]))
+        if key not in self._verdicts and self.target.margin(rounded) < ROUNDED_BY:
+            text = self.target.example(self.target.render(candidate))
+            (exact,) = yield Work("plain", self.target, [text])
+            self._verdicts[key] = bool(self.target.is_wrong(exact))
+        return self._verdicts.get(key, False)

@@ -24,7 +24,7 @@ _VOCABULARIES = (
 _SMALL = (
     *(CONFIG, ADAPTER_CONFIG, INDEX, *_VOCABULARIES, "merges.txt", "bpe.codes", "dict.txt"),
     *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "entity_vocab.json"),
-    *("word_shape.json", "word_pronunciation.json", "emoji.json"),
+    *("word_shape.json", "word_pronunciation.json", "emoji.json", "chat_template.jinja"),
 )
 _PATTERNS = (*_SMALL, "tokenizer*", "*.tokenizer", "vocab.*", "*.model", "*.spm", "*.tiktoken")
 _NO_PICKLES = (

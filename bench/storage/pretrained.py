@@ -96,6 +96,21 @@ def load_classifier(folder: Path, run_code: bool = False) -> tuple[Any, Any]:
         raise InputError(f"Could not load the adapter in {folder}. {_first_line(error)}") from None
 
 
+def load_language_model(folder: Path, run_code: bool = False) -> tuple[Any, Any]:
+    """A causal or sequence-to-sequence model, and its tokenizer."""
+    if base_of(folder, run_code):
+        raise InputError(f"{folder} holds an adapter. Merge it into its base, and name the result.")
+    config = from_pretrained("Config", folder, run_code)
+    kinds = config.architectures or []
+    if any(kind.endswith(("Classification", "MaskedLM")) for kind in kinds):
+        raise InputError(
+            f"The model is a {kinds[0]}, which writes no text, so it takes no prompt. Name a "
+            "classifier as hf:OWNER/NAME."
+        )
+    kind = "ModelForSeq2SeqLM" if config.is_encoder_decoder else "ModelForCausalLM"
+    return from_pretrained(kind, folder, run_code), from_pretrained("Tokenizer", folder, run_code)
+
+
 def from_pretrained(kind: str, folder: Path, run_code: bool = False) -> Any:
     """What `transformers.Auto<kind>` makes of the folder. None of its code runs unasked."""
     only_pieces = any(folder.glob("*.model")) and not (folder / "tokenizer.json").is_file()

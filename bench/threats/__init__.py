@@ -1,1 +1,1 @@
-"""What an attacker may do to a text."""
+"""What an attacker may do to a text, and what they want."""

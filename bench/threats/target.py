@@ -1,7 +1,7 @@
 """One example under attack, as a choice at each position that can be swapped."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from bench.core.arrays import Flags, Floats, Ints
 from bench.data.dataset import Example
 from bench.text.edits import Edits
 from bench.text.tokens import Swap, Tokens, apply_swaps
+from bench.threats.goal import Goal
 from bench.threats.threat import Threat
 
 #: In a query, the choice that makes a word unknown to the model.
@@ -41,6 +42,7 @@ class Target:
     premise: str | None = None
     #: Substitutes that `narrowed` took away; None if it was never narrowed.
     removed: int | None = None
+    goal: Goal = field(default_factory=Goal)
 
     @classmethod
     def under(
@@ -57,7 +59,7 @@ class Target:
         positions = [index for index, words in enumerate(each) if len(words) > 1]
         options = [each[p] for p in positions]
         limit = min(threat.swap_limit(tokens), len(positions))
-        return cls(row, text, label, tokens, positions, options, limit, premise)
+        return cls(row, text, label, tokens, positions, options, limit, premise, goal=threat.goal)
 
     def narrowed(self, keep: Sequence[Sequence[bool]]) -> "Target":
         """With only some substitutes: `keep` has a flag for each, by position."""
@@ -136,22 +138,17 @@ class Target:
         return apply_swaps(self.text, self.swaps(candidate, blank))
 
     def is_wrong(self, scores: Floats) -> Flags:
-        return np.asarray(scores.argmax(-1) != self.label)
+        """Whether these scores meet the goal: by default, that the model is wrong."""
+        return self.goal.is_met(self.goal.decide(scores), self.label)
 
     def margin(self, scores: Floats) -> Floats:
-        """How far the true class is ahead of the next; below 0, the model is wrong."""
-        return np.asarray(scores[..., self.label] - self._others(scores).max(-1))
+        """How far the goal is: by default, the true class's lead. Below 0, it is met."""
+        return self.goal.margin(scores, scores, self.label)
 
     def log_odds(self, scores: Floats) -> Floats:
-        """Ranks as the true class's probability does, but never saturates."""
-        return np.asarray(scores[..., self.label] - self.log_error(scores))
+        """The odds against the goal. They rank as its probability does, but never saturate."""
+        return self.goal.log_odds(scores, self.label)
 
     def log_error(self, scores: Floats) -> Floats:
-        """The logarithm of the probability off the true class."""
-        others = self._others(scores)
-        return others[..., 0] if others.shape[-1] == 1 else np.logaddexp.reduce(others, axis=-1)
-
-    def _others(self, scores: Floats) -> Floats:
-        if scores.shape[-1] == 2:
-            return scores[..., 1 - self.label, None]
-        return np.concatenate([scores[..., : self.label], scores[..., self.label + 1 :]], axis=-1)
+        """The logarithm of the goal's probability: by default, all that is off the true class."""
+        return self.goal.log_chance(scores, self.label)

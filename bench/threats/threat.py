@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from fractions import Fraction
 from functools import cached_property
@@ -26,6 +26,7 @@ from bench.text.tokens import (
     is_word,
     match_case,
 )
+from bench.threats.goal import Goal
 
 
 class ThreatSettings(Settings):
@@ -87,6 +88,7 @@ class Threat:
     max_queries: int | None = None
     #: Folded words that may not be swapped.
     protected: frozenset[str] = frozenset()
+    goal: Goal = field(default_factory=Goal)
 
     @cached_property
     def options(self) -> Mapping[str, tuple[str, ...]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bench.core import deadline
 from bench.core.arrays import Floats, Ints
 from bench.core.devices import full_precision, is_out_of_memory
 from bench.core.errors import describe
@@ -17,6 +18,7 @@ from bench.victims.victim import Box, Mixture, Query, Victim
 BACKWARD_COST = 3
 # The scores of so many classes take about the memory of a token.
 CLASSES_A_TOKEN = 64
+_LEAST = float(np.finfo(np.float32).min)
 
 
 class Answers(NamedTuple):
@@ -63,18 +65,22 @@ class Batcher:
         costs = np.array([self.victim.cost(query) for query in queries])
         return self._run(score, owners, costs[owners], None)
 
-    def worst_cases(self, boxes: Sequence[Box]) -> Answers:
-        """The true class's least logit beside the greatest of the others."""
+    def least_margins(self, boxes: Sequence[Box]) -> Answers:
+        """For each box, a bound on the margins of its candidates."""
 
-        def score(items: Ints) -> Floats:
+        def bound(items: Ints) -> Floats:
             chosen = [boxes[item] for item in items]
             with full_precision():
-                low, high = self.victim.bounds(chosen).transpose(1, 0, 2)
-            true = np.arange(self.victim.classes) == [[box.target.label] for box in chosen]
-            return np.asarray(np.where(true, low, high))
+                bounds = self.victim.bounds(chosen)
+            if bounds.shape != (len(chosen), 2, self.victim.classes):
+                raise ValueError(f"the model's bounds have the shape {bounds.shape}")
+            each = zip(chosen, bounds, strict=True)
+            margins = [t.goal.margin(low, high, t.label) for (t, _), (low, high) in each]
+            return np.array(margins).clip(_LEAST, -_LEAST)[:, None]
 
         lengths = np.array([self.victim.read_of(box.target) for box in boxes], dtype=np.int64)
-        return self._run(score, np.arange(len(boxes)), lengths, None)
+        margins, failures = self._run(bound, np.arange(len(boxes)), lengths, None, width=1)
+        return Answers(margins[:, 0], failures)
 
     def gradients(self, mixtures: Sequence[Mixture]) -> tuple[list[Floats], dict[int, str]]:
         found: list[Floats] = [np.empty(0)] * len(mixtures)
@@ -84,10 +90,10 @@ class Batcher:
             for item, gradient in zip(items, gradients, strict=True):
                 # A gradient only proposes, so one that is no number leaves the search blind.
                 found[item] = np.nan_to_num(gradient, posinf=0, neginf=0)
-            return np.zeros((len(items), self.victim.classes))
+            return np.zeros((len(items), 1))
 
         costs = [BACKWARD_COST * len(m.weights) * self.victim.read_of(m.target) for m in mixtures]
-        return found, self._run(score, np.arange(len(mixtures)), np.array(costs), None).failures
+        return found, self._run(score, np.arange(len(costs)), np.array(costs), None, 1).failures
 
     def _run(
         self,
@@ -95,8 +101,10 @@ class Batcher:
         owners: Ints,
         lengths: Ints | Floats,
         advance: Callable[[int], None] | None,
+        width: int | None = None,
     ) -> Answers:
-        answers = Answers(np.full((len(owners), self.victim.classes), np.nan), {})
+        """`width` is that of an answer, if it is not a score for each class."""
+        answers = Answers(np.full((len(owners), width or self.victim.classes), np.nan), {})
 
         def answer(items: Ints) -> list[Ints]:
             """The parts to try again. Recursion would be a cycle, which keeps `answers` alive."""
@@ -105,7 +113,7 @@ class Batcher:
             if not len(items):
                 return []
             try:
-                answers.scores[items] = self._checked(score(items), len(items))
+                answers.scores[items] = _checked(score(items), len(items), answers.scores.shape[1])
                 return []
             except (Exception, SystemExit) as error:
                 failure, too_big = describe(error), is_out_of_memory(error)
@@ -120,23 +128,25 @@ class Batcher:
         for batch in self.victim.batches(lengths.clip(self.victim.classes // CLASSES_A_TOKEN)):
             waiting = [batch]
             while waiting:
+                deadline.check()
                 waiting += reversed(answer(waiting.pop()))
             if advance:
                 advance(len(batch))
         return answers
-
-    def _checked(self, scores: Floats, count: int) -> Floats:
-        if scores.shape != (count, self.victim.classes):
-            raise ValueError(f"the model gave the shape {scores.shape} for {count} text(s)")
-        if np.isfinite(scores).all():
-            return scores
-        if not np.isfinite(scores.max(-1)).all():
-            raise FloatingPointError("the model gave NaN or infinity")
-        # A probability of 0 is fine, but margins must stay finite.
-        return np.where(np.isneginf(scores), np.finfo(np.float32).min, scores)
 
     def _shrink(self, tokens: int) -> None:
         if not self.victim.ran_out_of_memory:
             notice("The model ran out of memory; going on with smaller batches.")
         self.victim.ran_out_of_memory = True
         self.victim.batch_tokens = min(self.victim.batch_tokens, tokens)
+
+
+def _checked(scores: Floats, count: int, width: int) -> Floats:
+    if scores.shape != (count, width):
+        raise ValueError(f"the model gave the shape {scores.shape} for {count} text(s)")
+    if np.isfinite(scores).all():
+        return scores
+    if not np.isfinite(scores.max(-1)).all():
+        raise FloatingPointError("the model gave NaN or infinity")
+    # A probability of 0 is fine, but margins must stay finite.
+    return np.where(np.isneginf(scores), _LEAST, scores)

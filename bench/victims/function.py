@@ -1,6 +1,6 @@
 """A user's function as a victim."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import cycle, islice
 from typing import Any, NamedTuple
@@ -12,8 +12,10 @@ from bench.core.errors import InputError
 from bench.core.progress import notice, waiting_for
 from bench.core.python_files import explained
 from bench.data.dataset import Example
+from bench.threats.goal import has_no_label
 from bench.victims.answers import Parsed, class_key, parsed
 from bench.victims.batching import Batcher
+from bench.victims.pace import Pace
 from bench.victims.reader import Form, Reader, UnknownLabel, only, with_decisions
 from bench.victims.victim import Victim
 
@@ -35,6 +37,7 @@ _GIVES: dict[Form, tuple[str, str]] = {
     "probability": ("one probability", "whether that is above 0.5, for the second class"),
     "signed": ("one signed score", "whether that is above 0, for the second class"),
     "labels": ("only labels", "that label"),
+    "answers": ("an answer in words", "that answer"),
 }
 
 
@@ -49,6 +52,8 @@ class Function(NamedTuple):
     name: str = "the model"
     #: Whether `decide` may be meant for other input than texts, as a network's often is.
     is_doubtful: bool = False
+    #: Whether it keeps to --rate by itself.
+    is_paced: bool = False
 
 
 def as_function(model: Any, name: str) -> Function:
@@ -85,12 +90,18 @@ class FunctionVictim(Victim):
         function: Predict | Function,
         texts: Sequence[Example],
         labels: Sequence[str] = ("0", "1"),
+        pace: Pace | None = None,
+        thresholded: Sequence[str] | None = None,
     ) -> None:
         """Tries the function on some of `texts`, to learn what it gives and whether it is steady.
 
-        `labels` are the classes to expect of a function that does not name its own.
+        `labels` are the classes to expect of a function that does not name its own. Under a
+        threshold, which decides in place of the function, `thresholded` are the goal's labels.
         """
         self.function = function if isinstance(function, Function) else Function(function)
+        self.pace = pace or Pace()
+        if thresholded:
+            self.function = self.function._replace(decide=None)
         #: The names of a DataFrame's columns.
         self._columns: list[str] | None = None
         #: For each predicted class, the first scores that came with it.
@@ -99,12 +110,16 @@ class FunctionVictim(Victim):
         #: Each class that had the best score, with another that was decided on in its place.
         self._overruled: set[tuple[int, int]] = set()
         probe = list(islice(cycle(texts), PROBE_TEXTS))
-        self.reader = self._fitted_reader(texts, self.function.labels or labels)
+        seen = self._first_answers(texts, all_of_them=bool(thresholded))
+        self.reader = self._fitted_reader(seen, self.function.labels or labels)
+        if thresholded:
+            self.reader = self.reader.for_a_threshold(seen, thresholded, len(labels), self._columns)
+        self.output, self.may_give_no_label = self.reader.output, self.reader.form == "answers"
         self._is_too_early_to_tell = self.reader.form == "rows" and len(set(texts)) < 2
-        super().__init__(len(self.reader.classes))
+        super().__init__(2 if self.output else len(self.reader.classes))
         if self.function.decide and self.function.is_doubtful:
             try:
-                self._decisions(self.function.decide, probe)
+                self._decisions(self.function.decide, probe[: self.pace.batch_size])
             except Exception as error:
                 notice(f"The model's predict is not used, since it fails. {explained(error)}")
                 self.function = self.function._replace(decide=None)
@@ -117,7 +132,7 @@ class FunctionVictim(Victim):
             self.treat_as_randomised()
             return
         distinct = {text: row for row, text in enumerate(probe)}
-        for text, row in list(distinct.items())[:TEXTS_ALONE]:
+        for text, row in list(distinct.items())[: TEXTS_ALONE * (self.pace.batch_size != 1)]:
             alone = self._probed([text])[0]
             fails_only_alone = np.isnan(alone).any() and not np.isnan(first[row]).any()
             self.depends_on_batch |= fails_only_alone or _differ(alone, first[row], BATCH_NOISE)
@@ -125,6 +140,8 @@ class FunctionVictim(Victim):
     @property
     def own_labels(self) -> Sequence[str] | None:
         """What it calls its classes, if it says."""
+        if self.output:
+            return self.output.classes
         return self.reader.classes if self.reader.is_named else None
 
     @property
@@ -139,7 +156,9 @@ class FunctionVictim(Victim):
 
     @property
     def gives(self) -> str:
-        said = _GIVES[self.reader.form][0]
+        said = "a probability for each label alone" if self.output else _GIVES[self.reader.form][0]
+        if self.may_give_no_label:
+            return f"{said}, with {'the' if self.has_scores else 'no'} probabilities of its tokens"
         if self._scores_mislead:
             return f"{said}, which its labels contradict, so in effect only labels"
         is_constant = not self.has_scores and self._texts_tried > len(self._usual)
@@ -153,7 +172,20 @@ class FunctionVictim(Victim):
         self.deterministic = False
         notice("The model answers differently when asked twice; treating it as randomised.")
 
+    def batches(self, lengths: Ints | Floats) -> Iterator[Ints]:
+        """Each is one call, so that a failure repeats no other."""
+        return (part for batch in super().batches(lengths) for part in self._in_calls(batch))
+
     def predict(self, texts: Sequence[Example], seeds: Ints) -> Floats:
+        return np.concatenate([self._predict(part) for part in self._in_calls(texts)])
+
+    def _in_calls(self, items: Any, most: int | None = None) -> Iterator[Any]:
+        while len(items):  # An endpoint may lower its batch size on the way.
+            size = min(self.pace.batch_size or len(items), most or len(items))
+            yield items[:size]
+            items = items[size:]
+
+    def _predict(self, texts: Sequence[Example]) -> Floats:
         answers = self._call(self.function.call, texts)
         scores, decide = self.reader.scores(answers), self.function.decide
         decided = self._decisions(decide, texts) if decide else self.reader.decisions(answers)
@@ -180,7 +212,7 @@ class FunctionVictim(Victim):
 
     def _look_for_scores(self, scores: Floats) -> None:
         """They tell more than labels once two texts of one predicted class differ in them."""
-        scores = scores[~np.isnan(scores).any(-1)]
+        scores = scores[~(np.isnan(scores).any(-1) | has_no_label(scores))]
         predicted = scores.argmax(-1)
         for column in np.unique(predicted).tolist():
             rows = scores[predicted == column]
@@ -192,6 +224,8 @@ class FunctionVictim(Victim):
 
     def _call(self, function: Predict, texts: Sequence[Example]) -> Parsed:
         name = self.function.name
+        if not self.function.is_paced:
+            self.pace.wait()
         with waiting_for(lambda: f"{name} on {len(texts):,} text(s), such as {_quoted(texts[0])}"):
             answer = function(list(texts))
             if hasattr(answer, "columns") and function is self.function.call:
@@ -199,14 +233,19 @@ class FunctionVictim(Victim):
                 answer = answer.rename(columns=str)[self._columns]
             return parsed(answer, len(texts))
 
-    def _fitted_reader(self, texts: Sequence[Example], labels: Sequence[str]) -> Reader:
-        function, probe = self.function, texts[:PROBE_TEXTS]
-        seen, own = [self._first_answer(probe)], function.labels is not None
-        if isinstance(seen[0], list) or seen[0].ndim == 1 or not (seen[0][:, 0] % 1).any():
+    def _first_answers(self, texts: Sequence[Example], all_of_them: bool) -> list[Parsed]:
+        seen = [first := self._first_answer(texts[:PROBE_TEXTS])]
+        if self.function.form == "answers":
+            return seen
+        if all_of_them or isinstance(first, list) or first.ndim == 1 or not (first[:, 0] % 1).any():
             # One answer shows neither every name nor what a number stands for.
-            for start in range(0, len(texts), PROBE_TEXTS):
+            for part in self._in_calls(texts, PROBE_TEXTS):
                 with suppress(Exception, SystemExit):
-                    seen.append(self._call(function.call, texts[start : start + PROBE_TEXTS]))
+                    seen.append(self._call(self.function.call, part))
+        return seen
+
+    def _fitted_reader(self, seen: Sequence[Parsed], labels: Sequence[str]) -> Reader:
+        function, own = self.function, self.function.labels is not None
         reader = Reader.fitting(seen, labels, own, function.form)
         if reader.form != "rows" or own:
             return reader
@@ -220,7 +259,7 @@ class FunctionVictim(Victim):
         for text in texts:
             try:
                 # Copies, since a row for one text looks like one number for each of several.
-                return self._call(self.function.call, [text] * 3)
+                return self._call(self.function.call, [text] * min(3, self.pace.batch_size or 3))
             except (Exception, SystemExit) as error:
                 failures.append(explained(error))
         raise InputError(

@@ -13,14 +13,18 @@ from bench.models.model import Model
 from bench.models.scoring.edited import Embed
 from bench.models.words import Words, side_by_side
 from bench.text.vocabulary import EncodedTarget
+from bench.threats.target import Target
 from bench.victims.victim import Mixture
 
 
-def log_odds_gradient(logits: Tensor, labels: Sequence[int], inputs: Tensor) -> Tensor:
-    """Log-odds, unlike a loss, keep their gradient however sure the model is."""
-    true = to_device(np.array(labels), logits.device)[:, None]
-    odds = logits.gather(1, true)[:, 0] - logits.scatter(1, true, -torch.inf).logsumexp(1)
-    return torch.autograd.grad(odds.sum(), inputs)[0]
+def log_odds_gradient(logits: Tensor, targets: Sequence[Target], inputs: Tensor) -> Tensor:
+    """Of the odds against each goal. Unlike a loss, they have one however sure a model is."""
+    classes, device = logits.shape[1], logits.device
+    meets = to_device(np.array([t.goal.successes(classes, t.label) for t in targets]), device)
+    offsets = np.array([t.goal.offsets(classes) for t in targets], dtype=np.float32)
+    shifted = logits + to_device(offsets, device)
+    against, towards = (shifted.masked_fill(m, -torch.inf).logsumexp(1) for m in (meets, ~meets))
+    return torch.autograd.grad((against - towards).sum(), inputs)[0]
 
 
 @torch.enable_grad()
@@ -57,8 +61,8 @@ def option_gradients(
         sent(member_of), corners, sent(offsets), mode="sum", per_sample_weights=leaf
     )
     inputs = vectors.flatten(0, 1).index_copy(0, sent(mixed), points).view_as(vectors)
-    labels = np.repeat([mixture.target.label for mixture in mixtures], counts).tolist()
-    flat = log_odds_gradient(model.classify(inputs, words), labels, leaf).cpu().numpy()
+    attacked = [target for target, weights in mixtures for _ in weights]
+    flat = log_odds_gradient(model.classify(inputs, words), attacked, leaf).cpu().numpy()
 
     gradients: list[Floats] = [np.zeros(mask.shape) for mask in masks]
     ends = np.cumsum([len(part[0]) for part in parts])

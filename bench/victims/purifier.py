@@ -35,6 +35,8 @@ class Purified(Victim):
         self.deterministic = victim.deterministic and purifier.deterministic
         self.seeded, self.blank = victim.seeded, victim.blank
         self.depends_on_batch = victim.depends_on_batch
+        self.multiply_adds, self.costly_network = victim.multiply_adds, victim.costly_network
+        self.may_give_no_label = victim.may_give_no_label
         self.batch_tokens, self.gradients_at = victim.batch_tokens, victim.gradients_at
 
     @property

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from bench.core.arrays import Floats, Ints
+from bench.core.errors import InputError
 from bench.data.labelled import is_number, label_key
 from bench.victims.answers import Named, Parsed, class_key
+from bench.victims.outputs import Output, chosen_output
 
 #: What a function gives for a text: a row of numbers, scores by name, one label with its score,
-#: one probability, one signed score, or a label.
-Form = Literal["rows", "named", "top", "probability", "signed", "labels"]
+#: one probability, one signed score, or a label. `answers` are an adapter's finished scores.
+Form = Literal["rows", "named", "top", "probability", "signed", "labels", "answers"]
 
 # The most by which a class that was decided on, and lacks the best score, is put ahead.
 SLIVER = 1e-4
+SUM_TOLERANCE = 0.02
 
 
 class UnknownLabel(ValueError):
@@ -34,12 +37,18 @@ class Reader:
     classes: Sequence[str]
     #: Whether the function itself calls its classes so.
     is_named: bool
+    #: Where each label has a probability of its own: the one that is measured.
+    output: Output | None = None
+    #: Whether a row that is no distribution is an error, and not logits.
+    needs_chances: bool = False
 
     @classmethod
     def fitting(
         cls, seen: Sequence[Parsed], labels: Sequence[str], own: bool, form: Form | None = None
     ) -> "Reader":
         """From some answers. `labels` are the classes to expect, which may be the model's `own`."""
+        if form == "answers":
+            return cls(form, labels, True)
         if named := [one for part in seen if isinstance(part, list) for one in part]:
             names = [name for one in named for name in one.scores]
             form = "named" if named[0].chosen is None else "top"
@@ -54,6 +63,46 @@ class Reader:
         form = form or _form_of(values, labels)
         return cls(form, labels, own or form == "labels")
 
+    def for_a_threshold(
+        self,
+        seen: Sequence[Parsed],
+        about: Sequence[str],
+        labels: int,
+        columns: Sequence[str] | None,
+    ) -> "Reader":
+        """It needs true probabilities. `labels` counts the data's; `columns` name a frame's."""
+        remedy = "Have it return the probability of every class, or leave --threshold out."
+        if self.form in ("labels", "signed", "answers"):
+            raise InputError(f"--threshold needs probabilities, and the model gives none. {remedy}")
+        if self.form == "probability" or self._gives_the_likelier_of_two(seen):
+            return self
+        answers = [one for part in seen for one in part]
+        names = [{*one.scores} for one in answers if isinstance(one, Named)]
+        if self.form == "top" or any(one != names[0] for one in names):
+            raise InputError(
+                "--threshold needs the probability of every class, and the model gives only the "
+                f"greatest. {remedy} A pipeline gives them all with top_k=None."
+            )
+        rows = np.array([[*one.scores.values()] if names else one for one in answers], np.float64)
+        rows = rows[~np.isnan(rows).any(1)]
+        if ((rows < 0) | (rows > 1)).any():
+            return self
+        gap = np.abs(rows.sum(1) - 1).max(initial=0)
+        own = sorted(names[0]) if names else self.classes if self.is_named else columns
+        if gap <= (1e-4 if own and labels <= 2 else SUM_TOLERANCE):
+            return replace(self, needs_chances=True)
+        if not own:
+            raise InputError(
+                "The model's rows do not sum to 1, so each label seems to have a probability of "
+                "its own. Have it return them by name, or return only the one to measure."
+            )
+        return replace(self, output=chosen_output(own, about))
+
+    def _gives_the_likelier_of_two(self, seen: Sequence[Parsed]) -> bool:
+        if self.form != "top" or len(self.classes) != 2:
+            return False
+        return all((self.scores(part).argmax(-1) == self.decisions(part)).all() for part in seen)
+
     def decisions(self, answers: Parsed) -> Ints | None:
         """Where the answers name a class apart from their scores."""
         if self.form != "top":
@@ -64,6 +113,10 @@ class Reader:
 
     def scores(self, answers: Parsed) -> Floats:
         """Log-probabilities."""
+        if self.form == "answers":
+            return np.asarray(answers)
+        if self.output:
+            return self._of_one_output(answers, self.output)
         if (decided := self.decisions(answers)) is not None:
             is_named = isinstance(answers, list)
             chances = np.array([max(a.scores.values()) if is_named else a[1] for a in answers])
@@ -75,8 +128,10 @@ class Reader:
             rows[np.arange(len(rows)), decided] = chances
             return _as_log_probabilities(rows)
         if isinstance(answers, list):
-            return _as_log_probabilities(np.stack([self._row(one) for one in answers]))
+            answers = np.stack([self._row(one) for one in answers])
         if answers.ndim == 2:
+            if self.needs_chances and not _are_chances(answers).all():
+                raise ValueError("the model gave probabilities that do not sum to 1, as others did")
             return _as_log_probabilities(answers)
         if self.form == "signed":
             return _as_log_probabilities(np.stack([-answers / 2, answers / 2], axis=1), True)
@@ -101,6 +156,15 @@ class Reader:
         if unknown := set(keys) - set(column_of):
             raise UnknownLabel(f"the model gave {min(unknown)[:40]!r}, which is none of its labels")
         return np.asarray(np.array([column_of[key] for key in keys])[places])
+
+    def _of_one_output(self, answers: Parsed, output: Output) -> Floats:
+        if isinstance(answers, list):
+            chances = np.array([one.scores[output.name] for one in answers])
+        else:
+            chances = answers[:, output.column]
+        if ((chances < 0) | (chances > 1)).any():
+            raise ValueError("the model gave a number outside 0 to 1, after only probabilities")
+        return _as_log_probabilities(np.stack([1 - chances, chances], axis=1))
 
     def _row(self, answer: Named) -> Floats:
         given = np.array(list(answer.scores.values()))
@@ -136,9 +200,13 @@ def with_decisions(scores: Floats, decided: Ints) -> Floats:
 def _as_log_probabilities(rows: NDArray[Any], are_logits: bool = False) -> Floats:
     rows = rows.astype(np.float64)
     # Row by row, so that the reading of a row does not depend on its batch.
-    chances = (rows >= 0).all(-1) & np.isclose(rows.sum(-1), 1, atol=0.02) & (not are_logits)
+    chances = _are_chances(rows) & (not are_logits)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.asarray(log_softmax(np.where(chances[:, None], np.log(rows), rows), axis=-1))
+
+
+def _are_chances(rows: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((rows >= 0).all(-1) & np.isclose(rows.sum(-1), 1, atol=SUM_TOLERANCE))
 
 
 def _are_numbered_labels_with_scores(rows: Floats, labels: Sequence[str]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from torch import nn
 
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import derive_seed
@@ -68,6 +69,12 @@ class Victim(ABC):
     blank: str = BLANK_TEXT
     #: A classifier of the hypothesis alone that the defense trained against.
     adversary: "Victim | None" = None
+    #: Of a costly model, about how many it takes for a token; 0 for a cheap one.
+    multiply_adds: float = 0
+    #: The transformer inside, on which a search may take shortcuts.
+    costly_network: nn.Module | None = None
+    #: Whether its answer may be no label. Every class then has the score `NO_LABEL_SCORE`.
+    may_give_no_label: bool = False
 
     def __init__(self, classes: int) -> None:
         self.classes = classes
@@ -131,7 +138,8 @@ class Victim(ABC):
 
     def stand_in(self) -> "Victim":
         """A deterministic model for searches to follow, so that they do not chase noise."""
-        return self if self.deterministic else self.with_fixed_draws(STAND_IN_DRAWS)
+        draws = 1 if self.multiply_adds and not self.seeded else STAND_IN_DRAWS
+        return self if self.deterministic else self.with_fixed_draws(draws)
 
     def with_fixed_draws(self, draws: int) -> "Victim":
         """The mean probabilities over the same few draws for every query."""
@@ -143,7 +151,8 @@ class _FixedDraws(Victim):
         super().__init__(victim.classes)
         self.victim, self.draws = victim, draws
         self.max_tokens, self.batch_tokens = victim.max_tokens, victim.batch_tokens
-        self.gradients_at = victim.gradients_at
+        self.gradients_at, self.costly_network = victim.gradients_at, victim.costly_network
+        self.multiply_adds = draws * victim.multiply_adds
 
     def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
         return self.victim.gradients(mixtures)

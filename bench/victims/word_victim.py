@@ -19,6 +19,7 @@ from bench.models.words import Words, side_by_side
 from bench.text.vocabulary import EncodedTarget, Vocabulary
 from bench.threats.target import Target
 from bench.victims.gradients import option_gradients
+from bench.victims.shortcuts import multiply_adds_of
 from bench.victims.victim import FREE, Box, Encoder, Mixture, Query, Victim
 
 GPU_BATCH_TOKENS = 131_072
@@ -36,6 +37,8 @@ class WordVictim(Victim):
         self.model, self.vocabulary, self.vectors = model, vocabulary, vectors
         self.max_tokens: int = model.settings.max_tokens
         self.gradients_at = "mixtures" if model.takes_vectors else "candidates"
+        if not model.takes_vectors:
+            self.costly_network, self.multiply_adds = model, multiply_adds_of(model)
         if model.device.type != "cpu":
             self.batch_tokens = GPU_BATCH_TOKENS
         self._encoded: WeakKeyDictionary[Target, EncodedTarget] = WeakKeyDictionary()

@@ -63,7 +63,7 @@ def test_labels_alone_break_long_texts_that_random_swaps_cannot():
 def test_it_lies_between_the_proofs_and_its_best_member(small, defense, max_swaps):
     names = ["auto", "pwws", "gradient", "exact", "ga", "random"]
     auto, *members = bench.run(**small, defense=defense, attack=names, max_swaps=max_swaps)
-    assert (auto.attack.settings, auto.attack.standard) == ({"version": 1}, True)
+    assert (auto.attack.settings, auto.attack.standard) == ({"version": 2}, True)
     for member in members:
         for ours, theirs in zip(auto.outcomes, member.outcomes, strict=True):
             assert ours.status != "held" or theirs.status == "held"

@@ -15,7 +15,7 @@ import bench
 from bench.contracts.toy import CPU, TABLE, reviews, write_csv
 from bench.contracts.toy_transformers import ENCODER, save_classifier, save_roberta
 from bench.storage import pretrained
-from bench.victims import hub_victim
+from bench.victims import transformer
 from bench.victims.hub_victim import HubVictim
 
 TEXTS = ["A good film", "so", "the plot was bad , quite so bad", "the cast is poor " * 9]
@@ -75,7 +75,7 @@ def test_a_family_predicts_as_in_transformers_and_gives_gradients(family, tmp_pa
 
 
 def test_a_zero_gradient_is_noticed_and_auto_goes_on_without_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(hub_victim, "log_odds_gradient", lambda *given: 0 * given[-1])
+    monkeypatch.setattr(transformer, "log_odds_gradient", lambda *given: 0 * given[-1])
     record = attacked(tmp_path, save_classifier(tmp_path / "m"))
     assert "its gradient is zero" in record.model.understood
     assert record.metrics["certified_accuracy"] == record.metrics["robust_accuracy"]

@@ -84,10 +84,10 @@ def on_released_weights(defense, attack):
     return outcomes_of(*bench.run(model=model, attack=attack, board="baseline", device="cpu"))
 
 
-def hub_classifier():
+def hub_classifier(attack, settings):
     shutil.rmtree("cache/outcomes")
     flags = {"dataset": "reviews.csv", "synonyms": "table.json", "examples": 12, "device": "cpu"}
-    return outcomes_of(*bench.run(model="./classifier", attack="auto", **flags))
+    return outcomes_of(*bench.run(model="./classifier", attack=attack, set=settings, **flags))
 
 
 def minilm():
@@ -110,14 +110,16 @@ CASES = {
     },
     **{
         name: partial(on_a_function, name)
-        for name in ("pwws", "ga", "ga-lm", "random", "label-only", "auto")
+        for name in ("pwws", "ga", "ga-lm", "random", "label-only", "lazy", "auto")
     },
     "ibp on decomatt": partial(trained, "decomatt", "ibp", "pairs.csv"),
     "exact": partial(on_a_function, "exact", words=6),
     "gradient": partial(on_released_weights, "orig", "gradient"),
     **{f"auto on {name}": partial(on_released_weights, name, "auto") for name in ("ibp", "dne")},
     "hypothesis-only": partial(trained, "bow", "advcls", "pairs.csv", "hypothesis-only"),
-    "hub classifier": hub_classifier,
+    "hub classifier": partial(hub_classifier, "auto", {"auto.version": 1}),
+    "auto on a transformer": partial(hub_classifier, "auto", {}),
+    "frugal": partial(hub_classifier, "frugal", {}),
     "minilm": minilm,
 }
 
@@ -142,6 +144,7 @@ def main():
             os.chdir(shutil.copytree(HERE / "803803e", Path(folder, "release")))
             os.environ["BENCH_CACHE"] = str(Path("cache").resolve())
             os.environ.pop("BENCH_WEIGHTS", None)
+            os.environ["BENCH_PRECISION"] = "float32"
             found = CASES[name]()
             os.chdir(HERE)
         if name not in stored or stored[name]["versions"] != found["versions"]:

@@ -106,8 +106,8 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
         assert outcomes == "redone" or isinstance(run.victim, HubVictim), "it attacked"
         attack(run, *given, **named)
 
-    def without_the_corrected(flags):
-        plan = make_plan(flags)
+    def without_the_corrected(flags, **options):
+        plan = make_plan(flags, **options)
         return replace(plan, models=[cells for cells in plan.models if not is_corrected(cells[0])])
 
     monkeypatch.setattr(AttackRun, "attack", only_for_the_hub_classifier)

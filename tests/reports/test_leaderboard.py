@@ -142,6 +142,6 @@ def test_a_warning_on_some_of_a_row_s_attacks_names_them():
 def test_rows_of_one_model_and_defense_say_how_they_differ():
     short, long, other = measured("m", ()), measured("m", range(9)), measured("n", range(20))
     for record, tokens in ((short, 300), (long, 512), (other, 300)):
-        record.model.settings = {"max_tokens": tokens}
+        record.model.settings, record.model.opened_by = {"max_tokens": tokens}, None
     names = [row["Model"] for row in rows_of(short, long, other)]
     assert names == ["m m.max_tokens=300", "m m.max_tokens=512", "n"]

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bench.core import deadline
 from bench.core.arrays import Ints
 from bench.core.devices import to_device
 from bench.models.scoring.edited import Edited
@@ -66,7 +67,11 @@ def by_length(
     spare = spare if device.type == "cpu" or not spare else GPU_SPARE_TOKENS
     groups = list(_tight_groups(lengths, spare, most_tokens))
     order = to_device(np.concatenate(groups).argsort(), device)
-    return torch.cat([run(rows) for rows in groups]).index_select(0, order)
+    parts = []
+    for rows in groups:
+        deadline.check()
+        parts.append(run(rows))
+    return torch.cat(parts).index_select(0, order)
 
 
 def trimmed(ids: Ints) -> Ints:

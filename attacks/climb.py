@@ -1,0 +1,174 @@
+"""What the searches for costly models share: a climb on one example, which counts each pass."""
+
+from collections.abc import Generator as Generating
+from itertools import count
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from bench import Candidates, Fools, Gradient, Scores, Target, Victim
+
+from .sampling import keep_at_most
+
+Array = NDArray[np.floating[Any]]
+Moves = Generating[Any, Any, Any]
+
+# The multiply-adds that a stubborn example may take: 1,500 passes of a sentence through DistilBERT.
+WORK = 1.5e12
+FEWEST_PASSES, MOST_PASSES = 400, 8000
+GRADIENT_PASSES = 2
+# A step scores this many changes, at most two of them at one position.
+PROPOSALS, AT_A_POSITION = 6, 2
+# Of the odds: a smaller fall is no progress.
+NOTABLE = 0.02
+# A generation's size, and the share of the positions that each member draws anew.
+MUTANTS, MUTATED, GENERATIONS_A_STEP = 8, 0.35, 4
+# Of its passes: what an example gets however far it is from the boundary.
+LEAST_PATIENCE = 1 / 16
+
+
+class Ended(Exception):
+    """The model is fooled, or the passes are spent."""
+
+
+def passes_for(victim: Victim, target: Target) -> int:
+    """More, the cheaper a pass is, and enough to try every option. No clock enters it."""
+    affordable = min(WORK / max(1, victim.multiply_adds * victim.read_of(target)), MOST_PASSES)
+    return int(max(affordable, FEWEST_PASSES, 2 * target.sizes.sum()))
+
+
+class Climb:
+    """Moves from candidate to candidate, to lower the odds against the goal."""
+
+    def __init__(self, target: Target, rng: Generator, passes: int, has_gradients: bool) -> None:
+        self.target, self.rng, self.passes, self.has_gradients = target, rng, passes, has_gradients
+        self.at, self.odds = target.original, np.inf
+        self.strongest, self.least_margin = target.original, np.inf
+        self.spent = 0
+        #: How each option changed the odds against the original word, when it was last scored.
+        self.effects = np.where(target.is_option, 0.0, np.inf)
+        self._known: set[bytes] = set()
+        self._slopes: dict[bytes, Array] = {}
+
+    def score(self, trials: Candidates) -> Moves:
+        """Their odds. It moves to the best, if that is a gain."""
+        if self.spent >= self.passes:
+            raise Ended
+        trials = trials.astype(self.at.dtype)
+        scores = yield Scores(trials)
+        odds, margins = self.target.log_odds(scores), self.target.margin(scores)
+        fresh = {trial.tobytes() for trial in trials} - self._known
+        self._known |= fresh
+        self.spent += len(fresh)
+        if margins.min() <= self.least_margin:
+            self.strongest, self.least_margin = trials[margins.argmin()], margins.min()
+            if (yield Fools(self.strongest)):
+                raise Ended
+        if odds.min() < self.odds:
+            self.at, self.odds = trials[odds.argmin()], odds.min()
+        return odds
+
+    def expected(self) -> Moves:
+        """How each option should change the odds from here: by the gradient, or as it last did."""
+        if not self.has_gradients:
+            return self._against_here(self.effects)
+        if (key := self.at.tobytes()) not in self._slopes:
+            one_hot = np.arange(self.effects.shape[1]) == self.at[:, None]
+            (slopes,) = yield Gradient(one_hot[None].astype(np.float64))
+            self._slopes, self.spent = {key: slopes}, self.spent + GRADIENT_PASSES
+        return self._against_here(self._slopes[key])
+
+    def leap(self, sizes: tuple[int, ...]) -> Moves:
+        """Makes so many of the best-looking changes at once. Says whether it gained."""
+        changes, before = (yield from self.expected()), self.odds
+        best = changes.min(1)
+        ranked = best.argsort(kind="stable")[
+            : min(np.count_nonzero(best < 0), self.target.max_swaps)
+        ]
+        choices = changes.argmin(1)[ranked]
+        for trial in [self._changed(ranked[:n], choices[:n], changes[:, 0]) for n in sizes]:
+            yield from self.score(trial[None])
+        return self.odds < before
+
+    def descend(self, patience: int) -> Moves:
+        """Takes steps until so many have made no progress."""
+        while patience:
+            before = self.odds
+            yield from self._step((yield from self.expected()))
+            patience -= not self.odds < before - NOTABLE * abs(before)
+
+    def sweep(self, positions: Candidates) -> Moves:
+        """Gives each of them in turn its best option."""
+        for position in positions[:, None]:
+            worth = self._against_here(self.effects)[:, 0]
+            options = np.arange(self.target.sizes[position[0]])[:, None]
+            trials = [self._changed(position, option, worth) for option in options]
+            odds = yield from self.score(np.array(trials))
+            self.effects[position[0], : len(odds)] = odds - odds[0]
+
+    def persist(self) -> Moves:
+        """Mutates and descends, for longer the nearer it has come to the boundary."""
+        target = self.target
+        if prod(sizes := target.sizes.tolist()) <= LEAST_PATIENCE * self.passes:
+            every = np.indices(sizes).reshape(len(sizes), -1).T
+            yield from self.score(every[np.count_nonzero(every, axis=1) <= target.max_swaps])
+            return
+        (whole,) = target.margin((yield Scores(target.original[None])))
+        idle = 0
+        for generation in count(1):
+            # A share of the way, so that the scale of the logits does not matter.
+            gone = np.clip(1 - self.least_margin / whole, 0, 1) if whole > 0 else 1
+            if idle >= self.passes * max(gone**2, LEAST_PATIENCE):
+                return
+            before, spent = self.least_margin, self.spent
+            yield from self.score(self._mutants())
+            if not generation % GENERATIONS_A_STEP:
+                yield from self.descend(1)
+            has_gained = self.least_margin < before - NOTABLE * abs(whole)
+            idle = 0 if has_gained else idle + max(1, self.spent - spent)
+
+    def _step(self, changes: Array) -> Moves:
+        """Scores the untried changes that look best, and then the helpful ones together."""
+        worth, base, odds = changes[:, 0], self.at, self.odds
+        trials: dict[tuple[int, int], Candidates] = {}
+        taken = np.zeros(len(base), dtype=np.int64)
+        for flat in changes.argsort(axis=None, kind="stable")[: self.target.sizes.sum()].tolist():
+            position, choice = divmod(flat, changes.shape[1])
+            if taken[position] < AT_A_POSITION and len(trials) < PROPOSALS:
+                trial = self._changed(np.array([position]), np.array([choice]), worth)
+                if trial.tobytes() not in self._known:
+                    trials[position, choice] = trial
+                    taken[position] += 1
+        if not trials:
+            return
+        found = yield from self.score(np.array(list(trials.values())))
+        positions, choices = np.array(list(trials)).T
+        self.effects[positions, choices] = self.effects[positions, base[positions]] + found - odds
+        helpful = found.argsort(kind="stable")[: np.count_nonzero(found < odds)]
+        each = helpful[np.unique(positions[helpful], return_index=True)[1]]
+        if len(each) > 1:
+            yield from self.score(self._changed(positions[each], choices[each], worth)[None])
+
+    def _mutants(self) -> Candidates:
+        """Options that hurt before are drawn more often."""
+        changes, rng = self._against_here(self.effects), self.rng
+        usual = np.median(np.abs(changes[self.target.is_option])) or 1
+        drawn = (rng.gumbel(size=(MUTANTS, *changes.shape)) - changes / usual).argmax(-1)
+        is_drawn = rng.random(drawn.shape) < max(MUTATED, 3 / len(self.at))
+        return keep_at_most(self.target.max_swaps, np.where(is_drawn, drawn, self.at), rng)
+
+    def _against_here(self, effects: Array) -> Array:
+        own = np.take_along_axis(effects, self.at[:, None].astype(np.int64), 1)
+        return np.where(self.target.is_option, effects - own, np.inf)
+
+    def _changed(self, positions: Candidates, choices: Candidates, worth: Array) -> Candidates:
+        """Here, with these changes. Over the limit, the old swaps of least `worth` give way."""
+        trial = self.at.copy()
+        trial[positions] = choices
+        rank = np.where(trial != 0, -worth, np.inf)
+        rank[positions] = np.where(choices != 0, -np.inf, np.inf)
+        trial[rank.argsort(kind="stable")[self.target.max_swaps :]] = 0
+        return trial

@@ -1,0 +1,233 @@
+"""Calling a user's server: with a key, at a pace, and again where a failure may pass."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import Field
+from tenacity import RetryCallState, Retrying, retry_if_exception
+
+from bench.core import deadline
+from bench.core.errors import InputError
+from bench.core.progress import duration, notice
+from bench.core.settings import Settings
+from bench.victims.pace import Pace
+
+T = TypeVar("T")
+KEY_VARIABLE = "BENCH_API_KEY"
+FIRST_WAIT, LONGEST_BACK_OFF, LONGEST_WAIT, WAIT_WORTH_A_NOTICE = 0.5, 30.0, 600.0, 5.0
+# An overloaded server gets this many times the retries.
+PATIENCE_WITH_OVERLOAD = 3
+MAX_ANSWER_BYTES, MAX_QUOTED = 64 * 2**20, 200
+TOO_LARGE, OVERLOADED = 413, 429
+#: These blame the request, and not the server.
+BAD_REQUESTS = (400, TOO_LARGE, 422)
+
+
+class EndpointSettings(Settings):
+    costly: bool = True
+    """Whether `auto` and `exact` spend few queries on it."""
+    timeout: float = Field(30, gt=0, le=3600)
+    """Seconds to wait for an answer."""
+    retries: int = Field(4, ge=0, le=100)
+    """Of a call that failed in a way that may pass. One that timed out is retried once."""
+
+
+class CallFailed(Exception):
+    def __init__(self, cause: str, status: int | None = None, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.status, self.retry_after = status, retry_after
+
+
+class TimedOut(CallFailed):
+    pass
+
+
+class NotConnected(CallFailed):
+    pass
+
+
+class ServerDown(Exception):
+    """No call is tried any more."""
+
+
+def checked_url(given: str) -> httpx.URL:
+    try:
+        url = httpx.URL(given)
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    # Neither message quotes it, since it may hold a secret.
+    if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 80) < 2**16:
+        raise InputError(
+            "The address in --model is not valid. Give one like http://localhost:8080."
+        )
+    if url.userinfo:
+        raise InputError(f"The address in --model has a password. Put a key in {KEY_VARIABLE}.")
+    return url
+
+
+def shown(url: httpx.URL) -> str:
+    """Without its query, which may hold a secret."""
+    return str(url.copy_with(query=None, fragment=None)).rstrip("/")
+
+
+class Client:
+    def __init__(self, url: httpx.URL, settings: EndpointSettings, pace: Pace) -> None:
+        self.url, self.settings, self.pace = url, settings, pace
+        key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InputError(f"{KEY_VARIABLE} has characters that no key has. Set it again.")
+        self._secrets = [one for one in (key, *url.params.values()) if len(one) > 3]
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._http = httpx.Client(headers=headers, timeout=settings.timeout)
+        #: A call that worked once. If it fails too, the fault is the server's and not a text's.
+        self._known_good: Callable[[], object] | None = None
+        self._down: str | None = None
+
+    def greet(self, body: Any, read: Callable[[Any], object]) -> None:
+        """The first call. Raises `CallFailed`."""
+        self._patiently(body, read)
+        self._known_good = lambda: self._patiently(body, read)
+
+    def refusal(self, failure: CallFailed, protocol: str) -> InputError:
+        """For a first call that failed."""
+        advice = f"Check that it is running, and that it speaks {protocol}."
+        if failure.status in (401, 403):
+            advice = f"Put a key that it accepts in the environment variable {KEY_VARIABLE}."
+        elif isinstance(failure, TimedOut):
+            advice = "If it is only slow, raise the `timeout` that `bench list` shows."
+        return InputError(f"Cannot use {shown(self.url)}: {failure}. {advice}")
+
+    def post(self, body: Any, read: Callable[[Any], T]) -> T:
+        """`read` takes the answer's JSON, and may raise anything for one of the wrong form."""
+        if self._down:
+            raise ServerDown(self._down)
+        try:
+            return self._patiently(body, read)
+        except CallFailed as failure:
+            is_sent_away = failure.retry_after > LONGEST_WAIT
+            if failure.status in BAD_REQUESTS or (not is_sent_away and self._still_works()):
+                raise
+            self._down = str(failure)
+        notice(
+            f"Giving up on the server, since {self._down}. The examples that are left count as "
+            "errors. Once it is back, the same command goes on with them."
+        )
+        raise ServerDown(self._down)
+
+    def _still_works(self) -> bool:
+        with suppress(CallFailed):
+            return self._known_good is not None and self._known_good() is not None
+        return False
+
+    def get(self, path: str, read: Callable[[Any], T]) -> T:
+        return self._once(self.url.copy_with(path=path), None, read)
+
+    def _patiently(self, body: Any, read: Callable[[Any], T]) -> T:
+        retrying = Retrying(
+            retry=retry_if_exception(lambda error: isinstance(error, CallFailed)),
+            stop=self._gives_up,
+            wait=_wait,
+            sleep=deadline.sleep,
+            before_sleep=_mention,
+            reraise=True,
+        )
+        answer: T = retrying(self._once, self.url, body, read)
+        return answer
+
+    def _gives_up(self, state: RetryCallState) -> bool:
+        failure, retries = _failure(state), self.settings.retries
+        if failure.status == OVERLOADED:
+            retries *= PATIENCE_WITH_OVERLOAD
+        elif isinstance(failure, TimedOut):
+            retries = min(retries, 1)
+        is_final = failure.status is not None and failure.status < 500
+        is_final &= failure.status not in (408, OVERLOADED)
+        is_final |= isinstance(failure, NotConnected) and not self._known_good
+        return is_final or state.attempt_number > retries or failure.retry_after > LONGEST_WAIT
+
+    def _once(self, url: httpx.URL, body: Any, read: Callable[[Any], T]) -> T:
+        self.pace.wait()
+        response, content = self._exchange(url, body)
+        if not response.is_success:
+            status, wait = response.status_code, _retry_after(response)
+            # What a server says of a wrong key often quotes a part of it.
+            said = "" if status in (401, 403) else self.quoted(content.decode(errors="replace"))
+            said = (
+                "it redirects; name the address that it leads to" if response.is_redirect else said
+            )
+            said += f" It asks to wait {duration(wait)}" * (wait > LONGEST_WAIT)
+            raise CallFailed(
+                f"it answered {status}" + f" ({said.strip()})" * bool(said), status, wait
+            )
+        try:
+            return read(json.loads(content))
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError):
+            said = self.quoted(content.decode(errors="replace"))
+            raise CallFailed(f"its answer is not of the expected form ({said})") from None
+
+    def _exchange(self, url: httpx.URL, body: Any) -> tuple[httpx.Response, bytes]:
+        timeout, content = self.settings.timeout, bytearray()
+        end, limit = time.monotonic() + timeout, max(0.1, min(timeout, deadline.seconds_left()))
+        # ASCII, so that a lone surrogate in a text travels too.
+        sent: dict[str, Any] = {
+            "content": json.dumps(body),
+            "headers": {"Content-Type": "application/json"},
+        }
+        method, sent = ("GET", {}) if body is None else ("POST", sent)
+        try:
+            with self._http.stream(method, url, timeout=limit, **sent) as response:
+                # httpx times each read by itself, and a server may send a byte at a time.
+                for part in response.iter_bytes():
+                    content += part
+                    deadline.check()
+                    if time.monotonic() > end:
+                        raise httpx.ReadTimeout("")
+                    if len(content) > MAX_ANSWER_BYTES:
+                        raise CallFailed(f"its answer is over {MAX_ANSWER_BYTES >> 20} MB")
+        except httpx.TimeoutException:
+            deadline.check()
+            raise TimedOut(f"it gave no answer in {timeout:g} s") from None
+        except httpx.HTTPError as error:
+            kind = NotConnected if isinstance(error, httpx.ConnectError) else CallFailed
+            raise kind(f"the connection failed ({self.quoted(str(error))})") from None
+        return response, bytes(content)
+
+    def quoted(self, text: str) -> str:
+        """The start of something that the server said, without any secret that it echoes."""
+        for secret in self._secrets:
+            for spelling in (secret, json.dumps(secret)[1:-1], secret.replace("/", r"\/")):
+                text = text.replace(spelling, "***")
+        return " ".join(text[: 10 * MAX_QUOTED].split())[:MAX_QUOTED]
+
+
+def _failure(state: RetryCallState) -> CallFailed:
+    failure = state.outcome and state.outcome.exception()
+    assert isinstance(failure, CallFailed)
+    return failure
+
+
+def _wait(state: RetryCallState) -> float:
+    back_off = min(FIRST_WAIT * 2.0 ** (state.attempt_number - 1), LONGEST_BACK_OFF)
+    return max(back_off, _failure(state).retry_after)
+
+
+def _mention(state: RetryCallState) -> None:
+    if (wait := _wait(state)) >= WAIT_WORTH_A_NOTICE or isinstance(_failure(state), TimedOut):
+        notice(f"Calling the server again in {duration(wait)}, since {_failure(state)}.")
+
+
+def _retry_after(response: httpx.Response) -> float:
+    """The header has seconds, or a date."""
+    given = response.headers.get("Retry-After", "")
+    with suppress(ValueError):
+        return min(max(0.0, float(given)), 1e9)
+    with suppress(ValueError, TypeError, OverflowError):
+        return max(0.0, (parsedate_to_datetime(given) - datetime.now(UTC)).total_seconds())
+    return 0.0

@@ -1,0 +1,141 @@
+"""A user's model as it is: opened by its adapter, tried on some texts, and matched to the data."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bench.adapters.adapter import Adapter
+from bench.adapters.hub import Classifier, FromTheHub
+from bench.core.digests import digest, file_digest
+from bench.core.files import users_path
+from bench.core.python_files import PREFIX, file_and_name, is_python
+from bench.data.dataset import Example, Split, sentences_of
+from bench.data.splits import evaluation_sample
+from bench.text.synonyms import Synonyms
+from bench.threats.target import Target
+from bench.threats.threat import Threat
+from bench.victims.batching import Batcher
+from bench.victims.columns import by_name, match_columns
+from bench.victims.function import PROBE_TEXTS, SAMPLE_TEXTS, Function, FunctionVictim, as_function
+from bench.victims.hub_victim import HubVictim
+from bench.victims.victim import Victim
+
+CLASSES_NAMED, SUBSTITUTES_TRIED = 12, 8
+#: An endpoint is tried on fewer texts, which with their repeats and swaps come to `REMOTE_CHECKS`.
+REMOTE_TEXTS, REMOTE_CHECKS = 4, 120
+#: What a costly model is taken to need for a token, where that cannot be seen: BERT's.
+USUAL_MULTIPLY_ADDS = 85_000_000
+_FIXED_TEXTS = (
+    "A good film, and a fine price.",
+    "The service was bad, and we will not call again.",
+)
+
+
+@dataclass(frozen=True)
+class Ready:
+    adapter: Adapter
+    victim: Victim
+    #: The data's name for each of its classes.
+    labels: Sequence[str]
+    #: What else its record says of it.
+    facts: dict[str, Any]
+
+    @property
+    def own_labels(self) -> Sequence[str]:
+        """Its own name for each, where it has one."""
+        return getattr(self.victim, "own_labels", None) or self.labels
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that its results depend on."""
+        own, output = self.adapter.settings.stored(), getattr(self.victim, "output", None)
+        kept = {name: value for name, value in own.items() if name not in self.adapter.unrecorded}
+        return kept | ({"output": output.name} if output else {})
+
+    @property
+    def versioned(self) -> type:
+        """The class whose version its results have. Stored keys name a classifier's victim."""
+        return HubVictim if type(self.adapter) is Classifier else type(self.adapter)
+
+    def understood(self, columns: str, threshold: str | None) -> str:
+        """One line on how it was understood."""
+        victim, classes = self.victim, self.labels
+        more = f" and {len(classes) - CLASSES_NAMED:,} more" * (len(classes) > CLASSES_NAMED)
+        steady = "depends on its batch" if victim.depends_on_batch else "deterministic"
+        output = getattr(victim, "output", None)
+        parts = [
+            f"reads {columns}",
+            f"classes in order {', '.join(classes[:CLASSES_NAMED])}{more}",
+            f"gives {getattr(victim, 'gives', 'a score for each class')}",
+            *([f"is measured on its label {output.name}"] if output else []),
+            steady if victim.deterministic else "randomised",
+            f"decided by {threshold or getattr(victim, 'decided_by', 'the greatest score')}",
+        ]
+        return "; ".join(parts)
+
+
+def open_ready(
+    adapter: Adapter,
+    model: Any,
+    split: Split,
+    labels: Sequence[str],
+    given: Sequence[str] | None,
+    table: Synonyms,
+    has_threshold: bool,
+) -> Ready:
+    """`model` is what the adapter opened. `labels` are the data's, and `given` the user's."""
+    request = adapter.request
+    facts: dict[str, Any] = {}
+    if isinstance(adapter, FromTheHub):
+        facts["revision"] = adapter.revision
+    if adapter.takes_prompt:
+        facts |= {"prompt": request.prompt, "answer_words": list(request.answer_words)}
+        given = request.labels
+    if isinstance(model, Victim):
+        victim = model
+    else:
+        sample = split.take(
+            evaluation_sample(split, REMOTE_TEXTS if adapter.is_remote else SAMPLE_TEXTS)
+        ).examples
+        function = model if isinstance(model, Function) else as_function(model, request.place)
+        about = request.about if has_threshold else None
+        victim = FunctionVictim(function, sample, request.labels, request.pace, about)
+        if request.place != PREFIX:
+            facts["code"] = _code_digest(victim, adapter)
+            facts["answers"] = _answers_digest(victim, sample[:PROBE_TEXTS], table)
+    if adapter.is_costly(adapter.settings) and not victim.multiply_adds:
+        victim.multiply_adds = USUAL_MULTIPLY_ADDS
+    own, output = getattr(victim, "own_labels", None), getattr(victim, "output", None)
+    columns = given or (output.labels_in(labels) if output else own and by_name(labels, own))
+    return Ready(adapter, victim, match_columns(labels, columns, victim.classes)[0], facts)
+
+
+def _answers_digest(victim: Victim, sample: Sequence[Example], table: Synonyms) -> str | None:
+    """Stands for weights that cannot be seen: the scores of some texts, and of their swaps."""
+    if not victim.is_provable:
+        return None
+    threat, texts = Threat(table), list(sample)
+    for example in sample:
+        *premise, text = sentences_of(example)
+        target = Target.under(threat, 0, text, 0, None, *premise)
+        choices = range(1, min(target.is_option.shape[1], 1 + SUBSTITUTES_TRIED))
+        texts += [target.example(target.render(np.minimum(n, target.sizes - 1))) for n in choices]
+    return _scores_digest(victim, texts)
+
+
+def _code_digest(victim: Victim, adapter: Adapter) -> str:
+    """Its file or its prompt, and what can be told of its weights whatever the data."""
+    request = adapter.request
+    texts: list[Example] = [(_FIXED_TEXTS[0], t) if request.pairs else t for t in _FIXED_TEXTS]
+    own = digest(request.prompt, list(request.answer_words))
+    if is_python(request.place):
+        own = file_digest(users_path(file_and_name(request.place)[0]))
+    return digest(own, victim.is_provable and _scores_digest(victim, texts))
+
+
+def _scores_digest(victim: Victim, texts: Sequence[Example]) -> str:
+    scores = Batcher(victim).predict(texts, np.zeros(len(texts), dtype=np.int64)).scores
+    return hashlib.sha256((scores.round(4) + 0.0).tobytes()).hexdigest()

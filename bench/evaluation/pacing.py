@@ -1,0 +1,50 @@
+"""Taking a sample in parts, so that a long run soon has a figure for its first examples."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
+from math import inf
+
+from bench.core.deadline import seconds_left
+from bench.records.metrics import robust_accuracy
+from bench.records.outcome import Outcome
+from bench.search.attack import Attack
+from bench.search.engine import searches_at_once
+from bench.victims.victim import Victim
+from bench.victims.word_victim import WordVictim
+
+# Parts double in size. Smaller ones give a figure sooner, and larger ones fill batches better.
+FIRST_PART, FIRST_ON_A_WORD_MODEL = 4, 64
+# Each part reads the journals again, so a large sample has larger parts.
+MOST_PARTS = 32
+# Under --max-time, an unfinished part is lost, so none should take more of the time left.
+SHARE_OF_TIME_LEFT = 0.3
+
+
+def in_parts(rows: list[int], victim: Victim, attack: Attack) -> Iterator[list[int]]:
+    """Only under --max-time do their sizes depend on the clock."""
+    is_timed, is_costly = seconds_left() < inf, bool(victim.multiply_adds)
+    if not (is_timed or attack.has_members):
+        yield rows  # A lone search ends its examples about in order.
+        return
+    largest = max(searches_at_once(victim) * (1 if is_costly else 2), len(rows) // MOST_PARTS)
+    size = FIRST_ON_A_WORD_MODEL if isinstance(victim, WordVictim) and not is_costly else FIRST_PART
+    size, done, started = 1 if is_timed else size, 0, time.monotonic()
+    while done < len(rows):
+        yield rows[done : done + size]
+        done += size
+        fitting = SHARE_OF_TIME_LEFT * seconds_left() * done / (time.monotonic() - started + 1e-9)
+        size = max(1, int(min(2 * size, largest, fitting)))
+
+
+def first_finished(rows: Sequence[int], outcomes: Mapping[int, Outcome]) -> list[Outcome]:
+    """Up to the first that is not. Later ones are no fair sample: easy examples end sooner."""
+    return [outcomes[row] for row in takewhile(outcomes.__contains__, rows)]
+
+
+def figure_so_far(rows: Sequence[int], outcomes: Mapping[int, Outcome]) -> str:
+    if not (finished := first_finished(rows, outcomes)):
+        return "no figure yet"
+    robust = robust_accuracy(finished)
+    figure = f"{100 * robust.value:.1f} ({100 * robust.low:.1f}-{100 * robust.high:.1f})"
+    return f"robust accuracy so far {figure}, on the first {len(finished):,}"

@@ -1,0 +1,175 @@
+"""What a user's classifier and a prompted model share: passes of like length, and gradients."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import lru_cache, partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from bench.core.arrays import Flags, Floats, Ints
+from bench.core.devices import full_precision, to_device
+from bench.data.dataset import Example
+from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, by_length
+from bench.text.synonyms import load_synonyms
+from bench.text.tokens import Tokens
+from bench.threats.target import Target
+from bench.threats.threat import Threat
+from bench.victims.gradients import log_odds_gradient
+from bench.victims.shortcuts import multiply_adds_of
+from bench.victims.victim import Mixture, Victim
+
+GPU_BATCH_TOKENS = 32_768
+# On a CPU, a pass whose activations stay in the cache is faster than a larger one.
+CPU_PASS_PIECES = 1024
+# transformers says 1e30 for a tokenizer that has no limit.
+NO_LIMIT = 10**6
+# Of a logit, and relative to it: what padding may change through rounding.
+ROUNDING = 1e-5
+TRIAL_TEXTS = ("a", "The plot was quite bad, and the cast was so awful, so poor, so bad.")
+
+
+class TransformerVictim(Victim):
+    """A network of `transformers`, read through its own tokenizer."""
+
+    reads_fixed_tokens = False
+    #: Whether texts may share a pass, and whether texts of different lengths may.
+    _may_batch = _may_pad = True
+
+    def __init__(self, network: Any, tokenizer: Any, classes: int, device: torch.device) -> None:
+        super().__init__(classes)
+        self.network = self.costly_network = network.to(device).eval().requires_grad_(False)
+        self.tokenizer, self.device = tokenizer, device
+        self.multiply_adds = multiply_adds_of(network)
+        self.blank = tokenizer.unk_token or self.blank
+        # Only a fast tokenizer says where in the text each piece is.
+        self._has_offsets = getattr(tokenizer, "is_fast", False)
+        self._pieces_of = lru_cache(2**16)(partial(_pieces_of, tokenizer))
+        if device.type != "cpu":
+            self.batch_tokens = GPU_BATCH_TOKENS
+
+    @abstractmethod
+    def encode(self, examples: Sequence[Example]) -> Any:
+        """What the tokenizer gives for them."""
+
+    @abstractmethod
+    def logits(self, encoded: Any, rows: Ints) -> Tensor:
+        """Of one pass: (rows, classes)."""
+
+    @abstractmethod
+    def spans(self, encoded: Any, row: int, example: Example) -> tuple[Ints, Ints, Flags]:
+        """For each piece that a pass embeds: its span, and whether it is of the attacked text."""
+
+    def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
+        encoded = self.encode(examples)
+        with torch.no_grad(), full_precision():
+            logits = self._by_length(partial(self.logits, encoded), encoded)
+        return logits.log_softmax(-1).cpu().numpy().astype(np.float64)
+
+    def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
+        points = [(target, one.argmax(-1)) for target, weights in mixtures for one in weights]
+        targets, texts = [t for t, _ in points], [t.render(candidate) for t, candidate in points]
+        encoded = self.encode([t.example(text) for t, text in zip(targets, texts, strict=True)])
+        slopes: dict[int, Floats] = {}
+
+        def run(rows: Ints) -> Tensor:
+            by_piece = self._by_piece(encoded, rows, [targets[row] for row in rows])
+            for row, own in zip(rows.tolist(), by_piece, strict=True):
+                spans = self.spans(encoded, row, targets[row].example(texts[row]))
+                slopes[row] = self._by_option(targets[row], texts[row], spans, own)
+            return by_piece[:, 0, 0]
+
+        self._by_length(run, encoded)
+        each = (slopes[row] for row in range(len(points)))
+        return [np.stack([next(each) for _ in weights]) for _, weights in mixtures]
+
+    def _look_for_gradients(self, trial: Example) -> None:
+        premise = None if isinstance(trial, str) else trial[0]
+        target = Target.under(Threat(load_synonyms({"a": ["b"]})), 0, "a", 0, None, premise)
+        with suppress(Exception):
+            gradient = self._by_piece(self.encode([trial]), np.arange(1), [target])
+            self.gradients_at = (
+                "candidates" if self._has_offsets and gradient.nan_to_num().any() else None
+            )
+
+    def _said_of_gradients(self) -> str:
+        lack = "zero or missing" if self._has_offsets else "of no use without a fast tokenizer"
+        return " and gradients" if self.gradients_at else f", but its gradient is {lack}"
+
+    def _by_length(self, run: Any, encoded: Any) -> Tensor:
+        lengths = np.array([len(ids) for ids in encoded["input_ids"]])
+        most = CPU_PASS_PIECES if self.device.type == "cpu" else None
+        spare = TRANSFORMER_SPARE_TOKENS if self._may_pad else 0
+        return by_length(run, lengths, spare, self.device, most if self._may_batch else 1)
+
+    @torch.enable_grad()
+    def _by_piece(self, encoded: Any, rows: Ints, targets: Sequence[Target]) -> Tensor:
+        """The gradient at the vector of each piece: (rows, pieces, size)."""
+        weight = self.network.get_input_embeddings().weight
+        seen: list[Tensor] = []
+
+        def watch(module: object, inputs: object, vectors: Tensor) -> Tensor | None:
+            if seen:  # A decoder's, or an output layer that shares the table.
+                return None
+            seen.append(vectors.detach().requires_grad_())
+            return seen[0].clone()
+
+        # BART and T5 look pieces up in other modules that share the table, the encoder's first.
+        with ExitStack() as hooks:
+            for module in self.network.modules():
+                if getattr(module, "weight", None) is weight:
+                    hooks.enter_context(module.register_forward_hook(watch))
+            logits = self.logits(encoded, rows)
+        gradient = log_odds_gradient(logits, targets, seen[0])
+        # A pass may have several rows for a text.
+        return gradient.reshape(len(rows), -1, *gradient.shape[-2:]).sum(1)
+
+    def _by_option(
+        self, target: Target, text: str, spans: tuple[Ints, Ints, Flags], by_piece: Tensor
+    ) -> Floats:
+        """To first order, as if all of a word's pieces moved to the mean of an option's."""
+        (starts, ends, is_text), tokens = spans, Tokens(text)
+        words = [tokens[index] for index in target.positions]
+        inside = np.array([is_text & (starts < end) & (ends > start) for start, end, _ in words])
+        by_word = to_device(inside, self.device).to(by_piece.dtype) @ by_piece[: len(starts)]
+        pieces = [
+            self._pieces_of(" " * (text[word.start - 1 : word.start] == " ") + option)
+            for word, options in zip(words, target.options, strict=True)
+            for option in options
+        ]
+        flat = to_device(np.fromiter(chain(*pieces), np.int64), self.device)
+        firsts = to_device(np.cumsum([0, *map(len, pieces[:-1])]), self.device)
+        means = embedding_bag(flat, self.network.get_input_embeddings().weight, firsts, mode="mean")
+        word_of = to_device(target.is_option.nonzero()[0], self.device)
+        slopes = np.zeros(target.is_option.shape)
+        slopes[target.is_option] = (means * by_word[word_of]).sum(1).cpu().numpy()
+        return slopes
+
+
+def padded(rows: Sequence[Sequence[int]], filler: int, device: torch.device) -> Tensor:
+    width = max(map(len, rows))
+    return torch.tensor([[*row, *[filler] * (width - len(row))] for row in rows], device=device)
+
+
+def readable(text: str) -> str:
+    """A lone surrogate would make a tokenizer raise."""
+    return text.encode(errors="replace").decode()
+
+
+def positions_of(network: Any) -> int:
+    positions = getattr(network.config.get_text_config(), "max_position_embeddings", None) or 0
+    if positions <= 0:  # XLNet's is -1.
+        return NO_LIMIT
+    # RoBERTa's positions start after its padding id.
+    table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
+    skipped = getattr(table, "padding_idx", None)
+    return int(positions) - (0 if skipped is None else int(skipped) + 1)
+
+
+def _pieces_of(tokenizer: Any, word: str) -> list[int]:
+    return list(tokenizer(readable(word), add_special_tokens=False)["input_ids"]) or [0]

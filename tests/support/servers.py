@@ -1,0 +1,96 @@
+"""Mock endpoints on loopback."""
+
+import json
+import math
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+WEIGHTS = {"good": 2, "great": 3, "fine": 0.5, "decent": -1, "bad": -2, "awful": -3, "poor": 1}
+WEIGHTS |= {"movie": -0.7, "story": 0.6, "grand": 2.5, "lousy": -2.5, "dire": -4}
+
+
+def chance(text):
+    """That the text is positive."""
+    return 1 / (1 + math.exp(-0.1 - sum(WEIGHTS.get(word, 0) for word in text.split())))
+
+
+def tei(body):
+    answers = []
+    for sentences in body["inputs"]:
+        assert isinstance(sentences, list), "a flat list would be read as one pair"
+        scores = {"neg": 1 - chance(sentences[-1]), "pos": chance(sentences[-1])}
+        ranked = sorted(scores, key=scores.get, reverse=True)
+        answers.append([{"label": label, "score": scores[label]} for label in ranked])
+    return answers
+
+
+def said(text, tokens=None):
+    """A chat completion. `tokens` are the likeliest first ones, with their probabilities."""
+    likeliest = [{"token": token, "logprob": math.log(p)} for token, p in (tokens or {}).items()]
+    logprobs = tokens and {"content": [{**likeliest[0], "top_logprobs": likeliest}]}
+    return {"choices": [{"message": {"role": "assistant", "content": text}, "logprobs": logprobs}]}
+
+
+def text_of(body):
+    return body["messages"][0]["content"].partition("Review: ")[2]
+
+
+def chat(body):
+    positive = chance(text_of(body))
+    tokens = sorted({"Pos": positive, "Neg": 1 - positive}.items(), key=lambda one: -one[1])
+    return said(f"{tokens[0][0]}.", dict(tokens) if body.get("logprobs") else None)
+
+
+@contextmanager
+def endpoint(answer=tei):
+    """`fault(number, body)` may give a status with headers, `cut`, `hang`, `drip`, or raw bytes."""
+    state = SimpleNamespace(answer=answer, fault=lambda number, body: None, calls=[], models=[])
+    ended = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.reply(200, json.dumps({"data": [{"id": name} for name in state.models]}).encode())
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            call = {"body": body, "time": time.monotonic(), "path": self.path}
+            state.calls.append(SimpleNamespace(**call, key=self.headers["Authorization"]))
+            match state.fault(len(state.calls), body):
+                case None:
+                    self.reply(200, json.dumps(state.answer(body)).encode())
+                case "hang":
+                    ended.wait(30)
+                case "cut":
+                    self.reply(200, b"[[", {"Content-Length": "99"})
+                case "drip":
+                    self.reply(200, b"[", {"Content-Length": "9999"})
+                    while not ended.wait(0.02):
+                        with suppress(OSError):
+                            self.wfile.write(b" ")
+                case bytes(content):
+                    self.reply(200, content)
+                case (status, headers):
+                    self.reply(status, f"no, {self.headers['Authorization']}".encode(), headers)
+
+        def reply(self, status, content, headers=None):
+            self.send_response(status)
+            for name, value in {"Content-Length": len(content), **(headers or {})}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(content)
+
+        def log_message(self, *arguments):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    state.url = f"http://127.0.0.1:{server.server_port}"
+    try:
+        yield state
+    finally:
+        ended.set()
+        server.shutdown()
+        server.server_close()
