@@ -86,14 +86,16 @@ def members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
 
 def sparing_members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     """For a costly model."""
-    has_scores, has_gradients = evaluation.victim.has_scores, evaluation.guide.gradients_at
-    if has_gradients:
+    if has_gradients := evaluation.guide.gradients_at:
         yield "frugal", Frugal(Frugal.Settings(persist=True))
-    elif has_scores:
+    else:
         yield "lazy", Lazy(Lazy.Settings())
     yield "exact", Exact(Exact.Settings(budget=COSTLY_BUDGET))
     # With scores, only to show whether they mislead.
-    yield "random", RandomSwaps(RandomSwaps.Settings(tries=32 if has_scores else 128))
+    yield (
+        "random",
+        RandomSwaps(RandomSwaps.Settings(tries=32 if evaluation.victim.has_scores else 128)),
+    )
     if not has_gradients:
         settings = LabelOnly.Settings(rounds=12, trials=32, only_without_scores=True)
         yield "label-only", LabelOnly(settings)

@@ -60,12 +60,15 @@ def test_the_margin_s_sign_is_success_and_its_bound_is_sound(goal, label, seed, 
 
 
 def victim_of(kind):
-    if kind == "bert":
-        return toy.defended(model="bert", classes=3).victim()
-    defense = toy.defended(kind, classes=3)
-    with torch.no_grad():  # Or every probability is near a third.
-        for weights in defense.model.classifier.parameters():
-            weights *= 6
+    """With its logits centred and spread, so that every class is said and swaps change it."""
+    defense = toy.defended(**{"model" if kind == "bert" else "defense": kind}, classes=3)
+    head = [one for one in defense.model.classifier.modules() if hasattr(one, "bias")][-1]
+    texts = [" ".join(words) for words in itertools.product(toy.TABLE, repeat=2)]
+    scores = torch.tensor(defense.victim().predict(texts, np.zeros(len(texts), int))).float()
+    with torch.no_grad():
+        head.bias -= scores.mean(0)
+        for weights in head.parameters():
+            weights /= scores.std(0).mean()
     return defense.victim()
 
 

@@ -103,7 +103,9 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
     records, attack, make_plan = rerun("function.toml"), AttackRun.attack, api.plan
 
     def only_for_the_hub_classifier(run, *given, **named):
-        assert outcomes == "redone" or isinstance(run.victim, HubVictim), "it attacked"
+        # Version 2 of auto asks its members again, which have their outcomes cached.
+        is_new = isinstance(run.victim, HubVictim) or run.name == "auto"
+        assert outcomes == "redone" or is_new, "it attacked"
         attack(run, *given, **named)
 
     def without_the_corrected(flags, **options):
@@ -117,15 +119,22 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
     for filed in Board("baseline").scan()[0]:
         if is_corrected(filed.record):
             filed.path.unlink()
-    now, then = results(records + rerun("grid.toml")), results(Board("baseline").whole_records())
+    new, old = records + rerun("grid.toml"), Board("baseline").whole_records()
+    suites = [[r for r in side if r.attack and r.attack.standard] for side in (new, old)]
+    ours, theirs = ([one[1:] for one in results(side).values()] for side in suites)
+    assert len(ours) == len(theirs) > 0 and all(one in theirs for one in ours)
+    now, then = (
+        results(r for r in a if r not in b) for a, b in zip((new, old), suites, strict=True)
+    )
     # The one cell that names a column, which would have been found, is now that of no name.
     (respelt,), (spelt,) = now.keys() - then.keys(), then.keys() - now.keys()
     assert now.pop(respelt)[1:] == then.pop(spelt)[1:]
     assert now == then
     gate = cli("check", "--board=results", "--baseline=baseline", "--tolerance=0")
     assert (gate.status, gate.out.splitlines()[-1]) == (0, "All 41 passed.")
-    assert re.findall("Changed since.*", gate.out) == [
-        "Changed since the baseline: hf:classifier is at version 2, not 1."
+    assert sorted(re.findall("Changed since the baseline: (.*)", gate.out)) == [
+        *["auto.version is 2, not 1."] * len(ours),
+        "hf:classifier is at version 2, not 1.",
     ]
 
 
