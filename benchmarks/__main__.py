@@ -9,6 +9,7 @@ import torch
 from scipy.stats import binomtest
 
 from benchmarks.cases import CASES
+from benchmarks.costly import SUITES
 from benchmarks.measuring import Figures, isolated
 
 Row = Sequence[object]
@@ -34,6 +35,42 @@ def attacks(names: Sequence[str]) -> Iterator[Row]:
             if "inside_model" in ours
             else f"{ours['full_rate']:.3g} examples/s on 1,000",
         )
+
+
+def transformers() -> Iterator[Row]:
+    name = "mr-distilbert-pwws"
+    yield "DistilBERT on mr", "N", "Held", "Queries", "Examples/s", "Times TextAttack's"
+    examples, sides = CASES[name].examples, {"TextAttack's PWWS": isolated("theirs.measure", name)}
+    for attack, precision in (("frugal", "float32"), ("frugal", "bfloat16")):
+        sides[f"{attack}, {precision}"] = isolated("costly.search", attack, examples, precision)
+    for label, side in sides.items():
+        if "seconds" not in side:
+            yield label, "", "", "", "not on this processor", ""
+            continue
+        ratio = sides["TextAttack's PWWS"]["seconds"] / side["seconds"]
+        rate = f"{examples / side['seconds']:.2f}"
+        yield label, examples, sum(side["held"]), f"{side['queries']:,}", rate, f"{ratio:.1f}"
+
+
+def suites(names: Sequence[str]) -> Iterator[Row]:
+    yield (
+        *("auto on", "N", "Held", "Version 1", "Only version 1 fools", "Proven", "Version 1"),
+        *("Queries", "Version 1", "Seconds", "Version 1", "Ratio"),
+    )
+    for name in names:
+        sides = new, old = [isolated("costly.suite", name, version) for version in (2, 1)]
+        missed = sum(ours > theirs for ours, theirs in zip(new["held"], old["held"], strict=True))
+        yield (
+            *(name, len(new["held"]), *(sum(side["held"]) for side in sides), missed),
+            *(f"{side[what]:,.0f}" for what in ("proven", "queries", "seconds") for side in sides),
+            f"{old['seconds'] / new['seconds']:.1f}",
+        )
+
+
+def max_time() -> Iterator[Row]:
+    yield "--max-time", "Seconds", "Examples", "The record verifies"
+    found = isolated("costly.within", 60)
+    yield "60s", f"{found['seconds']:.1f}", found["examples"], found["verifies"]
 
 
 def training() -> Iterator[Row]:
@@ -95,12 +132,15 @@ def main(asked: Sequence[str]) -> None:
     cases = [name for name in CASES if name in asked] or list(CASES)
     parts = {"attacks": attacks(cases), "training": training()}
     parts |= {"scaling": scaling(), "extremes": extremes(), "ensemble": ensemble()}
-    if unknown := set(asked) - {*parts, *CASES}:
-        sys.exit(f"Unknown part {min(unknown)!r}. Choose from: {', '.join([*parts, *CASES])}.")
+    parts |= {"transformers": transformers(), "max-time": max_time()}
+    parts["suites"] = suites([name for name in SUITES if name in asked] or list(SUITES))
+    own = {"attacks": CASES.keys(), "suites": SUITES.keys()}
+    if unknown := set(asked) - {*(known := [*parts, *CASES, *SUITES])}:
+        sys.exit(f"Unknown part {min(unknown)!r}. Choose from: {', '.join(known)}.")
     software = ", ".join(f"{name} {version(name)}" for name in ("torch", "textattack"))
     print(f"{platform.machine()}, {torch.get_num_threads()} thread(s), {software}")
     for name, rows in parts.items():
-        if not asked or name in asked or (name == "attacks" and set(asked) & set(CASES)):
+        if not asked or name in asked or set(asked) & set(own.get(name, ())):
             headers = next(rows)
             print(f"\n| {' | '.join(map(str, headers))} |\n|{'---|' * len(headers)}")
             for row in rows:

@@ -42,7 +42,7 @@ CASES = {
         Case("imdb", "cnn", "ga", 8),
         Case("mr", "lstm", "pwws", 400),
         Case("mr", "lstm", "ga", 40),
-        Case("mr", DISTILBERT, "pwws", 30),
+        Case("mr", DISTILBERT, "pwws", 100),
         Case("mr", DISTILBERT, "ga", 4),
     )
 }

@@ -1,0 +1,71 @@
+"""Transformers: the searches that spare passes, the two versions of auto, and --max-time."""
+
+import os
+import tempfile
+from typing import Any
+
+import torch
+
+import bench
+from bench.audit.verify import Auditor
+from bench.core.devices import search_precision
+from bench.records.board import Board
+from bench.runner.api import plan
+from bench.runner.flags import Flags
+from bench.runner.measure import measure
+from benchmarks.cases import DISTILBERT, evaluator_for
+from benchmarks.measuring import Figures, timed
+from benchmarks.ours import attacked
+
+_SMALL = {
+    "bert.encoder": "google/bert_uncased_L-2_H-128_A-2",
+    **{"train.learning_rate": 3e-4, "train.batch_size": 32, "train.epochs": 2},
+}
+#: The models on which the versions of auto are compared.
+SUITES: dict[str, dict[str, Any]] = {
+    "distilbert": {"model": DISTILBERT, "examples": 200},
+    "robust-bert": {"model": "bert", "defense": "adv", "set": _SMALL, "examples": 200},
+    "roberta-pairs": {
+        "model": "hf:cross-encoder/nli-MiniLM2-L6-H768",
+        "dataset": "snli",
+        "examples": 100,
+    },
+    "cnn": {"model": "cnn", "defense": "adv", "set": {"train.epochs": 2}, "examples": 200},
+}
+_USUAL: dict[str, Any] = {"synonyms": "counter-fitted", "device": "cpu", "attack": "auto"}
+
+
+def search(attack: str, examples: int, precision: str) -> Figures:
+    """Nothing, if the processor would have to emulate the precision."""
+    os.environ.pop("BENCH_PRECISION", None)
+    if precision not in ("float32", search_precision(torch.device("cpu"))):
+        return {}
+    os.environ["BENCH_PRECISION"] = precision
+    outcomes, seconds = attacked(evaluator_for("mr", DISTILBERT, examples), attack, examples)
+    held = [outcome.status == "held" for outcome in outcomes]
+    return {"seconds": seconds, "queries": sum(o.queries for o in outcomes), "held": held}
+
+
+def suite(name: str, version: int) -> Figures:
+    """Through the cache, which keeps the seconds too, since version 1 takes hours."""
+    flags = _USUAL | SUITES[name]
+    flags["set"] = flags.get("set", {}) | {"auto.version": version}
+    with tempfile.TemporaryDirectory() as board:
+        (record,) = bench.run(**flags, board=board)
+    figures = {"seconds": record.cost.attack_seconds, "queries": record.cost.queries}
+    return figures | {
+        "held": [outcome.status == "held" for outcome in record.outcomes],
+        "proven": sum(bool(outcome.proof) for outcome in record.outcomes),
+    }
+
+
+def within(seconds: int) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["BENCH_CACHE"] = folder
+        planned = plan(Flags(**_USUAL, model=DISTILBERT, max_time=seconds, board=folder))
+        (record,), took = timed(lambda: list(measure(planned.models[0], planned.inputs)))
+        assert isinstance(record, bench.Record), record
+        (board := Board(folder)).save(record)
+        auditor = Auditor(torch.device("cpu"), model=DISTILBERT)
+        failures = auditor.verify(board.locate(record.id)).failures
+    return {"seconds": took, "examples": record.examples, "verifies": not failures}
