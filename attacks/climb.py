@@ -18,14 +18,16 @@ Moves = Generating[Any, Any, Any]
 
 # The multiply-adds that a stubborn example may take: 1,500 passes of a sentence through DistilBERT.
 WORK = 1.5e12
-FEWEST_PASSES, MOST_PASSES = 400, 8000
+FEWEST_PASSES, MOST_PASSES = 400, 3000
 GRADIENT_PASSES = 2
 # A step scores this many changes, at most two of them at one position.
 PROPOSALS, AT_A_POSITION = 6, 2
 # Of the odds: a smaller fall is no progress.
 NOTABLE = 0.02
-# A generation's size, and the share of the positions that each member draws anew.
-MUTANTS, MUTATED, GENERATIONS_A_STEP = 8, 0.35, 4
+# The passes come to about so many generations, each of new candidates out of more that are drawn.
+GENERATIONS, DRAWN_FOR_EACH, GENERATIONS_A_STEP = 128, 4, 4
+# The share of the positions that a mutant draws anew. It grows while too few mutants are new.
+MUTATED, HEATING = 0.35, 1.3
 # Of its passes: what an example gets however far it is from the boundary.
 LEAST_PATIENCE = 1 / 16
 
@@ -117,18 +119,21 @@ class Climb:
             yield from self.score(every[np.count_nonzero(every, axis=1) <= target.max_swaps])
             return
         (whole,) = target.margin((yield Scores(target.original[None])))
-        idle = 0
+        idle, heat, size = 0, 1.0, max(8, self.passes // GENERATIONS)
         for generation in count(1):
             # A share of the way, so that the scale of the logits does not matter.
             gone = np.clip(1 - self.least_margin / whole, 0, 1) if whole > 0 else 1
             if idle >= self.passes * max(gone**2, LEAST_PATIENCE):
                 return
-            before, spent = self.least_margin, self.spent
-            yield from self.score(self._mutants())
+            before, drawn = self.least_margin, self._mutants(DRAWN_FOR_EACH * size, heat)
+            new = {key: one for one in drawn if (key := one.tobytes()) not in self._known}
+            heat *= HEATING if len(new) < size else 1
+            if new:
+                yield from self.score(np.array(list(new.values())[:size]))
             if not generation % GENERATIONS_A_STEP:
                 yield from self.descend(1)
             has_gained = self.least_margin < before - NOTABLE * abs(whole)
-            idle = 0 if has_gained else idle + max(1, self.spent - spent)
+            idle, heat = (0, 1.0) if has_gained else (idle + size, heat)
 
     def _step(self, changes: Array) -> Moves:
         """Scores the untried changes that look best, and then the helpful ones together."""
@@ -152,13 +157,14 @@ class Climb:
         if len(each) > 1:
             yield from self.score(self._changed(positions[each], choices[each], worth)[None])
 
-    def _mutants(self) -> Candidates:
+    def _mutants(self, size: int, heat: float) -> Candidates:
         """Options that hurt before are drawn more often."""
         changes, rng = self._against_here(self.effects), self.rng
         usual = np.median(np.abs(changes[self.target.is_option])) or 1
-        drawn = (rng.gumbel(size=(MUTANTS, *changes.shape)) - changes / usual).argmax(-1)
-        is_drawn = rng.random(drawn.shape) < max(MUTATED, 3 / len(self.at))
-        return keep_at_most(self.target.max_swaps, np.where(is_drawn, drawn, self.at), rng)
+        drawn = (rng.gumbel(size=(size, *changes.shape)) - changes / (heat * usual)).argmax(-1)
+        is_drawn = rng.random(drawn.shape) < heat * max(MUTATED, 3 / len(self.at))
+        mutants = keep_at_most(self.target.max_swaps, np.where(is_drawn, drawn, self.at), rng)
+        return mutants.astype(self.at.dtype)
 
     def _against_here(self, effects: Array) -> Array:
         own = np.take_along_axis(effects, self.at[:, None].astype(np.int64), 1)

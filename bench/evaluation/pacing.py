@@ -9,12 +9,12 @@ from bench.core.deadline import seconds_left
 from bench.records.metrics import robust_accuracy
 from bench.records.outcome import Outcome
 from bench.search.attack import Attack
-from bench.search.engine import searches_at_once
+from bench.search.engine import MAX_SEARCHES, searches_at_once
 from bench.victims.victim import Victim
 from bench.victims.word_victim import WordVictim
 
 # Parts double in size. Smaller ones give a figure sooner, and larger ones fill batches better.
-FIRST_PART, FIRST_ON_A_WORD_MODEL = 4, 64
+FIRST_PART, FIRST_ON_A_SMALL_MODEL = 4, 64
 # Each part reads the journals again, so a large sample has larger parts.
 MOST_PARTS = 32
 # Under --max-time, an unfinished part is lost, so none should take more of the time left.
@@ -23,12 +23,12 @@ SHARE_OF_TIME_LEFT = 0.3
 
 def in_parts(rows: list[int], victim: Victim, attack: Attack) -> Iterator[list[int]]:
     """Only under --max-time do their sizes depend on the clock."""
-    is_timed, is_costly = seconds_left() < inf, bool(victim.multiply_adds)
+    is_timed, is_slow = seconds_left() < inf, searches_at_once(victim) < MAX_SEARCHES
     if not (is_timed or attack.has_members):
         yield rows  # A lone search ends its examples about in order.
         return
-    largest = max(searches_at_once(victim) * (1 if is_costly else 2), len(rows) // MOST_PARTS)
-    size = FIRST_ON_A_WORD_MODEL if isinstance(victim, WordVictim) and not is_costly else FIRST_PART
+    largest = max(searches_at_once(victim) * (1 if is_slow else 2), len(rows) // MOST_PARTS)
+    size = FIRST_ON_A_SMALL_MODEL if isinstance(victim, WordVictim) and not is_slow else FIRST_PART
     size, done, started = 1 if is_timed else size, 0, time.monotonic()
     while done < len(rows):
         yield rows[done : done + size]

@@ -23,12 +23,15 @@ from bench.victims.victim import Query, Victim
 # delay outcomes, and lose more to a kill.
 BATCHES_A_ROUND = 4
 MAX_SEARCHES, MAX_SLOW_SEARCHES = 128, 16
+SLOW_MULTIPLY_ADDS = 5_000_000
 MAX_BYTES = 256 * 2**20
 
 
 def searches_at_once(victim: Victim) -> int:
     """Few where passes are slow, so that the first examples end soon. A GPU needs many."""
-    is_slow = victim.multiply_adds and victim.batch_tokens <= Victim.batch_tokens
+    is_slow = (
+        victim.multiply_adds > SLOW_MULTIPLY_ADDS and victim.batch_tokens <= Victim.batch_tokens
+    )
     return MAX_SLOW_SEARCHES if is_slow else MAX_SEARCHES
 
 

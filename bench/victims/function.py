@@ -109,7 +109,9 @@ class FunctionVictim(Victim):
         self._scores_vary = self._ignores_scores = False
         #: Each class that had the best score, with another that was decided on in its place.
         self._overruled: set[tuple[int, int]] = set()
-        probe = list(islice(cycle(texts), PROBE_TEXTS))
+        # Where each text is a call of its own, repeats within the probe only cost.
+        size = min(len(texts), PROBE_TEXTS) if self.function.form == "answers" else PROBE_TEXTS
+        probe = list(islice(cycle(texts), size))
         seen = self._first_answers(texts, all_of_them=bool(thresholded))
         self.reader = self._fitted_reader(seen, self.function.labels or labels)
         if thresholded:
