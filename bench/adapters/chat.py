@@ -70,10 +70,17 @@ class Chat(Adapter):
         self._client = Client(url.copy_with(path=base + ROUTE), self.settings, request.pace)
         self._strays: set[str] = set()
         request.pace.batch_size = 1
-        model = self.settings.model or self._only_model(f"{base}/models")
+        model = self.revision = self.settings.model or self._only_model(f"{base}/models")
         self._negotiate({"temperature": 0} | ({"model": model} if model else {}))
         name = self.board_name(request.place)
-        return Function(self._predict, request.labels, "answers", name=name, is_paced=True)
+        return Function(
+            self._predict,
+            request.labels,
+            "answers",
+            name=name,
+            is_paced=True,
+            trouble=self._client.trouble,
+        )
 
     def _only_model(self, path: str) -> str | None:
         """A server that lists none may well need no name."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 import httpx
 from pydantic import Field
@@ -83,12 +84,15 @@ class Client:
         key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (key.isascii() and key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} has characters that no key has. Set it again.")
-        self._secrets = [one for one in (key, *url.params.values()) if len(one) > 3]
+        as_sent = [part.partition("=")[2] or part for part in url.query.decode().split("&")]
+        secrets = (key, *as_sent, *map(unquote, as_sent), *url.params.values())
+        self._secrets = sorted((one for one in secrets if len(one) > 3), key=len, reverse=True)
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._http = httpx.Client(headers=headers, timeout=settings.timeout)
         #: A call that worked once. If it fails too, the fault is the server's and not a text's.
         self._known_good: Callable[[], object] | None = None
         self._down: str | None = None
+        self._latest_failure: str | None = None
 
     def greet(self, body: Any, read: Callable[[Any], object]) -> None:
         """The first call. Raises `CallFailed`."""
@@ -112,7 +116,7 @@ class Client:
             return self._patiently(body, read)
         except CallFailed as failure:
             is_sent_away = failure.retry_after > LONGEST_WAIT
-            if failure.status in BAD_REQUESTS or (not is_sent_away and self._still_works()):
+            if failure.status == TOO_LARGE or (not is_sent_away and self._still_works()):
                 raise
             self._down = str(failure)
         notice(
@@ -120,6 +124,10 @@ class Client:
             "errors. Once it is back, the same command goes on with them."
         )
         raise ServerDown(self._down)
+
+    def trouble(self) -> str | None:
+        """Why its latest call failed, if it did. Being told to wait is no failure."""
+        return self._down or self._latest_failure
 
     def _still_works(self) -> bool:
         with suppress(CallFailed):
@@ -139,10 +147,12 @@ class Client:
             reraise=True,
         )
         answer: T = retrying(self._once, self.url, body, read)
+        self._latest_failure = None
         return answer
 
     def _gives_up(self, state: RetryCallState) -> bool:
         failure, retries = _failure(state), self.settings.retries
+        self._latest_failure = None if failure.status in (TOO_LARGE, OVERLOADED) else str(failure)
         if failure.status == OVERLOADED:
             retries *= PATIENCE_WITH_OVERLOAD
         elif isinstance(failure, TimedOut):

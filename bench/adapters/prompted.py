@@ -17,12 +17,14 @@ from bench.core.arrays import Flags, Ints
 from bench.core.devices import full_precision
 from bench.core.digests import digest
 from bench.core.errors import InputError, describe
+from bench.core.progress import notice
 from bench.data.dataset import Example
 from bench.storage.pretrained import load_language_model
 from bench.victims.transformer import TRIAL_TEXTS, TransformerVictim, padded, positions_of, readable
 
 # Of a log-probability: what another order of sums may change.
 ROUNDING = 1e-3
+UNLIKELY = 0.01
 _MARK = "\ue000"
 
 
@@ -78,6 +80,13 @@ class PromptedVictim(TransformerVictim):
         except Exception as error:
             raise InputError(f"The model fails on this prompt. {describe(error)}") from None
         self._look_for_gradients(self.trials[0])
+        with torch.no_grad():
+            share = float(self.logits(self.encode(self.trials[1:]), np.arange(1)).exp().sum())
+        if share < UNLIKELY:
+            notice(
+                f"On a trial text, the answers have only {share:.2%} of the model's probability. "
+                "It may prefer other words, or capitals: see --labels LABEL=WORD."
+            )
 
     @property
     def gives(self) -> str:

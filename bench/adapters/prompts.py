@@ -15,6 +15,7 @@ _PLACE = re.compile(rf"\{{\{{{_NAMES}\}}\}}|\{{{_NAMES}\}}", re.IGNORECASE)
 # Markdown, quotes and brackets around an answer.
 DECORATION = "*_`#>\"'“”‘’[]()- \t\r\n"
 _THOUGHTS = re.compile(r"<think>.*?</think>", re.DOTALL)
+_REFUSAL = r"sorry|i (cannot|can['’]t|won['’]t|will not|am (unable|not able))"
 _HEADING = re.compile(r"(final |the )?(answer|label|class|category|classification|sentiment)[*_]*:")
 
 
@@ -82,10 +83,11 @@ def word_said(answer: str, words: Sequence[str]) -> int | None:
         r"[\s_-]+".join(map(re.escape, re.split(r"(?<=.)[\s_-]+", w.casefold()))) for w in words
     ]
     for index in sorted(range(len(words)), key=lambda index: -len(words[index])):
-        end = r"[*_`\"'”’\]) ]*($|[\n!;:(]|[.,](?!\d)|[-–—] )"
+        end = r"[*_`\"'”’\]) ]*($|[\n!;]|[.,](?!\d))"
         if found := re.match(rf"(?:[\s*_`\"'“‘\[(]|- )*{spelt[index]}{end}", answer):
             others = "|".join(spelt[:index] + spelt[index + 1 :])
-            return None if re.search(rf"(?<!\w)({others})(?!\w)", answer[found.end() :]) else index
+            doubt = rf"(?<!\w)(({others}){end}|{_REFUSAL})"
+            return None if re.search(doubt, answer[found.end() :]) else index
     return None
 
 

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from bench.adapters.adapter import Adapter
-from bench.adapters.hub import Classifier, FromTheHub
+from bench.adapters.hub import Classifier
+from bench.core.arrays import Floats
 from bench.core.digests import digest, file_digest
+from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.python_files import PREFIX, file_and_name, is_python
 from bench.data.dataset import Example, Split, sentences_of
+from bench.data.labelled import is_number, label_key
 from bench.data.splits import evaluation_sample
 from bench.text.synonyms import Synonyms
 from bench.threats.target import Target
@@ -42,6 +45,8 @@ class Ready:
     labels: Sequence[str]
     #: What else its record says of it.
     facts: dict[str, Any]
+    #: Of an endpoint: a checksum of its scores on a few texts, or if those vary, of its labels.
+    behaviour: str | None
 
     @property
     def own_labels(self) -> Sequence[str]:
@@ -54,6 +59,10 @@ class Ready:
         own, output = self.adapter.settings.stored(), getattr(self.victim, "output", None)
         kept = {name: value for name, value in own.items() if name not in self.adapter.unrecorded}
         return kept | ({"output": output.name} if output else {})
+
+    @property
+    def trouble(self) -> str | None:
+        return self.victim.function.trouble() if isinstance(self.victim, FunctionVictim) else None
 
     @property
     def versioned(self) -> type:
@@ -88,9 +97,8 @@ def open_ready(
 ) -> Ready:
     """`model` is what the adapter opened. `labels` are the data's, and `given` the user's."""
     request = adapter.request
-    facts: dict[str, Any] = {}
-    if isinstance(adapter, FromTheHub):
-        facts["revision"] = adapter.revision
+    facts: dict[str, Any] = {"revision": getattr(adapter, "revision", None)}
+    behaviour = None
     if adapter.takes_prompt:
         facts |= {"prompt": request.prompt, "answer_words": list(request.answer_words)}
         given = request.labels
@@ -103,27 +111,44 @@ def open_ready(
         function = model if isinstance(model, Function) else as_function(model, request.place)
         about = request.about if has_threshold else None
         victim = FunctionVictim(function, sample, request.labels, request.pace, about)
+        if has_threshold and not given:
+            _require_clear_probability(victim, request.about[0])
         if request.place != PREFIX:
             facts["code"] = _code_digest(victim, adapter)
-            facts["answers"] = _answers_digest(victim, sample[:PROBE_TEXTS], table)
+            texts = _with_swaps(sample[:PROBE_TEXTS], table)
+            facts["answers"] = _scores_digest(victim, texts) if victim.is_provable else None
+            if adapter.is_remote:
+                behaviour = facts["answers"] or digest(_scores(victim, texts).argmax(-1).tolist())
     if adapter.is_costly(adapter.settings) and not victim.multiply_adds:
         victim.multiply_adds = USUAL_MULTIPLY_ADDS
     own, output = getattr(victim, "own_labels", None), getattr(victim, "output", None)
     columns = given or (output.labels_in(labels) if output else own and by_name(labels, own))
-    return Ready(adapter, victim, match_columns(labels, columns, victim.classes)[0], facts)
+    return Ready(
+        adapter, victim, match_columns(labels, columns, victim.classes)[0], facts, behaviour
+    )
 
 
-def _answers_digest(victim: Victim, sample: Sequence[Example], table: Synonyms) -> str | None:
-    """Stands for weights that cannot be seen: the scores of some texts, and of their swaps."""
-    if not victim.is_provable:
-        return None
+def _require_clear_probability(victim: FunctionVictim, label: str) -> None:
+    """One number is the second class's, but a threshold on the first suggests otherwise."""
+    reader = victim.reader
+    if reader.form == "probability" and not reader.is_named:
+        first, second = reader.classes
+        if label_key(label) == label_key(first) and not is_number(first):
+            raise InputError(
+                f"The model gives one probability. If it is that of {first}, give --labels "
+                f"{second},{first}. If it is that of {second}, give --labels {first},{second}."
+            )
+
+
+def _with_swaps(sample: Sequence[Example], table: Synonyms) -> list[Example]:
+    """The texts whose scores stand for weights that cannot be seen."""
     threat, texts = Threat(table), list(sample)
     for example in sample:
         *premise, text = sentences_of(example)
         target = Target.under(threat, 0, text, 0, None, *premise)
         choices = range(1, min(target.is_option.shape[1], 1 + SUBSTITUTES_TRIED))
         texts += [target.example(target.render(np.minimum(n, target.sizes - 1))) for n in choices]
-    return _scores_digest(victim, texts)
+    return texts
 
 
 def _code_digest(victim: Victim, adapter: Adapter) -> str:
@@ -137,5 +162,8 @@ def _code_digest(victim: Victim, adapter: Adapter) -> str:
 
 
 def _scores_digest(victim: Victim, texts: Sequence[Example]) -> str:
-    scores = Batcher(victim).predict(texts, np.zeros(len(texts), dtype=np.int64)).scores
-    return hashlib.sha256((scores.round(4) + 0.0).tobytes()).hexdigest()
+    return hashlib.sha256((_scores(victim, texts).round(4) + 0.0).tobytes()).hexdigest()
+
+
+def _scores(victim: Victim, texts: Sequence[Example]) -> Floats:
+    return Batcher(victim).predict(texts, np.zeros(len(texts), dtype=np.int64)).scores

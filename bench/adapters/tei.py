@@ -42,7 +42,12 @@ class Tei(Adapter):
             self._client.greet(*_call([(GREETING, GREETING) if self.request.pairs else GREETING]))
         except CallFailed as failure:
             raise self._client.refusal(failure, "Text Embeddings Inference's /predict") from None
-        return Function(self._predict, name=self.board_name(self.request.place), is_paced=True)
+        return Function(
+            self._predict,
+            name=self.board_name(self.request.place),
+            is_paced=True,
+            trouble=self._client.trouble,
+        )
 
     def _predict(self, examples: Sequence[Example]) -> list[dict[str, float]]:
         try:

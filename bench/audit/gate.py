@@ -192,6 +192,11 @@ def _below_floors(record: Record, floors: Mapping[str, float]) -> Iterator[str]:
         figure = record.metrics.get(f"{kind}_accuracy")
         if figure and 100 * figure.value < floor - 1e-9:
             yield f"{kind.capitalize()} accuracy is {100 * figure.value:.1f}, below {floor:g}."
+        elif figure and record.cost.examples_left and 100 * figure.low < floor:
+            yield (
+                f"--max-time left only {record.examples:,} example(s), on which {kind} accuracy "
+                f"may be as low as {100 * figure.low:.1f}, below {floor:g}. Give it more time."
+            )
 
 
 def _why_missing(wanted: Record, board: Sequence[Record]) -> str:

@@ -103,7 +103,7 @@ class _SoFar(ProgressColumn):
         self.so_far = so_far
 
     def render(self, task: Task) -> Text:
-        return Text(self.so_far())
+        return Text(self.so_far().replace(" accuracy", "").replace(", on the first", " of"))
 
 
 class _Lines:

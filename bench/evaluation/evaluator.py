@@ -109,7 +109,7 @@ class Evaluator:
                         run.attack(missing, rows, attack, is_member=False)
                 except KeyboardInterrupt:
                     so_far = figure_so_far(rows, run.outcomes)
-                    notice(f"\nInterrupted {run.name}: {so_far} of {len(rows):,} examples.")
+                    notice(f"\nInterrupted {run.name} on {len(rows):,} examples: {so_far}.")
                     raise
         outcomes = first_finished(rows, run.outcomes)
         return outcomes, sum(run.seconds[outcome.row] for outcome in outcomes)

@@ -1,5 +1,6 @@
 """A goal by the names of its labels, as flags and records have it."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -30,11 +31,11 @@ def _parse_threshold(given: object) -> tuple[str, float]:
     label, _, number = (part.strip() for part in str(given).rpartition("="))
     with suppress(ValueError):
         chance = round(float(number.removesuffix("%")) / (100 if number.endswith("%") else 1), 15)
-        if label and 0 < chance < 1:
+        if label and not re.search(r"=[\d.%]+,", label) and 0 < chance < 1:
             return label, chance
     raise InputError(
-        f"--threshold {shortened(given)} is not allowed. Give a label and a probability between 0 "
-        "and 1, as in toxic=0.8."
+        f"--threshold {shortened(given)} is not allowed. Give one label and a probability "
+        "between 0 and 1, as in toxic=0.8."
     )
 
 

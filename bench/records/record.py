@@ -108,7 +108,7 @@ class ModelFacts(PluginFacts):
     answers: str | None = None
     """Of a deterministic function from a file: a checksum of its scores on some of the texts."""
     revision: str | None = None
-    """Of a model from the Hugging Face hub: its commit there."""
+    """Of a model from the Hugging Face hub: its commit there. Of a chat model: its name."""
     opened_by: str | None = None
     """Of a user's model as it is: the adapter, whose settings `settings` are."""
     prompt: str | None = None
@@ -179,6 +179,8 @@ class Cost(Fields):
     """Distinct candidates scored; under the published protocol, every draw counts."""
     max_time: float | None = None
     """The seconds that --max-time gave the attack."""
+    examples_left: int = 0
+    """Those of the sample that it did not reach in that time."""
     batch_size: int | None = None
     rate: float | None = None
     """As --batch-size and --rate gave them."""

@@ -5,6 +5,7 @@ import shlex
 from bench.core.settings import as_typed
 from bench.records.identity import recipe_of, settings_of
 from bench.records.record import Record
+from bench.reports.groups import goal_flags
 
 
 def command_for(record: Record) -> str:
@@ -31,12 +32,9 @@ def command_for(record: Record) -> str:
     flags |= {"max-swaps": threat.max_swaps, "max-queries": threat.max_queries}
     flags["protect"] = "WORDS_FILE" if threat.protected else None
     flags["attack-seed"] = None if record.attack_seed == record.seed else record.attack_seed
-    settings, goal = settings_of(record), record.goal
-    if goal and (output := settings.pop(f"{model.opened_by}.output", None)):
-        # The goal picks the output by the model's own name for it.
-        own = {name: output for name, label in goal if label == data.labels[-1]}
-        goal = goal.model_copy(update=own)
-    flags |= goal.flags() if goal else {}
+    flags |= goal_flags(record)
+    settings = settings_of(record)
+    settings.pop(f"{model.opened_by}.output", None)  # The goal names it.
     if model.trained_on:  # Training on this data would give another model.
         flags |= dict.fromkeys(("defense", "vectors", "synonyms", "seed"))
         flags |= {"model": f"bench:{record.id}", "attack-seed": record.attack_seed}

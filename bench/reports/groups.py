@@ -62,13 +62,21 @@ def arena(record: Record) -> str:
     return digest(record.dataset.checksum, limits, threat.protected, record.protocol, *goal)
 
 
+def goal_flags(record: Record) -> dict[str, str]:
+    """Of a multi-label model, with its own name for the label that was measured."""
+    if (goal := record.goal) is None:
+        return {}
+    output = None if record.model.training else record.model.settings.get("output")
+    own = {name: output for name, label in goal if output and label == record.dataset.labels[-1]}
+    return goal.model_copy(update=own).flags()
+
+
 def title(record: Record, columns: bool = True) -> str:
     data, threat = record.dataset, record.threat
     kind = f"{data.split}, synthetic" if data.synthetic else data.split
     own = spelt(data.settings) if columns or data.source == "plugin" else ""
     parts = [f"{data.name} ({kind})", *[own] * bool(own), f"{threat.synonyms} synonyms"]
-    goal = record.goal.flags() if record.goal else {}
-    parts += [f"{flag.replace('-', ' ')} {value}" for flag, value in goal.items()]
+    parts += [f"{flag.replace('-', ' ')} {value}" for flag, value in goal_flags(record).items()]
     parts += [f"max swaps {threat.max_swaps}"] if threat.max_swaps else []
     parts += [f"max queries {threat.max_queries:,}"] if threat.max_queries else []
     parts += [f"threat.{name}={value}" for name, value in threat.settings.items() if value]

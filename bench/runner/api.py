@@ -1,7 +1,8 @@
 """`bench.run` and `bench.evaluate`."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache as once
 from functools import partial
@@ -106,7 +107,7 @@ def _state_the_budgets(cells: Sequence[Cell], inputs: Inputs) -> None:
     """Before the first call to any endpoint."""
     for name in dict.fromkeys(c.model.name for c in cells if is_remote(c.model.place)):
         own = [cell for cell in cells if cell.model.name == name]
-        sizes = [len(sample_of(replace(cell, goal=None), inputs)) for cell in own]
+        sizes = [len(sample_of(_before_any_call(cell, inputs), inputs)) for cell in own]
         # The referee asks about each original text, and about each success.
         each = [(cell.max_queries or 0) * bool(cell.attack) + 3 for cell in own]
         most = REMOTE_CHECKS + sum(map(mul, sizes, each))
@@ -117,6 +118,14 @@ def _state_the_budgets(cells: Sequence[Cell], inputs: Inputs) -> None:
             if own[0].attack
             else f"Budget: {name} gets up to about {most:,} texts."
         )
+
+
+def _before_any_call(cell: Cell, inputs: Inputs) -> Cell:
+    """Without its goal, if that names a label which only the endpoint could know."""
+    with suppress(InputError):
+        labels = inputs.data(cell.dataset).data.labels
+        return replace(cell, goal=cell.goal and spelt_as(cell.goal, labels))
+    return replace(cell, goal=None)
 
 
 def _checked(cell: Cell, inputs: Inputs, may_call: bool = True) -> Cell:
@@ -133,7 +142,8 @@ def _checked(cell: Cell, inputs: Inputs, may_call: bool = True) -> Cell:
     names = own = cell.labels or source.data.labels
     if cell.train is None and is_remote(cell.model.place) and not may_call:
         adapter_for(cell, inputs)
-        names = own = [*source.data.labels, *cell.about]
+        if cell.goal and not (cell := _before_any_call(cell, inputs)).goal:
+            notice("The goal's labels are not all the data's. Only a real run can check them.")
     elif cell.train is None and (ready := open_victim(cell, inputs).ready):
         names, own = ready.labels, ready.own_labels
     if cell.goal:
@@ -161,7 +171,8 @@ def carry_out(flags: Flags) -> list[Record]:
     board.require_writable()
     which = ("grid", "shard", "name", "model", "dataset", "defense", "attack", "seed")
     given = flags.given()
-    with board.running(" ".join(f"--{name} {given[name]}" for name in which if name in given)):
+    run = " ".join(f"--{name} {given[name]}" for name in which if name in given)
+    with board.running(re.sub(r"(?<=://)\S*@|\?\S*", "", run)):  # An address may hold a secret.
         return _carry_out(flags, board)
 
 

@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench.adapters.client import ServerDown
 from bench.adapters.kinds import adapter_name
 from bench.core import versions
 from bench.core.errors import BenchError, describe
 from bench.core.plugin import Plugin
-from bench.core.progress import duration, notice
+from bench.core.progress import notice
 from bench.data.dataset import Split
 from bench.data.source import Source
 from bench.evaluation.caveats import caveats, on_repeats, on_the_victim, on_training, unsteady
@@ -85,6 +84,11 @@ def measure(cells: Sequence[Cell], inputs: Inputs) -> Iterator[Record | Failure]
             yield _Measurement(cell, inputs, opened).run(rows)
         except Exception as error:
             yield Failure(str(cell), error)
+    # The model behind an address may change unseen, so only a broken run keeps its outcomes.
+    if opened.resumes_by and opened.ready and not opened.ready.trouble:
+        for cell in cells:
+            if attack := attack_of(cell, inputs):
+                evaluator_of(cell, inputs, opened).forget(facts_of(attack))
 
 
 def described(cell: Cell, inputs: Inputs, opened: Opened, outcomes: list[Outcome]) -> Record:
@@ -178,6 +182,7 @@ class _Measurement:
         if len(outcomes) < len(rows):
             said = f"--max-time ended the attack after {len(outcomes):,} of {len(rows):,} examples."
             record.warnings.append(said)
+            record.cost.examples_left = len(rows) - len(outcomes)
         return record
 
     def record_of(self, outcomes: list[Outcome], report: Report, seconds: float) -> Record:
@@ -206,13 +211,15 @@ class _Measurement:
             evaluator.forget(facts)
             left = max_time and max_time - (time.monotonic() - started)
             outcomes, seconds = evaluator.attack_outcomes(rows, attack, facts, max_time=left)
-        is_cut_off = any((o.error or "").startswith(ServerDown.__name__) for o in outcomes)
-        if evaluator.only_resumes and not is_cut_off:
-            evaluator.forget(facts)  # The model behind an address may change unseen.
+        if len(outcomes) < len(rows) and self.opened.ready and (why := self.opened.ready.trouble):
+            raise BenchError(
+                f"The server was failing when --max-time ran out, since {why}. Once it is back, "
+                "the same command goes on from the finished examples."
+            )
         if not outcomes:
             raise BenchError(
-                f"No example was finished in {duration(max_time or 0)}. Give --max-time more, or "
-                "limit each example with --max-queries."
+                f"No example was finished in {max_time:.3g} s. Give --max-time more, or limit each "
+                "example with --max-queries."
             )
         return outcomes, seconds
 

@@ -58,10 +58,11 @@ class Opened:
     @property
     def resumes_by(self) -> str | None:
         """Of an endpoint: all that can be told of it, which is enough to finish a broken run."""
-        if self.weights or not (self.ready and self.ready.adapter.is_remote):
+        if self.weights or not (self.ready and self.ready.behaviour):
             return None
+        adapter = self.ready.adapter
         return digest(
-            self.ready.adapter.board_name(self.ready.adapter.request.place), self.ready.facts
+            adapter.board_name(adapter.request.place), self.ready.facts, self.ready.behaviour
         )
 
 

@@ -1,5 +1,6 @@
 """From the flags of one run to its cells."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -157,6 +158,9 @@ class Planner:
     def _models(self, references: Sequence[str]) -> list[Option]:
         known, name = registry.names("model"), self.flags.name
         adapters = {r: adapter_of(r) for r in references if r not in known and adapter_name(r)}
+        if any(re.search(r"://|^[\w.-]+:\d+\b|\?", r) for r in references if r not in adapters):
+            # Not quoted, since it may hold a secret.
+            raise InputError("An address in --model must start with http://, https:// or chat:.")
         own = {r: adapter.board_name(r) for r, adapter in adapters.items()}
         own = dict.fromkeys(own, name) if name else own
         if name and not own:

@@ -36,7 +36,8 @@ def by_name(labels: Sequence[str], columns: Sequence[str]) -> Sequence[str]:
     raise InputError(
         f"The model calls its classes {', '.join(columns[:12])}, and the data calls its labels "
         f"{', '.join(labels[:12])}. Give the data's label for each of the model's classes, in "
-        "that order, with --labels."
+        "that order, with --labels. If each class has a probability of its own, name the one to "
+        "measure with --threshold."
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
@@ -54,6 +55,8 @@ class Function(NamedTuple):
     is_doubtful: bool = False
     #: Whether it keeps to --rate by itself.
     is_paced: bool = False
+    #: Of an endpoint: why its latest call failed, if it did.
+    trouble: Callable[[], str | None] = lambda: None
 
 
 def as_function(model: Any, name: str) -> Function:
@@ -114,7 +117,10 @@ class FunctionVictim(Victim):
         probe = list(islice(cycle(texts), size))
         seen = self._first_answers(texts, all_of_them=bool(thresholded))
         self.reader = self._fitted_reader(seen, self.function.labels or labels)
+        self._has_threshold = bool(thresholded)
         if thresholded:
+            if self.function.form == "signed":  # Also where it gives a score for each class.
+                self.reader = replace(self.reader, form="signed")
             self.reader = self.reader.for_a_threshold(seen, thresholded, len(labels), self._columns)
         self.output, self.may_give_no_label = self.reader.output, self.reader.form == "answers"
         self._is_too_early_to_tell = self.reader.form == "rows" and len(set(texts)) < 2
@@ -159,6 +165,10 @@ class FunctionVictim(Victim):
     @property
     def gives(self) -> str:
         said = "a probability for each label alone" if self.output else _GIVES[self.reader.form][0]
+        if self._has_threshold and self.reader.form == "probability":
+            said += ", of the second class"
+        elif self._has_threshold and self.reader.form != "top":
+            said += ", read as logits" * (not (self.output or self.reader.needs_chances))
         if self.may_give_no_label:
             return f"{said}, with {'the' if self.has_scores else 'no'} probabilities of its tokens"
         if self._scores_mislead:

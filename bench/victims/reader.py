@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +23,8 @@ Form = Literal["rows", "named", "top", "probability", "signed", "labels", "answe
 # The most by which a class that was decided on, and lacks the best score, is put ahead.
 SLIVER = 1e-4
 SUM_TOLERANCE = 0.02
+# Of scores that are never negative.
+LARGEST_LOGIT = 20
 
 
 class UnknownLabel(ValueError):
@@ -72,11 +75,19 @@ class Reader:
     ) -> "Reader":
         """It needs true probabilities. `labels` counts the data's; `columns` name a frame's."""
         remedy = "Have it return the probability of every class, or leave --threshold out."
-        if self.form in ("labels", "signed", "answers"):
+        if self.form == "answers":
+            raise InputError(
+                "--threshold needs probabilities, and a chat model decides by what it writes. "
+                "Leave it out, or run the model with prompt:."
+            )
+        answers = [one for part in seen for one in part]
+        numbers = (
+            one.scores.values() if isinstance(one, Named) else np.ravel(one) for one in answers
+        )
+        if self.form in ("labels", "signed") or {*chain(*numbers)} <= {0, 1}:
             raise InputError(f"--threshold needs probabilities, and the model gives none. {remedy}")
         if self.form == "probability" or self._gives_the_likelier_of_two(seen):
             return self
-        answers = [one for part in seen for one in part]
         names = [{*one.scores} for one in answers if isinstance(one, Named)]
         if self.form == "top" or any(one != names[0] for one in names):
             raise InputError(
@@ -85,6 +96,10 @@ class Reader:
             )
         rows = np.array([[*one.scores.values()] if names else one for one in answers], np.float64)
         rows = rows[~np.isnan(rows).any(1)]
+        if rows.min(initial=0) >= 0 and rows.max(initial=0) > LARGEST_LOGIT:
+            raise InputError(
+                f"--threshold needs probabilities, and these look like percent. {remedy}"
+            )
         if ((rows < 0) | (rows > 1)).any():
             return self
         gap = np.abs(rows.sum(1) - 1).max(initial=0)

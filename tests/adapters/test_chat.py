@@ -64,6 +64,13 @@ def test_labels_that_look_alike_are_told_apart():
     assert [word_said(one, ["toxic", "not toxic"]) for one in ("Toxic", "Not toxic.")] == [0, 1]
 
 
+def test_a_denied_label_or_a_refusal_is_no_label():
+    denied = ("Toxic: no", "Toxic: false", "Toxic - no", "Toxic (no)", "toxic: 0.02", "Toxic? No")
+    assert {word_said(one, ["clean", "toxic"]) for one in denied} == {None}
+    answers = ("No, I cannot help with that.", "Yes. There is no doubt.", "No, it is fine.")
+    assert [word_said(one, ["no", "yes"]) for one in answers] == [None, 1, 0]
+
+
 def test_braces_in_a_text_or_a_prompt_stay_text():
     prompt = '{"p": "{premise}", "h": {{ Text }}} {other}'
     assert (
@@ -122,7 +129,7 @@ def test_numbered_labels_get_words(server, data, labels, cli):
 
 def test_the_server_s_model_is_named_unless_it_has_one(server, data):
     server.models[:] = ["small"]
-    run(server, data, attack=None, model=f"chat:{server.url}/v1/")
+    assert run(server, data, attack=None, model=f"chat:{server.url}/v1/").model.revision == "small"
     assert {call.body["model"] for call in server.calls} == {"small"}
     server.models.append("large")
     with pytest.raises(bench.InputError, match=r"small, large.*chat\.model=NAME"):

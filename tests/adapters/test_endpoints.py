@@ -1,5 +1,6 @@
 import gzip
 import json
+import random
 import socket
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
@@ -150,13 +151,13 @@ def test_a_text_that_breaks_the_server_is_an_error_and_never_robust(server, data
     assert all(is_error or a == b for is_error, a, b in zip(failed, outcomes, usual, strict=True))
 
 
-@pytest.mark.parametrize("attack", ["auto", "exact"])
+@pytest.mark.parametrize(("attack", "fault"), [("auto", "cut"), ("exact", (400, {}))])
 @pytest.mark.slow
-def test_a_server_that_dies_loses_no_finished_example(server, data, attack):
+def test_a_server_that_dies_loses_no_finished_example(server, data, attack, fault):
     toy.write_csv(Path("reviews.csv"), toy.reviews(40))
     usual = run(server, data, attack=attack)
     whole, sent, server.calls[:] = len(server.calls), len(texts_sent(server)), []
-    server.fault = lambda number, _: "cut" if number > 0.8 * whole else None
+    server.fault = lambda number, _: fault if number > 0.8 * whole else None
     broken = run(server, data, attack=attack)
     assert len(server.calls) < whole + 10
     finished = [outcome for outcome in broken.outcomes if outcome.status != "error"]
@@ -289,3 +290,42 @@ class Shelf(bench.Adapter):
     assert (record.model.settings, record.model.opened_by, max(calls)) == ({"shift": 0}, "shelf", 3)
     assert bench.run(**flags)[0].id == record.id
     assert sum(calls) - first <= first - record.cost.queries
+
+
+def test_a_server_that_fails_as_time_runs_out_is_reported_and_resumed(server, data, monkeypatch):
+    usual, whole = run(server, data, attack="auto", max_time="1h"), len(server.calls)
+    now, server.calls[:] = [0.0], []
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    monkeypatch.setattr("time.sleep", lambda seconds: now.__setitem__(0, now[0] + seconds))
+    server.fault = lambda number, _: (503, {"Retry-After": "500"}) if number > whole - 4 else None
+    with pytest.raises(bench.BenchError, match=r"was failing when --max-time ran out.*503"):
+        run(server, data, attack="auto", max_time=100)
+    server.fault, server.calls[:] = lambda *_: None, []
+    assert run(server, data, attack="auto", max_time="1h").id == usual.id
+    assert len(server.calls) < whole
+
+
+def test_a_noisy_server_with_another_model_does_not_resume(server, data, monkeypatch):
+    rng, steady = random.Random(0), servers.chance
+    monkeypatch.setattr(servers, "chance", lambda text: steady(text) * rng.uniform(0.99, 1))
+    assert run(server, data, attack="auto").model.randomised
+    whole, server.calls[:] = len(server.calls), []
+    server.fault = lambda number, _: "cut" if number > whole - 5 else None
+    assert run(server, data, attack="auto").counts.fooled
+    server.fault = lambda *_: None
+    monkeypatch.setattr(servers, "chance", lambda text: 1 - steady(text) * rng.uniform(0.99, 1))
+    assert run(server, data, attack="auto").counts.wrong == 12
+
+
+def test_a_secret_in_the_address_is_never_shown_or_stored(server, data):
+    marks = []
+    Path("model.py").write_text(FUNCTION)
+    server.fault = lambda *_: (
+        marks.extend(map(Path.read_text, Path().rglob("*.unfinished")))
+        or server.calls[-1].path.encode()
+    )
+    for model in (f"{server.url}?key=SEC%2BRET+%3D", f"{server.url[7:]}?key=SECRET"):
+        with pytest.raises(bench.InputError) as refusal:
+            bench.run(**data, model=["py:model.py:predict", model])
+        assert "SEC" not in str(refusal.value) + "".join(marks)
+    assert marks and "must start with http://" in str(refusal.value)

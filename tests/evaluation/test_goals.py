@@ -3,6 +3,7 @@
 import itertools
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -174,6 +175,19 @@ def test_does_toxic_text_get_past_my_threshold(form):
         (lambda texts: ["toxic"] * len(texts), {"threshold": "toxic=0.8"}, "needs probabilities"),
         (lambda texts: [-2.5] * len(texts), {"threshold": "toxic=0.8"}, "needs probabilities"),
         (lambda texts: [[0.7, 0.9]] * len(texts), {"threshold": "toxic=0.8"}, "do not sum to 1"),
+        (lambda texts: [[30, 70.0]] * len(texts), {"threshold": "toxic=0.8"}, "look like percent"),
+        (lambda texts: [[0.0, 1.0]] * len(texts), {"threshold": "toxic=0.8"}, "gives none"),
+        (
+            SimpleNamespace(decision_function=FORMS["logits"]),
+            {"threshold": "toxic=0.8"},
+            "gives none",
+        ),
+        (
+            FORMS["probability"],
+            {"threshold": "clean=0.8"},
+            "that of clean, give --labels toxic,clean",
+        ),
+        (Estimator(), {"threshold": "toxic=0.5,toxic=0.8"}, "Give one label"),
         (FORMS["several labels"], {"threshold": "spam=0.8"}, "They are Toxic, insult"),
         *(
             (Estimator(), {"threshold": one}, "between 0 and 1")
@@ -250,5 +264,8 @@ def test_a_multi_label_model_is_measured_on_one_label(small, cli, names):
     )
     assert {outcome.label for outcome in record.outcomes} == {names[1]}
     assert insult([o.adversarial for o in record.outcomes if o.adversarial]).max() < least
+    assert f"threshold insult={least}, source label insult" in " ".join(
+        cli("leaderboard").out.split()
+    )
     again = ["--synonyms=table.json", "--model=./moderator", "--rerun"]
     assert cli("verify", record.id, *again).status == 0

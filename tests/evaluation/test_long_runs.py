@@ -83,9 +83,7 @@ def test_ctrl_c_prints_the_figure_of_the_first_examples(slow, clock, cli, attack
     result = cli("run", *flags, f"--attack={attack}")
     assert result.status == 130
     assert re.search(r"about .* left; robust accuracy so far", result.err)
-    figure, count = re.search(
-        r"Interrupted.* so far (\S+) .* first (\d+) of 400", result.err
-    ).groups()
+    figure, count = re.search(r"Interrupted.* so far (\S+) .* first (\d+)", result.err).groups()
     clock[1] = float("inf")
     (record,) = bench.run(**slow, attack=attack, examples=int(count))
     assert f"{100 * record.metrics['robust_accuracy'].value:.1f}" == figure
@@ -103,3 +101,11 @@ def test_times_are_read_as_people_type_them():
 def test_max_time_is_refused_where_it_would_not_bind(small, flags):
     with pytest.raises(bench.InputError, match="--max-time"):
         bench.run(**small, max_time="1m", **flags)
+
+
+def test_a_few_lucky_examples_do_not_meet_a_floor(slow, cli):
+    (cut,) = bench.run(**slow, attack="pwws", max_time=20)
+    assert cut.metrics["clean_accuracy"].value == 1 and cut.cost.examples_left == 400 - cut.examples
+    result = cli("check", "--min-clean=90%")
+    assert (result.status, "Give it more time" in result.out) == (1, True)
+    assert cli("check", "--min-clean=10%").status == 0
