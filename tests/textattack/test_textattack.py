@@ -102,3 +102,18 @@ def test_its_greedy_search_reaches_the_verdicts_of_pwws():
         == ours
     )
     assert min(record.counts.held, record.counts.fooled) >= 10
+
+
+def test_a_recipe_obeys_the_goal(nltk_data):
+    """Any typo brings the probability from 0.9 to 0.7, which only a threshold makes a mistake."""
+    nltk_data()
+
+    def predict(texts):
+        return [[0.1, 0.9] if "splendid" in text else [0.3, 0.7] for text in texts]
+
+    flags = {"attack": "textattack:deepwordbug", "synonyms": TABLE}
+    fooled = [
+        bench.evaluate(predict, ["a splendid film"], [1], threshold=one, **flags).counts.fooled
+        for one in (None, "1=0.6", "1=0.8")
+    ]
+    assert fooled == [0, 0, 1]
