@@ -16,8 +16,8 @@ from .sampling import keep_at_most
 Array = NDArray[np.floating[Any]]
 Moves = Generating[Any, Any, Any]
 
-# The multiply-adds that a stubborn example may take: 1,500 passes of a sentence through DistilBERT.
-WORK = 1.5e12
+# The multiply-adds that a stubborn example may take: 1,000 passes of a sentence through DistilBERT.
+WORK = 1e12
 FEWEST_PASSES, MOST_PASSES = 400, 3000
 GRADIENT_PASSES = 2
 # A step scores this many changes, at most two of them at one position.
@@ -123,7 +123,7 @@ class Climb:
         for generation in count(1):
             # A share of the way, so that the scale of the logits does not matter.
             gone = np.clip(1 - self.least_margin / whole, 0, 1) if whole > 0 else 1
-            if idle >= self.passes * max(gone**2, LEAST_PATIENCE):
+            if idle >= self.passes * max(gone**3, LEAST_PATIENCE):
                 return
             before, drawn = self.least_margin, self._mutants(DRAWN_FOR_EACH * size, heat)
             new = {key: one for one in drawn if (key := one.tobytes()) not in self._known}

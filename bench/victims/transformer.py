@@ -68,7 +68,7 @@ class TransformerVictim(Victim):
     def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
         encoded = self.encode(examples)
         with torch.no_grad(), full_precision():
-            logits = self._by_length(partial(self.logits, encoded), encoded)
+            logits = self._by_length(partial(self.logits, encoded), encoded, self._may_batch)
         return logits.log_softmax(-1).cpu().numpy().astype(np.float64)
 
     def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
@@ -84,7 +84,7 @@ class TransformerVictim(Victim):
                 slopes[row] = self._by_option(targets[row], texts[row], spans, own)
             return by_piece[:, 0, 0]
 
-        self._by_length(run, encoded)
+        self._by_length(run, encoded, together=self._may_pad)
         each = (slopes[row] for row in range(len(points)))
         return [np.stack([next(each) for _ in weights]) for _, weights in mixtures]
 
@@ -101,11 +101,11 @@ class TransformerVictim(Victim):
         lack = "zero or missing" if self._has_offsets else "of no use without a fast tokenizer"
         return " and gradients" if self.gradients_at else f", but its gradient is {lack}"
 
-    def _by_length(self, run: Any, encoded: Any) -> Tensor:
+    def _by_length(self, run: Any, encoded: Any, together: bool) -> Tensor:
         lengths = np.array([len(ids) for ids in encoded["input_ids"]])
         most = CPU_PASS_PIECES if self.device.type == "cpu" else None
         spare = TRANSFORMER_SPARE_TOKENS if self._may_pad else 0
-        return by_length(run, lengths, spare, self.device, most if self._may_batch else 1)
+        return by_length(run, lengths, spare, self.device, most if together else 1)
 
     @torch.enable_grad()
     def _by_piece(self, encoded: Any, rows: Ints, targets: Sequence[Target]) -> Tensor:
@@ -126,6 +126,8 @@ class TransformerVictim(Victim):
                     hooks.enter_context(module.register_forward_hook(watch))
             logits = self.logits(encoded, rows)
         gradient = log_odds_gradient(logits, targets, seen[0])
+        if not self._may_pad:  # One text then, which XLNet has on the second axis.
+            return gradient.flatten(0, 1)[None]
         # A pass may have several rows for a text.
         return gradient.reshape(len(rows), -1, *gradient.shape[-2:]).sum(1)
 

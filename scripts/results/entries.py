@@ -152,7 +152,8 @@ def _is_of(record: Record, cell: Cell, settings: Mapping[str, Any]) -> bool:
     # The device chooses the precision.
     found = run_of(record) | {"train.precision": "float32"}
     # The same command gave other defaults before its defense was corrected.
-    former = cell.former_defaults if _is_earlier(record) else {}
+    former = dict(cell.former_defaults) if _is_earlier(record) else {}
+    former["auto.version"] = cell.former_defaults.get("auto.version", [])  # Any version answers.
     wanted = {n: v for n, v in settings.items() if found.get(n) not in former.get(n, ())}
     return (asked | wanted).items() <= found.items() and record.examples == (
         cell.examples or traits_of(cell.dataset.name).examples

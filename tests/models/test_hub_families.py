@@ -15,8 +15,11 @@ import bench
 from bench.contracts.toy import CPU, TABLE, reviews, write_csv
 from bench.contracts.toy_transformers import ENCODER, save_classifier, save_roberta
 from bench.storage import pretrained
+from bench.text.synonyms import load_synonyms
+from bench.threats.threat import Threat
 from bench.victims import transformer
 from bench.victims.hub_victim import HubVictim
+from bench.victims.victim import Mixture
 
 TEXTS = ["A good film", "so", "the plot was bad , quite so bad", "the cast is poor " * 9]
 TOKENS = {"vocab_size": 400, "pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
@@ -72,6 +75,22 @@ def test_a_family_predicts_as_in_transformers_and_gives_gradients(family, tmp_pa
     assert assert_predicts_as_transformers(folder).gradients_at == "candidates"
     labels = ["neg", "pos", "other"][: config.num_labels]
     assert attacked(tmp_path, folder, attack="gradient", labels=labels).counts.error == 0
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+def test_gradients_in_one_pass_equal_those_of_each_text_alone(tmp_path, kind):
+    victim, threat = (
+        HubVictim(save_classifier(tmp_path / "m", kind), CPU),
+        Threat(load_synonyms(TABLE)),
+    )
+    targets = [bench.Target.under(threat, 0, text, n % 2) for n, (text, _) in enumerate(reviews(6))]
+    mixtures = [
+        Mixture(t, np.random.default_rng(0).random((2, *t.is_option.shape)) * t.is_option)
+        for t in targets
+    ]
+    for together, mixture in zip(victim.gradients(mixtures), mixtures, strict=True):
+        assert together == pytest.approx(victim.gradients([mixture])[0], abs=1e-5)
+        assert together.any()
 
 
 def test_a_zero_gradient_is_noticed_and_auto_goes_on_without_it(tmp_path, monkeypatch):

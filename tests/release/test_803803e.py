@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 import pytest
+from bench.defenses.dne import Dne
 
 import bench
 from bench import registry
@@ -160,6 +161,9 @@ def test_the_earlier_settings_of_the_corrected_defenses_train_the_earlier_weight
             flags = {"synonyms": "table.json", "vectors": "vectors.txt", "device": "cpu"}
             names = {kind: getattr(then, kind).name for kind in ("dataset", "model", "defense")}
             settings = {n: v for n, v in settings_of(then).items() if v is not None}
+            if then.defense.name == "doubled":  # A record cannot know what a user's class inherits.
+                names["defense"] = "py:theirs.py:Doubled"
+                settings |= {f"doubled.{n}": v for n, v in Dne.Settings.added().items()}
             settings = {n: v for n, v in settings.items() if not n.startswith("pwws.")}
             (now,) = bench.run(**names, **flags, examples=1, set=settings)
             texts = paired(STORED["predictions"]["texts"], then.dataset.name == "pairs.csv")
