@@ -73,10 +73,9 @@ class Planner:
         self.shared |= {"goal": goal, "about": labels_named(goal)}
         self.max_time = None if flags.max_time is None else parse_time(flags.max_time)
         self.prompt = None if flags.prompt is None else read_prompt(flags.prompt)
+        size = flags.batch_size
         self.pace: dict[str, Any] = {
-            "batch_size": None
-            if flags.batch_size is None
-            else whole("--batch-size", flags.batch_size, 1),
+            "batch_size": None if size is None else whole("--batch-size", size, 1),
             "rate": None if flags.rate is None else parse_rate(flags.rate),
         }
         self.attacks = [] if flags.attack is None else expand("attack", flags.attack)

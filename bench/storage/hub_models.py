@@ -14,6 +14,7 @@ from bench.storage.downloads import is_whole
 
 CONFIG, ADAPTER_CONFIG, CODE = "config.json", "adapter_config.json", "*.py"
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
+CHAT_TEMPLATE = "chat_template.jinja"
 ADAPTER_WEIGHTS, PICKLED = "adapter_model.safetensors", "pytorch_model.bin"
 #: Each of these is enough for some tokenizer of transformers.
 _VOCABULARIES = (
@@ -24,7 +25,7 @@ _VOCABULARIES = (
 _SMALL = (
     *(CONFIG, ADAPTER_CONFIG, INDEX, *_VOCABULARIES, "merges.txt", "bpe.codes", "dict.txt"),
     *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "entity_vocab.json"),
-    *("word_shape.json", "word_pronunciation.json", "emoji.json", "chat_template.jinja"),
+    *("word_shape.json", "word_pronunciation.json", "emoji.json", CHAT_TEMPLATE),
 )
 _PATTERNS = (*_SMALL, "tokenizer*", "*.tokenizer", "vocab.*", "*.model", "*.spm", "*.tiktoken")
 _NO_PICKLES = (

@@ -43,7 +43,8 @@ def revision_of(name: str, folder: Path) -> str | None:
 
 def folder_digest(folder: Path, with_code: bool = False) -> str:
     """Of every file that loading reads. A model's own code may read any."""
-    files = set(files_read(folder))
+    # No classifier reads a chat template, and a prompt is checksummed as it is rendered.
+    files = set(files_read(folder)) - {folder / hub_models.CHAT_TEMPLATE}
     if with_code and any(folder.glob(CODE)):
         inside = (path for path in folder.rglob("*") if path.is_file())
         hidden = re.compile(r"(^|/)(\.|__pycache__)")
