@@ -9,6 +9,7 @@ import bench
 from bench import Attack, Evaluation, Outcome, Victim
 
 from .exact import Exact
+from .fewest import Fewest
 from .frugal import Frugal
 from .ga import Genetic
 from .gradient import GradientAscent
@@ -21,7 +22,7 @@ from .random_swaps import RandomSwaps
 VERSION = 2
 # An enumeration this small is worth its passes on a costly model.
 COSTLY_BUDGET = Exact.costly_defaults["budget"]
-_MEMBERS = (Frugal, Lazy, Exact, Pwws, GradientAscent, Genetic, RandomSwaps, LabelOnly)
+_MEMBERS = (Fewest, Frugal, Lazy, Exact, Pwws, GradientAscent, Genetic, RandomSwaps, LabelOnly)
 # Fewer late successes than these are to be expected of any search.
 FEW_EXAMPLES, FEW_IN_ALL = 2, 0.02
 
@@ -74,6 +75,7 @@ def members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     victim = evaluation.victim
     if victim.has_bounds and victim.deterministic:
         yield "exact", Exact(Exact.Settings(budget=0))  # Bounds alone: one pass an example.
+    yield from _for_few_edits(evaluation)
     yield "pwws", Pwws(Pwws.Settings())
     if evaluation.guide.gradients_at:
         yield "gradient", GradientAscent(GradientAscent.Settings())
@@ -86,8 +88,9 @@ def members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
 
 def sparing_members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     """For a costly model."""
+    yield from _for_few_edits(evaluation)
     if has_gradients := evaluation.guide.gradients_at:
-        yield "frugal", Frugal(Frugal.Settings(persist=True))
+        yield "frugal", Frugal(Frugal.Settings(leaps=3, persist=True))
     else:
         yield "lazy", Lazy(Lazy.Settings())
     yield "exact", Exact(Exact.Settings(budget=COSTLY_BUDGET))
@@ -99,3 +102,9 @@ def sparing_members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     if not has_gradients:
         settings = LabelOnly.Settings(rounds=12, trials=32, only_without_scores=True)
         yield "label-only", LabelOnly(settings)
+
+
+def _for_few_edits(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
+    """Other searches stop at a success of any length, which would flatter the figures by edits."""
+    if evaluation.threat.edits_first:
+        yield "fewest", Fewest(Fewest.Settings())

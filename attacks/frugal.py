@@ -19,7 +19,7 @@ class Frugal(Attack):
     """Few passes through a transformer: follow the gradient by several swaps at a time."""
 
     class Settings(bench.Settings):
-        leaps: int = Field(3, ge=1)
+        leaps: int = Field(2, ge=1)
         """Gradients at most, each followed by up to three candidates."""
         persist: bool = False
         """Go on with single swaps and mutations, for longer the nearer the boundary is."""

@@ -28,7 +28,7 @@ from .records.record import Record as Record
 from .reports.rows import leaderboard as leaderboard
 from .runner.api import evaluate as evaluate
 from .runner.api import run as run
-from .runner.stored import load as load
+from .runner.exports import load as load
 from .search.attack import Attack as Attack
 from .search.attack import Evaluation as Evaluation
 from .search.attack import Search as Search
@@ -42,12 +42,15 @@ from .storage.pretrained import from_pretrained as from_pretrained
 from .storage.pretrained import model_folder as model_folder
 from .storage.pretrained import without_folders as without_folders
 from .text.edits import Edits as Edits
+from .text.english import english_words as english_words
 from .text.synonyms import Synonyms as Synonyms
 from .text.tokens import Tokens as Tokens
 from .text.tokens import folded_tokens as folded_tokens
+from .text.twins import latin_twin as latin_twin
 from .text.vocabulary import Vocabulary as Vocabulary
 from .threats.target import Candidates as Candidates
 from .threats.target import Target as Target
+from .threats.threat import Threat as Threat
 from .training.batches import Batch as Batch
 from .training.defense import Defense as Defense
 from .training.learner import Progress as Progress

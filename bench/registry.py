@@ -15,7 +15,8 @@ from bench.core.errors import InputError, describe, unknown_name
 from bench.core.plugin import Plugin
 from bench.core.python_files import file_and_name, import_named
 
-GROUPS = {kind: f"bench.{kind}s" for kind in ("dataset", "model", "defense", "attack", "adapter")}
+_KINDS = ("dataset", "model", "defense", "attack", "threat", "adapter")
+GROUPS = {kind: f"bench.{kind}s" for kind in _KINDS}
 
 P = TypeVar("P", bound=Plugin)
 

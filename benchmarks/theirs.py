@@ -8,7 +8,7 @@ import torch
 
 from bench.evaluation.evaluator import Evaluator
 from bench.text.tokens import token_texts
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 from bench.victims.hub_victim import HubVictim
 from bench.victims.textattack_bridge import import_textattack, model_wrapper
 from benchmarks.cases import CASES, evaluator_for
@@ -20,7 +20,7 @@ textattack = import_textattack()
 
 
 class TableSwap(textattack.transformations.WordSwap):  # type: ignore[name-defined, misc]
-    def __init__(self, threat: Threat) -> None:
+    def __init__(self, threat: ThreatModel) -> None:
         super().__init__()
         self.threat = threat
 
@@ -31,7 +31,7 @@ class TableSwap(textattack.transformations.WordSwap):  # type: ignore[name-defin
 class SameLimits(textattack.constraints.PreTransformationConstraint):  # type: ignore[name-defined, misc]
     """Like bench, it spends no query on a word without substitutes, and stops at `limit` swaps."""
 
-    def __init__(self, threat: Threat, share: float) -> None:
+    def __init__(self, threat: ThreatModel, share: float) -> None:
         self.threat, self.share = threat, share
 
     def start(self, text: str) -> None:

@@ -14,7 +14,7 @@ from bench.models.model import Model
 from bench.registry import Choice
 from bench.text.synonyms import load_synonyms
 from bench.text.vocabulary import Vocabulary
-from bench.threats.threat import ProtocolSettings, Threat
+from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.training.checkpoint import Blueprint
 from bench.training.defense import Defense
 from bench.training.loop import train
@@ -40,7 +40,7 @@ def main(device: torch.device) -> None:
             defense = Blueprint(*choices, LABELS, device).build(vectors, words, False, seed=0)
             _epoch(defense, split.take(range(64)))  # Starts the device's libraries.
             rate = ROWS / _epoch(defense, split)
-            threat, protocol = Threat(synonyms), ProtocolSettings()
+            threat, protocol = ThreatModel(synonyms), ProtocolSettings()
             sample = split.take(range(ATTACKED))
             evaluator = Evaluator(
                 defense.victim(), None, sample, LABELS, threat, protocol, 0, device

@@ -21,6 +21,7 @@ class Adversarial(AscendingDefense):
         """Share of a text's tokens that each copy swaps, rounded up."""
 
     version = 1
+    trains_on = "vector_substitutes"
     settings: Settings
 
     def __init__(self, settings: Settings, model: Model, vocabulary: Vocabulary) -> None:

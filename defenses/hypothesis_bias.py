@@ -28,6 +28,7 @@ def scale_gradient(values: Tensor, factor: Tensor | float) -> Tensor:
 class HypothesisDefense(Defense):
     """Steers the hypothesis encoder away from what predicts the label without the premise."""
 
+    trains_on = None
     needs = Defense.needs | {"pairs", "hypothesis"}
     model: WordModel
 

@@ -11,6 +11,7 @@ class Undefended(Defense):
     """No defense: cross-entropy on clean text."""
 
     version = 1
+    trains_on = None
     # It adds nothing to a model, so a user's ready one stands under its name too.
     needs = frozenset()
 

@@ -15,7 +15,7 @@ from bench.data.source import Source
 from bench.data.splits import evaluation_sample
 from bench.text.synonyms import load_synonyms
 from bench.threats.target import Target
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 
 MAX_TOKENS = 300
 
@@ -31,7 +31,7 @@ def main() -> None:
     options = parser.parse_args()
 
     split = Source.open(options.dataset, {}).split("validation")
-    threat = Threat(load_synonyms(options.synonyms))
+    threat = ThreatModel(load_synonyms(options.synonyms))
     rows = evaluation_sample(split, 1000)
     targets = [Target.under(threat, row, split.texts[row], 0, MAX_TOKENS) for row in rows]
     places = [(target, index) for target in targets for index in range(len(target.positions))]

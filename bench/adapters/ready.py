@@ -19,7 +19,7 @@ from bench.data.labelled import is_number, label_key
 from bench.data.splits import evaluation_sample
 from bench.text.synonyms import Synonyms
 from bench.threats.target import Target
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 from bench.victims.batching import Batcher
 from bench.victims.columns import by_name, match_columns
 from bench.victims.function import PROBE_TEXTS, SAMPLE_TEXTS, Function, FunctionVictim, as_function
@@ -142,7 +142,7 @@ def _require_clear_probability(victim: FunctionVictim, label: str) -> None:
 
 def _with_swaps(sample: Sequence[Example], table: Synonyms) -> list[Example]:
     """The texts whose scores stand for weights that cannot be seen."""
-    threat, texts = Threat(table), list(sample)
+    threat, texts = ThreatModel(table), list(sample)
     for example in sample:
         *premise, text = sentences_of(example)
         target = Target.under(threat, 0, text, 0, None, *premise)

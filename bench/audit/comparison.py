@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from bench.audit.verdicts import Verdict, first_rows
 from bench.data.labelled import label_key
+from bench.records.metrics import edits_shown, holds_within
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.statistics import SIGNIFICANCE, paired_p_value
@@ -12,10 +14,6 @@ from bench.records.statistics import SIGNIFICANCE, paired_p_value
 ROWS_NAMED = 20
 #: Of the baseline's examples, when the data has changed.
 LEAST_SHARED = 0.5
-PASSES: dict[str, Callable[[Outcome], bool]] = {
-    "clean": lambda outcome: outcome.prediction == outcome.label,
-    "robust": lambda outcome: outcome.status == "held",
-}
 
 
 def compare(before: Record, after: Record, tolerance: float, verdict: Verdict) -> None:
@@ -38,22 +36,35 @@ def compare(before: Record, after: Record, tolerance: float, verdict: Verdict) -
             )
             return
         verdict.notes.append(f"{said} The shared ones are compared.")
-    for kind in ("clean", "robust") if before.counts else ("clean",):
-        was, now = ([PASSES[kind](o) for o in side] for side in zip(*pairs, strict=True))
+    for kind, passes in _figures(before, after).items():
+        was, now = ([passes(o) for o in side] for side in zip(*pairs, strict=True))
         changes = [b - a for a, b in zip(was, now, strict=True)]
         figures = " to ".join(f"{100 * sum(marks) / len(pairs):.1f}" for marks in (was, now))
         if -100 * sum(changes) / len(pairs) <= tolerance + 1e-9:
-            verdict.notes.append(f"{kind.capitalize()} accuracy went from {figures}.")
+            verdict.notes.append(f"{kind} went from {figures}.")
             continue
         lost = sorted(o.row for (_, o), change in zip(pairs, changes, strict=True) if change < 0)
         chance = paired_p_value(changes)
         verdict.failures.append(
-            f"{kind.capitalize()} accuracy fell from {figures}, which is "
+            f"{kind} fell from {figures}, which is "
             f"{'beyond' if chance < SIGNIFICANCE else 'within'} chance (p = {chance:.2g}). "
             f"{len(lost):,} example(s) newly fail, and {changes.count(1):,} newly pass. The rows "
             f"that fail: {first_rows(lost, ROWS_NAMED)}."
         )
         verdict.rows += [row for row in lost if row not in verdict.rows]
+
+
+def _figures(before: Record, after: Record) -> dict[str, Callable[[Outcome], bool]]:
+    """By name, whether an outcome counts towards each."""
+    figures: dict[str, Callable[[Outcome], bool]] = {
+        "Clean accuracy": lambda outcome: outcome.prediction == outcome.label
+    }
+    # Where robust accuracy is near 0 for every model, only these can show a fall.
+    for edits in sorted({*edits_shown(before)} & {*edits_shown(after)}):
+        figures[f"Accuracy within {edits} edit(s)"] = partial(holds_within, swaps=edits)
+    if before.counts:
+        figures["Robust accuracy"] = lambda outcome: outcome.status == "held"
+    return figures
 
 
 def _by_content(outcomes: Sequence[Outcome]) -> dict[tuple[str, str, int], Outcome]:

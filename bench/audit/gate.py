@@ -136,11 +136,12 @@ def _is_other_version_of_the_data(new: Record, old: Record) -> bool:
 
 def _start(record: Record) -> tuple[object, ...]:
     threat, training = record.threat, record.model.training
-    return threat.synonyms_checksum, threat.settings, training and training.vectors
+    table = threat.train_checksum if threat.trained_on else threat.synonyms_checksum
+    return table, threat.settings, training and training.vectors
 
 
 def _probed_on(record: Record) -> tuple[str, str]:
-    return record.dataset.checksum, record.threat.synonyms_checksum
+    return record.dataset.checksum, record.threat.train_checksum or record.threat.synonyms_checksum
 
 
 def _unfinished(mark: Path) -> Verdict:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 
 import torch
 
@@ -29,7 +29,7 @@ from bench.search.attack import Attack
 from bench.search.requests import Finding
 from bench.text.named import NAMED_TABLES
 from bench.text.synonyms import Synonyms, load_synonyms
-from bench.threats.threat import OutsideThreatModel, Threat
+from bench.threats.threat_model import OutsideThreatModel, ThreatModel
 
 NOT_THE_SAMPLE = "Its examples are not the evaluation sample."
 
@@ -44,6 +44,11 @@ class Auditor:
     #: As --model names it.
     model: str | None = None
     board: Folders = None
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        """For threats, whose models serve all records."""
+        return Inputs(self.device)
 
     def verify(self, filed: Filed) -> Verdict:
         """Reading the record has checked its schema, and that its content gives its id."""
@@ -79,7 +84,7 @@ class Auditor:
             step("the attack's kind", _against_the_plugin)
         step("texts", self._against_the_data)
         if record.counts:
-            step("swaps", self._against_the_table)
+            step("swaps", self._against_the_threat)
         if verdict.failures:
             return verdict
         step("predictions", lambda one: _against_the_model(self.texts.restore(one), evaluator()))
@@ -123,15 +128,25 @@ class Auditor:
             raise InputError(f"Give the table {threat.synonyms} with --synonyms.")
         return _loaded(self.synonyms or threat.synonyms)
 
-    def _against_the_table(self, record: Record) -> Iterator[str]:
+    def _against_the_threat(self, record: Record) -> Iterator[str]:
         if record.attack and record.attack.own_threat:
             raise InputError("The attack has a threat model of its own.")
-        table = self._table(record)
+        facts = record.threat
+        table = self._table(record) if facts.uses_table else Synonyms(facts.synonyms, {})
         # With threat.min_count the record's table is a part of this one.
-        is_part = record.threat.settings.get("min_count")
-        if table.checksum != record.threat.synonyms_checksum and not is_part:
+        is_whole = facts.uses_table and not facts.settings.get("min_count")
+        if is_whole and table.checksum != facts.synonyms_checksum:
             yield f"The record's table is not {table.name}: its checksum differs."
-        threat = Threat(table, record.threat.max_swaps, None, frozenset(record.threat.protected))
+        members = self._inputs.members(Cell.of(record).threats, table)
+        threat = ThreatModel(
+            table, facts.max_swaps, None, frozenset(facts.protected), members=members
+        )
+        if (threat.name, threat.uses_table, threat.edits_first) != (
+            facts.name,
+            facts.uses_table,
+            facts.edits_first,
+        ):
+            yield f"It is wrong about what the threat {facts.name} is."
         try:
             outcomes = self.texts.restore(record).outcomes
         except InputError:
@@ -154,7 +169,10 @@ class Auditor:
                     f"--model {self.model} is no folder, and has no prefix such as hf:."
                 )
             cell = replace(cell, model=cell.model._replace(place=self.model))
-            given["synonyms"] = self._table(record)
+            if record.threat.train_synonyms is None:
+                given["synonyms"] = self._table(record)
+        if record.threat.uses_table and record.threat.trained_on:
+            given["attack table"] = self._table(record)
         inputs = Inputs(self.device, given)
         if cell.stored and not record.model.trained_on:
             cell = replace(cell, stored=cell.stored._replace(on_own_data=True))
@@ -224,7 +242,7 @@ def _is_coherent(outcome: Outcome, record: Record) -> bool:
     )
 
 
-def _is_allowed(outcome: Outcome, threat: Threat) -> bool:
+def _is_allowed(outcome: Outcome, threat: ThreatModel) -> bool:
     if any(swap.new not in threat.substitutes(swap.old) for swap in outcome.swaps):
         return False
     if outcome.text is None or outcome.adversarial is None:

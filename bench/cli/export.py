@@ -14,15 +14,16 @@ def command(
     board: list[Path] | None = BOARD,
     as_json: bool = JSON,
 ) -> None:
-    """Write a record's trained model, with its defense, to a folder that bench.load opens."""
+    """Write a record's defense, and its model if bench trained it, to a folder for bench.load."""
     from bench.records.board import Board
-    from bench.runner.stored import export
+    from bench.runner.exports import export
 
     folder = users_path(folder)
-    notes = export(Board(board).locate(record_id).record, folder)
+    notes = export(record := Board(board).locate(record_id).record, folder)
     for note in notes:
         notice(note)
     if as_json:
         print_json({"path": str(folder), "notes": notes})
     else:
-        print(f"Open it with bench.load({str(folder)!r}), or with --model bench:{folder}.")
+        also = f", or with --model bench:{folder}" * bool(record.model.checkpoint)
+        print(f"Open it with bench.load({str(folder)!r}){also}.")

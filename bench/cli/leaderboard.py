@@ -18,6 +18,7 @@ def command(
     model: str | None = only("models"),
     defense: str | None = only("defenses"),
     attack: str | None = only("attacks"),
+    threat: str | None = only("threats"),
     board: list[Path] | None = BOARD,
     as_json: bool = JSON,
 ) -> None:
@@ -47,7 +48,7 @@ def command(
             f"ours with --board {PUBLISHED}."
         )
     filters = {"dataset": dataset, "model": model, "defense": defense, "attack": attack}
-    records = selected(everything, filters)
+    records = selected(everything, filters | {"threat": threat})
     latest = everything[-1] if everything and layout == "table" and not store.is_published else None
     if latest and not html and all(record is not latest for record in records):
         notice(f"The filters leave out the latest run; `bench show {latest.id}` shows it.")

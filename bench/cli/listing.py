@@ -7,7 +7,7 @@ from bench.core.settings import as_typed
 
 
 def command(board: Path | None = BOARD, as_json: bool = JSON) -> None:
-    """List the data sets, models, defenses, attacks and adapters, with their settings."""
+    """List the data sets, models, defenses, attacks, threats and adapters, with their settings."""
     from rich.padding import Padding
     from rich.text import Text
 

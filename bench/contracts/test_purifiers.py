@@ -2,9 +2,13 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import bench
-from bench.contracts.toy import PURIFIERS
+from bench.contracts.toy import PURIFIERS, TABLE
+from bench.registry import Choice
+from bench.text.synonyms import load_synonyms
 
 pytestmark = pytest.mark.parametrize("defense", PURIFIERS)
 
@@ -18,3 +22,20 @@ def test_it_wraps_the_undefended_weights_and_loads_again(defense, small):
         predictions = [model.labels[best] for best in model.predict(texts).argmax(1)]
         assert predictions == [outcome.prediction for outcome in wrapped.outcomes]
         np.testing.assert_allclose(model.predict(texts, seed=1), model.predict(texts), atol=1e-5)
+
+
+STRETCHES = st.sampled_from(
+    ["good", "gооd", "go\u200bod,", "ｇood", "god", "Teh", "сор", "а", "плохо", "isn't", "é", "!"]
+)
+
+
+@given(st.lists(STRETCHES, max_size=3), st.lists(STRETCHES, max_size=3), STRETCHES, STRETCHES)
+def test_a_reading_holds_in_every_text(defense, before, after, one, other):
+    choice, rng = Choice.of("defense", bench.Purifier, defense, {}), np.random.default_rng(0)
+    purifier, rests = choice.plugin(choice.settings, load_synonyms(TABLE)), set()
+    for stretch in (one, other):
+        if (reading := purifier.reading(stretch)) is not None:
+            cleaned = purifier.purify(" ".join([*before, stretch, *after]), rng).split(" ")
+            assert cleaned.pop(len(before)) == reading
+            rests.add(tuple(cleaned))
+    assert len(rests) <= 1

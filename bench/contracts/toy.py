@@ -16,11 +16,13 @@ import bench
 from bench import Target, registry
 from bench.core.plugin import Plugin
 from bench.data.dataset import Split, sentences_of
+from bench.records.cell import Part
 from bench.registry import Choice
 from bench.runner.combinations import expand
+from bench.runner.inputs import Inputs
 from bench.text.synonyms import load_synonyms
 from bench.text.vocabulary import Vocabulary
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 from bench.training.checkpoint import Blueprint
 from bench.training.loop import train
 from bench.training.settings import TrainSettings
@@ -35,9 +37,11 @@ def _installed(kind, base):
 #: The attacks on text, which leaves out probes.
 ATTACKS = _installed("attack", bench.Attack)
 PURIFIERS = _installed("defense", bench.Purifier)
+THREATS = _installed("threat", bench.Threat)
 #: Those that need no more than a function.
 BLACK_BOX = [name for name in ATTACKS if not registry.load("attack", name, Plugin).needs]
 CPU = torch.device("cpu")
+_INPUTS = Inputs(CPU)
 START = bench.Progress(epoch=0, epochs=1, share=0.0)
 
 
@@ -60,7 +64,7 @@ DEFENSES = sorted({defense for _, defense, pairs in CELLS if not pairs})
 
 @cache
 def tiny(kind):
-    """The folder of a tiny `bert`, `roberta` or `gpt2`."""
+    """The folder of a tiny `bert`, `roberta`, `masked` or `gpt2`."""
     from bench.contracts import toy_transformers
 
     folder = tempfile.mkdtemp()
@@ -69,12 +73,15 @@ def tiny(kind):
 
 
 def offline(*names):
-    """The settings that keep these plugins small and offline. The filter lets everything pass."""
+    """The settings that keep these plugins small and offline. The filters let everything pass."""
     settings = {}
     if "bert" in names:
         settings |= {"bert.encoder": tiny("bert")}
     if "infersent" in names:
         settings |= {"infersent.units": 8, "infersent.hidden": 16}
+    if "strict" in names:
+        settings |= {"strict.language_model": tiny("masked"), "strict.encoder": tiny("bert")}
+        settings |= {"strict.threshold": -1e6}
     if "ga-lm" in names:
         settings |= {"ga-lm.model": tiny("gpt2"), "ga-lm.threshold": 1e6}
     return settings
@@ -138,6 +145,13 @@ def attack_texts(predict, texts, table, attack="pwws", **flags):
     return record, sorted(record.outcomes, key=lambda outcome: outcome.row)
 
 
+def threat_model(union, table=TABLE, **limits):
+    """Of threats such as `synonyms+typos`."""
+    parts = [Part(name, own_settings(name)) for name in union.split("+")]
+    members = _INPUTS.members(parts, table := load_synonyms(table))
+    return ThreatModel(table, members=members, remembers=False, **limits)
+
+
 def vocabulary():
     return Vocabulary.of_training([text for text, _ in reviews()], load_synonyms(TABLE), 0)
 
@@ -189,7 +203,7 @@ SENTENCES = st.lists(_WORDS).map(" ".join)
 
 def random_queries(examples, pairs, rng, blanks=True):
     """Whole candidates, and edits of a few bases, for each premise and text."""
-    threat, queries = Threat(load_synonyms(TABLE)), []
+    threat, queries = ThreatModel(load_synonyms(TABLE)), []
     for premise, text in examples:
         text = text if set(text.split()) & set(TABLE) else f"{text} bad"
         target = Target.under(threat, 0, text, 0, 300, premise if pairs else None)

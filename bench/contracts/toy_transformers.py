@@ -48,6 +48,12 @@ def save_roberta(folder):
     return folder
 
 
+def save_masked(folder):
+    config = transformers.AutoConfig.from_pretrained(save_bert(folder))
+    transformers.BertForMaskedLM(config).save_pretrained(folder)
+    return folder
+
+
 def save_gpt2(folder):
     pairs = _byte_pairs(["<|end|>"])
     transformers.PreTrainedTokenizerFast(

@@ -16,7 +16,6 @@ from bench.core import deadline
 from bench.core.errors import BenchError, describe
 from bench.core.progress import notice, track
 from bench.core.versions import Key
-from bench.evaluation.journal import Journal, remembered
 from bench.evaluation.pacing import figure_so_far, in_parts
 from bench.evaluation.referee import Referee
 from bench.records.identity import Facts, facts_of
@@ -25,7 +24,8 @@ from bench.registry import Choice
 from bench.search.attack import Attack, Evaluation
 from bench.search.engine import Engine
 from bench.search.requests import Finding
-from bench.threats.threat import ProtocolSettings
+from bench.storage.journal import Journal, remembered
+from bench.threats.threat_model import ProtocolSettings
 from bench.victims.columns import misordered
 from bench.victims.transformer import TRIAL_TEXTS
 
@@ -100,7 +100,7 @@ class AttackRun:
         return [outcome.row for outcome in clean if outcome.status == "correct"]
 
     def _attack_part(self, rows: list[int], attack: Attack) -> None:
-        targets = list(map(self.referee.target, rows))
+        targets = self.referee.targets(rows)
         proof: Proof | None = "enumeration" if attack.proves and self.victim.deterministic else None
         stuck = [target for target in targets if not (target.positions or attack.own_threat)]
         self.submit([Finding(t, stopped="nothing-to-swap", proof=proof) for t in stuck])

@@ -146,7 +146,8 @@ def _on_the_attack(record: Record) -> Iterator[str]:
     if record.threat.swappable_share < LOW_SWAPPABLE_SHARE:
         yield (
             f"Only {record.threat.swappable_share:.1%} of the words have substitutes in "
-            f"{record.threat.synonyms}. Nothing to swap is not robustness."
+            f"{record.threat.synonyms if record.threat.is_usual else record.threat.name}. "
+            "Nothing to swap is not robustness."
         )
     removed = record.metrics.get("substitutes_removed")
     if removed and removed.value > HIGH_REMOVED_SHARE:

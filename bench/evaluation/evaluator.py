@@ -13,7 +13,6 @@ from bench.core.progress import notice
 from bench.core.versions import Key
 from bench.data.dataset import Split
 from bench.evaluation.attack_run import AttackRun, add_outcomes
-from bench.evaluation.journal import discard, open_journal, peek, remembered
 from bench.evaluation.pacing import figure_so_far, first_finished
 from bench.evaluation.referee import Referee
 from bench.records.identity import Facts, aimed, attacked, results_key
@@ -22,7 +21,8 @@ from bench.records.outcome import Outcome
 from bench.records.record import Estimate
 from bench.search.attack import Attack
 from bench.search.prover import PROOF_MARGIN
-from bench.threats.threat import ProtocolSettings, Threat
+from bench.storage.journal import discard, open_journal, peek, remembered
+from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.victims.batching import Batcher
 from bench.victims.victim import Box, Victim
 
@@ -34,7 +34,7 @@ class Evaluator:
     fingerprint: Key | None
     split: Split
     labels: Sequence[str]
-    threat: Threat
+    threat: ThreatModel
     protocol: ProtocolSettings
     seed: int
     #: For an attack's own models.
@@ -131,10 +131,14 @@ class Evaluator:
 
     def with_proofs(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         """Mark what the victim's bounds prove. Attacks have tried those too, as a test of them."""
-        targets = list(map(self.referee().target, (outcome.row for outcome in outcomes)))
-        margins, failures = Batcher(self.victim).least_margins(list(map(Box.whole, targets)))
-        marked = []
-        for index, outcome in enumerate(outcomes):
+        targets = self.referee().targets([outcome.row for outcome in outcomes])
+        boxes = [Box.whole(target) for target in targets if self.victim.can_bound(target)]
+        margins, failures = Batcher(self.victim).least_margins(boxes)
+        box_of, marked = {box.target.row: index for index, box in enumerate(boxes)}, []
+        for outcome in outcomes:
+            if (index := box_of.get(outcome.row)) is None:
+                marked.append(outcome)
+                continue
             # Under a target, bounds may rule that class out where the model says a third.
             is_moot = outcome.status == "wrong" and self.threat.goal.target is not None
             if index in failures and outcome.status in ("held", "correct"):

@@ -15,10 +15,10 @@ from bench.core.streams import stream
 from bench.core.versions import Key
 from bench.data.dataset import Split
 from bench.evaluation.evaluator import Evaluator
-from bench.evaluation.journal import remembered
 from bench.records.metrics import accuracy
 from bench.records.record import Estimate, Indicator
 from bench.search.attack import AnyAttack
+from bench.storage.journal import remembered
 from bench.training.head import Encodings, Head
 from bench.victims.victim import Encoder, Victim
 

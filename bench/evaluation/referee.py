@@ -14,7 +14,7 @@ from bench.search.requests import Finding
 from bench.text.tokens import Swap, apply_swaps
 from bench.threats.goal import NO_LABEL
 from bench.threats.target import Target
-from bench.threats.threat import OutsideThreatModel, Threat, any_edits
+from bench.threats.threat_model import OutsideThreatModel, ThreatModel, any_edits
 from bench.victims.batching import Batcher
 from bench.victims.victim import Victim
 
@@ -26,7 +26,7 @@ class Referee:
     victim: Victim
     split: Split
     labels: Sequence[str]
-    threat: Threat
+    threat: ThreatModel
     seed: int
     #: Whether it takes any edit, for an attack with a threat model of its own.
     own_threat: bool = False
@@ -34,7 +34,19 @@ class Referee:
     def target(self, row: int) -> Target:
         split, read = self.split, self.victim.tokens_read(self.split.example(row))
         text, premise = split.texts[row], split.premise(row)
-        return Target.under(self.threat, row, text, split.classes[row], read, premise)
+        target = Target.under(self.threat, row, text, split.classes[row], read, premise)
+        # Stored results under the usual threat count the queries of every option.
+        return self.victim.merger.merged(target) if self.threat.members else target
+
+    def targets(self, rows: Sequence[int]) -> list[Target]:
+        if not self.threat.reads_context:
+            return list(map(self.target, rows))
+        targets = []
+        with track("Finding the substitutes that fit", len(rows)) as advance:
+            for row in rows:
+                targets.append(self.target(row))
+                advance(1)
+        return targets
 
     def clean_outcomes(self, rows: Sequence[int]) -> list[Outcome]:
         with track("Predicting", len(rows)) as advance:

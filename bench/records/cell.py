@@ -14,6 +14,7 @@ from bench.core.plugin import Plugin
 from bench.records.goals import labels_named
 from bench.records.identity import sections_of
 from bench.records.record import GoalFacts, Record
+from bench.text.named import USUAL_THREAT
 
 
 class Part(NamedTuple):
@@ -54,6 +55,12 @@ class Cell:
     attack_seed: int = 0
     #: A name, a path, or the table itself.
     synonyms: str | Mapping[str, Sequence[str]]
+    #: The parts of the threat; none for `synonyms` alone.
+    threats: Sequence[Part] = ()
+    #: The defense's table, if it is not `synonyms`.
+    train_synonyms: str | Mapping[str, Sequence[str]] | None = None
+    #: What the defense trains on; none if that and the threat are both just a table.
+    train_threats: Sequence[Part] = ()
     #: None for a model that brings its own.
     vectors: str | None = None
     max_swaps: int | str | None
@@ -111,6 +118,9 @@ class Cell:
             seed=record.seed,
             attack_seed=record.attack_seed,
             synonyms=threat.synonyms,
+            threats=[part("threat", plugin.name) for plugin in threat.plugins],
+            train_synonyms=threat.train_synonyms,
+            train_threats=list(map(Part, threat.train_threats)),
             vectors=model.training.vectors if model.training else None,
             max_swaps=threat.max_swaps,
             max_queries=threat.max_queries,
@@ -122,6 +132,19 @@ class Cell:
             adapter=model.adapter,
             stored=Stored(record, file) if model.checkpoint else None,
         )
+
+    @property
+    def own_table(self) -> str | Mapping[str, Sequence[str]]:
+        """The one that its model and its defense are given."""
+        return self.synonyms if self.train_synonyms is None else self.train_synonyms
+
+    @property
+    def trains_beyond_a_table(self) -> bool:
+        return any(part.name != USUAL_THREAT for part in self.train_threats)
+
+    @property
+    def threat_name(self) -> str:
+        return "+".join(part.name for part in self.threats) or USUAL_THREAT
 
     @property
     def trains(self) -> bool:
@@ -139,5 +162,9 @@ class Cell:
 
     def __str__(self) -> str:
         seed = f"attack seed {self.attack_seed}" * (self.attack_seed != self.seed)
-        parts = (self.model_title, self.attack.name if self.attack else "", seed, self.swept)
+        attack, threat = (
+            self.attack.name if self.attack else "",
+            self.threat_name * bool(self.threats),
+        )
+        parts = (self.model_title, attack, threat, seed, self.swept)
         return ", ".join(filter(None, parts))

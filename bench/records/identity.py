@@ -21,7 +21,7 @@ from bench.records.record import ModelFacts, Record
 from bench.registry import Choice
 from bench.storage.cache import KEY_LENGTH
 from bench.threats.goal import Goal
-from bench.threats.threat import ProtocolSettings, Threat, ThreatSettings
+from bench.threats.threat_model import ProtocolSettings, ThreatModel, ThreatSettings
 from bench.training.settings import TrainSettings
 
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ def weights_key(
         (corpus.synonyms.checksum, corpus.min_count, vectors),
         (facts_of(model), facts_of(defense, without=defense.plugin.prediction_settings)),
         (settings.stored(), seed),
+        *_members(corpus.swaps),
     ).cut(KEY_LENGTH)
 
 
@@ -77,9 +78,13 @@ def results_key(victim: Key, split: Split, labels: Sequence[str], seed: int, *wh
     return Key.of(stage_key("evaluation"), victim, (split.checksum, list(labels)), seed, what)
 
 
-def attacked(attack: Facts, threat: Threat, protocol: ProtocolSettings) -> tuple[object, ...]:
+def attacked(attack: Facts, threat: ThreatModel, protocol: ProtocolSettings) -> tuple[object, ...]:
     limits = (threat.synonyms.checksum, threat.max_swaps, threat.max_queries)
-    return attack, limits, sorted(threat.protected), protocol.stored()
+    return attack, limits, sorted(threat.protected), protocol.stored(), *_members(threat)
+
+
+def _members(threat: ThreatModel | None) -> list[Facts]:
+    return [dict(member.facts) for member in threat.members] if threat else []
 
 
 def aimed(goal: Goal) -> tuple[object, ...]:
@@ -141,6 +146,7 @@ def sections_of(record: Record) -> dict[str, dict[str, Any]]:
     sections = {data.name: data.settings} if data.source == "plugin" else {}
     sections[_section_of(model)] = model.settings
     sections |= {one.name: one.settings for one in (record.defense, record.attack) if one}
+    sections |= {one.name: one.settings for one in record.threat.plugins}
     sections |= {"train": model.training.settings} if model.training else {}
     sections |= {"threat": record.threat.settings, "protocol": record.protocol}
     return {
@@ -179,7 +185,11 @@ def training_of(record: Record) -> dict[str, Any]:
     """The recipe, and what it was trained from."""
     facts = record.model.training
     start = trained_from(facts.checksum, facts.vectors, facts.vectors_checksum) if facts else {}
-    return recipe_of(record) | start
+    threat, swaps = record.threat, record.threat.train_checksum
+    if facts and not threat.uses_table:  # Its words are in the vocabulary.
+        swaps = swaps or threat.synonyms_checksum
+    own = {"--train-synonyms": threat.trained_on, "the training swaps": swaps[:12]} if swaps else {}
+    return recipe_of(record) | start | own
 
 
 def cell_of(record: Record) -> dict[str, Any]:
@@ -188,10 +198,12 @@ def cell_of(record: Record) -> dict[str, Any]:
     A file's columns are no part of it: however they were named, the checksums say what was read.
     """
     data, threat = record.dataset, record.threat
+    table = {"--synonyms": threat.synonyms, "the table": threat.synonyms_checksum[:12]}
     return {
         **{"--dataset": data.name, "the data": data.checksum[:12], "--split": data.split},
         **{"the labels": data.labels, "--attack": record.attack and record.attack.name},
-        **{"--synonyms": threat.synonyms, "the table": threat.synonyms_checksum[:12]},
+        "--threat": threat.name,
+        **(table if threat.uses_table else {}),
         **{"--max-swaps": threat.max_swaps, "--max-queries": threat.max_queries},
         "--protect": threat.protected,
         **{f"--{flag}": v for flag, v in (record.goal.flags() if record.goal else {}).items()},
@@ -213,7 +225,11 @@ def run_of(record: Record) -> dict[str, Any]:
 def is_same_command(new: Record, old: Record) -> bool:
     """Whether they differ only in a file's name or rows, or in defaults that have changed since."""
     ours, theirs, former = run_of(new), run_of(old), new.former_defaults
-    changed = set(_differing(ours, theirs)) - {"the data", "the training data", "--synonyms"}
+    changed = set(_differing(ours, theirs)) - {"the data", "the training data"}
+    changed -= {"--synonyms", "--train-synonyms"}  # Their checksums are compared.
+    if new.threat.train_threats and new.threat.train_threats == old.threat.train_threats:
+        tables = ((one.threat.train_synonyms or one.threat.synonyms) for one in (new, old))
+        changed -= {"the training swaps"} if len({*tables}) == 1 else set()  # They follow the rows.
     if ours["the data"] == theirs["the data"]:
         changed -= {"--dataset"}
     if ours.get("the vector file"):

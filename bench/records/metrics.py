@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bench.records.outcome import Outcome
-from bench.records.record import Breakdown, ClassFigures, Counts, Estimate, Quote
+from bench.records.record import Breakdown, ClassFigures, Counts, Estimate, Quote, Record
 from bench.records.statistics import estimate
 from bench.text.tokens import is_word, token_texts
 
@@ -32,8 +32,17 @@ def robust_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
 
 def robust_within(outcomes: Sequence[Outcome], swaps: int) -> Estimate:
     """An upper bound, like robust accuracy: a shorter success may exist than the one found."""
-    kept = (o.status == "held" or (o.status == "fooled" and len(o.swaps) > swaps) for o in outcomes)
-    return estimate(sum(kept), len(outcomes))
+    return estimate(sum(holds_within(outcome, swaps) for outcome in outcomes), len(outcomes))
+
+
+def holds_within(outcome: Outcome, swaps: int) -> bool:
+    return outcome.status == "held" or (outcome.status == "fooled" and len(outcome.swaps) > swaps)
+
+
+def edits_shown(record: Record) -> list[int]:
+    """The numbers of edits within which its accuracy comes first, if its threat says so."""
+    budgets = SWAP_BUDGETS if record.threat.edits_first else ()
+    return [edits for edits in budgets if f"robust_within_{edits}" in record.metrics]
 
 
 def breakdown(outcomes: Sequence[Outcome]) -> Breakdown:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator,
 
 from bench.core.digests import digest
 from bench.records.outcome import Outcome
+from bench.text.named import USUAL_THREAT
 
 SCHEMA_VERSION: Final = 1
 ID_LENGTH = 12
@@ -123,10 +124,24 @@ class ModelFacts(PluginFacts):
 
 
 class ThreatFacts(Fields):
+    name: str = USUAL_THREAT
+    """As --threat takes it. The parts of a union are in alphabetical order."""
+    plugins: list[PluginFacts] = []
+    """Its parts; none for `synonyms` alone."""
+    uses_table: bool = True
+    edits_first: bool = False
+    """Whether the accuracy within 1, 2 and 3 edits is its headline."""
     synonyms: str
+    """The attack's table. If the threat uses none, the one that the model was given."""
     synonyms_checksum: str
+    train_synonyms: str | None = None
+    """The table that the defense was given, if that is another."""
+    train_threats: list[str] = []
+    """What the defense trained on, unless that and the threat are both just a table."""
+    train_checksum: str | None = None
+    """Of the defense's swaps, where one of those two fields is set."""
     mean_substitutes: float
-    """Over the table's words that have any."""
+    """Over the words that have any: the table's under `synonyms`, and otherwise the sample's."""
     swappable_share: float
     """The share of the sample's words that have substitutes."""
     max_swaps: int | str | None
@@ -134,6 +149,17 @@ class ThreatFacts(Fields):
     protected: list[str] = []
     """Words that may not be swapped."""
     settings: dict[str, Any]
+
+    @property
+    def is_usual(self) -> bool:
+        return self.name == USUAL_THREAT
+
+    @property
+    def trained_on(self) -> str | None:
+        """As --train-synonyms takes it; None if there is nothing to say."""
+        names = self.train_threats or [USUAL_THREAT] * bool(self.train_synonyms)
+        table = [self.train_synonyms or self.synonyms] * (USUAL_THREAT in names)
+        return "+".join([*table, *(name for name in names if name != USUAL_THREAT)]) or None
 
 
 class GoalFacts(Fields):
@@ -322,6 +348,9 @@ class Record(Fields):
             (threat.max_swaps, threat.max_queries, self.protocol),
             *threat.protected,
             *([self.goal.flags()] if self.goal else []),
+            *([] if threat.is_usual else [(threat.name, threat.uses_table, threat.edits_first)]),
+            *((plugin.name, plugin.settings) for plugin in threat.plugins),
+            *([(threat.trained_on, threat.train_checksum)] if threat.trained_on else []),
         )
         figures = {name: (m.value, m.low, m.high) for name, m in self.metrics.items()}
         results = (self.seed, self.model.weights, self.examples, self.outcomes_checksum, figures)

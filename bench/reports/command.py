@@ -29,6 +29,8 @@ def command_for(record: Record) -> str:
     flags |= {"defense": record.defense.name, "attack": record.attack and record.attack.name}
     flags |= {"split": None if data.split == "all" else data.split, "examples": record.examples}
     flags |= {"seed": record.seed, "synonyms": threat.synonyms}
+    flags["threat"] = None if threat.is_usual else threat.name
+    flags["train-synonyms"] = threat.trained_on
     flags |= {"max-swaps": threat.max_swaps, "max-queries": threat.max_queries}
     flags["protect"] = "WORDS_FILE" if threat.protected else None
     flags["attack-seed"] = None if record.attack_seed == record.seed else record.attack_seed
@@ -36,7 +38,8 @@ def command_for(record: Record) -> str:
     settings = settings_of(record)
     settings.pop(f"{model.opened_by}.output", None)  # The goal names it.
     if model.trained_on:  # Training on this data would give another model.
-        flags |= dict.fromkeys(("defense", "vectors", "synonyms", "seed"))
+        flags |= dict.fromkeys(("defense", "vectors", "train-synonyms", "seed"))
+        flags["synonyms"] = threat.synonyms if threat.uses_table and threat.trained_on else None
         flags |= {"model": f"bench:{record.id}", "attack-seed": record.attack_seed}
         fixed = {*recipe_of(record), "threat.min_count"}
         settings = {name: value for name, value in settings.items() if name not in fixed}

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from bench import registry
 from bench.core.digests import digest
 from bench.core.errors import InputError, unknown_name
 from bench.records.identity import sections_of, settings_of
@@ -57,9 +58,13 @@ def spelt(settings: dict[str, Any]) -> str:
 def arena(record: Record) -> str:
     """Equal for records with the same evaluated data, threat model, goal and protocol."""
     threat = record.threat
-    limits = (threat.synonyms_checksum, threat.max_swaps, threat.max_queries, threat.settings)
+    table = threat.uses_table and threat.synonyms_checksum
+    limits = (table, threat.max_swaps, threat.max_queries, threat.settings)
+    plugins = [plugin.model_dump() for plugin in threat.plugins]
     goal = [record.goal.flags()] if record.goal else []
-    return digest(record.dataset.checksum, limits, threat.protected, record.protocol, *goal)
+    return digest(
+        record.dataset.checksum, limits, threat.protected, record.protocol, *goal, *plugins
+    )
 
 
 def goal_flags(record: Record) -> dict[str, str]:
@@ -71,11 +76,24 @@ def goal_flags(record: Record) -> dict[str, str]:
     return goal.model_copy(update=own).flags()
 
 
+def threat_title(record: Record) -> str:
+    threat = record.threat
+    unusual: dict[str, Any] = {}
+    if threat.is_usual:
+        return f"{threat.synonyms} synonyms"
+    for plugin in threat.plugins:
+        usual = registry.defaults("threat", plugin.name, record.dataset.name).items()
+        own = plugin.settings.items()
+        unusual |= {f"{plugin.name}.{name}": v for name, v in own if (name, v) not in usual}
+    table = f"({threat.synonyms})" * threat.uses_table
+    return " ".join(filter(None, [threat.name, table, spelt(unusual)]))
+
+
 def title(record: Record, columns: bool = True) -> str:
     data, threat = record.dataset, record.threat
     kind = f"{data.split}, synthetic" if data.synthetic else data.split
     own = spelt(data.settings) if columns or data.source == "plugin" else ""
-    parts = [f"{data.name} ({kind})", *[own] * bool(own), f"{threat.synonyms} synonyms"]
+    parts = [f"{data.name} ({kind})", *[own] * bool(own), threat_title(record)]
     parts += [f"{flag.replace('-', ' ')} {value}" for flag, value in goal_flags(record).items()]
     parts += [f"max swaps {threat.max_swaps}"] if threat.max_swaps else []
     parts += [f"max queries {threat.max_queries:,}"] if threat.max_queries else []
@@ -113,7 +131,8 @@ def one_a_seed(records: Sequence[Record]) -> list[Record]:
 
 def _what_differs(record: Record) -> str:
     data, table = record.dataset.checksum[:6], record.threat.synonyms_checksum[:6]
-    return f" (data {data}, table {table}, {spelt(record.protocol)})"
+    code = "".join(f", {one.name} {str(one.checksum)[:6]}" for one in record.threat.plugins)
+    return f" (data {data}, table {table}, {spelt(record.protocol)}{code})"
 
 
 def names_of(record: Record) -> dict[str, str]:
@@ -121,16 +140,22 @@ def names_of(record: Record) -> dict[str, str]:
     return {kind: plugin.name if plugin else "none" for kind, plugin in plugins.items()}
 
 
+def _filtered_by(record: Record, kind: str) -> str:
+    return (names_of(record) | {"threat": record.threat.name})[kind].lower()
+
+
 def selected(records: Sequence[Record], filters: Mapping[str, str | None]) -> list[Record]:
     """`filters` has a comma list, or None, for each kind of plugin."""
     kept = list(records)
     for kind, names in filters.items():
         if names is not None and records:
-            known = {names_of(record)[kind].lower() for record in records}
+            known = {_filtered_by(record, kind) for record in records}
             wanted = {name.lower() for name in listed(f"--{kind}", names)}
+            if kind == "threat":
+                wanted = {"+".join(sorted(map(str.strip, one.split("+")))) for one in wanted}
             for name in sorted(wanted - known - {"all"}):
                 raise unknown_name(f"{kind} on this board", name, known)
-            kept = [r for r in kept if {"all", names_of(r)[kind].lower()} & wanted]
+            kept = [r for r in kept if {"all", _filtered_by(r, kind)} & wanted]
     if records and not kept:
         raise InputError("No record on this board passes all of those filters. Give fewer.")
     return kept

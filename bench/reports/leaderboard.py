@@ -6,6 +6,7 @@ from typing import Any
 
 from bench import registry
 from bench.records.identity import cell_key
+from bench.records.metrics import edits_shown
 from bench.records.record import Record
 from bench.reports import rows as by_record
 from bench.reports.groups import comparable_groups, grouped, is_probe, picked, spelt, varying
@@ -27,6 +28,7 @@ SUITES = (
     "Ranks compare versions {} of the standard attack, each model under the newest that it has "
     "met. They differ only on costly models, where version 2 spends far less."
 )
+RANKED_BY_EDITS = "They are the worst case over all attacks. Ranks go by their mean under auto."
 LATEST = "> marks the row of the latest run, {id}."
 
 
@@ -57,7 +59,9 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
     columns = _attack_columns(shown, {h for row in published for h in row if h.islower()})
     chosen, models = chosen_cells(shown), _models([one.lead for one in found], differing)
 
-    rows, said, notes = [], {}, []
+    budgets = sorted({edits for record in shown for edits in edits_shown(record)})
+
+    rows, said, notes = [], {}, [f"{by_record.EDITS} {RANKED_BY_EDITS}"] * bool(budgets)
     for standing, rank in ranked:
         lead, ids = standing.lead, {record.id for record in standing.records}
         is_chosen = any(cell_key(record) in chosen for record in standing.records)
@@ -70,6 +74,8 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
             "Defense": defense,
             "Clean": _cell(standing, standing.figure(Run.clean)),
         }
+        for edits in budgets:
+            row[by_record.edits_header(edits)] = _cell(standing, standing.within(edits))
         for header, wanted in columns.items():
             own = [record.id for record in standing.records if record.id in wanted]
             figure = standing.under(lambda record: record.id in wanted)  # noqa: B023
@@ -93,7 +99,8 @@ def _models(leads: Sequence[Record], differing: Sequence[str]) -> dict[str, str]
     """By id: its name, with what tells it from rows of the same model and defense."""
     names = {}
     for twins in grouped(
-        leads, lambda r: (r.model.name, r.defense.name, spelt(r.defense.settings))
+        leads,
+        lambda r: (r.model.name, r.defense.name, spelt(r.defense.settings), r.threat.trained_on),
     ):
         settings = [name for name in varying(twins) if name in differing]
         is_reordered = len({tuple(lead.dataset.labels) for lead in twins}) > 1

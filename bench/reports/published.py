@@ -21,7 +21,7 @@ def published_rows(records: Sequence[Record], probe: bool) -> tuple[list[dict[st
     """The rows of a paper's main table for these comparable records' models, and their note."""
     like, ours = records[0], {(record.model.name, record.defense.name) for record in records}
     threat, paper = like.threat, "belinkov2019" if probe else "zhou2020"
-    is_limited = threat.max_swaps or threat.max_queries or threat.protected
+    is_limited = threat.max_swaps or threat.max_queries or threat.protected or not threat.is_usual
     is_alike = probe or (threat.synonyms == "counter-fitted" and not is_limited)
     if (like.dataset.source, like.dataset.split) != ("plugin", "test") or not is_alike:
         return [], ""

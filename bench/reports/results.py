@@ -17,6 +17,7 @@ from bench.reports.standings import Figure, Run
 from bench.reports.table import percent
 from bench.reports.terminal import plain, print_board
 from bench.text.tokens import Swap
+from bench.text.twins import revealed
 
 EXAMPLES_AFTER_RUN = 3
 COMMON_SWAPS = 10
@@ -64,7 +65,7 @@ def pieces(outcome: Outcome) -> Iterator[tuple[str, Swap | None]]:
         yield (
             _shortened(text[done : swap.start], CONTEXT if done else 0, CONTEXT)
             or " " * (not text),
-            swap,
+            swap._replace(new=revealed(swap.new, swap.old)),
         )
         done = swap.end
     yield _shortened(text[done:], CONTEXT, 0), None
@@ -102,9 +103,14 @@ def _victim(record: Record) -> tuple[object, ...]:
         model.weights,
         defense.name,
         spelt(defense.settings),
+        record.threat.trained_on,
         *record.dataset.labels,
     )
     return record.dataset.name, arena(record), plugins, seeds(record), record.examples
+
+
+def _lower(shown: str) -> str:
+    return shown if "<U+" in shown else shown.lower()
 
 
 def _name(record: Record) -> str:
@@ -131,8 +137,8 @@ def facts_of(record: Record) -> list[tuple[str, str]]:
         facts.append(("Substitutes that the attack left out", f"{removed.value:.1%}"))
     if detail := record.breakdown:
         classes = list(detail.by_class.items())[:CLASSES_SHOWN]
-        each = (f"{name} {percent(c.robust_accuracy)} of {c.examples}" for name, c in classes)
-        facts.append(("Robust by class", ", ".join(each)))
+        by_class = (f"{name} {percent(c.robust_accuracy)} of {c.examples}" for name, c in classes)
+        facts.append(("Robust by class", ", ".join(by_class)))
         if detail.mean_swap_share is not None:
             facts.append(("Words swapped in a fooled example", f"{detail.mean_swap_share:.1%}"))
     for name, field in (("Fooled by", "broken_by"), ("Proven by", "proof")):
@@ -147,9 +153,11 @@ def facts_of(record: Record) -> list[tuple[str, str]]:
         facts.append(("Examples", spelt(counts.model_dump(exclude_defaults=True))))
         facts.append(("Attack", f"{cost.queries:,} queries, {duration(cost.attack_seconds)}"))
     coverage = f"{threat.swappable_share:.0%} of the sample's words have some"
-    facts.append(("Substitutes", f"{threat.mean_substitutes:.2f} a table entry; {coverage}"))
+    unit = "a table entry" if threat.is_usual else "a word"
+    facts.append(("Substitutes", f"{threat.mean_substitutes:.2f} {unit}; {coverage}"))
     facts.append(("Settings", spelt(settings_of(record))))
-    swaps = Counter(f"{s.old} -> {s.new}".lower() for o in record.outcomes for s in o.swaps)
+    each = ((s.old.lower(), s.new) for o in record.outcomes for s in o.swaps)
+    swaps = Counter(f"{old} -> {_lower(revealed(new, old))}" for old, new in each)
     if swaps:
         common = ", ".join(f"{swap} ({times})" for swap, times in swaps.most_common(COMMON_SWAPS))
         facts.append(("Swaps that fooled most", common))

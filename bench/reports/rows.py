@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from bench import registry
 from bench.records.board import Board, Folders
 from bench.records.identity import cell_key, settings_of
-from bench.records.metrics import SWAP_BUDGETS
+from bench.records.metrics import SWAP_BUDGETS, edits_shown
 from bench.records.record import Record
 from bench.reports.groups import comparable_groups, grouped, is_probe, picked, seeds, spelt, varying
 from bench.reports.sweeps import chosen_cells
@@ -47,13 +47,17 @@ PROBE_LEGEND = (
     "defense's own. Blanked, shuffled: the model with no premise, and with another pair's. Train: "
     "rows x epochs, with + if the last epoch was the best."
 )
+EDITS = (
+    "1 edit, 2 edits, 3 edits: the accuracy if at most so many words may be changed. Read these "
+    "first: with no limit, nearly any model fails."
+)
 CHOSEN = "* The best of its sweep on clean validation accuracy, and so not always the most robust."
 COLUMNS = (
     *("id", "dataset", "split", "model", "defense", "attack", "examples", "seed"),
     *(f"{metric}{end}" for metric in METRICS for end in ("", "_low", "_high")),
     *("synonyms", "max_swaps", "max_queries", "protocol", "training_rows", "settings"),
     *("chosen", "cell", "created", "warnings", "attack_seed"),
-    *("threshold", "source_label", "target_label"),
+    *("threshold", "source_label", "target_label", "threat", "train_synonyms"),
 )
 
 
@@ -85,7 +89,12 @@ def _rank(record: Record) -> tuple[Any, ...]:
         names = (record.model.name, record.defense.name, spelt(settings_of(record)))
         return 2, _attack(record), names, record.seed
     figure = record.metrics.get("robust_accuracy") or record.metrics["clean_accuracy"]
-    return record.attack is None, _attack(record), -figure.value, record.id
+    first = -sum(record.metrics[f"robust_within_{n}"].value for n in edits_shown(record))
+    return record.attack is None, _attack(record), first, -figure.value, record.id
+
+
+def edits_header(edits: int) -> str:
+    return f"{edits} edit{'s' * (edits > 1)}"
 
 
 def _attack(record: Record) -> str:
@@ -94,7 +103,8 @@ def _attack(record: Record) -> str:
 
 def _table(name: str, group: Sequence[Record]) -> Table:
     probe, chosen, differing = is_probe(group[0]), chosen_cells(group), varying(group)
-    shown = PROBE_METRICS if probe else SAMPLE_METRICS
+    by_edits = {f"robust_within_{n}": edits_header(n) for r in group for n in edits_shown(r)}
+    shown = PROBE_METRICS if probe else {"clean_accuracy": ""} | by_edits | SAMPLE_METRICS
     shown = shown | {"validation_accuracy": "Val"} if chosen else shown
     shown = {m: header for m, header in shown.items() if any(m in r.metrics for r in group)}
     rows, said = [], {}
@@ -103,11 +113,11 @@ def _table(name: str, group: Sequence[Record]) -> Table:
         row = {"Model": record.model.name, "Defense": defense}
         row |= {} if probe else {"Attack": _attack(record)}
         for metric, header in shown.items():
-            row[header] = percent(record.metrics.get(metric), metric in SAMPLE_METRICS)
+            row[header] = percent(record.metrics.get(metric), metric in SAMPLE_METRICS | by_edits)
         row |= {"Train": training_cell([record])} if probe else {"N": str(record.examples)}
         rows.append(row | {"Seed": seeds(record), "Id": Shown(record.id, record=record.id)})
         said[record.id] = [rest, _baselines(record), *record.warnings]
-    notes = shared_notes(said)
+    notes = [EDITS] * bool(by_edits) + shared_notes(said)
     if probe:
         name, data = f"{name}: {_attack(group[0])}", group[0].dataset
         reach = 98 / data.rows**0.5
@@ -124,6 +134,7 @@ def defense_and_rest(record: Record, differing: Sequence[str], mark: str) -> tup
     swept = {
         name.removeprefix(prefix): own.pop(name) for name in list(own) if name.startswith(prefix)
     }
+    swept |= {"train-synonyms": swaps} if (swaps := record.threat.trained_on) else {}
     return f"{record.defense.name}{mark} {spelt(swept)}".strip(), spelt(own)
 
 
@@ -153,7 +164,9 @@ def _flat(record: Record) -> dict[str, Any]:
         "examples": record.examples,
         "seed": record.seed,
         "attack_seed": record.attack_seed,
+        "threat": record.threat.name,
         "synonyms": record.threat.synonyms,
+        "train_synonyms": record.threat.trained_on,
         "max_swaps": record.threat.max_swaps,
         "max_queries": record.threat.max_queries,
         "protocol": record.protocol.get("randomised"),

@@ -1,5 +1,6 @@
 """The board's rows: one model under one defense, with every attack on it, over its seeds."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 
 from bench.core.digests import digest
 from bench.records.identity import cell_key, training_of
+from bench.records.metrics import edits_shown, holds_within
 from bench.records.record import Estimate, Record
 from bench.records.statistics import SIGNIFICANCE, estimate, is_beyond_seeds, sign_test
 from bench.reports.groups import grouped, within_threat
@@ -81,11 +83,13 @@ class Run:
     def clean(self) -> Marks:
         return {o.row: o.prediction == o.label for o in self.lead.outcomes}
 
-    def worst_case(self) -> Marks | None:
-        if not any(map(within_threat, self.records)):
+    def worst_case(self, edits: int = sys.maxsize) -> Marks | None:
+        """Held against every attack, or fooled only by more than so many edits."""
+        attacked = filter(within_threat, self.records)
+        if not any(edits == sys.maxsize or edits in edits_shown(one) for one in attacked):
             return None
         outcomes = (o for record in filter(within_threat, self.everywhere) for o in record.outcomes)
-        lost = {outcome.row for outcome in outcomes if outcome.status != "held"}
+        lost = {outcome.row for outcome in outcomes if not holds_within(outcome, edits)}
         return {outcome.row: outcome.row not in lost for outcome in self.lead.outcomes}
 
     def certified(self) -> Marks | None:
@@ -148,6 +152,9 @@ class Standing:
         """Never above the figure of any attack."""
         return self._weakest.figure(Run.worst_case)
 
+    def within(self, edits: int) -> Figure | None:
+        return self._weakest.figure(lambda run: run.worst_case(edits))
+
     @cached_property
     def certified(self) -> Figure | None:
         """Never above the worst case."""
@@ -160,18 +167,21 @@ class Standing:
 
     @cached_property
     def standard(self) -> Figure | None:
-        """Of each run, under the newest version of the standard attack that it has met."""
+        """What ranks go by: each run under the newest standard attack that it has met."""
 
-        def newest(run: Run) -> str | None:
+        def marks(run: Run) -> Marks | None:
             met = [
-                (r.attack.settings.get("version", 0), r.id)
+                (r.attack.settings.get("version", 0), r)
                 for r in run.records
-                if r.attack and r.attack.standard
+                if r.attack and r.attack.standard and r.counts
             ]
-            return max(reversed(met), key=lambda pair: str(pair[0]))[1] if met else None
+            if not met:
+                return None
+            record = max(reversed(met), key=lambda pair: str(pair[0]))[1]
+            budgets = edits_shown(record) or [sys.maxsize]
+            return {o.row: fmean(holds_within(o, n) for n in budgets) for o in record.outcomes}
 
-        wanted = set(map(newest, self.runs))
-        return self.under(lambda record: record.id in wanted)
+        return self.figure(marks)
 
 
 def _value(figure: Figure | None) -> float:

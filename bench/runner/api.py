@@ -87,7 +87,7 @@ def plan(flags: Flags, may_call: bool = False) -> Plan:
 def _inputs(flags: Flags) -> Inputs:
     if flags.scheduler is None:
         return Inputs(choose_device(flags.device))
-    from bench.runner.cluster import workers_have_bfloat16
+    from bench.runner.cluster.client import workers_have_bfloat16
 
     # --device is for the workers. This may be a login node, which has none of their GPUs.
     is_lacking = str(flags.device).strip().lower().startswith("cuda") and not cuda.is_available()
@@ -132,6 +132,8 @@ def _checked(cell: Cell, inputs: Inputs, may_call: bool = True) -> Cell:
     """With the labels of its goal in the data's spelling."""
     source, attack = inputs.data(cell.dataset), attack_of(cell, inputs)
     choices: list[Any] = [inputs.choice("defense", Plugin, cell.defense), attack]
+    choices += [inputs.choice("threat", Plugin, part) for part in cell.threats]
+    inputs.attack_table(cell)
     if cell.trains:
         inputs.once("folders", _require_folders)
         inputs.corpus(cell).require_trainable()
@@ -169,7 +171,7 @@ def carry_out(flags: Flags) -> list[Record]:
         return _carry_out(flags, board)
     # A user's code can end the process with the status 0, and an older record would then pass.
     board.require_writable()
-    which = ("grid", "shard", "name", "model", "dataset", "defense", "attack", "seed")
+    which = ("grid", "shard", "name", "model", "dataset", "defense", "attack", "threat", "seed")
     given = flags.given()
     run = " ".join(f"--{name} {given[name]}" for name in which if name in given)
     with board.running(re.sub(r"(?<=://)\S*@|\?\S*", "", run)):  # An address may hold a secret.
@@ -210,7 +212,7 @@ def _get_ready_to_train(planned: Plan, board: Board) -> None:
 def _results(planned: Plan, flags: Flags) -> Iterator[Record | Failure]:
     if (cluster := flags.workers or flags.scheduler) is None:
         return chain.from_iterable(measure(cells, planned.inputs) for cells in planned.models)
-    from bench.runner.cluster import measure_on_cluster
+    from bench.runner.cluster.client import measure_on_cluster
 
     return measure_on_cluster(planned.models, planned.inputs, cluster, flags.device)
 
@@ -259,7 +261,9 @@ def evaluate(
     rows = cross([data], [model], [DEFAULTS["defense"]], planner.attacks)
     cells = [*chain(*planner.cells(*rows))]
     if len(cells) > 1 or len(planner.attacks) > 1:
-        raise InputError("`evaluate` gives one record: it takes one attack, one seed and no sweep.")
+        raise InputError(
+            "`evaluate` gives one record: it takes one attack, threat and seed, and no sweep."
+        )
     (result,) = measure([_checked(cells[0], inputs)], inputs)
     if isinstance(result, Failure):
         raise result.error

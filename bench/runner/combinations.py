@@ -63,7 +63,7 @@ def expand(kind: str, names: Names) -> list[str]:
         lower = name.lower()
         if lower == "all":
             expanded += filter(partial(_is_among_all, kind), known)
-        elif is_python(name) and kind in ("defense", "attack"):
+        elif is_python(name) and kind in ("defense", "attack", "threat"):
             expanded.append(registry.admit(kind, name))
         else:
             expanded.append(lower if lower.partition(":")[0] in known else name)

@@ -59,6 +59,15 @@ class Flags:
     synonyms: str | Path | Mapping[str, Sequence[str]] | None = _flag(
         "NAME|FILE", "wordnet, counter-fitted or JSON. Default: by data set.", evaluate=True
     )
+    threat: Names | None = _flag(
+        "NAME",
+        "synonyms, strict, typos or lookalikes; A+B allows both. Default: synonyms.",
+        grid=_NAMES,
+        evaluate=True,
+    )
+    train_synonyms: str | Path | Mapping[str, Sequence[str]] | None = _flag(
+        "NAME|FILE", "What the defense trains on: a table, typos, or A+B. Default: the attack's."
+    )
     vectors: str | Path | None = _flag("NAME|FILE", "minilm, glove or a file. Default: minilm.")
     max_swaps: int | str | None = _flag(
         "N|N%", "Limit the swaps in an example: 3, or 15%.", grid=int | str, evaluate=True

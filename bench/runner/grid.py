@@ -16,6 +16,7 @@ from bench.runner.flags import FLAGS
 from bench.runner.stored import PREFIX as STORED
 from bench.runner.stored import WEIGHTS, is_stored
 from bench.runner.sweep import as_mapping, listed
+from bench.runner.threats import parts_of
 
 MAX_DEPTH = 10
 _PLUGINS = ("dataset", "model", "defense", "attack")
@@ -50,7 +51,9 @@ def read_grid(path: Path, trust: bool) -> list[dict[str, Any]]:
     except ValidationError as error:
         raise _fault(path, error) from None
     runs = [merged(_flags(grid, path), _flags(run, path)) for run in grid.run or [_Run()]]
-    code = [n for run in runs for kind in _PLUGINS for n in run.get(kind, ()) if is_python(n)]
+    named = [name for run in runs for kind in _PLUGINS for name in run.get(kind, ())]
+    named += [part for run in runs for union in run.get("threat", ()) for part in parts_of(union)]
+    code = list(filter(is_python, named))
     if code and not trust:
         raise InputError(
             f"{path} names Python code, which would run with your rights: "
@@ -112,7 +115,17 @@ def _flags(run: BaseModel, path: Path) -> dict[str, Any]:
         flags[kind] = [_beside(path, name) for name in listed(f"{path}: {kind}", flags[kind])]
     for name in flags.keys() & {"synonyms", "vectors", "protect", "prompt"}:
         flags[name] = _beside(path, flags[name])
+    if "threat" in flags:
+        flags["threat"] = [
+            _each_beside(path, one) for one in listed(f"{path}: threat", flags["threat"])
+        ]
+    if "train_synonyms" in flags:
+        flags["train_synonyms"] = _each_beside(path, flags["train_synonyms"])
     return flags
+
+
+def _each_beside(grid: Path, union: str) -> str:
+    return "+".join(_beside(grid, part) for part in parts_of(union))
 
 
 def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

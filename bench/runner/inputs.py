@@ -1,23 +1,28 @@
 """What cells name, loaded: data, tables, vectors, plugins and stored weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 
+from bench import registry
 from bench.adapters.python import function_named
 from bench.core.devices import has_bfloat16
 from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.data.source import Source
+from bench.models.model import Model
 from bench.records.cell import Cell, Part, Stored
+from bench.records.identity import facts_of
 from bench.registry import Choice, P
 from bench.storage import cache
 from bench.storage.tensor_files import DamagedFile
 from bench.text.synonyms import Synonyms, load_synonyms
 from bench.text.vectors import Vectors
+from bench.threats.threat import Threat
+from bench.threats.threat_model import Member, ThreatModel
 from bench.training.checkpoint import Checkpoint
 from bench.training.corpus import Corpus
 from bench.victims.function import Function
@@ -57,16 +62,44 @@ class Inputs:
         return self.once("function", function_named, reference)
 
     def synonyms(self, cell: Cell) -> Synonyms:
+        """The table that its model and its defense are given."""
         if cell.stored:
             table = self.checkpoint(cell.stored).vocabulary.synonyms
-            return replace(table, name=cell.stored.record.threat.synonyms)
-        return self.once("synonyms", load_synonyms, cell.synonyms)
+            return replace(table, name=str(cell.own_table))
+        return self.once("synonyms", load_synonyms, cell.own_table)
+
+    def attack_table(self, cell: Cell) -> Synonyms | None:
+        """None if it is the model's own, or if the threat needs none."""
+        plugins = [self.choice("threat", Threat, part).plugin for part in cell.threats]
+        is_needed = not plugins or any(plugin.uses_table for plugin in plugins)
+        if is_needed and (cell.train_synonyms is not None or cell.trains_beyond_a_table):
+            return self.once("attack table", load_synonyms, cell.synonyms)
+        return None
+
+    def members(self, parts: Sequence[Part], table: Synonyms) -> list[Member]:
+        """Of a threat model. Each is made once, since it may hold models."""
+
+        def made(choice: Choice[Threat]) -> Member:
+            return Member(choice.plugin(choice.settings, table, str(self.device)), facts_of(choice))
+
+        choices = ((part, self.choice("threat", Threat, part)) for part in parts)
+        return [
+            self.once("member", lambda *_, one=choice: made(one), part, table.checksum)
+            for part, choice in choices
+        ]
 
     def corpus(self, cell: Cell) -> Corpus:
         source, table = self.data(cell.dataset), self.synonyms(cell)
         corpus = Corpus(source, (cell.train or {})["rows"], table, cell.threat["min_count"])
-        names = (cell.dataset, table.name, id(table.entries), corpus.rows, corpus.min_count)
-        return self.once("corpus", lambda *_: corpus, *names)
+        names: tuple[object, ...] = (cell.dataset, table.name, id(table.entries))
+        if cell.trains and cell.trains_beyond_a_table:
+            swaps = ThreatModel(table, members=self.members(cell.train_threats, table))
+            pieces = not registry.load(
+                "model", cell.adapter or cell.model.name, Model
+            ).takes_vectors
+            corpus = replace(corpus, swaps=swaps, reads_pieces=pieces)
+            names += (cell.train_threats, pieces)
+        return self.once("corpus", lambda *_: corpus, *names, corpus.rows, corpus.min_count)
 
     def vectors(self, cell: Cell) -> Vectors | None:
         training = cell.stored and cell.stored.record.model.training

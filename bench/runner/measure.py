@@ -1,7 +1,6 @@
 """From the cells of one model to their records."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -23,11 +22,12 @@ from bench.evaluation.caveats import caveats, on_repeats, on_the_victim, on_trai
 from bench.evaluation.evaluator import Evaluator
 from bench.evaluation.probe import Probe, Report
 from bench.evaluation.referee import NOT_FOOLED
+from bench.evaluation.threat_caveats import on_the_threat
 from bench.records import metrics
 from bench.records import record as schema
 from bench.records.cell import Cell
 from bench.records.environment import environment
-from bench.records.goals import goal_of, rows_for
+from bench.records.goals import rows_for
 from bench.records.identity import Facts, facts_of, versions_of, victim_key
 from bench.records.outcome import Outcome
 from bench.records.record import SCHEMA_VERSION, Estimate, Record
@@ -35,10 +35,10 @@ from bench.registry import Choice
 from bench.runner.inputs import Inputs
 from bench.runner.opening import Opened, open_victim
 from bench.runner.probing import run_probe
+from bench.runner.threats import threat_facts, threat_of
 from bench.search.attack import AnyAttack, Attack, Search
 from bench.search.prover import ROUNDING
-from bench.text.tokens import is_word, token_texts
-from bench.threats.threat import ProtocolSettings, Threat, ThreatSettings
+from bench.threats.threat_model import ProtocolSettings
 from bench.victims.batching import Batcher
 from bench.victims.columns import renumbered
 from bench.victims.function import PROBE_TEXTS, FunctionVictim
@@ -118,13 +118,12 @@ def evaluator_of(cell: Cell, inputs: Inputs, opened: Opened) -> Evaluator:
     source, model = inputs.data(cell.dataset), opened.model_facts(cell.model.name)
     defense = facts_of(inputs.choice("defense", Plugin, cell.defense))
     known_by = opened.weights or opened.resumes_by
-    goal = goal_of(cell.goal, opened.labels, opened.victim.may_give_no_label)
     return Evaluator(
         opened.victim,
         victim_key(known_by, model, defense) if known_by else None,
         renumbered(source.split(cell.split), source.data.labels, opened.labels),
         opened.labels,
-        Threat(opened.synonyms, cell.max_swaps, cell.max_queries, frozenset(cell.protected), goal),
+        threat_of(cell, inputs, opened),
         ProtocolSettings.parse("protocol", cell.protocol),
         cell.attack_seed,
         inputs.device,
@@ -191,7 +190,10 @@ class _Measurement:
         corpus = self.inputs.corpus(self.cell) if self.cell.is_on_training_data else None
         record.warnings += [*self.source.warnings, *self.opened.warnings]
         record.warnings += on_training(record, corpus)
-        record.warnings += [*self.opened.synonyms.warnings, *caveats(record), *report.warnings]
+        tables = (self.opened.synonyms, self.evaluator.threat.synonyms)
+        record.warnings += [*dict.fromkeys(w for table in tables for w in table.warnings)]
+        record.warnings += [*caveats(record), *report.warnings]
+        record.warnings += on_the_threat(record, self.evaluator, self.opened.trained)
         record.warnings += on_the_victim(self.victim, self.attack, outcomes)
         if self.attack:
             record.warnings += self.attack.caveats(outcomes, self.victim)
@@ -252,6 +254,7 @@ class _Measurement:
         defense, split = self.inputs.choice("defense", Plugin, cell.defense), self.evaluator.split
         kind = {"standard": bool(self.attack and self.attack.is_standard)}
         kind["own_threat"] = self.own_threat
+        threats = [self.inputs.choice("threat", Plugin, part) for part in cell.threats]
         is_rough = self.attack and self.attack.takes_shortcuts
         return Record(
             schema=SCHEMA_VERSION,
@@ -277,7 +280,7 @@ class _Measurement:
             model=self._model(outcomes),
             defense=schema.PluginFacts(**facts_of(defense) | self._stored_checksum()),
             attack=schema.AttackFacts(**facts_of(choice), **kind) if choice else None,
-            threat=self._threat(outcomes),
+            threat=threat_facts(cell, self.evaluator, opened, outcomes),
             goal=cell.goal,
             protocol=self.evaluator.protocol.stored(),
             metrics=report.metrics | self._figures(outcomes),
@@ -297,7 +300,9 @@ class _Measurement:
                 self.inputs.device, precision_of(self.victim) if is_rough else None
             ),
             quotes=metrics.quotes(outcomes) if source.traits.public else [],
-            versions=versions_of([choice], ["evaluation", *["probes"] * bool(self.probe)]),
+            versions=versions_of(
+                [choice, *threats], ["evaluation", *["probes"] * bool(self.probe)]
+            ),
             former_defaults=dict(cell.former_defaults),
             outcomes_checksum=schema.outcomes_digest(outcomes),
         )
@@ -338,20 +343,4 @@ class _Measurement:
             randomised=not self.victim.deterministic,
             max_tokens=self.victim.max_tokens,
             texts_cut=sum(self.victim.cuts(self.evaluator.split.example(o.row)) for o in outcomes),
-        )
-
-    def _threat(self, outcomes: list[Outcome]) -> schema.ThreatFacts:
-        threat = self.evaluator.threat
-        tokens = Counter(token for o in outcomes for token in token_texts(o.text or ""))
-        words = sum(count for token, count in tokens.items() if is_word(token))
-        swappable = sum(count for token, count in tokens.items() if threat.substitutes(token))
-        return schema.ThreatFacts(
-            synonyms=threat.synonyms.name,
-            synonyms_checksum=threat.synonyms.checksum,
-            mean_substitutes=round(threat.synonyms.mean_substitutes, 4),
-            swappable_share=round(swappable / max(1, words), 4),
-            max_swaps=threat.max_swaps,
-            max_queries=threat.max_queries,
-            protected=sorted(threat.protected),
-            settings=ThreatSettings.parse("threat", self.cell.threat).stored(),
         )

@@ -34,6 +34,7 @@ class Opened:
     victim: Victim
     #: Of the victim's outputs.
     labels: Sequence[str]
+    #: The swaps that its model and its defense were given.
     synonyms: Synonyms
     #: Their checksum; None if they cannot be seen, and then nothing is cached.
     weights: str | None
@@ -69,7 +70,7 @@ class Opened:
 def open_victim(cell: Cell, inputs: Inputs) -> Opened:
     """With its defense. It is trained first, if the cell asks for weights that do not exist."""
     if cell.train is None:
-        names = (cell.model, cell.dataset, cell.split, cell.labels, cell.synonyms)
+        names = (cell.model, cell.dataset, cell.split, cell.labels, cell.own_table)
         asked = (
             cell.about,
             bool(cell.goal and cell.goal.threshold),
@@ -82,9 +83,14 @@ def open_victim(cell: Cell, inputs: Inputs) -> Opened:
         opened = _trained(cell, inputs)
     if trained_under(cell.defense) == cell.defense:
         return opened
-    purifier = inputs.choice("defense", Purifier, cell.defense)
-    wrapper = purifier.plugin(purifier.settings, opened.synonyms)
-    return replace(opened, victim=Purified(opened.victim, wrapper))
+    return replace(
+        opened, victim=Purified(opened.victim, purifier_of(cell, inputs, opened.synonyms))
+    )
+
+
+def purifier_of(cell: Cell, inputs: Inputs, table: Synonyms) -> Purifier:
+    choice = inputs.choice("defense", Purifier, cell.defense)
+    return choice.plugin(choice.settings, table)
 
 
 def _trained(cell: Cell, inputs: Inputs) -> Opened:

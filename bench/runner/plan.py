@@ -28,10 +28,11 @@ from bench.runner.combinations import Option, Row, cross, expand, fitting_defaul
 from bench.runner.flags import DEFAULTS, Flags, parse_rate, parse_time, whole
 from bench.runner.inputs import Inputs
 from bench.runner.sweep import Assignment, Sweep, listed
+from bench.runner.threats import Threats
 from bench.search.attack import AnyAttack
 from bench.storage.pretrained import from_pretrained, model_folder
 from bench.text.vectors import Vectors
-from bench.threats.threat import parse_max_swaps, protected_words
+from bench.threats.threat_model import parse_max_swaps, protected_words
 from bench.training.defense import Defense
 from bench.training.settings import TrainSettings
 from bench.victims.columns import by_name, match_columns
@@ -79,6 +80,7 @@ class Planner:
             "rate": None if flags.rate is None else parse_rate(flags.rate),
         }
         self.attacks = [] if flags.attack is None else expand("attack", flags.attack)
+        self.threats = Threats.of(flags)
 
     def rows(self) -> tuple[list[Row], list[str]]:
         """Those that exist, and why others do not."""
@@ -107,8 +109,8 @@ class Planner:
 
     def count(self, rows: Sequence[Row]) -> int:
         """The cells of these rows, without making any."""
-        each = (self.sweep.count(_sections(row)) * max(1, len(row.attacks)) for row in rows)
-        return sum(each) * len(self.seeds) * len(self.attack_seeds)
+        each = (self.sweep.count(self._sections(row)) * max(1, len(row.attacks)) for row in rows)
+        return sum(each) * len(self.seeds) * len(self.attack_seeds) * len(self.threats.unions)
 
     def cells(self, rows: Sequence[Row], reasons: Sequence[str]) -> list[list[Cell]]:
         """Grouped by their model. Two spellings of a cell give it once."""
@@ -116,13 +118,16 @@ class Planner:
             why = " ".join(dict.fromkeys(reasons))
             raise InputError(f"There is no such cell. {why} `bench list` shows what fits.")
         fixed = " The settings of a bench: model are fixed." * any(row.stored for row in rows)
-        self.sweep.require_sections((name for row in rows for name in _sections(row)), fixed)
+        self.sweep.require_sections((name for row in rows for name in self._sections(row)), fixed)
         groups: dict[str, dict[str, Cell]] = {}
         for row in rows:
-            for values in self.sweep.assignments(_sections(row)):
+            assignments = self.sweep.assignments(self._sections(row))
+            for values, union in product(assignments, self.threats.unions):
                 plain, settings = self._unattacked(row, values)
-                for cell, own in self._attacked(row, values, plain, settings):
-                    model = repr((row[:3], settings, cell.seed))
+                plain, threats = self.threats.applied(plain, union, values, self.inputs)
+                swaps = plain.own_table, plain.trains_beyond_a_table and plain.train_threats
+                for cell, own in self._attacked(row, values, plain, settings | threats):
+                    model = repr((row[:3], settings, cell.seed, swaps))
                     groups.setdefault(model, {}).setdefault(repr((own, cell.attack_seed)), cell)
         self._require_a_use_for_each_flag(rows)
         share = self.max_time and self.max_time / sum(map(len, groups.values()))
@@ -130,7 +135,19 @@ class Planner:
             [replace(cell, max_time=share) for cell in group.values()] for group in groups.values()
         ]
 
+    def _sections(self, row: Row) -> list[str]:
+        """Those of --set that apply to it."""
+        sections = [*row.attacks, "protocol", *[row.dataset.name] * (row.dataset.place is None)]
+        sections += [*self.threats.sections, *([] if row.stored else [row.defense, "threat"])]
+        if _trains(row):
+            return [*sections, "train", TRANSFORMER if row.model.place else row.model.name]
+        return [*sections, *filter(None, [row.model.place and adapter_name(row.model.place)])]
+
     def _require_a_use_for_each_flag(self, rows: Sequence[Row]) -> None:
+        if self.threats.trained and not any(_takes(row, self.threats) for row in rows):
+            raise InputError(
+                "--train-synonyms is for a defense that this run trains on swaps, such as adv."
+            )
         adapters = [adapter_of(row.model.place) for row in rows if row.model.place]
         if self.prompt and not any(adapter.takes_prompt for adapter in adapters):
             raise InputError("--prompt is for --model prompt:OWNER/NAME or chat:URL.")
@@ -278,7 +295,9 @@ class Planner:
         if cell.adapter or not cell.is_on_training_data:
             return None
         plain = self._unattacked(row._replace(defense=DEFAULTS["defense"]), values)[0]
-        return replace(plain, defense=Part(DEFAULTS["defense"]), seed=cell.seed)
+        return replace(
+            plain, defense=Part(DEFAULTS["defense"]), seed=cell.seed, synonyms=cell.own_table
+        )
 
 
 def _on_pairs(row: Row, section: str) -> dict[str, Any]:
@@ -303,13 +322,12 @@ def _trains(row: Row) -> bool:
     return not row.stored and (row.model.place is None or "training" in needs)
 
 
-def _sections(row: Row) -> list[str]:
-    """Those of --set that apply to it."""
-    sections = [*row.attacks, "protocol", *[row.dataset.name] * (row.dataset.place is None)]
-    sections += [] if row.stored else [row.defense, "threat"]
-    if _trains(row):
-        return [*sections, "train", TRANSFORMER if row.model.place else row.model.name]
-    return [*sections, *filter(None, [row.model.place and adapter_name(row.model.place)])]
+def _takes(row: Row, asked: Threats) -> bool:
+    """Whether --train-synonyms changes it. A table's words enter any trained vocabulary."""
+    defense = registry.load("defense", row.defense, Plugin)
+    reads_table = _trains(row) or getattr(defense, "uses_table", False)
+    is_used = getattr(defense, "trains_on", None) or (asked.table is not None and reads_table)
+    return bool(is_used and not row.stored)
 
 
 def _require_fit_for_ready(cell: Cell) -> None:

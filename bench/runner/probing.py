@@ -9,12 +9,12 @@ from bench.core.progress import notice
 from bench.data.dataset import Split
 from bench.data.source import WHOLE
 from bench.evaluation.evaluator import Evaluator
-from bench.evaluation.journal import remembered
 from bench.evaluation.probe import Probe, Report, Study
 from bench.records.cell import Cell
 from bench.records.identity import Facts, baselines_key, probed
 from bench.runner.inputs import Inputs
 from bench.runner.training import Training
+from bench.storage.journal import remembered
 from bench.victims.columns import renumbered
 from bench.victims.victim import Victim
 

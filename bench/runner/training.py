@@ -104,6 +104,9 @@ class Training:
 
         def changes(record: Record) -> list[str]:
             then = {name: v for name, v in identity.cell_of(record).items() if name in now}
+            then["the table"] = (record.threat.train_checksum or record.threat.synonyms_checksum)[
+                :12
+            ]
             code = identity.code_changes(record, (model, defense), "vectors", "training")
             return [*identity.differences(now, then), *code]
 

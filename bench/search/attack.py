@@ -16,7 +16,7 @@ from bench.records.outcome import Outcome, Stop
 from bench.search.engine import Engine
 from bench.search.requests import Finding, SearchFunction, Steps
 from bench.threats.target import Target
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 from bench.victims.victim import Victim
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ class Verdicts(Protocol):
     """Where an attack's findings go. `submit` and `delegate` give the rows now decided."""
 
     device: torch.device
-    threat: Threat
+    threat: ThreatModel
 
     def submit(self, findings: list[Finding]) -> list[int]: ...
 

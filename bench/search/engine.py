@@ -14,7 +14,7 @@ from bench.search.randomised import PublishedState, StandInState
 from bench.search.requests import Asking, Finding, SearchFunction, Work
 from bench.search.state import RoundedState, SearchState
 from bench.threats.target import Target
-from bench.threats.threat import ProtocolSettings
+from bench.threats.threat_model import ProtocolSettings
 from bench.victims.batching import BACKWARD_COST, Batcher
 from bench.victims.shortcuts import WithShortcuts
 from bench.victims.victim import Query, Victim

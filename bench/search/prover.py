@@ -38,7 +38,7 @@ class Prover:
     def decide(self, budget: int) -> Asking[Ints]:
         """The strongest candidate that it saw. Sets `proof` if there is none that fools."""
         self.was_asked, victim = True, self.state.victim
-        bounded = victim.deterministic and victim.has_bounds
+        bounded = victim.deterministic and victim.can_bound(self.target)
         if bounded and not len((yield from self._unproven(Box.whole(self.target).choices[None]))):
             self.proof = "bounds"
             return self._strongest

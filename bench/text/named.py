@@ -1,5 +1,6 @@
 """The synonym tables and vectors that have a name. Apart from their loaders, which import much."""
 
+USUAL_THREAT = "synonyms"
 NAMED_TABLES = {
     "wordnet": "Built from WordNet 3.0; ships in the package.",
     "counter-fitted": "The papers' table (Jia et al., 2019); downloaded once.",

@@ -1,8 +1,8 @@
 """The vocabulary of a model that reads word pieces."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property, lru_cache
-from itertools import product
+from itertools import chain, product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -66,6 +66,14 @@ class PieceVocabulary(Vocabulary):
 
     def encode(self, text: str, max_tokens: int) -> Ints:
         return np.array(self._read(text, Tokens(text)[:max_tokens])[0], dtype=np.int64)
+
+    def holds(self, target: "Target") -> bool:
+        table = self._spellings[" ", CASES[0]]
+        words = chain.from_iterable(target.options)
+        return target.is_word_for_word and all(fold(word) in table for word in words)
+
+    def reading(self, stretch: str) -> Hashable:
+        return stretch
 
     def _positions(self, target: "Target") -> tuple[Sequence[int], list[int]]:
         text, tokens = target.text, target.tokens[: max(target.positions, default=0) + 1]

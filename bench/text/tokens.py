@@ -36,6 +36,7 @@ class Tokens(Sequence[Token]):
     """A text's tokens. Each is made only when asked for, since most work needs just `texts`."""
 
     def __init__(self, text: str) -> None:
+        self.text = text
         self._parts = (_ASCII_TOKEN if text.isascii() else _TOKEN).split(text)
         self.texts: list[str] = self._parts[1::2]
 

@@ -1,7 +1,7 @@
 """The words that a model knows, and their ids."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -64,7 +64,17 @@ class Vocabulary:
     def encode_example(self, example: Example, max_tokens: int) -> list[Ints]:
         return [self.encode(sentence, max_tokens) for sentence in sentences_of(example)]
 
+    def holds(self, target: "Target") -> bool:
+        """Whether each candidate's ids are the original's, with one id for each option."""
+        return target.is_word_for_word
+
+    def reading(self, stretch: str) -> Hashable:
+        """Equal for stretches between spaces that give the same ids in any text."""
+        return tuple(map(self._ids.get, folded_tokens(stretch)))
+
     def encode_target(self, target: "Target", max_tokens: int) -> EncodedTarget:
+        if not self.holds(target):
+            raise ValueError("an option has no id of its own, so only its text can be read")
         places, ids = self._positions(target)
         sizes = target.sizes
         options = np.full((len(sizes), sizes.max(initial=1) + 1), UNKNOWN, dtype=np.int64)

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from bench.core.arrays import Flags, Floats, Ints
 from bench.data.dataset import Example
 from bench.text.edits import Edits
-from bench.text.tokens import Swap, Tokens, apply_swaps
+from bench.text.tokens import Swap, Tokens, apply_swaps, is_word
 from bench.threats.goal import Goal
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 
 #: In a query, the choice that makes a word unknown to the model.
 BLANK = -1
@@ -47,7 +47,7 @@ class Target:
     @classmethod
     def under(
         cls,
-        threat: Threat,
+        threat: ThreatModel,
         row: int,
         text: str,
         label: int,
@@ -55,7 +55,7 @@ class Target:
         premise: str | None = None,
     ) -> "Target":
         tokens = Tokens(text)
-        each = list(map(threat.options.__getitem__, tokens.texts[:max_tokens]))
+        each = threat.options_in(tokens, max_tokens)
         positions = [index for index, words in enumerate(each) if len(words) > 1]
         options = [each[p] for p in positions]
         limit = min(threat.swap_limit(tokens), len(positions))
@@ -63,6 +63,11 @@ class Target:
 
     def narrowed(self, keep: Sequence[Sequence[bool]]) -> "Target":
         """With only some substitutes: `keep` has a flag for each, by position."""
+        removed = sum(not stays for flags in keep for stays in flags)
+        return replace(self.keeping(keep), removed=(self.removed or 0) + removed)
+
+    def keeping(self, keep: Sequence[Sequence[bool]]) -> "Target":
+        """The same, for substitutes whose loss changes nothing."""
         kept = {
             index: (original, *(s for s, stays in zip(others, flags, strict=True) if stays))
             for index, (original, *others), flags in zip(
@@ -75,7 +80,6 @@ class Target:
             positions=list(kept),
             options=list(kept.values()),
             max_swaps=min(self.max_swaps, len(kept)),
-            removed=(self.removed or 0) + sum(not stays for flags in keep for stays in flags),
         )
 
     def example(self, text: str) -> Example:
@@ -90,6 +94,11 @@ class Target:
     def sizes(self) -> Ints:
         """The number of options at each position."""
         return np.fromiter(map(len, self.options), np.int64, len(self.options))
+
+    @cached_property
+    def is_word_for_word(self) -> bool:
+        """Whether each option is one word, so that no candidate moves a token."""
+        return all(map(_are_words, self.options))
 
     @cached_property
     def is_option(self) -> Flags:
@@ -137,6 +146,15 @@ class Target:
     def render(self, candidate: Ints, blank: str = BLANK_TEXT) -> str:
         return apply_swaps(self.text, self.swaps(candidate, blank))
 
+    def spans(self, candidate: Ints) -> list[tuple[int, int]]:
+        """Where each position's option stands in the rendered text."""
+        spans, shift = [], 0
+        for index, options, choice in zip(self.positions, self.options, candidate, strict=True):
+            start, size = self.tokens[index].start + shift, len(options[choice])
+            spans.append((start, start + size))
+            shift += size - len(options[0])
+        return spans
+
     def is_wrong(self, scores: Floats) -> Flags:
         """Whether these scores meet the goal: by default, that the model is wrong."""
         return self.goal.is_met(self.goal.decide(scores), self.label)
@@ -152,3 +170,8 @@ class Target:
     def log_error(self, scores: Floats) -> Floats:
         """The logarithm of the goal's probability: by default, all that is off the true class."""
         return self.goal.log_chance(scores, self.label)
+
+
+@lru_cache(2**15)
+def _are_words(options: tuple[str, ...]) -> bool:
+    return all(map(is_word, options))

@@ -9,7 +9,12 @@ from bench.data.dataset import Split
 from bench.data.source import Source
 from bench.data.splits import hold_out
 from bench.text.synonyms import Synonyms
-from bench.text.vocabulary import RESERVED, Vocabulary
+from bench.text.tokens import fold, folded_tokens, is_word
+from bench.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
+from bench.threats.threat_model import ThreatModel
+
+# Each is an id of a transformer, and takes time whenever the model is opened.
+SPELLINGS_A_WORD = 4
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,10 @@ class Corpus:
     rows: int | None
     synonyms: Synonyms
     min_count: int
+    #: What a defense trains on, if that is not just the table.
+    swaps: ThreatModel | None = None
+    #: Whether the model reads word pieces, and so tells all spellings apart.
+    reads_pieces: bool = False
 
     def require_trainable(self) -> None:
         self.source.require_trainable()
@@ -33,7 +42,24 @@ class Corpus:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         texts = [*self.splits[0].texts, *(self.splits[0].premises or ())]
-        return Vocabulary.of_training(texts, self.synonyms, self.min_count)
+        words = Vocabulary.of_training(texts, self.synonyms, self.min_count)
+        if self.swaps is None:
+            return words
+        seen, known = {word for text in texts for word in folded_tokens(text)}, set(words.words)
+        entries = {}
+        for word in words.words[len(RESERVED) :]:
+            own = [*words.synonyms.substitutes(word)] if self.swaps.uses_table else []
+            # An option of several tokens has no id to take the word's place.
+            others = (fold(one) for one in self.swaps.substitutes(word) if is_word(one))
+            new = [one for one in others if one not in self.synonyms.substitutes(word)]
+            if self.reads_pieces:
+                own += sorted(new, key=digest)[: SPELLINGS_A_WORD * (word in seen)]
+            else:
+                own += (one if one in known else RESERVED[UNKNOWN] for one in new)
+            if own := [one for one in dict.fromkeys(own) if one != word]:
+                entries[word] = own
+        table = Synonyms(self.synonyms.name, entries)
+        return Vocabulary(known | table.words(), table)
 
     @property
     def checksum(self) -> str:

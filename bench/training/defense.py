@@ -1,7 +1,7 @@
 """The base of every defense."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from numpy.random import Generator
 from torch import Tensor
@@ -22,6 +22,8 @@ class Defense(Plugin, Learner[Batch]):
 
     #: Settings that only `victim` reads, so that changing one does not train again.
     prediction_settings: ClassVar[tuple[str, ...]] = ()
+    #: Which of the vocabulary's swaps it trains on, if any.
+    trains_on: ClassVar[Literal["substitutes", "vector_substitutes"] | None] = "substitutes"
     #: Defaults for the settings of the model, where it has them.
     model_defaults: ClassVar[Mapping[str, Any]] = {}
     needs = frozenset({"training"})

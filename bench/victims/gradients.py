@@ -1,18 +1,19 @@
 """The gradient of a model's confidence by the weight of each option."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from bench.core.arrays import Floats
+from bench.core.arrays import Floats, Ints
 from bench.core.devices import to_device
 from bench.models.model import Model
 from bench.models.scoring.edited import Embed
 from bench.models.words import Words, side_by_side
-from bench.text.vocabulary import EncodedTarget
+from bench.text.vocabulary import UNKNOWN, EncodedTarget, Vocabulary
 from bench.threats.target import Target
 from bench.victims.victim import Mixture
 
@@ -69,3 +70,46 @@ def option_gradients(
     for gradient, mask, values in zip(gradients, masks, np.split(flat, ends[:-1]), strict=True):
         gradient[mask] = values
     return gradients
+
+
+@torch.enable_grad()
+def text_gradients(
+    model: Model, embed: Embed, mixtures: Sequence[Mixture], vocabulary: Vocabulary
+) -> list[Floats]:
+    """Where an option is several ids: at the heaviest options, as if a word's ids all moved to
+    the mean of an option's."""
+    limit, device = model.settings.max_tokens, model.device
+    ids_of = cache(lambda text: vocabulary.encode(text, limit))
+    points = [(target, one.argmax(-1)) for target, weights in mixtures for one in weights]
+    examples, edges = [], []
+    for target, candidate in points:
+        text, cuts = target.render(candidate), np.ravel(target.spans(candidate)).tolist()
+        # A space belongs to the word after it.
+        cuts[::2] = [start - (text[start - 1 : start] == " ") for start in cuts[::2]]
+        parts = [ids_of(text[a:b]) for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
+        ids = np.concatenate(parts)[: limit if model.takes_vectors else None]
+        examples.append([*([] if target.premise is None else [ids_of(target.premise)]), ids])
+        edges.append(np.cumsum(list(map(len, parts)))[:-1].clip(max=len(ids)))
+    words = Words.of(examples, device)
+    vectors = embed(words.ids).detach().requires_grad_()
+    by_id = log_odds_gradient(model.classify(vectors, words), [t for t, _ in points], vectors)
+    sums = torch.nn.functional.pad(by_id[:, words.text_start :].cumsum(1), (0, 0, 1, 0))
+
+    @cache
+    @torch.no_grad()
+    def means(target: Target) -> Tensor:
+        each: list[Ints] = [ids_of(f" {one}") for options in target.options for one in options]
+        each = [ids if len(ids) else np.array([UNKNOWN]) for ids in each]
+        distinct, members = np.unique(np.concatenate(each), return_inverse=True)
+        firsts = to_device(np.cumsum([0, *map(len, each[:-1])]), device)
+        table = embed(to_device(distinct, device))
+        return embedding_bag(to_device(members, device), table, firsts, mode="mean")
+
+    found = []
+    for (target, _), own, before in zip(points, edges, sums, strict=True):
+        starts, ends = to_device(own.reshape(-1, 2)[target.is_option.nonzero()[0]], device).T
+        found.append(slopes := np.zeros(target.is_option.shape))
+        by_word = before[ends] - before[starts]
+        slopes[target.is_option] = (means(target) * by_word).sum(1).cpu().numpy()
+    each = iter(found)
+    return [np.stack([next(each) for _ in weights]) for _, weights in mixtures]

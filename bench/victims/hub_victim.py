@@ -1,12 +1,16 @@
 """A Hugging Face sequence classifier as it is."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from tokenizers.models import WordPiece
+from tokenizers.normalizers import BertNormalizer
+from tokenizers.pre_tokenizers import BertPreTokenizer
 from torch import Tensor
 
 from bench.core.arrays import Flags, Ints
@@ -96,6 +100,23 @@ class HubVictim(TransformerVictim):
             return None
         end = ends[is_text].max(initial=0)
         return sum(int(token.start < end) for token in Tokens(sentences_of(example)[-1]))
+
+    def reading(self, stretch: str) -> Hashable:
+        return tuple(self._pieces_of(stretch)) if self._reads_word_by_word else stretch
+
+    @cached_property
+    def _reads_word_by_word(self) -> bool:
+        """As BERT's tokenizer does. With others, the pieces of a word may depend on its place."""
+        inner = getattr(self.tokenizer, "backend_tokenizer", None)
+        return (
+            inner is not None
+            and isinstance(inner.normalizer, BertNormalizer)
+            and isinstance(inner.pre_tokenizer, BertPreTokenizer)
+            and isinstance(inner.model, WordPiece)
+            and all(
+                len(one.content.split()) == 1 for one in inner.get_added_tokens_decoder().values()
+            )
+        )
 
     def cuts(self, example: Example) -> bool:
         return len(self.encode([example], self.max_pieces + 1)["input_ids"][0]) > self.max_pieces

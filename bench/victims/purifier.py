@@ -1,7 +1,7 @@
 """Defenses that clean a text before a trained model sees it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -19,6 +19,8 @@ class Purifier(Plugin, ABC):
 
     #: If not, it draws only from the generator that it is given.
     deterministic: ClassVar[bool] = True
+    #: Whether it reads `synonyms`.
+    uses_table: ClassVar[bool] = True
 
     def __init__(self, settings: Settings, synonyms: Synonyms) -> None:
         self.settings, self.synonyms = settings, synonyms
@@ -26,6 +28,23 @@ class Purifier(Plugin, ABC):
     @abstractmethod
     def purify(self, text: str, rng: np.random.Generator) -> str:
         """Of a pair, it is given the hypothesis."""
+
+    def reading(self, stretch: str) -> str | None:
+        """What a stretch between spaces becomes in every text; None if that is not known.
+
+        Two stretches that have one must leave the rest of any text purified alike.
+        """
+        return None
+
+
+def purified(purifier: Purifier, examples: Sequence[Example], seeds: Ints) -> list[Example]:
+    def clean(example: Example, seed: int) -> Example:
+        rng = np.random.default_rng(seed)
+        if isinstance(example, str):
+            return purifier.purify(example, rng)
+        return example[0], purifier.purify(example[1], rng)
+
+    return list(map(clean, examples, seeds.tolist()))
 
 
 class Purified(Victim):
@@ -44,13 +63,7 @@ class Purified(Victim):
         return self.victim.has_scores
 
     def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
-        def clean(example: Example, seed: int) -> Example:
-            rng = np.random.default_rng(seed)
-            if isinstance(example, str):
-                return self.purifier.purify(example, rng)
-            return example[0], self.purifier.purify(example[1], rng)
-
-        return self.victim.predict(list(map(clean, examples, seeds.tolist())), seeds)
+        return self.victim.predict(purified(self.purifier, examples, seeds), seeds)
 
     def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
         """As if the purifier changed nothing. A word past the model's reach has none."""
@@ -65,6 +78,11 @@ class Purified(Victim):
                 part = np.s_[:, : len(inner.positions), : inner.is_option.shape[1]]
                 found[-1][part] = self.victim.gradients([Mixture(inner, weights[part])])[0]
         return found
+
+    def reading(self, stretch: str) -> Hashable:
+        if (cleaned := self.purifier.reading(stretch)) is None:
+            return stretch
+        return (self.victim.reading(cleaned),)
 
     def cuts(self, example: Example) -> bool:
         return self.victim.cuts(example)

@@ -17,9 +17,8 @@ from bench.core.devices import full_precision, to_device
 from bench.data.dataset import Example
 from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, by_length
 from bench.text.synonyms import load_synonyms
-from bench.text.tokens import Tokens
 from bench.threats.target import Target
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 from bench.victims.gradients import log_odds_gradient
 from bench.victims.shortcuts import multiply_adds_of
 from bench.victims.victim import Mixture, Victim
@@ -81,7 +80,7 @@ class TransformerVictim(Victim):
             by_piece = self._by_piece(encoded, rows, [targets[row] for row in rows])
             for row, own in zip(rows.tolist(), by_piece, strict=True):
                 spans = self.spans(encoded, row, targets[row].example(texts[row]))
-                slopes[row] = self._by_option(targets[row], texts[row], spans, own)
+                slopes[row] = self._by_option(targets[row], points[row][1], spans, own)
             return by_piece[:, 0, 0]
 
         self._by_length(run, encoded, together=self._may_pad)
@@ -90,7 +89,7 @@ class TransformerVictim(Victim):
 
     def _look_for_gradients(self, trial: Example) -> None:
         premise = None if isinstance(trial, str) else trial[0]
-        target = Target.under(Threat(load_synonyms({"a": ["b"]})), 0, "a", 0, None, premise)
+        target = Target.under(ThreatModel(load_synonyms({"a": ["b"]})), 0, "a", 0, None, premise)
         with suppress(Exception):
             gradient = self._by_piece(self.encode([trial]), np.arange(1), [target])
             self.gradients_at = (
@@ -132,16 +131,16 @@ class TransformerVictim(Victim):
         return gradient.reshape(len(rows), -1, *gradient.shape[-2:]).sum(1)
 
     def _by_option(
-        self, target: Target, text: str, spans: tuple[Ints, Ints, Flags], by_piece: Tensor
+        self, target: Target, candidate: Ints, spans: tuple[Ints, Ints, Flags], by_piece: Tensor
     ) -> Floats:
         """To first order, as if all of a word's pieces moved to the mean of an option's."""
-        (starts, ends, is_text), tokens = spans, Tokens(text)
-        words = [tokens[index] for index in target.positions]
-        inside = np.array([is_text & (starts < end) & (ends > start) for start, end, _ in words])
+        (starts, ends, is_text), words = spans, target.spans(candidate)
+        text = target.render(candidate)
+        inside = np.array([is_text & (starts < end) & (ends > start) for start, end in words])
         by_word = to_device(inside, self.device).to(by_piece.dtype) @ by_piece[: len(starts)]
         pieces = [
-            self._pieces_of(" " * (text[word.start - 1 : word.start] == " ") + option)
-            for word, options in zip(words, target.options, strict=True)
+            self._pieces_of(" " * (text[start - 1 : start] == " ") + option) or [0]
+            for (start, _), options in zip(words, target.options, strict=True)
             for option in options
         ]
         flat = to_device(np.fromiter(chain(*pieces), np.int64), self.device)
@@ -174,4 +173,4 @@ def positions_of(network: Any) -> int:
 
 
 def _pieces_of(tokenizer: Any, word: str) -> list[int]:
-    return list(tokenizer(readable(word), add_special_tokens=False)["input_ids"]) or [0]
+    return list(tokenizer(readable(word), add_special_tokens=False)["input_ids"])

@@ -1,7 +1,8 @@
 """Victims: a model as the referee and the attacks see it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from bench.core.streams import derive_seed
 from bench.data.dataset import Example, sentences_of
 from bench.text.edits import Edits
 from bench.text.tokens import token_texts
+from bench.threats.merging import Merger
 from bench.threats.target import BLANK_TEXT, Target
 
 STAND_IN_DRAWS = 8
@@ -94,7 +96,10 @@ class Victim(ABC):
 
     def score(self, queries: Sequence[Query]) -> Floats:
         """What `predict` gives for the candidates. Override it where there is a faster way."""
-        examples = [t.example(t.render(c, self.blank)) for t, edits, _ in queries for c in edits[:]]
+        return self.score_as_texts(queries, self.blank)
+
+    def score_as_texts(self, queries: Sequence[Query], blank: str) -> Floats:
+        examples = [t.example(t.render(c, blank)) for t, edits, _ in queries for c in edits[:]]
         return self.predict(examples, np.concatenate([query.seeds for query in queries]))
 
     def cost(self, query: Query) -> float:
@@ -123,6 +128,18 @@ class Victim(ABC):
         """Whether it leaves part of the example unread."""
         longest = max(len(token_texts(sentence)) for sentence in sentences_of(example))
         return self.max_tokens is not None and longest > self.max_tokens
+
+    def reading(self, stretch: str) -> Hashable:
+        """Equal only for stretches between spaces that it cannot tell apart in any text."""
+        return stretch
+
+    @cached_property
+    def merger(self) -> Merger:
+        return Merger(self.reading)
+
+    def can_bound(self, target: Target) -> bool:
+        """Whether `bounds` covers the candidates of this target."""
+        return self.has_bounds
 
     def bounds(self, boxes: Sequence[Box]) -> Floats:
         """The least and the greatest logits over each box's candidates: (boxes, 2, classes)."""

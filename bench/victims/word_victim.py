@@ -1,7 +1,8 @@
 """A trained model as a victim."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
+from itertools import compress
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,12 +19,13 @@ from bench.models.word_model import WordModel
 from bench.models.words import Words, side_by_side
 from bench.text.vocabulary import EncodedTarget, Vocabulary
 from bench.threats.target import Target
-from bench.victims.gradients import option_gradients
+from bench.victims.gradients import option_gradients, text_gradients
 from bench.victims.shortcuts import multiply_adds_of
 from bench.victims.victim import FREE, Box, Encoder, Mixture, Query, Victim
 
 GPU_BATCH_TOKENS = 131_072
 CLASSES_A_TOKEN = 128
+ONE_UNKNOWN_TOKEN = "\u25a1"
 
 
 class WordVictim(Victim):
@@ -42,6 +44,7 @@ class WordVictim(Victim):
         if model.device.type != "cpu":
             self.batch_tokens = GPU_BATCH_TOKENS
         self._encoded: WeakKeyDictionary[Target, EncodedTarget] = WeakKeyDictionary()
+        self._held: WeakKeyDictionary[Target, bool] = WeakKeyDictionary()
 
     def forward(self, words: Words, seeds: Ints) -> Tensor:
         """Log-probabilities, (batch, classes)."""
@@ -61,6 +64,17 @@ class WordVictim(Victim):
         return self._run(Words.of(encoded, self.model.device), seeds)
 
     def score(self, queries: Sequence[Query]) -> Floats:
+        is_held = np.array([self._holds(query.target) for query in queries])
+        if is_held.all():
+            return self._score_as_ids(queries)
+        rows = is_held.repeat([len(query.seeds) for query in queries])
+        scores = np.empty((len(rows), self.classes))
+        scores[~rows] = self.score_as_texts([*compress(queries, ~is_held)], ONE_UNKNOWN_TOKEN)
+        if is_held.any():
+            scores[rows] = self._score_as_ids([*compress(queries, is_held)])
+        return scores
+
+    def _score_as_ids(self, queries: Sequence[Query]) -> Floats:
         """Goes from choices straight to ids, touching no string."""
         targets = [self._encode(query.target) for query in queries]
         edited = Edited.of(targets, [query.candidates for query in queries], self.model.device)
@@ -75,7 +89,8 @@ class WordVictim(Victim):
 
     def cost(self, query: Query) -> float:
         tokens = self.read_of(query.target)
-        own = self._scorer.cost(tokens, query.candidates) if self._scorer else tokens
+        scorer = self._scorer if self._holds(query.target) else None
+        own = scorer.cost(tokens, query.candidates) if scorer else tokens
         return own + self.classes / CLASSES_A_TOKEN
 
     @cached_property
@@ -90,8 +105,21 @@ class WordVictim(Victim):
 
     def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
         """Of the model on these vectors, also where a defense predicts in another way."""
-        targets = [self._encode(mixture.target) for mixture in mixtures]
-        return option_gradients(self.model, self.embed, mixtures, targets)
+        held = [mixture for mixture in mixtures if self._holds(mixture.target)]
+        targets = [self._encode(mixture.target) for mixture in held]
+        others = [mixture for mixture in mixtures if not self._holds(mixture.target)]
+        exact = iter(option_gradients(self.model, self.embed, held, targets) if held else ())
+        rough = iter(
+            text_gradients(self.model, self.embed, others, self.vocabulary) if others else ()
+        )
+        return [next(exact if self._holds(mixture.target) else rough) for mixture in mixtures]
+
+    def reading(self, stretch: str) -> Hashable:
+        reads_ids = type(self).predict is WordVictim.predict
+        return self.vocabulary.reading(stretch) if reads_ids else stretch
+
+    def can_bound(self, target: Target) -> bool:
+        return self.has_bounds and self._holds(target)
 
     def options_of(self, boxes: Sequence[Box]) -> tuple[Words, Tensor]:
         """A text of each box, and the ids that its tokens may have: (batch, tokens, choices)."""
@@ -129,6 +157,11 @@ class WordVictim(Victim):
     def _run(self, words: Words, seeds: Ints) -> Floats:
         with full_precision():
             return _to_host(self.forward(words, seeds))
+
+    def _holds(self, target: Target) -> bool:
+        if (holds := self._held.get(target)) is None:
+            holds = self._held[target] = self.vocabulary.holds(target)
+        return holds
 
     def _encode(self, target: Target) -> EncodedTarget:
         if (encoded := self._encoded.get(target)) is None:

@@ -49,6 +49,7 @@ class Dne(AscendingDefense):
 
     version = 2
     predicts_as_version = 1
+    trains_on = "vector_substitutes"
     dataset_defaults = {name: {"alpha": 1.0, "lambda": 0.5} for name in ("agnews", "snli")}
     prediction_settings = ("draws", "power")
     settings: Settings

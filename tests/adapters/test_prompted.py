@@ -12,7 +12,7 @@ from bench.runner.api import plan
 from bench.runner.flags import Flags
 from bench.runner.opening import open_victim
 from bench.text.synonyms import load_synonyms
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 from bench.victims.victim import Mixture
 
 PROMPT = "Is this film review positive or negative?\nReview: {text}\nAnswer:"
@@ -102,7 +102,7 @@ def test_the_prefix_is_computed_once(data):
 @pytest.mark.parametrize("kind", ["gpt2", "llama", "t5"])
 def test_its_gradient_is_the_slope_of_its_scores(data, kind):
     victim = opened(data, tiny(kind), labels="neg=lousy,pos=decent")
-    target = bench.Target.under(Threat(load_synonyms({"good": ["fine"]})), 0, "a good film", 1)
+    target = bench.Target.under(ThreatModel(load_synonyms({"good": ["fine"]})), 0, "a good film", 1)
     (slopes,) = victim.gradients([Mixture(target, np.array([[[1.0, 0.0]]]))])[0][0]
     (old,), (new,) = (victim.tokenizer(word)["input_ids"] for word in (" good", " fine"))
     table, odds = victim.network.double().get_input_embeddings(), []

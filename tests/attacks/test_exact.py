@@ -13,7 +13,7 @@ import bench
 from bench.contracts.toy import CELLS, NEUTRAL, TABLE, attack_texts, defended, weighted
 from bench.proofs import enumeration
 from bench.text.synonyms import load_synonyms
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 from bench.victims.function import FunctionVictim
 from harness import evaluator_of, run_attack
 
@@ -30,7 +30,7 @@ def every_text(words, max_swaps):
 @given(WORDS, LIMITS, st.sampled_from([1, 3, 2048]))
 def test_the_enumeration_has_each_candidate_once(monkeypatch, words, max_swaps, chunk):
     monkeypatch.setattr(enumeration, "CHUNK", chunk)
-    target = bench.Target.under(Threat(load_synonyms(TABLE), max_swaps), 0, " ".join(words), 0)
+    target = bench.Target.under(ThreatModel(load_synonyms(TABLE), max_swaps), 0, " ".join(words), 0)
     levels = [
         [target.render(row) for edits in enumeration.with_swaps(target, n) for row in edits[:]]
         for n in range(1, target.max_swaps + 1)

@@ -7,14 +7,14 @@ from bench.attacks.ga import Genetic, crossover
 from bench import Scores, Target
 from bench.contracts.toy import attack_texts, weighted
 from bench.text.synonyms import load_synonyms
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 
 TABLE = {f"w{n}": [f"up{n}", f"down{n}"] for n in range(50)}
 
 
 def generations(score, max_swaps=None, **settings):
     """Drive one search by hand, never letting it succeed. Gives each generation's members."""
-    target = Target.under(Threat(load_synonyms(TABLE), max_swaps), 0, " ".join(TABLE), 1)
+    target = Target.under(ThreatModel(load_synonyms(TABLE), max_swaps), 0, " ".join(TABLE), 1)
     steps = Genetic(Genetic.Settings(**settings)).search(target, np.random.default_rng(0))
     populations, answer, latest = [], None, None
     while True:

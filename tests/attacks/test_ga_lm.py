@@ -8,13 +8,13 @@ import bench
 from bench import Target
 from bench.contracts.toy import CPU, TABLE, attack_texts, flips_when, offline, tiny
 from bench.text.synonyms import load_synonyms
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 
 TEXT = "Good cast, so the (film) was quite a bad one , is the plot so awful"
 
 
 def target_of(text, table=TABLE):
-    return Target.under(Threat(load_synonyms(table)), 0, text, 1)
+    return Target.under(ThreatModel(load_synonyms(table)), 0, text, 1)
 
 
 def plain_falls(model, target, words):

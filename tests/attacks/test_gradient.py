@@ -7,7 +7,7 @@ import bench
 from bench.contracts.toy import CELLS, CPU, TABLE, attack_texts, defended, flips_when
 from bench.contracts.toy_transformers import save_classifier
 from bench.text.synonyms import load_synonyms
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 from bench.victims.hub_victim import HubVictim
 from bench.victims.victim import Mixture
 from harness import evaluator_of, run_attack
@@ -16,7 +16,9 @@ TEXT = "a good film , bad plot , great"
 
 
 def target_of(premise=None, max_swaps=None):
-    return bench.Target.under(Threat(load_synonyms(TABLE), max_swaps), 0, TEXT, 1, premise=premise)
+    return bench.Target.under(
+        ThreatModel(load_synonyms(TABLE), max_swaps), 0, TEXT, 1, premise=premise
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner
 from bench.runner.training import Training
 from bench.text.synonyms import load_synonyms
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 from harness import backpropagated
 
 ARCHITECTURES = [(model, pairs) for model, defense, pairs in CELLS if defense == "ibp"]
@@ -59,7 +59,7 @@ def logits_of(victim, examples):
 @given(words=SENTENCES, premise=SENTENCES)
 @pytest.mark.slow
 def test_every_substitution_has_its_logits_inside_the_bounds(model, pairs, trained, words, premise):
-    victim, threat = ibp(model, pairs, trained).victim(), Threat(load_synonyms(TABLE))
+    victim, threat = ibp(model, pairs, trained).victim(), ThreatModel(load_synonyms(TABLE))
     premise = " ".join(premise) if pairs else None
     # Beside a longer example, so that padding is part of the test.
     targets = [
@@ -79,7 +79,11 @@ def test_every_substitution_has_its_logits_inside_the_bounds(model, pairs, train
 def test_the_loss_follows_its_ramp_to_the_bounds_that_certify(model, pairs):
     defense = defended("ibp", model, pairs, width=8)
     target = Target.under(
-        Threat(load_synonyms(TABLE)), 0, "a good film", 1, premise="bad plot" if pairs else None
+        ThreatModel(load_synonyms(TABLE)),
+        0,
+        "a good film",
+        1,
+        premise="bad plot" if pairs else None,
     )
     examples, label = [target.example(target.text)], torch.tensor([1])
     low, high = defense.victim().bounds([Box.whole(target)])[0]
@@ -112,7 +116,7 @@ def test_softmax_bounds_are_reached():
 
 
 def test_validation_scores_certified_accuracy():
-    defense, threat = ibp("bow", False, True), Threat(load_synonyms(TABLE))
+    defense, threat = ibp("bow", False, True), ThreatModel(load_synonyms(TABLE))
     texts = ["good", "bad film", "fine", "poor"]
     bounds = defense.victim().bounds(
         [Box.whole(Target.under(threat, 0, text, 0)) for text in texts]

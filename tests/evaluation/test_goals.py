@@ -20,7 +20,7 @@ from bench.contracts.toy_transformers import save_classifier
 from bench.evaluation.evaluator import Evaluator
 from bench.text.synonyms import load_synonyms
 from bench.threats.goal import Goal
-from bench.threats.threat import ProtocolSettings, Threat
+from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from harness import run_attack
 
 GOALS = st.builds(
@@ -99,7 +99,7 @@ def test_every_attack_and_proof_agrees_with_brute_force(attack, kind):
 
         labels = [says(row, goal) for row in chances(texts)]
         split = bench.Split(texts, labels).take(n for n in range(3) if labels[n] != goal.target)
-        threat = Threat(load_synonyms(toy.TABLE), most, goal=goal)
+        threat = ThreatModel(load_synonyms(toy.TABLE), most, goal=goal)
         evaluator = Evaluator(
             victim, None, split, list("abc"), threat, ProtocolSettings(), 0, toy.CPU
         )

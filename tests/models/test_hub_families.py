@@ -16,7 +16,7 @@ from bench.contracts.toy import CPU, TABLE, reviews, write_csv
 from bench.contracts.toy_transformers import ENCODER, save_classifier, save_roberta
 from bench.storage import pretrained
 from bench.text.synonyms import load_synonyms
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 from bench.victims import transformer
 from bench.victims.hub_victim import HubVictim
 from bench.victims.victim import Mixture
@@ -81,7 +81,7 @@ def test_a_family_predicts_as_in_transformers_and_gives_gradients(family, tmp_pa
 def test_gradients_in_one_pass_equal_those_of_each_text_alone(tmp_path, kind):
     victim, threat = (
         HubVictim(save_classifier(tmp_path / "m", kind), CPU),
-        Threat(load_synonyms(TABLE)),
+        ThreatModel(load_synonyms(TABLE)),
     )
     targets = [bench.Target.under(threat, 0, text, n % 2) for n, (text, _) in enumerate(reviews(6))]
     mixtures = [

@@ -15,7 +15,7 @@ from bench.models.scoring.prefixes import SharedLstm
 from bench.models.scoring.scorer import by_length
 from bench.search.memory import Memory
 from bench.text.synonyms import load_synonyms
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 from bench.victims.batching import Batcher
 
 VARIANTS = [
@@ -60,7 +60,7 @@ def test_a_scorer_equals_the_plain_forward_pass(model, pairs, own, examples, see
 
 
 def target_of(text, premise=None):
-    return bench.Target.under(Threat(load_synonyms(TABLE)), 0, text, 0, premise=premise)
+    return bench.Target.under(ThreatModel(load_synonyms(TABLE)), 0, text, 0, premise=premise)
 
 
 def query_of(target):

@@ -6,13 +6,13 @@ from bench import Target
 from bench.contracts.toy import TABLE, defended
 from bench.models.word_model import dropout
 from bench.text.synonyms import load_synonyms
-from bench.threats.threat import Threat
+from bench.threats.threat_model import ThreatModel
 from bench.victims.victim import Query
 
 
 def test_a_blank_is_an_unknown_word():
     victim = defended(model="lstm").victim()
-    target = Target.under(Threat(load_synonyms(TABLE)), 0, "a good film", 0)
+    target = Target.under(ThreatModel(load_synonyms(TABLE)), 0, "a good film", 0)
     blanked = victim.score([Query(target, target.blanks(), np.zeros(2, int))])
     expected = victim.predict(["a zzz film", "a good zzz"], np.zeros(2, int))
     np.testing.assert_allclose(blanked, expected, atol=1e-6)
@@ -22,7 +22,7 @@ def test_tokens_past_the_limit_are_neither_read_nor_attacked():
     victim, start = defended().victim(), "good " + "the " * 299
     scores = victim.predict([start, start + "bad bad"], np.zeros(2, int))
     np.testing.assert_allclose(scores[0], scores[1], atol=1e-6)
-    threat = Threat(load_synonyms(TABLE))
+    threat = ThreatModel(load_synonyms(TABLE))
     assert Target.under(threat, 0, start + "bad", 0, victim.max_tokens).positions == [0]
 
 

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -19,8 +20,10 @@ import torch
 import bench
 from bench.contracts.toy import paired, weighted
 from bench.core import versions
+from bench.core.digests import digest
 from bench.text.synonyms import load_synonyms
 from bench.text.vectors import Vectors
+from bench.threats.strict import Strict
 
 HERE = Path(__file__).resolve().parent
 FILE = HERE / "pinned.json"
@@ -90,6 +93,32 @@ def hub_classifier(attack, settings):
     return outcomes_of(*bench.run(model="./classifier", attack=attack, set=settings, **flags))
 
 
+def under_a_threat(threat, defense="orig"):
+    """Its options, or what a wrapper makes of them, as the texts that a function is asked about."""
+    asked, text = set(), "An awful film , and the plot was so bad ."
+    Path("one.csv").write_text(f'text,label\n"{text}",1\n')
+    sys.modules["pinned_watcher"] = SimpleNamespace(asked=asked)
+    Path("watch.py").write_text(
+        "from pinned_watcher import asked\n"
+        "def predict(texts):\n    asked.update(texts)\n"
+        "    return [[0, 1 + len(t) % 3] for t in texts]\n"
+    )
+    flags = {"dataset": "one.csv", "synonyms": "table.json", "max_swaps": 1, "labels": "0,1"}
+    (record,) = bench.run(
+        **flags, model="py:watch.py:predict", threat=threat, defense=defense, attack="exact"
+    )
+    raised = record.model.versions | record.versions
+    return {"versions": raised, "exact": [len(asked), digest(sorted(asked))], "close": []}
+
+
+def strict():
+    text = "the acting is just fine , but the film is tiresome and remarkably slow ."
+    threat = Strict(Strict.Settings(), load_synonyms("wordnet"), "cpu")
+    offered = dict(enumerate(map(threat.substitutes, (tokens := bench.Tokens(text)).texts)))
+    kept = [one for own in threat.fitting(tokens, offered).values() for one in own]
+    return {"versions": versions.raised(Strict, "strict"), "exact": kept, "close": []}
+
+
 def minilm():
     words = bench.Vocabulary(["film", "banana", "unputdownable"], load_synonyms({"a": ["b"]}))
     vectors, _ = Vectors("minilm").load(words, torch.device("cpu"))
@@ -110,7 +139,7 @@ CASES = {
     },
     **{
         name: partial(on_a_function, name)
-        for name in ("pwws", "ga", "ga-lm", "random", "label-only", "lazy", "auto")
+        for name in ("pwws", "ga", "ga-lm", "random", "label-only", "lazy", "fewest", "auto")
     },
     "ibp on decomatt": partial(trained, "decomatt", "ibp", "pairs.csv"),
     "exact": partial(on_a_function, "exact", words=6),
@@ -121,6 +150,10 @@ CASES = {
     "auto on a transformer": partial(hub_classifier, "auto", {}),
     "frugal": partial(hub_classifier, "frugal", {}),
     "minilm": minilm,
+    **{name: partial(under_a_threat, name) for name in ("synonyms", "typos", "lookalikes")},
+    "strict": strict,
+    "normalise": partial(under_a_threat, "lookalikes", "normalise"),
+    "spelling": partial(under_a_threat, "typos", "spelling"),
 }
 
 

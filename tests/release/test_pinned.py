@@ -24,7 +24,7 @@ def test_its_results_are_those_of_its_version(name, release):
 
 
 def test_every_built_in_declares_a_version_and_has_a_case():
-    groups = ("bench.models", "bench.defenses", "bench.attacks")
+    groups = ("bench.models", "bench.defenses", "bench.attacks", "bench.threats")
     points = [p for p in distribution("robust-text-bench").entry_points if p.group in groups]
     assert len(points) >= 23
     for point in points:

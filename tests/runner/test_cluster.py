@@ -7,7 +7,7 @@ import torch
 from distributed import LocalCluster
 
 import bench
-from bench.runner import cluster
+from bench.runner.cluster import client as cluster
 from bench.storage import cache
 
 DYING = """

@@ -12,7 +12,8 @@ import torch
 import bench
 from bench.contracts.toy import offline
 from bench.core.devices import choose_device
-from bench.runner import api, cluster
+from bench.runner import api
+from bench.runner.cluster import client as cluster
 from bench.runner.flags import Flags
 from bench.runner.plan import Planner
 from bench.storage.tensor_files import read_tensors, write_tensors

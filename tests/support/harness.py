@@ -7,11 +7,11 @@ from bench import Split, registry
 from bench.contracts.toy import CPU, START, batch_of, own_settings
 from bench.evaluation.evaluator import Evaluator
 from bench.text.synonyms import load_synonyms
-from bench.threats.threat import ProtocolSettings, Threat
+from bench.threats.threat_model import ProtocolSettings, ThreatModel
 
 
 def evaluator_of(victim, texts, table, protocol=None, fingerprint=None, **limits):
-    threat = Threat(load_synonyms(table), **limits)
+    threat = ThreatModel(load_synonyms(table), **limits)
     split = Split(texts, [1] * len(texts))
     settings = ProtocolSettings(**(protocol or {}))
     return Evaluator(

@@ -6,11 +6,11 @@ from bench import InputError, Target
 from bench.contracts.toy import BLACK_BOX, attack_texts, flips_when
 from bench.text.synonyms import load_synonyms
 from bench.text.tokens import Swap, Tokens, apply_swaps, folded_tokens
-from bench.threats.threat import OutsideThreatModel, Threat, parse_max_swaps
+from bench.threats.threat_model import OutsideThreatModel, ThreatModel, parse_max_swaps
 
 
 def all_swapped(text, table):
-    target = Target.under(Threat(load_synonyms(table)), 0, text, 0)
+    target = Target.under(ThreatModel(load_synonyms(table)), 0, text, 0)
     return target.render(target.original + 1)
 
 
@@ -53,7 +53,7 @@ def test_tokens_cover_all_but_the_white_space(text):
 
 @given(st.lists(st.sampled_from(["good", "Good", "GOOD", "'", "-", " ", "é", "\u0301", ".", "\n"])))
 def test_every_candidate_is_found_again_from_its_text(pieces):
-    text, threat = "".join(pieces), Threat(load_synonyms({"good": ["so-so", "o'k"]}))
+    text, threat = "".join(pieces), ThreatModel(load_synonyms({"good": ["so-so", "o'k"]}))
     target = Target.under(threat, 0, text, 0)
     for candidate in (target.original + 1, *target.single_swaps(target.original)):
         assert threat.swaps_between(text, target.render(candidate)) == target.swaps(candidate)
@@ -72,7 +72,7 @@ def test_every_candidate_is_found_again_from_its_text(pieces):
 def test_edits_outside_the_threat_model_are_named(edited, reason):
     table = {"cheap": ["affordable"], "affordable": ["reasonable"], "trick": ["ruse"]}
     with pytest.raises(OutsideThreatModel, match=reason):
-        Threat(load_synonyms(table), max_swaps=1).swaps_between("a cheap trick", edited)
+        ThreatModel(load_synonyms(table), max_swaps=1).swaps_between("a cheap trick", edited)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_edits_outside_the_threat_model_are_named(edited, reason):
     [("20%", 10, 2), ("29%", 10, 2), ("29%", 100, 29), ("1%", 10, 1), ("100%", 7, 7), ("3", 9, 3)],
 )
 def test_a_share_of_the_words_rounds_down_to_at_least_one(limit, words, expected):
-    threat = Threat(load_synonyms({"a": ["b"]}), parse_max_swaps(limit))
+    threat = ThreatModel(load_synonyms({"a": ["b"]}), parse_max_swaps(limit))
     assert threat.swap_limit(Tokens("word, " * words)) == expected
 
 

@@ -50,7 +50,8 @@ def _draw(heading: str, records: Sequence[Record]) -> Picture:
 
 
 def _names(record: Record) -> str:
-    return f"{record.model.name} {record.defense.name}"
+    swaps = record.threat.trained_on
+    return f"{record.model.name} {record.defense.name}" + f" on {swaps}" * bool(swaps)
 
 
 def _curve(record: Record, budgets: range) -> list[float]:

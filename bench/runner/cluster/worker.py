@@ -20,6 +20,7 @@ from bench.runner.measure import attack_of, evaluator_of
 from bench.runner.opening import Opened, open_victim
 from bench.runner.training import Training
 from bench.search.attack import Attack
+from bench.text.synonyms import Synonyms
 from bench.text.vectors import Vectors
 from bench.text.vocabulary import Vocabulary
 from bench.training.checkpoint import Checkpoint
@@ -53,6 +54,8 @@ class Order:
     vectors: Vectors | None
     #: Equal for the cells of one model in one run.
     model: str
+    #: The attack's table, if it is not the corpus's.
+    table: Synonyms | None
 
     def inputs(self, corpus: Corpus, vectors: Any = None, **more: Any) -> Inputs:
         sent = self.vectors and _SentVectors(**vars(self.vectors), content=vectors)
@@ -68,7 +71,8 @@ class Order:
 
 def code_of(cell: Cell, inputs: Inputs) -> str:
     plugins = inputs.choice("defense", Plugin, cell.defense), attack_of(cell, inputs)
-    facts = [facts_of(one) for one in plugins if one]
+    threats = (inputs.choice("threat", Plugin, part) for part in cell.threats)
+    facts = [facts_of(one) for one in (*plugins, *threats) if one]
     return str(Key.of(Training(cell, inputs).key, stage_key("evaluation"), facts))
 
 
@@ -92,6 +96,7 @@ def evaluate(order: Order, corpus: Corpus, weights: Checkpoint, work: str | Sequ
         inputs, opened = _latest[order.model]
         order.begin(inputs)
         # No outcome is cached here: workers that share a cache would wait for each other.
+        inputs = replace(inputs, given=inputs.given | {"attack table": order.table})
         evaluator = replace(evaluator_of(order.cell, inputs, opened), fingerprint=None)
         if isinstance(work, str):
             return replace(evaluator, split=corpus.source.split(work)).predictions()

@@ -28,12 +28,12 @@ from bench.core.python_files import MODULE_PREFIX
 from bench.records.cell import Cell
 from bench.records.identity import facts_of
 from bench.records.record import Record
-from bench.runner import worker
+from bench.runner.cluster import worker
+from bench.runner.cluster.worker import Order
 from bench.runner.inputs import Inputs
 from bench.runner.measure import Failure, attack_of, evaluator_of, measure, sample_of, whole_splits
 from bench.runner.opening import open_victim
 from bench.runner.training import Training
-from bench.runner.worker import Order
 from bench.search.attack import Attack
 from bench.storage.tensor_files import DamagedFile
 from bench.training.checkpoint import Checkpoint
@@ -89,7 +89,10 @@ class _Dispatch:
         corpus = self._send(id(training.corpus), lambda: training.corpus)
         source = self.inputs.vectors(cells[0])
         order = partial(Order, device=self.device, vectors=source, model=name)
-        orders = [order(cell, worker.code_of(cell, self.inputs)) for cell in cells]
+        orders = [
+            order(cell, worker.code_of(cell, self.inputs), table=self.inputs.attack_table(cell))
+            for cell in cells
+        ]
         try:
             weights = self._send(name, partial(Checkpoint.read, training.file))
         except DamagedFile:

@@ -1,0 +1,48 @@
+"""Where a proof or a defense does not apply to a threat."""
+
+from collections.abc import Iterator
+
+from bench.evaluation.evaluator import Evaluator
+from bench.records.record import Record
+from bench.text.tokens import Tokens
+from bench.text.vocabulary import UNKNOWN
+from bench.training.defense import Defense
+
+
+def on_the_threat(record: Record, evaluator: Evaluator, trained: Defense | None) -> Iterator[str]:
+    threat, victim = record.threat, evaluator.victim
+    if threat.is_usual and not threat.trained_on:
+        return
+    if victim.has_bounds:
+        targets = evaluator.referee().targets([outcome.row for outcome in record.outcomes])
+        if unbounded := sum(not victim.can_bound(target) for target in targets):
+            yield (
+                f"Interval bounds do not apply to {unbounded:,} example(s), where an option of "
+                f"{threat.name} is several tokens. Only enumeration can prove those."
+            )
+    if trained:
+        yield from _on_the_training(record, evaluator, trained)
+
+
+def _on_the_training(record: Record, evaluator: Evaluator, trained: Defense) -> Iterator[str]:
+    threat, defense, model = record.threat, record.defense.name, trained.model
+    each = (Tokens(outcome.text or "") for outcome in record.outcomes)
+    tokens = {token for one in each for token in one.texts[: model.settings.max_tokens]}
+    if threat.train_synonyms and model.takes_vectors:
+        table = evaluator.threat.synonyms
+        ids = [trained.vocabulary.id_of(s) for t in tokens for s in table.substitutes(t.lower())]
+        if unknown := ids.count(UNKNOWN):
+            yield (
+                f"The model was trained with {threat.train_synonyms}, and reads "
+                f"{unknown / len(ids):.0%} of the substitutes from {threat.synonyms} as unknown "
+                "words."
+            )
+    for member in evaluator.threat.members if trained.trains_on else ():
+        if member.threat.uses_table:
+            continue
+        if (name := member.facts["name"]) not in threat.train_threats:
+            yield f"{defense} was not trained on {name}."
+        elif not model.takes_vectors and trained.trains_on == "vector_substitutes":
+            yield f"On a transformer, {defense} trains only on the few {name} that are one piece."
+        elif any(len(Tokens(one)) > 1 for token in tokens for one in member.substitutes(token)):
+            yield f"{defense} cannot train on those {name} that are several tokens."

@@ -1,0 +1,1 @@
+"""Running cells on a Dask cluster."""

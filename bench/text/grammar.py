@@ -1,0 +1,47 @@
+"""Whether one English word can take another's place, as far as a lexicon can tell."""
+
+import re
+from functools import cache
+
+# The lexicon files these as nouns or adverbs, but they carry a sentence's logic.
+_FUNCTION_WORDS = """
+    about again all also any anyone anything anywhere at best better even ever every everyone
+    everything few fewer her his how if in into itself least less lesser many more most much
+    myself near no none nor not nothing nowhere once only or so some someone something somewhere
+    still than that then these this those through too under when where which who whom whose why
+    yet
+"""
+_VOWEL_SOUND = re.compile(
+    r"(?!eu|one\b|once|uni(?![mn])|u[bcfrst][aeiou])[aeiou]|h(onest|ono|our|eir)"
+)
+#: A part of speech, and an inflection.
+Form = tuple[str, str]
+
+
+def shared_forms(word: str, other: str) -> set[Form]:
+    """The ways in which both can be read. Two forms of one word have none, nor has a name."""
+    (lemmas, forms), (other_lemmas, other_forms) = _entry(word), _entry(other)
+    return set() if lemmas & other_lemmas else set(forms & other_forms)
+
+
+def may_follow(previous: str, word: str) -> bool:
+    """By the rule of `a` and `an`."""
+    return previous not in ("a", "an") or (previous == "an") == bool(_VOWEL_SOUND.match(word))
+
+
+@cache
+def _entry(word: str) -> tuple[frozenset[str], frozenset[Form]]:
+    from lemminflect import getAllInflections, getAllLemmas
+
+    by_part = getAllLemmas(word)
+    if word in _FUNCTION_WORDS.split() or "AUX" in by_part:
+        return frozenset(), frozenset()
+    forms = set()
+    for part, lemmas in by_part.items():
+        for lemma in lemmas:
+            inflected = getAllInflections(lemma, part).items()
+            tags = ["base"] if lemma == word else [tag for tag, own in inflected if word in own]
+            forms |= {(part, tag) for tag in tags}
+    if ("NOUN", "NNS") in forms:  # `movies` is a lemma too, but cannot stand for `film`.
+        forms -= {("NOUN", "base")}
+    return frozenset(lemma for lemmas in by_part.values() for lemma in lemmas), frozenset(forms)
