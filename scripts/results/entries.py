@@ -145,12 +145,14 @@ def _is_of(record: Record, cell: Cell, settings: Mapping[str, Any]) -> bool:
         return False
     asked = {
         **{"--split": cell.split, "--vectors": cell.vectors},
-        "--synonyms": cell.synonyms,
+        **{"--synonyms": cell.synonyms, "--threat": cell.threat_name},
         **{"--max-swaps": cell.max_swaps, "--max-queries": cell.max_queries},
         **{"--protect": cell.protected, "--seed": cell.seed, "--attack-seed": cell.attack_seed},
     }
     # The device chooses the precision.
     found = run_of(record) | {"train.precision": "float32"}
+    if record.threat.train_synonyms != cell.train_synonyms:
+        return False
     # The same command gave other defaults before its defense was corrected.
     former = dict(cell.former_defaults) if _is_earlier(record) else {}
     former["auto.version"] = cell.former_defaults.get("auto.version", [])  # Any version answers.
