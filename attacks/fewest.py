@@ -2,16 +2,16 @@
 
 import numpy as np
 from numpy.random import Generator
+from pydantic import Field
 
+import bench
 from bench import Attack, Candidates, Edits, Evaluation, Fools, Scores, Steps, Target
 
 from .climb import Array, Moves
 
-MOST_EDITS = 3
+MOST_EDITS, FEWEST_SINGLES = 3, 8
 #: Single edits to score; then the best candidates to extend, each by so many of the best edits.
 CHEAP, COSTLY = (10**9, 16, 256), (600, 4, 16)
-# Of --max-queries. The rest is for longer successes, and other searches.
-SHARE_FOR_SINGLES = 0.5
 # On a costly model, so many candidates at a time, since the first success ends the search.
 AT_ONCE = 16
 
@@ -24,8 +24,13 @@ class _Found(Exception):
 class Fewest(Attack):
     """Try every single edit, and then the best ones in twos and threes. It goes no further."""
 
+    class Settings(bench.Settings):
+        share: float = Field(0.5, gt=0, le=1)
+        """Of --max-queries, the most that single edits may take."""
+
     version = 1
     takes_shortcuts = True
+    settings: Settings
 
     def run(self, evaluation: Evaluation) -> None:
         is_costly = evaluation.guide.multiply_adds > 0
@@ -33,9 +38,9 @@ class Fewest(Attack):
 
         def search(target: Target, rng: Generator) -> Steps:
             queries = evaluation.queries_left(target)
-            most = singles if queries is None else min(singles, int(SHARE_FOR_SINGLES * queries))
+            most = singles if queries is None else min(singles, int(self.settings.share * queries))
             try:
-                odds = yield from _single_edits(target, rng, max(1, most), is_costly)
+                odds = yield from _single_edits(target, rng, max(FEWEST_SINGLES, most), is_costly)
                 return (yield from _joined(target, odds, beam, edits, is_costly))
             except _Found as found:
                 return found.candidate
@@ -51,10 +56,10 @@ def _single_edits(target: Target, rng: Generator, most: int, is_costly: bool) ->
     if is_costly or len(singles) > most:
         # One edit of each word says which words to try first.
         probes = rng.permutation(target.least_of_each(rng.random(len(singles)), singles.positions))
-        probes = probes[: max(1, most // 2)]
+        probes = probes[: most // 2]
         by_word = np.full(len(target.positions), np.inf)
         by_word[singles.positions[probes]] = yield from _tried(target, singles[probes], is_costly)
-        order = np.lexsort((~np.isin(order, probes), by_word[singles.positions]))[:most]
+        order = np.lexsort((by_word[singles.positions], ~np.isin(order, probes)))[:most]
     found = yield from _tried(target, singles.take(order), is_costly)
     odds[singles.positions[order], singles.choices[order]] = found
     return odds

@@ -111,7 +111,11 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
 
     def without_the_corrected(flags, **options):
         plan = make_plan(flags, **options)
-        return replace(plan, models=[cells for cells in plan.models if not is_corrected(cells[0])])
+        # `defense = "all"` has grown since.
+        old = [
+            cells for cells in plan.models if cells[0].defense.name not in ("normalise", "spelling")
+        ]
+        return replace(plan, models=[cells for cells in old if not is_corrected(cells[0])])
 
     monkeypatch.setattr(AttackRun, "attack", only_for_the_hub_classifier)
     monkeypatch.setattr(api, "plan", without_the_corrected)
