@@ -22,6 +22,7 @@ from .random_swaps import RandomSwaps
 VERSION = 2
 # An enumeration this small is worth its passes on a costly model.
 COSTLY_BUDGET = Exact.costly_defaults["budget"]
+SPLITS = 64
 _MEMBERS = (Fewest, Frugal, Lazy, Exact, Pwws, GradientAscent, Genetic, RandomSwaps, LabelOnly)
 # Fewer late successes than these are to be expected of any search.
 FEW_EXAMPLES, FEW_IN_ALL = 2, 0.02
@@ -32,7 +33,8 @@ class Auto(Attack):
 
     class Settings(bench.Settings):
         version: int = Field(VERSION, ge=1, le=VERSION)
-        """Of the suite. 1 spends as much on a costly model as on any other."""
+        """Of the suite. 1 has no proofs by relaxation, and spends as much on a costly model as on
+        any other."""
 
         former_defaults = {"version": [1]}
 
@@ -43,11 +45,12 @@ class Auto(Attack):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.takes_shortcuts = settings.version > 1
+        self.takes_shortcuts = self.relaxes = settings.version > 1
 
     def run(self, evaluation: Evaluation) -> None:
         is_sparing = self.settings.version > 1 and evaluation.victim.multiply_adds > 0
-        for name, member in (sparing_members if is_sparing else members)(evaluation):
+        suite = sparing_members(evaluation) if is_sparing else members(evaluation, self.relaxes)
+        for name, member in suite:
             evaluation.attack(name, member)
         for target in evaluation.targets:
             evaluation.judge(target, None)
@@ -57,7 +60,8 @@ class Auto(Attack):
         broken = Counter(outcome.broken_by for outcome in outcomes)
         few, said = max(FEW_EXAMPLES, FEW_IN_ALL * len(outcomes)), []
         late = sum(broken[name] for name in ("exact", "ga", "random", "label-only"))
-        if victim.gradients_at and late > max(few, (broken["gradient"] + broken["frugal"]) / 2):
+        white_box = sum(broken[name] for name in ("relaxation", "gradient", "frugal"))
+        if victim.gradients_at and late > max(few, white_box / 2):
             said.append(
                 f"Black-box attacks fooled {late:,} example(s) that the white-box one could not. "
                 "The model may mask its gradients, and a better attack may go lower."
@@ -70,13 +74,18 @@ class Auto(Attack):
         return said
 
 
-def members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
+def members(evaluation: Evaluation, relaxes: bool) -> Iterator[tuple[str, Attack]]:
     """A member with its default settings shares its outcomes with runs of its own."""
     victim = evaluation.victim
-    if victim.has_bounds and victim.deterministic:
+    if relaxes := relaxes and victim.relaxation is not None:
+        # Bounds alone. Their candidate swaps nearly every word, so `pwws` gets to find fewer first.
+        yield "relaxation", Exact(Exact.Settings(budget=0, splits=0))
+    elif victim.has_bounds and victim.deterministic:
         yield "exact", Exact(Exact.Settings(budget=0))  # Bounds alone: one pass an example.
     yield from _for_few_edits(evaluation)
     yield "pwws", Pwws(Pwws.Settings())
+    if relaxes:
+        yield "relaxation", Exact(Exact.Settings(budget=1, splits=SPLITS))
     if evaluation.guide.gradients_at:
         yield "gradient", GradientAscent(GradientAscent.Settings())
     pair = [("exact", Exact(Exact.Settings())), ("ga", Genetic(Genetic.Settings()))]

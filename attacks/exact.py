@@ -1,10 +1,12 @@
 """Deciding an example by trying all of its candidates."""
 
+from typing import Annotated
+
 from numpy.random import Generator
 from pydantic import Field
 
 import bench
-from bench import Attack, Candidates, Decide, Evaluation, Steps, Target
+from bench import Added, Attack, Candidates, Decide, Evaluation, Steps, Target
 
 
 class Exact(Attack):
@@ -16,6 +18,9 @@ class Exact(Attack):
         Bounds on a set of them count as ten."""
         randomised_budget: int = Field(200, ge=0, le=10**12)
         """The same on a randomised model, where it only searches and can prove nothing."""
+        splits: Annotated[int | None, Added(None)] = Field(None, ge=0, le=10**6)
+        """If given, `bow` and `cnn` first get a proof by relaxation, with up to so many splits.
+        Unless the budget is 0, the candidate that attains its bound is scored."""
 
         former_defaults = {"budget": [20_000]}
 
@@ -25,11 +30,15 @@ class Exact(Attack):
     proves = True
     settings: Settings
 
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.relaxes = settings.splits is not None
+
     def run(self, evaluation: Evaluation) -> None:
         is_provable, settings = evaluation.victim.deterministic, self.settings
 
         def search(target: Target, rng: Generator) -> Steps:
-            strongest: Candidates = yield Decide(budget)
+            strongest: Candidates = yield Decide(budget, settings.splits)
             return strongest
 
         budget = settings.budget if is_provable else settings.randomised_budget

@@ -22,7 +22,7 @@ class Searches(Attack):
     """`auto` without `exact`."""
 
     def run(self, evaluation: Evaluation) -> None:
-        for name, member in members(evaluation):
+        for name, member in members(evaluation, relaxes=False):
             if name != "exact":
                 evaluation.attack(name, member)
         for target in evaluation.targets:

@@ -9,12 +9,14 @@ from bench.core.errors import NewerWarning
 from bench.evaluation.caveats import Unrepeatable
 from bench.evaluation.evaluator import Evaluator
 from bench.proofs.enumeration import level_sizes
+from bench.proofs.relaxation import PROOF_MARGIN
 from bench.records.cell import Cell
 from bench.records.identity import facts_of
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.registry import Choice
 from bench.search.attack import Attack
+from bench.victims.batching import Batcher
 from bench.victims.function import CONSTANT
 from bench.victims.shortcuts import precision_of
 
@@ -22,6 +24,7 @@ from bench.victims.shortcuts import precision_of
 LUCKY_SHARE = 0.1
 # The share of a split on which another device may round a near tie the other way.
 NEAR_TIES = 1e-3
+SPLITS_AGAIN = 256
 #: These gave no `NewerWarning`, and some figures past a limit on swaps.
 EARLIER_RELEASES = ("0.1.0", "0.2.0")
 _COMPARED = {
@@ -61,7 +64,8 @@ def attack_again(
         yield from failing_rows("are recorded as held, but are fooled", lost)
     else:
         verdict.notes.append(said)
-    unproven = {a.row for a, b in zip(sample, again, strict=True) if a.proof and not b.proof}
+    each = zip(sample, again, strict=True)
+    unproven = {a.row for a, b in each if a.proof not in (None, "relaxation") and not b.proof}
     unproven |= {outcome.row for outcome in _unfounded(record, evaluator, choice.plugin.proves)}
     yield from failing_rows(
         "are recorded as proven, but are not", [o for o in held if o.row in unproven]
@@ -83,6 +87,8 @@ def _unfounded(record: Record, evaluator: Evaluator, searches: bool) -> list[Out
         for o in (evaluator.with_proofs(bounded) if victim.has_bounds and bounded else ())
         if o.proof
     }
+    relaxed = [outcome.row for outcome in proven if searches and outcome.proof == "relaxation"]
+    sound |= _relaxed_again(relaxed, record, evaluator)
     for outcome in proven if searches else ():
         if outcome.proof == "enumeration":
             target = evaluator.referee().target(outcome.row)
@@ -91,6 +97,16 @@ def _unfounded(record: Record, evaluator: Evaluator, searches: bool) -> list[Out
         elif outcome.proof == "branch-and-bound" and victim.has_bounds:
             sound.add(outcome.row)
     return [o for o in proven if o.row not in sound or not victim.is_provable]
+
+
+def _relaxed_again(rows: Sequence[int], record: Record, evaluator: Evaluator) -> set[int]:
+    """Those that it proves. Another processor rounds its way up otherwise, so it may split more."""
+    own = record.attack.settings.get("splits") if record.attack else None
+    splits, victim = max(SPLITS_AGAIN, 4 * (own or 0)), evaluator.victim
+    targets = list(filter(victim.can_relax, evaluator.referee().targets(rows)))
+    found = Batcher(victim).relaxations([(target, splits) for target in targets])[0]
+    each = zip(targets, found, strict=True)
+    return {target.row for target, one in each if one and one.bound > PROOF_MARGIN}
 
 
 def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Iterator[str]:

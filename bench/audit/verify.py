@@ -1,6 +1,7 @@
 """`bench verify`: a record against its outcomes, its data, its table and its model."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
@@ -10,17 +11,19 @@ from bench import registry
 from bench.adapters.kinds import adapter_name
 from bench.audit import rerun
 from bench.audit.verdicts import Verdict, failing_rows
+from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.splits import fixed_shuffle
 from bench.evaluation.evaluator import Evaluator
 from bench.records import metrics
-from bench.records.board import Filed, Folders
+from bench.records.board import Board, Filed, Folders
 from bench.records.cell import Cell
 from bench.records.goals import applies_to, labels_named, rows_for
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.texts import Texts
+from bench.reports.groups import arena, grouped, within_threat
 from bench.runner.inputs import Inputs
 from bench.runner.measure import described, evaluator_of
 from bench.runner.opening import Opened, open_victim
@@ -82,6 +85,8 @@ class Auditor:
 
         if record.counts:
             step("the attack's kind", _against_the_plugin)
+        if record.model.weights and any(outcome.proof for outcome in record.outcomes):
+            step("proofs against the board's attacks", self._against_other_attacks)
         step("texts", self._against_the_data)
         if record.counts:
             step("swaps", self._against_the_threat)
@@ -108,6 +113,22 @@ class Auditor:
         verdict.notes.append(f"Checked: {', '.join(checked)}.")
         verdict.notes += [f"Not checked: {name}. {why}" for name, why in unchecked.items()]
         return verdict
+
+    @cached_property
+    def _on_the_board(self) -> dict[str, list[Filed]]:
+        """The attacks on each victim under each threat."""
+        attacked = (one for one in Board(self.board).scan()[0] if within_threat(one.record))
+        each = grouped(attacked, lambda one: _contest(one.record))
+        return {_contest(those[0].record): those for those in each}
+
+    def _against_other_attacks(self, record: Record) -> Iterator[str]:
+        for other in self._on_the_board.get(_contest(record), ()):
+            with suppress(InputError):  # That is the other record's failure.
+                fooled = {o.row for o in other.whole().outcomes if o.status == "fooled"}
+                yield from failing_rows(
+                    f"are recorded as proven, but record {other.record.id} fools them",
+                    [o for o in record.outcomes if o.proof and o.row in fooled],
+                )
 
     def _against_the_data(self, record: Record) -> Iterator[str]:
         source = self.texts.source(record)
@@ -183,6 +204,11 @@ class Auditor:
 
 
 _loaded = cache(load_synonyms)
+
+
+def _contest(record: Record) -> str:
+    defense = record.defense.model_dump()
+    return digest(record.model.weights, defense, record.dataset.labels, arena(record))
 
 
 def _inconsistencies(record: Record) -> Iterator[str]:

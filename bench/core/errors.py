@@ -19,6 +19,18 @@ class InputError(BenchError):
     exit_status = 2
 
 
+class UnsoundError(BenchError):
+    def __init__(self, evidence: str) -> None:
+        super().__init__(
+            f"{evidence}. The model's bounds are unsound, so no record is written. "
+            "Please report this."
+        )
+        self.evidence = evidence
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return type(self), (self.evidence,)
+
+
 class NewerWarning(str):
     """A record's warning that bench gives only since 0.3.0, so an earlier record may lack it."""
 

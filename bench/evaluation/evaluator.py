@@ -8,19 +8,19 @@ import torch
 
 from bench.core.arrays import Ints
 from bench.core.deadline import limited_to
-from bench.core.errors import BenchError
+from bench.core.errors import UnsoundError
 from bench.core.progress import notice
 from bench.core.versions import Key
 from bench.data.dataset import Split
 from bench.evaluation.attack_run import AttackRun, add_outcomes
 from bench.evaluation.pacing import figure_so_far, first_finished
 from bench.evaluation.referee import Referee
+from bench.proofs.relaxation import PROOF_MARGIN
 from bench.records.identity import Facts, aimed, attacked, results_key
 from bench.records.metrics import accuracy
 from bench.records.outcome import Outcome
 from bench.records.record import Estimate
 from bench.search.attack import Attack
-from bench.search.prover import PROOF_MARGIN
 from bench.storage.journal import discard, open_journal, peek, remembered
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.victims.batching import Batcher
@@ -147,10 +147,7 @@ class Evaluator:
             elif outcome.error or is_moot or index in failures or margins[index] <= PROOF_MARGIN:
                 marked.append(outcome)
             elif outcome.status in ("fooled", "wrong"):
-                raise BenchError(
-                    f"Row {outcome.row} is certified, yet ended as {outcome.status}. The model's "
-                    "bounds are unsound, so no record is written. Please report this."
-                )
+                raise UnsoundError(f"Row {outcome.row} is certified, yet ended as {outcome.status}")
             else:
                 marked.append(outcome.model_copy(update={"proof": outcome.proof or "bounds"}))
         return marked

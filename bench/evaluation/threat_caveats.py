@@ -24,6 +24,17 @@ def on_the_threat(record: Record, evaluator: Evaluator, trained: Defense | None)
         yield from _on_the_training(record, evaluator, trained)
 
 
+def on_the_relaxation(record: Record, evaluator: Evaluator) -> Iterator[str]:
+    if evaluator.victim.relaxation is None:
+        return
+    rows = [o.row for o in record.outcomes if o.status == "held" and not o.proof]
+    if left := sum(not evaluator.victim.can_relax(t) for t in evaluator.referee().targets(rows)):
+        yield (
+            f"The relaxation does not apply to {left:,} example(s) that held unproven: an option "
+            "is not one token to the model, or a window has too many combinations of options."
+        )
+
+
 def _on_the_training(record: Record, evaluator: Evaluator, trained: Defense) -> Iterator[str]:
     threat, defense, model = record.threat, record.defense.name, trained.model
     each = (Tokens(outcome.text or "") for outcome in record.outcomes)

@@ -8,8 +8,16 @@ from bench.models.model import Task
 from bench.models.scoring.edited import Edited, Embed
 from bench.models.scoring.scorer import Scorer
 from bench.models.scoring.windows import WindowScorer
-from bench.models.word_model import WordModel, feed_forward, mean_pool, sum_pool, with_dropout
+from bench.models.word_model import (
+    WordModel,
+    feed_forward,
+    mean_pool,
+    relu_layers,
+    sum_pool,
+    with_dropout,
+)
 from bench.proofs.intervals import Values
+from bench.proofs.window_sums import Layer, WindowSum
 
 
 class BagOfWords(WordModel):
@@ -52,6 +60,13 @@ class BagOfWords(WordModel):
     def _word_features(self, vectors: Values) -> Values:
         features: Values = self.each_word(vectors).relu() if self.settings.word_layer else vectors
         return features
+
+    def window_sum(self, embed: Embed) -> WindowSum | None:
+        layers, filters = relu_layers(self.classifier), None
+        if self.pairs and self.settings.word_layer:
+            weight, bias = Layer.of(self.each_word)
+            filters = Layer(weight[..., None], bias)
+        return WindowSum(embed, filters, not self.pairs, layers) if layers else None
 
     def scorer(self, embed: Embed) -> Scorer:
         if self.pairs:

@@ -9,8 +9,9 @@ from bench.models.model import Task
 from bench.models.scoring.edited import Embed
 from bench.models.scoring.scorer import Scorer
 from bench.models.scoring.windows import WindowScorer
-from bench.models.word_model import WordModel, feed_forward, mean_pool
+from bench.models.word_model import WordModel, feed_forward, mean_pool, relu_layers
 from bench.proofs.intervals import Interval, Values
+from bench.proofs.window_sums import Layer, WindowSum
 
 
 class Convolution(WordModel):
@@ -52,6 +53,11 @@ class Convolution(WordModel):
         if self.settings.pooling == "max":
             return rectified.masked_fill(~mask[:, None], 0).amax(2)
         return mean_pool(rectified.transpose(1, 2), mask)
+
+    def window_sum(self, embed: Embed) -> WindowSum | None:
+        if self.settings.pooling != "mean" or not (layers := relu_layers(self.classifier)):
+            return None
+        return WindowSum(embed, Layer.of(self.filters), True, layers)
 
     def scorer(self, embed: Embed) -> Scorer:
         if self.settings.pooling != "mean":

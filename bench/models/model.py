@@ -14,9 +14,11 @@ from bench.core.plugin import Plugin
 from bench.models.scoring.edited import Embed
 from bench.models.scoring.scorer import PlainScorer, Scorer
 from bench.models.words import Encoded, Words
+from bench.proofs.window_sums import WindowSum
 from bench.text.vocabulary import Vocabulary
 
 _FORWARD = {"classify", "encodings", "encode", "encode_premise", "head", "new_classifier"}
+_SHORTCUTS = {"scorer", "window_sum"}
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,9 @@ class Model(Plugin, nn.Module, ABC):
     gains_from_bfloat16: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
-        # An inherited shortcut would score the parent's function, not this one.
-        if _FORWARD & vars(cls).keys() and "scorer" not in vars(cls):
-            cls.scorer = Model.scorer  # type: ignore[method-assign]
+        # An inherited shortcut would score, or prove, the parent's function, not this one.
+        for shortcut in _SHORTCUTS - vars(cls).keys() if _FORWARD & vars(cls).keys() else ():
+            setattr(cls, shortcut, getattr(Model, shortcut))
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__()
@@ -75,6 +77,10 @@ class Model(Plugin, nn.Module, ABC):
         Override it where candidates can share work. The weights no longer change.
         """
         return PlainScorer(lambda words: self.classify(embed(words.ids), words))
+
+    def window_sum(self, embed: Embed) -> WindowSum | None:
+        """What `classify` gives on these vectors, if it has the form that the relaxation proves."""
+        return None
 
     def cuts(self, example: Encoded) -> bool:
         """Whether it leaves some of these ids unread."""

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from bench.models.model import Model, Task
 from bench.models.words import Words
 from bench.proofs.intervals import Interval, Values, join
+from bench.proofs.window_sums import Layer
 
 
 class WordModel(Model):
@@ -89,6 +90,15 @@ def with_dropout(layers: nn.Sequential, rate: float) -> nn.Sequential:
         return layers
     parts = ([Dropout(rate), one] if isinstance(one, nn.Linear) else [one] for one in layers)
     return nn.Sequential(*chain.from_iterable(parts))
+
+
+def relu_layers(classifier: nn.Module) -> list[Layer] | None:
+    """Its linear layers, if in prediction it is just those with ReLU between them."""
+    parts = [part for part in classifier.children() if type(part) is not Dropout]
+    kinds = [nn.Linear, nn.ReLU] * (len(parts) // 2) + [nn.Linear]
+    if type(classifier) is not nn.Sequential or list(map(type, parts)) != kinds:
+        return None
+    return [Layer.of(part) for part in parts if isinstance(part, nn.Linear)]
 
 
 def sum_pool(features: Values, weights: Tensor) -> Values:

@@ -1,1 +1,1 @@
-"""What proofs are made of: interval arithmetic, and the enumeration of candidates."""
+"""What proofs are made of: interval arithmetic, the relaxation, and enumeration."""

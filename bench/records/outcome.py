@@ -9,7 +9,7 @@ from bench.text.tokens import Swap, apply_swaps
 
 Status = Literal["wrong", "fooled", "held", "error", "correct", "no-label"]
 Stop = Literal["succeeded", "finished", "max-queries", "nothing-to-swap", "proven", "undecided"]
-Proof = Literal["bounds", "enumeration", "branch-and-bound"]
+Proof = Literal["bounds", "enumeration", "branch-and-bound", "relaxation"]
 
 
 class Outcome(BaseModel):

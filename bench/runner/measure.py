@@ -22,7 +22,7 @@ from bench.evaluation.caveats import caveats, on_repeats, on_the_victim, on_trai
 from bench.evaluation.evaluator import Evaluator
 from bench.evaluation.probe import Probe, Report
 from bench.evaluation.referee import NOT_FOOLED
-from bench.evaluation.threat_caveats import on_the_threat
+from bench.evaluation.threat_caveats import on_the_relaxation, on_the_threat
 from bench.records import metrics
 from bench.records import record as schema
 from bench.records.cell import Cell
@@ -37,7 +37,7 @@ from bench.runner.opening import Opened, open_victim
 from bench.runner.probing import run_probe
 from bench.runner.threats import threat_facts, threat_of
 from bench.search.attack import AnyAttack, Attack, Search
-from bench.search.prover import ROUNDING
+from bench.search.trials import ROUNDING
 from bench.threats.threat_model import ProtocolSettings
 from bench.victims.batching import Batcher
 from bench.victims.columns import renumbered
@@ -197,6 +197,8 @@ class _Measurement:
         record.warnings += on_the_victim(self.victim, self.attack, outcomes)
         if self.attack:
             record.warnings += self.attack.caveats(outcomes, self.victim)
+            if self.attack.relaxes:
+                record.warnings += on_the_relaxation(record, self.evaluator)
             record.warnings += unsteady(self.evaluator, outcomes)
         record.warnings += on_repeats(self.source, self.cell.split, corpus)
         return record.identified()

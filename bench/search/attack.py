@@ -125,6 +125,8 @@ class Attack(AnyAttack, ABC):
     own_threat: ClassVar[bool] = False
     #: Whether its scores on a transformer may be in lower precision. `Fools` stays exact.
     takes_shortcuts: bool = False
+    #: Whether it asks for the relaxation, so that its records say where that did not apply.
+    relaxes: bool = False
 
     def caveats(self, outcomes: Sequence[Outcome], victim: Victim) -> list[str]:
         """Warnings for the record."""

@@ -36,8 +36,8 @@ def run_search(state: SearchState, search: SearchFunction) -> Asking[Finding]:
             return (yield from state.conclude(state.strongest, "max-queries"))
         return Finding(target, queries=state.queries, stopped="max-queries")
     if finding.text is None:
-        if prover.near_tie is not None:
-            return finding._replace(text=target.render(prover.near_tie), stopped="succeeded")
+        if (near_tie := prover.trials.near_tie) is not None:
+            return finding._replace(text=target.render(near_tie), stopped="succeeded")
         return finding._replace(stopped="undecided") if prover.was_asked else finding
     if finding.claimed and state.repeatable:
         shorter = target.render((yield from pruned(state, candidate)))
@@ -62,7 +62,7 @@ def _follow(state: SearchState, prover: Prover, search: SearchFunction) -> Askin
         elif isinstance(request, Gradient):
             answer = yield from state.gradient(np.asarray(request.weights))
         elif isinstance(request, Decide):
-            answer = yield from prover.decide(request.budget)
+            answer = yield from prover.decide(request)
         else:
             raise TypeError(f"a search yields requests like Scores, not {type(request).__name__}")
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from bench.core.arrays import Floats
-from bench.core.errors import describe
+from bench.core.errors import UnsoundError, describe
 from bench.data.dataset import Example
 from bench.search.driver import run_search
 from bench.search.randomised import PublishedState, StandInState
@@ -119,11 +119,13 @@ class Engine:
             else:
                 self._advance(flight.state, flight.steps, answer)
 
-    def _advance(self, state: SearchState, steps: Asking[Finding], answer: Floats | None) -> None:
+    def _advance(self, state: SearchState, steps: Asking[Finding], answer: Any) -> None:
         try:
             work = next(steps) if answer is None else steps.send(answer)
         except StopIteration as end:
             self._findings.append(end.value._replace(no_label=state.no_label))
+        except UnsoundError:
+            raise
         except (Exception, SystemExit) as error:
             self._fail(state, f"the attack raised {describe(error)}")
         else:
@@ -145,11 +147,13 @@ class Engine:
         count = BACKWARD_COST * len(work.item.weights) if is_gradient else len(work.item)
         return count * self.guide.read_of(work.target)
 
-    def _answer(self, works: Sequence[Work]) -> tuple[list[Floats], dict[int, str]]:
+    def _answer(self, works: Sequence[Work]) -> tuple[Sequence[object], dict[int, str]]:
         """An answer to each of these works of one kind, and why any failed."""
         kind, items = works[0].kind, [work.item for work in works]
         if kind == "gradients":
             return self._guide.gradients(items)
+        if kind == "relaxation":
+            return self._real.relaxations([one for (one,) in items])
         if kind in ("scores", "draws"):
             scores, failures = (self._guide if kind == "scores" else self._real).score(items)
             ends = np.cumsum([len(query.seeds) for query in items]).tolist()

@@ -48,6 +48,8 @@ class Decide:
     """
 
     budget: int
+    #: If given, the relaxation comes first, where the model has one, with up to so many splits.
+    splits: int | None = None
 
 
 #: A search of one example: it yields requests, and returns its strongest candidate.
@@ -58,10 +60,11 @@ SearchFunction = Callable[[Target, np.random.Generator], Steps]
 class Work(NamedTuple):
     """`scores` and `gradients` are of the model that guides the search; the rest of the real one.
 
-    `item` is a `Query`; for `gradients` a `Mixture`, for `bounds` boxes, for `plain` examples.
+    `item` is a `Query`; for `gradients` a `Mixture`, for `bounds` boxes, for `plain` examples;
+    for `relaxation`, one target with its splits.
     """
 
-    kind: Literal["scores", "draws", "gradients", "bounds", "plain"]
+    kind: Literal["scores", "draws", "gradients", "bounds", "relaxation", "plain"]
     target: Target
     item: Any
 

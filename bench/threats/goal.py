@@ -58,10 +58,19 @@ class Goal:
             return np.asarray(self._where_labelled(low, self._lead(label, low, high), _FAR))
         return np.asarray(self._where_labelled(low, -self._lead(self.target, high, low), _FAR))
 
+    def pivot(self, label: int) -> int:
+        """The class to measure the others' scores from, so that bounds on those lose least."""
+        return label if self.target is None else self.target
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """Which bounds on those scores `margin` reads: 1 for `low`, and -1 for `high`."""
+        return (1, -1) if self.threshold else (-1,) if self.target is None else (1,)
+
     def log_odds(self, scores: Floats, label: int) -> Floats:
         """A smooth margin: the odds against the goal."""
         shifted = scores + self.offsets(scores.shape[-1]) if self.threshold else scores
-        one = label if self.target is None else self.target
+        one = self.pivot(label)
         odds = shifted[..., one] - _log_sum(_without(shifted, one))
         return np.asarray(self._where_labelled(scores, odds if one == label else -odds, _FAR))
 

@@ -1,6 +1,7 @@
 """Options that a victim cannot tell apart are one option."""
 
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Hashable
 from functools import lru_cache
@@ -12,6 +13,17 @@ _STRETCH = re.compile(r"[^ \t\r\n]+")
 Options = tuple[str, ...]
 
 
+def stretches(text: str) -> list[tuple[int, int]]:
+    """The spans between spaces."""
+    return [found.span() for found in _STRETCH.finditer(text)]
+
+
+def stretch_of_each(target: Target) -> list[int]:
+    """For each position, the number of its stretch."""
+    ends = [end for _, end in stretches(target.text)]
+    return [bisect_right(ends, target.tokens[index].start) for index in target.positions]
+
+
 class Merger:
     """`reading` is equal for stretches between spaces that may stand for each other in any text."""
 
@@ -19,12 +31,8 @@ class Merger:
         self._reading, self._firsts = reading, lru_cache(2**16)(self._firsts_of)
 
     def merged(self, target: Target) -> Target:
-        stretches = _STRETCH.finditer(target.text)
-        around, start, end = [], 0, 0
-        for index in target.positions:
-            while end <= target.tokens[index].start:
-                start, end = next(stretches).span()
-            around.append((start, end))
+        spans = stretches(target.text)
+        around = [spans[number] for number in stretch_of_each(target)]
         shared, keep = Counter(around), []
         for index, options, (start, end) in zip(
             target.positions, target.options, around, strict=True

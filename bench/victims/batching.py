@@ -12,6 +12,8 @@ from bench.core.devices import full_precision, is_out_of_memory
 from bench.core.errors import describe
 from bench.core.progress import notice
 from bench.data.dataset import Example, sentences_of
+from bench.proofs.relaxation import Relaxed
+from bench.threats.target import Target
 from bench.victims.victim import Box, Mixture, Query, Victim
 
 # A pass that keeps its activations takes about this many times the memory.
@@ -94,6 +96,24 @@ class Batcher:
 
         costs = [BACKWARD_COST * len(m.weights) * self.victim.read_of(m.target) for m in mixtures]
         return found, self._run(score, np.arange(len(costs)), np.array(costs), None, 1).failures
+
+    def relaxations(
+        self, requests: Sequence[tuple[Target, int]]
+    ) -> tuple[list[Relaxed | None], dict[int, str]]:
+        """Each request is a target that the victim can relax, and the most splits to make."""
+        found: list[Relaxed | None] = [None] * len(requests)
+
+        def bound(items: Ints) -> Floats:
+            assert self.victim.relaxation
+            for splits in {requests[item][1] for item in items}:
+                chosen = [item for item in items if requests[item][1] == splits]
+                answers = self.victim.relaxation.bound([requests[n][0] for n in chosen], splits)
+                for item, answer in zip(chosen, answers, strict=True):
+                    found[item] = answer
+            return np.zeros((len(items), 1))
+
+        lengths = np.array([self.victim.read_of(target) for target, _ in requests], dtype=np.int64)
+        return found, self._run(bound, np.arange(len(requests)), lengths, None, 1).failures
 
     def _run(
         self,

@@ -1,8 +1,14 @@
 """Defenses that clean a text before a trained model sees it."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+from math import prod
 from typing import ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,8 +16,16 @@ from bench.core.arrays import Floats, Ints
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
 from bench.data.dataset import Example
+from bench.proofs.relaxation import Relaxation
 from bench.text.synonyms import Synonyms
+from bench.text.tokens import Swap, Tokens, apply_swaps, token_texts
+from bench.text.vocabulary import EncodedTarget
+from bench.threats.merging import stretch_of_each, stretches
+from bench.threats.target import Target
 from bench.victims.victim import Encoder, Mixture, Victim
+
+# Of the options in one stretch between spaces, that a proof checks one by one.
+MOST_COMBINATIONS = 10_000
 
 
 class Purifier(Plugin, ABC):
@@ -47,6 +61,50 @@ def purified(purifier: Purifier, examples: Sequence[Example], seeds: Ints) -> li
     return list(map(clean, examples, seeds.tolist()))
 
 
+def _purified_target(purifier: Purifier, target: Target) -> Target | None:
+    """One whose candidates are the purified ones, if each option always becomes the same token."""
+    tokens = Tokens(purifier.purify(target.text, np.random.default_rng(0)))
+    before, after = stretches(target.text), stretches(tokens.text)
+    if len(before) != len(after):
+        return None
+    starts, numbers = [token.start for token in tokens], np.array(stretch_of_each(target))
+    positions: list[int] = []
+    options: list[tuple[str, ...]] = []
+    for number in np.unique(numbers):
+        (start, end), own = before[number], np.flatnonzero(numbers == number)
+        stretch = Tokens(target.text[start:end])
+        at = [token.start + start for token in stretch]
+        places = [at.index(target.tokens[target.positions[n]].start) for n in own]
+        found = _readings(
+            purifier, stretch, dict(zip(places, (target.options[n] for n in own), strict=True))
+        )
+        first, last = (bisect_left(starts, edge) for edge in after[number])
+        if found is None or [words[0] for words in found] != tokens.texts[first:last]:
+            return None
+        positions += [first + place for place in places]
+        options += [found[place] for place in places]
+    return replace(target, text=tokens.text, tokens=tokens, positions=positions, options=options)
+
+
+def _readings(
+    purifier: Purifier, stretch: Tokens, options: dict[int, tuple[str, ...]]
+) -> list[tuple[str, ...]] | None:
+    """What each option of each token becomes, if that is the same beside all the others."""
+    each = [options.get(place, (word,)) for place, word in enumerate(stretch.texts)]
+    if prod(map(len, each)) > MOST_COMBINATIONS:
+        return None
+    found: list[dict[str, str]] = [{} for _ in each]
+    for words in product(*each):
+        swaps = (Swap(*token, word) for token, word in zip(stretch, words, strict=True))
+        read = token_texts(purifier.reading(apply_swaps(stretch.text, swaps)) or "")
+        if len(read) != len(words):
+            return None
+        for known, word, becomes in zip(found, words, read, strict=True):
+            if known.setdefault(word, becomes) != becomes:
+                return None
+    return [tuple(map(known.__getitem__, words)) for known, words in zip(found, each, strict=True)]
+
+
 class Purified(Victim):
     def __init__(self, victim: Victim, purifier: Purifier) -> None:
         super().__init__(victim.classes)
@@ -78,6 +136,20 @@ class Purified(Victim):
                 part = np.s_[:, : len(inner.positions), : inner.is_option.shape[1]]
                 found[-1][part] = self.victim.gradients([Mixture(inner, weights[part])])[0]
         return found
+
+    @cached_property
+    def relaxation(self) -> Relaxation | None:
+        if not (self.deterministic and (inner := self.victim.relaxation)):
+            return None
+        known: WeakKeyDictionary[Target, EncodedTarget | None] = WeakKeyDictionary()
+
+        def encode(target: Target) -> EncodedTarget | None:
+            if target not in known:
+                cleaned = _purified_target(self.purifier, target)
+                known[target] = inner.encode(cleaned) if cleaned else None
+            return known[target]
+
+        return replace(inner, encode=encode)
 
     def reading(self, stretch: str) -> Hashable:
         if (cleaned := self.purifier.reading(stretch)) is None:

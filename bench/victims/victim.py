@@ -11,6 +11,7 @@ from torch import nn
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, sentences_of
+from bench.proofs.relaxation import Relaxation
 from bench.text.edits import Edits
 from bench.text.tokens import token_texts
 from bench.threats.merging import Merger
@@ -144,6 +145,14 @@ class Victim(ABC):
     def bounds(self, boxes: Sequence[Box]) -> Floats:
         """The least and the greatest logits over each box's candidates: (boxes, 2, classes)."""
         raise NotImplementedError
+
+    @cached_property
+    def relaxation(self) -> Relaxation | None:
+        """If it is deterministic, and its architecture has one."""
+        return None
+
+    def can_relax(self, target: Target) -> bool:
+        return self.relaxation is not None and self.relaxation.covers(target)
 
     def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
         """Of the true class's log-odds by each weight. They only guide, and may be approximate."""

@@ -17,6 +17,7 @@ from bench.models.scoring.edited import Edited
 from bench.models.scoring.scorer import Scorer
 from bench.models.word_model import WordModel
 from bench.models.words import Words, side_by_side
+from bench.proofs.relaxation import Relaxation
 from bench.text.vocabulary import EncodedTarget, Vocabulary
 from bench.threats.target import Target
 from bench.victims.gradients import option_gradients, text_gradients
@@ -120,6 +121,14 @@ class WordVictim(Victim):
 
     def can_bound(self, target: Target) -> bool:
         return self.has_bounds and self._holds(target)
+
+    @cached_property
+    def relaxation(self) -> Relaxation | None:
+        kind = type(self)
+        is_plain = kind.forward is WordVictim.forward and kind.predict is WordVictim.predict
+        if not (is_plain and self.deterministic and (model := self.model.window_sum(self.embed))):
+            return None
+        return Relaxation(model, lambda one: self._encode(one) if self._holds(one) else None)
 
     def options_of(self, boxes: Sequence[Box]) -> tuple[Words, Tensor]:
         """A text of each box, and the ids that its tokens may have: (batch, tokens, choices)."""

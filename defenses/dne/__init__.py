@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import count
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from numpy.random import Generator
 from pydantic import Field
@@ -44,6 +44,9 @@ class Dne(AscendingDefense):
         warm_up: int = Field(2, ge=0)
         """On sentence pairs, the first epochs are on clean text; never more than half of all. A
         transformer has none by default."""
+        predict: Annotated[Literal["ensemble", "mean"], Added("ensemble")] = "ensemble"
+        """With `mean`, each word is the mean of its hull: one pass, no noise, and open to proofs.
+        It reuses the trained weights."""
 
         former_defaults = {"warm_up": [2]}
 
@@ -51,7 +54,7 @@ class Dne(AscendingDefense):
     predicts_as_version = 1
     trains_on = "vector_substitutes"
     dataset_defaults = {name: {"alpha": 1.0, "lambda": 0.5} for name in ("agnews", "snli")}
-    prediction_settings = ("draws", "power")
+    prediction_settings = ("draws", "power", "predict")
     settings: Settings
 
     @classmethod
@@ -91,7 +94,8 @@ class Dne(AscendingDefense):
             eta = hulls.ascend(eta.detach(), gradient, settings.step_size, floor)
 
     def victim(self) -> Victim:
-        return HullEnsemble(self.model, self.vocabulary, self.settings)
+        ensemble = HullEnsemble(self.model, self.vocabulary, self.settings)
+        return ensemble.at_the_mean if self.settings.predict == "mean" else ensemble
 
 
 class HullEnsemble(Ensemble):

@@ -83,6 +83,8 @@ def test_members_reuse_cached_outcomes_and_see_only_what_still_stands(small, mon
         hold(self, rows, *arguments, **options)
 
     monkeypatch.setattr(AttackRun, "attack", watched)
+    # Version 2 decides all of these by the relaxation.
+    small["set"]["auto.version"] = 1
     bench.run(**small, attack="auto")
     standing = {o.row for o in pwws.outcomes if o.status == "held"}
     assert 0 < len(standing) < 24

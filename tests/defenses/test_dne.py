@@ -182,6 +182,12 @@ def test_the_ensemble_draws_sixteen_points_from_the_one_hop_hull():
     assert max(nnls(system, np.append(point, 1))[1] for point in seen.numpy()) < 1e-5
 
 
+def test_prediction_at_the_means_is_one_pass_on_the_mean_of_the_hull():
+    defense = defended("dne", predict="mean")
+    seen, corners = read_by_the_model(defense, defense.victim(), "great")
+    torch.testing.assert_close(seen, corners.mean(0, keepdim=True))
+
+
 def test_the_stand_in_reads_the_mean_of_the_hull():
     defense = defended("dne")
     seen, corners = read_by_the_model(defense, defense.victim().stand_in(), "great")

@@ -80,9 +80,9 @@ def on_a_function(attack, words=9):
     return outcomes_of(bench.evaluate(weighted(weights), texts, [1] * 8, **flags))
 
 
-def on_released_weights(defense, attack):
+def on_released_weights(defense, attack, model="lstm"):
     shutil.rmtree("cache/outcomes")
-    (file,) = Path("baseline").glob(f"*-lstm-{defense}-pwws-*.json")
+    (file,) = Path("baseline").glob(f"*-{model}-{defense}-pwws-*.json")
     model = f"bench:{json.loads(file.read_text())['id']}"
     return outcomes_of(*bench.run(model=model, attack=attack, board="baseline", device="cpu"))
 
@@ -145,6 +145,7 @@ CASES = {
     "exact": partial(on_a_function, "exact", words=6),
     "gradient": partial(on_released_weights, "orig", "gradient"),
     **{f"auto on {name}": partial(on_released_weights, name, "auto") for name in ("ibp", "dne")},
+    "auto with the relaxation": partial(on_released_weights, "adv", "auto", "cnn"),
     "hypothesis-only": partial(trained, "bow", "advcls", "pairs.csv", "hypothesis-only"),
     "hub classifier": partial(hub_classifier, "auto", {"auto.version": 1}),
     "auto on a transformer": partial(hub_classifier, "auto", {}),
