@@ -11,8 +11,10 @@ from scipy.stats import binomtest
 from benchmarks.cases import CASES
 from benchmarks.costly import SUITES
 from benchmarks.measuring import Figures, isolated
+from benchmarks.proofs import cells as proof_cells
 
 Row = Sequence[object]
+_OF_A_SUITE = ("Held", "Proven", "Seconds")
 
 
 def attacks(names: Sequence[str]) -> Iterator[Row]:
@@ -103,6 +105,9 @@ def scaling() -> Iterator[Row]:
     for model in ("bow", "cnn"):
         sizes = (isolated("scaling.by_length", model, tokens) for tokens in (30, 300))
         yield row(f"30 tokens, pwws on {model}", *sizes)
+    for model in ("bow", "cnn"):
+        sizes = (isolated("proofs.by_length", model, tokens) for tokens in (300, 3000))
+        yield row(f"300 tokens, the relaxation of {model}", *sizes)
 
 
 def extremes() -> Iterator[Row]:
@@ -111,6 +116,21 @@ def extremes() -> Iterator[Row]:
         for tokens, classes in ((3000, 2), (300, 1000)):
             found = isolated("scaling.at_the_extreme", "cnn", attack, tokens, classes)
             yield attack, tokens, classes, f"{found['seconds']:.1f}", f"{found['megabytes']:,.0f}"
+
+
+def proofs() -> Iterator[Row]:
+    yield "auto on 200 examples", *(h for w in _OF_A_SUITE for h in (w, "Version 1")), "MB"
+    totals = [0.0, 0.0]
+    for cell in proof_cells():
+        found = isolated("proofs.both_versions", cell)
+        sides = new, _ = found["2"], found["1"]
+        totals = [total + side["seconds"] for total, side in zip(totals, sides, strict=True)]
+        yield (
+            "-".join(cell[name] for name in ("dataset", "model", "defense")),
+            *(f"{side[what.lower()]:.4g}" for what in _OF_A_SUITE for side in sides),
+            f"{new['megabytes']:,.0f}",
+        )
+    yield "In all", "", "", "", "", *(f"{total:.1f}" for total in totals), ""
 
 
 def ensemble() -> Iterator[Row]:
@@ -132,7 +152,7 @@ def main(asked: Sequence[str]) -> None:
     cases = [name for name in CASES if name in asked] or list(CASES)
     parts = {"attacks": attacks(cases), "training": training()}
     parts |= {"scaling": scaling(), "extremes": extremes(), "ensemble": ensemble()}
-    parts |= {"transformers": transformers(), "max-time": max_time()}
+    parts |= {"transformers": transformers(), "max-time": max_time(), "proofs": proofs()}
     parts["suites"] = suites([name for name in SUITES if name in asked] or list(SUITES))
     own = {"attacks": CASES.keys(), "suites": SUITES.keys()}
     if unknown := set(asked) - {*(known := [*parts, *CASES, *SUITES])}:

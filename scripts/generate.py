@@ -10,16 +10,23 @@ from bench.records.record import json_schema
 from bench.reports.formats import as_markdown
 from bench.reports.leaderboard import LEGEND, leaderboard_tables
 from results.entries import read_entries
-from results.page import headline_table, results_page
+from results.page import headline_table, proof_tables, results_page
 
 ROOT = Path(__file__).parents[1]
-README_MARK = "<!-- generated table -->"
+TABLE_MARK = "<!-- generated table -->"
 BOARD_HEADING = """# Leaderboard
 
 Rendered from the records in this folder by `python scripts/generate.py`. `bench show ID` gives a
 row's settings and examples, and [Submitting a result](../docs/submitting.md) says how to add one.
 
 """
+
+
+def with_tables(page: str, tables: list[str]) -> str:
+    """Each goes between a pair of marks."""
+    parts = (ROOT / page).read_text(encoding="utf-8").split(TABLE_MARK)
+    parts[1::2] = [f"\n\n{table}\n\n" for table in tables]
+    return TABLE_MARK.join(parts)
 
 
 def generated() -> dict[Path, str]:
@@ -34,8 +41,9 @@ def generated() -> dict[Path, str]:
     records = Board(PUBLISHED).whole_records()
     entries = read_entries(sorted(ROOT.glob("leaderboards/*.toml")), records)
     texts["docs/results.md"] = results_page(entries)
-    before, _, after = (ROOT / "README.md").read_text(encoding="utf-8").split(README_MARK)
-    texts["README.md"] = README_MARK.join([before, f"\n\n{headline_table(entries)}\n\n", after])
+    texts["README.md"] = with_tables("README.md", [headline_table(entries)])
+    proven = read_entries(sorted(ROOT.glob("leaderboards/proofs/*.toml")), records)
+    texts["docs/proofs.md"] = with_tables("docs/proofs.md", proof_tables(proven))
     board = leaderboard_tables(records, papers=True)
     texts["leaderboards/README.md"] = BOARD_HEADING + as_markdown(board, LEGEND)
     return {ROOT / name: text for name, text in texts.items()}

@@ -7,12 +7,16 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bench.reports.formats import markdown_rows
 from bench.reports.table import Table, percent
-from results import claims, papers, tables
+from results import claims, papers, proofs, tables
 from results.entries import Entry
 
 
 def headline_table(entries: Sequence[Entry]) -> str:
     return _table(tables.headline(papers.of_grids(entries, *papers.MAIN_GRIDS)))
+
+
+def proof_tables(entries: Sequence[Entry]) -> list[str]:
+    return [_table(proofs.bracket(entries)), _table(proofs.noise(entries))]
 
 
 def results_page(entries: Sequence[Entry]) -> str:
