@@ -35,8 +35,6 @@ def cells() -> list[dict[str, Any]]:
 
 def both_versions(cell: dict[str, Any]) -> Figures:
     """Version 2 goes first, so the peak of memory is its own, and a warm start helps version 1."""
-    unused = "cnn." if cell["model"] == "bow" else "bow."
-    cell["set"] = {name: v for name, v in cell["set"].items() if not name.startswith(unused)}
     evaluator, figures = replace(on_the_whole_split(**cell), fingerprint=None), {}
     rows = fixed_shuffle(len(evaluator.split))[:EXAMPLES]
     for version in (2, 1):

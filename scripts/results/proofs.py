@@ -7,13 +7,16 @@ from bench.records.statistics import sign_test
 from results.entries import Entry
 from results.tables import Row
 
+_DATA = ("mr", "agnews", "imdb", "snli")
+
 
 def bracket(entries: Sequence[Entry]) -> Iterator[Row]:
-    for entry in entries:
+    for entry in sorted(entries, key=lambda one: (_DATA.index(one.dataset), one.model)):
         if entry.grid == "bracket" and (record := _under_auto(entry)):
             clean, robust, certified = _figures(record, "clean", "robust", "certified")
             yield {
                 **{"Data": entry.dataset, "Model": entry.model, "Defense": entry.defense},
+                "Epochs": str(entry.settings["train.epochs"]),
                 **{"Clean": f"{clean:.1f}", "Robust": f"{robust:.1f}"},
                 **{"Certified": f"{certified:.1f}", "Gap": f"{robust - certified:.1f}"},
             }
