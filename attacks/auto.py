@@ -60,8 +60,7 @@ class Auto(Attack):
         broken = Counter(outcome.broken_by for outcome in outcomes)
         few, said = max(FEW_EXAMPLES, FEW_IN_ALL * len(outcomes)), []
         late = sum(broken[name] for name in ("exact", "ga", "random", "label-only"))
-        white_box = sum(broken[name] for name in ("relaxation", "gradient", "frugal"))
-        if victim.gradients_at and late > max(few, white_box / 2):
+        if victim.gradients_at and late > max(few, (broken["gradient"] + broken["frugal"]) / 2):
             said.append(
                 f"Black-box attacks fooled {late:,} example(s) that the white-box one could not. "
                 "The model may mask its gradients, and a better attack may go lower."
@@ -78,14 +77,11 @@ def members(evaluation: Evaluation, relaxes: bool) -> Iterator[tuple[str, Attack
     """A member with its default settings shares its outcomes with runs of its own."""
     victim = evaluation.victim
     if relaxes := relaxes and victim.relaxation is not None:
-        # Bounds alone. Their candidate swaps nearly every word, so `pwws` gets to find fewer first.
-        yield "relaxation", Exact(Exact.Settings(budget=0, splits=0))
+        yield "relaxation", Exact(Exact.Settings(budget=0, splits=SPLITS))  # Bounds alone.
     elif victim.has_bounds and victim.deterministic:
         yield "exact", Exact(Exact.Settings(budget=0))  # Bounds alone: one pass an example.
     yield from _for_few_edits(evaluation)
     yield "pwws", Pwws(Pwws.Settings())
-    if relaxes:
-        yield "relaxation", Exact(Exact.Settings(budget=1, splits=SPLITS))
     if evaluation.guide.gradients_at:
         yield "gradient", GradientAscent(GradientAscent.Settings())
     pair = [("exact", Exact(Exact.Settings())), ("ga", Genetic(Genetic.Settings()))]
@@ -93,6 +89,9 @@ def members(evaluation: Evaluation, relaxes: bool) -> Iterator[tuple[str, Attack
     yield from pair if evaluation.threat.max_queries is None else reversed(pair)
     yield "random", RandomSwaps(RandomSwaps.Settings())
     yield "label-only", LabelOnly(LabelOnly.Settings(only_without_scores=True))
+    if relaxes:
+        # Last, since its candidate swaps nearly every word, and the others may find fewer.
+        yield "relaxation", Exact(Exact.Settings(budget=1, splits=SPLITS))
 
 
 def sparing_members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:

@@ -10,9 +10,13 @@ from bench import Purifier, english_words, latin_twin
 
 _INVISIBLE = regex.compile(r"\p{DI}")
 # A joiner or a selector before it may be an emoji's, so only format characters lead a word.
-_LETTERS = r"\p{Cf}*(?!\p{DI})\p{L}[\p{L}\p{M}\p{DI}]*"
+_LETTERS = r"\p{Cf}*(?!\p{DI}|\p{Emoji}\ufe0f)\p{L}[\p{L}\p{M}\p{DI}]*"
 _RUN, _WORD = regex.compile(_LETTERS), regex.compile(rf"{_LETTERS}(?:['’\-]{_LETTERS})*")
 _LATIN, _OTHER = regex.compile(r"\p{Latin}"), regex.compile(r"(?![\p{Latin}\p{DI}])\p{L}")
+# A link is in Latin letters in a text of any script.
+_LINK = regex.compile(r"(?:https?://|www\.)\S*")
+# The selector makes an emoji of a letter-like sign.
+_CHARACTER = regex.compile(r"(?!\p{Emoji}\ufe0f)[^\x00-\x7f]")
 _NOT_RUSSIAN_OR_GREEK = regex.compile(r"[^а-яёА-ЯЁα-ωΑ-Ω'’\-]")
 
 
@@ -27,13 +31,14 @@ class Normalise(Purifier):
             return text
         text = _locally_clean(text)
         # The Russian for litter looks like `cop`. Only the rest of the text says which is meant.
-        if _LATIN.search(text) and not _is_foreign(text):
+        if _LATIN.search(_LINK.sub("", text)) and not _is_foreign(text):
             return _WORD.sub(lambda word: _among_latin_words(word[0]), text)
         return text
 
     def reading(self, stretch: str) -> str | None:
         stretch = _locally_clean(stretch)
-        return stretch if _LATIN.search(stretch) and not _OTHER.search(stretch) else None
+        is_latin = _LATIN.search(_LINK.sub("", stretch)) and not _OTHER.search(stretch)
+        return stretch if is_latin else None
 
 
 def _locally_clean(text: str) -> str:
@@ -44,7 +49,8 @@ def _locally_clean(text: str) -> str:
             return run
         return _in_latin(run) if _LATIN.search(run) else run
 
-    return _RUN.sub(lambda run: clean(run[0]), "".join(map(_plain_form, text)))
+    plain = _CHARACTER.sub(lambda character: _plain_form(character[0]), text)
+    return _RUN.sub(lambda run: clean(run[0]), plain)
 
 
 def _among_latin_words(word: str) -> str:

@@ -11,8 +11,10 @@ from pydantic import Field
 import bench
 from bench import Purifier, english_words
 
-# Not a part of a longer word, of a name such as `@user`, or of `isn't`.
-_WORD = regex.compile(r"(?<![\w@#])[A-Za-z]{3,40}(?!\w|['’][tT]\b)")
+# Not a part of a longer word, of a name such as `@user`, or of `isn't`; nor an acronym.
+_WORD = regex.compile(r"(?<![\w@#])(?![A-Z]{3,4}\b)[A-Za-z]{3,40}(?!\w|['’][tT]\b)")
+_STRETCH = regex.compile(r"\S+")
+_ADDRESS = regex.compile(r"://|\bwww\.|\w@\w|\w\.(?:com|org|net|edu|gov|io)\b|\.[a-z]{2,3}/")
 
 
 class Spelling(Purifier):
@@ -35,6 +37,11 @@ class Spelling(Purifier):
         return self.reading(text)
 
     def reading(self, stretch: str) -> str:
+        return _STRETCH.sub(lambda found: self._unless_an_address(found[0]), stretch)
+
+    def _unless_an_address(self, stretch: str) -> str:
+        if _ADDRESS.search(stretch):
+            return stretch
         return _WORD.sub(lambda word: _corrected(word[0], self.settings.distance), stretch)
 
 

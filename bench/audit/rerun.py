@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from numpy.random import default_rng
 
 from bench.audit.verdicts import Verdict, failing_rows
@@ -106,7 +107,14 @@ def _relaxed_again(rows: Sequence[int], record: Record, evaluator: Evaluator) ->
     targets = list(filter(victim.can_relax, evaluator.referee().targets(rows)))
     found = Batcher(victim).relaxations([(target, splits) for target in targets])[0]
     each = zip(targets, found, strict=True)
-    return {target.row for target, one in each if one and one.bound > PROOF_MARGIN}
+    proven = [(target, one) for target, one in each if one and one.bound > PROOF_MARGIN]
+    texts = [target.example(target.render(one.candidate)) for target, one in proven]
+    scores = Batcher(victim).predict(texts, np.zeros(len(texts), dtype=np.int64)).scores
+    return {
+        target.row
+        for (target, one), its in zip(proven, scores, strict=True)
+        if one.is_borne_out(float(target.margin(its)))
+    }
 
 
 def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from math import inf
 
 import torch
 
@@ -62,6 +63,7 @@ class Auditor:
             verdict.failures.append(str(error))
             return verdict
         verdict.failures += _inconsistencies(record)
+        verdict.notes += _not_installed(record)
         checked, unchecked = ["schema", "metrics"], {}
 
         def step(name: str, check: Callable[[Record], Iterator[str]]) -> None:
@@ -116,7 +118,7 @@ class Auditor:
 
     @cached_property
     def _on_the_board(self) -> dict[str, list[Filed]]:
-        """The attacks on each victim under each threat."""
+        """The attacks on each victim under each threat, whatever their limits."""
         attacked = (one for one in Board(self.board).scan()[0] if within_threat(one.record))
         each = grouped(attacked, lambda one: _contest(one.record))
         return {_contest(those[0].record): those for those in each}
@@ -124,7 +126,10 @@ class Auditor:
     def _against_other_attacks(self, record: Record) -> Iterator[str]:
         for other in self._on_the_board.get(_contest(record), ()):
             with suppress(InputError):  # That is the other record's failure.
-                fooled = {o.row for o in other.whole().outcomes if o.status == "fooled"}
+                limit, outcomes = record.threat.max_swaps, other.whole().outcomes
+                is_alike = limit in (None, other.record.threat.max_swaps)
+                most = inf if is_alike else limit if isinstance(limit, int) else 1
+                fooled = {o.row for o in outcomes if o.status == "fooled" and len(o.swaps) <= most}
                 yield from failing_rows(
                     f"are recorded as proven, but record {other.record.id} fools them",
                     [o for o in record.outcomes if o.proof and o.row in fooled],
@@ -206,9 +211,22 @@ class Auditor:
 _loaded = cache(load_synonyms)
 
 
+def _not_installed(record: Record) -> Iterator[str]:
+    used = [("defense", record.defense), ("attack", record.attack)]
+    for kind, plugin in [*used, *(("threat", one) for one in record.threat.plugins)]:
+        if plugin and plugin.name.partition(":")[0] not in registry.names(kind):
+            yield (
+                f"The {kind} {plugin.name} is not installed. verify runs no plugin from a file, so "
+                "to check all of this record, install it through an entry point."
+            )
+
+
 def _contest(record: Record) -> str:
-    defense = record.defense.model_dump()
-    return digest(record.model.weights, defense, record.dataset.labels, arena(record))
+    threat = record.threat.model_copy(update={"max_swaps": None, "max_queries": None})
+    unlimited = arena(record.model_copy(update={"threat": threat, "protocol": {}}))
+    return digest(
+        record.model.weights, record.defense.model_dump(), record.dataset.labels, unlimited
+    )
 
 
 def _inconsistencies(record: Record) -> Iterator[str]:

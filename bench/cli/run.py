@@ -16,8 +16,8 @@ def command(
 ) -> None:
     """Train a model under a defense, attack it, and save the record.
 
-    --dataset, --model, --defense, --attack, the seeds and --set take comma lists, which are
-    crossed. The first four take `all`. Cells that do not exist are left out, with the reason.
+    --dataset, --model, --defense, --attack, --threat, the seeds and --set take comma lists, which
+    are crossed. The first five take `all`. Cells that do not exist are left out, with the reason.
     """
     if dry_run:
         _preview(flags, as_json)
@@ -63,6 +63,7 @@ def _preview(flags: Flags, as_json: bool) -> None:
     elif cells:
         idle = {"settings"} if not any(cell["settings"] for cell in cells) else set()
         idle |= {"attack_seed"} if all(c["attack_seed"] == c["seed"] for c in cells) else set()
+        idle |= {"threat"} if all(cell["threat"] == "synonyms" for cell in cells) else set()
         cells = [{k: v for k, v in cell.items() if k not in idle} for cell in cells]
         headers = [name.replace("_", " ").capitalize() for name in cells[0]]
         rows = [["-" if value is None else str(value) for value in cell.values()] for cell in cells]

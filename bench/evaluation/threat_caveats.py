@@ -26,12 +26,17 @@ def on_the_threat(record: Record, evaluator: Evaluator, trained: Defense | None)
 
 def on_the_relaxation(record: Record, evaluator: Evaluator) -> Iterator[str]:
     if evaluator.victim.relaxation is None:
+        if record.attack and not record.attack.standard:
+            yield (
+                "The relaxation that was asked for does not apply. It needs bow or cnn, and a "
+                "deterministic prediction such as that of dne.predict=mean."
+            )
         return
     rows = [o.row for o in record.outcomes if o.status == "held" and not o.proof]
     if left := sum(not evaluator.victim.can_relax(t) for t in evaluator.referee().targets(rows)):
         yield (
             f"The relaxation does not apply to {left:,} example(s) that held unproven: an option "
-            "is not one token to the model, or a window has too many combinations of options."
+            "is not one token to the model, or there are too many options in a window, or classes."
         )
 
 

@@ -64,6 +64,9 @@ class BagOfWords(WordModel):
     def window_sum(self, embed: Embed) -> WindowSum | None:
         layers, filters = relu_layers(self.classifier), None
         if self.pairs and self.settings.word_layer:
+            is_own = type(self)._word_features is BagOfWords._word_features
+            if not is_own or type(self.each_word) is not nn.Linear:
+                return None
             weight, bias = Layer.of(self.each_word)
             filters = Layer(weight[..., None], bias)
         return WindowSum(embed, filters, not self.pairs, layers) if layers else None

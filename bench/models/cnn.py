@@ -55,7 +55,8 @@ class Convolution(WordModel):
         return mean_pool(rectified.transpose(1, 2), mask)
 
     def window_sum(self, embed: Embed) -> WindowSum | None:
-        if self.settings.pooling != "mean" or not (layers := relu_layers(self.classifier)):
+        is_plain = self.settings.pooling == "mean" and type(self.filters) is nn.Conv1d
+        if not (is_plain and (layers := relu_layers(self.classifier))):
             return None
         return WindowSum(embed, Layer.of(self.filters), True, layers)
 

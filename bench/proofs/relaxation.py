@@ -30,11 +30,19 @@ BATCH_SIZE, MOST_FOR_ONE = 2**24, 2**27
 class Relaxed(NamedTuple):
     #: No candidate's margin is below it.
     bound: float
-    #: Of the candidates that attained a bound, the strongest.
+    #: Of the candidates that attained a bound, the strongest. It may have too many swaps.
     candidate: Ints
     margin: float
     #: How many of them it took to meet the goal, or else how many there were.
     tried: int
+    #: For rounding, in a difference of two logits.
+    allowance: float
+
+    def is_borne_out(self, margin: float) -> bool:
+        """By the model's own margin at the candidate."""
+        return (
+            margin >= self.bound and abs(margin - self.margin) <= 2 * self.allowance + PROOF_MARGIN
+        )
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,8 @@ class Relaxation:
                     places = self._encoded(target).places.clip(max=len(problem.strongest))
                     choices = np.append(problem.strongest, 0)[places]
                     candidate = choices.astype(CHOICE)
-                    found.append(Relaxed(bound, candidate, problem.least_margin, problem.tried))
+                    facts = problem.least_margin, problem.tried, float(problem.slack.max())
+                    found.append(Relaxed(bound, candidate, *facts))
         return found
 
     def _batches(self, targets: Sequence[Target]) -> Iterator[list[tuple[Target, Problem]]]:
@@ -87,8 +96,12 @@ class Relaxation:
         sizes = np.ones_like(encoded.sentences[-1])
         is_read = encoded.places < len(sizes)
         sizes[encoded.places[is_read]] = target.sizes[is_read]
-        binds = target.max_swaps < is_read.sum()
-        return Lattice(sizes, self.model.width, target.max_swaps if binds else None)
+        if target.max_swaps < is_read.sum():
+            counting = Lattice(sizes, self.model.width, target.max_swaps)
+            if self._size(counting, target.goal) <= MOST_FOR_ONE:
+                return counting
+        # A bound on any number of swaps holds under a limit too.
+        return Lattice(sizes, self.model.width, None)
 
     def _size(self, lattice: Lattice, goal: Goal) -> float:
         """About the most floats that are held for an example at once."""

@@ -190,7 +190,8 @@ class RelaxedBatch:
         margins = np.nan_to_num(self._margins(logits, logits), nan=UNBOUNDED)
         choices = np.split(paths.choices.cpu().numpy(), firsts)
         for problem, its, found in zip(self.problems, choices, margins, strict=True):
-            problem.tried += len(found) * (problem.least_margin >= 0)
+            # Several bounds may be attained by one candidate, which then has one margin.
+            problem.tried += len({*found.tolist()}) * (problem.least_margin >= 0)
             if found[column := found.argmin()] < problem.least_margin:
                 problem.least_margin = float(found[column])
                 problem.strongest = its[problem.lattice.width - 1 :, column]

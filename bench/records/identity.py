@@ -121,7 +121,7 @@ def code_changes(record: Record, choices: Sequence[Choice[Any]], *stages: str) -
             n: made.get(n, 1) for n, since in _predicting_alike(choices) if made.get(n, 1) in since
         }
     yield from version_changes(now, {n: v for n, v in made.items() if stages or _STAGE not in n})
-    for choice, then in zip(choices, (record.model, record.defense), strict=True):
+    for choice, then in zip(choices, (record.model, record.defense), strict=False):
         # Fetching resources may need a network, which a stored model must do without.
         owner = next(base for base in choice.plugin.__mro__ if "resources" in vars(base))
         is_known = choice.stored_resources is not None or owner is Plugin

@@ -49,7 +49,8 @@ PROBE_LEGEND = (
 )
 EDITS = (
     "1 edit, 2 edits, 3 edits: the accuracy if at most so many words may be changed. Read these "
-    "first: with no limit, nearly any model fails."
+    "first: with no limit, nearly any model fails. Use auto: most other attacks do not look for "
+    "few edits, so under them these figures are too high."
 )
 CHOSEN = "* The best of its sweep on clean validation accuracy, and so not always the most robust."
 COLUMNS = (

@@ -317,7 +317,8 @@ class _Measurement:
     def _stored_checksum(self) -> dict[str, str | None]:
         """A defense that predicts as when it was trained stays one defense on the board."""
         stored = self.cell.stored
-        is_same = stored and not self.opened.warnings
+        is_same = stored and stored.record.defense.name == self.cell.defense.name
+        is_same = is_same and not self.opened.warnings
         return {"checksum": stored.record.defense.checksum} if stored and is_same else {}
 
     def _model(self, outcomes: list[Outcome]) -> schema.ModelFacts:

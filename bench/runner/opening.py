@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from secrets import token_hex
+from typing import Any
 
 from bench.adapters.adapter import Adapter, Request
 from bench.adapters.kinds import adapter_name
@@ -99,8 +100,10 @@ def _trained(cell: Cell, inputs: Inputs) -> Opened:
     if cell.stored:
         record, checkpoint = cell.stored.record, inputs.checkpoint(cell.stored)
         name = record.model.checkpoint
-        defense = inputs.choice("defense", Plugin, cell.defense)
-        if changes := "; ".join(code_changes(record, (blueprint.model, defense))):
+        plugins: list[Choice[Any]] = [blueprint.model]
+        if cell.defense.name == record.defense.name:
+            plugins.append(inputs.choice("defense", Plugin, cell.defense))
+        if changes := "; ".join(code_changes(record, plugins)):
             warnings.append(f"The model may not predict as in record {record.id}: {changes}.")
             notice(warnings[0])
     else:

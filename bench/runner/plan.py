@@ -100,11 +100,13 @@ class Planner:
             parts.append(cross(*picked, defenses, self.attacks))
         for name in saved:
             model, data, own = stored.options(name, self.flags, self.inputs, datasets)
-            others = [defense for defense in asked.get("defense", ()) if defense != own]
+            wanted = asked.get("defense", [own])
+            fitting = [defense for defense in wanted if stored.can_take(own, defense)]
+            others = [defense for defense in wanted if defense not in fitting]
             said = f"it is attacked as it is, with its defense {own}"
             parts.append(([], [f"{name} with {other}: {said}." for other in others]))
-            if own in asked.get("defense", [own]):
-                parts.append(cross(data, [model], [own], self.attacks))
+            if fitting:
+                parts.append(cross(data, [model], fitting, self.attacks))
         return [row for rows, _ in parts for row in rows], [one for _, why in parts for one in why]
 
     def count(self, rows: Sequence[Row]) -> int:
@@ -138,7 +140,8 @@ class Planner:
     def _sections(self, row: Row) -> list[str]:
         """Those of --set that apply to it."""
         sections = [*row.attacks, "protocol", *[row.dataset.name] * (row.dataset.place is None)]
-        sections += [*self.threats.sections, *([] if row.stored else [row.defense, "threat"])]
+        sections += [*self.threats.sections, *["threat"] * (not row.stored)]
+        sections += [row.defense] * bool(_takes_defense(row) or stored.changeable(row.defense))
         if _trains(row):
             return [*sections, "train", TRANSFORMER if row.model.place else row.model.name]
         return [*sections, *filter(None, [row.model.place and adapter_name(row.model.place)])]
@@ -227,14 +230,13 @@ class Planner:
         cell = Cell(dataset=data, model=row.model, defense=Part(row.defense), **own)
         if row.stored:
             cell = stored.completed(cell, row.stored, self.flags, self.inputs)
-        else:
-            base = Defense if trained_under(cell.defense) == cell.defense else Plugin
-            usual = _on_pairs(row, "")
-            defense = Choice.of("defense", base, row.defense, values, data.name, usual)
+        if _takes_defense(row) or row.defense in values:
+            defense = _defense(row, cell, values)
             cell = replace(cell, defense=Part(row.defense, defense.values))
             settings[row.defense] = defense.settings
-            if _trains(row):
-                return self._trained(row, cell, values, settings, traits), settings
+        if _trains(row):
+            return self._trained(row, cell, values, settings, traits), settings
+        if not row.stored:
             cell = self._ready(cell, values, settings)
         # Its model has seen none of a single file, so all of that is test data.
         is_unseen = not (self.flags.split or cell.is_on_training_data)
@@ -315,6 +317,19 @@ def _is_costly(cell: Cell) -> bool:
         return not registry.load("model", cell.adapter or cell.model.name, Model).takes_vectors
     adapter = adapter_of(str(cell.model.place))
     return adapter.is_costly(adapter.Settings.parse("", cell.model.settings))
+
+
+def _takes_defense(row: Row) -> bool:
+    """Whether the flags choose it. A stored model has its own, unless that is a wrapper or none."""
+    return not row.stored or row.stored.record.defense.name != row.defense
+
+
+def _defense(row: Row, cell: Cell, values: Assignment) -> Choice[Plugin]:
+    if not _takes_defense(row):
+        return stored.predicting_otherwise(cell, values[row.defense])
+    base = Defense if trained_under(Part(row.defense)).name == row.defense else Plugin
+    usual = {} if row.stored else _on_pairs(row, "")
+    return Choice.of("defense", base, row.defense, values, cell.dataset.name, usual)
 
 
 def _trains(row: Row) -> bool:

@@ -55,6 +55,7 @@ def preview(planned: Plan) -> Iterator[dict[str, Any]]:
                 "model": cell.model.name,
                 "defense": cell.defense.name,
                 "attack": cell.attack and cell.attack.name,
+                "threat": cell.threat_name,
                 "settings": cell.swept or None,
                 "seed": cell.seed,
                 "attack_seed": cell.attack_seed,

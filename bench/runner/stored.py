@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from bench import registry
 from bench.core.errors import InputError
@@ -14,7 +15,8 @@ from bench.records.board import Board, DamagedRecord, Folders, read_record
 from bench.records.cell import Cell, Part, Stored
 from bench.records.record import Record
 from bench.records.texts import Texts, place_of
-from bench.runner.combinations import Option
+from bench.registry import Choice
+from bench.runner.combinations import Option, trained_under
 from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
 from bench.text.synonyms import load_synonyms
@@ -101,6 +103,29 @@ def completed(cell: Cell, stored: Stored, flags: Flags, inputs: Inputs) -> Cell:
             "longer be told from training rows. Put unseen examples in a file of another name."
         )
     return replace(cell, stored=stored._replace(on_own_data=is_own))
+
+
+def can_take(own: str, other: str) -> bool:
+    """Undefended weights serve any wrapper too."""
+    return trained_under(Part(own)).name == trained_under(Part(other)).name
+
+
+def changeable(defense: str) -> tuple[str, ...]:
+    """Those of its settings that trained weights do not fix."""
+    return getattr(registry.load("defense", defense, Plugin), "prediction_settings", ())
+
+
+def predicting_otherwise(cell: Cell, asked: Mapping[str, Any]) -> Choice[Plugin]:
+    """The defense of a stored model's cell, with these settings."""
+    name, own = cell.defense.name, cell.defense.settings
+    defense = Choice.of("defense", Plugin, name, {name: {**own, **asked}})
+    if fixed := sorted(asked.keys() - {*changeable(name)}):
+        free = ", ".join(f"{name}.{setting}" for setting in changeable(name))
+        raise InputError(
+            f"The settings of a bench: model are fixed, {name}.{fixed[0]} among them. "
+            f"Only these can change: {free}."
+        )
+    return defense
 
 
 def _attacked_with(

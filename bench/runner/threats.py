@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bench import registry
-from bench.core.errors import InputError
+from bench.core.errors import InputError, shortened
+from bench.core.files import is_bare_name, users_path
 from bench.core.plugin import Plugin
 from bench.evaluation.evaluator import Evaluator
 from bench.records.cell import Cell, Part
@@ -19,7 +20,7 @@ from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
 from bench.runner.opening import Opened
 from bench.runner.sweep import Assignment, listed
-from bench.text.named import USUAL_THREAT
+from bench.text.named import NAMED_TABLES, USUAL_THREAT
 from bench.text.synonyms import load_synonyms
 from bench.text.tokens import Tokens, is_word
 from bench.threats.threat import Threat
@@ -90,9 +91,12 @@ def _training(given: object) -> tuple[str | Mapping[str, Sequence[str]] | None, 
         return given, () if given is None else (USUAL_THREAT,)
     parts, known = parts_of(str(given)), registry.names("threat")
     tables = [part for part in parts if part.lower() not in known]
-    if len(tables) > 1 or not all(parts):
+    unknown = [t for t in tables if is_bare_name(users_path(t)) and t.lower() not in NAMED_TABLES]
+    if len(tables) > 1 or unknown or not all(parts):
         raise InputError(
-            "--train-synonyms takes one table, threats, or both: wordnet, typos, or wordnet+typos."
+            f"--train-synonyms cannot be {shortened(given)!r}. It takes one table "
+            f"({', '.join(NAMED_TABLES)} or a file), threats such as typos, or both, as "
+            "wordnet+typos. To compare several, give each a [[run]] of a grid."
         )
     names = [USUAL_THREAT if part in tables else part.lower() for part in parts]
     for name in names:

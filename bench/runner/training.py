@@ -100,13 +100,14 @@ class Training:
         now = identity.flat(sections | {"train": self.settings.to_dict(), "threat": cell.threat})
         start = (vectors.name, vectors.checksum) if vectors else (None, None)
         now |= identity.trained_from(corpus.checksum, *start)
-        now["the table"] = corpus.vocabulary.synonyms.checksum[:12]
+        swaps = [part.name for part in cell.train_threats]
+        now["the table"] = f"{corpus.vocabulary.synonyms.checksum[:12]}{_of(swaps)}"
 
         def changes(record: Record) -> list[str]:
             then = {name: v for name, v in identity.cell_of(record).items() if name in now}
-            then["the table"] = (record.threat.train_checksum or record.threat.synonyms_checksum)[
-                :12
-            ]
+            threat = record.threat
+            table = (threat.train_checksum or threat.synonyms_checksum)[:12]
+            then["the table"] = table + _of(threat.train_threats)
             code = identity.code_changes(record, (model, defense), "vectors", "training")
             return [*identity.differences(now, then), *code]
 
@@ -154,3 +155,8 @@ class Training:
         shape, resources = list(vectors.shape), self.blueprint.model.resources
         pairs = defense.model.pairs
         return Checkpoint(weights, words, shape, pairs, resources, facts, history.seconds)
+
+
+def _of(threats: Sequence[str]) -> str:
+    """For a table that is more than synonyms, what a defense trained on."""
+    return f" (of {'+'.join(threats)})" if {*threats} - {"synonyms"} else ""

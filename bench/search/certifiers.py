@@ -1,7 +1,6 @@
 """The ways to prove that no candidate meets the goal."""
 
 from abc import ABC, abstractmethod
-from math import isclose
 from typing import cast
 
 import numpy as np
@@ -12,7 +11,7 @@ from bench.proofs.enumeration import level_sizes, with_swaps
 from bench.proofs.relaxation import PROOF_MARGIN, Relaxed
 from bench.records.outcome import Proof
 from bench.search.requests import Asking, Decide, Work
-from bench.search.trials import ROUNDING, Trials
+from bench.search.trials import Trials
 from bench.text.edits import Edits
 from bench.victims.victim import FREE, Box
 
@@ -59,12 +58,10 @@ class ByRelaxation(Certifier):
         if found.bound > PROOF_MARGIN:
             # No search will test this proof, so the model is asked where the bound is tightest.
             (margin,) = target.margin((yield from self.trials.plain(found.candidate[None])))
-            if not isclose(margin, found.margin, rel_tol=ROUNDING, abs_tol=ROUNDING):
-                return None  # A plugin has changed the model in a way that its description lacks.
-            if margin < found.bound:
-                raise UnsoundError(f"Row {target.row} has a candidate below its bound")
+            if not found.is_borne_out(margin):
+                raise UnsoundError(f"In row {target.row}, the model contradicts the relaxation")
             return "relaxation"
-        if self.request.budget and found.candidate.any():
+        if self.request.budget and 0 < np.count_nonzero(found.candidate) <= target.max_swaps:
             # Each candidate on the way to this one was a look at the model too.
             limit = state.max_queries
             if limit is None or state.queries + found.tried <= limit:

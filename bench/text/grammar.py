@@ -12,7 +12,7 @@ _FUNCTION_WORDS = """
     yet
 """
 _VOWEL_SOUND = re.compile(
-    r"(?!eu|one\b|once|uni(?![mn])|u[bcfrst][aeiou])[aeiou]|h(onest|ono|our|eir)"
+    r"(?!eu|one\b|once|unanim|uni(?![mn])|u[bcfrst][aeiou])[aeiou]|h(onest|ono|our|eir)"
 )
 #: A part of speech, and an inflection.
 Form = tuple[str, str]

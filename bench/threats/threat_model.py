@@ -1,14 +1,14 @@
 """The threat model: what an attack may do to a text."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from pydantic import Field
 
@@ -80,12 +80,19 @@ class Member(NamedTuple):
     def reads_context(self) -> bool:
         return type(self.threat).fitting is not Threat.fitting
 
-    def substitutes(self, token: str) -> list[str]:
-        found = self.threat.substitutes(token)
-        if isinstance(found, str) or not all(isinstance(one, str) and one.strip() for one in found):
+    def listed(self, found: object) -> list[str]:
+        """What its plugin gave."""
+        is_list = isinstance(found, Iterable) and not isinstance(found, str)
+        texts = list(cast(Iterable[str], found)) if is_list else [""]
+        if not all(isinstance(one, str) and one.strip() for one in texts):
             raise BenchError(
                 f"The threat {self.facts['name']} must give a list of texts, none blank."
             )
+        # A set has another order in each process.
+        return sorted(texts) if isinstance(found, set | frozenset) else texts
+
+    def substitutes(self, token: str) -> list[str]:
+        found = self.listed(self.threat.substitutes(token))
         if len(found) > MOST_SUBSTITUTES:
             raise BenchError(
                 f"The threat {self.facts['name']} gives a token over {MOST_SUBSTITUTES:,} "
@@ -181,7 +188,8 @@ class ThreatModel:
         def work() -> list[list[str]]:
             deadline.check()
             kept = member.threat.fitting(tokens, {n: tuple(own) for n, own in offered.items()})
-            return [[one for one in own if one in kept.get(n, ())] for n, own in offered.items()]
+            stay = {n: member.listed(kept.get(n, ())) for n in offered}
+            return [[one for one in own if one in stay[n]] for n, own in offered.items()]
 
         key = Key.of(dict(member.facts), tokens.text, list(offered.items()))
         return dict(zip(offered, remembered(key if self.remembers else None, work), strict=True))

@@ -126,6 +126,8 @@ class WordVictim(Victim):
     def relaxation(self) -> Relaxation | None:
         kind = type(self)
         is_plain = kind.forward is WordVictim.forward and kind.predict is WordVictim.predict
+        parts = self.model.modules()
+        is_plain &= not any(part._forward_hooks or part._forward_pre_hooks for part in parts)
         if not (is_plain and self.deterministic and (model := self.model.window_sum(self.embed))):
             return None
         return Relaxation(model, lambda one: self._encode(one) if self._holds(one) else None)

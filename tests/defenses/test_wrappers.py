@@ -25,6 +25,8 @@ def purified(plugin, text, **settings):
     [
         "Это очень хороший фильм, а он не верит. Заказ № 5",
         "сор",
+        "ОК, а сорос? http://a.ru",
+        "see \u2139\ufe0f and \u24c2\ufe0f",
         "а у орех горе",
         "Фильм о Harry Potter, а не о Bond",
         "Цей фільм і є найкращий",
@@ -74,6 +76,7 @@ def test_normalise_undoes_every_edit_of_lookalikes(words, data):
         ("Terirble TERIRBLE", "Terrible TERRIBLE"),
         ("It isn't my favorite café, @terirble #moive x2moive", None),
         ("плохой qzxjvkw", None),
+        ("NASA, FBI: www.reddit.com https://github.com/foo/imgs.png imgs@reddit.com", None),
     ],
 )
 def test_spelling_corrects_only_unknown_words(text, corrected):
@@ -122,3 +125,15 @@ def test_a_trained_model_is_exported_with_its_wrapper(small, cli):
     (record,) = bench.run(**small, defense="normalise", examples=4)
     cli("export", record.id, "out")
     np.testing.assert_allclose(*bench.load("out").predict(["а bаd film", "a bad film"]), atol=1e-6)
+
+
+def test_stored_undefended_weights_take_a_wrapper(small, cli, trainings):
+    flags = {"threat": "typos", "attack": "pwws", "board": "b"}
+    (bare,) = bench.run(**small, board="b")
+    (direct,) = bench.run(**small, **flags, defense="spelling")
+    (stored,) = bench.run(model=f"bench:{bare.id}", defense="spelling", **flags)
+    assert (stored.outcomes, stored.defense) == (direct.outcomes, direct.defense)
+    assert (len(trainings), stored.warnings) == (1, direct.warnings)
+    (unwrapped,) = bench.run(model=f"bench:{stored.id}", defense="orig", board="b")
+    assert (unwrapped.outcomes, unwrapped.defense) == (bare.outcomes, bare.defense)
+    assert cli("verify", stored.id, "--board=b", "--rerun").status == 0

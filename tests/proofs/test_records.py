@@ -42,10 +42,38 @@ def test_a_forged_proof_fails_a_rerun(small, cli):
     assert said in verify(cli, forged, "--rerun", "--sample=1").out
 
 
-def test_a_proof_fails_if_another_record_fools_its_example(small, cli):
-    (record,) = bench.run(**small, attack="auto", board="b")
+@pytest.mark.parametrize("limits", [{}, {"max_swaps": 2, "max_queries": 500}])
+def test_a_proof_fails_if_another_record_fools_its_example(small, cli, limits):
+    (record,) = bench.run(**small, attack="auto", board="elsewhere")
+    (other,) = bench.run(**small, **limits, attack="ga", board="b")
     result = verify(cli, with_forged_proofs(record))
-    assert (result.status, f"but record {record.id} fools them" in result.out) == (1, True)
+    assert (result.status, f"but record {other.id} fools them" in result.out) == (1, True)
+
+
+def test_a_success_past_its_limit_refutes_no_proof(small, cli):
+    (other,) = bench.run(**small, attack="auto", board="b")
+    (record,) = bench.run(**small, attack="auto", max_swaps=1, board="b")
+    assert any(a.proof and b.swaps for a, b in zip(record.outcomes, other.outcomes, strict=True))
+    assert verify(cli, record).status == 0
+
+
+def test_stored_weights_may_predict_at_their_means_and_change_nothing_else(small, cli):
+    (noisy,) = bench.run(**small, defense="dne", board="b")
+    assert cli("export", noisy.id, "out", "--board=b").status == 0
+    flags = {"model": "bench:out", "attack": "auto", "board": "b"}
+    (stored,) = bench.run(**flags, set={"dne.predict": "mean"})
+    small["set"]["dne.predict"] = "mean"
+    (direct,) = bench.run(**small, defense="dne", attack="auto")
+    assert (stored.outcomes, stored.defense) == (direct.outcomes, direct.defense)
+    assert verify(cli, stored, "--rerun").status == 0
+    with pytest.raises(bench.InputError, match=r"dne\.alpha among them\. Only these can change"):
+        bench.run(**flags, set={"dne.alpha": 2})
+
+
+def test_a_relaxation_that_was_asked_for_in_vain_is_a_warning(small):
+    small["set"]["exact.splits"] = 0
+    (record,) = bench.run(**small, defense="dne", attack="exact", examples=3)
+    assert any("dne.predict=mean" in said for said in record.warnings)
 
 
 def test_dne_at_its_means_reuses_the_weights_and_is_proven_in_a_row_of_its_own(

@@ -81,10 +81,13 @@ def excess(victim, targets, splits):
         patch.setattr(relaxation._Search, "_undecided", lambda search: [*search.regions])
         patch.setattr(relaxation._Search, "_to_split", splits_any(splits))
         found = victim.relaxation.bound(targets, splits)
-    for target, (bound, candidate, *_) in zip(targets, found, strict=True):
+    for target, one in zip(targets, found, strict=True):
         margins = true_margins(victim, target)
-        assert tuple(candidate) in margins
-        worst = max(worst, bound - min(margins.values()))
+        # No honest run may be stopped as unsound.
+        assert not window_sums.LAYER_ROUNDING or one._replace(bound=-np.inf).is_borne_out(
+            margins[tuple(one.candidate)]
+        )
+        worst = max(worst, one.bound - min(margins.values()))
     return worst
 
 
@@ -191,7 +194,13 @@ def test_auto_proves_without_a_search_what_version_1_cannot():
 
 
 @pytest.mark.parametrize("name", ["auto", "exact"])
-def test_the_candidate_that_attains_the_bound_is_an_attack(name):
+def test_the_candidate_that_attains_the_bound_is_an_attack(monkeypatch, name):
+    def concede(attack, evaluation):
+        for target in evaluation.targets:
+            evaluation.judge(target, None)
+
+    for member in ("gradient", "ga"):
+        monkeypatch.setattr(registry.load("attack", member, bench.Attack), "run", concede)
     evaluator = evaluator_of(leaning(-0.002), [LONG], toy.TABLE)
     own = {"splits": 0, "budget": 1} if name == "exact" else {}
     (outcome,) = run_attack(evaluator, name, **own)
@@ -220,7 +229,7 @@ def test_a_run_stops_at_a_bound_that_the_model_contradicts(monkeypatch):
         "bound",
         lambda *given: [one._replace(bound=one.bound + 0.1) for one in bound(*given)],
     )
-    with pytest.raises(UnsoundError, match="Row 0 has a candidate below its bound"):
+    with pytest.raises(UnsoundError, match="In row 0, the model contradicts"):
         run_attack(evaluator_of(victim, [LONG], toy.TABLE), "auto")
 
 
@@ -269,15 +278,29 @@ def test_another_function_than_the_one_described_has_none():
 
     squared, curved = toy.defended(), toy.defended()
     squared.model.__class__, curved.model.classifier[1] = Squared, torch.nn.Tanh()
+    hooked, deep = toy.defended(), toy.defended(pairs=True)
+    hooked.model.classifier.register_forward_hook(lambda _, __, logits: 2 * logits)
+    deep.model.each_word = torch.nn.Sequential(deep.model.each_word, torch.nn.Tanh())
     others = [toy.defended(model="lstm"), toy.defended(model="cnn", own={"pooling": "max"})]
-    assert [one.victim().relaxation for one in (squared, curved, *others)] == [None] * 4
+    each = (squared, curved, hooked, deep, *others)
+    assert [one.victim().relaxation for one in each] == [None] * 6
 
 
-def test_a_change_that_the_description_lacks_is_noticed():
+def test_a_run_stops_at_a_change_that_the_description_lacks():
     victim = leaning(0.5)
-    victim.model.classifier.register_forward_hook(lambda _, __, logits: 2 * logits)
-    (outcome,) = run_attack(evaluator_of(victim, [LONG], toy.TABLE), "exact", splits=0, budget=0)
-    assert (outcome.status, outcome.proof) == ("held", None)
+    victim.model.head = lambda encoding: 2 * victim.model.classifier(encoding)
+    with pytest.raises(UnsoundError, match="the model contradicts the relaxation"):
+        run_attack(evaluator_of(victim, [LONG], toy.TABLE), "auto")
+
+
+def test_a_limit_that_is_too_large_to_count_is_proven_as_no_limit(monkeypatch):
+    victims = leaning(0.01), leaning(-0.002)
+    target = target_of(victims[0], LONG)
+    size = victims[0].relaxation._size(victims[0].relaxation._lattice(target), Goal())
+    monkeypatch.setattr(relaxation, "MOST_FOR_ONE", size)
+    evaluators = (evaluator_of(one, [LONG], toy.TABLE, max_swaps=3) for one in victims)
+    outcomes = [run_attack(one, "exact", splits=0, budget=1)[0] for one in evaluators]
+    assert [(o.proof, o.claimed) for o in outcomes] == [("relaxation", False), (None, False)]
 
 
 def test_a_window_with_too_many_combinations_is_left_alone():

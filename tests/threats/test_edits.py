@@ -1,6 +1,7 @@
 """What typos and lookalikes offer, and what the referee takes."""
 
 import unicodedata
+from types import SimpleNamespace
 
 import pytest
 from confusable_homoglyphs.confusables import confusables_data
@@ -31,8 +32,8 @@ def test_a_typo_that_is_another_common_word_is_left_out():
     assert "God" not in substitutes("typos", "Good")
 
 
-@pytest.mark.parametrize("word", ["bad", "it's", "1990s", "...", "x" * 41])
-def test_short_words_and_endless_ones_have_no_typos(word):
+@pytest.mark.parametrize("word", ["bad", "it's", "1990s", "...", "x" * 41, "电影很好看"])
+def test_short_words_endless_ones_and_those_without_an_alphabet_have_no_typos(word):
     assert not substitutes("typos", word)
 
 
@@ -146,3 +147,15 @@ def test_an_attack_that_leaves_the_threat_is_refused(tmp_path):
 )
 def test_what_hides_in_a_swap_is_spelt_out(new, old, shown):
     assert revealed(new, old) == shown
+
+
+@pytest.mark.parametrize(
+    ("given", "read"), [({"b", "a", "c"}, "abc"), (iter("cab"), "cab"), (None, None), ("ab", None)]
+)
+def test_a_plugin_s_options_are_any_collection_of_texts_in_a_fixed_order(given, read):
+    member = Member(SimpleNamespace(substitutes=lambda token: given), {"name": "mine"})
+    if read:
+        assert member.substitutes("word") == [*read]
+    else:
+        with pytest.raises(bench.BenchError, match="mine must give a list of texts"):
+            member.substitutes("word")
