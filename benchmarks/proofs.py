@@ -41,6 +41,10 @@ def both_versions(cell: dict[str, Any]) -> Figures:
         auto = Choice.of("attack", Attack, "auto", {"auto": {"version": version}})
         work = partial(evaluator.attack_outcomes, rows, auto.plugin(auto.settings), facts_of(auto))
         (outcomes, _), seconds = timed(work)
+        if version == 2:
+            proven = {outcome.row for outcome in outcomes if outcome.proof}
+        elif any(outcome.swaps and outcome.row in proven for outcome in outcomes):
+            raise RuntimeError("version 1 fools an example that version 2 proves")
         figures[str(version)] = {
             "seconds": seconds,
             "held": sum(outcome.status == "held" for outcome in outcomes),

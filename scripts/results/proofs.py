@@ -14,9 +14,11 @@ def bracket(entries: Sequence[Entry]) -> Iterator[Row]:
     for entry in sorted(entries, key=lambda one: (_DATA.index(one.dataset), one.model)):
         if entry.grid == "bracket" and (record := _under_auto(entry)):
             clean, robust, certified = _figures(record, "clean", "robust", "certified")
+            training = record.model.training
+            assert training
             yield {
                 **{"Data": entry.dataset, "Model": entry.model, "Defense": entry.defense},
-                "Epochs": str(entry.settings["train.epochs"]),
+                "Rows x epochs": f"{training.rows:,} x {training.settings['epochs']}",
                 **{"Clean": f"{clean:.1f}", "Robust": f"{robust:.1f}"},
                 **{"Certified": f"{certified:.1f}", "Gap": f"{robust - certified:.1f}"},
             }

@@ -32,6 +32,7 @@ def test_a_substitute_has_the_word_s_part_of_speech_and_inflection(word, other, 
 
 
 def test_the_article_must_still_fit():
+    assert (may_follow("a", "unanimous"), may_follow("an", "unanimous")) == (True, False)
     after_an = [
         word
         for word in ("awful", "honest", "useful", "poor", "unimportant")
