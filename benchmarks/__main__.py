@@ -133,6 +133,13 @@ def proofs() -> Iterator[Row]:
     yield "In all", "", "", "", "", *(f"{total:.1f}" for total in totals), ""
 
 
+def strict() -> Iterator[Row]:
+    yield "strict on 100 sentences of mr", "Seconds a sentence", "With three positions or more"
+    for table in ("counter-fitted", "wordnet"):
+        found = isolated("strict.filtering", table)
+        yield table, f"{found['seconds']:.2f}", f"{found['rich']:.0%}"
+
+
 def ensemble() -> Iterator[Row]:
     yield "100 examples of mr, lstm with dne", "Seconds", "Queries", "Held"
     for attack in ("ga", "auto"):
@@ -153,6 +160,7 @@ def main(asked: Sequence[str]) -> None:
     parts = {"attacks": attacks(cases), "training": training()}
     parts |= {"scaling": scaling(), "extremes": extremes(), "ensemble": ensemble()}
     parts |= {"transformers": transformers(), "max-time": max_time(), "proofs": proofs()}
+    parts["strict"] = strict()
     parts["suites"] = suites([name for name in SUITES if name in asked] or list(SUITES))
     own = {"attacks": CASES.keys(), "suites": SUITES.keys()}
     if unknown := set(asked) - {*(known := [*parts, *CASES, *SUITES])}:
