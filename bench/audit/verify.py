@@ -14,6 +14,7 @@ from bench.audit import rerun
 from bench.audit.verdicts import Verdict, failing_rows
 from bench.core.digests import digest
 from bench.core.errors import InputError
+from bench.core.plugin import Plugin
 from bench.core.progress import notice
 from bench.data.splits import fixed_shuffle
 from bench.evaluation.evaluator import Evaluator
@@ -63,7 +64,6 @@ class Auditor:
             verdict.failures.append(str(error))
             return verdict
         verdict.failures += _inconsistencies(record)
-        verdict.notes += _not_installed(record)
         checked, unchecked = ["schema", "metrics"], {}
 
         def step(name: str, check: Callable[[Record], Iterator[str]]) -> None:
@@ -114,6 +114,7 @@ class Auditor:
             unchecked[", ".join(sorted(others))] = "They do not follow from the outcomes."
         verdict.notes.append(f"Checked: {', '.join(checked)}.")
         verdict.notes += [f"Not checked: {name}. {why}" for name, why in unchecked.items()]
+        verdict.notes += _not_installed(record)
         return verdict
 
     @cached_property
@@ -214,9 +215,13 @@ _loaded = cache(load_synonyms)
 def _not_installed(record: Record) -> Iterator[str]:
     used = [("defense", record.defense), ("attack", record.attack)]
     for kind, plugin in [*used, *(("threat", one) for one in record.threat.plugins)]:
-        if plugin and plugin.name.partition(":")[0] not in registry.names(kind):
+        if plugin is None:
+            continue
+        try:
+            registry.load(kind, plugin.name, Plugin)
+        except InputError:
             yield (
-                f"The {kind} {plugin.name} is not installed. verify runs no plugin from a file, so "
+                f"The {kind} {plugin.name} cannot be loaded. verify runs no plugin from a file, so "
                 "to check all of this record, install it through an entry point."
             )
 

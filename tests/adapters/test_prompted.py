@@ -82,6 +82,7 @@ def test_its_scores_are_those_of_plain_passes(data, kind, words):
     assert victim.predict(TEXTS, np.zeros(5, int)) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_an_answer_that_starts_another_can_lose_to_it(data):
     victim = opened(data, folder := tiny("gpt2"), labels="neg=good film,pos=good")
     expected = plain_passes(folder, TEXTS, ["good film", "good"], end="\n")

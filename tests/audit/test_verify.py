@@ -135,3 +135,9 @@ def test_a_rerun_compares_all_that_a_reader_relies_on(small, cli, edit, said):
     Board("forged").save(record := record.identified())
     result = verify(cli, record, "--rerun")
     assert (result.status, said in result.out) == (1, True)
+
+
+def test_it_says_how_to_check_a_record_whose_plugin_is_missing(honest, cli):
+    attack = honest.attack.model_copy(update={"name": "mine"})
+    result = verify(cli, forged(honest.model_copy(update={"attack": attack}), lambda _: None))
+    assert "The attack mine cannot be loaded" in result.out

@@ -95,6 +95,7 @@ def predict(texts):
 """
 
 
+@pytest.mark.slow
 def test_attacks_see_a_users_model_with_its_wrapper_and_it_can_be_exported(small, cli):
     Path("mine.py").write_text(MINE)
     flags = {"model": "py:mine.py:predict", "dataset": "reviews.csv", "examples": 12}
@@ -127,6 +128,7 @@ def test_a_trained_model_is_exported_with_its_wrapper(small, cli):
     np.testing.assert_allclose(*bench.load("out").predict(["а bаd film", "a bad film"]), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_stored_undefended_weights_take_a_wrapper(small, cli, trainings):
     flags = {"threat": "typos", "attack": "pwws", "board": "b"}
     (bare,) = bench.run(**small, board="b")

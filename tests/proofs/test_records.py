@@ -43,6 +43,7 @@ def test_a_forged_proof_fails_a_rerun(small, cli):
 
 
 @pytest.mark.parametrize("limits", [{}, {"max_swaps": 2, "max_queries": 500}])
+@pytest.mark.slow
 def test_a_proof_fails_if_another_record_fools_its_example(small, cli, limits):
     (record,) = bench.run(**small, attack="auto", board="elsewhere")
     (other,) = bench.run(**small, **limits, attack="ga", board="b")
@@ -50,6 +51,7 @@ def test_a_proof_fails_if_another_record_fools_its_example(small, cli, limits):
     assert (result.status, f"but record {other.id} fools them" in result.out) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_success_past_its_limit_refutes_no_proof(small, cli):
     (other,) = bench.run(**small, attack="auto", board="b")
     (record,) = bench.run(**small, attack="auto", max_swaps=1, board="b")
@@ -57,6 +59,7 @@ def test_a_success_past_its_limit_refutes_no_proof(small, cli):
     assert verify(cli, record).status == 0
 
 
+@pytest.mark.slow
 def test_stored_weights_may_predict_at_their_means_and_change_nothing_else(small, cli):
     (noisy,) = bench.run(**small, defense="dne", board="b")
     assert cli("export", noisy.id, "out", "--board=b").status == 0
@@ -70,6 +73,7 @@ def test_stored_weights_may_predict_at_their_means_and_change_nothing_else(small
         bench.run(**flags, set={"dne.alpha": 2})
 
 
+@pytest.mark.slow
 def test_a_relaxation_that_was_asked_for_in_vain_is_a_warning(small):
     small["set"]["exact.splits"] = 0
     (record,) = bench.run(**small, defense="dne", attack="exact", examples=3)

@@ -147,8 +147,10 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
 def test_its_baseline_still_gates_the_corrected_defenses(release, cli, capsys):
     rerun("function.toml"), rerun("grid.toml")
     gate = cli("check", "--board=results", "--baseline=baseline", "--tolerance=100", "--json")
-    verdicts = json.loads(gate.out)
-    assert (gate.status, len(verdicts)) == (0, 70)
+    # `defense = "all"` has grown since, and the baseline has no cell of the wrappers.
+    every = json.loads(gate.out)
+    verdicts = [one for one in every if not re.search("with (normalise|spelling) ", one["name"])]
+    assert (gate.status, len(verdicts), len(every)) == (0, 70, 76)
     for verdict in verdicts:
         notes = " ".join(verdict["notes"])
         assert "accuracy went from" in notes

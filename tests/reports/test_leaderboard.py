@@ -35,6 +35,7 @@ def test_the_statistics_equal_scipy_s(wins, losses):
     assert (ours.low, ours.high) == pytest.approx(theirs, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_a_rank_counts_the_rows_that_are_better_beyond_chance():
     # Five differences give p = 0.06, and ten 0.002.
     weak = {"c": range(10), "a": (), "d": range(30), "b": range(5)}
@@ -77,6 +78,7 @@ def test_the_worst_case_is_by_example_and_never_across_versions_of_a_model():
     assert (row["pwws"], row["ga"], row["Worst"], row["Certified"]) == ("50.0", "50.0", "25.0", "-")
 
 
+@pytest.mark.slow
 def test_seeds_give_a_mean_and_a_spread_and_a_cell_s_newest_record_counts():
     records = [measured("m", range(40)), measured("m", range(4)), measured("m", range(8), seed=1)]
     assert len(rows_of(*records)) == 2  # Nothing says that the two functions are one.
@@ -86,6 +88,7 @@ def test_seeds_give_a_mean_and_a_spread_and_a_cell_s_newest_record_counts():
     assert row["Certified"] == row["Worst"] == row["auto"]
 
 
+@pytest.mark.slow
 def test_results_that_are_not_comparable_never_share_a_table():
     variants = [
         {},
@@ -139,6 +142,7 @@ def test_a_warning_on_some_of_a_row_s_attacks_names_them():
     assert table.notes == ["Of the model.", "(pwws) Of the search."]
 
 
+@pytest.mark.slow
 def test_rows_of_one_model_and_defense_say_how_they_differ():
     short, long, other = measured("m", ()), measured("m", range(9)), measured("n", range(20))
     for record, tokens in ((short, 300), (long, 512), (other, 300)):

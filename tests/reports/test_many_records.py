@@ -41,6 +41,7 @@ def test_the_worst_case_over_seeds_is_never_above_a_member(weak, worst):
 
 
 @pytest.mark.parametrize(("fooled", "expected"), [((0, 0, 30), [1, 1]), ((9, 10, 11), [1, 2])])
+@pytest.mark.slow
 def test_a_rank_allows_for_the_spread_over_seeds(fooled, expected):
     steady = [measured((), name="a", seed=seed) for seed in range(3)]
     other = [measured(range(count), name="b", seed=seed) for seed, count in enumerate(fooled)]

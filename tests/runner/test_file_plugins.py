@@ -28,6 +28,7 @@ def test_the_examples_run_from_their_files(small):
     assert all(len(file.read_text().splitlines()) < 60 for file in EXAMPLES.glob("*.py"))
 
 
+@pytest.mark.slow
 def test_every_query_passes_a_purifier_and_an_edit_is_not_served_from_the_cache(small, tmp_path):
     flags = small | {"synonyms": {"good": ["bad"]}, "attack": "auto", "defense": "py:p.py:Undo"}
     fooled = []

@@ -41,7 +41,10 @@ def nltk_data(tmp_path, monkeypatch):
             )
             path.write_text(text)
 
-    return supply
+    yield supply
+    # A corpus that was read remembers its folder, which the next test may not open.
+    for corpus in (nltk.corpus.stopwords, nltk.corpus.wordnet):
+        vars(corpus).get("_unload", lambda: None)()
 
 
 def attacked(recipe, examples, **flags):
