@@ -1,18 +1,16 @@
 """`bench verify`: a record against its outcomes, its data, its table and its model."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from math import inf
 
 import torch
 
 from bench import registry
 from bench.adapters.kinds import adapter_name
 from bench.audit import rerun
+from bench.audit.contradictions import OtherAttacks
 from bench.audit.verdicts import Verdict, failing_rows
-from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
@@ -25,7 +23,6 @@ from bench.records.goals import applies_to, labels_named, rows_for
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.texts import Texts
-from bench.reports.groups import arena, grouped, within_threat
 from bench.runner.inputs import Inputs
 from bench.runner.measure import described, evaluator_of
 from bench.runner.opening import Opened, open_victim
@@ -88,7 +85,7 @@ class Auditor:
         if record.counts:
             step("the attack's kind", _against_the_plugin)
         if record.model.weights and any(outcome.proof for outcome in record.outcomes):
-            step("proofs against the board's attacks", self._against_other_attacks)
+            step("proofs against the board's attacks", self._other_attacks.against)
         step("texts", self._against_the_data)
         if record.counts:
             step("swaps", self._against_the_threat)
@@ -118,23 +115,8 @@ class Auditor:
         return verdict
 
     @cached_property
-    def _on_the_board(self) -> dict[str, list[Filed]]:
-        """The attacks on each victim under each threat, whatever their limits."""
-        attacked = (one for one in Board(self.board).scan()[0] if within_threat(one.record))
-        each = grouped(attacked, lambda one: _contest(one.record))
-        return {_contest(those[0].record): those for those in each}
-
-    def _against_other_attacks(self, record: Record) -> Iterator[str]:
-        for other in self._on_the_board.get(_contest(record), ()):
-            with suppress(InputError):  # That is the other record's failure.
-                limit, outcomes = record.threat.max_swaps, other.whole().outcomes
-                is_alike = limit in (None, other.record.threat.max_swaps)
-                most = inf if is_alike else limit if isinstance(limit, int) else 1
-                fooled = {o.row for o in outcomes if o.status == "fooled" and len(o.swaps) <= most}
-                yield from failing_rows(
-                    f"are recorded as proven, but record {other.record.id} fools them",
-                    [o for o in record.outcomes if o.proof and o.row in fooled],
-                )
+    def _other_attacks(self) -> OtherAttacks:
+        return OtherAttacks(Board(self.board).scan()[0])
 
     def _against_the_data(self, record: Record) -> Iterator[str]:
         source = self.texts.source(record)
@@ -224,14 +206,6 @@ def _not_installed(record: Record) -> Iterator[str]:
                 f"The {kind} {plugin.name} cannot be loaded. verify runs no plugin from a file, so "
                 "to check all of this record, install it through an entry point."
             )
-
-
-def _contest(record: Record) -> str:
-    threat = record.threat.model_copy(update={"max_swaps": None, "max_queries": None})
-    unlimited = arena(record.model_copy(update={"threat": threat, "protocol": {}}))
-    return digest(
-        record.model.weights, record.defense.model_dump(), record.dataset.labels, unlimited
-    )
 
 
 def _inconsistencies(record: Record) -> Iterator[str]:

@@ -55,8 +55,9 @@ class Model(Plugin, nn.Module, ABC):
 
     def __init_subclass__(cls) -> None:
         # An inherited shortcut would score, or prove, the parent's function, not this one.
-        for shortcut in _SHORTCUTS - vars(cls).keys() if _FORWARD & vars(cls).keys() else ():
-            setattr(cls, shortcut, getattr(Model, shortcut))
+        if _FORWARD & vars(cls).keys():
+            for shortcut in _SHORTCUTS - vars(cls).keys():
+                setattr(cls, shortcut, getattr(Model, shortcut))
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -153,7 +154,7 @@ class RelaxedBatch:
         """Of each difference in each region, and how much each unit's line loses."""
         low, high, errors = torch.stack([one.ranges for one in self.problems], 1)[:, :, None]
         low, high = low.where(signs <= 0, 0), high.where(signs >= 0, 0)
-        pulls = signs * tuning[1] * self._pull_scales(regions)
+        pulls = signs * tuning[1] * self._pull_scales.repeat(1, regions, 1)
         parts = (one.split(self.widths, -1) for one in (low, high, tuning[0], pulls))
         units = [Units(*each) for each in zip(*parts, strict=True)] if self.widths else []
         line = line_below(self.differences.repeat(1, regions, 1), self.layers, units)
@@ -166,12 +167,13 @@ class RelaxedBatch:
         bounds = (line.weights * inputs[0]).sum(-1) + line.constant - slack
         return bounds.nan_to_num(-UNBOUNDED, -UNBOUNDED, -UNBOUNDED), looseness
 
-    def _pull_scales(self, regions: int) -> Tensor:
+    @cached_property
+    def _pull_scales(self) -> Tensor:
         weights, scales = self.differences, [self.differences[..., :0]]
         for layer in reversed(self.layers):
             weights = weights @ layer.weight
             scales.append(PULL_SCALE * weights.abs().sum(-1, keepdim=True).expand_as(weights))
-        return torch.cat(scales[::-1], -1).repeat(1, regions, 1)
+        return torch.cat(scales[::-1], -1)
 
     def _costs(self, weights: Tensor) -> Tensor:
         each = zip(self.problems, weights, strict=True)

@@ -1,0 +1,44 @@
+"""A record's proofs against the successes in other records of the same model."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from math import inf
+
+from bench.audit.verdicts import failing_rows
+from bench.core.digests import digest
+from bench.core.errors import InputError
+from bench.records.board import Filed
+from bench.records.record import Record
+from bench.reports.groups import arena, within_threat
+
+
+class OtherAttacks:
+    """The attacks on each victim under each threat, whatever their limits."""
+
+    def __init__(self, board: Iterable[Filed]) -> None:
+        self._by_contest: dict[str, list[Filed]] = defaultdict(list)
+        for filed in board:
+            if within_threat(filed.record):
+                self._by_contest[_contest(filed.record)].append(filed)
+
+    def against(self, record: Record) -> Iterator[str]:
+        limit, proven = record.threat.max_swaps, [o for o in record.outcomes if o.proof]
+        for other in self._by_contest[_contest(record)]:
+            is_alike = limit in (None, other.record.threat.max_swaps)
+            most = inf if is_alike else limit if isinstance(limit, int) else 1
+            with suppress(InputError):  # That is the other record's failure.
+                outcomes = other.whole().outcomes
+                fooled = {o.row for o in outcomes if o.status == "fooled" and len(o.swaps) <= most}
+                yield from failing_rows(
+                    f"are recorded as proven, but record {other.record.id} fools them",
+                    [outcome for outcome in proven if outcome.row in fooled],
+                )
+
+
+def _contest(record: Record) -> str:
+    threat = record.threat.model_copy(update={"max_swaps": None, "max_queries": None})
+    unlimited = arena(record.model_copy(update={"threat": threat, "protocol": {}}))
+    return digest(
+        record.model.weights, record.defense.model_dump(), record.dataset.labels, unlimited
+    )
