@@ -22,13 +22,14 @@ from .models.model import Task as Task
 from .models.word_model import WordModel as WordModel
 from .models.words import Words as Words
 from .proofs.intervals import Interval as Interval
+from .proofs.training_bound import TrainingBound as TrainingBound
 from .records.outcome import Outcome as Outcome
 from .records.record import Indicator as Indicator
 from .records.record import Record as Record
 from .reports.rows import leaderboard as leaderboard
 from .runner.api import evaluate as evaluate
 from .runner.api import run as run
-from .runner.exports import load as load
+from .runner.exports.loaded import load as load
 from .search.attack import Attack as Attack
 from .search.attack import Evaluation as Evaluation
 from .search.attack import Search as Search

@@ -116,7 +116,7 @@ class Ibp(Defense):
         options = np.where(is_attacked[:, None], self.options[distinct], distinct[:, None])
         found = (inverse, *np.unique(options, return_inverse=True))
         word_of, vertices, vertex_of = (to_device(array, self.device) for array in found)
-        corners = embedding(vertex_of, self.project(self.model.embed(vertices)))
+        corners = embedding(vertex_of, self.project(self.model.embed(vertices).detach()))
         own = corners[:, 0]
         points = embedding(word_of, own.relu())
         side_of = word_of + len(own) * batch.words.editable

@@ -16,7 +16,7 @@ def command(
 ) -> None:
     """Write a record's defense, and its model if bench trained it, to a folder for bench.load."""
     from bench.records.board import Board
-    from bench.runner.exports import export
+    from bench.runner.exports.folder import export
 
     folder = users_path(folder)
     notes = export(record := Board(board).locate(record_id).record, folder)

@@ -164,12 +164,19 @@ def defended(
     vectors = torch.randn(len(words), 12, generator=torch.Generator().manual_seed(0), device="cpu")
     vectors[:2] = 0
     overrides = {model: own_settings(model) | (own or {}), defense: settings}
-    small = {"hidden": 16, "pair_hidden": 16, "units": 8, "dropout": dropout}
-    network = Choice.of("model", bench.Model, model, overrides, wishes=small)
+    small = {"hidden": 16, "pair_hidden": 16, "units": 8, "dropout": dropout, "min_texts": 1}
     guard = Choice.of("defense", bench.Defense, defense, overrides)
+    wishes = {**guard.plugin.model_defaults, **small}
+    network = Choice.of("model", bench.Model, model, overrides, wishes=wishes)
     blueprint = Blueprint(network, guard, ["no", "yes", "neutral"][:classes], CPU)
     built = blueprint.build(vectors, words, pairs, seed=0)
     built.model.load_pretrained()
+    built.model.choose_features(
+        built.vocabulary.encode_example(one, 300) for one in review_splits(pairs)[0].examples
+    )
+    if model == "linear":  # It starts at zero, where all texts are alike.
+        for weight in built.parameters():
+            torch.nn.init.normal_(weight, std=0.3, generator=torch.Generator().manual_seed(0))
     return built.eval()
 
 

@@ -12,6 +12,7 @@ TRAITS = {
     "training": "be trained by bench",
     "gradients": "give gradients",
     "bounds": "pass interval bounds through its layers",
+    "windows": "be proven by the relaxation",
     "hypothesis": "encode the hypothesis apart from the premise",
 }
 

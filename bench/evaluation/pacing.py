@@ -5,11 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from math import inf
 
+import numpy as np
+
 from bench.core.deadline import seconds_left
+from bench.data.dataset import Example
 from bench.records.metrics import robust_accuracy
 from bench.records.outcome import Outcome
 from bench.search.attack import Attack
 from bench.search.engine import MAX_SEARCHES, searches_at_once
+from bench.victims.batching import Batcher
 from bench.victims.victim import Victim
 from bench.victims.word_victim import WordVictim
 
@@ -17,6 +21,7 @@ from bench.victims.word_victim import WordVictim
 FIRST_PART, FIRST_ON_A_SMALL_MODEL = 4, 64
 # Each part reads the journals again, so a large sample has larger parts.
 MOST_PARTS = 32
+TIMED_SECONDS = 0.1
 # Under --max-time, an unfinished part is lost, so none should take more of the time left.
 SHARE_OF_TIME_LEFT = 0.3
 
@@ -48,3 +53,16 @@ def figure_so_far(rows: Sequence[int], outcomes: Mapping[int, Outcome]) -> str:
     robust = robust_accuracy(finished)
     figure = f"{100 * robust.value:.1f} ({100 * robust.low:.1f}-{100 * robust.high:.1f})"
     return f"robust accuracy so far {figure}, on the first {len(finished):,}"
+
+
+def prediction_rate(victim: Victim, examples: Sequence[Example]) -> float:
+    """Texts a second, on as many of these as take a moment."""
+    count = 1
+    while True:
+        some, started = examples[:count], time.perf_counter()
+        Batcher(victim).predict(some, np.zeros(len(some), dtype=np.int64))
+        seconds = time.perf_counter() - started
+        # The first call also pays for whatever the model sets up.
+        if count > 1 and (count >= len(examples) or seconds > TIMED_SECONDS):
+            return float(f"{len(some) / seconds:.3g}")
+        count *= 4

@@ -44,7 +44,7 @@ def _on_the_training(record: Record, evaluator: Evaluator, trained: Defense) -> 
     threat, defense, model = record.threat, record.defense.name, trained.model
     each = (Tokens(outcome.text or "") for outcome in record.outcomes)
     tokens = {token for one in each for token in one.texts[: model.settings.max_tokens]}
-    if threat.train_synonyms and model.takes_vectors:
+    if threat.train_synonyms and not model.is_transformer():
         table = evaluator.threat.synonyms
         ids = [trained.vocabulary.id_of(s) for t in tokens for s in table.substitutes(t.lower())]
         if unknown := ids.count(UNKNOWN):
@@ -58,7 +58,8 @@ def _on_the_training(record: Record, evaluator: Evaluator, trained: Defense) -> 
             continue
         if (name := member.facts["name"]) not in threat.train_threats:
             yield f"{defense} was not trained on {name}."
-        elif not model.takes_vectors and trained.trains_on == "vector_substitutes":
-            yield f"On a transformer, {defense} trains only on the few {name} that are one piece."
+        elif model.is_transformer() and trained.trains_on == "vector_substitutes":
+            which = "of each word" if getattr(model, "joined", None) else "that are one piece"
+            yield f"On a transformer, {defense} trains only on the few {name} {which}."
         elif any(len(Tokens(one)) > 1 for token in tokens for one in member.substitutes(token)):
             yield f"{defense} cannot train on those {name} that are several tokens."

@@ -1,17 +1,19 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 from pydantic import Field, field_serializer
 from torch import Tensor, nn
 
+from bench.core.devices import to_device
 from bench.core.errors import InputError
+from bench.core.settings import Added
 from bench.models.model import Model, Task
 from bench.models.scoring.edited import Embed
 from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, PlainScorer, Scorer
-from bench.models.words import Encoded, Words
+from bench.models.words import Encoded, Words, padded
 from bench.storage.pretrained import folder_digest, from_pretrained, model_folder, without_folders
 from bench.text.pieces import NO_PIECE, PieceVocabulary
 from bench.text.vocabulary import Vocabulary
@@ -29,6 +31,9 @@ class Bert(Model):
         """A model on the Hugging Face hub, or a folder; its weights must be safetensors."""
         head: str = Field("", pattern=r"^(\d+( \d+)*)?$")
         """Keep the encoder's own trained head: each label's column in it, as `1 0`."""
+        whole_words: Annotated[bool, Added(False)] = False
+        """Give each word of the table that is several pieces one new vector, so that a hull can
+        hold it. On by default under `dne` and `ascc`; DNE's authors leave such words out."""
 
         _hide_folders = field_serializer("encoder")(without_folders)
 
@@ -60,11 +65,12 @@ class Bert(Model):
             },
             # RoBERTa puts two separators between the sentences of a pair.
             "separators": tokenizer.num_special_tokens_to_add(pair=True) - 2,
-        }
+        } | ({"whole_words": True} if settings.whole_words else {})
 
     @classmethod
     def vocabulary_for(cls, words: Vocabulary, resources: Mapping[str, Any]) -> Vocabulary:
-        return PieceVocabulary(words.synonyms, resources["tokenizer"], resources["marks"][2])
+        tokenizer, unknown = resources["tokenizer"], resources["marks"][2]
+        return PieceVocabulary(words.synonyms, tokenizer, unknown, "whole_words" in resources)
 
     def __init__(self, settings: Settings, task: Task) -> None:
         from transformers import AutoConfig, AutoModelForSequenceClassification
@@ -87,19 +93,32 @@ class Bert(Model):
         self.room = config.max_position_embeddings - UNUSED_POSITIONS - 2 - self.separators
         self.pieces: Tensor
         self.register_buffer("pieces", torch.from_numpy(task.vocabulary.pieces), persistent=False)
+        self.joined, self.first_new_piece = task.vocabulary.joined, task.vocabulary.first_new_piece
+        if self.joined:
+            zeros = torch.zeros(len(self.joined), self.network.get_input_embeddings().embedding_dim)
+            self.new_pieces = nn.Embedding(*zeros.shape, sparse=True, _weight=zeros)
 
     @property
     def classifier(self) -> nn.Module:
         head: nn.Module = self.network.classifier
         return head
 
+    @torch.no_grad()
     def load_pretrained(self) -> None:
         part = self.network if self.settings.head else self.network.base_model
         weights = _pretrained(self.settings).state_dict()
         # A bare encoder may have a pooler that the classifier does without.
         part.load_state_dict({name: weights[name] for name in part.state_dict()})
+        if self.joined:
+            pieces = to_device(padded([np.add(one, 1) for one in self.joined]) - 1, self.device)
+            is_there = (pieces != NO_PIECE)[..., None]
+            vectors = self.network.get_input_embeddings()(pieces.clamp(min=0)) * is_there
+            # A mean is shorter than its parts, and the position's vector would drown it.
+            length = vectors.norm(dim=2, keepdim=True).sum(1) / is_there.sum(1)
+            self.new_pieces.weight.copy_(nn.functional.normalize(vectors.sum(1)) * length)
 
-    def save_for_hub(self, folder: Path) -> None:
+    def save_for_hub(self, folder: Path) -> str | None:
+        """Gives what that copy lacks of the model."""
         from tokenizers import Tokenizer
         from transformers import PreTrainedTokenizerFast
 
@@ -112,6 +131,7 @@ class Bert(Model):
             model_max_length=self.room + 2 + self.separators,
             **self.resources_used["special_tokens"],
         ).save_pretrained(folder)
+        return "the vectors of whole words (bert.whole_words)" if self.joined else None
 
     def scorer(self, embed: Embed) -> Scorer:
         pieces = (self.pieces != NO_PIECE).sum(1).cpu().numpy()
@@ -132,8 +152,17 @@ class Bert(Model):
     def classify(self, vectors: Tensor, words: Words) -> Tensor:
         pieces, source, segments = self._sequence(words)
         given = vectors.gather(1, source.clamp(min=0)[..., None].expand(-1, -1, vectors.shape[2]))
+        inputs = torch.where(source[..., None] >= 0, given, self._embed_pieces(pieces))
+        return self._logits(inputs, pieces, segments)
+
+    def inputs(self, words: Words) -> tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]:
+        pieces, _, segments = self._sequence(words)
+        vectors = self._embed_pieces(pieces)
+        return vectors, pieces != NO_PIECE, lambda moved: self._logits(moved, pieces, segments)
+
+    def _logits(self, inputs: Tensor, pieces: Tensor, segments: Tensor) -> Tensor:
         logits: Tensor = self.network(
-            inputs_embeds=torch.where(source[..., None] >= 0, given, self._embed_pieces(pieces)),
+            inputs_embeds=inputs,
             attention_mask=(pieces != NO_PIECE).long(),
             **({"token_type_ids": segments} if self.has_segments else {}),
         ).logits
@@ -142,8 +171,12 @@ class Bert(Model):
         return torch.stack([logits[:, column] for column in self.columns], 1)
 
     def _embed_pieces(self, pieces: Tensor) -> Tensor:
-        vectors: Tensor = self.network.get_input_embeddings()(pieces.clamp(min=0))
-        return vectors
+        is_new = pieces >= self.first_new_piece
+        vectors: Tensor = self.network.get_input_embeddings()(pieces.clamp(min=0) * ~is_new)
+        if not self.joined:
+            return vectors
+        new = self.new_pieces((pieces - self.first_new_piece) * is_new)
+        return torch.where(is_new[..., None], new, vectors)
 
     def _sequence(self, words: Words) -> tuple[Tensor, Tensor, Tensor]:
         """The encoder's input, each part (batch, pieces).

@@ -36,7 +36,7 @@ class BagOfWords(WordModel):
         """On pairs, dropout before each layer after the sum."""
 
     version = 1
-    offers = WordModel.offers | {"pairs", "bounds", "hypothesis"}
+    offers = WordModel.offers | {"pairs", "bounds", "windows", "hypothesis"}
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__(settings, task)

@@ -26,7 +26,7 @@ class Convolution(WordModel):
         """Of the filters' outputs. The paper does not say, and DNE's code takes the mean."""
 
     version = 1
-    offers = WordModel.offers | {"bounds"}
+    offers = WordModel.offers | {"bounds", "windows"}
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__(settings, task)

@@ -1,7 +1,7 @@
 """The base of every model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -65,12 +65,24 @@ class Model(Plugin, nn.Module, ABC):
         self.labels, self.classes = task.labels, task.classes
 
     @classmethod
+    def is_transformer(cls) -> bool:
+        """Whether it reads word pieces, and is costly to ask."""
+        return not cls.takes_vectors
+
+    @classmethod
     def vocabulary_for(cls, words: Vocabulary, resources: Mapping[str, Any]) -> Vocabulary:
         """The ids that it reads, given those of the training words and the table."""
         return words
 
     def load_pretrained(self) -> None:
         """Called once before training, and not when trained weights are restored."""
+
+    def choose_features(self, examples: Iterable[Encoded]) -> None:
+        """Called once before training too, with the training examples."""
+
+    def inputs(self, words: Words) -> tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]:
+        """All vectors that it reads, which of them are no padding, and the way on to logits."""
+        return self.embed(words.ids), words.mask, lambda vectors: self.classify(vectors, words)
 
     def scorer(self, embed: Embed) -> Scorer:
         """What `classify` gives on these vectors, for a search's candidates.

@@ -32,10 +32,31 @@ class Lattice:
         self.edges = float(self.sizes.prod(1, dtype=np.float64).sum())
 
     def choices(self) -> tuple[Ints, Ints]:
-        """Each edge's window, and its options, (edges, width). The first token's vary fastest."""
-        strides = self.sizes.cumprod(1)
-        window, number = _numbered(strides[:, -1])
-        return window, number[:, None] // (strides // self.sizes)[window] % self.sizes[window]
+        return choices_in(self.sizes)
+
+
+def choices_in(sizes: Ints) -> tuple[Ints, Ints]:
+    """Each edge's window, and its options, (edges, width). The first token's vary fastest."""
+    window, number = _numbered(sizes.prod(1))
+    choices = np.empty((len(window), sizes.shape[1]), dtype=np.int64)
+    for column, its_sizes in enumerate(sizes.T[:-1]):
+        number, choices[:, column] = np.divmod(number, its_sizes[window])
+    choices[:, -1] = number
+    return window, choices
+
+
+class Options:
+    """For each id of a vocabulary: itself, and then its substitutes."""
+
+    def __init__(self, substitutes: Sequence[Sequence[int]]) -> None:
+        self.sizes = np.array([1 + len(others) for others in substitutes])
+        self._starts = self.sizes.cumsum() - self.sizes
+        self._ids = np.array([one for n, others in enumerate(substitutes) for one in (n, *others)])
+
+    def edges(self, windows: Ints) -> tuple[Ints, Ints]:
+        """Each edge's window, and its ids, (edges, width). A window's first edge is itself."""
+        window, choices = choices_in(self.sizes[windows])
+        return window, self._ids[self._starts[windows][window] + choices]
 
 
 class Paths(NamedTuple):

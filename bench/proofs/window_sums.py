@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, linear
 
-from bench.core.arrays import Ints
+from bench.core.arrays import Flags, Ints
 from bench.core.devices import to_device
 from bench.proofs.lattices import Lattice
 from bench.text.vocabulary import PADDING, EncodedTarget
@@ -26,8 +26,10 @@ class Layer(NamedTuple):
 
     @classmethod
     def of(cls, module: nn.Linear | nn.Conv1d) -> "Layer":
-        weight, bias = module.weight.detach(), module.bias
-        return cls(weight, weight.new_zeros(len(weight)) if bias is None else bias.detach())
+        """It passes a gradient on only if it is made while torch records them."""
+        weight, bias = module.weight, module.bias
+        parts = weight, weight.new_zeros(len(weight)) if bias is None else bias
+        return cls(*(part if torch.is_grad_enabled() else part.detach() for part in parts))
 
     def error(self, sizes: Tensor, errors: Tensor | float) -> Tensor:
         """How far its outputs may be off, for inputs up to these sizes, and off by so much."""
@@ -80,26 +82,86 @@ class WindowSum:
         error = first.error(torch.cat(sizes), torch.cat(errors))
         return Table(features[-1] @ of_text.T, constant, error)
 
+    def features(self, windows: Ints) -> Tensor:
+        """Of windows of ids, (windows, width), with padding past either end of a sentence."""
+        words, each = np.unique(windows, return_inverse=True)
+        return self._of_windows(words, self._vectors(words), each)
+
+    def shares(self, places: Tensor, tokens: Tensor) -> Tensor:
+        """The weight in the sum of the window at each place, in a sentence of so many tokens."""
+        return 1 / tokens.clamp(min=1) if self.averaged else torch.ones_like(places)
+
     def _features(self, ids: Ints, lattice: Lattice) -> tuple[Tensor, Tensor, Tensor]:
         """Each edge's share of the sentence's encoding, and that encoding's sizes and errors."""
-        width, tokens, device = self.width, len(ids), self.layers[0].weight.device
-        words, ids = np.unique(np.pad(ids, [(width - 1,) * 2, (0, 0)]), return_inverse=True)
-        window, choices = lattice.choices()
-        each = ids[window[:, None] + np.arange(width), choices]
-        vectors = self.embed(to_device(words, device))
-        vectors = vectors * to_device(words != PADDING, device)[:, None]
+        tokens = len(ids)
+        words, places = np.unique(np.append(PADDING, ids), return_inverse=True)
+        vectors = self._vectors(words)
+        each = self._edges(places[1:].reshape(ids.shape), lattice)[1]
+        features = self._of_windows(words, vectors, each)
         errors: Tensor | float = 0.0
         if self.filters:
             weight, bias = self.filters
-            terms = (vectors @ weight.permute(1, 2, 0).flatten(1)).view(-1, len(weight))
-            rows = to_device(each * width + np.arange(width), device)
-            features = embedding_bag(rows, terms, mode="sum").add_(bias).relu_()
-            features[to_device(words[each[:, width // 2]] == PADDING, device)] = 0
             errors = Layer(weight.abs().sum(2), bias).error(vectors.abs().amax(0), 0.0)
-        else:
-            features = vectors[to_device(each[:, 0], device)]
         sizes = features.amax(0).maximum(-features.amin(0))
         errors = errors + TOKEN_ROUNDING * tokens * sizes
         if self.averaged:
             return features.div_(tokens), sizes, errors
         return features, tokens * sizes, tokens * errors
+
+    def _edges(self, options: Ints, lattice: Lattice) -> tuple[Ints, Ints]:
+        """Each edge's window, and its entries of `options`, which is (tokens, choices)."""
+        window, choices = lattice.choices()
+        options = np.pad(options, [(self.width - 1,) * 2, (0, 0)], constant_values=PADDING)
+        return window, options[window[:, None] + np.arange(self.width), choices]
+
+    def _vectors(self, words: Ints) -> Tensor:
+        return self.embed(self._sent(words)) * self._sent(words != PADDING)[:, None]
+
+    def _of_windows(self, words: Ints, vectors: Tensor, each: Ints) -> Tensor:
+        """`each` has the windows, as places among `words`."""
+        if not self.filters:
+            return vectors.index_select(0, self._sent(each[:, 0].copy()))
+        (weight, bias), width = self.filters, self.width
+        terms = (vectors @ weight.permute(1, 2, 0).flatten(1)).view(-1, len(weight))
+        sums = embedding_bag(self._sent(each * width + np.arange(width)), terms, mode="sum")
+        is_outside = self._sent(words[each[:, width // 2]] == PADDING)
+        return sums.add_(bias).masked_fill_(is_outside[:, None], 0).relu_()
+
+    def _sent(self, array: Ints | Flags) -> Tensor:
+        return to_device(array, self.layers[0].weight.device)
+
+
+@dataclass(frozen=True)
+class LinearSum(WindowSum):
+    """A window's features are logits already, so the least sum is the exact worst case."""
+
+    #: From windows of ids to their logits.
+    logits: Callable[[Tensor], Tensor]
+    weigh: Callable[[Tensor, Tensor], Tensor]
+    span: int
+
+    @property
+    def width(self) -> int:
+        return self.span
+
+    def features(self, windows: Ints) -> Tensor:
+        return self.logits(self._sent(windows))
+
+    def shares(self, places: Tensor, tokens: Tensor) -> Tensor:
+        return self.weigh(places, tokens)
+
+    def _features(self, ids: Ints, lattice: Lattice) -> tuple[Tensor, Tensor, Tensor]:
+        window, edges = self._edges(ids, lattice)
+        places = self._sent(window)
+        shares = self.shares(places.float(), torch.full_like(places, len(ids)).float())
+        features = self.features(edges) * shares[:, None]
+        # Its parts may cancel, so a window's size is that of the words and of the rest.
+        words = self.embed(self._sent(edges)).abs().mean(1) * shares[:, None]
+        sizes = (
+            features.new_zeros(len(lattice.sizes), features.shape[1])
+            .scatter_reduce(
+                0, places[:, None].expand_as(features), features.abs() + 2 * words, "amax"
+            )
+            .sum(0)
+        )
+        return features, sizes, TOKEN_ROUNDING * len(lattice.sizes) * sizes

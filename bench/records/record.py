@@ -203,6 +203,8 @@ class Cost(Fields):
     attack_seconds: float
     queries: int
     """Distinct candidates scored; under the published protocol, every draw counts."""
+    texts_a_second: float | None = None
+    """Of a model that bench trained: how fast it predicts, with its defense."""
     max_time: float | None = None
     """The seconds that --max-time gave the attack."""
     examples_left: int = 0

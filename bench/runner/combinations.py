@@ -159,5 +159,5 @@ def _is_among_all(kind: str, name: str) -> bool:
 
 def _is_slow(kind: str, name: str) -> bool:
     with suppress(InputError):
-        return kind == "model" and not registry.load(kind, name, Model).takes_vectors
+        return kind == "model" and registry.load(kind, name, Model).is_transformer()
     return True

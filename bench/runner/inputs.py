@@ -94,9 +94,7 @@ class Inputs:
         names: tuple[object, ...] = (cell.dataset, table.name, id(table.entries))
         if cell.trains and cell.trains_beyond_a_table:
             swaps = ThreatModel(table, members=self.members(cell.train_threats, table))
-            pieces = not registry.load(
-                "model", cell.adapter or cell.model.name, Model
-            ).takes_vectors
+            pieces = registry.load("model", cell.adapter or cell.model.name, Model).is_transformer()
             corpus = replace(corpus, swaps=swaps, reads_pieces=pieces)
             names += (cell.train_threats, pieces)
         return self.once("corpus", lambda *_: corpus, *names, corpus.rows, corpus.min_count)

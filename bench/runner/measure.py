@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bench import registry
 from bench.adapters.kinds import adapter_name
 from bench.core import versions
 from bench.core.errors import BenchError, describe
@@ -20,9 +21,11 @@ from bench.data.dataset import Split
 from bench.data.source import Source
 from bench.evaluation.caveats import caveats, on_repeats, on_the_victim, on_training, unsteady
 from bench.evaluation.evaluator import Evaluator
+from bench.evaluation.pacing import prediction_rate
 from bench.evaluation.probe import Probe, Report
 from bench.evaluation.referee import NOT_FOOLED
 from bench.evaluation.threat_caveats import on_the_relaxation, on_the_threat
+from bench.models.model import Model
 from bench.records import metrics
 from bench.records import record as schema
 from bench.records.cell import Cell
@@ -137,7 +140,9 @@ def whole_splits(cell: Cell) -> list[str]:
 
     That leaves out the evaluated one for a transformer, which is slow, or a user's function.
     """
-    return sorted({*["validation"] * cell.is_on_training_data, *[cell.split] * bool(cell.vectors)})
+    name = cell.adapter or cell.model.name
+    is_quick = cell.train is not None and not registry.load("model", name, Model).is_transformer()
+    return sorted({*["validation"] * cell.is_on_training_data, *[cell.split] * is_quick})
 
 
 def _require_steady(victim: Victim, sample: Split) -> None:
@@ -178,6 +183,10 @@ class _Measurement:
         for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
             notice(f"Row {failed.row} failed: {failed.error}")
         record = self.record_of(outcomes, report, seconds)
+        if self.opened.trained:
+            record.cost.texts_a_second = prediction_rate(
+                victim, evaluator.split.take(rows).examples
+            )
         if len(outcomes) < len(rows):
             said = f"--max-time ended the attack after {len(outcomes):,} of {len(rows):,} examples."
             record.warnings.append(said)

@@ -314,7 +314,7 @@ def _on_pairs(row: Row, section: str) -> dict[str, Any]:
 
 def _is_costly(cell: Cell) -> bool:
     if cell.train is not None:
-        return not registry.load("model", cell.adapter or cell.model.name, Model).takes_vectors
+        return registry.load("model", cell.adapter or cell.model.name, Model).is_transformer()
     adapter = adapter_of(str(cell.model.place))
     return adapter.is_costly(adapter.Settings.parse("", cell.model.settings))
 

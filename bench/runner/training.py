@@ -132,6 +132,8 @@ class Training:
         defense = self.blueprint.build(vectors, self.corpus.vocabulary, pairs, seed)
         with torch_stream(self.inputs.device, seed, "pretrained"):
             defense.model.load_pretrained()
+        encode, read = defense.vocabulary.encode_example, defense.model.settings.max_tokens
+        defense.model.choose_features(encode(one, read) for one in self.splits[0].examples)
         return defense
 
     def _train(self) -> Checkpoint:

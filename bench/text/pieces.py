@@ -29,7 +29,10 @@ class PieceVocabulary(Vocabulary):
     before it. All other text is one id for each piece.
     """
 
-    def __init__(self, synonyms: Synonyms, tokenizer: str, unknown_piece: int) -> None:
+    def __init__(
+        self, synonyms: Synonyms, tokenizer: str, unknown_piece: int, whole_words: bool = False
+    ) -> None:
+        """With `whole_words`, each word of several pieces becomes one new piece."""
         self.synonyms = synonyms
         self._tokenizer = Tokenizer.from_str(tokenizer)
         self._tokenizer.no_padding()
@@ -54,6 +57,14 @@ class PieceVocabulary(Vocabulary):
                 if ids[word] == len(spelt):
                     spelt.append(pieces)
                     self.words.append(word)
+
+        self.first_new_piece = self._tokenizer.get_vocab_size()
+        #: For each new piece, those that it stands for.
+        self.joined: list[Sequence[int]] = []
+        for word, its_pieces in enumerate(spelt):
+            if whole_words and len(its_pieces) > 1:
+                spelt[word] = [self.first_new_piece + len(self.joined)]
+                self.joined.append(its_pieces)
 
         #: (ids, pieces), filled with NO_PIECE.
         self.pieces: Ints = np.full((len(spelt), max(map(len, spelt))), NO_PIECE, dtype=np.int64)

@@ -87,7 +87,7 @@ def text_gradients(
         # A space belongs to the word after it.
         cuts[::2] = [start - (text[start - 1 : start] == " ") for start in cuts[::2]]
         parts = [ids_of(text[a:b]) for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
-        ids = np.concatenate(parts)[: limit if model.takes_vectors else None]
+        ids = np.concatenate(parts)[: None if model.is_transformer() else limit]
         examples.append([*([] if target.premise is None else [ids_of(target.premise)]), ids])
         edges.append(np.cumsum(list(map(len, parts)))[:-1].clip(max=len(ids)))
     words = Words.of(examples, device)

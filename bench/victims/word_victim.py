@@ -39,8 +39,8 @@ class WordVictim(Victim):
         super().__init__(model.classes)
         self.model, self.vocabulary, self.vectors = model, vocabulary, vectors
         self.max_tokens: int = model.settings.max_tokens
-        self.gradients_at = "mixtures" if model.takes_vectors else "candidates"
-        if not model.takes_vectors:
+        self.gradients_at = "candidates" if model.is_transformer() else "mixtures"
+        if model.is_transformer():
             self.costly_network, self.multiply_adds = model, multiply_adds_of(model)
         if model.device.type != "cpu":
             self.batch_tokens = GPU_BATCH_TOKENS
@@ -123,6 +123,7 @@ class WordVictim(Victim):
         return self.has_bounds and self._holds(target)
 
     @cached_property
+    @torch.no_grad()
     def relaxation(self) -> Relaxation | None:
         kind = type(self)
         is_plain = kind.forward is WordVictim.forward and kind.predict is WordVictim.predict

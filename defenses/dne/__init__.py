@@ -53,13 +53,14 @@ class Dne(AscendingDefense):
     version = 2
     predicts_as_version = 1
     trains_on = "vector_substitutes"
+    model_defaults = {"whole_words": True}
     dataset_defaults = {name: {"alpha": 1.0, "lambda": 0.5} for name in ("agnews", "snli")}
     prediction_settings = ("draws", "power", "predict")
     settings: Settings
 
     @classmethod
     def defaults_on_pairs(cls, model: type[Model]) -> Mapping[str, Any]:
-        return {} if model.takes_vectors else {"warm_up": 0}
+        return {"warm_up": 0} if model.is_transformer() else {}
 
     def __init__(self, settings: Settings, model: Model, vocabulary: Vocabulary) -> None:
         super().__init__(settings, model, vocabulary)

@@ -88,6 +88,9 @@ class BatchHulls:
         kinds = hulls.kinds.index_select(0, self._entries)
         return self.softmax(log_gamma(bits, kinds, hulls.concentrations, hulls.quantiles))
 
+    def zeros(self) -> Tensor:
+        return torch.zeros_like(self._token, dtype=self.hulls.concentrations.dtype)
+
     def softmax(self, eta: Tensor) -> Tensor:
         powers = (eta - self._over_hull(eta.detach(), "amax")).exp()
         return powers / self._over_hull(powers, "sum")

@@ -1,20 +1,17 @@
-"""`bench.load` and `bench export`: a record's model with its defense, to be used elsewhere."""
+"""`bench.load`."""
 
-import json
 import secrets
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from bench.core.arrays import Floats, Ints
 from bench.core.devices import choose_device
 from bench.core.errors import BenchError, InputError
-from bench.core.files import require_writable, write_atomically, writing
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, checked_examples, sentences_of
 from bench.data.source import Source
@@ -22,22 +19,16 @@ from bench.records.board import Folders
 from bench.records.cell import Cell, Stored
 from bench.records.record import Record
 from bench.runner.combinations import trained_under
+from bench.runner.exports.proving import Answer, Prover
 from bench.runner.inputs import Inputs
 from bench.runner.opening import Opened, open_victim, purifier_of
-from bench.runner.stored import RECORD, WEIGHTS, locate
+from bench.runner.stored import locate
 from bench.text.named import NAMED_TABLES
 from bench.text.synonyms import Synonyms
 from bench.victims.batching import Batcher
 from bench.victims.purifier import Purified, Purifier, purified
 from bench.victims.textattack_bridge import model_wrapper
 from bench.victims.victim import Victim
-from bench.victims.word_victim import WordVictim
-
-HUB_FOLDER = "huggingface"
-LOSS = (
-    "{folder} holds the network alone. It lacks what {defense} does when it predicts, such as an "
-    "ensemble of random draws, so the record's figures hold only under bench.load."
-)
 
 
 class LoadedModel:
@@ -47,10 +38,12 @@ class LoadedModel:
         labels: Sequence[str],
         pairs: bool | None,
         purifier: Purifier | None,
+        prover: Callable[[], Prover] | None = None,
     ) -> None:
-        """`victim` is called when it is first needed. `pairs` is None if it takes either."""
+        """The callables are called when first needed. `pairs` is None if it takes either."""
         self.labels, self._pairs = list(labels), pairs
         self._victim, self._purifier = cache(victim), purifier
+        self._prover = prover and cache(prover)
 
     def predict(self, texts: Iterable[Example], seed: int | None = 0) -> Floats:
         """Probabilities, a row for each text and a column for each of `labels`.
@@ -66,6 +59,19 @@ class LoadedModel:
         for index, failure in failures.items():
             raise BenchError(f"The model failed on text {index}. {failure}")
         return np.exp(scores)
+
+    def prove(self, texts: Iterable[Example]) -> list[Answer]:
+        """For each text: the label, and whether the threat of the record can ever change it.
+
+        With `linear`, a text of word-for-word options is either proven or has a counterexample.
+        """
+        if self._prover is None:
+            raise InputError(
+                "`prove` is for a model that bench trained. For your own, use `bench.evaluate` "
+                'with attack="exact".'
+            )
+        prover, listed = self._prover(), checked_examples(texts)
+        return prover.answers(listed, self.predict(listed))
 
     def purify(self, texts: Iterable[Example], seed: int | None = 0) -> list[Example]:
         """The texts as a defense such as `normalise` hands them to the model."""
@@ -87,53 +93,22 @@ def _seeds(examples: Sequence[Example], seed: int | None) -> Ints:
 def load(id: str | Path, *, board: Folders = None, device: str = "auto") -> LoadedModel:
     """A model with its defense: from a record's id, or from the folder of `bench export`."""
     stored, inputs = locate(id, board), Inputs(choose_device(device))
-    if purifier := _around_a_users_model(record := stored.record, inputs):
+    if purifier := around_a_users_model(record := stored.record, inputs):
         return LoadedModel(
             lambda: _from_the_hub(record, inputs), record.dataset.labels, None, purifier
         )
-    victim = (opened := _opened(stored, inputs)).victim
+    victim = (opened := open_stored(stored, inputs)).victim
     purifier = victim.purifier if isinstance(victim, Purified) else None
-    return LoadedModel(lambda: victim, opened.labels, inputs.checkpoint(stored).pairs, purifier)
+    pairs, prover = inputs.checkpoint(stored).pairs, partial(Prover, stored, inputs, opened)
+    return LoadedModel(lambda: victim, opened.labels, pairs, purifier, prover)
 
 
-def export(record: Record, folder: Path) -> list[str]:
-    """A folder that opens on another machine. Gives notes for the user."""
-    require_writable(folder, "folder", "Name another.")
-    if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty. Name a new folder, so that nothing is lost.")
-    if _around_a_users_model(record, inputs := Inputs(torch.device("cpu"))):
-        notes = [
-            f"It holds {record.defense.name} and its settings, and not your model. Give that the "
-            "texts from `purify(texts)`."
-            + " `predict(texts)` does so with the hub's copy."
-            * _is_on_the_hub(record)
-        ]
-    else:
-        notes = _write_weights(_opened(Stored(record), inputs), record, folder)
-    write_atomically(folder / RECORD, json.dumps(record.to_dict(), indent=2).encode())
-    return notes
-
-
-def _write_weights(opened: Opened, record: Record, folder: Path) -> list[str]:
-    assert opened.trained and opened.checkpoint
-    notes = []
-    if save := getattr(opened.trained.model, "save_for_hub", None):
-        with writing(folder):
-            save(folder / HUB_FOLDER)
-        notes.append(f"{folder / HUB_FOLDER} has it in the format of the Hugging Face hub.")
-        if type(opened.victim) is not WordVictim or opened.victim.vectors is not None:
-            notes.append(LOSS.format(folder=HUB_FOLDER, defense=record.defense.name))
-            write_atomically(folder / HUB_FOLDER / "README.md", f"{notes[-1]}\n".encode())
-    opened.checkpoint.write(folder / WEIGHTS)
-    return notes
-
-
-def _opened(stored: Stored, inputs: Inputs) -> Opened:
+def open_stored(stored: Stored, inputs: Inputs) -> Opened:
     inputs.checkpoint(stored)  # So that a model that bench did not train is refused.
     return open_victim(Cell.of(stored.record, stored.file), inputs)
 
 
-def _around_a_users_model(record: Record, inputs: Inputs) -> Purifier | None:
+def around_a_users_model(record: Record, inputs: Inputs) -> Purifier | None:
     cell = Cell.of(record)
     if cell.stored or trained_under(cell.defense) == cell.defense:
         return None
@@ -147,13 +122,13 @@ def _around_a_users_model(record: Record, inputs: Inputs) -> Purifier | None:
     return purifier_of(cell, inputs, inputs.synonyms(cell))
 
 
-def _is_on_the_hub(record: Record) -> bool:
+def is_on_the_hub(record: Record) -> bool:
     return bool(record.model.revision and record.model.name.startswith("hf:"))
 
 
 def _from_the_hub(record: Record, inputs: Inputs) -> Victim:
     model, cell = record.model, Cell.of(record)
-    if not _is_on_the_hub(record):
+    if not is_on_the_hub(record):
         raise InputError(
             f"{model.name} is your own model, which bench does not hold. Give it the texts from "
             "`purify(texts)`."

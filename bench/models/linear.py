@@ -1,0 +1,141 @@
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from bench.models.model import Model, Task
+from bench.models.scoring.edited import Embed
+from bench.models.shared_weights import SharedWeights, rows_of
+from bench.models.word_model import sum_pool
+from bench.models.words import Encoded, Words
+from bench.proofs.lattices import Options
+from bench.proofs.window_sums import Layer, LinearSum, WindowSum
+from bench.text.vocabulary import PADDING, UNKNOWN
+
+# A text's sum is divided by the root of its length plus this.
+SMOOTHING = 20
+# Under `ends`: the extra weight of the first and the last word, and the words over which it fades.
+OPENING, CLOSING, FADING = 0.5, 1.0, 40
+# Beside shared weights, a word's own counts for this much, and so costs more to use.
+OWN_SHARE = 0.5
+
+
+class Linear(Model):
+    """A weight for each word and class, added up. Its worst case is known exactly."""
+
+    class Settings(Model.Settings):
+        max_tokens: int = Field(2048, ge=1)
+        """The model reads this many tokens from the start of a sentence."""
+        shared: bool = False
+        """Each word also has a weight that it shares with its substitutes."""
+        neighbours: bool = False
+        """Pairs of neighbouring words have weights too, shared with their substitutes' pairs."""
+        min_texts: int = Field(5, ge=1)
+        """A pair gets a weight if it stands in this many training examples."""
+        ends: bool = False
+        """The words near either end of a text count for more."""
+
+    version = 1
+    offers = Model.offers | {"pairs", "windows"}
+    takes_vectors = False
+    train_defaults = {
+        "epochs": 8,
+        "batch_size": 256,
+        "learning_rate": 0.05,
+        "schedule": "falling",
+        "weight_decay": 1e-5,
+    }
+
+    @classmethod
+    def is_transformer(cls) -> bool:
+        return False
+
+    def __init__(self, settings: Settings, task: Task) -> None:
+        super().__init__(settings, task)
+        self.width, self.sentences = 1 + settings.neighbours, 1 + task.pairs
+        # A word of a premise has weights of its own.
+        size, columns = len(task.vocabulary), self.sentences * task.classes
+        self.weight = nn.Parameter(torch.zeros(size, columns))
+        self.bias = nn.Parameter(torch.zeros(task.classes))
+        # Under typos nearly every word can become the unknown one, which would add up all weights.
+        substitutes = [[s for s in own if s != UNKNOWN] for own in task.vocabulary.substitutes]
+        options = Options(substitutes)
+        self.of_words, self.of_pairs = (SharedWeights(options, n, columns) for n in (1, 2))
+        if settings.shared:
+            self.of_words.anchor_at(np.flatnonzero(options.sizes > 1)[:, None])
+        self._tables: tuple[Tensor, Tensor] | None = None
+        self.register_load_state_dict_post_hook(_forget_tables)
+
+    def choose_features(self, examples: Iterable[Encoded]) -> None:
+        if self.settings.neighbours:
+            size = len(self.weight)
+            keys = [
+                np.unique(np.concatenate([ids[:-1] * size + ids[1:] for ids in sentences]))
+                for sentences in examples
+            ]
+            pairs, counts = np.unique(np.concatenate(keys), return_counts=True)
+            common = pairs[counts >= self.settings.min_texts]
+            self.of_pairs.anchor_at(np.stack(np.divmod(common, size), 1))
+            self._tables = None
+
+    def train(self, mode: bool = True) -> Self:
+        self._tables = None
+        return super().train(mode)
+
+    def embed(self, ids: Tensor) -> Tensor:
+        table = self._word_table() if self.training else self._fixed_tables()[0]
+        return rows_of(table, ids)
+
+    def classify(self, vectors: Tensor, words: Words) -> Tensor:
+        logits: Tensor = self.bias
+        for sentence, columns in enumerate(words.sentences):
+            ids, mask, reach = words.ids[:, columns], words.mask[:, columns], self.width - 1
+            terms = pad(vectors[:, columns] * mask[..., None], (0, 0, reach, reach))
+            terms = terms.unfold(1, self.width, 1).mean(-1)
+            if self.settings.neighbours:
+                terms = terms + self._pair_logits(pad(ids, (1, 1)).unfold(1, 2, 1))
+            places = torch.arange(terms.shape[1], device=terms.device, dtype=terms.dtype)
+            total = sum_pool(terms, self._shares(places, mask.sum(1, keepdim=True).to(terms.dtype)))
+            logits = logits + total.tensor_split(self.sentences, dim=1)[sentence]
+        return logits
+
+    def window_sum(self, embed: Embed) -> WindowSum | None:
+        def logits(windows: Tensor) -> Tensor:
+            terms = (embed(windows) * (windows != PADDING)[..., None]).mean(1)
+            return terms + self._pair_logits(windows) if self.settings.neighbours else terms
+
+        each = torch.eye(self.weight.shape[1], device=self.device).split(self.classes)
+        bias = self.bias if torch.is_grad_enabled() else self.bias.detach()
+        layers = [Layer(torch.cat(each, 1), bias)]
+        return LinearSum(embed, None, False, layers, logits, self._shares, self.width)
+
+    def _shares(self, places: Tensor, tokens: Tensor) -> Tensor:
+        weights = torch.ones_like(places)
+        if self.settings.ends:
+            left = (tokens + self.width - 2 - places).clamp(min=0)
+            weights = 1 + OPENING * (-places / FADING).exp() + CLOSING * (-left / FADING).exp()
+        return weights * (tokens + SMOOTHING).rsqrt()
+
+    def _word_table(self) -> Tensor:
+        if not self.settings.shared:
+            return self.weight
+        return (OWN_SHARE * self.weight).index_add(0, self.of_words.keys, self.of_words.table())
+
+    def _pair_logits(self, pairs: Tensor) -> Tensor:
+        table = self.of_pairs.table() if self.training else self._fixed_tables()[1]
+        return self.of_pairs.looked_up(table, pairs)
+
+    def _fixed_tables(self) -> tuple[Tensor, Tensor]:
+        """Outside training the weights stand still, so what they add up to is kept."""
+        if self._tables is None:
+            with torch.inference_mode(False), torch.no_grad():
+                self._tables = self._word_table().detach(), self.of_pairs.table()
+        return self._tables
+
+
+def _forget_tables(model: Linear, _: Any) -> None:
+    model._tables = None

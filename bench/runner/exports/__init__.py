@@ -1,0 +1,1 @@
+"""A record's model with its defense, to be used elsewhere."""

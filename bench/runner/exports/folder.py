@@ -1,0 +1,57 @@
+"""`bench export`."""
+
+import json
+from pathlib import Path
+
+import torch
+
+from bench.core.errors import InputError
+from bench.core.files import require_writable, write_atomically, writing
+from bench.records.cell import Stored
+from bench.records.record import Record
+from bench.runner.exports.loaded import around_a_users_model, is_on_the_hub, open_stored
+from bench.runner.inputs import Inputs
+from bench.runner.opening import Opened
+from bench.runner.stored import RECORD, WEIGHTS
+from bench.victims.word_victim import WordVictim
+
+HUB_FOLDER = "huggingface"
+LOSS = (
+    "{folder} holds the network alone. It lacks {what}, so the record's figures hold only under "
+    "bench.load."
+)
+
+
+def export(record: Record, folder: Path) -> list[str]:
+    """A folder that opens on another machine. Gives notes for the user."""
+    require_writable(folder, "folder", "Name another.")
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Name a new folder, so that nothing is lost.")
+    if around_a_users_model(record, inputs := Inputs(torch.device("cpu"))):
+        notes = [
+            f"It holds {record.defense.name} and its settings, and not your model. Give that the "
+            "texts from `purify(texts)`."
+            + " `predict(texts)` does so with the hub's copy."
+            * is_on_the_hub(record)
+        ]
+    else:
+        notes = _write_weights(open_stored(Stored(record), inputs), record, folder)
+    write_atomically(folder / RECORD, json.dumps(record.to_dict(), indent=2).encode())
+    return notes
+
+
+def _write_weights(opened: Opened, record: Record, folder: Path) -> list[str]:
+    assert opened.trained and opened.checkpoint
+    notes = []
+    if save := getattr(opened.trained.model, "save_for_hub", None):
+        with writing(folder):
+            lacks = [*filter(None, [save(folder / HUB_FOLDER)])]
+        notes.append(f"{folder / HUB_FOLDER} has it in the format of the Hugging Face hub.")
+        if type(opened.victim) is not WordVictim or opened.victim.vectors is not None:
+            own = "does when it predicts, such as an ensemble of random draws"
+            lacks.insert(0, f"what {record.defense.name} {own}")
+        if lacks:
+            notes.append(LOSS.format(folder=HUB_FOLDER, what=", and ".join(lacks)))
+            write_atomically(folder / HUB_FOLDER / "README.md", f"{notes[-1]}\n".encode())
+    opened.checkpoint.write(folder / WEIGHTS)
+    return notes
