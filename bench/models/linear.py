@@ -1,4 +1,5 @@
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -105,7 +106,8 @@ class Linear(Model):
 
     def window_sum(self, embed: Embed) -> WindowSum | None:
         def logits(windows: Tensor) -> Tensor:
-            terms = (embed(windows) * (windows != PADDING)[..., None]).mean(1)
+            words = (embed(ids) * ((ids != PADDING) / self.width)[:, None] for ids in windows.T)
+            terms = reduce(torch.add, words)
             return terms + self._pair_logits(windows) if self.settings.neighbours else terms
 
         each = torch.eye(self.weight.shape[1], device=self.device).split(self.classes)

@@ -55,6 +55,11 @@ class TrainingBound:
         # Examples share a window's worst case if they weigh its features alike.
         windows = _Windows(model, text, each if later else classes, dropped)
         owners, edges = self.options.edges(windows.distinct)
+        if not later and torch.is_grad_enabled():
+            # Few edges are ever the worst, and only those need a gradient.
+            with torch.no_grad():
+                matter = _are_worst(model.features(edges) @ of_text.T, owners, windows.groups)
+            owners, edges = owners[matter], edges[matter]
         rows = model.features(edges) @ of_text.T
         owner, group, own, labels = (
             to_device(array, rows.device)
@@ -124,3 +129,17 @@ class _Windows:
 
 def _firsts(owners: Ints) -> Ints:
     return np.flatnonzero(np.diff(owners, prepend=-1))
+
+
+def _are_worst(logits: Tensor, owners: Ints, classes: Ints) -> Ints:
+    """The edges that give their window's class its least lead over another, and the unedited."""
+    own, columns = _firsts(owners), logits.T.contiguous().cpu().numpy()
+    sizes = np.diff(own, append=len(owners))
+    true = classes.repeat(sizes)
+    of_true = np.take_along_axis(columns, true[None], 0)[0]
+    found = np.zeros(len(owners), bool)
+    found[own] = True
+    for other, column in enumerate(columns):
+        leads = of_true - column
+        found |= (leads == np.minimum.reduceat(leads, own).repeat(sizes)) & (true != other)
+    return np.flatnonzero(found)
