@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 import bench
-from bench import Batch, Defense, InputError, Model, Progress, TrainingBound, Vocabulary
+from bench import Batch, Defense, Model, Progress, TrainingBound, Vocabulary
 
 
 class Minimax(Defense):
@@ -32,12 +32,8 @@ class Minimax(Defense):
 
     def __init__(self, settings: Settings, model: Model, vocabulary: Vocabulary) -> None:
         super().__init__(settings, model, vocabulary)
-        if (form := model.window_sum(model.embed)) is None:
-            raise InputError(
-                "minimax needs a model that adds up its windows. Use linear, bow, or cnn with "
-                "cnn.pooling=mean."
-            )
-        self.bound = TrainingBound(vocabulary.substitutes, form.width, settings.swaps)
+        form = model.window_sum(model.embed)
+        self.bound = TrainingBound(form, vocabulary.substitutes, settings.swaps)
 
     def losses(self, batch: Batch, progress: Progress, rng: Generator) -> Iterator[Tensor]:
         settings = self.settings

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.nn.utils import parameters_to_vector
 
 from bench.contracts.toy import (
     ATTACKS,
@@ -67,7 +68,7 @@ def test_a_step_does_not_wait_for_the_device(both, model, pairs):
     if module.device.type != "cuda" or model == "bert":
         pytest.skip("only CUDA reports waits, and transformers' own code has some")
     feed, optimiser = module.batches(review_splits(pairs)[0], 8), Optimiser(module, TrainSettings())
-    before = module.model.classifier[0].weight.clone()
+    before = parameters_to_vector(module.parameters())
     try:
         for mode in ("default", "error"):  # The first step sets up the libraries.
             torch.cuda.set_sync_debug_mode(mode)
@@ -75,7 +76,7 @@ def test_a_step_does_not_wait_for_the_device(both, model, pairs):
             optimiser.step(0.01)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert not torch.equal(module.model.classifier[0].weight, before)
+    assert not torch.equal(parameters_to_vector(module.parameters()), before)
 
 
 def test_scores_and_draws_agree(both, model, pairs):

@@ -35,6 +35,10 @@ class NewerWarning(str):
     """A record's warning that bench gives only since 0.3.0, so an earlier record may lack it."""
 
 
+class DoesNotApply(InputError):
+    """A defense does not fit the model's settings or the table. `--defense all` passes it over."""
+
+
 class CellsFailed(BenchError):
     def __init__(self, failures: Sequence[object], records: Sequence[Any]) -> None:
         #: Of the cells that did not fail. They are saved.

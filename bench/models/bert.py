@@ -96,7 +96,7 @@ class Bert(Model):
         self.joined, self.first_new_piece = task.vocabulary.joined, task.vocabulary.first_new_piece
         if self.joined:
             zeros = torch.zeros(len(self.joined), self.network.get_input_embeddings().embedding_dim)
-            self.new_pieces = nn.Embedding(*zeros.shape, sparse=True, _weight=zeros)
+            self.new_pieces = nn.Embedding(len(zeros), zeros.shape[1], sparse=True, _weight=zeros)
 
     @property
     def classifier(self) -> nn.Module:

@@ -69,7 +69,7 @@ class Linear(Model):
         if settings.shared:
             self.of_words.anchor_at(np.flatnonzero(options.sizes > 1)[:, None])
         self._tables: tuple[Tensor, Tensor] | None = None
-        self.register_load_state_dict_post_hook(_forget_tables)
+        self.register_load_state_dict_post_hook(_forget_tables)  # type: ignore[no-untyped-call]
 
     def choose_features(self, examples: Iterable[Encoded]) -> None:
         if self.settings.neighbours:
@@ -107,10 +107,10 @@ class Linear(Model):
     def window_sum(self, embed: Embed) -> WindowSum | None:
         def logits(windows: Tensor) -> Tensor:
             words = (embed(ids) * ((ids != PADDING) / self.width)[:, None] for ids in windows.T)
-            terms = reduce(torch.add, words)
+            terms: Tensor = reduce(torch.add, words)
             return terms + self._pair_logits(windows) if self.settings.neighbours else terms
 
-        each = torch.eye(self.weight.shape[1], device=self.device).split(self.classes)
+        each = torch.eye(self.weight.shape[1], device=self.device).tensor_split(self.sentences)
         bias = self.bias if torch.is_grad_enabled() else self.bias.detach()
         layers = [Layer(torch.cat(each, 1), bias)]
         return LinearSum(embed, None, False, layers, logits, self._shares, self.width)

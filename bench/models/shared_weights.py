@@ -31,7 +31,7 @@ class SharedWeights(nn.Module):
         self.options, self.words = options, len(options.sizes)
         self.weight = nn.Parameter(torch.zeros(0, columns))
         self.anchor_at(np.zeros((0, width), dtype=np.int64))
-        self.register_load_state_dict_pre_hook(_take_the_stored_anchors)
+        self.register_load_state_dict_pre_hook(_take_the_stored_anchors)  # type: ignore[no-untyped-call]
 
     def anchor_at(self, anchors: Ints) -> None:
         """Their weights start at zero."""
@@ -55,7 +55,7 @@ class SharedWeights(nn.Module):
         """The rows of `table` for these windows, (..., width), and zeros where there is none."""
         if not len(self.keys):
             return table.new_zeros(*windows.shape[:-1], table.shape[1])
-        keys = self._keys_of(windows)
+        keys: Tensor = self._keys_of(windows)
         places = torch.searchsorted(self.keys, keys.contiguous()).clamp(max=len(self.keys) - 1)
         return rows_of(table, places) * (self.keys[places] == keys)[..., None]
 

@@ -5,6 +5,7 @@ Where windows do not overlap and there is no hidden layer, it is exact.
 """
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -14,31 +15,41 @@ from torch.nn.functional import linear, one_hot
 
 from bench.core.arrays import Flags, Ints
 from bench.core.devices import to_device
-from bench.core.errors import InputError
-from bench.models.words import Words
+from bench.core.errors import DoesNotApply
 from bench.proofs.intervals import Interval
 from bench.proofs.lattices import Options
 from bench.proofs.linear_bounds import Units, line_below
 from bench.proofs.window_sums import WindowSum
 from bench.text.vocabulary import PADDING
 
+if TYPE_CHECKING:
+    from bench.models.words import Words
+
 #: Of a window of ordinary words. Past this, one batch would not fit in memory.
 MOST_EDGES = 5_000
 
 
 class TrainingBound:
-    def __init__(self, substitutes: Sequence[Sequence[int]], width: int, swaps: int | None) -> None:
-        """`swaps` is the most that a candidate may have."""
+    def __init__(
+        self, model: WindowSum | None, substitutes: Sequence[Sequence[int]], swaps: int | None
+    ) -> None:
+        """`model` is as `Model.window_sum` gives it. `swaps` is the most in a candidate."""
+        if model is None:
+            raise DoesNotApply(
+                "Training on a bound needs a model that adds up its windows. Use linear, bow, or "
+                "cnn with cnn.pooling=mean."
+            )
         self.options, self.swaps = Options(substitutes), swaps
         sizes = self.options.sizes[self.options.sizes > 1]
-        if len(sizes) and sizes.mean() ** width > MOST_EDGES:
-            raise InputError(
-                f"A window of {width} words has too many combinations of substitutes to train on "
-                f"(over {MOST_EDGES:,}). Use a narrower window, or a table with fewer substitutes."
+        if len(sizes) and sizes.mean() ** model.width > MOST_EDGES:
+            raise DoesNotApply(
+                f"A window of {model.width} words has too many combinations of substitutes to "
+                f"train on (over {MOST_EDGES:,}). Use a narrower window (linear.neighbours=false, "
+                "cnn.window=1), or a table with fewer substitutes."
             )
 
     def margins(
-        self, model: WindowSum, words: Words, classes: Ints, dropped: Flags | None = None
+        self, model: WindowSum, words: "Words", classes: Ints, dropped: Flags | None = None
     ) -> Tensor:
         """(batch, classes): no candidate brings the true class's lead over a class below this.
 
@@ -55,8 +66,9 @@ class TrainingBound:
         # Examples share a window's worst case if they weigh its features alike.
         windows = _Windows(model, text, each if later else classes, dropped)
         owners, edges = self.options.edges(windows.distinct)
-        if not later and torch.is_grad_enabled():
-            # Few edges are ever the worst, and only those need a gradient.
+        if not later and torch.is_grad_enabled() and start.device.type == "cpu":
+            # Few edges are ever the worst, and only those need a gradient. A GPU would have to be
+            # waited for to learn which.
             with torch.no_grad():
                 matter = _are_worst(model.features(edges) @ of_text.T, owners, windows.groups)
             owners, edges = owners[matter], edges[matter]
@@ -133,7 +145,7 @@ def _firsts(owners: Ints) -> Ints:
 
 def _are_worst(logits: Tensor, owners: Ints, classes: Ints) -> Ints:
     """The edges that give their window's class its least lead over another, and the unedited."""
-    own, columns = _firsts(owners), logits.T.contiguous().cpu().numpy()
+    own, columns = _firsts(owners), logits.T.contiguous().numpy()
     sizes = np.diff(own, append=len(owners))
     true = classes.repeat(sizes)
     of_true = np.take_along_axis(columns, true[None], 0)[0]

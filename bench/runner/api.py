@@ -1,7 +1,7 @@
 """`bench.run` and `bench.evaluate`."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache as once
@@ -17,7 +17,7 @@ from bench.adapters.kinds import is_remote
 from bench.adapters.python import Python
 from bench.adapters.ready import REMOTE_CHECKS
 from bench.core.devices import choose_device, device_name
-from bench.core.errors import CellsFailed, InputError
+from bench.core.errors import CellsFailed, DoesNotApply, InputError
 from bench.core.files import require_writable, users_path
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
@@ -52,6 +52,8 @@ class Plan:
     #: Why some cells do not exist.
     left_out: Sequence[str]
     inputs: Inputs
+    #: The names of those that only `--defense all` asked for.
+    optional: Collection[str] = ()
 
 
 def plan(flags: Flags, may_call: bool = False) -> Plan:
@@ -73,6 +75,7 @@ def plan(flags: Flags, may_call: bool = False) -> Plan:
             if (count := count + planner.count(rows)) > MAX_CELLS:
                 raise InputError(f"That makes over {MAX_CELLS:,} cells, the limit. Ask for fewer.")
     models: list[list[Cell]] = []
+    optional: set[str] = set()
     for number, (planner, rows, reasons) in enumerate(crossed, 1):
         with _in_run(grid, number):
             own = planner.cells(rows, reasons)
@@ -80,8 +83,11 @@ def plan(flags: Flags, may_call: bool = False) -> Plan:
                 raise InputError("--max-time does not work on a cluster. Leave one of them out.")
             _state_the_budgets([*chain(*own)], inputs)
             models += [[_checked(cell, inputs, may_call) for cell in cells] for cells in own]
+            named = {n.lower() for n in listed("--defense", planner.flags.defense or "orig")}
+            if "all" in named:
+                optional |= {str(cell) for cell in chain(*own) if cell.defense.name not in named}
     left_out = [reason for *_, reasons in crossed for reason in reasons]
-    return Plan(models[shard], list(dict.fromkeys(left_out)), inputs)
+    return Plan(models[shard], list(dict.fromkeys(left_out)), inputs, optional)
 
 
 def _inputs(flags: Flags) -> Inputs:
@@ -186,12 +192,14 @@ def _carry_out(flags: Flags, board: Board) -> list[Record]:
     notice(f"Device: {device_name(planned.inputs.device)}{there}")
     _get_ready_to_train(planned, board)
     for result in _results(planned, flags):
-        if isinstance(result, Failure):
-            notice(f"Failed: {result}")
-            failures.append(result)
-        else:
+        if isinstance(result, Record):
             notice(f"Saved {board.save(result)}")
             records.append(result)
+        elif isinstance(result.error, DoesNotApply) and result.cell in planned.optional:
+            notice(f"Left out: {result}")
+        else:
+            notice(f"Failed: {result}")
+            failures.append(result)
     if failures:
         raise CellsFailed(failures, records) from failures[0].error
     return records

@@ -61,9 +61,9 @@ class PieceVocabulary(Vocabulary):
         self.first_new_piece = self._tokenizer.get_vocab_size()
         #: For each new piece, those that it stands for.
         self.joined: list[Sequence[int]] = []
-        for word, its_pieces in enumerate(spelt):
+        for number, its_pieces in enumerate(spelt):
             if whole_words and len(its_pieces) > 1:
-                spelt[word] = [self.first_new_piece + len(self.joined)]
+                spelt[number] = [self.first_new_piece + len(self.joined)]
                 self.joined.append(its_pieces)
 
         #: (ids, pieces), filled with NO_PIECE.

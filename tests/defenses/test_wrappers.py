@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import bench
 from bench.contracts import toy, toy_transformers
 from bench.records.record import Record
-from bench.runner import exports
+from bench.runner.exports.folder import export
 
 
 def purified(plugin, text, **settings):
@@ -114,7 +114,7 @@ def test_an_exported_wrapper_predicts_with_the_hub_s_model(small, tmp_path, monk
     flags = {"model": "./tiny", "dataset": "reviews.csv", "examples": 6, "labels": "pos,neg"}
     (record,) = bench.run(**flags, defense="spelling")
     model = record.model.model_copy(update={"name": "hf:owner/tiny", "revision": "a" * 40})
-    exports.export(Record.identified(record.model_copy(update={"model": model})), Path("guard"))
+    export(Record.identified(record.model_copy(update={"model": model})), Path("guard"))
     monkeypatch.setattr("bench.storage.hub_models.cached", lambda *_: folder)
     guard = bench.load("guard")
     chances = guard.predict([outcome.text for outcome in record.outcomes])

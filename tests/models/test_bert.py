@@ -37,6 +37,30 @@ def test_a_hull_holds_only_words_of_one_piece_but_an_attack_has_all():
     assert [words.words[word] for word in words.vector_substitutes[good]] == ["fine"]
 
 
+@pytest.mark.parametrize("defense", ["dne", "ascc"])
+def test_with_whole_words_a_hull_holds_every_substitute(defense):
+    words = defended(defense, "bert").vocabulary
+    assert words.vector_substitutes == words.substitutes
+    assert [words.words[word] for word in words.substitutes[words.id_of("good")]] == [
+        "fine",
+        "decent",
+    ]
+    authors = defended(defense, "bert", own={"whole_words": False}).vocabulary
+    assert authors.vector_substitutes == defended(model="bert").vocabulary.vector_substitutes
+
+
+def test_a_whole_word_starts_from_its_pieces_and_other_words_read_as_before():
+    whole, plain = defended(model="bert", own={"whole_words": True}), defended(model="bert")
+    pieces = transformers.AutoTokenizer.from_pretrained(tiny("bert")).encode("decent")[1:-1]
+    vectors = plain.model.network.get_input_embeddings().weight[pieces]
+    found = whole.model.embed(torch.tensor([whole.vocabulary.id_of("decent")]))[0]
+    assert len(pieces) > 1
+    torch.testing.assert_close(found / found.norm(), vectors.sum(0) / vectors.sum(0).norm())
+    torch.testing.assert_close(found.norm(), vectors.norm(dim=1).mean())
+    scores = (one.victim().predict(["a good unheard film"], np.zeros(1)) for one in (whole, plain))
+    np.testing.assert_allclose(*scores, atol=1e-6)
+
+
 def test_a_pair_longer_than_the_encoder_s_room_keeps_some_of_each_sentence():
     victim, long = defended(model="bert", pairs=True).victim(), " unheard" * 40
     scores = victim.predict(

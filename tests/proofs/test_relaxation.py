@@ -24,6 +24,7 @@ from bench.threats.threat_model import ThreatModel
 from bench.victims.purifier import Purified
 from harness import evaluator_of, run_attack
 
+WHOLE_LINEAR = {"shared": True, "neighbours": True, "ends": True}
 VARIANTS = {
     "bow": ("bow", False, {}),
     "bow, cut": ("bow", False, {"max_tokens": 3}),
@@ -32,6 +33,10 @@ VARIANTS = {
     **{f"cnn {width}": ("cnn", False, {"window": width}) for width in (1, 2, 3, 4, 7)},
     "cnn, cut": ("cnn", False, {"max_tokens": 3}),
     "cnn, shallow": ("cnn", False, {"hidden_layer": False}),
+    "linear": ("linear", False, {}),
+    "linear, whole": ("linear", False, WHOLE_LINEAR),
+    "linear, cut": ("linear", False, WHOLE_LINEAR | {"max_tokens": 3}),
+    "linear on pairs": ("linear", True, WHOLE_LINEAR),
 }
 GOALS = st.just(Goal()) | st.builds(
     Goal,
@@ -150,9 +155,10 @@ def test_the_allowance_for_rounding_is_needed_and_enough(monkeypatch):
     assert excess_over_seeds("cnn, shallow", 30, text) > relaxation.PROOF_MARGIN
 
 
+@pytest.mark.parametrize("variant", ["cnn, shallow", "linear, whole"])
 @given(TEXTS, st.sampled_from([None, 1, 2]), st.integers(0, 99))
-def test_without_a_hidden_layer_it_is_exact(text, limit, seed):
-    victim = random_victim("cnn, shallow", 3, seed, 0.3)
+def test_without_a_hidden_layer_it_is_exact(variant, text, limit, seed):
+    victim = random_victim(variant, 3, seed, 0.3)
     target = target_of(victim, text, limit=limit)
     (found,), margins = victim.relaxation.bound([target], 0), true_margins(victim, target)
     least = pytest.approx(min(margins.values()), abs=1e-3)

@@ -38,6 +38,7 @@ SMALL = {
     "infersent": {"infersent.units": 8, "infersent.hidden": 8},
     "bert": {"bert.encoder": "./encoder"},
     "ibp": {"ibp.width": 8, "ibp.hidden": 8},
+    "eibc": {"eibc.width": 8},
     "ga-lm": {"ga-lm.model": "./language-model", "ga-lm.threshold": 1},
     "hypothesis-only": {"hypothesis-only.hidden": 8},
 }
@@ -127,7 +128,11 @@ def minilm():
 
 
 CASES = {
-    **{name: partial(trained, name, "orig") for name in ("bow", "cnn", "lstm", "bert")},
+    **{name: partial(trained, name, "orig") for name in ("bow", "cnn", "lstm", "bert", "linear")},
+    **{name: partial(trained, "cnn", name) for name in ("eibc", "ascc", "freelb")},
+    "minimax": partial(trained, "linear", "minimax"),
+    "minimax on bow": partial(trained, "bow", "minimax"),
+    "dne on bert": partial(trained, "bert", "dne"),
     **{
         f"{name} on pairs": partial(trained, name, "orig", "pairs.csv")
         for name in ("bow", "decomatt", "infersent", "bert")

@@ -29,6 +29,9 @@ STORED = {
     for name in ("predictions", "surface")
 }
 
+# `defense = "all"` has grown by these.
+LATER_DEFENSES = ("normalise", "spelling", "minimax", "eibc", "ascc", "freelb")
+
 
 @pytest.fixture
 def no_training(monkeypatch):
@@ -111,10 +114,7 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
 
     def without_the_corrected(flags, **options):
         plan = make_plan(flags, **options)
-        # `defense = "all"` has grown since.
-        old = [
-            cells for cells in plan.models if cells[0].defense.name not in ("normalise", "spelling")
-        ]
+        old = [cells for cells in plan.models if cells[0].defense.name not in LATER_DEFENSES]
         return replace(plan, models=[cells for cells in old if not is_corrected(cells[0])])
 
     monkeypatch.setattr(AttackRun, "attack", only_for_the_hub_classifier)
@@ -147,9 +147,8 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
 def test_its_baseline_still_gates_the_corrected_defenses(release, cli, capsys):
     rerun("function.toml"), rerun("grid.toml")
     gate = cli("check", "--board=results", "--baseline=baseline", "--tolerance=100", "--json")
-    # `defense = "all"` has grown since, and the baseline has no cell of the wrappers.
-    every = json.loads(gate.out)
-    verdicts = [one for one in every if not re.search("with (normalise|spelling) ", one["name"])]
+    every, later = json.loads(gate.out), "|".join(LATER_DEFENSES)
+    verdicts = [one for one in every if not re.search(f"with ({later}) ", one["name"])]
     assert (gate.status, len(verdicts), len(every)) == (0, 70, 76)
     for verdict in verdicts:
         notes = " ".join(verdict["notes"])

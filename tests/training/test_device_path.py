@@ -18,14 +18,15 @@ from bench.training.steps import Passes
 def test_a_step_reads_nothing_back_from_the_device(model, defense, pairs):
     """A `meta` tensor has no values: reading one raises, and so does mixing in a CPU tensor."""
     module = defended(defense, model, pairs, dropout=0.3).train().to("meta")
-    module.model.embedding.sparse = False  # `meta` has no sparse gradients; see the next test.
+    for layer in module.modules():
+        layer.sparse = False  # `meta` has no sparse gradients; see the next test.
     feed = module.batches(review_splits(pairs)[0], 4)
     progress = START._replace(share=0.5)
     loss = Passes(module, TrainSettings()).backpropagate(
         feed, np.arange(4), progress, np.random.default_rng(0)
     )
     assert loss.is_meta
-    assert module.model.classifier[0].weight.grad.is_meta
+    assert {p.grad.is_meta for p in module.parameters() if p.grad is not None} == {True}
 
 
 def test_stepping_on_repeated_rows_equals_stepping_on_distinct_ones():

@@ -58,7 +58,7 @@ class Prover:
         with np.errstate(divide="ignore"):
             said = self.threat.goal.decide(np.log(probabilities)).tolist()
         *premises, texts = zip(*map(sentences_of, examples), strict=True)
-        split = Split(texts, said, *premises)
+        split = Split(texts, said, premises[0] if premises else None)
         evaluator = Evaluator(
             self.opened.victim,
             None,
