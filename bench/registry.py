@@ -130,10 +130,14 @@ def catalogue() -> dict[str, list[dict[str, Any]]]:
     return listing
 
 
+def described(kind: str, name: str) -> dict[str, Any]:
+    """What `plugins.json` says of a built-in plugin; of another plugin, nothing."""
+    return next((_shipped().get(point.value, {}) for point in _points(kind, name)), {})
+
+
 def defaults(kind: str, name: str, dataset: str) -> dict[str, Any]:
     """Of a built-in plugin's settings, without importing it; of another plugin's, none."""
-    known = [_shipped().get(point.value, {}) for point in _points(kind, name)]
-    settings = [setting for entry in known for setting in entry.get("settings", ())]
+    settings = described(kind, name).get("settings", ())
     return {s["name"]: s["dataset_defaults"].get(dataset, s["default"]) for s in settings}
 
 

@@ -3,8 +3,11 @@
 import json
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 
-from bench import registry
+from bench import Defense, registry
+from bench.core.plugin import Plugin
+from bench.models.bow import BagOfWords
 from bench.records.board import PUBLISHED, Board
 from bench.records.record import json_schema
 from bench.reports.formats import as_markdown
@@ -29,10 +32,20 @@ def with_tables(page: str, tables: list[str]) -> str:
     return TABLE_MARK.join(parts)
 
 
+def described(plugin: type[Plugin]) -> dict[str, Any]:
+    """With what a defense changes of the defaults, by which an entry is told from an ablation."""
+    found = registry.manual(plugin)
+    if issubclass(plugin, Defense):
+        of_model = {f"model.{name}": value for name, value in plugin.model_defaults.items()}
+        on_pairs = plugin.defaults_on_pairs(BagOfWords)
+        found |= {"other_defaults": of_model, "other_defaults_on_pairs": on_pairs}
+    return found
+
+
 def generated() -> dict[Path, str]:
     points = distribution("robust-text-bench").entry_points
     plugins = {
-        point.value: registry.manual(point.load())
+        point.value: described(point.load())
         for point in points
         if point.group in registry.GROUPS.values()
     }

@@ -7,7 +7,19 @@ from importlib.metadata import version
 
 import typer
 
-from bench.cli import cache, check, export, leaderboard, listing, plot, prepare, run, show, verify
+from bench.cli import (
+    cache,
+    check,
+    export,
+    leaderboard,
+    listing,
+    plot,
+    prepare,
+    report,
+    run,
+    show,
+    verify,
+)
 from bench.cli.options import Command, flag
 from bench.core.errors import BenchError
 from bench.core.progress import notice
@@ -19,7 +31,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (run, leaderboard, show, plot, check, verify, export, listing, prepare, cache):
+for module in (
+    run,
+    report,
+    leaderboard,
+    show,
+    plot,
+    check,
+    verify,
+    export,
+    listing,
+    prepare,
+    cache,
+):
     name = "list" if module is listing else module.__name__.rpartition(".")[2]
     app.command(name, cls=Command)(module.command)
 
@@ -34,7 +58,7 @@ def _version(wanted: bool) -> None:
 def _bench(
     _: bool = flag(None, "Show the version.", False, "--version", callback=_version),
 ) -> None:
-    """Measure how robust a text model is to word substitutions.
+    """Measure how robust a text model is to synonyms, typos and look-alike letters.
 
     Start with: bench run --defense dne --attack ga --model lstm
     """

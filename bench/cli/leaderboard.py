@@ -7,9 +7,13 @@ from bench.core.files import users_path
 from bench.core.progress import notice
 
 FORMATS = ("table", "markdown", "latex", "csv", "json")
+VIEWS = ("summary", "entries", "experiments", "all")
+#: A board of so few records needs no summary.
+FEW_RECORDS = 8
 
 
 def command(
+    view: str | None = flag("NAME", f"{', '.join(VIEWS)}. A long board opens with its summary."),
     layout: str | None = flag("NAME", f"{', '.join(FORMATS)}. Default: table.", None, "--format"),
     html: Path | None = flag("DIR", "Write a static site there."),
     papers: bool = switch("--papers", "Add the papers' own figures, marked as published."),
@@ -22,12 +26,16 @@ def command(
     board: list[Path] | None = BOARD,
     as_json: bool = JSON,
 ) -> None:
-    """Show the board: a table for each data set and threat model. csv and json list the records."""
+    """Show the board: a table for each data set and threat model. csv and json list the records.
+
+    Entries follow one fixed protocol, and are the figures to cite. All else is an experiment.
+    """
     from bench.records.board import PUBLISHED, Board
-    from bench.reports import rows
+    from bench.reports import entries, rows
     from bench.reports.formats import as_csv, as_latex, as_markdown
     from bench.reports.groups import selected
     from bench.reports.leaderboard import LEGEND, leaderboard_tables
+    from bench.reports.summary import print_summary
     from bench.reports.terminal import open_console, plain, print_table
 
     if html and layout:
@@ -40,6 +48,14 @@ def command(
     lists_records = not html and (each or layout in ("csv", "json"))
     if papers and lists_records:
         raise InputError("--papers adds rows to the tables, and not to a list of records.")
+    if view is not None and (view := view.lower()) not in VIEWS:
+        raise unknown_name("view", view, VIEWS)
+    if view and html:
+        raise InputError("The site has a page for each view. Leave --view out.")
+    if view == "summary" and (layout != "table" or each):
+        raise InputError("The summary is for the terminal. Use --view entries, or leave it out.")
+    if papers and view in ("summary", "entries"):
+        raise InputError("The papers' figures stand beside the experiments. Leave --view out.")
     store = Board(board)
     everything = store.records() if lists_records else store.whole_records()
     if not everything:
@@ -49,9 +65,22 @@ def command(
         )
     filters = {"dataset": dataset, "model": model, "defense": defense, "attack": attack}
     records = selected(everything, filters | {"threat": threat})
+    if view is None and layout == "table" and not (html or each or papers):
+        if len(records) > FEW_RECORDS and not any([*filters.values(), threat]):
+            view = "summary"
+        elif len(records) > FEW_RECORDS and any(map(entries.is_entry, records)):
+            view = "entries"
+            notice("These are the entries. --view experiments shows the other records.")
+    if view == "entries" and records and not any(map(entries.is_entry, records)):
+        notice("None of these records is an entry. `bench show ID` says why.")
+    if view == "experiments":
+        records = entries.experiments(records)
+    elif view == "entries" and lists_records:
+        records = list(filter(entries.is_entry, records))
     latest = everything[-1] if everything and layout == "table" and not store.is_published else None
-    if latest and not html and all(record is not latest for record in records):
-        notice(f"The filters leave out the latest run; `bench show {latest.id}` shows it.")
+    is_hidden = latest and view == "entries" and not entries.is_entry(latest)
+    if latest and not html and (is_hidden or all(record is not latest for record in records)):
+        notice(f"This view leaves out the latest run; `bench show {latest.id}` shows it.")
 
     if html:
         from bench.reports.site.pages import write_site
@@ -62,9 +91,15 @@ def command(
         print_json([record.to_dict() for record in records])
     elif layout == "csv":
         print(as_csv(records), end="")
+    elif view == "summary":
+        print_summary(open_console(), records, latest)
     else:
-        legend = rows.LEGEND if each else LEGEND
-        tables = rows.tables(records) if each else leaderboard_tables(records, papers, latest)
+        if each:
+            tables, legend = rows.tables(records), rows.LEGEND
+        elif view == "entries":
+            tables, legend = entries.entry_tables(records), entries.LEGEND
+        else:
+            tables, legend = leaderboard_tables(records, papers, latest), LEGEND
         if layout != "table":
             print((as_latex if layout == "latex" else as_markdown)(tables, legend), end="")
         elif tables:

@@ -4,7 +4,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from itertools import count
@@ -109,10 +109,10 @@ class Board:
         filed = Board(self.write_folder).scan()[0] if self.write_folder.is_dir() else []
         return [one.record for one in filed]
 
-    def whole_records(self) -> list[Record]:
+    def whole_records(self, is_wanted: Callable[[Record], bool] = bool) -> list[Record]:
         """The same with their outcomes. One whose outcomes are damaged is passed over."""
         records = []
-        for filed in self._readable():
+        for filed in (one for one in self._readable() if is_wanted(one.record)):
             try:
                 records.append(filed.whole())
             except InputError as error:
@@ -124,10 +124,16 @@ class Board:
         return self.locate(name).whole()
 
     def locate(self, name: str) -> Filed:
-        everything = self._readable()
-        if not everything:
+        """Unless a board was named, the published one is searched too."""
+        found = _starting(name, everything := self._readable())
+        if (
+            not found
+            and self.is_default
+            and (found := _starting(name, Board(PUBLISHED)._readable()))
+        ):
+            notice(f"{name} is on the board that ships with bench.")
+        if not (found or everything):
             raise InputError(f"There are no records in {self}. Is --board right?")
-        found = [filed for filed in everything if filed.record.id.startswith(name.lower())]
         if not found:
             raise unknown_name("record", name, [filed.record.id for filed in everything[-12:]])
         if len(found) > 1:
@@ -162,6 +168,10 @@ class Board:
             notice(f"Passing over {path}: {fault}.")
         newest = {filed.record.id: filed for filed in found}
         return [filed for filed in found if newest[filed.record.id] is filed]
+
+
+def _starting(name: str, records: Sequence[Filed]) -> list[Filed]:
+    return [filed for filed in records if filed.record.id.startswith(name.lower())]
 
 
 def _located(name: str | Path) -> tuple[Path, Path | None]:

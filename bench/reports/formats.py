@@ -21,7 +21,24 @@ _LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "±": r"$\pm$",
+    "†": r"\dag{}",
+    "`": "`{}",
 }
+#: What pdflatex's standard fonts lack.
+_UNPRINTABLE = re.compile(r"[^ -~±†À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
+_ROWS_A_PAGE = 45
+_SHRUNK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+# Once a document has a class, LaTeX has made \documentclass an error.
+_LATEX_START = r"""% Compile this file, or \input it in a document that loads booktabs and graphicx.
+\expandafter\ifx\csname @twoclasseserror\endcsname\documentclass
+  \def\benchstart{}\def\benchbreak{}\def\benchend{}
+\else
+  \def\benchstart{\documentclass{article}\usepackage[margin=2cm]{geometry}%
+    \usepackage{booktabs,graphicx}\begin{document}}
+  \def\benchbreak{\clearpage}\def\benchend{\end{document}}
+\fi
+\benchstart
+"""
 
 
 def as_markdown(tables: Sequence[Table], legend: str = "") -> str:
@@ -37,24 +54,26 @@ def markdown_rows(table: Table) -> list[str]:
 
 
 def as_latex(tables: Sequence[Table], legend: str = "") -> str:
+    """It compiles by itself, and also as the `\\input` of a document."""
+
     def row(cells: Iterable[str]) -> str:
         # The braces keep a leading `[` or `*` from being read as part of the line break before it.
         return "{}" + " & ".join(map(_latex, cells)) + r" \\"
 
-    lines = [r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."] * bool(tables)
+    lines = []
     for table in tables:
         columns = "".join("l" if header in _WORDS else "r" for header in table.headers)
-        lines += [r"\begin{table}", r"\centering", rf"\caption{{{_latex(table.title)}}}"]
-        lines += [r"\resizebox{\linewidth}{!}{%", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
-        lines += [row(table.headers), r"\midrule", *map(row, table.rows), r"\bottomrule"]
-        notes = " ".join(map(_latex, [*table.notes, legend]))
-        lines += [
-            r"\end{tabular}}",
-            rf"\par\smallskip{{\footnotesize {notes}}}",
-            r"\end{table}",
-            "",
-        ]
-    return "\n".join(lines)
+        for start in range(0, len(table.rows), _ROWS_A_PAGE):
+            title = _latex(table.title) + " (continued)" * bool(start)
+            lines += [r"\begin{table}[!ht]", r"\centering", rf"\caption{{{title}}}\smallskip"]
+            lines += [_SHRUNK, rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+            lines += [row(table.headers), r"\midrule"]
+            lines += [*map(row, table.rows[start : start + _ROWS_A_PAGE]), r"\bottomrule"]
+            lines += [r"\end{tabular}}", r"\end{table}", ""]
+        # Outside the float, so that they can run over a page.
+        lines += [rf"{{\footnotesize\noindent {_latex(n)}\par}}" for n in [legend, *table.notes]]
+        lines += [r"\benchbreak", ""]
+    return "\n".join([_LATEX_START, *lines, r"\benchend", ""]) if tables else ""
 
 
 def as_csv(records: Sequence[Record]) -> str:
@@ -94,7 +113,8 @@ def _escaped(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return "".join(_LATEX.get(letter, letter) for letter in printable(text))
+    spelt = _UNPRINTABLE.sub(lambda found: f"<U+{ord(found[0]):04X}>", printable(text))
+    return "".join(_LATEX.get(letter, letter) for letter in spelt).replace("--", "-{}-")
 
 
 def _inert(value: object, keep: str = "") -> object:

@@ -36,6 +36,13 @@ def varying(records: Iterable[Record]) -> list[str]:
     ]
 
 
+def model_title(record: Record) -> str:
+    """The plugin `bert` can hold any encoder, so that is named too."""
+    encoder = None if record.model.adapter else record.model.settings.get("encoder")
+    is_named = isinstance(encoder, str) and record.model.name == "bert"
+    return f"bert ({str(encoder).rpartition('/')[2]})" if is_named else record.model.name
+
+
 def seeds(record: Record) -> str:
     apart = record.attack_seed != record.seed
     return f"{record.seed} (attack {record.attack_seed})" if apart else str(record.seed)

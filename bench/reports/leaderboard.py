@@ -9,11 +9,19 @@ from bench.records.identity import cell_key
 from bench.records.metrics import edits_shown
 from bench.records.record import Record
 from bench.reports import rows as by_record
-from bench.reports.groups import comparable_groups, grouped, is_probe, picked, spelt, varying
+from bench.reports.groups import (
+    comparable_groups,
+    grouped,
+    is_probe,
+    model_title,
+    picked,
+    spelt,
+    varying,
+)
 from bench.reports.published import published_figures, published_rows
 from bench.reports.standings import Figure, Run, Standing, ranks, standings
 from bench.reports.sweeps import chosen_cells
-from bench.reports.table import Shown, Table, percent, shared_notes
+from bench.reports.table import Shown, Table, footnoted, percent
 
 LEGEND = (
     "Accuracy in percent of N examples; over several seeds, the mean and its standard deviation. "
@@ -61,7 +69,7 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
 
     budgets = sorted({edits for record in shown for edits in edits_shown(record)})
 
-    rows, said, notes = [], {}, [f"{by_record.EDITS} {RANKED_BY_EDITS}"] * bool(budgets)
+    rows, said, notes = [], [], [f"{by_record.EDITS} {RANKED_BY_EDITS}"] * bool(budgets)
     for standing, rank in ranked:
         lead, ids = standing.lead, {record.id for record in standing.records}
         is_chosen = any(cell_key(record) in chosen for record in standing.records)
@@ -72,27 +80,27 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
             "Rank": Shown(">" * is_latest + str(rank or "?"), rank),
             "Model": models[lead.id],
             "Defense": defense,
-            "Clean": _cell(standing, standing.figure(Run.clean)),
+            "Clean": figure_cell(standing, standing.figure(Run.clean)),
         }
         for edits in budgets:
-            row[by_record.edits_header(edits)] = _cell(standing, standing.within(edits))
+            row[by_record.edits_header(edits)] = figure_cell(standing, standing.within(edits))
         for header, wanted in columns.items():
             own = [record.id for record in standing.records if record.id in wanted]
             figure = standing.under(lambda record: record.id in wanted)  # noqa: B023
-            row[header] = _cell(standing, figure, own[0] if own else None)
-        row["Worst"] = _cell(standing, standing.worst_case)
-        row["Certified"] = _cell(standing, standing.certified)
+            row[header] = figure_cell(standing, figure, own[0] if own else None)
+        row["Worst"] = figure_cell(standing, standing.worst_case)
+        row["Certified"] = figure_cell(standing, standing.certified)
         row["N"] = Shown(str(lead.examples), lead.examples)
-        row["Train"] = by_record.training_cell(standing.records)
+        row["Train"] = by_record.trainingfigure_cell(standing.records)
         rows.append(row | {"Seeds": str(len(standing.seeds)), "Id": Shown(lead.id, record=lead.id)})
         raised = spelt(lead.model.versions | lead.versions)
-        said[lead.id] = [rest, raised and f"Versions: {raised}.", *_warnings(standing.records)]
-    notes += shared_notes(said)
+        said.append([rest, raised and f"Versions: {raised}.", *warnings_of(standing.records)])
+    notes += footnoted(rows, said)
     notes += [by_record.CHOSEN] * bool(chosen) + [note] * bool(note)
     suites = {r.attack.settings.get("version") for r in shown if r.attack and r.attack.standard}
     notes += [SUITES.format(" and ".join(sorted(map(str, suites))))] * (len(suites) > 1)
     notes += [OWN_THREAT] * any(header.endswith("~") for header in columns)
-    return Table.of(title, rows + published, notes)
+    return Table.of(title, rows + published, notes, group[0])
 
 
 def _models(leads: Sequence[Record], differing: Sequence[str]) -> dict[str, str]:
@@ -100,17 +108,18 @@ def _models(leads: Sequence[Record], differing: Sequence[str]) -> dict[str, str]
     names = {}
     for twins in grouped(
         leads,
-        lambda r: (r.model.name, r.defense.name, spelt(r.defense.settings), r.threat.trained_on),
+        lambda r: (model_title(r), r.defense.name, spelt(r.defense.settings), r.threat.trained_on),
     ):
         settings = [name for name in varying(twins) if name in differing]
         is_reordered = len({tuple(lead.dataset.labels) for lead in twins}) > 1
         for lead in twins:
             labels = {"labels": ",".join(lead.dataset.labels)} if is_reordered else {}
-            names[lead.id] = f"{lead.model.name} {spelt(picked(lead, settings) | labels)}".strip()
+            own = spelt(picked(lead, settings) | labels)
+            names[lead.id] = f"{model_title(lead)} {own}".strip()
     return names
 
 
-def _warnings(records: Sequence[Record]) -> Iterator[str]:
+def warnings_of(records: Sequence[Record]) -> Iterator[str]:
     """One that is not on all of a row's attacks names those that it is on."""
 
     def attacks(those: Iterable[Record]) -> list[str]:
@@ -152,7 +161,7 @@ def _attack_columns(records: Sequence[Record], also: set[str]) -> dict[str, set[
     return {header: ids for _, header, ids in sorted(columns, key=lambda column: column[0])}
 
 
-def _cell(standing: Standing, figure: Figure | None, record: str | None = None) -> Shown:
+def figure_cell(standing: Standing, figure: Figure | None, record: str | None = None) -> Shown:
     cell = percent(figure.estimate if figure else None, interval=False)
     if figure is None:
         return cell

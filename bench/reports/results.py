@@ -1,7 +1,7 @@
 """What a run found: its figures, and adversarial examples with their swaps marked."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console
 from rich.padding import Padding
@@ -11,9 +11,10 @@ from bench.core.progress import duration
 from bench.records.identity import settings_of
 from bench.records.outcome import Outcome
 from bench.records.record import Record
+from bench.reports.entries import departures
 from bench.reports.groups import arena, grouped, seeds, spelt, within_threat
 from bench.reports.rows import SAMPLE_METRICS
-from bench.reports.standings import Figure, Run
+from bench.reports.standings import Figure, Run, model_of
 from bench.reports.table import percent
 from bench.reports.terminal import plain, print_board
 from bench.text.tokens import Swap
@@ -22,6 +23,8 @@ from bench.text.twins import revealed
 EXAMPLES_AFTER_RUN = 3
 COMMON_SWAPS = 10
 CLASSES_SHOWN = 20
+#: In one report.
+MOST_MODELS = 2
 # Characters kept on each side of a swap in a long text.
 CONTEXT = 100
 
@@ -42,6 +45,10 @@ def print_run(console: Console, records: Sequence[Record]) -> None:
                 _print_example(console, outcome)
     if len(records) == 1 or all(record.indicators for record in records):
         console.print("", plain(f"More: bench show {records[-1].id}", "dim"), sep="\n")
+    models = grouped(filter(within_threat, records), model_of)
+    if 0 < len(models) <= MOST_MODELS:
+        ids = " ".join(own[-1].id for own in models)
+        console.print(plain(f"A page to send: bench report {ids} --output report.html", "dim"))
 
 
 def print_record(console: Console, record: Record, limit: int) -> None:
@@ -109,6 +116,13 @@ def _victim(record: Record) -> tuple[object, ...]:
     return record.dataset.name, arena(record), plugins, seeds(record), record.examples
 
 
+def swaps_in(outcomes: Iterable[Outcome]) -> Counter[str]:
+    """For each swap, the examples that it helped to fool."""
+    each = (dict.fromkeys((s.old.lower(), s.new) for s in o.swaps) for o in outcomes)
+    named = (dict.fromkeys(f"{a} -> {_lower(revealed(b, a))}" for a, b in own) for own in each)
+    return Counter(swap for own in named for swap in own)
+
+
 def _lower(shown: str) -> str:
     return shown if "<U+" in shown else shown.lower()
 
@@ -121,6 +135,9 @@ def _name(record: Record) -> str:
 def facts_of(record: Record) -> list[tuple[str, str]]:
     facts: list[tuple[str, str]] = []
     threat, cost = record.threat, record.cost
+    if record.dataset.source == "plugin":
+        why = "; ".join(departures(record))
+        facts.append(("On the board", f"an experiment: {why}" if why else "an entry"))
     if understood := record.model.understood:
         facts.append(("The model", understood))
     if revision := record.model.revision:
@@ -156,9 +173,7 @@ def facts_of(record: Record) -> list[tuple[str, str]]:
     unit = "a table entry" if threat.is_usual else "a word"
     facts.append(("Substitutes", f"{threat.mean_substitutes:.2f} {unit}; {coverage}"))
     facts.append(("Settings", spelt(settings_of(record))))
-    each = ((s.old.lower(), s.new) for o in record.outcomes for s in o.swaps)
-    swaps = Counter(f"{old} -> {_lower(revealed(new, old))}" for old, new in each)
-    if swaps:
+    if swaps := swaps_in(record.outcomes):
         common = ", ".join(f"{swap} ({times})" for swap, times in swaps.most_common(COMMON_SWAPS))
         facts.append(("Swaps that fooled most", common))
     return facts

@@ -8,9 +8,18 @@ from bench.records.board import Board, Folders
 from bench.records.identity import cell_key, settings_of
 from bench.records.metrics import SWAP_BUDGETS, edits_shown
 from bench.records.record import Record
-from bench.reports.groups import comparable_groups, grouped, is_probe, picked, seeds, spelt, varying
+from bench.reports.groups import (
+    comparable_groups,
+    grouped,
+    is_probe,
+    model_title,
+    picked,
+    seeds,
+    spelt,
+    varying,
+)
 from bench.reports.sweeps import chosen_cells
-from bench.reports.table import Shown, Table, percent, shared_notes
+from bench.reports.table import Shown, Table, footnoted, percent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -108,22 +117,22 @@ def _table(name: str, group: Sequence[Record]) -> Table:
     shown = PROBE_METRICS if probe else {"clean_accuracy": ""} | by_edits | SAMPLE_METRICS
     shown = shown | {"validation_accuracy": "Val"} if chosen else shown
     shown = {m: header for m, header in shown.items() if any(m in r.metrics for r in group)}
-    rows, said = [], {}
+    rows, said = [], []
     for record in group:
         defense, rest = defense_and_rest(record, differing, "*" * (cell_key(record) in chosen))
-        row = {"Model": record.model.name, "Defense": defense}
+        row = {"Model": model_title(record), "Defense": defense}
         row |= {} if probe else {"Attack": _attack(record)}
         for metric, header in shown.items():
             row[header] = percent(record.metrics.get(metric), metric in SAMPLE_METRICS | by_edits)
         row |= {"Train": training_cell([record])} if probe else {"N": str(record.examples)}
         rows.append(row | {"Seed": seeds(record), "Id": Shown(record.id, record=record.id)})
-        said[record.id] = [rest, _baselines(record), *record.warnings]
-    notes = [EDITS] * bool(by_edits) + shared_notes(said)
+        said.append([rest, _baselines(record), *record.warnings])
+    notes = [EDITS] * bool(by_edits) + footnoted(rows, said)
     if probe:
         name, data = f"{name}: {_attack(group[0])}", group[0].dataset
         reach = 98 / data.rows**0.5
         notes.insert(0, PROBE_LEGEND.format(rows=data.rows, split=data.split, reach=reach))
-    return Table.of(name, rows, notes + [CHOSEN] * bool(chosen))
+    return Table.of(name, rows, notes + [CHOSEN] * bool(chosen), group[0])
 
 
 def defense_and_rest(record: Record, differing: Sequence[str], mark: str) -> tuple[str, str]:

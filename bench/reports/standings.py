@@ -88,6 +88,9 @@ class Run:
         attacked = filter(within_threat, self.records)
         if not any(edits == sys.maxsize or edits in edits_shown(one) for one in attacked):
             return None
+        return self.held_within(edits)
+
+    def held_within(self, edits: int) -> Marks:
         outcomes = (o for record in filter(within_threat, self.everywhere) for o in record.outcomes)
         lost = {outcome.row for outcome in outcomes if not holds_within(outcome, edits)}
         return {outcome.row: outcome.row not in lost for outcome in self.lead.outcomes}
@@ -224,6 +227,14 @@ def ranks(rows: Sequence[Standing]) -> list[int | None]:
 def entry_of(record: Record) -> str:
     """Equal for the same model, defense and training, whatever the seed and the attack."""
     return digest(training_of(record), record.model.versions)
+
+
+def model_of(record: Record) -> str:
+    """Equal for the records of one deployed model, whatever the threat and the attack."""
+    model, defense = record.model, record.defense
+    known_by = model.weights or model.code or model.loading or record.id
+    plugins = [(one.name, one.settings) for one in (model, defense)]
+    return digest(known_by, plugins, model.prompt, model.answer_words, record.dataset.labels)
 
 
 def _repeat(record: Record) -> tuple[object, ...]:

@@ -1,9 +1,10 @@
 """A table of results, as every format takes it."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from bench.records.record import Estimate
+from bench.records.record import Estimate, Record
 
 
 class Shown(str):
@@ -29,11 +30,19 @@ class Table:
     headers: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
+    #: One of its records, which says what data and threat the table is on.
+    of_record: Record | None = None
 
     @classmethod
-    def of(cls, title: str, rows: list[dict[str, str]], notes: list[str]) -> "Table":
+    def of(
+        cls, title: str, rows: list[dict[str, str]], notes: list[str], record: Record | None = None
+    ) -> "Table":
         """From rows by header. The first row has them all."""
-        return cls(title, list(rows[0]), [[row.get(h, "") for h in rows[0]] for row in rows], notes)
+        cells = [[row.get(header, "") for header in rows[0]] for row in rows]
+        return cls(title, list(rows[0]), cells, notes, record)
+
+    def by_header(self) -> list[dict[str, str]]:
+        return [dict(zip(self.headers, row, strict=True)) for row in self.rows]
 
 
 def span(estimate: Estimate) -> str:
@@ -49,13 +58,15 @@ def percent(estimate: Estimate | None, interval: bool = True) -> Shown:
     return Shown(text, estimate.value, span(estimate))
 
 
-def shared_notes(notes_by_id: dict[str, list[str]]) -> list[str]:
-    """Each note once, with the ids that it is for unless it is for all."""
-    ids: dict[str, list[str]] = {}
-    for name, notes in notes_by_id.items():
-        for note in dict.fromkeys(filter(None, notes)):
-            ids.setdefault(note, []).append(name)
-    return [
-        note if len(those) == len(notes_by_id) else f"{', '.join(those)}: {note}"
-        for note, those in ids.items()
-    ]
+def footnoted(rows: list[dict[str, str]], said: list[list[str]]) -> list[str]:
+    """Gives each of the rows' notes once.
+
+    One that is not for all rows gets a number, which its rows show in a column before `Id`.
+    """
+    times = Counter(note for notes in said for note in dict.fromkeys(filter(None, notes)))
+    numbers = {note: n for n, note in enumerate((n for n in times if times[n] < len(rows)), 1)}
+    for row, notes in zip(rows, said, strict=True) if numbers else ():
+        own = sorted({numbers[note] for note in notes if note in numbers})
+        row |= {"Notes": " ".join(map(str, own)), "Id": row.pop("Id")}
+    common = [note for note in times if note not in numbers]
+    return [*common, *(f"[{number}] {note}" for note, number in numbers.items())]

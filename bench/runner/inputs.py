@@ -1,6 +1,7 @@
 """What cells name, loaded: data, tables, vectors, plugins and stored weights."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from bench.records.cell import Cell, Part, Stored
 from bench.records.identity import facts_of
 from bench.registry import Choice, P
 from bench.storage import cache
+from bench.storage.shipped import shipped_weights
 from bench.storage.tensor_files import DamagedFile
 from bench.text.synonyms import Synonyms, load_synonyms
 from bench.text.vectors import Vectors
@@ -118,6 +120,11 @@ def _read(stored: Stored) -> Checkpoint:
     record, model = stored.record, stored.record.model
     if model.checkpoint is None:
         raise InputError(f"Record {record.id} is of {model.name}, which bench did not train.")
+    if not stored.file and (shipped := shipped_weights(model.checkpoint)):
+        with suppress(DamagedFile):
+            table = load_synonyms(record.threat.train_synonyms or record.threat.synonyms)
+            if (checkpoint := Checkpoint.read(shipped).with_table(table)).checksum == model.weights:
+                return checkpoint
     try:
         if (checkpoint := Checkpoint.read(path := weights_file(stored))).checksum == model.weights:
             return checkpoint

@@ -1,7 +1,7 @@
 """A model under a defense: how it is built, and the one file that builds it again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,9 @@ class Checkpoint:
     def checksum(self) -> str:
         words = self.vocabulary.checksum + self.vocabulary.synonyms.checksum
         return tensors_digest(self.weights, words)
+
+    def with_table(self, synonyms: Synonyms) -> "Checkpoint":
+        return replace(self, vocabulary=Vocabulary(self.vocabulary.words, synonyms))
 
     def write(self, path: Path) -> None:
         facts = {field.name: getattr(self, field.name) for field in fields(self)}

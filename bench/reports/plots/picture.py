@@ -19,8 +19,11 @@ from bench.core.progress import printable
 from bench.records.record import Record
 
 FORMATS = ("png", "svg")
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# Okabe and Ito's colours, and then some of Paul Tol's, which stay apart for colour-blind readers.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    *("#882255", "#999933", "#BBBBBB", "#332288"),
+)
 TITLE_WIDTH = 76
 
 

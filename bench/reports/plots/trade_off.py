@@ -5,7 +5,7 @@ from itertools import cycle
 
 from bench.core.progress import printable
 from bench.records.record import Record
-from bench.reports.groups import comparable_groups
+from bench.reports.groups import comparable_groups, model_title
 from bench.reports.plots.picture import COLOURS, Picture, canvas, slug
 from bench.reports.standings import Run, standings
 
@@ -14,9 +14,9 @@ def trade_off_plots(records: Sequence[Record]) -> Iterator[Picture]:
     """One for each table, with a point for each row. The records must have their outcomes."""
     for heading, group in comparable_groups(record for record in records if record.counts):
         lines = ["Clean against worst-case accuracy, with 95% intervals", heading]
-        figure, axes = canvas(lines, (7.2, 5.2))
+        figure, axes = canvas(lines, (6.0, 5.6))
         colours = dict(zip(sorted({r.defense.name for r in group}), cycle(COLOURS)))
-        markers = dict(zip(sorted({r.model.name for r in group}), cycle("osD^vP")))
+        markers = dict(zip(sorted({*map(model_title, group)}), cycle("osD^vP")))
         for row in standings(group):
             clean, worst = row.figure(Run.clean), row.worst_case
             if clean and worst:
@@ -25,7 +25,7 @@ def trade_off_plots(records: Sequence[Record]) -> Iterator[Picture]:
                     [[max(0, at - 100 * one.estimate.low)], [max(0, 100 * one.estimate.high - at)]]
                     for at, one in ((x, clean), (y, worst))
                 )
-                colour, marker = colours[row.lead.defense.name], markers[row.lead.model.name]
+                colour, marker = colours[row.lead.defense.name], markers[model_title(row.lead)]
                 axes.errorbar(x, y, up, across, marker=marker, color=colour, elinewidth=0.6)
         if not axes.containers:
             continue
@@ -34,5 +34,5 @@ def trade_off_plots(records: Sequence[Record]) -> Iterator[Picture]:
         for name, marker in markers.items():
             axes.plot([], [], marker, color="0.4", label=f" {printable(name)}")
         axes.set(xlabel="clean accuracy, %", ylabel="held against every attack run, %")
-        figure.legend(loc="outside lower center", ncols=5, frameon=False, fontsize=9)
+        figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
         yield Picture(slug("trade-off", group[0].dataset.name), "; ".join(lines), figure)

@@ -1,1 +1,1 @@
-"""The board as a static site."""
+"""HTML: the board as a static site, and a report as a single page."""

@@ -1,0 +1,161 @@
+"""Entries: the records that follow the board's one protocol, which docs/leaderboard.md states."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from bench import registry
+from bench.records.identity import flat, sections_of
+from bench.records.metrics import edits_shown
+from bench.records.record import Record
+from bench.reports import rows as by_record
+from bench.reports.groups import arena, comparable_groups, grouped, is_probe, model_title
+from bench.reports.leaderboard import figure_cell, warnings_of
+from bench.reports.standings import Run, Standing, entry_of, ranks, standings
+from bench.reports.table import Shown, Table, footnoted
+from bench.storage.shipped import shipped_weights
+from bench.threats.threat_model import ProtocolSettings
+
+TABLE, ATTACK = "counter-fitted", "auto"
+EXAMPLES, TRANSFORMER_EXAMPLES = 1000, 200
+#: The settings of a model or a defense that an entry may choose, beside all of `train`.
+FREE = ("encoder", "max_tokens", "predict")
+FEWER = "†"
+LEGEND = (
+    "Accuracy in percent of N test examples; over several seeds, the mean and its standard "
+    "deviation. Clean: with no attack. Robust: under the standard attack, auto. Certified: proven "
+    "to hold against any attack. Rank: one more than the number of rows that are more robust, by "
+    "a paired test at 5%. Train: rows x epochs, with + if the last epoch was the best."
+)
+FEWER_NOTE = f"{FEWER} A transformer, on fewer examples. Its rank is less sure, and errs upwards."
+BY_EDITS = "Ranks go by the mean of the accuracies within 1, 2 and 3 edits."
+
+
+def departures(record: Record) -> list[str]:
+    """How it departs from the protocol. An entry does not."""
+    data, threat, attack = record.dataset, record.threat, record.attack
+    is_public = data.source == "plugin" and registry.described("dataset", data.name)
+    sizes = {EXAMPLES, TRANSFORMER_EXAMPLES} if _is_transformer(record) else {EXAMPLES}
+    limits = (threat.max_swaps, threat.max_queries, threat.protected, record.cost.max_time)
+    rules = {
+        "the data is no built-in test split": (
+            is_public and data.split == "test" and not data.synthetic
+        ),
+        "the threat is not one built-in threat": registry.described("threat", threat.name),
+        f"the table is not {TABLE}": (
+            (threat.synonyms == TABLE or not threat.uses_table) and not threat.train_synonyms
+        ),
+        f"the attack is not {ATTACK}": attack and attack.name == ATTACK,
+        "the attack has a limit or a goal": not (any(limits) or record.goal),
+        f"N is not {' or '.join(f'{n:,}' for n in sorted(sizes))}": record.examples in sizes,
+    }
+    broken = [departure for departure, is_kept in rules.items() if not is_kept]
+    return broken + [f"{name} is not at its default" for name in _changed_settings(record)]
+
+
+def is_entry(record: Record) -> bool:
+    return not departures(record)
+
+
+def experiments(records: Sequence[Record]) -> list[Record]:
+    """All that is no entry, with the entries of the same models to compare it with."""
+    models = grouped(records, lambda record: (arena(record), entry_of(record)))
+    return [record for own in models if not all(map(is_entry, own)) for record in own]
+
+
+def entry_tables(records: Sequence[Record]) -> list[Table]:
+    """The records must have their outcomes. Other attacks on an entry's weights add a note."""
+    entries = {record.id: record for record in records if is_entry(record)}
+    models = set(map(entry_of, entries.values()))
+    tables = []
+    for title, group in comparable_groups(r for r in records if entry_of(r) in models):
+        rows = []
+        for standing in standings([record for record in group if not is_probe(record)]):
+            each = (
+                Run([r for r in run.records if r.id in entries], run.everywhere)
+                for run in standing.runs
+            )
+            rows += [Standing(runs)] if (runs := [run for run in each if run.records]) else []
+        # Nothing says that a model from elsewhere has not seen the test rows.
+        for part in grouped(sorted(rows, key=_is_from_elsewhere), _is_from_elsewhere):
+            elsewhere = ": models trained elsewhere" * _is_from_elsewhere(part[0])
+            tables.append(_table(title + elsewhere, part))
+    return sorted(tables, key=_place)
+
+
+def overview_tables(records: Sequence[Record]) -> list[Table]:
+    """The same columns, for a board that has no entries."""
+    plain = (record for record in records if not is_probe(record))
+    return [_table(title, standings(group)) for title, group in comparable_groups(plain)]
+
+
+def _table(title: str, found: Sequence[Standing]) -> Table:
+    def order(pair: tuple[Standing, int | None]) -> tuple[Any, ...]:
+        figures = (pair[0].standard, pair[0].worst_case, pair[0].figure(Run.clean))
+        return [-one.estimate.value if one else 1 for one in figures], pair[0].lead.id
+
+    budgets = sorted({edits for one in found for edits in edits_shown(one.lead)})
+    rows, said = [], []
+    for standing, rank in sorted(zip(found, ranks(found), strict=True), key=order):
+        lead, worst = standing.lead, standing.worst_case
+        robust = standing.under(lambda r: bool(r.attack and r.attack.standard)) or worst
+        is_short = lead.examples < EXAMPLES and is_entry(lead)
+        row: dict[str, str] = {
+            "Rank": Shown(str(rank or "?"), rank),
+            "Model": model_title(lead),
+            "Defense": by_record.defense_and_rest(lead, [], "")[0],
+            "Clean": figure_cell(standing, standing.figure(Run.clean)),
+            **{
+                by_record.edits_header(n): figure_cell(standing, standing.within(n))
+                for n in budgets
+            },
+            "Robust": figure_cell(standing, robust),
+            "Certified": figure_cell(standing, standing.certified),
+            "N": Shown(f"{lead.examples}{FEWER * is_short}", lead.examples),
+            "Seeds": str(len(standing.seeds)),
+            "Train": by_record.training_cell(standing.records),
+            "Id": Shown(lead.id, record=lead.id),
+        }
+        notes = list(warnings_of(standing.records))
+        if worst and robust and worst.estimate.value < robust.estimate.value:
+            notes.append(f"Further attacks bring it down to {figure_cell(standing, worst)}.")
+        if shipped_weights(lead.model.checkpoint):
+            notes.append("Its weights ship with bench. Attack it with --model bench:ID.")
+        rows.append(row)
+        said.append(notes)
+    notes = [FEWER_NOTE] * any(FEWER in row["N"] for row in rows) + [BY_EDITS] * bool(budgets)
+    return Table.of(title, rows, notes + footnoted(rows, said), found[0].lead)
+
+
+def _place(table: Table) -> tuple[bool, int]:
+    """The usual threat first, and the fullest table."""
+    return not (table.of_record and table.of_record.threat.is_usual), -len(table.rows)
+
+
+def _is_from_elsewhere(standing: Standing) -> bool:
+    model = standing.lead.model
+    return bool(model.training is None or model.adapter or model.trained_on)
+
+
+def _is_transformer(record: Record) -> bool:
+    model = record.model
+    return "bert" in (model.name, model.adapter) or model.opened_by in ("hf", "prompt")
+
+
+def _changed_settings(record: Record) -> Iterator[str]:
+    """Only built-in plugins are known, since no other is imported to read a board."""
+    data, defense = record.dataset.name, registry.described("defense", record.defense.name)
+    parts = [("dataset", data), ("defense", record.defense.name)]
+    parts += [("threat", plugin.name) for plugin in record.threat.plugins]
+    parts += [("attack", ATTACK), *[("model", record.model.name)] * bool(defense)]
+    usual = flat({name: registry.defaults(kind, name, data) for kind, name in parts})
+    wishes = dict(defense.get("other_defaults", {}))
+    if "pairs" in registry.described("dataset", data).get("needs", ()):
+        wishes |= defense.get("other_defaults_on_pairs", {})
+    for name, value in wishes.items():
+        section, _, setting = name.rpartition(".")
+        owner = {"": record.defense.name, "model": record.model.name}.get(section)
+        usual |= {f"{owner}.{setting}": value} if owner else {}
+    usual |= flat({"protocol": ProtocolSettings().to_dict(), "threat": {"min_count": 0}})
+    for name, value in flat(sections_of(record)).items():
+        if usual.get(name, value) != value and name.rpartition(".")[2] not in FREE:
+            yield name

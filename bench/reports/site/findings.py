@@ -1,0 +1,141 @@
+"""What a report is on: one or two models, and what each threat did to them."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from bench.core.errors import InputError
+from bench.records.board import Board
+from bench.records.outcome import Outcome
+from bench.records.record import Estimate, Record
+from bench.reports import rows
+from bench.reports.groups import (
+    comparable_groups,
+    grouped,
+    is_probe,
+    model_title,
+    within_threat,
+)
+from bench.reports.results import MOST_MODELS
+from bench.reports.standings import Figure, Marks, Run, model_of, standings
+
+EDITS = (1, 2, 3, 5, 10)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One model under one threat, on one sample, against every attack that it has met."""
+
+    title: str
+    run: Run
+
+    @property
+    def lead(self) -> Record:
+        return self.run.lead
+
+    @property
+    def attacked(self) -> list[Record]:
+        return list(filter(within_threat, self.run.everywhere))
+
+    @cached_property
+    def bracket(self) -> dict[str, Estimate | None]:
+        return self._bracket(self.run.clean())
+
+    @property
+    def right(self) -> int:
+        return int(sum(self.run.clean().values()))
+
+    def lost(self, edits: int = sys.maxsize) -> int:
+        """Of the right answers, those that so many edits were enough to change."""
+        held = self.run.held_within(edits)
+        return sum(bool(is_right) and not held[row] for row, is_right in self.run.clean().items())
+
+    def by_class(self) -> dict[str, tuple[int, dict[str, Estimate | None]]]:
+        members = defaultdict(list)
+        for outcome in self.lead.outcomes:
+            members[outcome.label].append(outcome.row)
+        return {label: (len(own), self._bracket(own)) for label, own in sorted(members.items())}
+
+    def by_edits(self) -> dict[str, Estimate]:
+        budgets = {"0": 0, **{f"Up to {n}": n for n in EDITS}, "Any number": sys.maxsize}
+        each = {
+            name: self.run.held_within(n) if n else self.run.clean() for name, n in budgets.items()
+        }
+        return {name: Figure([marks]).estimate for name, marks in each.items()}
+
+    def shortest(self, outcomes: Iterable[Outcome]) -> list[Outcome]:
+        """For each fooled example of the sample, the success with the fewest swaps."""
+        sample = self.run.clean()
+        fooled = (o for o in outcomes if o.status == "fooled" and o.row in sample)
+        return [min(own, key=lambda o: len(o.swaps)) for own in grouped(fooled, lambda o: o.row)]
+
+    def _bracket(self, examples: Iterable[int]) -> dict[str, Estimate | None]:
+        wanted, run = list(examples), self.run
+        each = {"Clean": run.clean(), "Robust": run.worst_case(), "Certified": run.certified()}
+        return {name: (marks and on(wanted, marks).estimate) or None for name, marks in each.items()}
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    findings: Sequence[Finding]
+
+
+def on(examples: Iterable[int], marks: Marks) -> Figure:
+    return Figure([{row: marks[row] for row in examples}])
+
+
+def subjects_of(named: Sequence[Record], board: Board) -> list[Subject]:
+    """With their other records on the same data, so that no report hides a stronger attack."""
+    for record in named:
+        if not _fits(record):
+            raise InputError(
+                f"Record {record.id} is of a probe, or of an attack with rules of its own, which a "
+                f"report does not cover. `bench show {record.id}` shows it."
+            )
+    models = grouped(named, model_of)
+    names = _names([own[0] for own in models])
+    if len(models) > MOST_MODELS:
+        raise InputError(
+            f"A report is on one model or two, and these records are of {len(models)}: "
+            f"{'; '.join(names)}. Name fewer, or rank them with `bench leaderboard`."
+        )
+    wanted, data = set(map(model_of, named)), {record.dataset.checksum for record in named}
+    others = board.whole_records(
+        lambda r: r.dataset.checksum in data and _fits(r) and model_of(r) in wanted
+    )
+    records = {record.id: record for record in (*others, *named)}
+    return [
+        Subject(name, _findings(records, {record.id for record in own}))
+        for name, own in zip(names, models, strict=True)
+    ]
+
+
+def _fits(record: Record) -> bool:
+    return not is_probe(record) and (record.attack is None or within_threat(record))
+
+
+def _names(records: Sequence[Record]) -> list[str]:
+    def name(record: Record) -> str:
+        defense = rows.defense_and_rest(record, [], "")[0]
+        is_plain = defense == "orig" and record.model.training is None
+        return model_title(record) + f" with {defense}" * (not is_plain)
+
+    names = list(map(name, records))
+    each = zip(names, records, strict=True)
+    return [one + f" (record {record.id})" * (names.count(one) > 1) for one, record in each]
+
+
+def _findings(records: Mapping[str, Record], named: set[str]) -> list[Finding]:
+    def preference(run: Run) -> tuple[object, ...]:
+        is_named = any(record.id in named for record in run.records)
+        return run.worst_case() is not None, is_named, run.lead.examples, run.lead.created
+
+    model = model_of(records[min(named)])
+    found = [
+        Finding(title, max((run for row in standings(group) for run in row.runs), key=preference))
+        for title, group in comparable_groups(r for r in records.values() if model_of(r) == model)
+    ]
+    return [finding for finding in found if finding.attacked] or found

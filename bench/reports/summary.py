@@ -1,0 +1,59 @@
+"""A whole board on one screen."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+
+from bench.records.record import Record
+from bench.reports.entries import FEWER, entry_tables, is_entry, overview_tables
+from bench.reports.groups import model_title
+from bench.reports.table import Table, percent
+from bench.reports.terminal import SHORT_ID, grid, plain
+
+WIDTH, ROWS, BEST = 100, 14, 3
+#: The room for each column of names. The figures need the rest.
+NAMES = {"Data": 8, "Threat": 10, "Model": 22, "Defense": 16}
+FIGURES = ("Clean", "Robust", "Certified")
+MORE = "More: --view entries, --view experiments, --dataset NAME, --html DIR, or bench show ID."
+
+
+def print_summary(console: Console, records: Sequence[Record], latest: Record | None) -> None:
+    """The records must have their outcomes."""
+    console.width = min(console.width, WIDTH)
+    tables = entry_tables(records) or overview_tables(records)
+    each = max(1, min(BEST, ROWS // max(1, len(tables))))
+    rows = [_row(table, row) for table in tables[:ROWS] for row in table.by_header()[:each]]
+    kind = "entries" if any(map(is_entry, records)) else "models"
+    total = sum(len(table.rows) for table in tables)
+    heading = f"The most robust {len(rows)} of {total} {kind}, from {len(records):,} records"
+    console.print(plain(heading, "bold"))
+    if rows:
+        console.print(grid(list(rows[0]), (list(row.values()) for row in rows)))
+    fewer = f" {FEWER} A transformer." * any(FEWER in row["N"] for row in rows)
+    legend = f"Accuracy in percent: unattacked, under attack, and proven.{fewer}"
+    console.print(plain(legend, "dim"))
+    if latest:
+        console.print(plain(_latest(latest)), no_wrap=True, overflow="ellipsis")
+    console.print(plain(MORE))
+
+
+def _row(table: Table, row: dict[str, str]) -> dict[str, str]:
+    assert table.of_record
+    names = row | {"Data": table.of_record.dataset.name, "Threat": table.of_record.threat.name}
+    names["Model"] = names["Model"].rpartition("/")[2]
+    shown = {header: _cut(names[header], room) for header, room in NAMES.items()}
+    shown |= {header: row[header].partition(" ")[0] for header in FIGURES}
+    return shown | {"N": row["N"], "Id": row["Id"][:SHORT_ID]}
+
+
+def _cut(name: str, room: int) -> str:
+    text = plain(name)
+    text.truncate(room, overflow="ellipsis")
+    return text.plain
+
+
+def _latest(record: Record) -> str:
+    clean, robust = (record.metrics.get(f"{kind}_accuracy") for kind in ("clean", "robust"))
+    figures = f"clean {percent(clean, interval=False)}, robust {percent(robust, interval=False)}"
+    model = f"{model_title(record)} with {record.defense.name} on {record.dataset.name}"
+    return f"Latest run: {record.id}, {figures}, {model}"
