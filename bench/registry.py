@@ -5,7 +5,7 @@ import json
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.resources import files
 from pathlib import Path
@@ -130,6 +130,7 @@ def catalogue() -> dict[str, list[dict[str, Any]]]:
     return listing
 
 
+@cache
 def described(kind: str, name: str) -> dict[str, Any]:
     """What `plugins.json` says of a built-in plugin; of another plugin, nothing."""
     return next((_shipped().get(point.value, {}) for point in _points(kind, name)), {})

@@ -1,6 +1,7 @@
 """Write the files that are derived from code and records: `python scripts/generate.py`."""
 
 import json
+from collections.abc import Iterator
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ def described(plugin: type[Plugin]) -> dict[str, Any]:
     return found
 
 
-def generated() -> dict[Path, str]:
+def of_the_code() -> dict[str, str]:
     points = distribution("robust-text-bench").entry_points
     plugins = {
         point.value: described(point.load())
@@ -50,8 +51,11 @@ def generated() -> dict[Path, str]:
         if point.group in registry.GROUPS.values()
     }
     contents = {"bench/plugins.json": plugins, "docs/record.schema.json": json_schema()}
-    texts = {name: json.dumps(value, indent=2) + "\n" for name, value in contents.items()}
-    records = Board(PUBLISHED).whole_records()
+    return {name: json.dumps(value, indent=2) + "\n" for name, value in contents.items()}
+
+
+def of_the_records() -> dict[str, str]:
+    texts, records = {}, Board(PUBLISHED).whole_records()
     entries = read_entries(sorted(ROOT.glob("leaderboards/*.toml")), records)
     texts["docs/results.md"] = results_page(entries)
     texts["README.md"] = with_tables("README.md", [headline_table(entries)])
@@ -59,9 +63,15 @@ def generated() -> dict[Path, str]:
     texts["docs/proofs.md"] = with_tables("docs/proofs.md", proof_tables(proven))
     board = leaderboard_tables(records, papers=True)
     texts["leaderboards/README.md"] = BOARD_HEADING + as_markdown(board, LEGEND)
-    return {ROOT / name: text for name, text in texts.items()}
+    return texts
+
+
+def generated() -> Iterator[tuple[Path, str]]:
+    """Records are read by way of `plugins.json`, so that comes first."""
+    for part in (of_the_code, of_the_records):
+        yield from ((ROOT / name, text) for name, text in part().items())
 
 
 if __name__ == "__main__":
-    for path, text in generated().items():
+    for path, text in generated():
         path.write_text(text, encoding="utf-8")

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 @pytest.mark.slow
 def test_generated_files_are_current():
     """If not, run `python scripts/generate.py`."""
-    for path, text in runpy.run_path(str(ROOT / "scripts/generate.py"))["generated"]().items():
+    for path, text in runpy.run_path(str(ROOT / "scripts/generate.py"))["generated"]():
         assert path.read_text(encoding="utf-8") == text
 
 

@@ -30,7 +30,7 @@ def command(
 
     Entries follow one fixed protocol, and are the figures to cite. All else is an experiment.
     """
-    from bench.records.board import PUBLISHED, Board
+    from bench.records.board import PUBLISHED, Board, with_outcomes
     from bench.reports import entries, rows
     from bench.reports.formats import as_csv, as_latex, as_markdown
     from bench.reports.groups import selected
@@ -57,7 +57,8 @@ def command(
     if papers and view in ("summary", "entries"):
         raise InputError("The papers' figures stand beside the experiments. Leave --view out.")
     store = Board(board)
-    everything = store.records() if lists_records else store.whole_records()
+    filed = store.readable()
+    everything = [one.record for one in filed]
     if not everything:
         notice(
             f"There are no records in {store} yet. Make one with `bench run`, or see "
@@ -75,12 +76,18 @@ def command(
         notice("None of these records is an entry. `bench show ID` says why.")
     if view == "experiments":
         records = entries.experiments(records)
-    elif view == "entries" and lists_records:
-        records = list(filter(entries.is_entry, records))
+    elif view == "summary":
+        records = list(filter(entries.is_entry, records)) or records
+    elif view == "entries":
+        own = filter(entries.is_entry, records)
+        records = list(own) if lists_records else entries.about_entries(records)
     latest = everything[-1] if everything and layout == "table" and not store.is_published else None
-    is_hidden = latest and view == "entries" and not entries.is_entry(latest)
-    if latest and not html and (is_hidden or all(record is not latest for record in records)):
+    if latest and not html and view != "summary" and all(r is not latest for r in records):
         notice(f"This view leaves out the latest run; `bench show {latest.id}` shows it.")
+
+    if not lists_records:  # Reading outcomes is most of the time that this takes.
+        wanted = {record.id for record in records}
+        records = with_outcomes(one for one in filed if one.record.id in wanted)
 
     if html:
         from bench.reports.site.pages import write_site

@@ -4,7 +4,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from itertools import count
@@ -102,22 +102,15 @@ class Board:
 
     def records(self) -> list[Record]:
         """Every readable record once, oldest first, without its outcomes."""
-        return [filed.record for filed in self._readable()]
+        return [filed.record for filed in self.readable()]
 
     def written(self) -> list[Record]:
         """Those where `save` writes, oldest first."""
         filed = Board(self.write_folder).scan()[0] if self.write_folder.is_dir() else []
         return [one.record for one in filed]
 
-    def whole_records(self, is_wanted: Callable[[Record], bool] = bool) -> list[Record]:
-        """The same with their outcomes. One whose outcomes are damaged is passed over."""
-        records = []
-        for filed in (one for one in self._readable() if is_wanted(one.record)):
-            try:
-                records.append(filed.whole())
-            except InputError as error:
-                notice(f"Passing over {filed.path}. {error}")
-        return records
+    def whole_records(self) -> list[Record]:
+        return with_outcomes(self.readable())
 
     def find(self, name: str) -> Record:
         """The record whose id starts with `name`, with its outcomes but not their texts."""
@@ -125,11 +118,11 @@ class Board:
 
     def locate(self, name: str) -> Filed:
         """Unless a board was named, the published one is searched too."""
-        found = _starting(name, everything := self._readable())
+        found = _starting(name, everything := self.readable())
         if (
             not found
             and self.is_default
-            and (found := _starting(name, Board(PUBLISHED)._readable()))
+            and (found := _starting(name, Board(PUBLISHED).readable()))
         ):
             notice(f"{name} is on the board that ships with bench.")
         if not (found or everything):
@@ -162,12 +155,23 @@ class Board:
                     found.setdefault(real, path)
         return list(found.values())
 
-    def _readable(self) -> list[Filed]:
+    def readable(self) -> list[Filed]:
         found, faults = self.scan()
         for path, fault in faults.items():
             notice(f"Passing over {path}: {fault}.")
         newest = {filed.record.id: filed for filed in found}
         return [filed for filed in found if newest[filed.record.id] is filed]
+
+
+def with_outcomes(filed: Iterable[Filed]) -> list[Record]:
+    """One whose outcomes are damaged is passed over."""
+    records = []
+    for one in filed:
+        try:
+            records.append(one.whole())
+        except InputError as error:
+            notice(f"Passing over {one.path}. {error}")
+    return records
 
 
 def _starting(name: str, records: Sequence[Filed]) -> list[Filed]:

@@ -56,6 +56,13 @@ def is_entry(record: Record) -> bool:
     return not departures(record)
 
 
+def about_entries(records: Sequence[Record]) -> list[Record]:
+    """The entries, and other attacks on their weights."""
+    entries = [record for record in records if is_entry(record)]
+    models = {(arena(record), record.model.name, record.model.weights) for record in entries}
+    return [r for r in records if (arena(r), r.model.name, r.model.weights) in models]
+
+
 def experiments(records: Sequence[Record]) -> list[Record]:
     """All that is no entry, with the entries of the same models to compare it with."""
     models = grouped(records, lambda record: (arena(record), entry_of(record)))
@@ -64,10 +71,8 @@ def experiments(records: Sequence[Record]) -> list[Record]:
 
 def entry_tables(records: Sequence[Record]) -> list[Table]:
     """The records must have their outcomes. Other attacks on an entry's weights add a note."""
-    entries = {record.id: record for record in records if is_entry(record)}
-    models = set(map(entry_of, entries.values()))
-    tables = []
-    for title, group in comparable_groups(r for r in records if entry_of(r) in models):
+    entries, tables = {record.id for record in records if is_entry(record)}, []
+    for title, group in comparable_groups(about_entries(records)):
         rows = []
         for standing in standings([record for record in group if not is_probe(record)]):
             each = (

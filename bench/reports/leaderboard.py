@@ -91,7 +91,7 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
         row["Worst"] = figure_cell(standing, standing.worst_case)
         row["Certified"] = figure_cell(standing, standing.certified)
         row["N"] = Shown(str(lead.examples), lead.examples)
-        row["Train"] = by_record.trainingfigure_cell(standing.records)
+        row["Train"] = by_record.training_cell(standing.records)
         rows.append(row | {"Seeds": str(len(standing.seeds)), "Id": Shown(lead.id, record=lead.id)})
         raised = spelt(lead.model.versions | lead.versions)
         said.append([rest, raised and f"Versions: {raised}.", *warnings_of(standing.records)])

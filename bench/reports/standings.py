@@ -28,6 +28,8 @@ class Figure:
 
     @cached_property
     def by_example(self) -> dict[int, float]:
+        if len(self.seeds) == 1:
+            return dict(self.seeds[0])
         return {row: fmean(marks.get(row, False) for marks in self.seeds) for row in self.seeds[0]}
 
     @cached_property

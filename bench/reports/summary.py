@@ -25,7 +25,7 @@ def print_summary(console: Console, records: Sequence[Record], latest: Record | 
     rows = [_row(table, row) for table in tables[:ROWS] for row in table.by_header()[:each]]
     kind = "entries" if any(map(is_entry, records)) else "models"
     total = sum(len(table.rows) for table in tables)
-    heading = f"The most robust {len(rows)} of {total} {kind}, from {len(records):,} records"
+    heading = f"The most robust {len(rows)} of {total} {kind}"
     console.print(plain(heading, "bold"))
     if rows:
         console.print(grid(list(rows[0]), (list(row.values()) for row in rows)))

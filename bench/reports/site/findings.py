@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bench.core.errors import InputError
-from bench.records.board import Board
+from bench.records.board import Board, with_outcomes
 from bench.records.outcome import Outcome
 from bench.records.record import Estimate, Record
 from bench.reports import rows
@@ -74,7 +74,7 @@ class Finding:
     def _bracket(self, examples: Iterable[int]) -> dict[str, Estimate | None]:
         wanted, run = list(examples), self.run
         each = {"Clean": run.clean(), "Robust": run.worst_case(), "Certified": run.certified()}
-        return {name: (marks and on(wanted, marks).estimate) or None for name, marks in each.items()}
+        return {name: on(wanted, own).estimate if own else None for name, own in each.items()}
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,9 @@ def subjects_of(named: Sequence[Record], board: Board) -> list[Subject]:
             f"{'; '.join(names)}. Name fewer, or rank them with `bench leaderboard`."
         )
     wanted, data = set(map(model_of, named)), {record.dataset.checksum for record in named}
-    others = board.whole_records(
-        lambda r: r.dataset.checksum in data and _fits(r) and model_of(r) in wanted
+    on_the_data = (one for one in board.readable() if one.record.dataset.checksum in data)
+    others = with_outcomes(
+        f for f in on_the_data if _fits(f.record) and model_of(f.record) in wanted
     )
     records = {record.id: record for record in (*others, *named)}
     return [

@@ -54,7 +54,8 @@ def _section(finding: Finding, texts: Texts) -> dict[str, Any]:
     )
     if any(outcome.text is None for outcome in examples):
         notice(
-            f"{finding.lead.dataset.name} is not at hand, so examples lack their texts. For a file that has moved, give --dataset."
+            f"{finding.lead.dataset.name} is not at hand, so examples lack their texts. "
+            "For a file that has moved, give --dataset."
         )
     swaps = [(swap, times, alone[swap]) for swap, times in swaps_in(successes).items()]
     records = {record.id: record for record in (*finding.run.records, *finding.attacked)}
