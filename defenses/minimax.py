@@ -27,7 +27,7 @@ class Minimax(Defense):
     version = 1
     needs = Defense.needs | {"windows"}
     train_defaults = {"schedule": "falling"}
-    model_defaults = {"shared": True, "neighbours": True, "ends": True}
+    dataset_defaults = {"imdb": {"drop": 0.3}}
     settings: Settings
 
     def __init__(self, settings: Settings, model: Model, vocabulary: Vocabulary) -> None:

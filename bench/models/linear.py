@@ -23,6 +23,7 @@ SMOOTHING = 20
 OPENING, CLOSING, FADING = 0.5, 1.0, 40
 # Beside shared weights, a word's own counts for this much, and so costs more to use.
 OWN_SHARE = 0.5
+_ON_MANY_ROWS = {"train.epochs": 12, "train.batch_size": 4096, "train.learning_rate": 0.15}
 
 
 class Linear(Model):
@@ -35,7 +36,7 @@ class Linear(Model):
         """Each word also has a weight that it shares with its substitutes."""
         neighbours: bool = False
         """Pairs of neighbouring words have weights too, shared with their substitutes' pairs."""
-        min_texts: int = Field(5, ge=1)
+        min_texts: int = Field(10, ge=1)
         """A pair gets a weight if it stands in this many training examples."""
         ends: bool = False
         """The words near either end of a text count for more."""
@@ -43,12 +44,21 @@ class Linear(Model):
     version = 1
     offers = Model.offers | {"pairs", "windows"}
     takes_vectors = False
+    # All were chosen for `minimax` on validation data. docs/defenses.md says what was tried.
     train_defaults = {
-        "epochs": 8,
+        "epochs": 20,
         "batch_size": 256,
         "learning_rate": 0.05,
         "schedule": "falling",
-        "weight_decay": 1e-5,
+        "weight_decay": 2e-6,
+    }
+    dataset_defaults = {
+        "imdb": {
+            **{"shared": True, "neighbours": True, "ends": True},
+            **{"train.epochs": 4, "train.batch_size": 512},
+            **{"train.learning_rate": 0.02, "train.weight_decay": 1e-5},
+        },
+        **dict.fromkeys(("agnews", "snli"), _ON_MANY_ROWS),
     }
 
     @classmethod
