@@ -166,6 +166,7 @@ def defended(
     overrides = {model: own_settings(model) | (own or {}), defense: settings}
     small = {"hidden": 16, "pair_hidden": 16, "units": 8, "dropout": dropout, "min_texts": 1}
     guard = Choice.of("defense", bench.Defense, defense, overrides)
+    small |= dict.fromkeys(("shared", "neighbours", "ends"), defense == "minimax")
     wishes = {**guard.plugin.model_defaults, **small}
     network = Choice.of("model", bench.Model, model, overrides, wishes=wishes)
     blueprint = Blueprint(network, guard, ["no", "yes", "neutral"][:classes], CPU)

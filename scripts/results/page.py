@@ -5,14 +5,20 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from bench.records.record import Record
 from bench.reports.formats import markdown_rows
 from bench.reports.table import Table, percent
-from results import claims, papers, proofs, tables
+from results import board, claims, papers, proofs, tables
 from results.entries import Entry
 
 
-def headline_table(entries: Sequence[Entry]) -> str:
-    return _table(tables.headline(papers.of_grids(entries, *papers.MAIN_GRIDS)))
+def headline_table(records: Sequence[Record]) -> str:
+    return _table(board.headline(records))
+
+
+def defense_tables(records: Sequence[Record]) -> list[str]:
+    each = [board.defenses(records, dataset) for dataset in ("mr", "imdb", "agnews")]
+    return list(map(_table, [*each, board.freelb(records), board.whole_words(records)]))
 
 
 def proof_tables(entries: Sequence[Entry]) -> list[str]:

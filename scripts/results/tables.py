@@ -150,21 +150,6 @@ def indicators(entries: Sequence[Entry], label: str) -> Iterator[Row]:
         yield row | {h: fall_of(own[name]) if own else NOT_RUN for h, own in columns.items()}
 
 
-def headline(entries: Sequence[Entry]) -> Iterator[Row]:
-    """Clean accuracy and that under `auto`, for each model that has met it."""
-    for model in grouped(entries, lambda entry: (entry.dataset, entry.model)):
-        cells = {
-            entry.defense: " / ".join(percent(figure, interval=False) for figure in figures)
-            + entry.mark
-            for entry in model
-            if all(figures := (entry.measured("clean"), entry.measured("auto")))
-        }
-        if cells:
-            size = next(str(record.examples) for entry in model for record in entry.shown)
-            row = {"Data": model[0].dataset, "Model": model[0].model, "N": size}
-            yield row | {defense: cells.get(defense, NOT_RUN) for defense in DEFENSES}
-
-
 def sweep(entries: Sequence[Entry], defense: str, down: str) -> Iterator[Row]:
     """Figure 2 of Belinkov et al. `down` is the λ of the rows."""
     own = [entry for entry in entries if entry.defense == defense]

@@ -109,8 +109,10 @@ def test_hostile_characters_are_visible_in_every_format(cli, tmp_path):
         cli("leaderboard", f"--format={form}") for form in ("table", "markdown", "latex", "csv")
     ]
     cli("leaderboard", "--html=site")
-    pages = [page.read_text() for page in Path("site").rglob("*.html")]
-    assert len(pages) == 2
+    cli("report", record.id, "--output=site/report.html")
+    shown.append(cli("leaderboard", "--view=summary"))
+    pages = [p.read_text() for p in Path("site").rglob("*.html") if p.stem != "entries"]
+    assert len(pages) == 6
     for text in [*(result.out for result in shown), *pages]:
         assert "u202e" in text
         assert not set("\x1b\u202e\u2066\x9b\u2028") & set(text)

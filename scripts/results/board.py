@@ -1,0 +1,142 @@
+"""The tables on entries: the README's, those of docs/defenses.md, and what is still to run."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+
+from bench.core.progress import duration
+from bench.core.settings import as_typed
+from bench.records.cell import Cell
+from bench.records.identity import settings_of
+from bench.records.record import Record
+from bench.reports.entries import entry_tables, is_entry
+from bench.reports.groups import grouped, model_title
+from bench.reports.standings import entry_of, standings
+from bench.reports.table import Table, percent
+from bench.runner.flags import Flags
+from bench.runner.grid import read_grid
+from bench.runner.inputs import Inputs
+from bench.runner.plan import Planner
+from results.tables import Row
+
+_FIGURES = ("Clean", "Robust", "Certified")
+
+
+def headline(records: Sequence[Record]) -> Iterator[Row]:
+    """Of each table: the most robust, and the most accurate without a defense."""
+    for table in entry_tables(records):
+        rows, record = table.by_header(), table.of_record
+        assert record
+        plain = [row for row in rows if row["Defense"] == "orig"]
+        plain.sort(key=lambda row: -float(_mean(row["Clean"])))
+        for row in {row["Id"]: row for row in (rows[0], *plain[:1])}.values():
+            yield {
+                **{"Data": record.dataset.name, "Threat": record.threat.name},
+                **{"Model": row["Model"].rpartition("/")[2], "Defense": row["Defense"]},
+                **{header: _mean(row[header]) for header in (*_FIGURES, "N")},
+            }
+
+
+def defenses(records: Sequence[Record], dataset: str) -> Iterator[Row]:
+    """The entries that bench trained, with the median of their costs."""
+    entries = list(filter(is_entry, records))
+    by_id = {record.id: record for record in entries}
+    for row in _trained_on(entry_tables(entries), dataset).by_header():
+        lead = by_id[row["Id"]]
+        own = [r for r in entries if entry_of(r) == entry_of(lead) and r.dataset == lead.dataset]
+        rates = [rate for record in own if (rate := record.cost.texts_a_second)]
+        yield {
+            **{header: row[header] for header in ("Rank", "Model", "Defense")},
+            **{header: _mean(row[header]) for header in (*_FIGURES, "N", "Seeds")},
+            "Training": duration(median(record.cost.train_seconds for record in own)),
+            "Texts a second": f"{float(f'{median(rates):.2g}'):,.0f}" if rates else "-",
+        }
+
+
+def freelb(records: Sequence[Record]) -> Iterator[Row]:
+    """Beside no defense, on the first seed."""
+    wanted = [
+        record
+        for record in records
+        if record.defense.name in ("orig", "freelb")
+        and (record.dataset.name, record.examples, record.seed) == ("mr", 1000, 0)
+        and record.model.name in ("bow", "cnn")
+    ]
+    for one in sorted(standings(wanted), key=lambda s: (s.lead.model.name, s.lead.defense.name)):
+        figures = {r.attack.name: r.metrics["robust_accuracy"] for r in one.records if r.attack}
+        if {"pwws", "auto"} <= figures.keys():
+            yield {
+                **{"Model": one.lead.model.name, "Defense": one.lead.defense.name},
+                "Clean": percent(one.lead.metrics["clean_accuracy"], False),
+                **{name: percent(figures[name], False) for name in ("pwws", "auto")},
+            }
+
+
+def whole_words(records: Sequence[Record]) -> Iterator[Row]:
+    for record in records:
+        if "MiniLM" in model_title(record) and record.defense.name == "dne" and record.counts:
+            yield {
+                "bert.whole_words": as_typed(settings_of(record)["bert.whole_words"]),
+                "Clean": percent(record.metrics["clean_accuracy"]),
+                "Robust": percent(record.metrics["robust_accuracy"]),
+                "Training": duration(record.cost.train_seconds),
+            }
+
+
+def commands_left(grids: Sequence[Path], records: Sequence[Record]) -> Iterator[str]:
+    """For the cells of these grids that have no entry."""
+    entries = list(filter(is_entry, records))
+    for flags in (flags for grid in grids for flags in read_grid(grid, trust=False)):
+        planner = Planner(Flags(**flags), Inputs(torch.device("cpu")))
+        cells = [cell for own in planner.cells(*planner.rows()) for cell in own]
+        left = [c for c in cells if not any(_answers(r, c, flags["set"]) for r in entries)]
+        each = grouped(left, lambda cell: (cell.dataset.name, cell.model.name, cell.defense.name))
+        for alike in grouped(each, _apart_from_defense):
+            yield _command([cell for own in alike for cell in own], flags, grids[0].parents[2])
+
+
+def _apart_from_defense(cells: Sequence[Cell]) -> str:
+    return repr([(c.dataset.name, c.model.name, c.seed, c.threat_name) for c in cells])
+
+
+def _answers(record: Record, cell: Cell, asked: Mapping[str, Any]) -> bool:
+    names = (cell.dataset.name, cell.model.name, cell.defense.name, cell.threat_name, cell.seed)
+    found = (record.dataset.name, record.model.name, record.defense.name, record.threat.name)
+    epochs = {"train.epochs": cell.train["epochs"]} if cell.train else {}
+    settings = settings_of(record)
+    return names == (*found, record.seed) and {**epochs, **asked}.items() <= settings.items()
+
+
+def _command(cells: Sequence[Cell], flags: Mapping[str, Any], root: Path) -> str:
+    first = cells[0]
+    lists = {
+        "defense": [cell.defense.name for cell in cells],
+        "threat": [cell.threat_name for cell in cells if "threat" in flags],
+        "seed": [str(cell.seed) for cell in cells if "seed" in flags],
+    }
+    words = ["--dataset", first.dataset.name, "--model", first.model.place or first.model.name]
+    for flag, values in lists.items():
+        words += [f"--{flag}", ",".join(dict.fromkeys(values))] * bool(values)
+    if "prompt" in flags:
+        words += ["--prompt", str(Path(flags["prompt"]).relative_to(root))]
+    for name, value in flags["set"].items():
+        words += ["--set", f"{name}={as_typed(value)}"]
+    words += ["--synonyms", flags["synonyms"], "--attack", "auto"]
+    words += ["--examples", str(flags["examples"]), "--board", f"leaderboards/{first.dataset.name}"]
+    return shlex.join(["bench", "run", *words])
+
+
+def _trained_on(tables: Sequence[Table], dataset: str) -> Table:
+    return next(
+        table
+        for table in tables
+        if (record := table.of_record) and record.dataset.name == dataset and record.model.training
+    )
+
+
+def _mean(cell: str) -> str:
+    return cell.partition(" ")[0]

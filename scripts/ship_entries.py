@@ -1,0 +1,46 @@
+"""Put the best `linear` entry of each data set into the package: `python scripts/ship_entries.py`.
+
+It needs their weights, so run it where they were trained. With `--list` it only prints the ids of
+the entries that ship.
+"""
+
+import sys
+from collections.abc import Iterator
+
+import torch
+
+from bench.records.board import PUBLISHED, Board
+from bench.records.cell import Stored
+from bench.records.record import Record
+from bench.reports.entries import is_entry
+from bench.reports.groups import grouped
+from bench.runner.inputs import Inputs
+from bench.storage.shipped import FOLDER, shipped_weights
+from bench.text.synonyms import Synonyms
+
+
+def best_linear(records: list[Record]) -> Iterator[Record]:
+    """Of the first seed, and by the defense's score on validation data: never by the test rows."""
+
+    def score(record: Record) -> float:
+        assert record.model.training
+        return max(record.model.training.validation_scores)
+
+    kind = ("linear", "minimax", 0)
+    own = [r for r in records if (r.model.name, r.defense.name, r.seed) == kind and is_entry(r)]
+    return (max(those, key=score) for those in grouped(own, lambda record: record.dataset.name))
+
+
+def ship(records: list[Record]) -> None:
+    inputs = Inputs(torch.device("cpu"))
+    weights = {r.model.checkpoint: inputs.checkpoint(Stored(r)) for r in best_linear(records)}
+    FOLDER.mkdir(exist_ok=True)
+    for key, checkpoint in weights.items():
+        checkpoint.with_table(Synonyms("none", {})).write(FOLDER / f"{key}.safetensors")
+
+
+if __name__ == "__main__":
+    board = Board(PUBLISHED).records()
+    if sys.argv[1:] != ["--list"]:
+        ship(board)
+    print(*(r.id for r in board if is_entry(r) and shipped_weights(r.model.checkpoint)))

@@ -1,0 +1,155 @@
+"""Entries: who is one, how they are ranked and shown, and the weights that ship."""
+
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import pytest
+from scipy.stats import binomtest
+
+import bench
+import ship_entries
+from bench.contracts.toy import flips_when
+from bench.records.board import Board, with_outcomes
+from bench.records.cell import Stored
+from bench.reports.entries import departures, entry_tables, experiments, is_entry
+from bench.runner.inputs import weights_file
+from bench.storage import shipped
+from bench.text.synonyms import Synonyms
+from bench.training.checkpoint import Checkpoint
+from browser import program
+
+#: bow with adv on mr.
+ENTRY = "9ec5bbe87cd4"
+
+
+@cache
+def published():
+    return {filed.record.id: filed for filed in Board("@published").readable()}
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "why"),
+    [
+        ("examples", 200, "N is not 1,000"),
+        ("dataset.split", "validation", "test split"),
+        ("dataset.source", "file", "test split"),
+        ("threat.synonyms", "wordnet", "the table"),
+        ("threat.train_synonyms", "wordnet", "the table"),
+        ("threat.name", "synonyms+typos", "one built-in threat"),
+        ("threat.max_swaps", 3, "a limit"),
+        ("threat.max_queries", 50, "a limit"),
+        ("threat.protected", ["not"], "a limit"),
+        ("threat.settings", {"min_count": 3}, "threat.min_count"),
+        ("attack.name", "pwws", "not auto"),
+        ("attack.settings", {"version": 1}, "auto.version"),
+        ("protocol", {"randomised": "published"}, "protocol.randomised"),
+        ("defense.settings", {"share": 0.01}, "adv.share"),
+        ("model.settings", {"hidden": 7}, "bow.hidden"),
+        ("model.settings", {"max_tokens": 7}, None),
+        ("model.training.settings", {"epochs": 99}, None),
+    ],
+)
+def test_each_rule_of_the_protocol_is_checked(field, value, why):
+    record = owner = published()[ENTRY].record.model_copy(deep=True)
+    *path, name = field.split(".")
+    for part in path:
+        owner = getattr(owner, part)
+    setattr(owner, name, value)
+    assert [why in departure for departure in departures(record)] == [True] * bool(why)
+
+
+@pytest.mark.slow
+def test_every_record_is_an_entry_or_an_experiment_and_an_ablation_is_no_entry():
+    records = [filed.record for filed in published().values()]
+    assert {r.id for r in (*filter(is_entry, records), *experiments(records))} == set(published())
+    minilm = [r for r in records if r.defense.name == "dne" and "MiniLM" in str(r.model.settings)]
+    assert {(r.model.settings.get("whole_words"), is_entry(r)) for r in minilm} == {
+        (True, True),
+        (None, False),
+    }
+
+
+@pytest.mark.slow
+def test_ranks_and_figures_follow_from_the_outcomes():
+    wanted = (f for f in published().values() if f.record.dataset.name == "agnews")
+    records = with_outcomes(f for f in wanted if is_entry(f.record) and f.record.seed == 0)
+    held = {r.id: {o.row for o in r.outcomes if o.status == "held"} for r in records}
+
+    def beats(one, other):
+        won, lost = len(one - other), len(other - one)
+        return won > lost and binomtest(won, won + lost).pvalue < 0.05
+
+    (table,) = entry_tables(records)
+    assert len(table.rows) == len(records) > 8
+    for row in table.by_header():
+        own = held[row["Id"]]
+        assert row["Rank"] == str(1 + sum(beats(other, own) for other in held.values()))
+        assert (row["Robust"], row["N"]) == (f"{len(own) / 10:.1f}", "1000")
+    assert not any(name in note for name in held for note in table.notes)
+
+
+@pytest.mark.slow
+def test_a_long_board_opens_with_one_screen(cli):
+    for number in range(20):
+        flags = {"synonyms": {"good": ["fine"]}, "name": "长" * 90, "max_queries": 9 + number}
+        model = flips_when(lambda text: "fine" in text)
+        Board().save(latest := bench.evaluate(model, ["good"], [1], attack="auto", **flags))
+    own, ours = (cli("leaderboard", *board).out for board in ([], ["--board=@published"]))
+    for out in (own, ours):
+        assert len(out.splitlines()) <= 23
+        assert max(len(line) + line.count("长") for line in out.splitlines()) <= 100
+        assert "--view entries" in out
+    assert latest.id in own
+    assert "minimax" in ours
+
+
+@pytest.mark.slow
+def test_the_latex_compiles_by_itself_and_inside_a_document(cli):
+    name = "[é]&\\input{x}%_#$~^<中>|😀 þ--"
+    Board("own").save(bench.evaluate(flips_when(bool), ["good"], [1], attack="pwws", name=name))
+    boards = ["--board=@published", "--board=own", "--format=latex"]
+    dataset = Board("own").records()[0].dataset.name
+    out = cli("leaderboard", *boards, f"--dataset={dataset},agnews", "--papers").out
+    assert "U+4E2D" in out
+    Path("all.tex").write_text(out, "utf-8")
+    Path("entries.tex").write_text(cli("leaderboard", *boards, "--view=entries").out, "utf-8")
+    Path("paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+        r"\input{entries}\input{all}\typeout{THE END}\end{document}"
+    )
+    for file in ("all", "entries", "paper"):
+        command = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", file]
+        log = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+        assert "Output written" in log, log[-2000:]
+        assert "Float too large" not in log
+    assert "THE END" in log
+
+
+def test_the_best_linear_entry_of_each_data_set_ships_in_a_few_megabytes():
+    best = list(ship_entries.best_linear([filed.record for filed in published().values()]))
+    assert sorted(record.dataset.name for record in best) == ["agnews", "imdb", "mr", "snli"]
+    assert all(shipped.shipped_weights(record.model.checkpoint) for record in best)
+    assert sum(path.stat().st_size for path in shipped.FOLDER.iterdir()) < 8e6
+
+
+@pytest.mark.slow
+def test_shipped_weights_serve_without_a_cache_and_only_with_their_own_table(
+    cli, monkeypatch, tmp_path
+):
+    flags = {"attack": "auto", "examples": 20}
+    (record,) = bench.run(model="linear", defense="minimax", set={"train.rows": 300}, **flags)
+    checkpoint = Checkpoint.read(stored := weights_file(Stored(record)))
+    stored.unlink()
+    monkeypatch.setattr(shipped, "FOLDER", tmp_path)
+    checkpoint.with_table(Synonyms("none", {})).write(tmp_path / stored.name)
+    assert bench.run(model=f"bench:{record.id}", **flags)[0].id == record.id
+    checkpoint.weights["model.bias"] += 1
+    checkpoint.write(tmp_path / stored.name)
+    assert cli("run", f"--model=bench:{record.id}").status == 2
+
+
+def test_an_id_is_found_on_the_published_board_unless_another_was_named(cli):
+    assert Board().find(ENTRY[:8]).id == ENTRY
+    Path("empty").mkdir()
+    assert cli("show", ENTRY, "--board=empty").status == 2

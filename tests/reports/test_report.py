@@ -1,0 +1,96 @@
+"""`bench report`, on models whose weaknesses are known."""
+
+import html
+import re
+from pathlib import Path
+
+import pytest
+
+import bench
+from bench.contracts.toy import write_csv
+
+# Of 20 praises, 4 fall to one swap and 6 to two. Of 20 complaints, 5 are wrong from the start.
+MODELS = """
+def weak(texts):
+    def says(text):
+        row, swaps = int(text.split()[-1]), ("fine" in text) + ("movie" in text)
+        return row >= 35 or (row < 20 and swaps < (1 if row < 4 else 2 if row < 10 else 3))
+    return [[1 - says(text), int(says(text))] for text in texts]
+
+def sound(texts):
+    return [[int(int(t.split()[-1]) >= 20), int(int(t.split()[-1]) < 20)] for t in texts]
+
+def near(texts):
+    return [[1, 0] if text == "fine film 0" else row for text, row in zip(texts, sound(texts))]
+"""
+
+
+@pytest.fixture
+def measure(tmp_path, cli):
+    rows = [(f"good film {row}", "pos" if row < 20 else "neg") for row in range(40)]
+    write_csv(tmp_path / "d.csv", rows)
+    (tmp_path / "m.py").write_text(MODELS)
+
+    def run(model, attack="auto", **flags):
+        table = {"good": ["fine"], "film": ["movie"]}
+        flags |= {"attack": attack, "synonyms": table, "name": model}
+        return bench.run(dataset="d.csv", model=f"py:m.py:{model}", **flags)[0].id
+
+    return run
+
+
+def text_of(part=r"<main.*"):
+    found = re.search(part, Path("report.html").read_text("utf-8"), re.S)[0]
+    found = re.sub(r"<small>.*?</small>", "", found)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", found)).split())
+
+
+def test_its_figures_are_those_of_a_worked_example(measure, cli):
+    measure("weak")
+    assert cli("report").out.strip() == "report.html"
+    assert "weak can be fooled: synonym swaps changed 10 of its 35 right answers." in text_of()
+    assert "right on 87.5% of 40 examples from d.csv, and on 62.5% under attack" in text_of()
+    assert "One edit was enough for 4 of the 10" in text_of()
+    assert text_of(r"<table class=.wide classes.*?</table>").endswith(
+        "neg 20 75.0 75.0 75.0 pos 20 50.0 50.0 100.0"
+    )
+    assert "0 87.5 Up to 1 77.5 Up to 2 62.5" in text_of(r"<table class=.wide edits.*?</table>")
+    swaps = re.findall(r"-> \w+ (\d+) (\d+)", text_of(r"<table class=.wide swaps.*?</table>"))
+    assert [sum(map(int, column)) for column in zip(*swaps, strict=True)] == [4, 4 + 2 * 6]
+    assert "Typos (--threat typos)." in text_of()
+    assert "--threat synonyms" not in text_of()
+
+
+@pytest.mark.slow
+def test_it_cannot_hide_a_stronger_attack_on_the_same_model(measure, cli):
+    mild = measure("weak", "pwws")
+    cli("report", mild)
+    assert "The standard attack (--attack auto)" in text_of()
+    assert "changed 10 of" not in text_of()
+    measure("weak", max_swaps=2)
+    cli("report", mild)
+    assert "changed 10 of" in text_of()
+
+
+@pytest.mark.slow
+def test_two_models_differ_only_beyond_chance_and_under_one_attack(measure, cli):
+    weak, sound, near = map(measure, ("weak", "sound", "near"))
+    cli("report", weak, sound)
+    assert "swaps: sound is better, with 100.0% against 62.5% on the same 40" in text_of()
+    cli("report", f"{sound},{near}")
+    assert "swaps: no clear difference. 100.0% against 97.5%" in text_of()
+    cli("report", measure("weak", "pwws", max_swaps=1), measure("sound", "random", max_swaps=1))
+    assert "(--max-swaps 1): they have met no attack in common" in text_of()
+    refused = cli("report", weak, sound, near)
+    assert (refused.status, "these records are of 3" in refused.err) == (2, True)
+
+
+def test_it_replaces_no_file_but_a_report(measure, cli):
+    assert "no records" in cli("report").err
+    measure("sound", attack=None)
+    Path("mine.html").write_text("mine")
+    data = Path("d.csv").read_text()
+    assert [cli("report", f"--output={name}").status for name in ("mine.html", "d.csv")] == [2, 2]
+    assert (Path("mine.html").read_text(), Path("d.csv").read_text()) == ("mine", data)
+    assert [cli("report").status for _ in "ab"] == [0, 0]
+    assert "has not been attacked" in text_of()
