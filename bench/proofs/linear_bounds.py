@@ -34,7 +34,9 @@ class Units(NamedTuple):
 
     def chords(self) -> tuple[Tensor, Tensor]:
         """The slope and the height at 0 of the line above each ReLU."""
-        slopes = torch.where(self.is_loose, self.high / (self.high - self.low), self.low >= 0)
+        # A range of one point would give the unused branch, and so the gradient, a NaN.
+        widths = torch.where(self.is_loose, self.high - self.low, 1)
+        slopes = torch.where(self.is_loose, self.high / widths, self.low >= 0)
         return slopes, -self.low.clamp(max=0) * slopes
 
 

@@ -66,6 +66,16 @@ def test_the_bound_is_never_above_the_truth_and_equals_it_without_a_swap(model, 
     torch.testing.assert_close(found[2:4], true[2:4], atol=1e-5, rtol=0)
 
 
+@pytest.mark.parametrize(("model", "pairs"), [("bow", False), ("bow", True), ("cnn", False)])
+def test_on_texts_without_a_substitute_the_gradient_is_that_of_the_clean_loss(model, pairs):
+    ours, theirs = (defended(name, model, pairs, 3).train() for name in ("minimax", "orig"))
+    for defense in (ours, theirs):
+        backpropagated(defense, paired(["the cast", "so the"], pairs), [2, 0])
+    found, true = (list(one.model.classifier.parameters()) for one in (ours, theirs))
+    for a, b in zip(found, true, strict=True):
+        torch.testing.assert_close(a.grad, b.grad, atol=1e-5, rtol=1e-4)
+
+
 def test_a_model_that_is_no_sum_is_refused_with_what_to_use():
     with pytest.raises(bench.InputError, match=r"cnn\.pooling=mean"):
         defended("minimax", "cnn", own={"pooling": "max"})
