@@ -15,6 +15,8 @@ from bench.records.statistics import is_beyond_seeds, paired_p_value
 from bench.reports.standings import Figure, betters_of, ranks, standings
 
 TEXTS = [f"good {row}" for row in range(40)]
+#: The pages that name no experiment.
+UNNAMED = ("entries", "pictures")
 
 
 def measured(weak, attack="auto", name="m", **flags):
@@ -111,8 +113,8 @@ def test_hostile_characters_are_visible_in_every_format(cli, tmp_path):
     cli("leaderboard", "--html=site")
     cli("report", record.id, "--output=site/report.html")
     shown.append(cli("leaderboard", "--view=summary"))
-    pages = [p.read_text() for p in Path("site").rglob("*.html") if p.stem != "entries"]
-    assert len(pages) == 6
+    pages = [p.read_text() for p in Path("site").rglob("*.html") if p.stem not in UNNAMED]
+    assert len(pages) == 5
     for text in [*(result.out for result in shown), *pages]:
         assert "u202e" in text
         assert not set("\x1b\u202e\u2066\x9b\u2028") & set(text)
