@@ -1,4 +1,4 @@
-"""A bound on the worst case of a whole batch, with its gradient. See docs/defenses.md.
+"""A bound on the worst case of a whole batch, with its gradient. See docs/methods.md.
 
 It is the relaxation without its search, and with each window free to take its own worst options.
 Where windows do not overlap and there is no hidden layer, it is exact.

@@ -20,13 +20,17 @@ EXAMPLES, TRANSFORMER_EXAMPLES = 1000, 200
 #: The settings of a model or a defense that an entry may choose, beside all of `train`.
 FREE = ("encoder", "max_tokens", "predict")
 FEWER = "†"
+ELSEWHERE = ": models trained elsewhere"
 LEGEND = (
     "Accuracy in percent of N test examples; over several seeds, the mean and its standard "
     "deviation. Clean: with no attack. Robust: under the standard attack, auto. Certified: proven "
     "to hold against any attack. Rank: one more than the number of rows that are more robust, by "
     "a paired test at 5%. Train: rows x epochs, with + if the last epoch was the best."
 )
-FEWER_NOTE = f"{FEWER} A transformer, on fewer examples. Its rank is less sure, and errs upwards."
+FEWER_NOTE = (
+    f"{FEWER} A transformer, on {TRANSFORMER_EXAMPLES} examples. With so few, fewer rows beat it "
+    "beyond chance, so its rank can be better than that of a row above it."
+)
 BY_EDITS = "Ranks go by the mean of the accuracies within 1, 2 and 3 edits."
 
 
@@ -82,8 +86,7 @@ def entry_tables(records: Sequence[Record]) -> list[Table]:
             rows += [Standing(runs)] if (runs := [run for run in each if run.records]) else []
         # Nothing says that a model from elsewhere has not seen the test rows.
         for part in grouped(sorted(rows, key=_is_from_elsewhere), _is_from_elsewhere):
-            elsewhere = ": models trained elsewhere" * _is_from_elsewhere(part[0])
-            tables.append(_table(title + elsewhere, part))
+            tables.append(_table(title + ELSEWHERE * _is_from_elsewhere(part[0]), part))
     return sorted(tables, key=_place)
 
 

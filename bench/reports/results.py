@@ -135,9 +135,8 @@ def _name(record: Record) -> str:
 def facts_of(record: Record) -> list[tuple[str, str]]:
     facts: list[tuple[str, str]] = []
     threat, cost = record.threat, record.cost
-    if record.dataset.source == "plugin":
-        why = "; ".join(departures(record))
-        facts.append(("On the board", f"an experiment: {why}" if why else "an entry"))
+    why = "; ".join(departures(record)[: None if record.dataset.source == "plugin" else 1])
+    facts.append(("On the board", f"an experiment: {why}" if why else "an entry"))
     if understood := record.model.understood:
         facts.append(("The model", understood))
     if revision := record.model.revision:

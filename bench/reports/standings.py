@@ -100,6 +100,9 @@ class Run:
     def certified(self) -> Marks | None:
         if not any("certified_accuracy" in record.metrics for record in self.records):
             return None
+        return self.proven()
+
+    def proven(self) -> Marks:
         proven = {o.row for record in self.everywhere for o in record.outcomes if o.proof}
         standing = self.worst_case() or self.clean()
         return {row: stands and row in proven for row, stands in standing.items()}

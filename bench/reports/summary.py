@@ -5,15 +5,20 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from bench.records.record import Record
-from bench.reports.entries import FEWER, entry_tables, is_entry, overview_tables
+from bench.reports.entries import ELSEWHERE, FEWER, entry_tables, is_entry, overview_tables
 from bench.reports.groups import model_title
 from bench.reports.table import Table, percent
 from bench.reports.terminal import SHORT_ID, grid, plain
 
 WIDTH, ROWS, BEST = 100, 14, 3
 #: The room for each column of names. The figures need the rest.
-NAMES = {"Data": 8, "Threat": 10, "Model": 22, "Defense": 16}
+NAMES = {"Data": 8, "Threat": 11, "Model": 22, "Defense": 16}
 FIGURES = ("Clean", "Robust", "Certified")
+MARKS = {
+    FEWER: "Fewer examples.",
+    "*": "May have seen the test texts.",
+    "#": "Tables with other synonyms or limits.",
+}
 MORE = "More: --view entries, --view experiments, --dataset NAME, --html DIR, or bench show ID."
 
 
@@ -22,25 +27,37 @@ def print_summary(console: Console, records: Sequence[Record], latest: Record | 
     console.width = min(console.width, WIDTH)
     tables = entry_tables(records) or overview_tables(records)
     each = max(1, min(BEST, ROWS // max(1, len(tables))))
-    rows = [_row(table, row) for table in tables[:ROWS] for row in table.by_header()[:each]]
+    shown = zip(tables[:ROWS], _threats(tables), strict=False)
+    rows = [_row(table, threat, row) for table, threat in shown for row in table.by_header()[:each]]
     kind = "entries" if any(map(is_entry, records)) else "models"
     total = sum(len(table.rows) for table in tables)
-    heading = f"The most robust {len(rows)} of {total} {kind}"
-    console.print(plain(heading, "bold"))
+    console.print(plain(f"The most robust {kind} of each table: {len(rows)} of {total}", "bold"))
     if rows:
         console.print(grid(list(rows[0]), (list(row.values()) for row in rows)))
-    fewer = f" {FEWER} A transformer." * any(FEWER in row["N"] for row in rows)
-    legend = f"Accuracy in percent: unattacked, under attack, and proven.{fewer}"
-    console.print(plain(legend, "dim"))
+    console.print(plain("Accuracy in percent: with no attack, under attack, and proven.", "dim"))
+    cells = "".join(row["N"] + row["Threat"] + row["Model"][:1] for row in rows)
+    if marks := " ".join(f"{mark} {means}" for mark, means in MARKS.items() if mark in cells):
+        console.print(plain(marks, "dim"))
     if latest:
         console.print(plain(_latest(latest)), no_wrap=True, overflow="ellipsis")
     console.print(plain(MORE))
 
 
-def _row(table: Table, row: dict[str, str]) -> dict[str, str]:
+def _threats(tables: Sequence[Table]) -> list[str]:
+    """Tables that these columns would not tell apart get a number."""
+    records = [table.of_record for table in tables if table.of_record]
+    each = zip(records, tables, strict=True)
+    keys = [(r.dataset.name, r.threat.name, table.title.endswith(ELSEWHERE)) for r, table in each]
+    numbers = (
+        f"#{keys[: n + 1].count(key)} " * (keys.count(key) > 1) for n, key in enumerate(keys)
+    )
+    return [number + key[1] for number, key in zip(numbers, keys, strict=True)]
+
+
+def _row(table: Table, threat: str, row: dict[str, str]) -> dict[str, str]:
     assert table.of_record
-    names = row | {"Data": table.of_record.dataset.name, "Threat": table.of_record.threat.name}
-    names["Model"] = names["Model"].rpartition("/")[2]
+    names = row | {"Data": table.of_record.dataset.name, "Threat": threat}
+    names["Model"] = "*" * table.title.endswith(ELSEWHERE) + names["Model"].rpartition("/")[2]
     shown = {header: _cut(names[header], room) for header, room in NAMES.items()}
     shown |= {header: row[header].partition(" ")[0] for header in FIGURES}
     return shown | {"N": row["N"], "Id": row["Id"][:SHORT_ID]}

@@ -20,6 +20,9 @@ def weak(texts):
 def sound(texts):
     return [[int(int(t.split()[-1]) >= 20), int(int(t.split()[-1]) < 20)] for t in texts]
 
+def fragile(texts):
+    return sound([None if text.startswith("fine movie") else text for text in texts])
+
 def near(texts):
     return [[1, 0] if text == "fine film 0" else row for text, row in zip(texts, sound(texts))]
 """
@@ -50,7 +53,7 @@ def test_its_figures_are_those_of_a_worked_example(measure, cli):
     assert cli("report").out.strip() == "report.html"
     assert "weak can be fooled: synonym swaps changed 10 of its 35 right answers." in text_of()
     assert "right on 87.5% of 40 examples from d.csv, and on 62.5% under attack" in text_of()
-    assert "One edit was enough for 4 of the 10" in text_of()
+    assert "A single edit changed 4 of its right answers." in text_of()
     assert text_of(r"<table class=.wide classes.*?</table>").endswith(
         "neg 20 75.0 75.0 75.0 pos 20 50.0 50.0 100.0"
     )
@@ -65,22 +68,42 @@ def test_its_figures_are_those_of_a_worked_example(measure, cli):
 def test_it_cannot_hide_a_stronger_attack_on_the_same_model(measure, cli):
     mild = measure("weak", "pwws")
     cli("report", mild)
-    assert "The standard attack (--attack auto)" in text_of()
+    assert "The standard attack has not run on 40 of them" in text_of()
     assert "changed 10 of" not in text_of()
     measure("weak", max_swaps=2)
     cli("report", mild)
-    assert "changed 10 of" in text_of()
+    assert "synonym swaps (at most 2 edit(s) a text) changed 10 of" in text_of()
+    assert "beyond the limits" not in text_of()
+
+
+@pytest.mark.slow
+def test_a_smaller_run_lends_its_proofs_and_covers_only_its_own_examples(small, cli):
+    flags = small | {"model": "linear", "defense": "minimax"}
+    (few,) = bench.run(**flags | {"attack": "auto", "examples": 4})
+    (more,) = bench.run(**flags | {"attack": "pwws", "examples": 10})
+    cli("report", more.id)
+    proven = sum(bool(outcome.proof) for outcome in few.outcomes)
+    assert f"{10 * proven}.0% are proven" in text_of()
+    assert "the standard attack, auto, on 6 of 10 examples" in text_of()
+
+
+def test_an_error_is_not_told_as_a_changed_answer(measure, cli):
+    measure("fragile", source_label="pos")
+    cli("report")
+    assert "None of the attacks below changed a right answer of fragile, but some" in text_of()
+    assert "only examples of pos" in text_of()
+    assert "On 20 the attack ended in an error" in text_of()
 
 
 @pytest.mark.slow
 def test_two_models_differ_only_beyond_chance_and_under_one_attack(measure, cli):
     weak, sound, near = map(measure, ("weak", "sound", "near"))
     cli("report", weak, sound)
-    assert "swaps: sound is better, with 100.0% against 62.5% on the same 40" in text_of()
+    assert "by auto: sound is better, with 100.0% against 62.5% on the same 40" in text_of()
     cli("report", f"{sound},{near}")
-    assert "swaps: no clear difference. 100.0% against 97.5%" in text_of()
+    assert "by auto: no clear difference. 100.0% against 97.5%" in text_of()
     cli("report", measure("weak", "pwws", max_swaps=1), measure("sound", "random", max_swaps=1))
-    assert "(--max-swaps 1): they have met no attack in common" in text_of()
+    assert "1 edit(s) a text): they have met no attack in common" in text_of()
     refused = cli("report", weak, sound, near)
     assert (refused.status, "these records are of 3" in refused.err) == (2, True)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bench.core.errors import InputError
-from bench.records.board import Board, with_outcomes
+from bench.records.board import PUBLISHED, Board, with_outcomes
 from bench.records.outcome import Outcome
 from bench.records.record import Estimate, Record
 from bench.reports import rows
@@ -47,10 +47,23 @@ class Finding:
     def right(self) -> int:
         return int(sum(self.run.clean().values()))
 
-    def lost(self, edits: int = sys.maxsize) -> int:
+    def fooled(self, edits: int = sys.maxsize) -> int:
         """Of the right answers, those that so many edits were enough to change."""
-        held = self.run.held_within(edits)
-        return sum(bool(is_right) and not held[row] for row, is_right in self.run.clean().items())
+        clean, outcomes = self.run.clean(), (o for r in self.attacked for o in r.outcomes)
+        return sum(bool(clean[o.row]) and len(o.swaps) <= edits for o in self.shortest(outcomes))
+
+    @property
+    def failed(self) -> int:
+        """The right answers that no attack changed, but whose attack ended in an error."""
+        held = self.run.held_within(sys.maxsize)
+        lost = sum(bool(is_right) and not held[row] for row, is_right in self.run.clean().items())
+        return lost - self.fooled()
+
+    @property
+    def without_standard(self) -> int:
+        """The examples of the sample that the standard attack has not met."""
+        records = (record for record in self.attacked if record.attack and record.attack.standard)
+        return len(self.run.clean().keys() - {o.row for r in records for o in r.outcomes})
 
     def by_class(self) -> dict[str, tuple[int, dict[str, Estimate | None]]]:
         members = defaultdict(list)
@@ -73,7 +86,9 @@ class Finding:
 
     def _bracket(self, examples: Iterable[int]) -> dict[str, Estimate | None]:
         wanted, run = list(examples), self.run
-        each = {"Clean": run.clean(), "Robust": run.worst_case(), "Certified": run.certified()}
+        has_proofs = any("certified_accuracy" in record.metrics for record in run.everywhere)
+        each = {"Clean": run.clean(), "Robust": run.worst_case()}
+        each["Certified"] = run.proven() if has_proofs else None
         return {name: on(wanted, own).estimate if own else None for name, own in each.items()}
 
 
@@ -103,7 +118,8 @@ def subjects_of(named: Sequence[Record], board: Board) -> list[Subject]:
             f"{'; '.join(names)}. Name fewer, or rank them with `bench leaderboard`."
         )
     wanted, data = set(map(model_of, named)), {record.dataset.checksum for record in named}
-    on_the_data = (one for one in board.readable() if one.record.dataset.checksum in data)
+    filed = [*(Board(PUBLISHED).readable() if board.is_default else ()), *board.readable()]
+    on_the_data = (one for one in filed if one.record.dataset.checksum in data)
     others = with_outcomes(
         f for f in on_the_data if _fits(f.record) and model_of(f.record) in wanted
     )
@@ -120,7 +136,7 @@ def _fits(record: Record) -> bool:
 
 def _names(records: Sequence[Record]) -> list[str]:
     def name(record: Record) -> str:
-        defense = rows.defense_and_rest(record, [], "")[0]
+        defense = rows.defense_and_rest(record, [], "")[0].partition(" train-synonyms=")[0]
         is_plain = defense == "orig" and record.model.training is None
         return model_title(record) + f" with {defense}" * (not is_plain)
 

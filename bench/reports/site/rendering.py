@@ -21,7 +21,7 @@ def rendered(template: str, **values: Any) -> bytes:
 
 def with_texts(record: Record, texts: Texts) -> list[Outcome]:
     """Without the data, those that the record quotes have their texts, and the rest only swaps."""
-    if not any(outcome.swaps for outcome in record.outcomes):
+    if not (texts.dataset or any(outcome.swaps for outcome in record.outcomes)):
         return record.outcomes
     try:
         with no_downloads():

@@ -61,7 +61,7 @@ def _section(finding: Finding, texts: Texts) -> dict[str, Any]:
     records = {record.id: record for record in (*finding.run.records, *finding.attacked)}
     return {
         "finding": finding,
-        "threat": verdicts.threat_words(finding.lead).capitalize(),
+        "threat": (threat := verdicts.threat_words(finding.lead))[:1].upper() + threat[1:],
         "account": verdicts.account(finding),
         "swaps": sorted(swaps, key=lambda swap: (-swap[2], -swap[1], swap[0]))[:COMMON_SWAPS],
         "examples": examples,

@@ -6,11 +6,11 @@ from itertools import product
 from statistics import fmean
 
 from bench import registry
-from bench.records.metrics import edits_shown
+from bench.records.metrics import edits_shown, holds_within
 from bench.records.record import Record
-from bench.reports.groups import arena, goal_flags, spelt, within_threat
+from bench.reports.groups import arena, goal_flags, spelt
 from bench.reports.site.findings import Finding, Subject, on
-from bench.reports.standings import Marks, Run
+from bench.reports.standings import Marks
 from bench.reports.table import percent
 
 THREATS = {
@@ -25,45 +25,54 @@ OTHER_EDITS = (
 )
 
 
-def threat_words(record: Record) -> str:
-    return " with ".join(THREATS.get(part, part) for part in record.threat.name.split("+"))
+def threat_words(record: Record, table: bool = True) -> str:
+    """With all that narrows it, so that no figure is read as a wider claim."""
+    threat = " with ".join(THREATS.get(part, part) for part in record.threat.name.split("+"))
+    source = [f"{record.threat.synonyms} table"] * (table and record.threat.uses_table)
+    details = "; ".join([*source, *_limits(record)])
+    return f"{threat} ({details})" if details else threat
 
 
 def headline(subject: Subject) -> str:
     """By the threat that took the largest share of its right answers."""
     if not any(finding.attacked for finding in subject.findings):
         return f"{subject.name} has not been attacked, so its robustness is unknown."
-    worst = max(subject.findings, key=lambda finding: finding.lost() / max(1, finding.right))
-    lost, right = worst.lost(), worst.right
-    if not right:
+    worst = max(subject.findings, key=lambda finding: finding.fooled() / max(1, finding.right))
+    fooled, right = worst.fooled(), worst.right
+    if not any(finding.right for finding in subject.findings):
         return f"{subject.name} is wrong on every example, even with no attack."
-    if not lost:
-        return f"No attack changed a right answer of {subject.name}."
-    verdict = "is easy to fool" if lost > right / 2 else "can be fooled"
-    cause = threat_words(worst.lead)
-    return f"{subject.name} {verdict}: {cause} changed {lost:,} of its {right:,} right answers."
+    if not fooled:
+        has_failed = any(finding.failed for finding in subject.findings)
+        errors = ", but some attacks ended in an error" * has_failed
+        return f"None of the attacks below changed a right answer of {subject.name}{errors}."
+    verdict = "is easy to fool" if fooled > right / 2 else "can be fooled"
+    cause = threat_words(worst.lead, table=False)
+    return f"{subject.name} {verdict}: {cause} changed {fooled:,} of its {right:,} right answers."
 
 
 def account(finding: Finding) -> str:
     lead, figures = finding.lead, {k: percent(v, False) for k, v in finding.bracket.items()}
-    said = f"It is right on {figures['Clean']}% of {lead.examples:,} examples"
-    said += f" from {lead.dataset.name}"
+    clean = f"It is right on {figures['Clean']}% of {lead.examples:,} examples"
+    clean += f" from {lead.dataset.name}"
     if not finding.attacked:
-        return f"{said}."
-    said += f", and on {figures['Robust']}% under attack."
-    said += (
-        f" One edit was enough for {finding.lost(1):,} of the {finding.lost():,} that it lost."
-        * bool(finding.lost())
-    )
-    if (proven := finding.bracket["Certified"]) and proven.value:
-        return f"{said} {figures['Certified']}% are proven to hold against any such attack."
-    if (robust := finding.bracket["Robust"]) and robust.value:
-        return f"{said} Nothing is proven, so a better attack could go lower."
-    return said
+        return f"{clean}."
+    said = [f"{clean}, and on {figures['Robust']}% under attack."]
+    if at_once := finding.fooled(edits=1):
+        said.append(f"A single edit changed {at_once:,} of its right answers.")
+    if finding.failed:
+        said.append(f"On {finding.failed:,} the attack ended in an error, which counts as wrong.")
+    proven, robust = finding.bracket["Certified"], finding.bracket["Robust"]
+    if proven and proven.value:
+        said.append(f"{figures['Certified']}% are proven to hold against this threat.")
+    elif robust and robust.value:
+        said.append("Nothing is proven, so a better attack could go lower.")
+    if (left := finding.without_standard) and robust != proven:
+        said.append(f"The standard attack has not run on {left:,} of them, and may go far lower.")
+    return " ".join(said)
 
 
 def comparisons(one: Subject, other: Subject) -> list[str]:
-    """On the examples that both have, and by the attacks that both have met."""
+    """On the examples that both have, and by the best attack that both have met."""
     said = []
     for pair in product(one.findings, other.findings):
         if arena(pair[0].lead) != arena(pair[1].lead):
@@ -71,15 +80,18 @@ def comparisons(one: Subject, other: Subject) -> list[str]:
         names, lead = (one.name, other.name), pair[0].lead
         clean = [finding.run.clean() for finding in pair]
         said.append(f"With no attack, on {lead.dataset.name}: {_contest(names, clean)}")
-        under = f"Under {threat_words(lead)}{_limits(lead)}"
-        if not (shared := _attacks(pair[0]) & _attacks(pair[1])):
+        under = f"Under {threat_words(lead)}"
+        if not (records := _attacked_alike(*pair)):
             said.append(f"{under}: they have met no attack in common, so there is no verdict.")
             continue
-        edits = ", as the mean within 1, 2 and 3 edits" * bool(edits_shown(lead))
-        held = [_held(finding, shared) for finding in pair]
-        said.append(f"{under}{edits}: {_contest(names, held)}")
-    alone = "The two share no data and threat, so their figures cannot be compared."
-    return list(dict.fromkeys(said)) or [alone]
+        budgets = [n for n in edits_shown(records[0]) if n in edits_shown(records[1])]
+        edits = f", as the mean within {', '.join(map(str, budgets))} edit(s)" * bool(budgets)
+        held = [_held(record, budgets or [sys.maxsize]) for record in records]
+        attack = records[0].attack and records[0].attack.name
+        said.append(f"{under}, by {attack}{edits}: {_contest(names, held)}")
+    tests = ("; ".join(finding.title for finding in each.findings) for each in (one, other))
+    apart = "They cannot be compared. One was measured on {}, and the other on {}.".format(*tests)
+    return list(dict.fromkeys(said)) or [apart]
 
 
 def not_tested(subject: Subject) -> list[str]:
@@ -87,32 +99,49 @@ def not_tested(subject: Subject) -> list[str]:
     met = {part for record in attacked for part in record.threat.name.split("+")}
     missing = [name for name in registry.built_in("threat") if name not in met]
     said = [f"{THREATS.get(name, name).capitalize()} (--threat {name})." for name in missing]
+    unlimited = {record.threat.name for record in attacked if not _limits(record)}
+    said += [
+        f"Anything beyond the limits of this test: {threat_words(record, table=False)}."
+        for record in attacked
+        if record.threat.name not in unlimited
+    ]
+    if tables := {record.threat.synonyms: None for record in attacked if record.threat.uses_table}:
+        said.append(f"Substitutes that are not in the table {' or '.join(tables)}.")
     said += [gap for finding in subject.findings for gap in _gaps(finding)]
     return [*dict.fromkeys(said), OTHER_EDITS, "Texts that are unlike these examples."]
 
 
 def _gaps(finding: Finding) -> Iterator[str]:
-    lead, threat = finding.lead, threat_words(finding.lead)
+    lead, threat = finding.lead, f"Under {threat_words(finding.lead)}"
     if rest := lead.dataset.rows - lead.examples:
-        yield f"The other {rest:,} of the {lead.dataset.rows:,} examples of {lead.dataset.name}."
+        yield f"{threat}: the other {rest:,} of {lead.dataset.rows:,} examples."
     if absent := [name for name in lead.dataset.labels if name not in finding.by_class()]:
-        yield f"Examples of the class(es) {', '.join(absent)}."
-    if not finding.attacked:
-        return
-    if lead.threat.uses_table:
-        yield f"Substitutes that are not in the table {lead.threat.synonyms}."
-    if not any(record.attack and record.attack.standard for record in finding.attacked):
-        yield f"The standard attack (--attack auto) with {threat}. It may go lower."
-    if limits := _limits(lead):
-        yield f"Attacks with {threat} beyond these limits{limits}."
+        yield f"{threat}: any example of {', '.join(absent)}."
+    if finding.attacked and (left := finding.without_standard):
+        yield f"{threat}: the standard attack, auto, on {left:,} of {lead.examples:,} examples."
 
 
-def _limits(record: Record) -> str:
-    threat = record.threat
-    limits = {"max-swaps": threat.max_swaps, "max-queries": threat.max_queries}
-    limits |= goal_flags(record) | {"protect": (threat.protected and "FILE") or None}
-    flags = " ".join(f"--{flag} {value}" for flag, value in limits.items() if value is not None)
-    return flags and f" ({flags})"
+def _limits(record: Record) -> list[str]:
+    threat, goal = record.threat, goal_flags(record)
+    each = {
+        "at most {} edit(s) a text": threat.max_swaps,
+        "at most {} queries a text": threat.max_queries,
+        "{} protected word(s)": len(threat.protected),
+        "with the threshold {}": goal.get("threshold"),
+        "only examples of {}": goal.get("source-label"),
+        "only changes to {} count": goal.get("target-label"),
+    }
+    return [phrase.format(value) for phrase, value in each.items() if value]
+
+
+def _attacked_alike(one: Finding, other: Finding) -> tuple[Record, Record] | None:
+    """A record of each, under one attack: the standard one if possible, on the most examples."""
+
+    def merit(pair: tuple[Record, Record]) -> tuple[bool, int]:
+        return bool(pair[0].attack and pair[0].attack.standard), min(r.examples for r in pair)
+
+    pairs = product(reversed(one.attacked), reversed(other.attacked))
+    return max((p for p in pairs if _attack_of(p[0]) == _attack_of(p[1])), key=merit, default=None)
 
 
 def _attack_of(record: Record) -> str:
@@ -120,15 +149,8 @@ def _attack_of(record: Record) -> str:
     return f"{record.attack.name} {spelt(record.attack.settings)}"
 
 
-def _attacks(finding: Finding) -> set[str]:
-    return set(map(_attack_of, filter(within_threat, finding.run.records)))
-
-
-def _held(finding: Finding, attacks: set[str]) -> Marks:
-    records = [r for r in filter(within_threat, finding.run.records) if _attack_of(r) in attacks]
-    run = Run(records, records)
-    each = [run.held_within(edits) for edits in edits_shown(run.lead) or [sys.maxsize]]
-    return {row: fmean(marks[row] for marks in each) for row in each[0]}
+def _held(record: Record, budgets: Sequence[int]) -> Marks:
+    return {o.row: fmean(holds_within(o, edits) for edits in budgets) for o in record.outcomes}
 
 
 def _contest(names: Sequence[str], marks: Sequence[Marks]) -> str:
