@@ -16,6 +16,7 @@ from bench import registry
 from bench.contracts.toy import (
     ATTACKS,
     CELLS,
+    PREDICTING,
     SENTENCES,
     START,
     batch_of,
@@ -28,10 +29,13 @@ from bench.contracts.toy import (
     review_splits,
 )
 
-pytestmark = pytest.mark.parametrize(("model", "defense", "pairs"), CELLS)
+TRAINING, PREDICTION = (
+    pytest.mark.parametrize(("model", "defense", "pairs"), cells) for cells in (CELLS, PREDICTING)
+)
 TEXTS = ["good", "", "a great film , so so decent", "unheard of", "the plot was bad " * 30]
 
 
+@PREDICTION
 def test_a_prediction_depends_on_its_example_and_not_on_its_batch(model, defense, pairs):
     victim = defended(defense, model, pairs, classes=3).victim()
     examples, seeds = paired(TEXTS, pairs), np.arange(len(TEXTS))
@@ -49,6 +53,7 @@ def victims(model, defense, pairs):
     return real, real.stand_in()
 
 
+@PREDICTION
 @settings(max_examples=5)
 @given(
     examples=st.lists(st.tuples(SENTENCES, SENTENCES), min_size=1, max_size=3), seed=st.integers(0)
@@ -62,6 +67,7 @@ def test_scoring_choices_equals_predicting_their_texts(model, defense, pairs, ex
 
 
 @pytest.mark.slow
+@TRAINING
 def test_it_learns(model, defense, pairs, tmp_path):
     trained, splits = defended(defense, model, pairs), review_splits(pairs)
     if "hypothesis" in trained.needs:  # It removes what the hypothesis alone tells of the label.
@@ -73,6 +79,7 @@ def test_it_learns(model, defense, pairs, tmp_path):
         assert (scores.argmax(1) == split.classes).mean() >= 0.85
 
 
+@TRAINING
 def test_no_tensor_is_made_without_a_device(model, defense, pairs):
     """With `meta` as the default, a tensor that ignores the model's device has no data."""
     module, rng = defended(defense, model, pairs, dropout=0.3), np.random.default_rng(0)
@@ -87,6 +94,7 @@ def test_no_tensor_is_made_without_a_device(model, defense, pairs):
 
 
 @pytest.mark.slow
+@PREDICTION
 def test_it_runs_under_every_attack_and_loads_again(model, defense, pairs, small, monkeypatch):
     class Toy(bench.Dataset):
         needs = frozenset({"pairs" if pairs else "texts"})

@@ -59,6 +59,16 @@ CELLS = [
     for kind in ("texts", "pairs")
     if _fits(model, defense, kind)
 ]
+
+
+def _predicts_in_its_own_way(defense):
+    own = "victim" in vars(registry.load("defense", defense, bench.Defense))
+    return own or defense == "orig" or defense not in registry.built_in("defense")
+
+
+#: A built-in defense that changes only the training predicts as another does, so tests of
+#: prediction take it with one model.
+PREDICTING = [cell for cell in CELLS if cell[0] == "bow" or _predicts_in_its_own_way(cell[1])]
 DEFENSES = sorted({defense for _, defense, pairs in CELLS if not pairs})
 
 
