@@ -77,14 +77,16 @@ def freelb(records: Sequence[Record]) -> Iterator[Row]:
 
 
 def whole_words(records: Sequence[Record]) -> Iterator[Row]:
-    for record in records:
-        if "MiniLM" in model_title(record) and record.defense.name == "dne" and record.counts:
-            yield {
-                "bert.whole_words": as_typed(settings_of(record)["bert.whole_words"]),
-                "Clean": percent(record.metrics["clean_accuracy"]),
-                "Robust": percent(record.metrics["robust_accuracy"]),
-                "Training": duration(record.cost.train_seconds),
-            }
+    wanted = (r for r in records if "MiniLM" in model_title(r) and r.defense.name == "dne")
+    for own in grouped(wanted, lambda record: record.model.weights):
+        attacked = next(record for record in own if record.counts)
+        widest = max(own, key=lambda record: record.examples)
+        yield {
+            "bert.whole_words": as_typed(settings_of(attacked)["bert.whole_words"]),
+            f"Clean, on {widest.examples:,}": percent(widest.metrics["clean_accuracy"]),
+            f"Clean, on {attacked.examples}": percent(attacked.metrics["clean_accuracy"]),
+            f"Robust, on {attacked.examples}": percent(attacked.metrics["robust_accuracy"]),
+        }
 
 
 def commands_left(grids: Sequence[Path], records: Sequence[Record]) -> Iterator[str]:

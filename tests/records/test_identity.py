@@ -130,7 +130,10 @@ def test_versions_never_share_a_row_and_old_weights_keep_theirs(mine, cli):
     assert (again.model.versions, "mine is at version 2, not 1" in again.warnings[0]) == ({}, True)
     rows = standings(Board().whole_records())
     assert {(row.lead.id, len(row.seeds)) for row in rows} == {(old.id, 1), (new.id, 1)}
-    assert f"{new.id}: Versions: mine=2." in cli("leaderboard").out
+    out = cli("leaderboard").out
+    number = re.search(r"\[(\d)\] Versions: mine=2\.", out)[1]
+    notes = {one.id: re.search(rf"  ([\d ]*) {one.id}", out)[1].split()[1:] for one in (old, new)}
+    assert (number in notes[old.id], number in notes[new.id]) == (False, True)
 
 
 def test_no_version_of_python_changes_the_hash_of_a_source():

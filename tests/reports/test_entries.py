@@ -63,7 +63,8 @@ def test_each_rule_of_the_protocol_is_checked(field, value, why):
 def test_every_record_is_an_entry_or_an_experiment_and_an_ablation_is_no_entry():
     records = [filed.record for filed in published().values()]
     assert {r.id for r in (*filter(is_entry, records), *experiments(records))} == set(published())
-    minilm = [r for r in records if r.defense.name == "dne" and "MiniLM" in str(r.model.settings)]
+    minilm = [r for r in records if "MiniLM" in str(r.model.settings) and r.attack]
+    minilm = [record for record in minilm if record.defense.name == "dne"]
     assert {(r.model.settings.get("whole_words"), is_entry(r)) for r in minilm} == {
         (True, True),
         (None, False),
