@@ -32,11 +32,10 @@ def best_linear(records: list[Record]) -> Iterator[Record]:
 
 
 def ship(records: list[Record]) -> None:
-    inputs = Inputs(torch.device("cpu"))
-    weights = {r.model.checkpoint: inputs.checkpoint(Stored(r)) for r in best_linear(records)}
-    FOLDER.mkdir(exist_ok=True)
-    for key, checkpoint in weights.items():
-        checkpoint.with_table(Synonyms("none", {})).write(FOLDER / f"{key}.safetensors")
+    for record in best_linear(records):
+        if not shipped_weights(key := record.model.checkpoint):
+            checkpoint = Inputs(torch.device("cpu")).checkpoint(Stored(record))
+            checkpoint.with_table(Synonyms("none", {})).write(FOLDER / f"{key}.safetensors")
 
 
 if __name__ == "__main__":
