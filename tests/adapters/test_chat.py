@@ -79,6 +79,7 @@ def test_braces_in_a_text_or_a_prompt_stay_text():
 
 
 @pytest.mark.parametrize("gives_scores", [True, False])
+@pytest.mark.slow
 def test_it_finds_what_enumeration_finds_with_or_without_probabilities(server, data, gives_scores):
     server.fault = lambda _, body: (400, {}) if "logprobs" in body and not gives_scores else None
     record = run(server, data)
@@ -118,6 +119,7 @@ def test_an_answer_that_is_no_label_is_neither_right_nor_a_success(server, data,
 
 
 @pytest.mark.parametrize("labels", ["neg,pos", "1=pos,0=neg"])
+@pytest.mark.slow
 def test_numbered_labels_get_words(server, data, labels, cli):
     toy.write_csv(Path("reviews.csv"), [(t, int(label == "pos")) for t, label in toy.reviews(12)])
     record = run(server, data, labels=labels)
@@ -147,6 +149,7 @@ def test_a_fault_that_passes_changes_no_outcome(server, data, fault):
     assert [outcome.status for outcome in run(server, data).outcomes] == truth(data)
 
 
+@pytest.mark.slow
 def test_an_edited_prompt_meets_its_baseline_as_a_new_version(server, data, cli):
     run(server, data, board="baseline")
     Path("prompt.txt").write_text("Review: great {text}")

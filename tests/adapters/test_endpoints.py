@@ -48,6 +48,7 @@ def waits(monkeypatch):
 
 
 @pytest.mark.parametrize("attack", ["auto", "pwws", "ga", "lazy", "exact"])
+@pytest.mark.slow
 def test_the_same_model_gives_the_same_outcomes_as_a_function(server, data, attack):
     Path("model.py").write_text(FUNCTION)
     alike = {"max_queries": 300, "set": {"py.costly": True}}
@@ -65,6 +66,7 @@ def test_pairs_travel_as_pairs(server, data):
     assert record.counts.fooled == 2
 
 
+@pytest.mark.slow
 def test_the_budget_is_stated_before_the_first_call_and_kept(server, data, capsys):
     table = {f"w{n}": [f"w{n}{letter}" for letter in "abcdefgh"] for n in range(60)}
     Path("table.json").write_text(json.dumps(table))
@@ -172,6 +174,7 @@ def test_a_server_that_dies_loses_no_finished_example(server, data, attack, faul
     assert len(texts_sent(server)) == sent
 
 
+@pytest.mark.slow
 def test_another_model_at_the_address_does_not_resume(server, data, monkeypatch):
     run(server, data, attack="auto")
     whole, server.calls[:] = len(server.calls), []
@@ -240,6 +243,7 @@ def test_a_grid_calls_a_server_only_when_trusted(server, data):
     assert bench.run(**data, grid="grid.toml", trust=True)[0].cost.batch_size == 4
 
 
+@pytest.mark.slow
 def test_its_record_verifies_and_passes_the_gate(server, data, cli):
     run(server, data, attack="auto", board="baseline")
     record = run(server, data, attack="auto", board="new", set={"http.retries": 1})
@@ -292,6 +296,7 @@ class Shelf(bench.Adapter):
     assert sum(calls) - first <= first - record.cost.queries
 
 
+@pytest.mark.slow
 def test_a_server_that_fails_as_time_runs_out_is_reported_and_resumed(server, data, monkeypatch):
     usual, whole = run(server, data, attack="auto", max_time="1h"), len(server.calls)
     now, server.calls[:] = [0.0], []
@@ -305,6 +310,7 @@ def test_a_server_that_fails_as_time_runs_out_is_reported_and_resumed(server, da
     assert len(server.calls) < whole
 
 
+@pytest.mark.slow
 def test_a_noisy_server_with_another_model_does_not_resume(server, data, monkeypatch):
     rng, steady = random.Random(0), servers.chance
     monkeypatch.setattr(servers, "chance", lambda text: steady(text) * rng.uniform(0.99, 1))

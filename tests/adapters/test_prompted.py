@@ -89,6 +89,7 @@ def test_an_answer_that_starts_another_can_lose_to_it(data):
     assert victim.predict(TEXTS, np.zeros(5, int)) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_prefix_is_computed_once(data):
     victim, widths = opened(data, tiny("llama"), labels="neg=a,pos=b"), []
     victim.network.get_input_embeddings().register_forward_hook(

@@ -141,6 +141,7 @@ def test_a_flip_that_the_referee_denies_rules_out_a_proof():
     assert (outcome.proof, record.model.randomised) == (None, True)
 
 
+@pytest.mark.slow
 def test_a_member_run_after_auto_does_not_doubt_the_order_of_the_labels(small, tmp_path, capsys):
     rows = toy.reviews()
     other = dict(zip(labels := sorted({label for _, label in rows}), labels[::-1], strict=True))

@@ -26,6 +26,7 @@ COSTLY = {"py.costly": True}
 
 @pytest.mark.parametrize("most", [None, 2])
 @pytest.mark.parametrize("scale", [1, 100])
+@pytest.mark.slow
 def test_lazy_finds_the_worst_case_of_an_additive_model(most, scale):
     bias = 3 if most else 9
     worst = {word: min(0, *map(WEIGHTS.get, others)) for word, others in WORDS.items()}
@@ -74,6 +75,7 @@ def test_exact_scores_little_of_a_transformer_unless_it_is_asked(small):
     assert [r.metrics["certified_accuracy"].value for r in (usual, asked)] == [0, 0.5]
 
 
+@pytest.mark.slow
 def test_the_gate_and_the_board_compare_across_versions_and_say_so(small, cli):
     older = small | {"set": small["set"] | {"auto.version": 1}}
     bench.run(**older, attack="auto", board="baseline")

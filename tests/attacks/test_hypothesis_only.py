@@ -85,6 +85,7 @@ def test_a_model_without_a_separate_encoder_gets_the_premise_tests_only(toy):
     }
 
 
+@pytest.mark.slow
 def test_a_run_on_validation_shows_no_test_figure(toy):
     (record,) = toy({"hypothesis-only.baselines": False}, split="validation")
     assert not {"test", "hard"} & set(figures(record))

@@ -30,6 +30,7 @@ def save(folder, weak, **flags):
         (range(10), ["--min-robust=0.91"], 1, "is 90.0, below 91"),
     ],
 )
+@pytest.mark.slow
 def test_a_fall_beyond_the_tolerance_or_below_a_floor_fails(cli, weak, flags, status, said):
     save("base", range(10))
     save(None, range(50))  # An older version, which no longer counts.

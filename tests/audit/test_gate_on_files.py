@@ -36,6 +36,7 @@ def gate(cli):
     return lambda *flags: cli("check", "--board=now", *flags or ["--baseline=base"])
 
 
+@pytest.mark.slow
 def test_the_examples_that_both_share_are_compared_by_content(gate):
     run("base", weak=[0, 1])
     changed = [*((f"good {row}", "pos") for row in range(50, 55)), *ROWS[:1:-1]]
@@ -46,6 +47,7 @@ def test_the_examples_that_both_share_are_compared_by_content(gate):
     assert (gate().status, "The rows that fail: 5." in gate().out) == (1, True)
 
 
+@pytest.mark.slow
 def test_too_few_shared_examples_fail(gate):
     run("base"), run("now", [(f"good {row}", "pos") for row in range(30, 70)])
     assert (gate().status, "That is too few" in gate().out) == (1, True)
@@ -54,6 +56,7 @@ def test_too_few_shared_examples_fail(gate):
 @pytest.mark.parametrize(
     "flags", [{}, {"synonyms": "renamed.json"}, {"text_column": "text"}, {"dataset": "e.csv"}]
 )
+@pytest.mark.slow
 def test_another_spelling_of_the_same_run_passes(gate, flags):
     run("base")
     for name in ("d.csv", "e.csv"):
@@ -62,6 +65,7 @@ def test_another_spelling_of_the_same_run_passes(gate, flags):
     assert gate().status == 0
 
 
+@pytest.mark.slow
 def test_a_refusal_names_what_differs(gate):
     run("base"), run("now", name="theirs")
     assert "--model is theirs, not ours" in gate().out
@@ -69,6 +73,7 @@ def test_a_refusal_names_what_differs(gate):
 
 @pytest.mark.parametrize("flags", [[], ["--min-robust=1%"]])
 @pytest.mark.parametrize("baseline", ["auto", "auto,pwws"])
+@pytest.mark.slow
 def test_a_result_of_the_older_model_is_missing_for_the_newest(gate, baseline, flags):
     run("base", attack=baseline), run("now"), run("now", weak=range(40), attack=None)
     run("now", weak=range(20), attack="pwws")
@@ -76,6 +81,7 @@ def test_a_result_of_the_older_model_is_missing_for_the_newest(gate, baseline, f
     assert (result.status, "missing for the newest model" in result.out) == (1, True)
 
 
+@pytest.mark.slow
 def test_one_model_may_meet_its_attacks_in_several_runs(gate):
     run("base", attack="auto,pwws"), run("now"), run("now", attack="pwws")
     assert gate().status == 0
@@ -102,6 +108,7 @@ def test_a_model_that_ends_the_process_never_passes(gate, call, status):
     assert gate().status == 0
 
 
+@pytest.mark.slow
 def test_added_rows_do_not_hide_that_a_result_is_of_the_older_model(gate):
     run("base", attack="auto,pwws"), run("now", attack="auto,pwws")
     run("now", [*ROWS, ("good 99", "pos")], weak=[99], attack="pwws")

@@ -90,6 +90,7 @@ def test_metrics_that_do_not_follow_from_the_outcomes_are_caught(honest, cli):
         ),
     ],
 )
+@pytest.mark.slow
 def test_forged_outcomes_are_caught(honest, cli, change, said):
     result = verify(cli, forged(honest, change))
     assert (result.status, said in result.out) == (1, True)
@@ -128,6 +129,7 @@ def test_a_rerun_exposes_proofs_that_were_never_made(small, cli, attack):
         (lambda r: r.metrics.update(validation_accuracy=estimate(1, 7)), "validation_accuracy"),
     ],
 )
+@pytest.mark.slow
 def test_a_rerun_compares_all_that_a_reader_relies_on(small, cli, edit, said):
     (record,) = bench.run(**small, attack="ga", max_queries=1, board="honest")
     assert verify(cli, record, "--rerun", board="honest").status == 0

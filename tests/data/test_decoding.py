@@ -18,6 +18,7 @@ def files(words):
 
 @pytest.mark.parametrize("encoding", UNICODE)
 @given(text=files(f"{WESTERN} привет 日本語 🎬"))
+@pytest.mark.slow
 def test_unicode_comes_back_as_it_was_saved(encoding, text):
     assert decoded(Path("a.csv"), text.encode(encoding), warnings := []) == text
     assert warnings == []

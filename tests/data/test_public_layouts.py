@@ -138,6 +138,7 @@ def test_a_missing_shard_is_an_error(tmp_path):
 
 
 @pytest.mark.parametrize("test", [[("a",)], [("a", -1)], [("a", None)], None])
+@pytest.mark.slow
 def test_a_test_split_without_labels_points_to_the_labelled_one(tmp_path, test):
     save(tmp_path / "set/dev.parquet", [("good", 1), ("bad", 0)])
     if test:

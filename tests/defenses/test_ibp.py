@@ -128,6 +128,7 @@ def test_validation_scores_certified_accuracy():
 
 
 @pytest.mark.parametrize("min_count", [0, 20])
+@pytest.mark.slow
 def test_the_record_brackets_robust_accuracy(small, min_count):
     flags = small | {"set": small["set"] | {"threat.min_count": min_count}}
     (record,) = bench.run(**flags, defense="ibp", attack="ga")

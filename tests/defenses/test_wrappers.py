@@ -79,6 +79,7 @@ def test_normalise_undoes_every_edit_of_lookalikes(words, data):
         ("NASA, FBI: www.reddit.com https://github.com/foo/imgs.png imgs@reddit.com", None),
     ],
 )
+@pytest.mark.slow
 def test_spelling_corrects_only_unknown_words(text, corrected):
     assert purified(Spelling, text) == (corrected or text)
 

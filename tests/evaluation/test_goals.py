@@ -207,6 +207,7 @@ def test_a_sample_without_the_source_label_is_refused():
         bench.evaluate(Estimator(), ["kind"], ["clean"], synonyms=TABLE, source_label="toxic")
 
 
+@pytest.mark.slow
 def test_goals_share_no_table_or_outcome_and_their_records_verify(small, cli, trainings):
     goals = [{}, {"threshold": "pos=0.99"}, {"source_label": "pos"}, {"target_label": "pos"}]
     usual, strict, source, target = (
@@ -237,6 +238,7 @@ def test_the_gate_compares_only_the_same_goal(small, cli):
 
 
 @pytest.mark.parametrize("names", [("0", "1"), ("clean", "insult"), ("fine", "flagged")])
+@pytest.mark.slow
 def test_a_multi_label_model_is_measured_on_one_label(small, cli, names):
     folder = save_classifier(Path("moderator"), labels=("toxic", "insult", "threat"))
     network = transformers.AutoModelForSequenceClassification.from_pretrained(folder)

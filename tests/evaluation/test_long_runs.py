@@ -63,6 +63,7 @@ def test_the_cells_of_a_run_share_its_time(slow):
     assert [record.cost.max_time for record in records] == [50, 50]
 
 
+@pytest.mark.slow
 def test_time_to_spare_changes_nothing(slow):
     (usual,), (timed,) = (
         bench.run(**slow, attack="auto", examples=30, max_time=t) for t in (None, "9h")
@@ -77,6 +78,7 @@ def test_too_little_time_for_one_example_gives_no_record(slow):
 
 
 @pytest.mark.parametrize("attack", ["auto", "pwws"])
+@pytest.mark.slow
 def test_ctrl_c_prints_the_figure_of_the_first_examples(slow, clock, cli, attack):
     flags = [f"--{name}={value}" for name, value in slow.items() if name != "set"]
     clock[1] = 2500

@@ -61,6 +61,7 @@ def test_a_text_that_fools_most_draws_is_tried_but_not_claimed():
     assert not any(outcome.claimed for outcome in outcomes)
 
 
+@pytest.mark.slow
 def test_the_published_protocol_counts_luck_and_marks_it():
     # Right on 93% of draws, whatever the text.
     fair = outcomes_of(Noisy(start=1.5, step=0), "ga", words=3, count=60)

@@ -101,6 +101,7 @@ def test_every_form_of_answer_gives_the_same_verdicts(form):
 
 @pytest.mark.parametrize("count", [1, 2])
 @pytest.mark.parametrize("names", [("LABEL_0", "LABEL_1"), ("down", "up")])
+@pytest.mark.slow
 def test_names_that_are_not_the_data_s_are_never_guessed(names, count):
     model = each(lambda s: listed(s, names)[:count])
     with pytest.raises(bench.InputError, match=f"calls its classes {', '.join(names)}.*--labels"):
@@ -114,6 +115,7 @@ def test_a_top_label_decides_whatever_its_score():
     assert statuses(record) == ["correct"] * 3
 
 
+@pytest.mark.slow
 def test_a_pipeline_of_transformers_is_read_by_its_own_classes(tmp_path):
     folder = str(save_classifier(tmp_path / "m", labels=("pos", "neg")))
     pipeline = transformers.pipeline("text-classification", folder, device="cpu")
@@ -197,6 +199,7 @@ def test_a_decision_function_is_a_signed_score_even_between_0_and_1(whole):
         each(lambda s: [s <= 0, s > 0]),
     ],
 )
+@pytest.mark.slow
 def test_an_attack_that_needs_scores_says_when_it_has_none(model):
     def warnings(model, attack):
         return bench.evaluate(model, TEXTS, LABELS, attack=attack, synonyms=SWAPS).warnings

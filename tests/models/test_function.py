@@ -29,6 +29,7 @@ def test_probabilities_and_logits_in_any_container_give_the_same_verdicts(shape)
 
 @pytest.mark.parametrize("attack", BLACK_BOX)
 @pytest.mark.parametrize("fault", ["raise", "exit", "nan"])
+@pytest.mark.slow
 def test_a_text_that_breaks_the_model_spoils_only_its_example(attack, fault):
     def predict(texts):
         if fault != "nan" and any("odd movie" in text for text in texts):
@@ -80,6 +81,7 @@ def test_columns_follow_the_classes_given():
         (lambda texts: 1 / 0, None, "ZeroDivisionError"),
     ],
 )
+@pytest.mark.slow
 def test_a_model_that_does_not_fit_the_data_is_bad_input(predict, classes, cause):
     with pytest.raises(InputError, match=cause):
         bench.evaluate(predict, ["good", "bad"], ["pos", "neg"], classes=classes)

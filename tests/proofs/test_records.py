@@ -28,12 +28,14 @@ def with_forged_proofs(record):
     return forged
 
 
+@pytest.mark.slow
 def test_a_rerun_proves_each_example_again(small, cli):
     (record,) = bench.run(**small, attack="auto", board="b")
     assert "Proven by: relaxation" in cli("show", record.id, "--board=b").out
     assert verify(cli, record, "--rerun").status == 0
 
 
+@pytest.mark.slow
 def test_a_forged_proof_fails_a_rerun(small, cli):
     (record,) = bench.run(**small, attack="auto", board="elsewhere")
     forged = with_forged_proofs(record)
@@ -80,6 +82,7 @@ def test_a_relaxation_that_was_asked_for_in_vain_is_a_warning(small):
     assert any("dne.predict=mean" in said for said in record.warnings)
 
 
+@pytest.mark.slow
 def test_dne_at_its_means_reuses_the_weights_and_is_proven_in_a_row_of_its_own(
     small, cli, trainings
 ):

@@ -157,6 +157,7 @@ def test_the_allowance_for_rounding_is_needed_and_enough(monkeypatch):
 
 @pytest.mark.parametrize("variant", ["cnn, shallow", "linear, whole"])
 @given(TEXTS, st.sampled_from([None, 1, 2]), st.integers(0, 99))
+@pytest.mark.slow
 def test_without_a_hidden_layer_it_is_exact(variant, text, limit, seed):
     victim = random_victim(variant, 3, seed, 0.3)
     target = target_of(victim, text, limit=limit)

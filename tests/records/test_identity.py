@@ -157,6 +157,7 @@ def test_a_built_in_s_key_reads_no_source():
     assert source_code.source_trees(Dne) == []
 
 
+@pytest.mark.slow
 def test_a_new_setting_at_its_earlier_value_changes_no_key(small, trainings, monkeypatch):
     flags = small | {"defense": "dne", "attack": "pwws"}
     (before,), keys = bench.run(**flags), stored_keys()

@@ -48,6 +48,7 @@ def test_a_rank_counts_the_rows_that_are_better_beyond_chance():
     ]
 
 
+@pytest.mark.slow
 def test_attack_columns_keep_one_order_whatever_the_figures():
     weak = {"auto": (), "random": range(9), "ga": range(3), "pwws": range(30)}
     (row,) = rows_of(*as_one_run(*(measured("m", rows, attack) for attack, rows in weak.items())))
@@ -107,6 +108,7 @@ def test_a_user_s_text_stays_text_in_latex(cli):
     assert all(rule in out for rule in (r"\toprule", r"\midrule", r"\bottomrule"))
 
 
+@pytest.mark.slow
 def test_filters_say_when_they_hide_the_latest_run(cli):
     for name in ("old", "new"):
         record = measured(name, ())

@@ -35,6 +35,7 @@ def test_another_order_of_labels_is_another_row():
 
 
 @pytest.mark.parametrize(("weak", "worst"), [((range(20), ()), 0.5), (((), range(20)), 0.75)])
+@pytest.mark.slow
 def test_the_worst_case_over_seeds_is_never_above_a_member(weak, worst):
     records = [measured(weak[0]), measured(weak[0], "pwws"), measured(weak[1], "pwws", seed=1)]
     (row,) = standings(records)
@@ -89,6 +90,7 @@ def test_any_other_repeated_flag_is_an_error(cli, command):
     ("created", "rows"),
     [("0001-01-01T00:00:00", 1), ("9999-12-31T23:59:59-12:00", 1), ("2026-01-01T00:00:00", 2)],
 )
+@pytest.mark.slow
 def test_one_bad_date_never_stops_a_board(cli, created, rows):
     _, path = (Board("b").save(measured((), name=name)) for name in "ab")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"created": created}))

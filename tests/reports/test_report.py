@@ -108,6 +108,7 @@ def test_two_models_differ_only_beyond_chance_and_under_one_attack(measure, cli)
     assert (refused.status, "these records are of 3" in refused.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_it_replaces_no_file_but_a_report(measure, cli):
     assert "no records" in cli("report").err
     measure("sound", attack=None)

@@ -36,6 +36,7 @@ def says(findings):
 @pytest.mark.parametrize(
     ("ibp", "expected"), [(16, "for"), (15, "open"), (5, "open"), (4, "against")]
 )
+@pytest.mark.slow
 def test_dne_must_beat_every_rival_beyond_chance(ibp, expected):
     # Five differences give p = 0.06, and six 0.03.
     fooled = {"orig": 40, "adv": 30, "ran": 30, "ibp": ibp, "dne": 10}

@@ -87,6 +87,7 @@ def test_the_front_page_draws_an_entry_s_bracket_to_scale(cli, tmp_path):
             assert drawn == pytest.approx(stated, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_rebuild_removes_its_own_stale_pages_and_nothing_else(site, cli, tmp_path):
     (site / "records/mine.html").write_text("mine")
     cli("leaderboard", "--html", "site", "--model=constant")

@@ -18,6 +18,7 @@ def test_lists_are_crossed_and_names_ignore_case(small):
     assert sorted(bench.leaderboard()["id"]) == sorted(record.id for record in records)
 
 
+@pytest.mark.slow
 def test_a_record_s_figures_follow_from_its_outcomes(small, tmp_path):
     (record,) = bench.run(**small, attack="ga", examples=10)
     statuses, stored = [outcome.status for outcome in record.outcomes], record.to_dict()

@@ -37,6 +37,7 @@ def test_a_second_attack_or_another_ensemble_size_does_not_train_again(small, tr
     assert first.model.weights == second.model.weights
 
 
+@pytest.mark.slow
 def test_whatever_determines_the_weights_trains_again(small, trainings, tmp_path):
     bench.run(**small)
     bench.run(**small, seed=1)
@@ -50,6 +51,7 @@ def test_whatever_determines_the_weights_trains_again(small, trainings, tmp_path
     assert len(trainings) == 7
 
 
+@pytest.mark.slow
 def test_whatever_determines_the_outcomes_attacks_again(small, judged):
     base = small | {"defense": "dne", "attack": "pwws"}
     variants = [

@@ -39,6 +39,7 @@ def grid(small, tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_a_grid_crosses_its_runs_and_a_rerun_does_only_what_is_missing(grid, monkeypatch):
     first = bench.run(grid=grid, shard="1/2")
     calls, train = [], training.train
@@ -71,6 +72,7 @@ def test_the_whole_file_is_checked_before_any_work(grid, cli, old, new, cause, m
     assert (result.status, cause in result.err, "it ran" in result.err) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_one_failed_cell_does_not_stop_the_others(grid, cli, monkeypatch):
     monkeypatch.setattr("bench.models.cnn.Convolution.encode", lambda *_: 1 / 0)
     result = cli("run", "--grid", grid, "--json")

@@ -81,6 +81,7 @@ def test_a_file_of_tensors_is_not_mapped_once_it_is_read(tmp_path):
     assert tensors["weights"].sum() == 9999
 
 
+@pytest.mark.slow
 def test_the_workers_of_a_cluster_choose_the_device_and_the_precision(small, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(cluster, "workers_have_bfloat16", lambda _, device: device == "cuda")

@@ -40,6 +40,7 @@ class OnlyProba:
         lambda texts: pd.DataFrame(chance(texts)[:, ::-1], columns=["pos", "neg"]),
     ],
 )
+@pytest.mark.slow
 def test_every_kind_of_answer_gives_the_same_verdicts(model):
     record = bench.evaluate(model, TEXTS, LABELS, attack="auto", synonyms=TABLE)
     assert (record.metrics["clean_accuracy"].value, record.counts.fooled) == (1, 40)

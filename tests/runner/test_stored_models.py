@@ -34,6 +34,7 @@ def dne(small, monkeypatch):
     return record
 
 
+@pytest.mark.slow
 def test_it_is_attacked_as_the_run_that_trained_it_would(dne, small, cli):
     expected = bench.run(**small, defense="dne", attack="pwws", seed=3)[0]
     cli("export", dne.id, "out")
@@ -75,6 +76,7 @@ def test_training_rows_are_never_attacked_as_test_rows(dne, small, tmp_path):
         bench.run(**flags, dataset="reviews.csv")
 
 
+@pytest.mark.slow
 def test_a_prepared_folder_has_the_weights(dne, cli, monkeypatch, tmp_path):
     cli("prepare", f"--model=bench:{dne.id}", "--out=portable")
     monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "portable"))
@@ -129,6 +131,7 @@ def test_a_user_s_model_is_verified_behind_its_purifier(small, cli, tmp_path, mo
     assert "did not train" in cli("run", f"--model=bench:{record.id}").err
 
 
+@pytest.mark.slow
 def test_the_attack_s_seed_moves_the_attack_and_not_the_weights(dne, small, cli):
     same, other = bench.run(**small, defense="dne", attack="ga", seed=3, attack_seed="3,4")
     assert (same.id, other.model.weights, other.cell) == (dne.id, dne.model.weights, dne.cell)

@@ -18,6 +18,7 @@ def cells(*settings, **flags):
     return [(defense.name, *defense.settings.to_dict().values())[:3] for defense in defenses]
 
 
+@pytest.mark.slow
 def test_values_are_crossed_only_for_the_cells_that_have_the_setting():
     swept = cells("advdat.lambda_rand=0.1,0.4", "advdat.lambda_enc=1,2", defense="orig,advdat")
     assert swept == [("orig",), *(("advdat", r, e) for r in (0.1, 0.4) for e in (1, 2))]

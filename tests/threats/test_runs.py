@@ -28,6 +28,7 @@ def swaps_trained_on(record):
     return Checkpoint.read(weights_file(locate(record.id, None))).vocabulary.synonyms.entries
 
 
+@pytest.mark.slow
 def test_each_threat_has_its_own_table_with_edits_first(small, cli, trainings):
     threats = "synonyms,typos, Typos + lookalikes,lookalikes+typos"
     records = bench.run(**small, threat=threats, attack="auto", examples=8)
@@ -58,6 +59,7 @@ def test_the_usual_threat_spelt_out_is_the_same_cell(small):
 
 
 @pytest.mark.parametrize("costly", [False, True])
+@pytest.mark.slow
 def test_the_figures_by_edits_are_those_of_the_shortest_success(costly):
     """Each text falls to a known number of typos, and to many more by a likelier way."""
     words = ["awful", "dreary", "tedious", "clumsy", "shallow", "dismal"]
@@ -71,6 +73,7 @@ def test_the_figures_by_edits_are_those_of_the_shortest_success(costly):
     assert [record.metrics[f"robust_within_{n}"].value for n in (1, 2, 3)] == [0.75, 0.5, 0.25]
 
 
+@pytest.mark.slow
 def test_a_model_trained_with_one_table_is_attacked_with_another(small, other, cli, trainings):
     usual = small | {"defense": "ibp", "attack": "auto", "examples": 20}
     (own,) = bench.run(**usual)
@@ -108,6 +111,7 @@ def test_a_model_trained_with_one_table_is_attacked_with_another(small, other, c
         ("synonyms", "other.json + typos", ["so", "splendid", "<unk>"], "other.json+typos"),
     ],
 )
+@pytest.mark.slow
 def test_what_a_defense_trains_on(small, other, cli, threat, asked, good, label):
     flags = {"threat": threat, "train_synonyms": asked, "attack": "pwws", "examples": 8}
     (record,) = bench.run(**small, defense="adv", **flags)
@@ -141,6 +145,7 @@ def test_each_defense_trains_on_typos_and_lookalikes_or_says_what_it_cannot(smal
     assert "that are several tokens" in said or "that are one piece" in said
 
 
+@pytest.mark.slow
 def test_look_alikes_are_visible_in_the_terminal_and_on_the_site(small, cli):
     Path("mine.py").write_text(
         "def predict(texts):\n"

@@ -87,6 +87,7 @@ def test_exact_agrees_with_brute_force(name, threat, text, max_swaps, rank):
 
 @pytest.mark.parametrize("name", VICTIMS)
 @pytest.mark.parametrize("threat", ["synonyms+typos", "lookalikes"])
+@pytest.mark.slow
 def test_a_search_scores_the_real_texts_and_merging_loses_none(name, threat):
     evaluator = evaluator_for(name, threat, text := "pocr Bad, good/bad fine")
     target = evaluator.referee().target(0)

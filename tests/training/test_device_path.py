@@ -70,6 +70,7 @@ def test_without_room_for_one_example_training_says_so(tmp_path):
 
 
 @pytest.mark.parametrize("defense", ["orig", "adv", "ran", "dne"])
+@pytest.mark.slow
 def test_bfloat16_is_for_training_s_passes_and_never_for_a_verdict(defense, tmp_path):
     module, seen = defended(defense, "bert"), set()
     module.model.classifier.register_forward_hook(
