@@ -28,6 +28,10 @@ NEAR_TIES = 1e-3
 SPLITS_AGAIN = 256
 #: These gave no `NewerWarning`, and some figures past a limit on swaps.
 EARLIER_RELEASES = ("0.1.0", "0.2.0")
+OTHER_ROWS = (
+    "The training rows here are not those that the model was trained on, so its validation "
+    "accuracy and its warnings are not checked."
+)
 _COMPARED = {
     "dataset": ("rows", "rows_for_the_goal", "left_out", "labels", "synthetic"),
     "model": ("randomised", "max_tokens", "texts_cut"),
@@ -150,6 +154,9 @@ def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Itera
         )
         if claimed != kept:
             yield "What it says of the training is not what the weights say."
+    if new.model.trained_on and not record.model.trained_on:
+        verdict.notes.append(OTHER_ROWS)
+        return
     for warning in _lacking(record, new):
         if is_earlier and isinstance(warning, NewerWarning):
             verdict.notes.append(f"A run would now also warn: {warning}")

@@ -184,7 +184,10 @@ class Auditor:
             given["attack table"] = self._table(record)
         inputs = Inputs(self.device, given)
         if cell.stored and not record.model.trained_on:
-            cell = replace(cell, stored=cell.stored._replace(on_own_data=True))
+            # A named data set's training rows may be more or fewer here, with the same test rows.
+            rows = inputs.checkpoint(cell.stored).training["checksum"]
+            is_own = record.dataset.source != "plugin" or inputs.corpus(cell).checksum == rows
+            cell = replace(cell, stored=cell.stored._replace(on_own_data=is_own))
         opened = open_victim(cell, inputs)
         if opened.weights != record.model.weights:
             raise InputError("--model has other weights than the record.")

@@ -3,6 +3,7 @@ import json
 import pytest
 
 import bench
+from bench.data.mr import MovieReviews
 from bench.records import metrics
 from bench.records.board import Board
 from bench.records.record import outcomes_digest
@@ -143,3 +144,19 @@ def test_it_says_how_to_check_a_record_whose_plugin_is_missing(honest, cli):
     attack = honest.attack.model_copy(update={"name": "mine"})
     result = verify(cli, forged(honest.model_copy(update={"attack": attack}), lambda _: None))
     assert "The attack mine cannot be loaded" in result.out
+
+
+@pytest.mark.slow
+def test_a_record_is_proven_again_where_only_the_training_rows_differ(cli, monkeypatch):
+    flags = {"model": "linear", "defense": "minimax", "set": {"train.epochs": 2}}
+    (record,) = bench.run(**flags, attack="auto", examples=10)
+    assert "training rows here" not in cli("verify", record.id, "--rerun").out
+    whole = MovieReviews.load
+
+    def fewer(self):
+        data = whole(self)
+        return bench.Data(data.labels, data.train.take(range(0, len(data.train), 2)), data.test)
+
+    monkeypatch.setattr(MovieReviews, "load", fewer)
+    result = cli("verify", record.id, "--rerun")
+    assert (result.status, "training rows here" in result.out) == (0, True)
