@@ -149,7 +149,7 @@ def test_its_baseline_still_gates_the_corrected_defenses(release, cli, capsys):
     gate = cli("check", "--board=results", "--baseline=baseline", "--tolerance=100", "--json")
     every, later = json.loads(gate.out), "|".join(LATER_DEFENSES)
     verdicts = [one for one in every if not re.search(f"with ({later}) ", one["name"])]
-    assert (gate.status, len(verdicts), len(every)) == (0, 70, 76)
+    assert (gate.status, len(verdicts), len(every)) == (0, 70, 86)
     for verdict in verdicts:
         notes = " ".join(verdict["notes"])
         assert "accuracy went from" in notes

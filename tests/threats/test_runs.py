@@ -140,9 +140,10 @@ def test_each_defense_trains_on_typos_and_lookalikes_or_says_what_it_cannot(smal
     (record,) = bench.run(**flags, threat="lookalikes+typos", attack="pwws", examples=4)
     said = " ".join(record.warnings)
     assert record.counts.error == record.counts.refused == 0
-    assert ("that are one piece" in said) == (model == "bert" and defense != "ran")
+    assert ("that are one piece" in said) == ((model, defense) == ("bert", "adv"))
+    assert ("few typos of each word" in said) == ((model, defense) == ("bert", "dne"))
     assert ("Interval bounds do not apply" in said) == (defense == "ibp")
-    assert "that are several tokens" in said or "that are one piece" in said
+    assert ("that are several tokens" in said) == (model == "bow" or defense == "ran")
 
 
 @pytest.mark.slow

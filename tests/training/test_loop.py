@@ -13,7 +13,8 @@ def assert_same_weights(one, other):
 @pytest.mark.parametrize("stop_at", [0.1, 0.5, 0.9])
 @pytest.mark.slow
 def test_a_stopped_training_resumes_to_the_same_weights(defense, stop_at, tmp_path):
-    unbroken, stopped, resumed = (defended(defense, "lstm", dropout=0.3) for _ in range(3))
+    model = "bow" if defense == "minimax" else "lstm"
+    unbroken, stopped, resumed = (defended(defense, model, dropout=0.3) for _ in range(3))
     expected = fit(unbroken, tmp_path / "unbroken")
 
     def losses(batch, progress, rng):
