@@ -73,8 +73,9 @@ def test_it_learns(model, defense, pairs, tmp_path):
     if "hypothesis" in trained.needs:  # It removes what the hypothesis alone tells of the label.
         splits = [bench.Split(split.premises, split.classes, split.texts) for split in splits]
     epochs = 24 if {"bounds", "windows"} & trained.needs else 18 if pairs else 12
-    # Each as its defaults have it: one weight a word takes long steps, and a transformer short.
-    rate = 0.1 if model == "linear" else 0.003 if (model, defense) == ("bert", "ascc") else 0.01
+    rate = 0.1 if model == "linear" else 0.01  # One weight a word needs long steps.
+    if (model, defense) == ("bert", "ascc"):  # It first settles on one answer for all texts.
+        epochs, rate = 24, 0.005
     fit(trained, tmp_path / "state", splits=splits, epochs=epochs, learning_rate=rate)
     for split in splits:
         scores = trained.victim().stand_in().predict(split.examples, np.zeros(len(split), int))
