@@ -1,7 +1,6 @@
 """Entries: the records that follow the board's one protocol, which docs/leaderboard.md states."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from bench import registry
 from bench.records.identity import flat, sections_of
@@ -9,7 +8,7 @@ from bench.records.metrics import edits_shown
 from bench.records.record import Record
 from bench.reports import rows as by_record
 from bench.reports.groups import arena, comparable_groups, grouped, is_probe, model_title
-from bench.reports.leaderboard import figure_cell, warnings_of
+from bench.reports.leaderboard import figure_cell, most_robust_first, warnings_of
 from bench.reports.standings import Run, Standing, entry_of, ranks, standings
 from bench.reports.table import Shown, Table, footnoted
 from bench.storage.shipped import shipped_weights
@@ -97,13 +96,10 @@ def overview_tables(records: Sequence[Record]) -> list[Table]:
 
 
 def _table(title: str, found: Sequence[Standing]) -> Table:
-    def order(pair: tuple[Standing, int | None]) -> tuple[Any, ...]:
-        figures = (pair[0].standard, pair[0].worst_case, pair[0].figure(Run.clean))
-        return [-one.estimate.value if one else 1 for one in figures], pair[0].lead.id
-
+    ordered = sorted(found, key=most_robust_first)
     budgets = sorted({edits for one in found for edits in edits_shown(one.lead)})
     rows, said = [], []
-    for standing, rank in sorted(zip(found, ranks(found), strict=True), key=order):
+    for standing, rank in zip(ordered, ranks(ordered), strict=True):
         lead, worst = standing.lead, standing.worst_case
         robust = standing.under(lambda r: bool(r.attack and r.attack.standard)) or worst
         is_short = lead.examples < EXAMPLES and is_entry(lead)

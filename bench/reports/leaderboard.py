@@ -131,9 +131,12 @@ def warnings_of(records: Sequence[Record]) -> Iterator[str]:
 
 
 def _order(standing: Standing, rank: int | None) -> tuple[Any, ...]:
+    return rank is None, rank, most_robust_first(standing)
+
+
+def most_robust_first(standing: Standing) -> tuple[list[float], str]:
     figures = (standing.standard, standing.worst_case, standing.figure(Run.clean))
-    values = [-figure.estimate.value if figure else 1 for figure in figures]
-    return rank is None, rank, values, standing.lead.id
+    return [-figure.estimate.value if figure else 1 for figure in figures], standing.lead.id
 
 
 def _attack_columns(records: Sequence[Record], also: set[str]) -> dict[str, set[str]]:
