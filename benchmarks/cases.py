@@ -9,7 +9,7 @@ from bench.data.splits import evaluation_sample
 from bench.evaluation.evaluator import Evaluator
 from bench.runner.api import plan
 from bench.runner.flags import Flags
-from bench.runner.measure import evaluator_of
+from bench.runner.measuring.evaluators import evaluator_of
 from bench.runner.opening import open_victim
 from bench.runner.training import Training
 from bench.text.tokens import Tokens

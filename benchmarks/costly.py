@@ -12,7 +12,7 @@ from bench.core.devices import search_precision
 from bench.records.board import Board
 from bench.runner.api import plan
 from bench.runner.flags import Flags
-from bench.runner.measure import measure
+from bench.runner.measuring.running import measure
 from benchmarks.cases import DISTILBERT, evaluator_for
 from benchmarks.measuring import Figures, timed
 from benchmarks.ours import attacked

@@ -24,7 +24,8 @@ from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.texts import Texts
 from bench.runner.inputs import Inputs
-from bench.runner.measure import described, evaluator_of
+from bench.runner.measuring.evaluators import evaluator_of
+from bench.runner.measuring.recording import described
 from bench.runner.opening import Opened, open_victim
 from bench.runner.stored import is_stored, named_by
 from bench.search.attack import Attack

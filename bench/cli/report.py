@@ -19,16 +19,16 @@ def command(
 
     It covers every record of those models on the same data.
     """
-    from bench.records.board import Board
+    from bench.records.board import Board, Catalogue
     from bench.records.texts import Texts
     from bench.reports.site.findings import subjects_of
     from bench.reports.site.report import write_report
     from bench.runner.sweep import listed
 
-    store = Board(board)
+    catalogue = Catalogue(store := Board(board))
     names = [name for given in ids or () for name in listed("ID", given)]
-    names = names or [record.id for record in store.records()[-1:]]
+    names = names or [filed.record.id for filed in catalogue.own[-1:]]
     if not names:
         raise InputError(f"There are no records in {store} yet. Make one with `bench run`.")
-    subjects = subjects_of([store.find(name) for name in names], store)
+    subjects = subjects_of([catalogue.locate(name).whole() for name in names], catalogue)
     print(write_report(subjects, Texts(dataset), users_path(output)))

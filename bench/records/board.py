@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from importlib.resources import files
 from itertools import count
 from pathlib import Path
@@ -117,22 +118,7 @@ class Board:
         return self.locate(name).whole()
 
     def locate(self, name: str) -> Filed:
-        """Unless a board was named, the published one is searched too."""
-        found = _starting(name, everything := self.readable())
-        if (
-            not found
-            and self.is_default
-            and (found := _starting(name, Board(PUBLISHED).readable()))
-        ):
-            notice(f"{name} is on the board that ships with bench.")
-        if not (found or everything):
-            raise InputError(f"There are no records in {self}. Is --board right?")
-        if not found:
-            raise unknown_name("record", name, [filed.record.id for filed in everything[-12:]])
-        if len(found) > 1:
-            matches = ", ".join(filed.record.id for filed in found)
-            raise InputError(f"{name!r} starts several ids: {matches}. Give more of one.")
-        return found[0]
+        return Catalogue(self).locate(name)
 
     def scan(self, without: Path | None = None) -> tuple[list[Filed], dict[Path, str]]:
         """The records, oldest first, and what is wrong with each other file."""
@@ -161,6 +147,30 @@ class Board:
             notice(f"Passing over {path}: {fault}.")
         newest = {filed.record.id: filed for filed in found}
         return [filed for filed in found if newest[filed.record.id] is filed]
+
+
+class Catalogue:
+    """A board as it is now, read once. Unless a board was named, the published one is behind it."""
+
+    def __init__(self, board: Board) -> None:
+        self._board, self.own = board, board.readable()
+
+    @cached_property
+    def published(self) -> list[Filed]:
+        return Board(PUBLISHED).readable() if self._board.is_default else []
+
+    def locate(self, name: str) -> Filed:
+        found = _starting(name, self.own)
+        if not found and (found := _starting(name, self.published)):
+            notice(f"{name} is on the board that ships with bench.")
+        if not (found or self.own):
+            raise InputError(f"There are no records in {self._board}. Is --board right?")
+        if not found:
+            raise unknown_name("record", name, [filed.record.id for filed in self.own[-12:]])
+        if len(found) > 1:
+            matches = ", ".join(filed.record.id for filed in found)
+            raise InputError(f"{name!r} starts several ids: {matches}. Give more of one.")
+        return found[0]
 
 
 def with_outcomes(filed: Iterable[Filed]) -> list[Record]:

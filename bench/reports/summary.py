@@ -7,7 +7,7 @@ from rich.console import Console
 from bench.records.record import Record
 from bench.reports.entries import ELSEWHERE, FEWER, entry_tables, is_entry, overview_tables
 from bench.reports.groups import model_title
-from bench.reports.table import Table, percent
+from bench.reports.table import Table, mean_of, percent
 from bench.reports.terminal import SHORT_ID, grid, plain
 
 WIDTH, ROWS, BEST = 100, 14, 3
@@ -59,7 +59,7 @@ def _row(table: Table, threat: str, row: dict[str, str]) -> dict[str, str]:
     names = row | {"Data": table.of_record.dataset.name, "Threat": threat}
     names["Model"] = "*" * table.title.endswith(ELSEWHERE) + names["Model"].rpartition("/")[2]
     shown = {header: _cut(names[header], room) for header, room in NAMES.items()}
-    shown |= {header: row[header].partition(" ")[0] for header in FIGURES}
+    shown |= {header: mean_of(row[header]) for header in FIGURES}
     return shown | {"N": row["N"], "Id": row["Id"][:SHORT_ID]}
 
 

@@ -58,6 +58,11 @@ def percent(estimate: Estimate | None, interval: bool = True) -> Shown:
     return Shown(text, estimate.value, span(estimate))
 
 
+def mean_of(cell: str) -> str:
+    """A figure without its spread or interval."""
+    return f"{100 * cell.value:.1f}" if isinstance(cell, Shown) and cell.value is not None else "-"
+
+
 def footnoted(rows: list[dict[str, str]], said: list[list[str]]) -> list[str]:
     """Gives each of the rows' notes once.
 

@@ -33,7 +33,8 @@ from bench.runner.combinations import Option, cross
 from bench.runner.flags import DEFAULTS, FLAGS, Flags, parse_shard
 from bench.runner.grid import merged, read_grid
 from bench.runner.inputs import Inputs
-from bench.runner.measure import Failure, attack_of, measure, sample_of
+from bench.runner.measuring.evaluators import attack_of, sample_of
+from bench.runner.measuring.running import Failure, measure
 from bench.runner.opening import adapter_for, open_victim
 from bench.runner.plan import Planner
 from bench.runner.sweep import listed

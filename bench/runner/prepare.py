@@ -10,7 +10,7 @@ from bench.records.identity import facts_of
 from bench.runner.api import Plan, plan
 from bench.runner.flags import Flags
 from bench.runner.inputs import weights_file
-from bench.runner.measure import attack_of, evaluator_of, sample_of
+from bench.runner.measuring.evaluators import attack_of, evaluator_of, sample_of
 from bench.runner.opening import open_victim
 from bench.runner.training import Training
 from bench.storage.portable import gather, needed, noting_needs

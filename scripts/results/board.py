@@ -16,7 +16,7 @@ from bench.records.record import Record
 from bench.reports.entries import entry_tables, is_entry
 from bench.reports.groups import grouped, model_title
 from bench.reports.standings import entry_of, standings
-from bench.reports.table import Table, percent
+from bench.reports.table import Table, mean_of, percent
 from bench.runner.flags import Flags
 from bench.runner.grid import read_grid
 from bench.runner.inputs import Inputs
@@ -32,12 +32,13 @@ def headline(records: Sequence[Record]) -> Iterator[Row]:
         rows, record = table.by_header(), table.of_record
         assert record
         plain = [row for row in rows if row["Defense"] == "orig"]
-        plain.sort(key=lambda row: -float(_mean(row["Clean"])))
+        plain.sort(key=lambda row: -float(mean_of(row["Clean"])))
         for row in {row["Id"]: row for row in (rows[0], *plain[:1])}.values():
             yield {
                 **{"Data": record.dataset.name, "Threat": record.threat.name},
                 **{"Model": row["Model"].rpartition("/")[2], "Defense": row["Defense"]},
-                **{header: _mean(row[header]) for header in (*_FIGURES, "N")},
+                **{header: mean_of(row[header]) for header in _FIGURES},
+                "N": row["N"],
             }
 
 
@@ -51,7 +52,8 @@ def defenses(records: Sequence[Record], dataset: str) -> Iterator[Row]:
         rates = [rate for record in own if (rate := record.cost.texts_a_second)]
         yield {
             **{header: row[header] for header in ("Rank", "Model", "Defense")},
-            **{header: _mean(row[header]) for header in (*_FIGURES, "N", "Seeds")},
+            **{header: mean_of(row[header]) for header in _FIGURES},
+            **{header: row[header] for header in ("N", "Seeds")},
             "Training": duration(median(record.cost.train_seconds for record in own)),
             "Texts a second": f"{float(f'{median(rates):.2g}'):,.0f}" if rates else "-",
         }
@@ -106,6 +108,7 @@ def _apart_from_defense(cells: Sequence[Cell]) -> str:
 
 
 def _answers(record: Record, cell: Cell, asked: Mapping[str, Any]) -> bool:
+    """The protocol has fixed the rest, so an entry on more examples will do too."""
     names = (cell.dataset.name, cell.model.name, cell.defense.name, cell.threat_name, cell.seed)
     found = (record.dataset.name, record.model.name, record.defense.name, record.threat.name)
     epochs = {"train.epochs": cell.train["epochs"]} if cell.train else {}
@@ -138,7 +141,3 @@ def _trained_on(tables: Sequence[Table], dataset: str) -> Table:
         for table in tables
         if (record := table.of_record) and record.dataset.name == dataset and record.model.training
     )
-
-
-def _mean(cell: str) -> str:
-    return cell.partition(" ")[0]

@@ -7,7 +7,7 @@ from bench.reports.sweeps import chosen_cells
 from bench.runner.api import plan
 from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
-from bench.runner.measure import attack_of
+from bench.runner.measuring.evaluators import attack_of
 from bench.runner.plan import Planner
 from bench.runner.training import Training
 

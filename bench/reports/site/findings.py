@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bench.core.errors import InputError
-from bench.records.board import PUBLISHED, Board, with_outcomes
+from bench.records.board import Catalogue, with_outcomes
 from bench.records.outcome import Outcome
 from bench.records.record import Estimate, Record
 from bench.reports import rows
@@ -102,7 +102,7 @@ def on(examples: Iterable[int], marks: Marks) -> Figure:
     return Figure([{row: marks[row] for row in examples}])
 
 
-def subjects_of(named: Sequence[Record], board: Board) -> list[Subject]:
+def subjects_of(named: Sequence[Record], catalogue: Catalogue) -> list[Subject]:
     """With their other records on the same data, so that no report hides a stronger attack."""
     for record in named:
         if not _fits(record):
@@ -118,7 +118,7 @@ def subjects_of(named: Sequence[Record], board: Board) -> list[Subject]:
             f"{'; '.join(names)}. Name fewer, or rank them with `bench leaderboard`."
         )
     wanted, data = set(map(model_of, named)), {record.dataset.checksum for record in named}
-    filed = [*(Board(PUBLISHED).readable() if board.is_default else ()), *board.readable()]
+    filed = [*catalogue.published, *catalogue.own]
     on_the_data = (one for one in filed if one.record.dataset.checksum in data)
     others = with_outcomes(
         f for f in on_the_data if _fits(f.record) and model_of(f.record) in wanted

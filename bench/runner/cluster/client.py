@@ -31,7 +31,8 @@ from bench.records.record import Record
 from bench.runner.cluster import worker
 from bench.runner.cluster.worker import Order
 from bench.runner.inputs import Inputs
-from bench.runner.measure import Failure, attack_of, evaluator_of, measure, sample_of, whole_splits
+from bench.runner.measuring.evaluators import attack_of, evaluator_of, sample_of, whole_splits
+from bench.runner.measuring.running import Failure, measure
 from bench.runner.opening import open_victim
 from bench.runner.training import Training
 from bench.search.attack import Attack

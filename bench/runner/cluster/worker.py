@@ -16,7 +16,7 @@ from bench.core.versions import Key, stage_key
 from bench.records.cell import Cell
 from bench.records.identity import facts_of
 from bench.runner.inputs import Inputs
-from bench.runner.measure import attack_of, evaluator_of
+from bench.runner.measuring.evaluators import attack_of, evaluator_of
 from bench.runner.opening import Opened, open_victim
 from bench.runner.training import Training
 from bench.search.attack import Attack

@@ -1,105 +1,39 @@
-"""From the cells of one model to their records."""
+"""From a cell's outcomes to its record."""
 
-import time
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from math import inf
-from pathlib import Path
-from traceback import extract_tb
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from bench import registry
 from bench.adapters.kinds import adapter_name
 from bench.core import versions
-from bench.core.errors import BenchError, describe
 from bench.core.plugin import Plugin
-from bench.core.progress import notice
-from bench.data.dataset import Split
 from bench.data.source import Source
 from bench.evaluation.caveats import caveats, on_repeats, on_the_victim, on_training, unsteady
-from bench.evaluation.evaluator import Evaluator
-from bench.evaluation.pacing import prediction_rate
 from bench.evaluation.probe import Probe, Report
-from bench.evaluation.referee import NOT_FOOLED
 from bench.evaluation.threat_caveats import on_the_relaxation, on_the_threat
-from bench.models.model import Model
 from bench.records import metrics
 from bench.records import record as schema
 from bench.records.cell import Cell
 from bench.records.environment import environment
 from bench.records.goals import rows_for
-from bench.records.identity import Facts, facts_of, versions_of, victim_key
+from bench.records.identity import facts_of, versions_of
 from bench.records.outcome import Outcome
 from bench.records.record import SCHEMA_VERSION, Estimate, Record
-from bench.registry import Choice
 from bench.runner.inputs import Inputs
-from bench.runner.opening import Opened, open_victim
-from bench.runner.probing import run_probe
-from bench.runner.threats import threat_facts, threat_of
-from bench.search.attack import AnyAttack, Attack, Search
-from bench.search.trials import ROUNDING
-from bench.threats.threat_model import ProtocolSettings
-from bench.victims.batching import Batcher
-from bench.victims.columns import renumbered
-from bench.victims.function import PROBE_TEXTS, FunctionVictim
+from bench.runner.measuring.evaluators import attack_of, evaluator_of, whole_splits
+from bench.runner.opening import Opened
+from bench.runner.threats import threat_facts
+from bench.search.attack import Attack
 from bench.victims.shortcuts import precision_of
-from bench.victims.victim import Victim
-
-
-class Failure(NamedTuple):
-    cell: str
-    error: BaseException
-
-    def __str__(self) -> str:
-        frames = extract_tb(self.error.__traceback__)
-        if isinstance(self.error, BenchError):
-            return f"{self.cell}: {self.error}"
-        place = "".join(f" (in {Path(f.filename).name}, line {f.lineno})" for f in frames[-1:])
-        return f"{self.cell}: {describe(self.error)}{place}"
-
-
-ERRORS_SHOWN = 3
-
-
-def measure(cells: Sequence[Cell], inputs: Inputs) -> Iterator[Record | Failure]:
-    """Each cell's record, as soon as it is done."""
-    first = cells[0]
-    source, rows = inputs.data(first.dataset), sample_of(first, inputs)
-    notice(f"Model: {first.model_title}")
-    for warning in source.warnings:
-        notice(warning)
-    if first.examples and len(rows) < first.examples:
-        notice(f"There are only {len(rows):,} examples, not {first.examples:,}; using all of them.")
-    try:
-        opened = open_victim(first, inputs)
-        _require_steady(opened.victim, source.split(first.split).take(rows[:PROBE_TEXTS]))
-    except Exception as error:
-        yield from (Failure(str(cell), error) for cell in cells)
-        return
-    if opened.ready:
-        notice(f"Understood: it {_understood(source, first, opened)}.")
-    source.remember_place(source.split(first.split).checksum)
-    for cell in cells:
-        try:
-            yield _Measurement(cell, inputs, opened).run(rows)
-        except Exception as error:
-            yield Failure(str(cell), error)
-    # The model behind an address may change unseen, so only a broken run keeps its outcomes.
-    if opened.resumes_by and opened.ready and not opened.ready.trouble:
-        for cell in cells:
-            if attack := attack_of(cell, inputs):
-                evaluator_of(cell, inputs, opened).forget(facts_of(attack))
 
 
 def described(cell: Cell, inputs: Inputs, opened: Opened, outcomes: list[Outcome]) -> Record:
     """The record that a run with these outcomes would write, without a probe's figures."""
-    return _Measurement(cell, inputs, opened).record_of(outcomes, Report(metrics={}), 0.0)
+    return Recorder(cell, inputs, opened).record_of(outcomes, Report(metrics={}), 0.0)
 
 
-def _understood(source: Source, cell: Cell, opened: Opened) -> str | None:
+def understood(source: Source, cell: Cell, opened: Opened) -> str | None:
     kind = "single texts" if source.split(cell.split).premises is None else "pairs of texts"
     goal, rule = cell.goal, None
     if goal and goal.threshold:
@@ -107,57 +41,7 @@ def _understood(source: Source, cell: Cell, opened: Opened) -> str | None:
     return opened.ready.understood(source.reading or kind, rule) if opened.ready else None
 
 
-def sample_of(cell: Cell, inputs: Inputs) -> list[int]:
-    source = inputs.data(cell.dataset)
-    rows = rows_for(cell.goal, source.split(cell.split), source.data.labels)
-    return rows[: cell.examples or source.traits.examples]
-
-
-def attack_of(cell: Cell, inputs: Inputs) -> Choice[AnyAttack] | None:
-    return inputs.choice("attack", AnyAttack, cell.attack) if cell.attack else None
-
-
-def evaluator_of(cell: Cell, inputs: Inputs, opened: Opened) -> Evaluator:
-    source, model = inputs.data(cell.dataset), opened.model_facts(cell.model.name)
-    defense = facts_of(inputs.choice("defense", Plugin, cell.defense))
-    known_by = opened.weights or opened.resumes_by
-    return Evaluator(
-        opened.victim,
-        victim_key(known_by, model, defense) if known_by else None,
-        renumbered(source.split(cell.split), source.data.labels, opened.labels),
-        opened.labels,
-        threat_of(cell, inputs, opened),
-        ProtocolSettings.parse("protocol", cell.protocol),
-        cell.attack_seed,
-        inputs.device,
-        remembers=source.kind != "memory",
-        only_resumes=opened.weights is None,
-    )
-
-
-def whole_splits(cell: Cell) -> list[str]:
-    """Those on all of which its record has an accuracy.
-
-    That leaves out the evaluated one for a transformer, which is slow, or a user's function.
-    """
-    name = cell.adapter or cell.model.name
-    is_quick = cell.train is not None and not registry.load("model", name, Model).is_transformer()
-    return sorted({*["validation"] * cell.is_on_training_data, *[cell.split] * is_quick})
-
-
-def _require_steady(victim: Victim, sample: Split) -> None:
-    """A plugin that draws, yet says that it is deterministic, would be proven for one draw."""
-    if victim.deterministic and victim.seeded:
-        seeds = (np.full(len(sample), seed) for seed in (0, 1))
-        one, other = (Batcher(victim).predict(sample.examples, each).scores for each in seeds)
-        if (np.abs(one - other) > ROUNDING).any():
-            raise BenchError(
-                "The model's answers change with the seed, but its defense says that it is "
-                "deterministic. Set `deterministic = False` in the plugin."
-            )
-
-
-class _Measurement:
+class Recorder:
     """Of one cell."""
 
     def __init__(self, cell: Cell, inputs: Inputs, opened: Opened) -> None:
@@ -168,30 +52,6 @@ class _Measurement:
         self.attack = plugin if isinstance(plugin, Attack) else None
         self.probe = plugin if isinstance(plugin, Probe) else None
         self.own_threat = bool(self.attack and self.attack.own_threat)
-
-    def run(self, rows: list[int]) -> Record:
-        evaluator, victim, report, seconds = self.evaluator, self.victim, Report(metrics={}), 0.0
-        if self.attack and self.choice:
-            outcomes, seconds = self._attack(rows, self.attack, facts_of(self.choice))
-        else:
-            outcomes = evaluator.referee().clean_outcomes(rows)
-        if self.probe and self.choice:
-            facts = facts_of(self.choice)
-            report, seconds = run_probe(self.cell, self.inputs, evaluator, self.probe, facts)
-        if victim.has_bounds and victim.deterministic and not self.own_threat:
-            outcomes = evaluator.with_proofs(outcomes)
-        for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
-            notice(f"Row {failed.row} failed: {failed.error}")
-        record = self.record_of(outcomes, report, seconds)
-        if self.opened.trained:
-            record.cost.texts_a_second = prediction_rate(
-                victim, evaluator.split.take(rows).examples
-            )
-        if len(outcomes) < len(rows):
-            said = f"--max-time ended the attack after {len(outcomes):,} of {len(rows):,} examples."
-            record.warnings.append(said)
-            record.cost.examples_left = len(rows) - len(outcomes)
-        return record
 
     def record_of(self, outcomes: list[Outcome], report: Report, seconds: float) -> Record:
         outcomes = [outcome.with_text_from(self.evaluator.split) for outcome in outcomes]
@@ -211,30 +71,6 @@ class _Measurement:
             record.warnings += unsteady(self.evaluator, outcomes)
         record.warnings += on_repeats(self.source, self.cell.split, corpus)
         return record.identified()
-
-    def _attack(self, rows: list[int], attack: Attack, facts: Facts) -> tuple[list[Outcome], float]:
-        evaluator, max_time, started = self.evaluator, self.cell.max_time, time.monotonic()
-        outcomes, seconds = evaluator.attack_outcomes(rows, attack, facts, max_time=max_time)
-        # The engine saw each of these flips itself, so a function that now denies one is random
-        # after all, and its searches stopped at luck.
-        is_checked = isinstance(attack, Search) or attack.proves
-        denied = is_checked and any(outcome.refused == NOT_FOOLED for outcome in outcomes)
-        if denied and isinstance(self.victim, FunctionVictim) and self.victim.is_provable:
-            self.victim.treat_as_randomised()
-            evaluator.forget(facts)
-            left = max_time and max_time - (time.monotonic() - started)
-            outcomes, seconds = evaluator.attack_outcomes(rows, attack, facts, max_time=left)
-        if len(outcomes) < len(rows) and self.opened.ready and (why := self.opened.ready.trouble):
-            raise BenchError(
-                f"The server was failing when --max-time ran out, since {why}. Once it is back, "
-                "the same command goes on from the finished examples."
-            )
-        if not outcomes:
-            raise BenchError(
-                f"No example was finished in {max_time:.3g} s. Give --max-time more, or limit each "
-                "example with --max-queries."
-            )
-        return outcomes, seconds
 
     def _figures(self, outcomes: list[Outcome]) -> dict[str, Estimate]:
         cell, evaluator, victim, attack = self.cell, self.evaluator, self.victim, self.attack
@@ -348,7 +184,7 @@ class _Measurement:
             checkpoint=opened.file,
             loading=opened.loading,
             **facts,
-            understood=_understood(self.source, cell, opened),
+            understood=understood(self.source, cell, opened),
             adapter=cell.adapter,
             trained_on=(other.model.trained_on or other.dataset.name) if other else None,
             training=opened.checkpoint and opened.checkpoint.training | start,
