@@ -6,7 +6,7 @@ import os
 import random
 import subprocess
 import sys
-from functools import partial
+from functools import cache, partial
 
 import pytest
 from hypothesis import given, settings
@@ -158,20 +158,32 @@ def test_an_outcome_does_not_depend_on_the_other_examples(attack):
     assert few.counts.fooled
 
 
-@pytest.mark.slow
-def test_ties_break_the_same_under_any_hash_seed(attack):
-    script = f"""
-import json, bench
-table = {{w: [w + s for s in ("x", "y", "z")] for w in "abcdefgh"}}
+ALL_TIED = """
+import json, sys, bench
+table = {w: [w + s for s in ("x", "y", "z")] for w in "abcdefgh"}
 predict = lambda texts: [[len(text) - 15.0, 0.5] for text in texts]
-more = {offline(attack)!r}
-texts = [" ".join(table)]
-record = bench.evaluate(predict, texts, [1], attack={attack!r}, synonyms=table, set=more)
-print(json.dumps([record.id, record.outcomes[0].adversarial]))
+texts, found = [" ".join(table)], {}
+for attack, more in json.loads(sys.argv[1]).items():
+    record = bench.evaluate(predict, texts, [1], attack=attack, synonyms=table, set=more)
+    found[attack] = [record.id, record.outcomes[0].adversarial]
+print(json.dumps(found))
 """
-    command, envs = [sys.executable, "-c", script], [{"PYTHONHASHSEED": seed} for seed in "12"]
-    runs = [subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE) for env in envs]
-    first, second = (json.loads(run.communicate()[0]) for run in runs)
+
+
+@cache
+def under_two_hash_seeds(attacks):
+    """All attacks share two processes, since it takes seconds to start one."""
+    command = [sys.executable, "-c", ALL_TIED, json.dumps({one: offline(one) for one in attacks})]
+    envs = [os.environ | {"PYTHONHASHSEED": seed, "BENCH_CACHE": f"cache{seed}"} for seed in "12"]
+    runs = [subprocess.Popen(command, env=env, stdout=subprocess.PIPE) for env in envs]
+    return [json.loads(run.communicate()[0]) for run in runs]
+
+
+@pytest.mark.slow
+def test_ties_break_the_same_under_any_hash_seed(attack, request):
+    selected = (item for item in request.session.items if item.function is request.function)
+    attacks = tuple(item.callspec.params["attack"] for item in selected)
+    first, second = (found[attack] for found in under_two_hash_seeds(attacks))
     assert first == second
     assert first[1]
 
