@@ -124,7 +124,7 @@ def _replaces(new: Record, old: Record, is_expected: bool) -> bool:
     if new.model.weights or new.model.code != old.model.code:
         return True
     # A function's weights cannot be seen. Its answers can, but only on the same texts.
-    if _probed_on(new) != _probed_on(old):
+    if identity.answered_on(new) != identity.answered_on(old):
         return not is_expected or _is_other_version_of_the_data(new, old)
     return new.model.answers is None or new.model.answers != old.model.answers
 
@@ -138,10 +138,6 @@ def _start(record: Record) -> tuple[object, ...]:
     threat, training = record.threat, record.model.training
     table = threat.train_checksum if threat.trained_on else threat.synonyms_checksum
     return table, threat.settings, training and training.vectors
-
-
-def _probed_on(record: Record) -> tuple[str, str]:
-    return record.dataset.checksum, record.threat.train_checksum or record.threat.synonyms_checksum
 
 
 def _unfinished(mark: Path) -> Verdict:

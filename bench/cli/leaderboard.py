@@ -10,6 +10,7 @@ FORMATS = ("table", "markdown", "latex", "csv", "json")
 VIEWS = ("summary", "entries", "experiments", "all")
 #: A board of so few records needs no summary.
 FEW_RECORDS = 8
+RANKED_ANEW = "Ranks are among the rows that pass the filters, and not on the whole board."
 
 
 def command(
@@ -83,12 +84,16 @@ def command(
         records = list(own) if lists_records else entries.about_entries(records)
     latest = everything[-1] if everything and layout == "table" and not store.is_published else None
     if latest and not html and view != "summary" and all(r is not latest for r in records):
-        notice(f"This view leaves out the latest run; `bench show {latest.id}` shows it.")
+        show = f"bench show {latest.id}{store.flags}"
+        notice(f"This view leaves out the latest run; `{show}` shows it.")
 
     if not lists_records:  # Reading outcomes is most of the time that this takes.
         wanted = {record.id for record in records}
         records = with_outcomes(one for one in filed if one.record.id in wanted)
 
+    is_ranked_anew = bool(model or defense) and not lists_records
+    if is_ranked_anew and html:
+        notice(RANKED_ANEW)
     if html:
         from bench.reports.site.pages import write_site
 
@@ -107,6 +112,7 @@ def command(
             tables, legend = entries.entry_tables(records), entries.LEGEND
         else:
             tables, legend = leaderboard_tables(records, papers, latest), LEGEND
+        legend += f" {RANKED_ANEW}" * is_ranked_anew
         if layout != "table":
             print((as_latex if layout == "latex" else as_markdown)(tables, legend), end="")
         elif tables:

@@ -22,6 +22,7 @@ def command(
     if dry_run:
         _preview(flags, as_json)
         return
+    from bench.records.board import Board
     from bench.reports.results import print_run
     from bench.reports.terminal import open_console
 
@@ -39,7 +40,7 @@ def command(
     if as_json:
         print_json([record.to_dict() for record in records])
     elif records:
-        print_run(open_console(), records)
+        print_run(open_console(), records, Board(flags.board).flags)
     elif not failed:
         notice("This shard has no cells.")
     if failed:

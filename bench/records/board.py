@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import shlex
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -56,6 +57,8 @@ class Board:
     def __init__(self, folders: Folders = None) -> None:
         given = [folders] if isinstance(folders, str | Path) else list(folders or ())
         self.is_default = not given
+        #: To append to a command that is to read this board.
+        self.flags = "".join(f" --board {shlex.quote(str(one))}" for one in given)
         self.is_published = bool(given) and all(str(one) == PUBLISHED for one in given)
         #: Each with the folder inside it that is no part of it, if any.
         self.read_folders = dict(map(_located, given or [READ_FOLDER]))

@@ -222,6 +222,11 @@ def run_of(record: Record) -> dict[str, Any]:
     return cell_of(record) | {"--seed": record.seed, "--attack-seed": record.attack_seed}
 
 
+def answered_on(record: Record) -> tuple[str, str]:
+    """Equal for records whose `model.answers` are to the same texts."""
+    return record.dataset.checksum, record.threat.train_checksum or record.threat.synonyms_checksum
+
+
 def is_same_command(new: Record, old: Record) -> bool:
     """Whether they differ only in a file's name or rows, or in defaults that have changed since."""
     ours, theirs, former = run_of(new), run_of(old), new.former_defaults

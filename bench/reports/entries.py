@@ -7,11 +7,20 @@ from bench.records.identity import flat, sections_of
 from bench.records.metrics import edits_shown
 from bench.records.record import Record
 from bench.reports import rows as by_record
-from bench.reports.groups import arena, comparable_groups, grouped, is_probe, model_title
+from bench.reports.groups import (
+    arena,
+    comparable_groups,
+    grouped,
+    is_probe,
+    model_title,
+    picked,
+    spelt,
+)
 from bench.reports.leaderboard import figure_cell, most_robust_first, warnings_of
 from bench.reports.standings import Run, Standing, entry_of, ranks, standings
-from bench.reports.table import Shown, Table, footnoted
+from bench.reports.table import LOWER, Shown, Table, footnoted
 from bench.storage.shipped import shipped_weights
+from bench.text.named import COUNTER_FITTED_CHECKSUM, USUAL_THREAT
 from bench.threats.threat_model import ProtocolSettings
 
 TABLE, ATTACK = "counter-fitted", "auto"
@@ -20,6 +29,10 @@ EXAMPLES, TRANSFORMER_EXAMPLES = 1000, 200
 FREE = ("encoder", "max_tokens", "predict")
 FEWER = "†"
 ELSEWHERE = ": models trained elsewhere"
+MAY_HAVE_SEEN = (
+    "A model that was trained elsewhere may have seen these public test texts, which would make "
+    "its figures too high."
+)
 LEGEND = (
     "Accuracy in percent of N test examples; over several seeds, the mean and its standard "
     "deviation. Clean: with no attack. Robust: under the standard attack, auto. Certified: proven "
@@ -27,8 +40,8 @@ LEGEND = (
     "a paired test at 5%. Train: rows x epochs, with + if the last epoch was the best."
 )
 FEWER_NOTE = (
-    f"{FEWER} A transformer, on {TRANSFORMER_EXAMPLES} examples. With so few, fewer rows beat it "
-    "beyond chance, so its rank can be better than that of a row above it."
+    f"{FEWER} A transformer, on {TRANSFORMER_EXAMPLES} examples. With so few, a gap must be "
+    "wide to count, so its rank can be better than that of a row above it."
 )
 BY_EDITS = "Ranks go by the mean of the accuracies within 1, 2 and 3 edits."
 
@@ -38,25 +51,35 @@ def departures(record: Record) -> list[str]:
     data, threat, attack = record.dataset, record.threat, record.attack
     is_public = data.source == "plugin" and registry.described("dataset", data.name)
     sizes = {EXAMPLES, TRANSFORMER_EXAMPLES} if _is_transformer(record) else {EXAMPLES}
-    limits = (threat.max_swaps, threat.max_queries, threat.protected, record.cost.max_time)
+    limits = (threat.max_swaps, threat.max_queries, threat.protected)
+    table = threat.synonyms, threat.synonyms_checksum
     rules = {
         "the data is no built-in test split": (
             is_public and data.split == "test" and not data.synthetic
         ),
         "the threat is not one built-in threat": registry.described("threat", threat.name),
         f"the table is not {TABLE}": (
-            (threat.synonyms == TABLE or not threat.uses_table) and not threat.train_synonyms
+            (table == (TABLE, COUNTER_FITTED_CHECKSUM) or not threat.uses_table)
+            and not threat.train_synonyms
         ),
+        "it trained on another threat": {*threat.train_threats} <= {USUAL_THREAT, threat.name},
         f"the attack is not {ATTACK}": attack and attack.name == ATTACK,
         "the attack has a limit or a goal": not (any(limits) or record.goal),
         f"N is not {' or '.join(f'{n:,}' for n in sorted(sizes))}": record.examples in sizes,
     }
     broken = [departure for departure, is_kept in rules.items() if not is_kept]
-    return broken + [f"{name} is not at its default" for name in _changed_settings(record)]
+    changed = [name for name in _changed_settings(record) if not _may_be_its_defenses(name, record)]
+    return broken + [f"{name} is not at its default" for name in changed]
 
 
 def is_entry(record: Record) -> bool:
     return not departures(record)
+
+
+def is_from_elsewhere(record: Record) -> bool:
+    """Whether its model has learnt from more than this data set's training rows."""
+    model = record.model
+    return bool(model.training is None or model.adapter or model.trained_on)
 
 
 def about_entries(records: Sequence[Record]) -> list[Record]:
@@ -83,9 +106,10 @@ def entry_tables(records: Sequence[Record]) -> list[Table]:
                 for run in standing.runs
             )
             rows += [Standing(runs)] if (runs := [run for run in each if run.records]) else []
-        # Nothing says that a model from elsewhere has not seen the test rows.
-        for part in grouped(sorted(rows, key=_is_from_elsewhere), _is_from_elsewhere):
-            tables.append(_table(title + ELSEWHERE * _is_from_elsewhere(part[0]), part))
+        if own := [row for row in rows if not is_from_elsewhere(row.lead)]:
+            tables.append(_table(title, own))
+        if others := [row for row in rows if is_from_elsewhere(row.lead)]:
+            tables.append(_table(title + ELSEWHERE, others, MAY_HAVE_SEEN))
     return sorted(tables, key=_place)
 
 
@@ -95,7 +119,7 @@ def overview_tables(records: Sequence[Record]) -> list[Table]:
     return [_table(title, standings(group)) for title, group in comparable_groups(plain)]
 
 
-def _table(title: str, found: Sequence[Standing]) -> Table:
+def _table(title: str, found: Sequence[Standing], *common: str) -> Table:
     ordered = sorted(found, key=most_robust_first)
     budgets = sorted({edits for one in found for edits in edits_shown(one.lead)})
     rows, said = [], []
@@ -112,7 +136,7 @@ def _table(title: str, found: Sequence[Standing]) -> Table:
                 by_record.edits_header(n): figure_cell(standing, standing.within(n))
                 for n in budgets
             },
-            "Robust": figure_cell(standing, robust),
+            "Robust": (cell := figure_cell(standing, robust)),
             "Certified": figure_cell(standing, standing.certified),
             "N": Shown(f"{lead.examples}{FEWER * is_short}", lead.examples),
             "Seeds": str(len(standing.seeds)),
@@ -121,13 +145,20 @@ def _table(title: str, found: Sequence[Standing]) -> Table:
         }
         notes = list(warnings_of(standing.records))
         if worst and robust and worst.estimate.value < robust.estimate.value:
-            notes.append(f"Further attacks bring it down to {figure_cell(standing, worst)}.")
+            row["Robust"] = Shown(cell + LOWER, cell.value, cell.interval)
+            notes.append(
+                f"{LOWER} Further attacks bring it down to {figure_cell(standing, worst)}."
+            )
+        if is_entry(lead) and (changed := [*_changed_settings(lead)]):
+            notes.append(
+                f"Its model's settings are not the defaults: {spelt(picked(lead, changed))}."
+            )
         if shipped_weights(lead.model.checkpoint):
             notes.append("Its weights ship with bench. Attack it with --model bench:ID.")
         rows.append(row)
         said.append(notes)
     notes = [FEWER_NOTE] * any(FEWER in row["N"] for row in rows) + [BY_EDITS] * bool(budgets)
-    return Table.of(title, rows, notes + footnoted(rows, said), found[0].lead)
+    return Table.of(title, rows, [*common, *notes, *footnoted(rows, said)], found[0].lead)
 
 
 def _place(table: Table) -> tuple[bool, int]:
@@ -135,14 +166,15 @@ def _place(table: Table) -> tuple[bool, int]:
     return not (table.of_record and table.of_record.threat.is_usual), -len(table.rows)
 
 
-def _is_from_elsewhere(standing: Standing) -> bool:
-    model = standing.lead.model
-    return bool(model.training is None or model.adapter or model.trained_on)
-
-
 def _is_transformer(record: Record) -> bool:
     model = record.model
     return "bert" in (model.name, model.adapter) or model.opened_by in ("hf", "prompt")
+
+
+def _may_be_its_defenses(setting: str, record: Record) -> bool:
+    """A defense may have defaults of its own for the model, and only a built-in one's are known."""
+    is_the_models = setting.rpartition(".")[0] == record.model.name
+    return is_the_models and not registry.described("defense", record.defense.name)
 
 
 def _changed_settings(record: Record) -> Iterator[str]:
@@ -150,7 +182,7 @@ def _changed_settings(record: Record) -> Iterator[str]:
     data, defense = record.dataset.name, registry.described("defense", record.defense.name)
     parts = [("dataset", data), ("defense", record.defense.name)]
     parts += [("threat", plugin.name) for plugin in record.threat.plugins]
-    parts += [("attack", ATTACK), *[("model", record.model.name)] * bool(defense)]
+    parts += [("attack", ATTACK), ("model", record.model.name)]
     usual = flat({name: registry.defaults(kind, name, data) for kind, name in parts})
     wishes = dict(defense.get("other_defaults", {}))
     if "pairs" in registry.described("dataset", data).get("needs", ()):

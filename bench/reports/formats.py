@@ -22,10 +22,11 @@ _LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "±": r"$\pm$",
     "†": r"\dag{}",
+    "‡": r"\ddag{}",
     "`": "`{}",
 }
 #: What pdflatex's standard fonts lack.
-_UNPRINTABLE = re.compile(r"[^ -~±†À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
+_UNPRINTABLE = re.compile(r"[^ -~±†‡À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
 _ROWS_A_PAGE = 45
 _SHRUNK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 # Once a document has a class, LaTeX has made \documentclass an error.

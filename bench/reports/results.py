@@ -29,7 +29,7 @@ MOST_MODELS = 2
 CONTEXT = 100
 
 
-def print_run(console: Console, records: Sequence[Record]) -> None:
+def print_run(console: Console, records: Sequence[Record], board_flags: str = "") -> None:
     console.print()
     print_board(console, records)
     for attacked in grouped(filter(within_threat, records), _victim):
@@ -44,11 +44,13 @@ def print_run(console: Console, records: Sequence[Record]) -> None:
             for outcome in fooled[: max(1, EXAMPLES_AFTER_RUN // len(records))]:
                 _print_example(console, outcome)
     if len(records) == 1 or all(record.indicators for record in records):
-        console.print("", plain(f"More: bench show {records[-1].id}", "dim"), sep="\n")
+        more = f"More: bench show {records[-1].id}{board_flags}"
+        console.print("", plain(more, "dim"), sep="\n", soft_wrap=True)
     models = grouped(filter(within_threat, records), model_of)
     if 0 < len(models) <= MOST_MODELS:
         ids = " ".join(own[-1].id for own in models)
-        console.print(plain(f"A page to send: bench report {ids} --output report.html", "dim"))
+        report = f"A page to send: bench report {ids}{board_flags} --output report.html"
+        console.print(plain(report, "dim"), soft_wrap=True)
 
 
 def print_record(console: Console, record: Record, limit: int) -> None:

@@ -6,8 +6,8 @@ from rich.console import Console
 
 from bench.records.record import Record
 from bench.reports.entries import ELSEWHERE, FEWER, entry_tables, is_entry, overview_tables
-from bench.reports.groups import model_title
-from bench.reports.table import Table, mean_of, percent
+from bench.reports.groups import grouped, model_title
+from bench.reports.table import LOWER, Table, mean_of, percent
 from bench.reports.terminal import SHORT_ID, grid, plain
 
 WIDTH, ROWS, BEST = 100, 14, 3
@@ -16,6 +16,7 @@ NAMES = {"Data": 8, "Threat": 11, "Model": 22, "Defense": 16}
 FIGURES = ("Clean", "Robust", "Certified")
 MARKS = {
     FEWER: "Fewer examples.",
+    LOWER: "Further attacks go lower.",
     "*": "May have seen the test texts.",
     "#": "Tables with other synonyms or limits.",
 }
@@ -28,19 +29,24 @@ def print_summary(console: Console, records: Sequence[Record], latest: Record | 
     tables = entry_tables(records) or overview_tables(records)
     each = max(1, min(BEST, ROWS // max(1, len(tables))))
     shown = zip(tables[:ROWS], _threats(tables), strict=False)
-    rows = [_row(table, threat, row) for table, threat in shown for row in table.by_header()[:each]]
+    rows = [_row(table, threat, row) for table, threat in shown for row in _best(table)[:each]]
     kind = "entries" if any(map(is_entry, records)) else "models"
     total = sum(len(table.rows) for table in tables)
     console.print(plain(f"The most robust {kind} of each table: {len(rows)} of {total}", "bold"))
     if rows:
         console.print(grid(list(rows[0]), (list(row.values()) for row in rows)))
     console.print(plain("Accuracy in percent: with no attack, under attack, and proven.", "dim"))
-    cells = "".join(row["N"] + row["Threat"] + row["Model"][:1] for row in rows)
+    cells = "".join(row["N"] + row["Robust"] + row["Threat"] + row["Model"][:1] for row in rows)
     if marks := " ".join(f"{mark} {means}" for mark, means in MARKS.items() if mark in cells):
         console.print(plain(marks, "dim"))
     if latest:
         console.print(plain(_latest(latest)), no_wrap=True, overflow="ellipsis")
     console.print(plain(MORE))
+
+
+def _best(table: Table) -> list[dict[str, str]]:
+    """One row for each model and defense, since these columns do not show the training."""
+    return [own[0] for own in grouped(table.by_header(), lambda r: (r["Model"], r["Defense"]))]
 
 
 def _threats(tables: Sequence[Table]) -> list[str]:

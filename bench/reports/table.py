@@ -6,6 +6,9 @@ from typing import Any, Self
 
 from bench.records.record import Estimate, Record
 
+#: After a figure that further attacks have brought down.
+LOWER = "‡"
+
 
 class Shown(str):
     """An entry of a table, with what a richer format can add."""
@@ -60,7 +63,9 @@ def percent(estimate: Estimate | None, interval: bool = True) -> Shown:
 
 def mean_of(cell: str) -> str:
     """A figure without its spread or interval."""
-    return f"{100 * cell.value:.1f}" if isinstance(cell, Shown) and cell.value is not None else "-"
+    if not isinstance(cell, Shown) or cell.value is None:
+        return "-"
+    return f"{100 * cell.value:.1f}" + LOWER * cell.endswith(LOWER)
 
 
 def footnoted(rows: list[dict[str, str]], said: list[list[str]]) -> list[str]:

@@ -13,7 +13,7 @@ from bench.core.settings import as_typed
 from bench.records.cell import Cell
 from bench.records.identity import settings_of
 from bench.records.record import Record
-from bench.reports.entries import entry_tables, is_entry
+from bench.reports.entries import entry_tables, is_entry, is_from_elsewhere
 from bench.reports.groups import grouped, model_title
 from bench.reports.standings import entry_of, standings
 from bench.reports.table import Table, mean_of, percent
@@ -36,7 +36,8 @@ def headline(records: Sequence[Record]) -> Iterator[Row]:
         for row in {row["Id"]: row for row in (rows[0], *plain[:1])}.values():
             yield {
                 **{"Data": record.dataset.name, "Threat": record.threat.name},
-                **{"Model": row["Model"].rpartition("/")[2], "Defense": row["Defense"]},
+                "Model": row["Model"].rpartition("/")[2] + " *" * is_from_elsewhere(record),
+                "Defense": row["Defense"],
                 **{header: mean_of(row[header]) for header in _FIGURES},
                 "N": row["N"],
             }

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 from scipy.stats import binomtest
 
 import bench
@@ -13,6 +14,7 @@ from bench.contracts.toy import flips_when
 from bench.records.board import Board, with_outcomes
 from bench.records.cell import Stored
 from bench.reports.entries import departures, entry_tables, experiments, is_entry
+from bench.reports.summary import print_summary
 from bench.runner.inputs import weights_file
 from bench.storage import shipped
 from bench.text.synonyms import Synonyms
@@ -36,6 +38,9 @@ def published():
         ("dataset.source", "file", "test split"),
         ("threat.synonyms", "wordnet", "the table"),
         ("threat.train_synonyms", "wordnet", "the table"),
+        ("threat.synonyms_checksum", "0" * 64, "the table"),
+        ("threat.train_threats", ["lookalikes"], "trained on another threat"),
+        ("cost.max_time", 3600, None),
         ("threat.name", "synonyms+typos", "one built-in threat"),
         ("threat.max_swaps", 3, "a limit"),
         ("threat.max_queries", 50, "a limit"),
@@ -57,6 +62,36 @@ def test_each_rule_of_the_protocol_is_checked(field, value, why):
         owner = getattr(owner, part)
     setattr(owner, name, value)
     assert [why in departure for departure in departures(record)] == [True] * bool(why)
+
+
+def test_with_a_strangers_defense_a_changed_model_is_named_in_a_note():
+    record = published()[ENTRY].whole().model_copy(deep=True)
+    record.defense.name, record.model.settings["hidden"] = "theirs", 7
+    (table,) = entry_tables([record])
+    assert table.notes == ["Its model's settings are not the defaults: bow.hidden=7."]
+
+
+def test_a_figure_that_another_attack_lowers_is_marked_wherever_it_is_shown():
+    entry = published()[ENTRY].whole()
+    held = next(outcome for outcome in entry.outcomes if outcome.status == "held")
+    lost = held.model_copy(update={"status": "error", "proof": None})
+    attack = entry.attack.model_copy(update={"name": "theirs", "standard": False})
+    other = entry.model_copy(update={"id": "0" * 12, "attack": attack})
+    other = other.with_outcomes([lost if o is held else o for o in entry.outcomes])
+    (table,) = entry_tables([entry, other])
+    assert table.notes == ["‡ Further attacks bring it down to 55.3."]
+    print_summary(console := Console(record=True, width=100), [entry, other], None)
+    assert "55.4‡" in console.export_text()
+
+
+@pytest.mark.slow
+def test_filtered_ranks_and_models_from_elsewhere_say_so(cli):
+    flags = ["--board=@published", "--view=entries", "--format=markdown"]
+    assert "pass the filters" in cli("leaderboard", *flags, "--defense=ibp").out
+    strict = cli("leaderboard", *flags, "--threat=strict").out
+    assert "may have seen" in strict and "pass the filters" not in strict
+    cli("report", "eba03f821903")
+    assert "may have seen" in Path("report.html").read_text("utf-8")
 
 
 @pytest.mark.slow

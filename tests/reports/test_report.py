@@ -2,6 +2,7 @@
 
 import html
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,10 @@ def sound(texts):
 
 def fragile(texts):
     return sound([None if text.startswith("fine movie") else text for text in texts])
+
+def retrained(texts):
+    wrong = open("weights.txt").read()
+    return [[1, 0] if text == wrong else row for text, row in zip(texts, weak(texts))]
 
 def near(texts):
     return [[1, 0] if text == "fine film 0" else row for text, row in zip(texts, sound(texts))]
@@ -87,6 +92,32 @@ def test_a_smaller_run_lends_its_proofs_and_covers_only_its_own_examples(small, 
     assert "the standard attack, auto, on 6 of 10 examples" in text_of()
 
 
+def test_attacks_from_several_runs_of_one_function_count_together(measure, cli):
+    measure("weak")
+    cli("report", measure("weak", "pwws"))
+    assert "on 62.5% under attack" in text_of()
+    assert "62.5% are proven" in text_of()
+    assert "come from several runs" in text_of()
+
+
+@pytest.mark.parametrize("row", [10, 19])
+def test_a_function_whose_weights_changed_is_another_model(measure, cli, row):
+    Path("weights.txt").write_text("")
+    old = measure("retrained", max_swaps=1)
+    Path("weights.txt").write_text(f"good film {row}")
+    new = measure("retrained")
+    assert f"Leaving out record {old}" in cli("report").err
+    assert "right on 85.0%" in text_of() and "87.5" not in text_of(r"<h2>Verdict.*?<h2>")
+    cli("report", old, new)
+    assert all(f"retrained (record {one})" in text_of() for one in (old, new))
+
+
+def test_the_commands_that_a_run_suggests_work_on_its_board(small_flags, cli):
+    out = cli("run", *small_flags, "--attack=pwws", "--examples=4", "--board=my results").out
+    commands = re.findall(r": bench (.*)", out)
+    assert [cli(*shlex.split(command)).status for command in commands] == [0, 0]
+
+
 def test_an_error_is_not_told_as_a_changed_answer(measure, cli):
     measure("fragile", source_label="pos")
     cli("report")
@@ -101,7 +132,7 @@ def test_two_models_differ_only_beyond_chance_and_under_one_attack(measure, cli)
     cli("report", weak, sound)
     assert "by auto: sound is better, with 100.0% against 62.5% on the same 40" in text_of()
     cli("report", f"{sound},{near}")
-    assert "by auto: no clear difference. 100.0% against 97.5%" in text_of()
+    assert "by auto: no clear difference. 100.0% for sound against 97.5% for near" in text_of()
     cli("report", measure("weak", "pwws", max_swaps=1), measure("sound", "random", max_swaps=1))
     assert "1 edit(s) a text): they have met no attack in common" in text_of()
     refused = cli("report", weak, sound, near)

@@ -2,15 +2,18 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from bench.core.errors import InputError
+from bench.core.progress import notice
 from bench.records.board import Catalogue, with_outcomes
+from bench.records.identity import answered_on
 from bench.records.outcome import Outcome
 from bench.records.record import Estimate, Record
 from bench.reports import rows
+from bench.reports.entries import MAY_HAVE_SEEN, is_from_elsewhere
 from bench.reports.groups import (
     comparable_groups,
     grouped,
@@ -22,6 +25,10 @@ from bench.reports.results import MOST_MODELS
 from bench.reports.standings import Figure, Marks, Run, model_of, standings
 
 EDITS = (1, 2, 3, 5, 10)
+SEVERAL_RUNS = (
+    "These results come from several runs of a model whose weights bench cannot see. It counts as "
+    "one model because its answers agreed wherever they could be compared."
+)
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,8 @@ class Finding:
 class Subject:
     name: str
     findings: Sequence[Finding]
+    #: On the model, where those of the records are on one result.
+    warnings: Sequence[str]
 
 
 def on(examples: Iterable[int], marks: Marks) -> Figure:
@@ -110,7 +119,12 @@ def subjects_of(named: Sequence[Record], catalogue: Catalogue) -> list[Subject]:
                 f"Record {record.id} is of a probe, or of an attack with rules of its own, which a "
                 f"report does not cover. `bench show {record.id}` shows it."
             )
-    models = grouped(named, model_of)
+    models: list[list[Record]] = []
+    for record in named:
+        if alike := [own for own in models if _is_one_model(own[0], record)]:
+            alike[0].append(record)
+        else:
+            models.append([record])
     names = _names([own[0] for own in models])
     if len(models) > MOST_MODELS:
         raise InputError(
@@ -123,11 +137,40 @@ def subjects_of(named: Sequence[Record], catalogue: Catalogue) -> list[Subject]:
     others = with_outcomes(
         f for f in on_the_data if _fits(f.record) and model_of(f.record) in wanted
     )
-    records = {record.id: record for record in (*others, *named)}
-    return [
-        Subject(name, _findings(records, {record.id for record in own}))
-        for name, own in zip(names, models, strict=True)
-    ]
+    for record in others:
+        if not any(_is_one_model(own[0], record) for own in models):
+            notice(f"Leaving out record {record.id}: it may be of another version of the model.")
+    return [_subject(name, own, others) for name, own in zip(names, models, strict=True)]
+
+
+def _is_one_model(one: Record, other: Record) -> bool:
+    """A function's weights cannot be seen, so across runs its answers must stand for them."""
+    ours, theirs = one.model, other.model
+    if model_of(one) != model_of(other):
+        return False
+    if ours.weights or ours.loading == theirs.loading:
+        return True
+    if ours.answers is None or theirs.answers is None:
+        return False
+    if answered_on(one) == answered_on(other) and ours.answers != theirs.answers:
+        return False
+    if (one.dataset.checksum, one.goal) != (other.dataset.checksum, other.goal):
+        return True
+    said = {o.row: o.prediction for o in one.outcomes if o.prediction}
+    return all(
+        said.get(o.row, o.prediction) == o.prediction for o in other.outcomes if o.prediction
+    )
+
+
+def _subject(name: str, named: Sequence[Record], others: Sequence[Record]) -> Subject:
+    first = named[0]
+    own = {r.id: r for r in (*others, *named) if _is_one_model(first, r)}.values()
+    warnings = [SEVERAL_RUNS] * (len({record.model.loading for record in own}) > 1)
+    warnings += [MAY_HAVE_SEEN] * (is_from_elsewhere(first) and first.dataset.source == "plugin")
+    # Their attacks count together, as those of one run do.
+    mark = {"loading": first.model.loading}
+    as_one = [r.model_copy(update={"model": r.model.model_copy(update=mark)}) for r in own]
+    return Subject(name, _findings(as_one, {record.id for record in named}), warnings)
 
 
 def _fits(record: Record) -> bool:
@@ -145,14 +188,13 @@ def _names(records: Sequence[Record]) -> list[str]:
     return [one + f" (record {record.id})" * (names.count(one) > 1) for one, record in each]
 
 
-def _findings(records: Mapping[str, Record], named: set[str]) -> list[Finding]:
+def _findings(records: Sequence[Record], named: set[str]) -> list[Finding]:
     def preference(run: Run) -> tuple[object, ...]:
         is_named = any(record.id in named for record in run.records)
         return run.worst_case() is not None, is_named, run.lead.examples, run.lead.created
 
-    model = model_of(records[min(named)])
     found = [
         Finding(title, max((run for row in standings(group) for run in row.runs), key=preference))
-        for title, group in comparable_groups(r for r in records.values() if model_of(r) == model)
+        for title, group in comparable_groups(records)
     ]
     return [finding for finding in found if finding.attacked] or found

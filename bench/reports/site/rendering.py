@@ -11,7 +11,7 @@ from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.texts import Texts
 from bench.reports.results import pieces
-from bench.reports.table import percent
+from bench.reports.table import mean_of, percent
 from bench.storage.downloads import no_downloads
 
 
@@ -49,7 +49,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"pieces": pieces, "percent": percent}
+    templates.globals |= {"pieces": pieces, "percent": percent, "mean_of": mean_of}
     return templates
 
 

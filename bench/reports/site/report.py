@@ -31,6 +31,7 @@ def write_report(subjects: Sequence[Subject], texts: Texts, path: Path) -> Path:
         {
             "name": subject.name,
             "headline": verdicts.headline(subject),
+            "warnings": subject.warnings,
             "not_tested": verdicts.not_tested(subject),
             "sections": [_section(finding, texts) for finding in subject.findings],
         }

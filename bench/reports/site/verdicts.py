@@ -15,7 +15,7 @@ from bench.reports.table import percent
 
 THREATS = {
     "synonyms": "synonym swaps",
-    "strict": "swaps that keep the meaning",
+    "strict": "synonyms that fit the sentence",
     "typos": "typos",
     "lookalikes": "look-alike letters",
 }
@@ -162,4 +162,5 @@ def _contest(names: Sequence[str], marks: Sequence[Marks]) -> str:
         if figures[ahead].beats(figures[behind]):
             gap = f"{shown[ahead]} against {shown[behind]} {on_these}"
             return f"{names[ahead]} is better, with {gap}. That is beyond chance."
-    return f"no clear difference. {shown[0]} against {shown[1]} {on_these} could be chance."
+    gap = f"{shown[0]} for {names[0]} against {shown[1]} for {names[1]}"
+    return f"no clear difference. {gap}, {on_these}, could be chance."
