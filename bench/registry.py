@@ -136,10 +136,14 @@ def described(kind: str, name: str) -> dict[str, Any]:
     return next((_shipped().get(point.value, {}) for point in _points(kind, name)), {})
 
 
-def defaults(kind: str, name: str, dataset: str) -> dict[str, Any]:
+def defaults(kind: str, name: str, dataset: str, model: str = "") -> dict[str, Any]:
     """Of a built-in plugin's settings, without importing it; of another plugin's, none."""
-    settings = described(kind, name).get("settings", ())
-    return {s["name"]: s["dataset_defaults"].get(dataset, s["default"]) for s in settings}
+    return {
+        one["name"]: one["dataset_defaults"].get(
+            dataset, one.get("defaults_with", {}).get(model, one["default"])
+        )
+        for one in described(kind, name).get("settings", ())
+    }
 
 
 def added_settings() -> dict[str, dict[str, Any]]:
@@ -162,6 +166,9 @@ def manual(plugin: type[Plugin]) -> dict[str, Any]:
     for setting in settings:
         name, special = setting["name"], plugin.dataset_defaults.items()
         setting["dataset_defaults"] = {data: own[name] for data, own in special if name in own}
+        for model, own in getattr(plugin, "defaults_with", {}).items():
+            if name in own:
+                setting.setdefault("defaults_with", {})[model] = own[name]
     return {
         "summary": (plugin.__doc__ or "").strip().partition("\n")[0],
         "settings": settings,

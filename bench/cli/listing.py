@@ -61,4 +61,5 @@ def _particulars(item: dict[str, Any]) -> list[str]:
 
 def _defaults(setting: dict[str, Any]) -> str:
     others = [f"{as_typed(v)} on {name}" for name, v in setting.get("dataset_defaults", {}).items()]
+    others += [f"{as_typed(v)} with {name}" for name, v in setting.get("defaults_with", {}).items()]
     return as_typed(setting["default"]) + (f" ({', '.join(others)})" if others else "")

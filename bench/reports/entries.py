@@ -182,14 +182,15 @@ def _changed_settings(record: Record) -> Iterator[str]:
     data, defense = record.dataset.name, registry.described("defense", record.defense.name)
     parts = [("dataset", data), ("defense", record.defense.name)]
     parts += [("threat", plugin.name) for plugin in record.threat.plugins]
-    parts += [("attack", ATTACK), ("model", record.model.name)]
-    usual = flat({name: registry.defaults(kind, name, data) for kind, name in parts})
+    model = record.model.name
+    parts += [("attack", ATTACK), ("model", model)]
+    usual = flat({name: registry.defaults(kind, name, data, model) for kind, name in parts})
     wishes = dict(defense.get("other_defaults", {}))
     if "pairs" in registry.described("dataset", data).get("needs", ()):
         wishes |= defense.get("other_defaults_on_pairs", {})
     for name, value in wishes.items():
         section, _, setting = name.rpartition(".")
-        owner = {"": record.defense.name, "model": record.model.name}.get(section)
+        owner = {"": record.defense.name, "model": model}.get(section)
         usual |= {f"{owner}.{setting}": value} if owner else {}
     usual |= flat({"protocol": ProtocolSettings().to_dict(), "threat": {"min_count": 0}})
     for name, value in flat(sections_of(record)).items():

@@ -138,7 +138,7 @@ def _table(name: str, group: Sequence[Record]) -> Table:
 def defense_and_rest(record: Record, differing: Sequence[str], mark: str) -> tuple[str, str]:
     """The defense with those of its settings that stand out, and the others that differ."""
     defense, prefix = record.defense, f"{record.defense.name}."
-    usual = registry.defaults("defense", defense.name, record.dataset.name)
+    usual = registry.defaults("defense", defense.name, record.dataset.name, record.model.name)
     unusual = {prefix + n: v for n, v in defense.settings.items() if usual.get(n, v) != v}
     own = picked(record, differing) | unusual
     swept = {

@@ -328,7 +328,8 @@ def _defense(row: Row, cell: Cell, values: Assignment) -> Choice[Plugin]:
     if not _takes_defense(row):
         return stored.predicting_otherwise(cell, values[row.defense])
     base = Defense if trained_under(Part(row.defense)).name == row.defense else Plugin
-    usual = {} if row.stored else _on_pairs(row, "")
+    with_model = getattr(registry.load("defense", row.defense, base), "defaults_with", {})
+    usual = {} if row.stored else {**with_model.get(row.model.name, {}), **_on_pairs(row, "")}
     return Choice.of("defense", base, row.defense, values, cell.dataset.name, usual)
 
 

@@ -26,6 +26,8 @@ class Defense(Plugin, Learner[Batch]):
     trains_on: ClassVar[Literal["substitutes", "vector_substitutes"] | None] = "substitutes"
     #: Defaults for the settings of the model, where it has them.
     model_defaults: ClassVar[Mapping[str, Any]] = {}
+    #: Its own defaults that differ with a model: {model: {setting: value}}.
+    defaults_with: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     needs = frozenset({"training"})
 
     @classmethod

@@ -52,11 +52,12 @@ def outcomes_of(record):
     return {"versions": record.model.versions | record.versions, "exact": listed, "close": []}
 
 
-def trained(model, defense, data="reviews.csv", attack=None):
+def trained(model, defense, data="reviews.csv", attack=None, own=None):
     settings = {"train.epochs": 2, "train.learning_rate": 0.01, "train.batch_size": 8}
     settings |= {
         name: v for one in (model, defense, attack) for name, v in SMALL.get(one, {}).items()
     }
+    settings |= own or {}
     flags = {"synonyms": "table.json", "vectors": "vectors.txt", "device": "cpu", "examples": 1}
     (record,) = bench.run(
         dataset=data, model=model, defense=defense, attack=attack, set=settings, **flags
@@ -131,7 +132,8 @@ CASES = {
     **{name: partial(trained, name, "orig") for name in ("bow", "cnn", "lstm", "bert", "linear")},
     **{name: partial(trained, "cnn", name) for name in ("eibc", "ascc", "freelb")},
     "minimax": partial(trained, "linear", "minimax"),
-    "minimax on bow": partial(trained, "bow", "minimax"),
+    "minimax on bow": partial(trained, "bow", "minimax", own={"minimax.ramp": 0}),
+    "minimax on cnn": partial(trained, "cnn", "minimax"),
     "dne on bert": partial(trained, "bert", "dne"),
     **{
         f"{name} on pairs": partial(trained, name, "orig", "pairs.csv")

@@ -64,6 +64,22 @@ def test_each_rule_of_the_protocol_is_checked(field, value, why):
     assert [why in departure for departure in departures(record)] == [True] * bool(why)
 
 
+@pytest.mark.parametrize(("model", "usual", "other"), [("bow", 0.5, 0.0), ("linear", 0.0, 0.5)])
+def test_a_defense_s_defaults_are_those_for_its_model(model, usual, other):
+    record = published()[ENTRY].record.model_copy(deep=True)
+    record.model.name, record.model.settings, record.defense.name = model, {}, "minimax"
+    record.defense.settings = {"ramp": usual}
+    assert is_entry(record)
+    record.defense.settings = {"ramp": other}
+    assert ["minimax.ramp" in departure for departure in departures(record)] == [True]
+
+
+def test_no_entry_of_ours_has_collapsed_to_one_answer():
+    entries = [filed.record for filed in published().values() if is_entry(filed.record)]
+    assert len(entries) > 50
+    assert [one.id for one in entries if "the same label" in " ".join(one.warnings)] == []
+
+
 def test_with_a_strangers_defense_a_changed_model_is_named_in_a_note():
     record = published()[ENTRY].whole().model_copy(deep=True)
     record.defense.name, record.model.settings["hidden"] = "theirs", 7
