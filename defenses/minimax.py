@@ -24,15 +24,15 @@ class Minimax(Defense):
         drop: float = Field(0.0, ge=0, lt=1)
         """Share of a text's tokens that a step leaves out of the worst case."""
 
-        # With bow and cnn.
+        # With cnn.
         former_defaults = {"ramp": [0.0]}
 
     version = 1
     needs = Defense.needs | {"windows"}
     train_defaults = {"schedule": "falling"}
     dataset_defaults = {"imdb": {"drop": 0.3}}
-    # Through a hidden layer the bound starts loose, and is soonest tightened by ignoring the text.
-    defaults_with = {model: {"ramp": 0.5} for model in ("bow", "cnn")}
+    # On its overlapping windows the bound starts so loose that training would ignore the text.
+    defaults_with = {"cnn": {"ramp": 0.2}}
     settings: Settings
 
     def __init__(self, settings: Settings, model: Model, vocabulary: Vocabulary) -> None:

@@ -76,8 +76,8 @@ def test_on_texts_without_a_substitute_the_gradient_is_that_of_the_clean_loss(mo
         torch.testing.assert_close(a.grad, b.grad, atol=1e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("model", "ramp"), [("linear", 0), ("bow", 0.5), ("cnn", 0.5)])
-def test_a_model_with_a_hidden_layer_starts_on_the_clean_loss(small, model, ramp):
+@pytest.mark.parametrize(("model", "ramp"), [("linear", 0), ("bow", 0), ("cnn", 0.2)])
+def test_only_cnn_starts_on_the_clean_loss(small, model, ramp):
     flags = small | {"model": model, "defense": "minimax", "examples": 2}
     (usual,) = bench.run(**flags | {"set": {"train.epochs": 1}})
     (chosen,) = bench.run(**flags | {"set": {"train.epochs": 1, "minimax.ramp": 0.25}})
@@ -85,12 +85,12 @@ def test_a_model_with_a_hidden_layer_starts_on_the_clean_loss(small, model, ramp
 
 
 def test_a_baseline_without_the_ramp_still_gates(small, cli):
-    flags = small | {"defense": "minimax", "attack": "pwws"}
+    flags = small | {"model": "cnn", "defense": "minimax", "attack": "pwws"}
     bench.run(**flags | {"set": small["set"] | {"minimax.ramp": 0}}, board="base")
     bench.run(**flags)
     gate = cli("check", "--baseline=base", "--tolerance=99")
     assert gate.status == 0
-    assert "minimax.ramp is 0.5, not 0.0" in gate.out
+    assert "minimax.ramp is 0.2, not 0.0" in gate.out
 
 
 def test_a_model_that_is_no_sum_is_refused_with_what_to_use():

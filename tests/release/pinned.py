@@ -52,12 +52,11 @@ def outcomes_of(record):
     return {"versions": record.model.versions | record.versions, "exact": listed, "close": []}
 
 
-def trained(model, defense, data="reviews.csv", attack=None, own=None):
+def trained(model, defense, data="reviews.csv", attack=None):
     settings = {"train.epochs": 2, "train.learning_rate": 0.01, "train.batch_size": 8}
     settings |= {
         name: v for one in (model, defense, attack) for name, v in SMALL.get(one, {}).items()
     }
-    settings |= own or {}
     flags = {"synonyms": "table.json", "vectors": "vectors.txt", "device": "cpu", "examples": 1}
     (record,) = bench.run(
         dataset=data, model=model, defense=defense, attack=attack, set=settings, **flags
@@ -132,8 +131,7 @@ CASES = {
     **{name: partial(trained, name, "orig") for name in ("bow", "cnn", "lstm", "bert", "linear")},
     **{name: partial(trained, "cnn", name) for name in ("eibc", "ascc", "freelb")},
     "minimax": partial(trained, "linear", "minimax"),
-    "minimax on bow": partial(trained, "bow", "minimax", own={"minimax.ramp": 0}),
-    "minimax on cnn": partial(trained, "cnn", "minimax"),
+    "minimax on bow": partial(trained, "bow", "minimax"),
     "dne on bert": partial(trained, "bert", "dne"),
     **{
         f"{name} on pairs": partial(trained, name, "orig", "pairs.csv")

@@ -64,7 +64,7 @@ def test_each_rule_of_the_protocol_is_checked(field, value, why):
     assert [why in departure for departure in departures(record)] == [True] * bool(why)
 
 
-@pytest.mark.parametrize(("model", "usual", "other"), [("bow", 0.5, 0.0), ("linear", 0.0, 0.5)])
+@pytest.mark.parametrize(("model", "usual", "other"), [("cnn", 0.2, 0.0), ("bow", 0.0, 0.2)])
 def test_a_defense_s_defaults_are_those_for_its_model(model, usual, other):
     record = published()[ENTRY].record.model_copy(deep=True)
     record.model.name, record.model.settings, record.defense.name = model, {}, "minimax"
