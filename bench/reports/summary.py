@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from bench.records.record import Record
-from bench.reports.entries import ELSEWHERE, FEWER, entry_tables, is_entry, overview_tables
+from bench.reports.entries import ELSEWHERE, FEWER, TABLE, entry_tables, is_entry, overview_tables
 from bench.reports.groups import grouped, model_title
 from bench.reports.table import LOWER, Table, mean_of, percent
 from bench.reports.terminal import SHORT_ID, grid, plain
@@ -35,7 +35,10 @@ def print_summary(console: Console, records: Sequence[Record], latest: Record | 
     console.print(plain(f"The most robust {kind} of each table: {len(rows)} of {total}", "bold"))
     if rows:
         console.print(grid(list(rows[0]), (list(row.values()) for row in rows)))
-    console.print(plain("Accuracy in percent: with no attack, under attack, and proven.", "dim"))
+    # A first run on mr uses a weaker table, and would seem to beat the entries.
+    synonyms = f" Synonyms: {TABLE}." * (kind == "entries")
+    legend = f"Accuracy in percent: with no attack, under attack, and proven.{synonyms}"
+    console.print(plain(legend, "dim"))
     cells = "".join(row["N"] + row["Robust"] + row["Threat"] + row["Model"][:1] for row in rows)
     if marks := " ".join(f"{mark} {means}" for mark, means in MARKS.items() if mark in cells):
         console.print(plain(marks, "dim"))

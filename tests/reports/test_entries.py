@@ -14,6 +14,7 @@ from bench.contracts.toy import flips_when
 from bench.records.board import Board, with_outcomes
 from bench.records.cell import Stored
 from bench.reports.entries import departures, entry_tables, experiments, is_entry
+from bench.reports.plots.trade_off import trade_off_plots
 from bench.reports.summary import print_summary
 from bench.runner.inputs import weights_file
 from bench.storage import shipped
@@ -78,6 +79,16 @@ def test_no_entry_of_ours_has_collapsed_to_one_answer():
     entries = [filed.record for filed in published().values() if is_entry(filed.record)]
     assert len(entries) > 50
     assert [one.id for one in entries if "the same label" in " ".join(one.warnings)] == []
+
+
+def test_long_names_keep_the_legend_inside_the_picture():
+    records = [published()[ENTRY].whole().model_copy(deep=True) for _ in range(3)]
+    for number, record in enumerate(records):
+        record.model.name = f"hf:distilbert/distilbert-base-uncased-finetuned-sst-{number}-english"
+    (picture,) = trade_off_plots(records)
+    picture.figure.draw_without_rendering()
+    legend = picture.figure.legends[0].get_window_extent()
+    assert 0 <= legend.x0 < legend.x1 <= picture.figure.bbox.x1
 
 
 def test_with_a_strangers_defense_a_changed_model_is_named_in_a_note():

@@ -21,6 +21,9 @@ def weak(texts):
 def sound(texts):
     return [[int(int(t.split()[-1]) >= 20), int(int(t.split()[-1]) < 20)] for t in texts]
 
+def constant(texts):
+    return [[0, 1] for _ in texts]
+
 def fragile(texts):
     return sound([None if text.startswith("fine movie") else text for text in texts])
 
@@ -116,6 +119,13 @@ def test_the_commands_that_a_run_suggests_work_on_its_board(small_flags, cli):
     out = cli("run", *small_flags, "--attack=pwws", "--examples=4", "--board=my results").out
     commands = re.findall(r": bench (.*)", out)
     assert [cli(*shlex.split(command)).status for command in commands] == [0, 0]
+
+
+def test_a_model_with_one_answer_is_not_told_as_robust(measure, cli):
+    measure("constant")
+    cli("report")
+    assert "constant gives every example the same label, so its figures mean nothing." in text_of()
+    assert "None of the attacks" not in text_of()
 
 
 def test_an_error_is_not_told_as_a_changed_answer(measure, cli):

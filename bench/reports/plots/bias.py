@@ -5,7 +5,7 @@ from math import prod
 
 from bench.records.record import Record
 from bench.reports.groups import comparable_groups, grouped, picked, spelt, split_by, varying
-from bench.reports.plots.picture import COLOURS, Picture, canvas, file_name
+from bench.reports.plots.picture import COLOURS, Picture, add_legend, canvas, file_name
 from bench.reports.rows import BASELINES
 from bench.reports.sweeps import families, mean_over_seeds
 
@@ -60,5 +60,5 @@ def _draw(heading: str, fixed: str, records: Sequence[Record]) -> Picture:
     axes.set_xticks(range(len(cells)), ticks, rotation=90 if len(cells) > 8 else 0)
     axes.set(xlabel=(" = " if is_diagonal else ", ").join(names), ylabel="accuracy, %")
     axes.set_xlim(-0.3, len(cells) - 0.7)
-    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    add_legend(figure)
     return Picture(file_name("bias", first), "; ".join(lines), figure)

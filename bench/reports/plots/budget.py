@@ -10,7 +10,7 @@ from bench.records.identity import cell_key
 from bench.records.metrics import SWAP_BUDGETS
 from bench.records.record import Record
 from bench.reports.groups import comparable_groups, grouped, one_a_seed, picked, spelt, varying
-from bench.reports.plots.picture import COLOURS, Picture, canvas, slug
+from bench.reports.plots.picture import COLOURS, Picture, add_legend, canvas, slug
 
 MOST_SWAPS = 30
 
@@ -45,7 +45,7 @@ def _draw(heading: str, records: Sequence[Record]) -> Picture:
         axes.plot(budgets, means, dashes, color=colour, marker=".", label=f" {label}")
     axes.set(xlabel="swaps allowed", ylabel="accuracy, % (an upper bound)", ylim=(0, 100))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    add_legend(figure)
     return Picture(slug("swaps", records[0].dataset.name, attack), "; ".join(lines), figure)
 
 

@@ -24,7 +24,7 @@ COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
     *("#882255", "#999933", "#BBBBBB", "#332288"),
 )
-TITLE_WIDTH = 76
+TITLE_WIDTH, NAME_WIDTH = 76, 40
 
 
 class Picture(NamedTuple):
@@ -55,6 +55,19 @@ def canvas(lines: Sequence[str], size: tuple[float, float] = (7.2, 4.8)) -> tupl
     axes = figure.subplots()
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def add_legend(figure: Figure) -> None:
+    """Under the picture, in as many columns as its names leave room for."""
+    marks, names = figure.axes[0].get_legend_handles_labels()
+    names = [fill(name, NAME_WIDTH, subsequent_indent=" ") for name in names]
+    for columns in (3, 2, 1):
+        legend = figure.legend(
+            marks, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+        )
+        if columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
+            return
+        legend.remove()
 
 
 def file_name(kind: str, record: Record, *more: str) -> str:

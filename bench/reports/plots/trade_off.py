@@ -6,7 +6,7 @@ from itertools import cycle
 from bench.core.progress import printable
 from bench.records.record import Record
 from bench.reports.groups import comparable_groups, model_title
-from bench.reports.plots.picture import COLOURS, Picture, canvas, slug
+from bench.reports.plots.picture import COLOURS, Picture, add_legend, canvas, slug
 from bench.reports.standings import Run, standings
 
 
@@ -34,5 +34,5 @@ def trade_off_plots(records: Sequence[Record]) -> Iterator[Picture]:
         for name, marker in markers.items():
             axes.plot([], [], marker, color="0.4", label=f" {printable(name)}")
         axes.set(xlabel="clean accuracy, %", ylabel="held against every attack run, %")
-        figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+        add_legend(figure)
         yield Picture(slug("trade-off", group[0].dataset.name), "; ".join(lines), figure)

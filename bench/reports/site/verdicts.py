@@ -6,6 +6,7 @@ from itertools import product
 from statistics import fmean
 
 from bench import registry
+from bench.evaluation.caveats import ONE_LABEL
 from bench.records.metrics import edits_shown, holds_within
 from bench.records.record import Record
 from bench.reports.groups import arena, goal_flags, spelt
@@ -20,8 +21,8 @@ THREATS = {
     "lookalikes": "look-alike letters",
 }
 OTHER_EDITS = (
-    "Other kinds of edit: rewording a sentence, adding or removing words, or instructions hidden "
-    "in the text."
+    "Other kinds of edit: rewording a sentence, adding or removing words, instructions hidden in "
+    "the text, or any change to the first sentence of a pair."
 )
 
 
@@ -41,6 +42,8 @@ def headline(subject: Subject) -> str:
     fooled, right = worst.fooled(), worst.right
     if not any(finding.right for finding in subject.findings):
         return f"{subject.name} is wrong on every example, even with no attack."
+    if not fooled and all(ONE_LABEL in finding.lead.warnings for finding in subject.findings):
+        return f"{subject.name} gives every example the same label, so its figures mean nothing."
     if not fooled:
         has_failed = any(finding.failed for finding in subject.findings)
         errors = ", but some attacks ended in an error" * has_failed
