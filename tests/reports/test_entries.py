@@ -81,14 +81,17 @@ def test_no_entry_of_ours_has_collapsed_to_one_answer():
     assert [one.id for one in entries if "the same label" in " ".join(one.warnings)] == []
 
 
-def test_long_names_keep_the_legend_inside_the_picture():
-    records = [published()[ENTRY].whole().model_copy(deep=True) for _ in range(3)]
+@pytest.mark.parametrize("count", [3, 40])
+def test_long_names_keep_the_legend_inside_the_picture(count):
+    records = [published()[ENTRY].whole().model_copy(deep=True) for _ in range(count)]
     for number, record in enumerate(records):
         record.model.name = f"hf:distilbert/distilbert-base-uncased-finetuned-sst-{number}-english"
     (picture,) = trade_off_plots(records)
     picture.figure.draw_without_rendering()
     legend = picture.figure.legends[0].get_window_extent()
     assert 0 <= legend.x0 < legend.x1 <= picture.figure.bbox.x1
+    axes = picture.figure.axes[0].get_window_extent()
+    assert legend.y1 < axes.y0 and axes.height > 3 * picture.figure.dpi
 
 
 def test_with_a_strangers_defense_a_changed_model_is_named_in_a_note():

@@ -65,9 +65,12 @@ def add_legend(figure: Figure) -> None:
         legend = figure.legend(
             marks, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
         )
-        if columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
-            return
+        extent = legend.get_window_extent()
+        if columns == 1 or extent.width <= figure.bbox.width:
+            break
         legend.remove()
+    # The sizes allow an inch for it. A taller one would squeeze the axes to nothing.
+    figure.set_figheight(figure.get_figheight() + max(0, extent.height / figure.dpi - 1))
 
 
 def file_name(kind: str, record: Record, *more: str) -> str:
