@@ -228,8 +228,13 @@ def _inconsistencies(record: Record) -> Iterator[str]:
     for name, figure in metrics.of_sample(outcomes, attacked, True).items():
         if record.metrics.get(name, figure) != figure:
             yield f"Its {name} does not follow from its outcomes, which give {figure.value:.4f}."
-    if attacked and record.counts != metrics.count(outcomes):
-        yield "Its counts do not follow from its outcomes."
+    if record.counts:
+        unstated = {"open"} if record.counts.open is None else set()
+        stated, found = (
+            one.model_dump(exclude=unstated) for one in (record.counts, metrics.count(outcomes))
+        )
+        if stated != found:
+            yield "Its counts do not follow from its outcomes."
     if record.breakdown:
         sides = (metrics.breakdown(outcomes), record.breakdown)
         if len({side.model_dump_json(exclude={"mean_swap_share"}) for side in sides}) > 1:

@@ -27,7 +27,7 @@ def clean_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
 
 def robust_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
     """Out of all examples: one that was wrong, or ended in an error, is not robust."""
-    return estimate(sum(outcome.status == "held" for outcome in outcomes), len(outcomes))
+    return estimate(sum(outcome.stands for outcome in outcomes), len(outcomes))
 
 
 def robust_within(outcomes: Sequence[Outcome], swaps: int) -> Estimate:
@@ -36,7 +36,7 @@ def robust_within(outcomes: Sequence[Outcome], swaps: int) -> Estimate:
 
 
 def holds_within(outcome: Outcome, swaps: int) -> bool:
-    return outcome.status == "held" or (outcome.status == "fooled" and len(outcome.swaps) > swaps)
+    return outcome.stands or len(outcome.swaps) > swaps
 
 
 def edits_shown(record: Record) -> list[int]:
@@ -105,6 +105,7 @@ def count(outcomes: Sequence[Outcome]) -> Counts:
         wrong=statuses["wrong"],
         fooled=statuses["fooled"],
         held=statuses["held"],
+        open=statuses["open"],
         error=statuses["error"],
         no_label=statuses["no-label"],
         claimed=sum(outcome.claimed for outcome in outcomes),

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_serializer
 from bench.data.dataset import Split
 from bench.text.tokens import Swap, apply_swaps
 
-Status = Literal["wrong", "fooled", "held", "error", "correct", "no-label"]
+Status = Literal["wrong", "fooled", "held", "open", "error", "correct", "no-label"]
 Stop = Literal["succeeded", "finished", "max-queries", "nothing-to-swap", "proven", "undecided"]
 Proof = Literal["bounds", "enumeration", "branch-and-bound", "relaxation"]
 
@@ -19,7 +19,8 @@ class Outcome(BaseModel):
     """From 0, among the examples of the evaluated split."""
     label: str
     status: Status
-    """`wrong` and `no-label` are before any attack. `correct` occurs only without an attack."""
+    """`wrong` is before any attack, and `correct` without one. `open` is a search that a limit cut
+    off. `no-label` is the answer to the original text, or if there are swaps, to the edited one."""
     text_hash: str
     text: str | None = None
     """Never stored. Of a pair, the hypothesis."""
@@ -53,8 +54,18 @@ class Outcome(BaseModel):
         return [swap._asdict() for swap in swaps]
 
     @property
+    def stands(self) -> bool:
+        """Whether it counts towards robust accuracy: no attack on it has succeeded."""
+        return self.status in ("held", "open")
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it stands only so far. Releases up to 0.6.0 stored these as `held`."""
+        return self.stands and self.stopped == "max-queries" and not self.proof
+
+    @property
     def adversarial(self) -> str | None:
-        if self.status != "fooled" or self.text is None:
+        if not self.swaps or self.text is None:
             return None
         return apply_swaps(self.text, self.swaps)
 

@@ -71,6 +71,8 @@ class DatasetFacts(Fields):
     labels: list[str]
     source: Literal["plugin", "file", "memory"]
     synthetic: bool = False
+    places: dict[int, str] = {}
+    """Of a user's file: where the rows that the record names stand in it, such as `line 968`."""
 
 
 class TrainingFacts(Fields):
@@ -187,9 +189,11 @@ class Counts(Fields):
     wrong: int = Field(ge=0)
     fooled: int = Field(ge=0)
     held: int = Field(ge=0)
+    open: int | None = Field(None, ge=0)
+    """Examples whose search a limit cut off. Null up to 0.6.0, which counted them as held."""
     error: int = Field(ge=0)
     no_label: int = Field(0, ge=0)
-    """Examples whose original text the model answered with no label."""
+    """Examples whose original or edited text the model answered with no label."""
     claimed: int
     """Successes that the attack claimed."""
     refused: int
@@ -314,10 +318,11 @@ class Record(Fields):
             raise ValueError("it has no clean accuracy")
         if counts := self.counts:
             lost = counts.wrong + counts.no_label + counts.fooled + counts.error
-            if lost + counts.held != self.examples:
+            standing = counts.held + (counts.open or 0)
+            if lost + standing != self.examples:
                 raise ValueError("its counts do not add up to its examples")
             robust = self.metrics.get("robust_accuracy")
-            if robust is None or abs(robust.value - counts.held / self.examples) > 1e-6:
+            if robust is None or abs(robust.value - standing / self.examples) > 1e-6:
                 raise ValueError("its robust accuracy does not follow from its counts")
         return self
 
@@ -325,6 +330,21 @@ class Record(Fields):
     def outcomes(self) -> list[Outcome]:
         """One for each example of the sample, in its order."""
         return self._outcomes
+
+    @property
+    def open_examples(self) -> int:
+        """Those whose search was cut off, whichever release wrote it."""
+        if self.counts is None:
+            return 0
+        if self.counts.open is not None:
+            return self.counts.open
+        if self.outcomes:
+            return sum(outcome.is_open for outcome in self.outcomes)
+        return min(self.counts.out_of_queries, self.counts.held)
+
+    def where(self, row: int) -> str:
+        """An example's place, as a reader can find it: `line 968`, or `row 224` of the split."""
+        return self.dataset.places.get(row, f"row {row}")
 
     def with_outcomes(self, outcomes: list[Outcome]) -> Self:
         record = self.model_copy()
