@@ -26,8 +26,9 @@ LUCKY_SHARE = 0.1
 # The share of a split on which another device may round a near tie the other way.
 NEAR_TIES = 1e-3
 SPLITS_AGAIN = 256
-#: These gave no `NewerWarning`, and some figures past a limit on swaps.
-EARLIER_RELEASES = ("0.1.0", "0.2.0")
+#: These may lack a `NewerWarning`, and false alarms. The first two gave some figures past a limit
+#: on swaps.
+EARLIER_RELEASES = ("0.1.0", "0.2.0", "0.3.0", "0.4.0", "0.5.0", "0.6.0")
 OTHER_ROWS = (
     "The training rows here are not those that the model was trained on, so its validation "
     "accuracy and its warnings are not checked."
@@ -44,7 +45,7 @@ def attack_again(
     record: Record, evaluator: Evaluator, size: int, verdict: Verdict
 ) -> Iterator[str]:
     """Up to `size` examples that are proven, and as many that only held."""
-    part, held = Cell.of(record).attack, [o for o in record.outcomes if o.status == "held"]
+    part, held = Cell.of(record).attack, [o for o in record.outcomes if o.stands and not o.is_open]
     assert part and record.attack
     choice = Choice.of("attack", Attack, part.name, {part.name: part.settings})
     facts = facts_of(choice)
@@ -55,7 +56,7 @@ def attack_again(
     again = evaluator.attack_outcomes(rows, choice.plugin(choice.settings), facts)[0]
     if any(outcome.proof for outcome in sample) and evaluator.victim.has_bounds:
         again = evaluator.with_proofs(again)
-    lost = [old for old, new in zip(sample, again, strict=True) if new.status != "held"]
+    lost = [old for old, new in zip(sample, again, strict=True) if not new.stands]
     # The standard attack's version is a setting, which no forged checksum can disown.
     is_same = record.attack.checksum in facts["checksum"].spellings or choice.plugin.is_standard
     verdict.notes += ["The attack's code differs from the record's."] * (not is_same)
@@ -123,8 +124,9 @@ def _relaxed_again(rows: Sequence[int], record: Record, evaluator: Evaluator) ->
 
 def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Iterator[str]:
     """`new` is what a run with the same outcomes would write today."""
-    is_earlier = record.environment.versions.get("robust-text-bench") in EARLIER_RELEASES
-    is_earlier &= record.model.understood is None
+    release = record.environment.versions.get("robust-text-bench")
+    is_earlier = release in EARLIER_RELEASES[:2] and record.model.understood is None
+    may_lack_news = release in EARLIER_RELEASES and "others" not in record.model_fields_set
     told, true = ((one.model.understood or "").replace(CONSTANT, "") for one in (record, new))
     if told != true and not is_earlier:
         yield f"It says otherwise how the model was understood. A rerun finds that it {true}."
@@ -134,7 +136,8 @@ def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Itera
             if stated != found:
                 yield f"Its {part}.{name} is {stated}, where a rerun gives {found}."
     for name, figure in new.metrics.items():
-        if name not in record.metrics and not is_earlier:
+        is_excused = is_earlier or (may_lack_news and name == "false_alarms")
+        if name not in record.metrics and not is_excused:
             yield f"It lacks its {name}."
         elif abs(record.metrics.get(name, figure).value - figure.value) > NEAR_TIES:
             yield f"Its {name} is not what a rerun gives, {figure.value:.4f}."
@@ -158,7 +161,7 @@ def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Itera
         verdict.notes.append(OTHER_ROWS)
         return
     for warning in _lacking(record, new):
-        if is_earlier and isinstance(warning, NewerWarning):
+        if (is_earlier or may_lack_news) and isinstance(warning, NewerWarning):
             verdict.notes.append(f"A run would now also warn: {warning}")
         else:
             yield f"It lacks this warning: {warning}"

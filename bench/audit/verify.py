@@ -29,7 +29,6 @@ from bench.runner.measuring.recording import described
 from bench.runner.opening import Opened, open_victim
 from bench.runner.stored import is_stored, named_by
 from bench.search.attack import Attack
-from bench.search.requests import Finding
 from bench.text.named import NAMED_TABLES
 from bench.text.synonyms import Synonyms, load_synonyms
 from bench.threats.threat_model import OutsideThreatModel, ThreatModel
@@ -103,7 +102,7 @@ class Auditor:
         derived = {*metrics.of_sample(record.outcomes, True, True)}
         if self.rerun:
             step("warnings and other facts", anew)
-            derived |= {"test_accuracy", "validation_accuracy"}
+            derived |= {"test_accuracy", "validation_accuracy", "false_alarms"}
             if unchecked.keys() & {"held examples", "warnings and other facts"}:
                 verdict.failures.append("--rerun was asked for, and could not be done.")
         else:
@@ -235,6 +234,10 @@ def _inconsistencies(record: Record) -> Iterator[str]:
         )
         if stated != found:
             yield "Its counts do not follow from its outcomes."
+    if record.metrics.get("false_alarms") != (
+        record.others and metrics.false_alarms(record.others)
+    ):
+        yield "Its false alarms do not follow from its examples of the other labels."
     if record.breakdown:
         sides = (metrics.breakdown(outcomes), record.breakdown)
         if len({side.model_dump_json(exclude={"mean_swap_share"}) for side in sides}) > 1:
@@ -261,16 +264,22 @@ def _is_coherent(outcome: Outcome, record: Record) -> bool:
     status, limit = outcome.status, record.threat.max_queries
     if status == "error":
         return True
-    is_fooled = bool(outcome.swaps) and outcome.adversarial_prediction not in (None, outcome.label)
-    if record.goal and record.goal.target_label is not None:
-        is_fooled &= outcome.adversarial_prediction == record.goal.target_label
+    said, target = outcome.adversarial_prediction, record.goal and record.goal.target_label
+    if outcome.prediction != outcome.label:
+        before_attack = "no-label" if outcome.prediction is None else "wrong"
+        expected = [] if outcome.swaps else [before_attack]
+    elif not outcome.swaps:
+        is_told_apart = outcome.is_open and record.counts and record.counts.open is not None
+        expected = ["open"] if is_told_apart else ["held", "correct"]
+    elif said is None:
+        expected = ["no-label"]
+    else:
+        expected = ["fooled"] if said != outcome.label and target in (None, said) else []
     return (
-        (status == "no-label") == (outcome.prediction is None)
-        and (status in ("wrong", "no-label")) == (outcome.prediction != outcome.label)
+        status in expected
         and not (outcome.proof and outcome.no_label)
-        and (status == "fooled") == is_fooled == bool(outcome.swaps)
         and (not outcome.proof or (status in ("held", "correct") and not record.model.randomised))
-        and (limit is None or not is_fooled or outcome.queries <= limit)
+        and (limit is None or not outcome.swaps or outcome.queries <= limit)
     )
 
 
@@ -295,11 +304,6 @@ def _against_the_model(record: Record, evaluator: Evaluator) -> Iterator[str]:
         for outcome in record.outcomes
         if outcome.prediction is not None or outcome.status == "no-label"
     ]
-    again = referee.clean_outcomes([outcome.row for outcome in known])
-    changed = [a for a, b in zip(known, again, strict=True) if a.prediction != b.prediction]
-    yield from failing_rows("get another prediction from the model", changed)
-    fooled = [outcome for outcome in known if outcome.status == "fooled" and not outcome.lucky]
-    findings = [Finding(referee.target(outcome.row), outcome.adversarial) for outcome in fooled]
-    judged = referee.judge(findings, "", replay=False)
-    standing = [a for a, b in zip(fooled, judged, strict=True) if b.status != "fooled"]
-    yield from failing_rows("have an adversarial text that does not fool the model", standing)
+    denied = [o for o, holds in zip(known, referee.confirms(known), strict=True) if not holds]
+    said = "get another prediction, or have an adversarial text that does not fool the model"
+    yield from failing_rows(said, denied)

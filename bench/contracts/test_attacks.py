@@ -100,8 +100,8 @@ def test_max_queries_binds_and_is_counted(attack, limit):
 
     record, (outcome,) = attack_texts(predict, [text], table, attack, max_queries=limit)
     assert limit - 1 <= len(asked) <= limit
-    assert (outcome.status, outcome.queries, outcome.stopped) == ("held", limit, "max-queries")
-    assert record.counts.out_of_queries == 1
+    assert (outcome.status, outcome.queries, outcome.stopped) == ("open", limit, "max-queries")
+    assert (record.counts.open, record.counts.held, record.counts.out_of_queries) == (1, 0, 1)
 
 
 def test_a_flip_seen_before_the_queries_ran_out_counts(attack):

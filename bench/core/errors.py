@@ -32,7 +32,7 @@ class UnsoundError(BenchError):
 
 
 class NewerWarning(str):
-    """A record's warning that bench gives only since 0.3.0, so an earlier record may lack it."""
+    """A record's warning that an earlier release did not give, so that its records may lack it."""
 
 
 class DoesNotApply(InputError):

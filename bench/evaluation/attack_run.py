@@ -131,7 +131,7 @@ class AttackRun:
         self._clock, decided = time.monotonic(), []
         for outcome in outcomes:
             self.seconds[outcome.row] += seconds / len(rows)
-            if outcome.status != "held" or outcome.proof:
+            if not outcome.stands or outcome.proof:
                 decided.append(outcome)
             else:
                 self._earlier[outcome.row].append(outcome)

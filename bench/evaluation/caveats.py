@@ -34,12 +34,21 @@ def caveats(record: Record) -> Iterator[str]:
             f"{len(errors):,} example(s) ended in an error and do not count as robust; "
             f"the first is row {errors[0].row} ({errors[0].stored()['error']})."
         )
-    if silent := sum(outcome.status == "no-label" for outcome in record.outcomes):
-        yield f"The model answered {silent:,} example(s) with no label. They do not count as right."
-    if silent := sum(o.status == "held" and o.no_label > 0 for o in record.outcomes):
+    silent = Counter(bool(o.swaps) for o in record.outcomes if o.status == "no-label")
+    if silent[False]:
         yield (
-            f"On {silent:,} example(s) that held, some swap made the model answer with no label. "
-            "That is no success for the attack, and no right answer either."
+            f"The model answered {silent[False]:,} example(s) with no label. They do not count as "
+            "right."
+        )
+    if silent[True]:
+        yield (
+            f"On {silent[True]:,} example(s), an edit made the model answer with no label. They do "
+            "not count as robust."
+        )
+    if record.others and (unanswered := len(record.others.unanswered.split())):
+        yield NewerWarning(
+            f"The model failed on {unanswered:,} of the {record.others.examples:,} examples of the "
+            "other labels, or answered with no label. They are not among its false alarms."
         )
     if record.counts:
         yield from _on_the_attack(record)
@@ -97,7 +106,7 @@ def on_the_victim(
             "the figures depend on how texts were batched. Make it score each text by itself."
         )
     is_blind = attack and attack.follows_scores and not (attack.has_members or victim.has_scores)
-    if is_blind and any(outcome.status == "held" and outcome.queries for outcome in outcomes):
+    if is_blind and any(outcome.stands and outcome.queries for outcome in outcomes):
         yield NewerWarning(f"{NEEDS_SCORES} These need none: {_scoreless()}.")
 
 
@@ -152,8 +161,11 @@ def _on_the_attack(record: Record) -> Iterator[str]:
     removed = record.metrics.get("substitutes_removed")
     if removed and removed.value > HIGH_REMOVED_SHARE:
         yield f"The attack left out {removed.value:.0%} of the substitutes, so little was tried."
-    if counts.out_of_queries:
-        yield f"{counts.out_of_queries:,} search(es) ran out of queries."
+    if record.open_examples:
+        yield NewerWarning(
+            f"{record.open_examples:,} example(s) are open: their search ran out of queries. "
+            "Robust accuracy counts them, so it may be that much too high. Raise --max-queries."
+        )
     for reason, refused in Counter(o.refused for o in outcomes if o.refused).items():
         # A randomised model is now and then right on a text that fooled every check draw.
         by_chance = record.model.randomised and reason == NOT_FOOLED

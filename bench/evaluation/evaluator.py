@@ -17,9 +17,9 @@ from bench.evaluation.pacing import figure_so_far, first_finished
 from bench.evaluation.referee import Referee
 from bench.proofs.relaxation import PROOF_MARGIN
 from bench.records.identity import Facts, aimed, attacked, results_key
-from bench.records.metrics import accuracy
+from bench.records.metrics import accuracy, others
 from bench.records.outcome import Outcome
-from bench.records.record import Estimate
+from bench.records.record import Estimate, Others
 from bench.search.attack import Attack
 from bench.storage.journal import discard, open_journal, peek, remembered
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
@@ -72,6 +72,18 @@ class Evaluator:
     def whole_accuracy(self) -> Estimate:
         return accuracy(self.predictions()[0], self.split.classes)
 
+    def others(self, rows: Sequence[int]) -> Others:
+        """What the model says, with no attack, of these rows of other labels than the source."""
+        source = self.threat.goal.source
+        assert source is not None
+        key = None if self.only_resumes else self.key("other labels", source, len(rows))
+        with open_journal(key) as journal:
+            if journal.entries:
+                return Others.model_validate(journal.entries[0])
+            found = others(self.referee().clean_outcomes(rows), self.labels[source])
+            journal.add([] if found.errors else [found.model_dump()])
+            return found
+
     def attack_outcomes(
         self,
         rows: Sequence[int],
@@ -87,6 +99,8 @@ class Evaluator:
         """
         shares_a_limit = self.threat.max_queries is not None
         is_kept = spent is None or not (shares_a_limit or self.only_resumes)
+        if is_kept and self.only_resumes:
+            self._keep_what_is_confirmed(attack, facts)
         with open_journal(self._attack_key(facts) if is_kept else None) as journal:
             run = AttackRun(
                 name=facts["name"],
@@ -112,7 +126,28 @@ class Evaluator:
                     notice(f"\nInterrupted {run.name} on {len(rows):,} examples: {so_far}.")
                     raise
         outcomes = first_finished(rows, run.outcomes)
+        if spent is None:  # What one member leaves open, the next may yet decide.
+            outcomes = [
+                o.model_copy(update={"status": "open"}) if o.is_open else o for o in outcomes
+            ]
         return outcomes, sum(run.seconds[outcome.row] for outcome in outcomes)
+
+    def _keep_what_is_confirmed(self, attack: Attack, facts: Facts) -> None:
+        """The model behind an address may have changed since a run on it broke off.
+
+        That an example was lost can be asked again. That it stood cannot, short of a new search.
+        """
+        key = self._attack_key(facts)
+        entries = [(Outcome.model_validate(o), seconds) for o, seconds in peek(key)] if key else []
+        if not entries:
+            return
+        lost = [(outcome, seconds) for outcome, seconds in entries if not outcome.stands]
+        if not all(self.referee(attack.own_threat).confirms([outcome for outcome, _ in lost])):
+            notice("The model answers otherwise than in the run that broke off. Starting afresh.")
+            lost = []
+        self.forget(facts)
+        with open_journal(key) as journal:
+            add_outcomes(journal, lost)
 
     def uncached(self, rows: Sequence[int], attack: Facts) -> list[int]:
         key = self._attack_key(attack)
@@ -141,7 +176,7 @@ class Evaluator:
                 continue
             # Under a target, bounds may rule that class out where the model says a third.
             is_moot = outcome.status == "wrong" and self.threat.goal.target is not None
-            if index in failures and outcome.status in ("held", "correct"):
+            if index in failures and (outcome.stands or outcome.status == "correct"):
                 failed = {"status": "error", "error": f"its bounds raised {failures[index]}"}
                 marked.append(outcome.model_copy(update=failed))
             elif outcome.error or is_moot or index in failures or margins[index] <= PROOF_MARGIN:
@@ -149,7 +184,9 @@ class Evaluator:
             elif outcome.status in ("fooled", "wrong"):
                 raise UnsoundError(f"Row {outcome.row} is certified, yet ended as {outcome.status}")
             else:
-                marked.append(outcome.model_copy(update={"proof": outcome.proof or "bounds"}))
+                status = "held" if outcome.stands else outcome.status
+                proven = {"status": status, "proof": outcome.proof or "bounds"}
+                marked.append(outcome.model_copy(update=proven))
         return marked
 
     def _attack_key(self, attack: Facts) -> Key | None:

@@ -55,7 +55,7 @@ class Referee:
     def before_attack(
         self, rows: Sequence[int], advance: Callable[[int], None] | None = None
     ) -> list[Outcome]:
-        """Each row as `correct`, `wrong` or `error`."""
+        """Each row as `correct`, `wrong`, `no-label` or `error`."""
         examples = [self.split.example(row) for row in rows]
         seeds = [derive_seed(self.seed, "clean", row) for row in rows]
         outcomes, answers = [], self._predict(examples, seeds, advance)
@@ -75,10 +75,24 @@ class Referee:
         again = {
             index: finding._replace(text=finding.unpruned)
             for index, finding in enumerate(findings)
-            if finding.unpruned and outcomes[index].status != "fooled"
+            if finding.unpruned and not outcomes[index].swaps
         }
         second = dict(zip(again, self._judge([*again.values()], attack, replay), strict=True))
         return [second.get(index, outcome) for index, outcome in enumerate(outcomes)]
+
+    def confirms(self, outcomes: Sequence[Outcome]) -> list[bool]:
+        """Whether the model still predicts as in each, and its edited text still fools it."""
+        clean = self.clean_outcomes([outcome.row for outcome in outcomes])
+        edited = [
+            Finding(self.target(o.row), apply_swaps(self.split.texts[o.row], o.swaps))
+            for o in outcomes
+            if o.swaps and not o.lucky
+        ]
+        denied = {o.row for o in self.judge(edited, "", replay=False) if not o.swaps}
+        return [
+            not now.error and now.prediction == then.prediction and then.row not in denied
+            for then, now in zip(outcomes, clean, strict=True)
+        ]
 
     def changes_between_draws(self, outcomes: Sequence[Outcome], draws: int) -> float:
         """The share of final texts on which fresh draws disagree whether the model is right."""
@@ -117,7 +131,7 @@ class Referee:
                 verdict |= {"status": "error", "error": error}
             elif self._is_success(prediction, verdict["row"]):
                 verdict |= {
-                    "status": "fooled",
+                    "status": "no-label" if prediction is None else "fooled",
                     "swaps": swaps[index],
                     "adversarial_prediction": prediction,
                     "broken_by": attack,

@@ -32,7 +32,7 @@ def on_the_relaxation(record: Record, evaluator: Evaluator) -> Iterator[str]:
                 "deterministic prediction such as that of dne.predict=mean."
             )
         return
-    rows = [o.row for o in record.outcomes if o.status == "held" and not o.proof]
+    rows = [o.row for o in record.outcomes if o.stands and not o.proof]
     if left := sum(not evaluator.victim.can_relax(t) for t in evaluator.referee().targets(rows)):
         yield (
             f"The relaxation does not apply to {left:,} example(s) that held unproven: an option "

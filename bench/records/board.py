@@ -28,7 +28,7 @@ WRITE_FOLDER = READ_FOLDER / "local"
 PUBLISHED = "@published"
 # What may differ between two runs that gave the same result.
 _INCIDENTAL: dict[str, Any] = {
-    "model": {"loading", "code", "answers", "revision", "understood", "opened_by"}
+    "model": {"loading", "code", "answers", "revision", "understood", "opened_by", "score_step"}
 }
 _INCIDENTAL |= dict.fromkeys(
     ("created", "cost", "environment", "warnings", "former_defaults"), True

@@ -79,7 +79,9 @@ def results_key(victim: Key, split: Split, labels: Sequence[str], seed: int, *wh
 
 
 def attacked(attack: Facts, threat: ThreatModel, protocol: ProtocolSettings) -> tuple[object, ...]:
-    limits = (threat.synonyms.checksum, threat.max_swaps, threat.max_queries)
+    limits: tuple[object, ...] = (threat.synonyms.checksum, threat.max_swaps, threat.max_queries)
+    if threat.max_queries is not None:
+        limits += (stage_key("query limit"),)
     return attack, limits, sorted(threat.protected), protocol.stored(), *_members(threat)
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bench.records.outcome import Outcome
-from bench.records.record import Breakdown, ClassFigures, Counts, Estimate, Quote, Record
+from bench.records.record import Breakdown, ClassFigures, Counts, Estimate, Others, Quote, Record
 from bench.records.statistics import estimate
 from bench.text.tokens import is_word, token_texts
 
 SWAP_BUDGETS = (1, 2, 3)
 QUOTES, MAX_QUOTE_LENGTH = 3, 200
+SHORT_HASH = 8
 
 
 def accuracy(predictions: ArrayLike, classes: ArrayLike) -> Estimate:
@@ -70,6 +71,7 @@ def breakdown(outcomes: Sequence[Outcome]) -> Breakdown:
 
 
 def quotes(outcomes: Sequence[Outcome]) -> list[Quote]:
+    outcomes = [outcome for outcome in outcomes if outcome.status == "fooled"]
     short = [o for o in outcomes if len(f"{o.text}{o.premise or ''}") <= MAX_QUOTE_LENGTH]
     fields = [outcome.to_dict() for outcome in short if outcome.adversarial][:QUOTES]
     return [Quote(**{name: one[name] for name in Quote.model_fields}) for one in fields]
@@ -77,6 +79,20 @@ def quotes(outcomes: Sequence[Outcome]) -> list[Quote]:
 
 def certified_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
     return estimate(sum(outcome.proof is not None for outcome in outcomes), len(outcomes))
+
+
+def others(outcomes: Sequence[Outcome], source: str) -> Others:
+    """From clean outcomes of the other labels."""
+    hashes: dict[str, list[str]] = {"flagged": [], "passed": [], "unanswered": []}
+    for outcome in outcomes:
+        kind = {source: "flagged", None: "unanswered"}.get(outcome.prediction, "passed")
+        hashes[kind].append(outcome.text_hash[:SHORT_HASH])
+    errors = sum(outcome.status == "error" for outcome in outcomes)
+    return Others(**{kind: " ".join(own) for kind, own in hashes.items()}, errors=errors)
+
+
+def false_alarms(found: Others) -> Estimate:
+    return estimate(len(found.flagged.split()), found.examples)
 
 
 def substitutes_removed(outcomes: Sequence[Outcome]) -> Estimate | None:

@@ -119,6 +119,9 @@ class ModelFacts(PluginFacts):
     """Of a prompted model: the content of --prompt, and the answer that stands for each label."""
     understood: str | None = None
     """Of a user's model: what it reads, what it gives, and what decides its prediction."""
+    score_step: float | None = None
+    """Of a function or an endpoint: how coarse its probabilities are. 0 if they are not rounded,
+    0.1 if to one decimal, and 1 if they tell no more than labels."""
     randomised: bool
     max_tokens: int | None
     """The model reads this many tokens of a text; null if all, or if unknown."""
@@ -200,6 +203,26 @@ class Counts(Fields):
     """Claims that the referee refused."""
     out_of_queries: int
     """Searches that --max-queries cut short."""
+
+
+class Others(Fields):
+    """Under a source label: the examples of the other labels, with no attack.
+
+    Each is given by the start of its text's hash, with spaces between, so that the gate can match
+    them when the data changes.
+    """
+
+    flagged: str
+    """Those that the model gave the source label: the false alarms."""
+    passed: str
+    unanswered: str
+    """Those on which it failed, or answered with no label."""
+    errors: int = Field(ge=0)
+    """How many of those were failures."""
+
+    @property
+    def examples(self) -> int:
+        return len(f"{self.flagged} {self.passed} {self.unanswered}".split())
 
 
 class Cost(Fields):
@@ -290,6 +313,7 @@ class Record(Fields):
     counts: Counts | None
     """Null without an attack on the texts."""
     breakdown: Breakdown | None = None
+    others: Others | None = None
     cost: Cost
     warnings: list[str]
     environment: Environment

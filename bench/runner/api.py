@@ -33,7 +33,7 @@ from bench.runner.combinations import Option, cross
 from bench.runner.flags import DEFAULTS, FLAGS, Flags, parse_shard
 from bench.runner.grid import merged, read_grid
 from bench.runner.inputs import Inputs
-from bench.runner.measuring.evaluators import attack_of, sample_of
+from bench.runner.measuring.evaluators import attack_of, others_of, sample_of
 from bench.runner.measuring.running import Failure, measure
 from bench.runner.opening import adapter_for, open_victim
 from bench.runner.plan import Planner
@@ -113,11 +113,12 @@ def _in_run(grid: object, number: int) -> Iterator[None]:
 def _state_the_budgets(cells: Sequence[Cell], inputs: Inputs) -> None:
     """Before the first call to any endpoint."""
     for name in dict.fromkeys(c.model.name for c in cells if is_remote(c.model.place)):
-        own = [cell for cell in cells if cell.model.name == name]
-        sizes = [len(sample_of(_before_any_call(cell, inputs), inputs)) for cell in own]
+        own = [_before_any_call(cell, inputs) for cell in cells if cell.model.name == name]
+        sizes = [len(sample_of(cell, inputs)) for cell in own]
         # The referee asks about each original text, and about each success.
         each = [(cell.max_queries or 0) * bool(cell.attack) + 3 for cell in own]
-        most = REMOTE_CHECKS + sum(map(mul, sizes, each))
+        others = sum(len(others_of(cell, inputs, is_costly=True)) for cell in own)
+        most = REMOTE_CHECKS + others + sum(map(mul, sizes, each))
         notice(
             f"Budget: {name} gets up to about {most:,} texts. That is {own[0].max_queries:,} "
             f"queries in each attack on each of {max(sizes):,} examples, and some checks. "

@@ -69,7 +69,9 @@ class Evaluation:
         """Claim that `text` fools the model, or concede with None. An example is judged once."""
         if target.row not in self._open:
             raise ValueError(f"row {target.row} is not open, or was judged already")
-        stopped: Stop = "finished" if text is None else "succeeded"
+        left = self.queries_left(target)
+        conceded: Stop = "max-queries" if left is not None and queries >= left else "finished"
+        stopped = conceded if text is None else "succeeded"
         self._close(self._verdicts.submit([Finding(target, text, queries, stopped)]))
 
     def attack(self, name: str, attack: "Attack") -> None:

@@ -52,8 +52,7 @@ class Trials:
     def are_sound(self) -> Asking[bool]:
         """Whether a proof may rest on their scores."""
         state = self.state
-        # An answer that is no label is not right, so the model is not right on every candidate.
-        if not (state.victim.deterministic and state.is_exact) or state.no_label:
+        if not (state.victim.deterministic and state.is_exact):
             return False
         if not len(self._its_scores):
             return True

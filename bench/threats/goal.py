@@ -11,8 +11,8 @@ from bench.core.arrays import Flags, Floats, Ints
 NO_LABEL, NO_LABEL_SCORE = -1, -1e30
 # In log-odds. A probability of just P must reach P, though it was rounded on its way here.
 ROUNDING = 1e-6
-# Further than any answer that is a label, so that no search is drawn to one that is none.
-_FAR = 1e39
+# The margin of an answer that is no label. It meets every goal.
+_LOST = -30.0
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Goal:
     source: int | None = None
     #: The only class that is a success.
     target: int | None = None
-    #: Whether the model may answer with no label, which is neither right nor a success.
+    #: Whether the model may answer with no label, which is never right.
     expects_no_label: bool = False
 
     @property
@@ -49,14 +49,14 @@ class Goal:
 
     def is_met(self, said: Ints, label: int) -> Flags:
         if self.target is None:
-            return np.asarray((said != label) & (said != NO_LABEL))
-        return np.asarray(said == self.target)
+            return np.asarray(said != label)
+        return np.asarray((said == self.target) | (said == NO_LABEL))
 
     def margin(self, low: Floats, high: Floats, label: int) -> Floats:
         """The least that it can be for scores between these two. Below 0, the goal is met."""
         if self.target is None:
-            return np.asarray(self._where_labelled(low, self._lead(label, low, high), _FAR))
-        return np.asarray(self._where_labelled(low, -self._lead(self.target, high, low), _FAR))
+            return np.asarray(self._where_labelled(low, self._lead(label, low, high), _LOST))
+        return np.asarray(self._where_labelled(low, -self._lead(self.target, high, low), _LOST))
 
     def pivot(self, label: int) -> int:
         """The class to measure the others' scores from, so that bounds on those lose least."""
@@ -72,7 +72,7 @@ class Goal:
         shifted = scores + self.offsets(scores.shape[-1]) if self.threshold else scores
         one = self.pivot(label)
         odds = shifted[..., one] - _log_sum(_without(shifted, one))
-        return np.asarray(self._where_labelled(scores, odds if one == label else -odds, _FAR))
+        return np.asarray(self._where_labelled(scores, odds if one == label else -odds, _LOST))
 
     def log_chance(self, scores: Floats, label: int) -> Floats:
         """The logarithm of the probability that the goal has."""

@@ -16,6 +16,7 @@ from bench.data.dataset import Example
 from bench.threats.goal import has_no_label
 from bench.victims.answers import Parsed, class_key, parsed
 from bench.victims.batching import Batcher
+from bench.victims.coarseness import score_step
 from bench.victims.pace import Pace
 from bench.victims.reader import Form, Reader, UnknownLabel, only, with_decisions
 from bench.victims.victim import Victim
@@ -109,6 +110,7 @@ class FunctionVictim(Victim):
         self._columns: list[str] | None = None
         #: For each predicted class, the first scores that came with it.
         self._usual: dict[int, Floats] = {}
+        self._first_scores: dict[Example, Floats] = {}
         self._scores_vary = self._ignores_scores = False
         #: Each class that had the best score, with another that was decided on in its place.
         self._overruled: set[tuple[int, int]] = set()
@@ -155,6 +157,11 @@ class FunctionVictim(Victim):
     @property
     def has_scores(self) -> bool:
         return (self._scores_vary or self._is_too_early_to_tell) and not self._scores_mislead
+
+    @property
+    def score_step(self) -> float:
+        rows = [row for row in self._first_scores.values() if not has_no_label(row)]
+        return score_step(np.array(rows)) if self.has_scores and rows else 1
 
     @property
     def _scores_mislead(self) -> bool:
@@ -210,6 +217,8 @@ class FunctionVictim(Victim):
                 if self._ignores_scores
                 else with_decisions(scores, decided)
             )
+        if len(self._first_scores) < SAMPLE_TEXTS:
+            self._first_scores.update(zip(texts, scores.copy(), strict=False))
         if not self._scores_vary:
             self._look_for_scores(scores)
         return scores

@@ -97,7 +97,7 @@ def test_the_text_decides_where_the_likeliest_tokens_leave_out_a_label(server, d
     assert [outcome.status for outcome in run(server, data).outcomes] == truth(data)
 
 
-def test_an_answer_that_is_no_label_is_neither_right_nor_a_success(server, data, cli):
+def test_an_answer_that_is_no_label_is_never_right(server, data, cli):
     def answer(body):
         words = set(text_of(body).split())
         return said(
@@ -109,9 +109,10 @@ def test_an_answer_that_is_no_label_is_neither_right_nor_a_success(server, data,
     toy.write_csv(Path("reviews.csv"), rows)
     record = run(server, data)
     outcomes = sorted(record.outcomes, key=lambda outcome: outcome.row)
-    assert [o.status for o in outcomes] == ["no-label", "held", "held", "fooled", "wrong"]
+    assert [o.status for o in outcomes] == ["no-label", "no-label", "held", "fooled", "wrong"]
     assert [o.proof for o in outcomes[1:3]] == [None, "enumeration"]
-    assert (record.counts.no_label, record.counts.wrong, outcomes[1].no_label > 0) == (1, 1, True)
+    assert (record.counts.no_label, record.counts.wrong, outcomes[1].no_label > 0) == (2, 1, True)
+    assert (outcomes[1].adversarial, record.metrics["robust_accuracy"].value) == ("fine", 0.2)
     assert record.metrics["clean_accuracy"].value == 0.6
     assert sum("no label" in warning for warning in record.warnings) == 2
     flags = ["--synonyms=table.json", f"--model=chat:{server.url}", "--rerun"]

@@ -155,7 +155,7 @@ def test_a_text_that_breaks_the_server_is_an_error_and_never_robust(server, data
 
 @pytest.mark.parametrize(("attack", "fault"), [("auto", "cut"), ("exact", (400, {}))])
 @pytest.mark.slow
-def test_a_server_that_dies_loses_no_finished_example(server, data, attack, fault):
+def test_after_a_server_died_no_success_is_searched_for_again(server, data, attack, fault):
     toy.write_csv(Path("reviews.csv"), toy.reviews(40))
     usual = run(server, data, attack=attack)
     whole, sent, server.calls[:] = len(server.calls), len(texts_sent(server)), []
@@ -168,7 +168,8 @@ def test_a_server_that_dies_loses_no_finished_example(server, data, attack, faul
 
     server.fault, server.calls[:] = lambda *_: None, []
     assert run(server, data, attack=attack).id == usual.id
-    assert len(texts_sent(server)) < sent - sum(outcome.queries for outcome in finished)
+    spared = sum(outcome.queries for outcome in finished if not outcome.stands)
+    assert spared and len(texts_sent(server)) == sent - spared
     server.calls.clear()
     run(server, data, attack=attack)  # A finished run leaves nothing to stand for a later model.
     assert len(texts_sent(server)) == sent

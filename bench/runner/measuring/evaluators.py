@@ -2,6 +2,7 @@
 
 from bench import registry
 from bench.core.plugin import Plugin
+from bench.data.splits import fixed_shuffle
 from bench.evaluation.evaluator import Evaluator
 from bench.models.model import Model
 from bench.records.cell import Cell
@@ -15,11 +16,24 @@ from bench.search.attack import AnyAttack
 from bench.threats.threat_model import ProtocolSettings
 from bench.victims.columns import renumbered
 
+MOST_OTHERS, MOST_OTHERS_IF_COSTLY = 10_000, 500
+
 
 def sample_of(cell: Cell, inputs: Inputs) -> list[int]:
     source = inputs.data(cell.dataset)
     rows = rows_for(cell.goal, source.split(cell.split), source.data.labels)
     return rows[: cell.examples or source.traits.examples]
+
+
+def others_of(cell: Cell, inputs: Inputs, is_costly: bool) -> list[int]:
+    """Under a source label, the rows of the other labels on which false alarms are counted."""
+    if cell.goal is None or cell.goal.source_label is None:
+        return []
+    source = inputs.data(cell.dataset)
+    split, labels = source.split(cell.split), source.data.labels
+    rows = fixed_shuffle(len(split))
+    others = [row for row in rows if labels[split.classes[row]] != cell.goal.source_label]
+    return others[: MOST_OTHERS_IF_COSTLY if is_costly else MOST_OTHERS]
 
 
 def attack_of(cell: Cell, inputs: Inputs) -> Choice[AnyAttack] | None:

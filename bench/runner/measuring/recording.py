@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from math import inf
 from typing import Any
 
-from bench.adapters.kinds import adapter_name
+from bench.adapters.kinds import adapter_name, is_remote
 from bench.core import versions
 from bench.core.plugin import Plugin
 from bench.data.source import Source
@@ -21,10 +22,11 @@ from bench.records.identity import facts_of, versions_of
 from bench.records.outcome import Outcome
 from bench.records.record import SCHEMA_VERSION, Estimate, Record
 from bench.runner.inputs import Inputs
-from bench.runner.measuring.evaluators import attack_of, evaluator_of, whole_splits
+from bench.runner.measuring.evaluators import attack_of, evaluator_of, others_of, whole_splits
 from bench.runner.opening import Opened
 from bench.runner.threats import threat_facts
 from bench.search.attack import Attack
+from bench.victims.function import FunctionVictim
 from bench.victims.shortcuts import precision_of
 
 
@@ -53,6 +55,12 @@ class Recorder:
         self.probe = plugin if isinstance(plugin, Probe) else None
         self.own_threat = bool(self.attack and self.attack.own_threat)
 
+    @cached_property
+    def others(self) -> schema.Others | None:
+        is_costly = self.victim.multiply_adds > 0 or is_remote(self.cell.model.place)
+        rows = others_of(self.cell, self.inputs, is_costly)
+        return self.evaluator.others(rows) if rows else None
+
     def record_of(self, outcomes: list[Outcome], report: Report, seconds: float) -> Record:
         outcomes = [outcome.with_text_from(self.evaluator.split) for outcome in outcomes]
         record = self._record(outcomes, report, seconds).with_outcomes(outcomes)
@@ -79,6 +87,8 @@ class Recorder:
         for swaps in metrics.SWAP_BUDGETS:
             if swaps > self._swaps_tried(outcomes):
                 figures.pop(f"robust_within_{swaps}", None)  # So many were never tried.
+        if self.others:
+            figures["false_alarms"] = metrics.false_alarms(self.others)
         whole = "hard_accuracy" if cell.split == "hard" else "test_accuracy"
         if cell.split != "validation" and len(outcomes) == len(evaluator.split):
             figures[whole] = figures["clean_accuracy"]
@@ -93,7 +103,7 @@ class Recorder:
         """On every example that held, and that has more words to swap."""
         if not isinstance(limit := self.cell.max_swaps, str):
             return limit or inf
-        held = (self.evaluator.referee().target(o.row) for o in outcomes if o.status == "held")
+        held = (self.evaluator.referee().target(o.row) for o in outcomes if o.stands)
         return min((t.max_swaps for t in held if t.max_swaps < len(t.positions)), default=inf)
 
     def _record(self, outcomes: list[Outcome], report: Report, seconds: float) -> Record:
@@ -103,6 +113,11 @@ class Recorder:
         kind["own_threat"] = self.own_threat
         threats = [self.inputs.choice("threat", Plugin, part) for part in cell.threats]
         is_rough = self.attack and self.attack.takes_shortcuts
+        stages = ["evaluation"]
+        if self.probe:
+            stages.append("probes")
+        if self.attack and cell.max_queries is not None:
+            stages.append("query limit")
         return Record(
             schema=SCHEMA_VERSION,
             id="0",
@@ -133,6 +148,7 @@ class Recorder:
             metrics=report.metrics | self._figures(outcomes),
             counts=metrics.count(outcomes) if self.attack else None,
             breakdown=metrics.breakdown(outcomes) if self.attack else None,
+            others=self.others,
             indicators=report.indicators,
             cost=schema.Cost(
                 train_seconds=round(opened.checkpoint.seconds if opened.checkpoint else 0, 2),
@@ -147,9 +163,7 @@ class Recorder:
                 self.inputs.device, precision_of(self.victim) if is_rough else None
             ),
             quotes=metrics.quotes(outcomes) if source.traits.public else [],
-            versions=versions_of(
-                [choice, *threats], ["evaluation", *["probes"] * bool(self.probe)]
-            ),
+            versions=versions_of([choice, *threats], stages),
             former_defaults=dict(cell.former_defaults),
             outcomes_checksum=schema.outcomes_digest(outcomes),
         )
@@ -177,6 +191,8 @@ class Recorder:
         if ready := opened.ready:
             own |= versions.raised(ready.versioned, cell.model.name)
             facts = ready.facts | {"opened_by": adapter_name(ready.adapter.request.place)}
+            if isinstance(ready.victim, FunctionVictim):
+                facts["score_step"] = ready.victim.score_step
         return schema.ModelFacts(
             **opened.model_facts(cell.model.name),
             versions=cell.stored.record.model.versions if cell.stored else own,
