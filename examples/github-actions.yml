@@ -14,6 +14,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      # The runner has no GPU, and PyPI's build of torch brings gigabytes of CUDA libraries.
+      - run: pip install torch --index-url https://download.pytorch.org/whl/cpu
       # It must name your model's packages, and bench by its git URL or its wheel.
       - run: pip install -r requirements.txt
       - run: >
