@@ -15,6 +15,11 @@ from .dne.hulls import Hulls
 
 # Adam's usual ones.
 MOMENTUM, SQUARES, EPSILON = 0.9, 0.999, 1e-8
+# The authors' code adds up the divergences of 64 texts, and takes the mean entropy of their 400
+# places each. With that divisor fixed, a text's mixtures do not depend on our batch or padding.
+PLACES = 64 * 400
+# Of the mixtures' logits: their standard deviation at the start, and their weight decay.
+START, DECAY = 0.01, 2e-5
 
 
 class Ascc(Defense):
@@ -26,11 +31,12 @@ class Ascc(Defense):
         rate: float = Field(10.0, gt=0)
         """The rate of those steps."""
         sparsity: float = Field(15.0, ge=0)
-        """Weight of the mixtures' entropy, which pushes each towards a single word."""
+        """Weight of the mixtures' entropy (per 25,600 words), which pushes each to one word."""
         beta: float = Field(4.0, ge=0)
         """Weight of the divergence from the clean prediction, beside the clean loss."""
 
-    version = 1
+    version = 2
+    predicts_as_version = 1
     trains_on = "vector_substitutes"
     model_defaults = {"whole_words": True}
     settings: Settings
@@ -41,7 +47,8 @@ class Ascc(Defense):
 
     def losses(self, batch: Batch, progress: Progress, rng: Generator) -> Iterator[Tensor]:
         worst, clean = self.worst_logits(batch.words), self.clean_logits(batch)
-        yield cross_entropy(clean, batch.labels) + self.settings.beta * divergence(clean, worst)
+        drift = divergences(clean, worst).mean()
+        yield cross_entropy(clean, batch.labels) + self.settings.beta * drift
 
     def validate(self, batch: Batch, rng: Generator) -> Tensor:
         """Half for being right on the text, and half for staying right at the worst mixture."""
@@ -55,15 +62,16 @@ class Ascc(Defense):
         with torch.no_grad():
             corners = model.embed(hulls.distinct_words)
             clean = model.classify(model.embed(words.ids), words)
-        eta = mean = square = hulls.zeros()
+        mean = square = hulls.zeros()
+        eta = START * torch.randn_like(mean)
         for step in range(1, settings.steps + 1):
             with torch.enable_grad():
                 weights = hulls.softmax(eta := eta.detach().requires_grad_())
-                # A mean over all places, padding too, as in the authors' code.
-                entropy = -(weights * weights.clamp(min=1e-30).log()).sum() / words.ids.numel()
+                entropy = -(weights * weights.clamp(min=1e-30).log()).sum() / PLACES
                 mixed = model.classify(hulls.mix(corners, weights), words)
-                aim = divergence(clean, mixed) - settings.sparsity * entropy
+                aim = divergences(clean, mixed).sum() - settings.sparsity * entropy
                 (gradient,) = torch.autograd.grad(aim, eta)
+            gradient = gradient - DECAY * eta.detach()
             mean = mean.detach().lerp(gradient, 1 - MOMENTUM)
             square = square.detach().lerp(gradient**2, 1 - SQUARES)
             spread = (square / (1 - SQUARES**step)).sqrt() + EPSILON
@@ -74,7 +82,7 @@ class Ascc(Defense):
         return logits
 
 
-def divergence(clean: Tensor, other: Tensor) -> Tensor:
-    """KL(clean ‖ other) of two batches of logits, as the mean over the examples."""
+def divergences(clean: Tensor, other: Tensor) -> Tensor:
+    """KL(clean ‖ other) for each example, from two batches of logits."""
     logs = other.log_softmax(-1), clean.log_softmax(-1)
-    return kl_div(*logs, reduction="batchmean", log_target=True)
+    return kl_div(*logs, reduction="none", log_target=True).sum(-1)

@@ -21,11 +21,12 @@ class FreeLb(Defense):
         steps: int = Field(5, ge=1)
         """Points of the climb; 10 to 30 is FreeLB++."""
         start: float = Field(0.05, ge=0)
-        """Norm of the first, random perturbation of a text's vectors."""
+        """Bound on the norm of the first, random perturbation, which is about 1/√3 of it."""
         step_size: float = Field(0.03, gt=0)
         """Norm of a step. Nothing limits the sum of the steps."""
 
-    version = 1
+    version = 2
+    predicts_as_version = 1
     trains_on = None
     settings: Settings
 
@@ -35,7 +36,9 @@ class FreeLb(Defense):
         for _ in range(settings.steps):
             vectors, mask, classify = self.model.inputs(batch.words)
             if shift is None:
-                shift = settings.start * unit((2 * torch.rand_like(vectors) - 1) * mask[..., None])
+                noise = (2 * torch.rand_like(vectors) - 1) * mask[..., None]
+                numbers = mask.sum(1).clamp(min=1) * vectors.shape[-1]
+                shift = settings.start * noise / numbers.sqrt()[:, None, None]
             shift.requires_grad_()
             yield cross_entropy(classify(vectors + shift), batch.labels) / settings.steps
             assert shift.grad is not None
