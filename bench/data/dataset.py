@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -48,9 +48,18 @@ class Split:
     premises: Sequence[str] | None = None
     #: Rows of the source that have no gold label.
     left_out: int = 0
+    #: Of a user's data: where each row stands in it.
+    places: Sequence[str] | None = field(default=None, compare=False)
 
     def __len__(self) -> int:
         return len(self.texts)
+
+    def where(self, row: int) -> str:
+        """Its place, as a reader can find it: `line 968` of their file, or else `row 224`."""
+        return f"row {row}" if self.places is None else self.places[row]
+
+    def places_of(self, rows: Iterable[int]) -> dict[int, str]:
+        return {} if self.places is None else {row: self.places[row] for row in sorted(rows)}
 
     def premise(self, row: int) -> str | None:
         return None if self.premises is None else self.premises[row]
@@ -73,6 +82,7 @@ class Split:
             [self.texts[row] for row in chosen],
             [self.classes[row] for row in chosen],
             None if self.premises is None else [self.premises[row] for row in chosen],
+            places=None if self.places is None else [self.places[row] for row in chosen],
         )
 
     @cached_property

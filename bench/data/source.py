@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -74,6 +74,7 @@ class Source:
                 raise InputError(f"The label of text {row} is {label!r}, not a word or a number.")
         *premises, sentences = map(list, zip(*map(sentences_of, examples), strict=True))
         names, whole = index_labels(sentences, given, *premises)
+        whole = replace(whole, places=[f"index {row}" for row in range(len(whole))])
         return cls("texts", "memory", divide(names, whole), whole=whole)
 
     @property

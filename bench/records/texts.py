@@ -48,10 +48,14 @@ class Texts:
         for outcome in record.outcomes:
             if outcome.row >= len(split) or split.text_hash(outcome.row) != outcome.text_hash:
                 raise InputError(
-                    f"Row {outcome.row} of {source.name} is not the text that was attacked: "
-                    f"the data has changed. {_remedy(record)}"
+                    f"In {source.name}, the text that was attacked at {record.where(outcome.row)} "
+                    f"is no longer in its place: the data has changed. {_remedy(record)}"
                 )
-        return record.with_outcomes([outcome.with_text_from(split) for outcome in record.outcomes])
+        # In the file as it is now, which may have other titles or another format.
+        places = split.places_of(outcome.row for outcome in record.outcomes)
+        facts = record.dataset.model_copy(update={"places": places})
+        outcomes = [outcome.with_text_from(split) for outcome in record.outcomes]
+        return record.model_copy(update={"dataset": facts}).with_outcomes(outcomes)
 
 
 def place_of(record: Record) -> str | None:

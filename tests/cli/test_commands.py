@@ -81,7 +81,7 @@ def test_an_example_that_fails_gives_exit_status_1(cli, own, tmp_path):
     run = cli(*own, "--json")
     assert run.status == 1
     assert json.loads(run.out)[0]["counts"]["error"] == 1
-    assert "Row 1 failed: RuntimeError: no" in run.err
+    assert "The example at line 3 failed: RuntimeError: no" in run.err
 
 
 def test_the_board_in_every_format_keeps_a_user_s_text_as_text(cli, own):

@@ -35,6 +35,8 @@ class Examples:
     texts: list[str] = field(default_factory=list)
     labels: list[object] = field(default_factory=list)
     premises: list[str] | None = None
+    #: Where each stands, such as `line 968`.
+    places: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     #: The names of those that were read.
     columns: list[str] = field(default_factory=list)
@@ -46,6 +48,7 @@ class Examples:
     def extend(self, other: "Examples") -> None:
         self.texts += other.texts
         self.labels += other.labels
+        self.places += other.places
         self.warnings += other.warnings
         self.premises = self.premises and self.premises + (other.premises or [])
 
@@ -53,6 +56,7 @@ class Examples:
         kept = [not flag for flag in unlabelled]
         self.texts, self.labels = [*compress(self.texts, kept)], [*compress(self.labels, kept)]
         self.premises = list(compress(self.premises or (), kept))
+        self.places = list(compress(self.places, kept))
         self.warnings.append(
             f"{sum(unlabelled):,} pair(s) in {path.name} have no gold label; left out."
         )
@@ -60,7 +64,8 @@ class Examples:
 
 def read_examples(path: Path, columns: Columns) -> Examples:
     found = Examples()
-    header, rows, unit, skipped, by_content = _sheet(path, columns, found.warnings)
+    sheet = _sheet(path, columns, found.warnings)
+    header, rows, unit, skipped, by_content, *_ = sheet
     found.warnings += [f"In {path.name}, {what} is not read." for what in skipped]
     *sentences_at, label_at = places = (by_content or columns).places(str(path), header)
     sample = list(islice(rows, ROWS_SAMPLED))
@@ -112,6 +117,7 @@ def read_examples(path: Path, columns: Columns) -> Examples:
             premises.append(str(sentences[0]))
         found.texts.append(str(sentences[-1]))
         found.labels.append(label)
+        found.places.append(sheet.place(number))
         if not found.texts[-1].strip():
             blank.append(number)
     if no_label:

@@ -83,11 +83,11 @@ def _labelled_parts(folder: Path, columns: Columns) -> dict[str, Examples]:
         raise InputError(f"In {folder}, one file is named for two splits. Give each its own.")
     names = (p[0].name + f" and {len(p) - 1} more" * (len(p) > 1) for p in places.values())
     notice(f"Reading {', '.join(names)} in {folder}.")
-    parts = {name: _joined(paths, columns) for name, paths in places.items() if name != "test"}
+    parts = {n: _joined(folder, paths, columns) for n, paths in places.items() if n != "test"}
     if "test" not in places:
         return parts
     try:
-        test = _joined(places["test"], columns)
+        test = _joined(folder, places["test"], columns)
         known = {label_key(label) for part in parts.values() for label in set(part.labels)}
         if known and WITHHELD not in known and {*map(label_key, set(test.labels))} == {WITHHELD}:
             raise NoLabels(f"Every label in {places['test'][0]} is -1, which stands for none.")
@@ -99,8 +99,15 @@ def _labelled_parts(folder: Path, columns: Columns) -> dict[str, Examples]:
     return parts | {"test": test}
 
 
-def _joined(paths: list[Path], columns: Columns) -> Examples:
-    first, *others = (_by_class(p) if p.is_dir() else read_examples(p, columns) for p in paths)
+def _joined(folder: Path, paths: list[Path], columns: Columns) -> Examples:
+    def read(path: Path) -> Examples:
+        if path.is_dir():
+            return _by_class(folder, path)
+        found, name = read_examples(path, columns), path.relative_to(folder).as_posix()
+        found.places = [f"{place} of {name}" for place in found.places]
+        return found
+
+    first, *others = map(read, paths)
     for path, other in zip(paths[1:], others, strict=True):
         if other.columns != first.columns:
             raise InputError(f"{path} has other columns than {paths[0].name}. Give both the same.")
@@ -117,7 +124,12 @@ def _indexed(parts: Mapping[str, Examples]) -> tuple[list[str], dict[str, Split]
     )
     ends = accumulate(len(part.texts) for part in each)
     splits = {
-        name: Split(part.texts, whole.classes[end - len(part.texts) : end], part.premises)
+        name: Split(
+            part.texts,
+            whole.classes[end - len(part.texts) : end],
+            part.premises,
+            places=part.places,
+        )
         for (name, part), end in zip(parts.items(), ends, strict=True)
     }
     warnings = [warning for part in each for warning in part.warnings]
@@ -162,7 +174,7 @@ def _stem_and_suffix(path: Path) -> tuple[str, str]:
     return name.stem, name.suffix
 
 
-def _by_class(folder: Path) -> Examples:
+def _by_class(root: Path, folder: Path) -> Examples:
     """IMDB's format: a folder for each label, and a text file for each example."""
     found = Examples()
     for label in _visible(folder):
@@ -172,6 +184,7 @@ def _by_class(folder: Path) -> Examples:
                     raise InputError(f"{path} is no .txt file. Move it out of {label}.")
                 found.texts.append(decoded(path, content_of(path), found.warnings))
                 found.labels.append(label.name)
+                found.places.append(path.relative_to(root).as_posix())
     if not found.texts:
         raise InputError(f"{folder} needs a folder of .txt files for each label.")
     del found.warnings[1:]

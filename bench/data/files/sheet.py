@@ -22,6 +22,15 @@ class Sheet(NamedTuple):
     skipped: Sequence[str] = ()
     #: The columns to read, if they were found without a header's help.
     found: Columns | None = None
+    #: Whether only programs show it, which count from 0.
+    has_index: bool = False
+    #: Which part of the file it is, if that has several.
+    part: str = ""
+
+    def place(self, number: int) -> str:
+        index = f" (index {number - 1})" if self.has_index or self.unit == "item" else ""
+        part = f" of {self.part}" if self.part else ""
+        return f"{self.unit} {number}{index}{part}"
 
 
 def is_empty(cells: Iterable[Any]) -> bool:

@@ -61,7 +61,7 @@ def read_parquet(path: Path, content: bytes, columns: Columns) -> Sheet:
         for n, one in enumerate(table.columns)
     )
     rows = zip_longest(*cells)
-    return Sheet(table.column_names, enumerate(rows, 1), "row")
+    return Sheet(table.column_names, enumerate(rows, 1), "row", has_index=True)
 
 
 def read_excel(path: Path, content: bytes, columns: Columns) -> Sheet:
@@ -87,9 +87,10 @@ def read_excel(path: Path, content: bytes, columns: Columns) -> Sheet:
     found = [title for title, (_, has_header) in sheets.items() if has_header]
     if len(found) > 1:
         raise InputError(f"{path} has examples on the sheets {', '.join(found)}. Save each alone.")
-    sheet = sheets.pop(found[0] if found else next(iter(sheets)))[0]
+    sheet = sheets.pop(chosen := found[0] if found else next(iter(sheets)))[0]
     others = [f"the sheet {title!r}" for title, (one, _) in sheets.items() if len(one.header) > 1]
-    return sheet._replace(skipped=[*sheet.skipped, *others])
+    part = f"the sheet {chosen!r}" if sheets else ""
+    return sheet._replace(skipped=[*sheet.skipped, *others], part=part)
 
 
 def _line(path: Path, number: int, line: str) -> Any:

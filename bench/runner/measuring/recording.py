@@ -138,6 +138,7 @@ class Recorder:
                 labels=list(opened.labels),
                 source=source.kind,
                 synthetic=source.traits.synthetic,
+                places=split.places_of(outcome.row for outcome in outcomes),
             ),
             model=self._model(outcomes),
             defense=schema.PluginFacts(**facts_of(defense) | self._stored_checksum()),

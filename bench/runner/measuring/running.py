@@ -106,7 +106,7 @@ def _run(recorder: Recorder, rows: list[int]) -> Record:
     if victim.has_bounds and victim.deterministic and not recorder.own_threat:
         outcomes = evaluator.with_proofs(outcomes)
     for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
-        notice(f"Row {failed.row} failed: {failed.error}")
+        notice(f"The example at {evaluator.split.where(failed.row)} failed: {failed.error}")
     record = recorder.record_of(outcomes, report, seconds)
     if recorder.opened.trained:
         record.cost.texts_a_second = prediction_rate(victim, evaluator.split.take(rows).examples)
