@@ -1,17 +1,24 @@
-"""Intervals and paired tests. Written out, because the quick commands must not import scipy."""
+"""Intervals and paired tests. scipy is slow to import, so that waits until a test is close."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
-from math import sqrt
-from statistics import fmean
+from functools import cache, lru_cache
+from math import log, sqrt
+from statistics import NormalDist, fmean
+
+import numpy as np
+from numpy.typing import NDArray
 
 from bench.records.record import Estimate
 
 SIGNIFICANCE = 0.05
-# The normal distribution's 97.5% quantile.
-_Z = 1.959963984540054
-# The same of Student's t, for 1 to 4 degrees of freedom. Beyond, a series in 1/n is within 0.2%.
-_T = (12.706, 4.303, 3.182, 2.776)
+_Z = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2)
+#: With up to so many differences, every way to flip their signs is tried.
+_MOST_ENUMERATED = 12
+#: Marks are means of a few zeros and ones. A difference below this is rounding.
+_DIGITS = 9
+# In standard deviations of a sum whose signs are random. Above the first, Hoeffding's inequality
+# already puts p below the significance. Below the second, only an enumeration can.
+_SURELY, _HARDLY = sqrt(2 * log(2 / SIGNIFICANCE)), 1.85
 
 
 def estimate(successes: float, trials: int) -> Estimate:
@@ -23,17 +30,50 @@ def estimate(successes: float, trials: int) -> Estimate:
 
 
 def paired_p_value(differences: Iterable[float]) -> float:
-    """The exact two-sided sign test; on right and wrong, it is McNemar's."""
-    signs = [difference > 0 for difference in differences if difference]
-    return sign_test(sum(signs), len(signs) - sum(signs))
+    """The two-sided permutation test that their mean is 0. On right and wrong, it is McNemar's.
+
+    It draws nothing at random. Many differences of unequal size take the test's normal limit.
+    """
+    rounded = np.round(np.fromiter(differences, float), _DIGITS)
+    return _p_value(tuple(np.sort(rounded[rounded != 0]).tolist()))
 
 
-@cache
-def sign_test(wins: int, losses: int) -> float:
-    tail, ways = 0, 1
-    for count in range(min(wins, losses) + 1):
-        tail, ways = tail + ways, ways * (wins + losses - count) // (count + 1)
-    return min(1.0, 2 * tail / (1 << (wins + losses)))
+@lru_cache(maxsize=4096)
+def _p_value(differences: tuple[float, ...]) -> float:
+    if not differences:
+        return 1.0
+    from scipy import stats
+
+    values, sizes = np.array(differences), np.abs(differences)
+    if sizes.min() == sizes.max():
+        return float(stats.binomtest(int((values > 0).sum()), len(values)).pvalue)
+    if len(values) <= _MOST_ENUMERATED:
+
+        def total(flipped: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
+            return np.asarray(flipped.sum(axis).round(_DIGITS - 3))  # So that equal sums tie.
+
+        every_flip = 2 ** len(values)
+        test = stats.permutation_test(
+            (values,), total, permutation_type="samples", n_resamples=every_flip
+        )
+        return float(test.pvalue)
+    # The sum moves in steps. Without this correction for continuity, p would be too small.
+    distance = max(0, abs(values.sum()) - sizes.min())
+    return float(2 * stats.norm.sf(distance, scale=np.linalg.norm(values)))
+
+
+def are_gains(differences: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """For each row, whether its mean is above 0 by `paired_p_value`. Clear cases skip the test."""
+    rounded = differences.round(_DIGITS)
+    sums, spreads = rounded.sum(1), np.sqrt(np.square(rounded).sum(1))
+    counts = np.count_nonzero(rounded, axis=1)
+    gains: NDArray[np.bool_] = sums > _SURELY * spreads
+    is_possible = (counts > log(2 / SIGNIFICANCE, 2)) & (
+        sums > np.where(counts > _MOST_ENUMERATED, _HARDLY, 0) * spreads
+    )
+    for row in np.flatnonzero(is_possible & ~gains):
+        gains[row] = paired_p_value(rounded[row]) < SIGNIFICANCE
+    return gains
 
 
 def is_beyond_seeds(ours: Sequence[float], theirs: Sequence[float]) -> bool:
@@ -48,5 +88,11 @@ def is_beyond_seeds(ours: Sequence[float], theirs: Sequence[float]) -> bool:
         (v - mean) ** 2 for side, mean in zip((ours, theirs), means, strict=True) for v in side
     )
     error = sqrt(squares / freedom * (1 / len(ours) + 1 / len(theirs)))
-    quantile = _T[freedom - 1] if freedom <= len(_T) else _Z + 2.37 / freedom + 3.4 / freedom**2
-    return means[0] - means[1] > quantile * error
+    return means[0] - means[1] > _t_quantile(freedom) * error
+
+
+@cache
+def _t_quantile(freedom: int) -> float:
+    from scipy import stats
+
+    return float(stats.t.ppf(1 - SIGNIFICANCE / 2, freedom))

@@ -13,7 +13,7 @@ from bench.core.digests import digest
 from bench.records.identity import cell_key, training_of
 from bench.records.metrics import edits_shown, holds_within
 from bench.records.record import Estimate, Record
-from bench.records.statistics import SIGNIFICANCE, estimate, is_beyond_seeds, sign_test
+from bench.records.statistics import are_gains, estimate, is_beyond_seeds
 from bench.reports.groups import grouped, within_threat
 
 #: For each example of a sample, whether it counts towards a figure, or how often.
@@ -55,19 +55,13 @@ class Figure:
 def betters_of(figures: Sequence[Figure]) -> Iterator[list[int]]:
     """For each figure, the indices of those that beat it."""
     rows = {row: None for figure in figures for row in figure.by_example}
-    marks = np.array([[f.by_example.get(row, np.nan) for row in rows] for f in figures], np.float32)
+    marks = np.array([[f.by_example.get(row, np.nan) for row in rows] for f in figures], float)
+    values = np.array([figure.estimate.value for figure in figures])
     for figure, own in zip(figures, marks, strict=True):
-        wins, losses = (marks > own).sum(1), (marks < own).sum(1)
-        # With fewer wins than these over the losses, the test cannot pass.
-        likely = np.flatnonzero(wins - losses > 1.9 * np.sqrt(wins + losses))
-        yield [
-            index
-            for index, won, lost in zip(
-                *(a.tolist() for a in (likely, wins[likely], losses[likely])), strict=True
-            )
-            if sign_test(won, lost) < SIGNIFICANCE
-            and is_beyond_seeds(figures[index].by_seed, figure.by_seed)
-        ]
+        # Samples may differ in size. A figure that is shown as lower is never called better.
+        higher = np.flatnonzero(values > figure.estimate.value)
+        ahead = higher[are_gains(np.nan_to_num(marks[higher] - own))].tolist()
+        yield [n for n in ahead if is_beyond_seeds(figures[n].by_seed, figure.by_seed)]
 
 
 @dataclass(frozen=True)
@@ -136,7 +130,7 @@ class Standing:
 
         def held(run: Run) -> Marks | None:
             found = [record for record in run.records if record.counts and is_wanted(record)]
-            return {o.row: o.status == "held" for o in found[-1].outcomes} if found else None
+            return {o.row: o.stands for o in found[-1].outcomes} if found else None
 
         return self.figure(held)
 

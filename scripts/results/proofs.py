@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from bench.records.record import Record
-from bench.records.statistics import sign_test
+from bench.records.statistics import paired_p_value
 from results.entries import Entry
 from results.tables import Row
 
@@ -33,14 +33,14 @@ def noise(entries: Sequence[Entry]) -> Iterator[Row]:
         if noisy.model.weights != mean.model.weights:
             raise LookupError(f"{noisy.id} and {mean.id} have different weights")
         each = zip(noisy.outcomes, mean.outcomes, strict=True)
-        gains = [(one.status == "held") - (other.status == "held") for one, other in each]
+        gains = [one.stands - other.stands for one, other in each]
         won, lost = gains.count(1), gains.count(-1)
         yield {
             **{"Data": entry.dataset, "Model": entry.model},
             "Ensemble: clean / robust": _joined(noisy, "clean", "robust"),
             "Means: clean / robust / certified": _joined(mean, "clean", "robust", "certified"),
             "Held only with noise / only without": f"{won} / {lost}",
-            "p": f"{sign_test(won, lost):.2g}",
+            "p": f"{paired_p_value(gains):.2g}",
         }
 
 
