@@ -58,7 +58,8 @@ def _p_value(differences: tuple[float, ...]) -> float:
         )
         return float(test.pvalue)
     # The sum moves in steps. Without this correction for continuity, p would be too small.
-    distance = max(0, abs(values.sum()) - sizes.min())
+    step = np.diff(np.unique(sizes), prepend=0).min()
+    distance = max(0, abs(values.sum()) - step)
     return float(2 * stats.norm.sf(distance, scale=np.linalg.norm(values)))
 
 
