@@ -11,7 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from bench.core.errors import InputError, describe, unknown_name
+from bench.core.errors import PLUGIN_PACKAGES, InputError, describe, unknown_name
 from bench.core.plugin import Plugin
 from bench.core.python_files import file_and_name, import_named
 
@@ -21,6 +21,7 @@ GROUPS = {kind: f"bench.{kind}s" for kind in _KINDS}
 P = TypeVar("P", bound=Plugin)
 
 _admitted: dict[tuple[str, str], type[Plugin]] = {}
+_references: dict[type[Plugin], str] = {}
 
 
 def names(kind: str) -> list[str]:
@@ -41,8 +42,13 @@ def admit(kind: str, reference: str) -> str:
         raise InputError(f"An installed {kind} is called {name} already. Rename your class.")
     if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
         raise InputError(f"{reference} is no {kind}: it must derive from one of bench's bases.")
-    _admitted[kind, name] = plugin
+    _admitted[kind, name], _references[plugin] = plugin, reference
     return name
+
+
+def admitted_from(kind: str, name: str) -> str | None:
+    """The `py:FILE:NAME` of a plugin that is not installed."""
+    return _references[plugin] if (plugin := _admitted.get((kind, name))) else None
 
 
 def load(kind: str, name: str, base: type[P]) -> type[P]:
@@ -57,6 +63,7 @@ def load(kind: str, name: str, base: type[P]) -> type[P]:
     packages = " and ".join(sorted(_package(point) for point in points))
     if len(points) > 1:
         raise InputError(f"The packages {packages} both offer the {kind} {name!r}. Uninstall one.")
+    PLUGIN_PACKAGES.add(points[0].module.partition(".")[0])
     try:
         plugin = points[0].load()
     except Exception as error:

@@ -21,7 +21,7 @@ from bench.cli import (
     verify,
 )
 from bench.cli.options import Command, flag
-from bench.core.errors import BenchError
+from bench.core.errors import BenchError, describe, users_line
 from bench.core.progress import notice
 
 app = typer.Typer(
@@ -76,7 +76,12 @@ def main(arguments: list[str] | None = None) -> None:
     except BenchError as error:
         notice(f"Error: {error}")
         sys.exit(error.exit_status)
-    except OSError as error:
+    except Exception as error:
+        if users_line(error):
+            notice(f"Error: {describe(error)}")
+            sys.exit(1)
+        if not isinstance(error, OSError):
+            raise
         if not isinstance(error, BrokenPipeError):
             notice(f"Error: {error}")
         # Python flushes once more as it exits, and would complain again.

@@ -1,10 +1,15 @@
 """Errors that are reported as a message, without a traceback."""
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from pathlib import Path
+from traceback import walk_tb
 from typing import Any
 
 MAX_QUOTED = 40
+#: The installed packages that plugins were loaded from.
+PLUGIN_PACKAGES: set[str] = set()
 
 
 class BenchError(Exception):
@@ -56,7 +61,28 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"
+    place = users_line(error)
+    return f"{type(error).__name__}: {error}" + (f" (in {place})" if place else "")
+
+
+def users_line(error: BaseException) -> str | None:
+    """The last line of a user's model or plugin that ran: not that of a library which it called."""
+    for frame, line in reversed(list(walk_tb(error.__traceback__))):
+        if _is_users(frame.f_globals):
+            path, here = Path(frame.f_code.co_filename).absolute(), Path.cwd()
+            file = path.relative_to(here) if path.is_relative_to(here) else path.name
+            return f"{file}, line {line}"
+    return None
+
+
+def _is_users(module: Mapping[str, Any]) -> bool:
+    package = str(module.get("__name__")).partition(".")[0]
+    if package == "bench" or package in sys.stdlib_module_names:
+        return False
+    if package in PLUGIN_PACKAGES or package == "__main__":  # A notebook has no file.
+        return True
+    folders = Path(module.get("__file__") or "").parts
+    return bool(folders) and {"site-packages", "dist-packages"}.isdisjoint(folders)
 
 
 def shortened(value: object) -> str:

@@ -10,6 +10,8 @@ from uuid import uuid4
 from bench.core.errors import BenchError, InputError
 
 PARTIAL_SUFFIX = ".partial"
+#: Stands for a folder that a record must not name.
+ELSEWHERE = "YOUR_FOLDER"
 
 
 @contextmanager
@@ -53,6 +55,21 @@ def require_writable(folder: Path, role: str, remedy: str) -> None:
 def users_path(given: str | Path) -> Path:
     # Path.expanduser raises for a user who does not exist.
     return Path(os.path.expanduser(given))  # noqa: PTH111
+
+
+def from_here(given: str | Path) -> str:
+    """The way to a file from the working folder, unless that tells where a user keeps things."""
+    path, here = users_path(given), Path.cwd()
+    if path.is_absolute():
+        inside = (p for p in (path, path.parent.resolve() / path.name) if p.is_relative_to(here))
+        path = next((one.relative_to(here) for one in inside), path)
+    home = users_path("~").resolve()
+    steps = (step for step in (path, *path.parents) if step.name not in ("", ".."))
+    if path.is_absolute() or any(step.resolve() == home for step in steps):
+        return f"{ELSEWHERE}/{path.name}"
+    # `mr` is a data set, and `./mr` a folder.
+    is_plain = (path.suffix or len(path.parts) > 1) and not path.as_posix().startswith("~")
+    return path.as_posix() if is_plain else f"./{path.as_posix()}"
 
 
 def is_bare_name(given: str | Path) -> bool:

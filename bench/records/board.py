@@ -32,7 +32,7 @@ _INCIDENTAL: dict[str, Any] = {
     "dataset": {"places"},
 }
 _INCIDENTAL |= dict.fromkeys(
-    ("created", "cost", "environment", "warnings", "former_defaults"), True
+    ("created", "cost", "environment", "warnings", "former_defaults", "files"), True
 )
 UNFINISHED = ".unfinished"
 #: One board's folder, or for reading those of several.

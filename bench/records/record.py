@@ -325,6 +325,9 @@ class Record(Fields):
     """Of the attack and the stages that measured it, where that is not 1."""
     former_defaults: dict[str, list[Any]] = {}
     """For settings that were left at their defaults, the defaults of earlier releases."""
+    files: dict[str, str] = {}
+    """By flag or setting: the user's files, from the folder of the run. One that was given by a
+    full path outside that folder is `YOUR_FOLDER/` and its name."""
     outcomes_checksum: str
 
     _outcomes: list[Outcome] = PrivateAttr(default_factory=list)

@@ -9,7 +9,7 @@ from bench.reports.groups import goal_flags
 
 
 def command_for(record: Record) -> str:
-    """With every setting spelt out, so that it holds when a default changes."""
+    """For the folder of its run. Every setting is spelt out, since a default may change."""
     model, threat, data = record.model, record.threat, record.dataset
     flags: dict[str, object] = {"dataset": data.name, "model": model.name}
     answers = zip(data.labels, model.answer_words or (), strict=False)
@@ -35,12 +35,15 @@ def command_for(record: Record) -> str:
     flags["protect"] = "WORDS_FILE" if threat.protected else None
     flags["attack-seed"] = None if record.attack_seed == record.seed else record.attack_seed
     flags |= goal_flags(record)
-    settings = settings_of(record)
+    flags |= _files(record)
+    settings = {name: record.files.get(name, one) for name, one in settings_of(record).items()}
     settings.pop(f"{model.opened_by}.output", None)  # The goal names it.
     if model.trained_on:  # Training on this data would give another model.
         flags |= dict.fromkeys(("defense", "vectors", "train-synonyms", "seed"))
-        flags["synonyms"] = threat.synonyms if threat.uses_table and threat.trained_on else None
-        flags |= {"model": f"bench:{record.id}", "attack-seed": record.attack_seed}
+        flags["defense"] = record.files.get("defense")
+        flags["synonyms"] = flags["synonyms"] if threat.uses_table and threat.trained_on else None
+        flags["model"] = record.files.get("model", f"bench:{record.id}")
+        flags["attack-seed"] = record.attack_seed
         fixed = {*recipe_of(record), "threat.min_count"}
         settings = {name: value for name, value in settings.items() if name not in fixed}
     words = ["bench", "run", *(f"--{flag}={v}" for flag, v in flags.items() if v is not None)]
@@ -48,3 +51,19 @@ def command_for(record: Record) -> str:
         if value is not None and not (model.adapter and name.endswith((".encoder", ".head"))):
             words.append(f"--set={name}={as_typed(value)}")
     return shlex.join(words)
+
+
+def _files(record: Record) -> dict[str, str]:
+    """The flags that named a user's files, of which the rest of a record has only the names."""
+    flags = {flag: file for flag, file in record.files.items() if "." not in flag}
+    model, threat = record.model, record.threat
+    table = flags.pop("train-synonyms", None if threat.train_synonyms else flags.get("synonyms"))
+    if table and (trained := threat.trained_on):
+        name = threat.train_synonyms or threat.synonyms
+        flags["train-synonyms"] = trained.replace(name, table, 1)
+    if flags.get("model", "").startswith("bench:"):  # On its own data, it is trained again.
+        del flags["model"]
+    elif "model" in flags:
+        usual = flags["model"].split(":", 1)[-1].rpartition("/")[2]
+        flags |= {} if model.name.partition(":")[2] == usual else {"name": model.name}
+    return flags

@@ -34,6 +34,7 @@ from bench.runner.flags import DEFAULTS, FLAGS, Flags, parse_shard
 from bench.runner.grid import merged, read_grid
 from bench.runner.inputs import Inputs
 from bench.runner.measuring.evaluators import attack_of, others_of, sample_of
+from bench.runner.measuring.references import note_files
 from bench.runner.measuring.running import Failure, measure
 from bench.runner.opening import adapter_for, open_victim
 from bench.runner.plan import Planner
@@ -82,6 +83,7 @@ def plan(flags: Flags, may_call: bool = False) -> Plan:
             own = planner.cells(rows, reasons)
             if planner.max_time and (flags.workers or flags.scheduler):
                 raise InputError("--max-time does not work on a cluster. Leave one of them out.")
+            note_files(planner.flags, chain(*own), inputs)
             _state_the_budgets([*chain(*own)], inputs)
             models += [[_checked(cell, inputs, may_call) for cell in cells] for cells in own]
             named = {n.lower() for n in listed("--defense", planner.flags.defense or "orig")}

@@ -57,3 +57,37 @@ def test_a_purifier_that_draws_must_say_so(small, tmp_path):
     (tmp_path / "p.py").write_text(source)
     with pytest.raises(bench.BenchError, match="deterministic = False"):
         bench.run(**small, defense="py:p.py:Undo", attack="exact")
+
+
+FAULTY = {
+    "an import": ("attack", "import json\n\n\n\njson.loads('no')"),
+    "a model": ("model", "import json\ndef Own(texts):\n    return read()\ndef read():\n    FAIL"),
+    "a purifier": ("defense", "import json, bench\nclass Own(bench.Purifier):\n\n"
+                   "    def purify(self, text, rng):\n        FAIL"),
+    "a search": ("attack", "import json, bench\nclass Own(bench.Search):\n"
+                 "    def search(self, *_):\n        yield from ()\n        FAIL"),
+    "resources": ("defense", "import json, bench\nclass Own(bench.Purifier):\n    @classmethod\n"
+                  "    def resources(cls, settings):\n        FAIL\n    purify = None"),
+    "training": ("defense", "import json, bench\nclass Own(bench.Defense):\n\n"
+                 "    def losses(self, *_):\n        FAIL"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("fault", FAULTY)
+def test_an_error_gives_the_user_s_line_and_not_the_library_s(fault, cli, small_flags):
+    kind, source = FAULTY[fault]
+    Path("mine").mkdir()
+    Path("mine/own.py").write_text(source.replace("FAIL", "json.loads('no')"))
+    flags = [flag for flag in small_flags if kind != "model" or flag.startswith("--dataset")]
+    result = cli("run", *flags, f"--{kind}=py:mine/own.py:Own")
+    assert result.status != 0
+    assert "JSONDecodeError: Expecting value" in result.err
+    assert "(in mine/own.py, line 5)" in result.err
+    assert "decoder.py" not in result.err
+
+
+def test_an_error_in_an_installed_plugin_gives_its_line(install, cli):
+    source = "import bench\nclass Rows(bench.Dataset):\n    def load(self):\n        open('gone')\n"
+    install("packages", source, "[bench.datasets]\nrows = packages:Rows\n")  # In site-packages.
+    result = cli("run", "--dataset=rows", "--model=bow")
+    assert (result.status, "packages.py, line 4)" in result.err) == (1, True)

@@ -23,6 +23,7 @@ from bench.records.outcome import Outcome
 from bench.records.record import SCHEMA_VERSION, Estimate, Record
 from bench.runner.inputs import Inputs
 from bench.runner.measuring.evaluators import attack_of, evaluator_of, others_of, whole_splits
+from bench.runner.measuring.references import references_of
 from bench.runner.opening import Opened
 from bench.runner.threats import threat_facts
 from bench.search.attack import Attack
@@ -166,6 +167,7 @@ class Recorder:
             quotes=metrics.quotes(outcomes) if source.traits.public else [],
             versions=versions_of([choice, *threats], stages),
             former_defaults=dict(cell.former_defaults),
+            files=references_of(cell, self.inputs),
             outcomes_checksum=schema.outcomes_digest(outcomes),
         )
 

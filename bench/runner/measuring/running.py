@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.core.errors import BenchError, describe
+from bench.core.errors import BenchError, describe, users_line
 from bench.core.progress import notice
 from bench.data.dataset import Split
 from bench.evaluation.pacing import prediction_rate
@@ -35,9 +35,9 @@ class Failure(NamedTuple):
     error: BaseException
 
     def __str__(self) -> str:
-        frames = extract_tb(self.error.__traceback__)
         if isinstance(self.error, BenchError):
             return f"{self.cell}: {self.error}"
+        frames = [] if users_line(self.error) else extract_tb(self.error.__traceback__)
         place = "".join(f" (in {Path(f.filename).name}, line {f.lineno})" for f in frames[-1:])
         return f"{self.cell}: {describe(self.error)}{place}"
 
