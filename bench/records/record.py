@@ -119,6 +119,8 @@ class ModelFacts(PluginFacts):
     """Of a prompted model: the content of --prompt, and the answer that stands for each label."""
     understood: str | None = None
     """Of a user's model: what it reads, what it gives, and what decides its prediction."""
+    scores: Literal["probabilities", "logits", "signed", "percent"] | None = None
+    """Of a user's model: what --scores said that its numbers are."""
     score_step: float | None = None
     """Of a function or an endpoint: how coarse its probabilities are. 0 if they are not rounded,
     0.1 if to one decimal, and 1 if they tell no more than labels."""

@@ -26,6 +26,7 @@ def command_for(record: Record) -> str:
     else:
         flags |= {"model": "YOUR_MODEL", "name": model.name, "labels": labels}
     flags["prompt"] = None if model.prompt is None else "PROMPT_FILE"
+    flags["scores"] = model.scores
     flags |= {"defense": record.defense.name, "attack": record.attack and record.attack.name}
     flags |= {"split": None if data.split == "all" else data.split, "examples": record.examples}
     flags |= {"seed": record.seed, "synonyms": threat.synonyms}
