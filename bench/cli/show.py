@@ -63,9 +63,9 @@ def command(
             "Training on them spoils that measurement, and any gate that rests on it."
         )
         # As bytes, so that no line break is translated and any terminal's encoding will do.
-        text = adversarial_examples(record.outcomes, layout.lower())
+        text = adversarial_examples(record, layout.lower())
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     elif as_json:
-        print_json([outcome.to_dict() for outcome in record.outcomes])
+        print_json([o.to_dict() | {"place": record.where(o.row)} for o in record.outcomes])
     else:
         print_record(console, record, limit)

@@ -7,6 +7,8 @@ from bench.records.identity import flat, sections_of
 from bench.records.metrics import edits_shown
 from bench.records.record import Record
 from bench.reports import rows as by_record
+from bench.reports.doubts.beside import headers_beside, notes_beside
+from bench.reports.doubts.unfit import unfit_note
 from bench.reports.groups import (
     arena,
     comparable_groups,
@@ -16,8 +18,15 @@ from bench.reports.groups import (
     picked,
     spelt,
 )
-from bench.reports.leaderboard import figure_cell, most_robust_first, warnings_of
-from bench.reports.standings import Run, Standing, entry_of, ranks, standings
+from bench.reports.leaderboard import (
+    RANKED_BY_EDITS,
+    cells_beside,
+    edits_cells,
+    figure_cell,
+    most_robust_first,
+    warnings_of,
+)
+from bench.reports.standings import Run, Standing, entry_of, ranks, standings, why_unranked
 from bench.reports.table import LOWER, Shown, Table, footnoted
 from bench.storage.shipped import shipped_weights
 from bench.text.named import COUNTER_FITTED_CHECKSUM, USUAL_THREAT
@@ -37,13 +46,13 @@ LEGEND = (
     "Accuracy in percent of N test examples; over several seeds, the mean and its standard "
     "deviation. Clean: with no attack. Robust: under the standard attack, auto. Certified: proven "
     "to hold against any attack. Rank: one more than the number of rows that are more robust, by "
-    "a paired test at 5%. Train: rows x epochs, with + if the last epoch was the best."
+    "a paired test at 5%; ? is no rank. Train: rows x epochs, with + if the last epoch was the "
+    "best."
 )
 FEWER_NOTE = (
     f"{FEWER} A transformer, on {TRANSFORMER_EXAMPLES} examples. With so few, a gap must be "
     "wide to count, so its rank can be better than that of a row above it."
 )
-BY_EDITS = "Ranks go by the mean of the accuracies within 1, 2 and 3 edits."
 
 
 def departures(record: Record) -> list[str]:
@@ -95,7 +104,7 @@ def experiments(records: Sequence[Record]) -> list[Record]:
     return [record for own in models if not all(map(is_entry, own)) for record in own]
 
 
-def entry_tables(records: Sequence[Record]) -> list[Table]:
+def entry_tables(records: Sequence[Record], ranked: bool = True) -> list[Table]:
     """The records must have their outcomes. Other attacks on an entry's weights add a note."""
     entries, tables = {record.id for record in records if is_entry(record)}, []
     for title, group in comparable_groups(about_entries(records)):
@@ -107,43 +116,46 @@ def entry_tables(records: Sequence[Record]) -> list[Table]:
             )
             rows += [Standing(runs)] if (runs := [run for run in each if run.records]) else []
         if own := [row for row in rows if not is_from_elsewhere(row.lead)]:
-            tables.append(_table(title, own))
+            tables.append(_table(title, own, ranked))
         if others := [row for row in rows if is_from_elsewhere(row.lead)]:
-            tables.append(_table(title + ELSEWHERE, others, MAY_HAVE_SEEN))
+            tables.append(_table(title + ELSEWHERE, others, ranked, MAY_HAVE_SEEN))
     return sorted(tables, key=_place)
 
 
-def overview_tables(records: Sequence[Record]) -> list[Table]:
+def overview_tables(records: Sequence[Record], ranked: bool = True) -> list[Table]:
     """The same columns, for a board that has no entries."""
     plain = (record for record in records if not is_probe(record))
-    return [_table(title, standings(group)) for title, group in comparable_groups(plain)]
+    return [_table(title, standings(group), ranked) for title, group in comparable_groups(plain)]
 
 
-def _table(title: str, found: Sequence[Standing], *common: str) -> Table:
-    ordered = sorted(found, key=most_robust_first)
+def _table(title: str, found: Sequence[Standing], ranked: bool, *common: str) -> Table:
+    """Unless it is `ranked`, it makes no paired test, and only marks the rows that have no rank."""
+    places = ranks(found) if ranked else [None] * len(found)
+    each = zip(found, places, why_unranked(found), strict=True)
+    ordered = sorted(each, key=lambda row: (bool(row[2]), most_robust_first(row[0])))
     budgets = sorted({edits for one in found for edits in edits_shown(one.lead)})
+    beside = headers_beside(record for one in found for record in one.records)
     rows, said = [], []
-    for standing, rank in zip(ordered, ranks(ordered), strict=True):
+    for standing, rank, unranked in ordered:
         lead, worst = standing.lead, standing.worst_case
-        robust = standing.under(lambda r: bool(r.attack and r.attack.standard)) or worst
+        robust = standing.under(_is_standard) or worst
+        cut_off = standing.under(_is_standard, lambda o: o.is_open) if beside else None
         is_short = lead.examples < EXAMPLES and is_entry(lead)
         row: dict[str, str] = {
-            "Rank": Shown(str(rank or "?"), rank),
+            "Rank": Shown("?" if unranked or not standing.standard else str(rank or ""), rank),
             "Model": model_title(lead),
             "Defense": by_record.defense_and_rest(lead, [], "")[0],
             "Clean": figure_cell(standing, standing.figure(Run.clean)),
-            **{
-                by_record.edits_header(n): figure_cell(standing, standing.within(n))
-                for n in budgets
-            },
+            **edits_cells(standing, budgets),
             "Robust": (cell := figure_cell(standing, robust)),
             "Certified": figure_cell(standing, standing.certified),
+            **cells_beside(standing, beside, cut_off or standing.open),
             "N": Shown(f"{lead.examples}{FEWER * is_short}", lead.examples),
             "Seeds": str(len(standing.seeds)),
             "Train": by_record.training_cell(standing.records),
             "Id": Shown(lead.id, record=lead.id),
         }
-        notes = list(warnings_of(standing.records))
+        notes = [unfit_note(unranked), *warnings_of(standing.records)]
         if worst and robust and worst.estimate.value < robust.estimate.value:
             row["Robust"] = Shown(cell + LOWER, cell.value, cell.interval)
             notes.append(
@@ -157,8 +169,15 @@ def _table(title: str, found: Sequence[Standing], *common: str) -> Table:
             notes.append("Its weights ship with bench. Attack it with --model bench:ID.")
         rows.append(row)
         said.append(notes)
-    notes = [FEWER_NOTE] * any(FEWER in row["N"] for row in rows) + [BY_EDITS] * bool(budgets)
+    notes = [FEWER_NOTE] * any(FEWER in row["N"] for row in rows) + [RANKED_BY_EDITS] * bool(
+        budgets
+    )
+    notes += notes_beside(beside)
     return Table.of(title, rows, [*common, *notes, *footnoted(rows, said)], found[0].lead)
+
+
+def _is_standard(record: Record) -> bool:
+    return record.attack is not None and record.attack.standard
 
 
 def _place(table: Table) -> tuple[bool, int]:

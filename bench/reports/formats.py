@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Sequence
 
 from bench.core.progress import printable
-from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.reports.rows import COLUMNS, flat_rows
 from bench.reports.table import Table
@@ -85,14 +84,15 @@ def as_csv(records: Sequence[Record]) -> str:
     return output.getvalue()
 
 
-def adversarial_examples(outcomes: Iterable[Outcome], layout: str) -> str:
+def adversarial_examples(record: Record, layout: str) -> str:
     """As `csv` or `jsonl`, with columns that `--dataset` reads. The outcomes have their texts."""
     rows = [
         {"row": o.row, **({} if o.premise is None else {"premise": o.premise})}
         | {"text": o.adversarial, "label": o.label, "original": o.text}
         | {"prediction": o.adversarial_prediction, "swaps": len(o.swaps)}
-        for o in outcomes
-        if o.status == "fooled"
+        | ({"place": record.where(o.row)} if record.dataset.places else {})
+        for o in record.outcomes
+        if o.swaps
     ]
     if layout == "jsonl":
         return "".join(json.dumps(row) + "\n" for row in rows)

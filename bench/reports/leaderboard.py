@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 from bench import registry
@@ -9,6 +10,14 @@ from bench.records.identity import cell_key
 from bench.records.metrics import edits_shown
 from bench.records.record import Record
 from bench.reports import rows as by_record
+from bench.reports.doubts.beside import (
+    FALSE_ALARMS,
+    OPEN,
+    cell_beside,
+    headers_beside,
+    notes_beside,
+)
+from bench.reports.doubts.unfit import unfit_note
 from bench.reports.groups import (
     comparable_groups,
     grouped,
@@ -19,24 +28,29 @@ from bench.reports.groups import (
     varying,
 )
 from bench.reports.published import published_figures, published_rows
-from bench.reports.standings import Figure, Run, Standing, ranks, standings
+from bench.reports.standings import Figure, Run, Standing, ranks, standings, why_unranked
 from bench.reports.sweeps import chosen_cells
 from bench.reports.table import Shown, Table, footnoted, percent
 
 LEGEND = (
     "Accuracy in percent of N examples; over several seeds, the mean and its standard deviation. "
     "Rank: one more than the number of models that are better under the standard attack, beyond "
-    "chance over the examples and over the seeds (at 5%). A row marked ? has not met that attack, "
-    "and has no rank. Worst: held against every attack run on the model. Certified: proven to "
-    "hold. The truth lies between them. Train: rows x epochs, with + if the last epoch was the "
-    "best. -: not run."
+    "chance over the examples and over the seeds (at 5%). A row marked ? has no rank: it has not "
+    "met that attack, or a note says why. Worst: held against every attack run on the model. "
+    "Certified: proven to hold. The truth lies between them. Train: rows x epochs, with + if the "
+    "last epoch was the best. -: not run."
 )
 OWN_THREAT = "An attack marked ~ edits texts by its own rules, and is no part of Worst."
 SUITES = (
     "Ranks compare versions {} of the standard attack, each model under the newest that it has "
     "met. They differ only on costly models, where version 2 spends far less."
 )
-RANKED_BY_EDITS = "They are the worst case over all attacks. Ranks go by their mean under auto."
+FEW_EDITS = "Few edits"
+RANKED_BY_EDITS = (
+    f"{FEW_EDITS}: the mean of the accuracies within 1, 2 and 3 edits under auto, which ranks go "
+    "by. It counts a search that a limit cut off as lost."
+)
+ALL_ATTACKS = "They are the worst case over all attacks."
 LATEST = "> marks the row of the latest run, {id}."
 
 
@@ -59,7 +73,8 @@ def leaderboard_tables(
 
 def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | None) -> Table:
     found = standings(group)
-    ranked = sorted(zip(found, ranks(found), strict=True), key=lambda pair: _order(*pair))
+    each = zip(found, ranks(found), why_unranked(found), strict=True)
+    ranked = sorted(each, key=lambda row: _order(*row))
     shown = [record for standing in found for record in standing.records]
     attacks = {record.attack.name for record in shown if record.attack}
     differing = [name for name in varying(shown) if name.rpartition(".")[0] not in attacks]
@@ -69,8 +84,12 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
 
     budgets = sorted({edits for record in shown for edits in edits_shown(record)})
 
-    rows, said, notes = [], [], [f"{by_record.EDITS} {RANKED_BY_EDITS}"] * bool(budgets)
-    for standing, rank in ranked:
+    beside = headers_beside(shown)
+
+    rows, said, notes = [], [], notes_beside(beside)
+    if budgets:
+        notes += [f"{by_record.EDITS} {ALL_ATTACKS}", RANKED_BY_EDITS]
+    for standing, rank, unranked in ranked:
         lead, ids = standing.lead, {record.id for record in standing.records}
         is_chosen = any(cell_key(record) in chosen for record in standing.records)
         defense, rest = by_record.defense_and_rest(lead, differing, "*" * is_chosen)
@@ -82,19 +101,18 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
             "Defense": defense,
             "Clean": figure_cell(standing, standing.figure(Run.clean)),
         }
-        for edits in budgets:
-            row[by_record.edits_header(edits)] = figure_cell(standing, standing.within(edits))
+        row |= edits_cells(standing, budgets)
         for header, wanted in columns.items():
-            own = [record.id for record in standing.records if record.id in wanted]
-            figure = standing.under(lambda record: record.id in wanted)  # noqa: B023
-            row[header] = figure_cell(standing, figure, own[0] if own else None)
+            row[header] = _attack_cell(standing, wanted, says_open=len(columns) > 1)
         row["Worst"] = figure_cell(standing, standing.worst_case)
         row["Certified"] = figure_cell(standing, standing.certified)
+        row |= cells_beside(standing, beside, standing.open)
         row["N"] = Shown(str(lead.examples), lead.examples)
         row["Train"] = by_record.training_cell(standing.records)
         rows.append(row | {"Seeds": str(len(standing.seeds)), "Id": Shown(lead.id, record=lead.id)})
         raised = spelt(lead.model.versions | lead.versions)
-        said.append([rest, raised and f"Versions: {raised}.", *warnings_of(standing.records)])
+        versions = raised and f"Versions: {raised}."
+        said.append([unfit_note(unranked), rest, versions, *warnings_of(standing.records)])
     notes += footnoted(rows, said)
     notes += [by_record.CHOSEN] * bool(chosen) + [note] * bool(note)
     suites = {r.attack.settings.get("version") for r in shown if r.attack and r.attack.standard}
@@ -130,13 +148,20 @@ def warnings_of(records: Sequence[Record]) -> Iterator[str]:
         yield f"({', '.join(own)}) {text}" if 0 < len(own) < len(attacks(records)) else text
 
 
-def _order(standing: Standing, rank: int | None) -> tuple[Any, ...]:
-    return rank is None, rank, most_robust_first(standing)
+def _order(standing: Standing, rank: int | None, unranked: str | None) -> tuple[Any, ...]:
+    return bool(unranked), rank is None, rank, most_robust_first(standing)
 
 
 def most_robust_first(standing: Standing) -> tuple[list[float], str]:
-    figures = (standing.standard, standing.worst_case, standing.figure(Run.clean))
-    return [-figure.estimate.value if figure else 1 for figure in figures], standing.lead.id
+    """Open examples count as lost, and false alarms are taken off."""
+    cut_off, alarms = (
+        figure.estimate.value if figure else 0 for figure in (standing.open, standing.false_alarms)
+    )
+    clean = standing.figure(Run.clean)
+    each = ((standing.standard, alarms), (standing.worst_case, alarms + cut_off), (clean, alarms))
+    return [
+        less - figure.estimate.value if figure else inf for figure, less in each
+    ], standing.lead.id
 
 
 def _attack_columns(records: Sequence[Record], also: set[str]) -> dict[str, set[str]]:
@@ -162,6 +187,34 @@ def _attack_columns(records: Sequence[Record], also: set[str]) -> dict[str, set[
         place = (attack.own_threat, attack.standard, usual, header)
         columns.append((place, header + "~" * attack.own_threat, {r.id for r, _ in those}))
     return {header: ids for _, header, ids in sorted(columns, key=lambda column: column[0])}
+
+
+def _attack_cell(standing: Standing, ids: set[str], says_open: bool) -> Shown:
+    """Beside other attacks, the column of open examples is not its own."""
+    own = [record.id for record in standing.records if record.id in ids]
+    cell = figure_cell(standing, standing.under(lambda r: r.id in ids), own[0] if own else None)
+    cut_off = standing.under(lambda r: r.id in ids, lambda o: o.is_open) if says_open else None
+    if cut_off and cut_off.estimate.value:
+        text = f"{cell} ({percent(cut_off.estimate, interval=False)} open)"
+        return Shown(text, cell.value, cell.interval, cell.record)
+    return cell
+
+
+def edits_cells(standing: Standing, budgets: Sequence[int]) -> dict[str, Shown]:
+    cells = {by_record.edits_header(n): figure_cell(standing, standing.within(n)) for n in budgets}
+    return cells | {FEW_EDITS: figure_cell(standing, standing.standard)} if cells else {}
+
+
+def cells_beside(
+    standing: Standing, headers: Sequence[str], open_share: Figure | None
+) -> dict[str, Shown]:
+    figures = {OPEN: open_share, FALSE_ALARMS: standing.false_alarms}
+    return {
+        header: figure_cell(standing, figures[header])
+        if figures[header]
+        else cell_beside(header, None)
+        for header in headers
+    }
 
 
 def figure_cell(standing: Standing, figure: Figure | None, record: str | None = None) -> Shown:

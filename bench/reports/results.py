@@ -1,7 +1,9 @@
 """What a run found: its figures, and adversarial examples with their swaps marked."""
 
-from collections import Counter
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.padding import Padding
@@ -11,6 +13,7 @@ from bench.core.progress import duration
 from bench.records.identity import settings_of
 from bench.records.outcome import Outcome
 from bench.records.record import Record
+from bench.reports.doubts.beside import FALSE_ALARMS, OPEN, cell_beside, headers_beside
 from bench.reports.entries import departures
 from bench.reports.groups import arena, grouped, seeds, spelt, within_threat
 from bench.reports.rows import SAMPLE_METRICS
@@ -22,6 +25,7 @@ from bench.text.twins import revealed
 
 EXAMPLES_AFTER_RUN = 3
 COMMON_SWAPS = 10
+SUBSTITUTES_SHOWN = 3
 CLASSES_SHOWN = 20
 #: In one report.
 MOST_MODELS = 2
@@ -33,16 +37,14 @@ def print_run(console: Console, records: Sequence[Record], board_flags: str = ""
     console.print()
     print_board(console, records)
     for attacked in grouped(filter(within_threat, records), _victim):
-        if len(attacked) > 1 and (held := Run(attacked, attacked).worst_case()):
-            worst, one = percent(Figure([held]).estimate), attacked[0]
-            cell = f"{one.model.name} with {one.defense.name} on {one.dataset.name}"
-            console.print(plain(f"Held against every attack, {cell}, seed {seeds(one)}: {worst}"))
+        if len(attacked) > 1:
+            console.print(plain(_worst_case(Run(attacked, attacked))))
     for record in records:
-        if fooled := [outcome for outcome in record.outcomes if outcome.status == "fooled"]:
+        if fooled := [outcome for outcome in record.outcomes if outcome.swaps]:
             console.print("", plain(_name(record), "bold"), sep="\n")
             fooled.sort(key=lambda outcome: len(outcome.swaps))
             for outcome in fooled[: max(1, EXAMPLES_AFTER_RUN // len(records))]:
-                _print_example(console, outcome)
+                _print_example(console, record, outcome)
     if len(records) == 1 or all(record.indicators for record in records):
         more = f"More: bench show {records[-1].id}{board_flags}"
         console.print("", plain(more, "dim"), sep="\n", soft_wrap=True)
@@ -53,18 +55,30 @@ def print_run(console: Console, records: Sequence[Record], board_flags: str = ""
         console.print(plain(report, "dim"), soft_wrap=True)
 
 
+def _worst_case(run: Run) -> str:
+    one = run.records[0]
+    cell = f"{one.model.name} with {one.defense.name} on {one.dataset.name}, seed {seeds(one)}"
+    said: list[str] = [percent(Figure([run.held_within(sys.maxsize)]).estimate)]
+    each = {OPEN: run.open(), FALSE_ALARMS: run.false_alarms()}
+    for header in headers_beside(run.records):
+        figure = Figure([marks]).estimate if (marks := each[header]) else None
+        said.append(f"{header.lower()} {cell_beside(header, figure)}")
+    return f"Held against every attack, {cell}: {', '.join(said)}"
+
+
 def print_record(console: Console, record: Record, limit: int) -> None:
     print_board(console, [record])
     console.print()
     for label, fact in facts_of(record):
         console.print(Text.assemble((f"{label}: ", "bold"), plain(fact)), soft_wrap=True)
-    for status in ("error", "fooled"):
-        chosen = [outcome for outcome in record.outcomes if outcome.status == status]
+    errors = [outcome for outcome in record.outcomes if outcome.status == "error"]
+    fooled = [outcome for outcome in record.outcomes if outcome.swaps]
+    for kind, chosen in (("Error", errors), ("Fooled", fooled)):
         if chosen and limit:
-            heading = f"{status.capitalize()}: {min(limit, len(chosen))} of {len(chosen)}"
+            heading = f"{kind}: {min(limit, len(chosen))} of {len(chosen)}"
             console.print("", plain(heading, "bold"), sep="\n")
         for outcome in chosen[:limit]:
-            _print_example(console, outcome)
+            _print_example(console, record, outcome)
 
 
 def pieces(outcome: Outcome) -> Iterator[tuple[str, Swap | None]]:
@@ -97,9 +111,9 @@ def _shortened(text: str, head: int, tail: int) -> str:
     return f"{text[:head]} ... {text[len(text) - tail :]}"
 
 
-def _print_example(console: Console, outcome: Outcome) -> None:
-    result = outcome.error or f"now {outcome.adversarial_prediction}"
-    console.print(plain(f"  row {outcome.row}, {outcome.label}, {result}", "cyan"))
+def _print_example(console: Console, record: Record, outcome: Outcome) -> None:
+    result = outcome.error or f"now {outcome.adversarial_prediction or 'no label'}"
+    console.print(plain(f"  {record.where(outcome.row)}, {outcome.label}, {result}", "cyan"))
     if outcome.premise is not None:
         console.print(Padding.indent(plain(f"premise: {outcome.premise}", "dim"), 4))
     console.print(Padding.indent(highlighted(outcome), 4))
@@ -118,11 +132,32 @@ def _victim(record: Record) -> tuple[object, ...]:
     return record.dataset.name, arena(record), plugins, seeds(record), record.examples
 
 
-def swaps_in(outcomes: Iterable[Outcome]) -> Counter[str]:
-    """For each swap, the examples that it helped to fool."""
-    each = (dict.fromkeys((s.old.lower(), s.new) for s in o.swaps) for o in outcomes)
-    named = (dict.fromkeys(f"{a} -> {_lower(revealed(b, a))}" for a, b in own) for own in each)
-    return Counter(swap for own in named for swap in own)
+class WeakWord(NamedTuple):
+    #: The original word, and its most used substitutes.
+    swaps: str
+    #: The examples that a swap of it helped to fool, and those that it fooled by itself.
+    times: int
+    alone: int
+
+
+def weak_words(outcomes: Iterable[Outcome]) -> list[WeakWord]:
+    """One for each original word, whatever it was swapped for. The most used comes first."""
+    substitutes: dict[str, Counter[str]] = defaultdict(Counter)
+    times, alone = Counter[str](), Counter[str]()
+    for outcome in outcomes:
+        for swap in outcome.swaps:
+            word = swap.old.lower()
+            substitutes[word][_lower(revealed(swap.new, word))] += 1
+        words = {swap.old.lower() for swap in outcome.swaps}
+        times.update(words)
+        alone.update(words if len(outcome.swaps) == 1 else ())
+    found = []
+    for word, own in substitutes.items():
+        listed = ", ".join(new for new, _ in own.most_common(SUBSTITUTES_SHOWN))
+        if len(own) > SUBSTITUTES_SHOWN:
+            listed += f" and {len(own) - SUBSTITUTES_SHOWN} more"
+        found.append(WeakWord(f"{word} -> {listed}", times[word], alone[word]))
+    return sorted(found, key=lambda one: (-one.times, -one.alone, one.swaps))
 
 
 def _lower(shown: str) -> str:
@@ -148,9 +183,11 @@ def facts_of(record: Record) -> list[tuple[str, str]]:
     if whole := record.metrics.get("test_accuracy"):
         facts.append((f"Accuracy on all {record.dataset.rows:,} examples", percent(whole)))
     for metric, estimate in record.metrics.items():
-        if metric not in {"test_accuracy", "substitutes_removed", *SAMPLE_METRICS}:
+        if metric not in {"test_accuracy", "substitutes_removed", "false_alarms", *SAMPLE_METRICS}:
             name = metric.replace("_", " ").capitalize() + " swap(s)" * metric[-1].isdigit()
             facts.append((name, percent(estimate)))
+    if record.others and (alarms := record.metrics.get("false_alarms")):
+        facts.append((FALSE_ALARMS, f"{percent(alarms)} of {record.others.examples:,} examples"))
     if removed := record.metrics.get("substitutes_removed"):
         facts.append(("Substitutes that the attack left out", f"{removed.value:.1%}"))
     if detail := record.breakdown:
@@ -174,7 +211,7 @@ def facts_of(record: Record) -> list[tuple[str, str]]:
     unit = "a table entry" if threat.is_usual else "a word"
     facts.append(("Substitutes", f"{threat.mean_substitutes:.2f} {unit}; {coverage}"))
     facts.append(("Settings", spelt(settings_of(record))))
-    if swaps := swaps_in(record.outcomes):
-        common = ", ".join(f"{swap} ({times})" for swap, times in swaps.most_common(COMMON_SWAPS))
+    if words := weak_words(record.outcomes):
+        common = "; ".join(f"{one.swaps} ({one.times})" for one in words[:COMMON_SWAPS])
         facts.append(("Swaps that fooled most", common))
     return facts

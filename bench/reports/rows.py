@@ -8,6 +8,14 @@ from bench.records.board import Board, Folders
 from bench.records.identity import cell_key, settings_of
 from bench.records.metrics import SWAP_BUDGETS, edits_shown
 from bench.records.record import Record
+from bench.reports.doubts.beside import (
+    OPEN,
+    cell_beside,
+    figures_beside,
+    headers_beside,
+    notes_beside,
+)
+from bench.reports.doubts.unfit import unfit_note, why_unfit
 from bench.reports.groups import (
     comparable_groups,
     grouped,
@@ -68,6 +76,7 @@ COLUMNS = (
     *("synonyms", "max_swaps", "max_queries", "protocol", "training_rows", "settings"),
     *("chosen", "cell", "created", "warnings", "attack_seed"),
     *("threshold", "source_label", "target_label", "threat", "train_synonyms"),
+    *("false_alarms", "false_alarms_low", "false_alarms_high", "open_share"),
 )
 
 
@@ -99,8 +108,11 @@ def _rank(record: Record) -> tuple[Any, ...]:
         names = (record.model.name, record.defense.name, spelt(settings_of(record)))
         return 2, _attack(record), names, record.seed
     figure = record.metrics.get("robust_accuracy") or record.metrics["clean_accuracy"]
-    first = -sum(record.metrics[f"robust_within_{n}"].value for n in edits_shown(record))
-    return record.attack is None, _attack(record), first, -figure.value, record.id
+    # Open examples count as lost, and false alarms are taken off.
+    less = sum(one.value for one in figures_beside(record).values() if one)
+    first = sum(less - record.metrics[f"robust_within_{n}"].value for n in edits_shown(record))
+    is_unfit = bool(why_unfit(record))
+    return record.attack is None, _attack(record), is_unfit, first, less - figure.value, record.id
 
 
 def edits_header(edits: int) -> str:
@@ -117,6 +129,7 @@ def _table(name: str, group: Sequence[Record]) -> Table:
     shown = PROBE_METRICS if probe else {"clean_accuracy": ""} | by_edits | SAMPLE_METRICS
     shown = shown | {"validation_accuracy": "Val"} if chosen else shown
     shown = {m: header for m, header in shown.items() if any(m in r.metrics for r in group)}
+    beside = headers_beside(group)
     rows, said = [], []
     for record in group:
         defense, rest = defense_and_rest(record, differing, "*" * (cell_key(record) in chosen))
@@ -124,10 +137,13 @@ def _table(name: str, group: Sequence[Record]) -> Table:
         row |= {} if probe else {"Attack": _attack(record)}
         for metric, header in shown.items():
             row[header] = percent(record.metrics.get(metric), metric in SAMPLE_METRICS | by_edits)
+        figures = figures_beside(record)
+        row |= {header: cell_beside(header, figures[header], interval=True) for header in beside}
         row |= {"Train": training_cell([record])} if probe else {"N": str(record.examples)}
         rows.append(row | {"Seed": seeds(record), "Id": Shown(record.id, record=record.id)})
-        said.append([rest, _baselines(record), *record.warnings])
-    notes = [EDITS] * bool(by_edits) + footnoted(rows, said)
+        unfit = unfit_note(why_unfit(record)) if record.counts else ""
+        said.append([unfit, rest, _baselines(record), *record.warnings])
+    notes = [EDITS] * bool(by_edits) + notes_beside(beside) + footnoted(rows, said)
     if probe:
         name, data = f"{name}: {_attack(group[0])}", group[0].dataset
         reach = 98 / data.rows**0.5
@@ -188,7 +204,9 @@ def _flat(record: Record) -> dict[str, Any]:
     }
     if record.goal:
         row |= {flag.replace("-", "_"): value for flag, value in record.goal.flags().items()}
-    for name in METRICS:
+    if open_share := figures_beside(record)[OPEN]:
+        row["open_share"] = open_share.value
+    for name in (*METRICS, "false_alarms"):
         if figure := record.metrics.get(name):
             row |= {name: figure.value, f"{name}_low": figure.low, f"{name}_high": figure.high}
     return row

@@ -12,8 +12,10 @@ import numpy as np
 from bench.core.digests import digest
 from bench.records.identity import cell_key, training_of
 from bench.records.metrics import edits_shown, holds_within
+from bench.records.outcome import Outcome
 from bench.records.record import Estimate, Record
 from bench.records.statistics import are_gains, estimate, is_beyond_seeds
+from bench.reports.doubts.unfit import why_unfit
 from bench.reports.groups import grouped, within_threat
 
 #: For each example of a sample, whether it counts towards a figure, or how often.
@@ -64,6 +66,25 @@ def betters_of(figures: Sequence[Figure]) -> Iterator[list[int]]:
         yield [n for n in ahead if is_beyond_seeds(figures[n].by_seed, figure.by_seed)]
 
 
+def surely_holds(outcome: Outcome, edits: int) -> bool:
+    """A search that was cut off may have missed a success, or a shorter one than it found."""
+    is_cut_off = outcome.stopped == "max-queries" and not outcome.proof
+    return holds_within(outcome, edits) and not is_cut_off
+
+
+def left_open(attacked: Sequence[Record], rows: Iterable[int]) -> Marks:
+    """Those that stand after a search was cut off, unless a proof or the standard attack ended."""
+    cut_off, settled = set(), set()
+    for record in attacked:
+        is_standard = record.attack is not None and record.attack.standard
+        for outcome in record.outcomes:
+            if outcome.is_open:
+                cut_off.add(outcome.row)
+            elif is_standard or outcome.proof or not outcome.stands:
+                settled.add(outcome.row)
+    return {row: row in cut_off and row not in settled for row in rows}
+
+
 @dataclass(frozen=True)
 class Run:
     """One set of weights: its records on one sample, newest last, and those on any sample."""
@@ -90,6 +111,24 @@ class Run:
         outcomes = (o for record in filter(within_threat, self.everywhere) for o in record.outcomes)
         lost = {outcome.row for outcome in outcomes if not holds_within(outcome, edits)}
         return {outcome.row: outcome.row not in lost for outcome in self.lead.outcomes}
+
+    def open(self) -> Marks | None:
+        """The part of the worst case that no search has settled."""
+        if not any(map(within_threat, self.records)):
+            return None
+        return left_open(list(filter(within_threat, self.everywhere)), self.clean())
+
+    def false_alarms(self) -> Marks | None:
+        """For each example of the other labels, whether it was given the source label."""
+        others = next((r.others for r in (self.lead, *self.everywhere) if r.others), None)
+        if others is None:
+            return None
+        marks, seen = {}, Counter[str]()
+        for kind in ("flagged", "passed", "unanswered"):
+            for text in getattr(others, kind).split():
+                seen[text] += 1  # They have no rows, and a text may repeat.
+                marks[int.from_bytes(f"{text} {seen[text]}".encode())] = kind == "flagged"
+        return marks
 
     def certified(self) -> Marks | None:
         if not any("certified_accuracy" in record.metrics for record in self.records):
@@ -125,12 +164,16 @@ class Standing:
         found = [Figure(draws).by_example for draws in each if draws]
         return Figure(found) if found else None
 
-    def under(self, is_wanted: Callable[[Record], bool]) -> Figure | None:
-        """Robust accuracy under an attack."""
+    def under(
+        self,
+        is_wanted: Callable[[Record], bool],
+        counts: Callable[[Outcome], bool] = lambda outcome: outcome.stands,
+    ) -> Figure | None:
+        """Robust accuracy under an attack, or the share of its outcomes that count otherwise."""
 
         def held(run: Run) -> Marks | None:
             found = [record for record in run.records if record.counts and is_wanted(record)]
-            return {o.row: o.stands for o in found[-1].outcomes} if found else None
+            return {o.row: counts(o) for o in found[-1].outcomes} if found else None
 
         return self.figure(held)
 
@@ -154,6 +197,19 @@ class Standing:
         """Never above the figure of any attack."""
         return self._weakest.figure(Run.worst_case)
 
+    @cached_property
+    def open(self) -> Figure | None:
+        return self._weakest.figure(Run.open)
+
+    @cached_property
+    def false_alarms(self) -> Figure | None:
+        return self.figure(Run.false_alarms)
+
+    @cached_property
+    def unfit(self) -> str | None:
+        """Why nothing can be concluded from it. One such seed spoils the mean."""
+        return next(filter(None, (why_unfit(run.lead) for run in self.runs)), None)
+
     def within(self, edits: int) -> Figure | None:
         return self._weakest.figure(lambda run: run.worst_case(edits))
 
@@ -169,7 +225,7 @@ class Standing:
 
     @cached_property
     def standard(self) -> Figure | None:
-        """What ranks go by: each run under the newest standard attack that it has met."""
+        """What ranks go by: each run under its newest standard attack, with open examples lost."""
 
         def marks(run: Run) -> Marks | None:
             met = [
@@ -181,7 +237,9 @@ class Standing:
                 return None
             record = max(reversed(met), key=lambda pair: str(pair[0]))[1]
             budgets = edits_shown(record) or [sys.maxsize]
-            return {o.row: fmean(holds_within(o, n) for n in budgets) for o in record.outcomes}
+            each = ([surely_holds(o, n) for o in record.outcomes] for n in budgets)
+            means = np.mean(list(each), axis=0).tolist()
+            return dict(zip((o.row for o in record.outcomes), means, strict=True))
 
         return self.figure(marks)
 
@@ -214,13 +272,36 @@ def standings(records: Sequence[Record]) -> list[Standing]:
     return found
 
 
+def why_unranked(rows: Sequence[Standing]) -> list[str | None]:
+    """For each row of a table, what keeps it from a rank even under the standard attack."""
+    unchecked = None
+    if any(row.false_alarms for row in rows):
+        unchecked = "has not had its false alarms measured, as the others have"
+    return [row.unfit or (None if row.false_alarms else unchecked) for row in rows]
+
+
 def ranks(rows: Sequence[Standing]) -> list[int | None]:
-    """One more than the models that are better beyond chance under the standard attack."""
-    ranked = {index: row.standard for index, row in enumerate(rows) if row.standard}
+    """One more than the models that are better beyond chance under the standard attack.
+
+    Where false alarms are measured, better means ahead on one of the two, and behind on neither.
+    """
+    each = enumerate(zip(rows, why_unranked(rows), strict=True))
+    ranked = {index: row.standard for index, (row, why) in each if row.standard and not why}
+    ahead = _above([*ranked.values()])
+    noisier = _above([alarms for index in ranked if (alarms := rows[index].false_alarms)])
+    ahead |= {(quieter, louder) for louder, quieter in noisier}
     entries = [entry_of(rows[index].lead) for index in ranked]
-    each = zip(ranked, entries, betters_of([*ranked.values()]), strict=True)
-    found = {index: 1 + len({entries[n] for n in better} - {own}) for index, own, better in each}
+    betters: list[set[str]] = [set() for _ in ranked]
+    for one, other in ahead:
+        if (other, one) not in ahead and entries[one] != entries[other]:
+            betters[other].add(entries[one])
+    found = {index: 1 + len(own) for index, own in zip(ranked, betters, strict=True)}
     return [found.get(index) for index in range(len(rows))]
+
+
+def _above(figures: Sequence[Figure]) -> set[tuple[int, int]]:
+    """The pairs of indices in which the first figure is higher beyond chance."""
+    return {(one, other) for other, own in enumerate(betters_of(figures)) for one in own}
 
 
 def entry_of(record: Record) -> str:

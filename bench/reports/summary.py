@@ -5,19 +5,29 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from bench.records.record import Record
+from bench.reports.doubts.beside import FALSE_ALARMS, NOT_MEASURED, OPEN, words_beside
 from bench.reports.entries import ELSEWHERE, FEWER, TABLE, entry_tables, is_entry, overview_tables
 from bench.reports.groups import grouped, model_title
+from bench.reports.leaderboard import FEW_EDITS
 from bench.reports.table import LOWER, Table, mean_of, percent
 from bench.reports.terminal import SHORT_ID, grid, plain
 
 WIDTH, ROWS, BEST = 100, 14, 3
 #: The room for each column of names. The figures need the rest.
 NAMES = {"Data": 8, "Threat": 11, "Model": 22, "Defense": 16}
-FIGURES = ("Clean", "Robust", "Certified")
+FIGURES = ("Clean", FEW_EDITS, "Robust", "Certified", OPEN, FALSE_ALARMS)
+#: Of the columns that only some tables have. Each takes so much from the room for the model.
+MEANINGS = {
+    FEW_EDITS: "the mean within 1, 2 and 3 edits, which sets the order.",
+    OPEN: "counted as robust, but the search was cut off.",
+    FALSE_ALARMS: "other labels' examples that it flags.",
+}
+ROOM_TAKEN = 4
 MARKS = {
     FEWER: "Fewer examples.",
     LOWER: "Further attacks go lower.",
     "*": "May have seen the test texts.",
+    "?": "No rank: --view all says why.",
     "#": "Tables with other synonyms or limits.",
 }
 MORE = "More: --view entries, --view experiments, --dataset NAME, --html DIR, or bench show ID."
@@ -26,10 +36,13 @@ MORE = "More: --view entries, --view experiments, --dataset NAME, --html DIR, or
 def print_summary(console: Console, records: Sequence[Record], latest: Record | None) -> None:
     """The records must have their outcomes."""
     console.width = min(console.width, WIDTH)
-    tables = entry_tables(records) or overview_tables(records)
+    tables = entry_tables(records, ranked=False) or overview_tables(records, ranked=False)
     each = max(1, min(BEST, ROWS // max(1, len(tables))))
     shown = zip(tables[:ROWS], _threats(tables), strict=False)
-    rows = [_row(table, threat, row) for table, threat in shown for row in _best(table)[:each]]
+    figures = [one for one in FIGURES if any(one in table.headers for table in tables[:ROWS])]
+    rows = [
+        _row(table, threat, row, figures) for table, threat in shown for row in _best(table)[:each]
+    ]
     kind = "entries" if any(map(is_entry, records)) else "models"
     total = sum(len(table.rows) for table in tables)
     console.print(plain(f"The most robust {kind} of each table: {len(rows)} of {total}", "bold"))
@@ -39,7 +52,9 @@ def print_summary(console: Console, records: Sequence[Record], latest: Record | 
     synonyms = f" Synonyms: {TABLE}." * (kind == "entries")
     legend = f"Accuracy in percent: with no attack, under attack, and proven.{synonyms}"
     console.print(plain(legend, "dim"))
-    cells = "".join(row["N"] + row["Robust"] + row["Threat"] + row["Model"][:1] for row in rows)
+    if more := [f"{header}: {MEANINGS[header]}" for header in figures if header in MEANINGS]:
+        console.print(plain(" ".join(more), "dim"))
+    cells = "".join(row["N"] + row["Robust"] + row["Threat"] + row["Model"][:2] for row in rows)
     if marks := " ".join(f"{mark} {means}" for mark, means in MARKS.items() if mark in cells):
         console.print(plain(marks, "dim"))
     if latest:
@@ -63,12 +78,17 @@ def _threats(tables: Sequence[Table]) -> list[str]:
     return [number + key[1] for number, key in zip(numbers, keys, strict=True)]
 
 
-def _row(table: Table, threat: str, row: dict[str, str]) -> dict[str, str]:
+def _row(table: Table, threat: str, row: dict[str, str], figures: Sequence[str]) -> dict[str, str]:
     assert table.of_record
     names = row | {"Data": table.of_record.dataset.name, "Threat": threat}
     names["Model"] = "*" * table.title.endswith(ELSEWHERE) + names["Model"].rpartition("/")[2]
-    shown = {header: _cut(names[header], room) for header, room in NAMES.items()}
-    shown |= {header: mean_of(row[header]) for header in FIGURES}
+    if row["Rank"] == "?":
+        names["Model"] = f"?{names['Model']}"
+    rooms = NAMES | {"Model": NAMES["Model"] - ROOM_TAKEN * len(MEANINGS.keys() & figures)}
+    shown = {header: _cut(names[header], room) for header, room in rooms.items()}
+    for header in figures:
+        cell = row.get(header, "")
+        shown[header] = cell if cell == NOT_MEASURED else mean_of(cell)
     return shown | {"N": row["N"], "Id": row["Id"][:SHORT_ID]}
 
 
@@ -82,4 +102,4 @@ def _latest(record: Record) -> str:
     clean, robust = (record.metrics.get(f"{kind}_accuracy") for kind in ("clean", "robust"))
     figures = f"clean {percent(clean, interval=False)}, robust {percent(robust, interval=False)}"
     model = f"{model_title(record)} with {record.defense.name} on {record.dataset.name}"
-    return f"Latest run: {record.id}, {figures}, {model}"
+    return ", ".join([f"Latest run: {record.id}", figures, *words_beside([record]), model])

@@ -27,6 +27,9 @@ def constant(texts):
 def fragile(texts):
     return sound([None if text.startswith("fine movie") else text for text in texts])
 
+def brittle(texts):
+    return sound([None if text == "fine movie 0" else text for text in texts])
+
 def retrained(texts):
     wrong = open("weights.txt").read()
     return [[1, 0] if text == wrong else row for text, row in zip(texts, weak(texts))]
@@ -131,9 +134,12 @@ def test_a_model_with_one_answer_is_not_told_as_robust(measure, cli):
 def test_an_error_is_not_told_as_a_changed_answer(measure, cli):
     measure("fragile", source_label="pos")
     cli("report")
-    assert "None of the attacks below changed a right answer of fragile, but some" in text_of()
+    assert "fragile ended in an error on 20 of 20 examples, so its figures mean" in text_of()
     assert "only examples of pos" in text_of()
     assert "On 20 the attack ended in an error" in text_of()
+    measure("brittle")
+    cli("report")
+    assert "None of the attacks below changed a right answer of brittle, but some" in text_of()
 
 
 @pytest.mark.slow

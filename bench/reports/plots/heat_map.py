@@ -9,7 +9,8 @@ from matplotlib.patches import Rectangle
 from bench.core.errors import unknown_name
 from bench.records.identity import cell_key, settings_of
 from bench.records.record import Record
-from bench.reports.groups import comparable_groups, picked, spelt, split_by, varying
+from bench.reports.doubts.beside import words_beside
+from bench.reports.groups import comparable_groups, one_a_seed, picked, spelt, split_by, varying
 from bench.reports.plots.picture import COLOURS, Picture, canvas, file_name
 from bench.reports.sweeps import CRITERION, chosen_cells, families, mean_over_seeds, ordered
 
@@ -72,10 +73,12 @@ def _draw(
     figure, axes = canvas(lines, (6.6, 5.4))
     columns, rows = (ordered({settings_of(record)[name] for record in records}) for name in names)
     values = np.full((len(rows), len(columns)), np.nan)
+    beside = {}
     for cell in split_by(records, names):
         across, up = picked(cell[0], names).values()
         row, column = rows.index(up), columns.index(across)
         values[row, column] = 100 * mean_over_seeds(cell, metric)
+        beside[row, column] = words_beside(one_a_seed(cell))
         if cell_key(cell[0]) in chosen:
             corner = (column - 0.47, row - 0.47)
             axes.add_patch(Rectangle(corner, 0.94, 0.94, fill=False, lw=2.5, color=COLOURS[1]))
@@ -85,6 +88,7 @@ def _draw(
     for (row, column), value in np.ndenumerate(values):
         shade = "white" if value > low + 0.55 * (high - low) else "black"
         text = "not run" if np.isnan(value) else f"{value:.1f}"
+        text = "\n".join([text, *beside.get((row, column), ())])
         axes.text(column, row, text, ha="center", va="center", color=shade, fontsize=9)
     axes.set_xticks(range(len(columns)), map(str, columns))
     axes.set_yticks(range(len(rows)), map(str, rows))

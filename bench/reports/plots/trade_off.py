@@ -5,7 +5,9 @@ from itertools import cycle
 
 from bench.core.progress import printable
 from bench.records.record import Record
+from bench.reports.doubts.beside import headers_beside
 from bench.reports.groups import comparable_groups, model_title
+from bench.reports.leaderboard import cells_beside
 from bench.reports.plots.picture import COLOURS, Picture, add_legend, canvas, slug
 from bench.reports.standings import Run, standings
 
@@ -27,6 +29,18 @@ def trade_off_plots(records: Sequence[Record]) -> Iterator[Picture]:
                 )
                 colour, marker = colours[row.lead.defense.name], markers[model_title(row.lead)]
                 axes.errorbar(x, y, up, across, marker=marker, color=colour, elinewidth=0.6)
+                if beside := cells_beside(row, headers_beside(group), row.open):
+                    said = "\n".join(f"{header.lower()} {cell}" for header, cell in beside.items())
+                    axes.annotate(
+                        said,
+                        (x, y),
+                        (-4, -4),
+                        color=colour,
+                        fontsize=8,
+                        textcoords="offset points",
+                        ha="right",
+                        va="top",
+                    )
         if not axes.containers:
             continue
         for name, colour in colours.items():

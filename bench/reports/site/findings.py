@@ -13,6 +13,8 @@ from bench.records.identity import answered_on
 from bench.records.outcome import Outcome
 from bench.records.record import Estimate, Record
 from bench.reports import rows
+from bench.reports.doubts.beside import FALSE_ALARMS, OPEN, headers_beside
+from bench.reports.doubts.unfit import why_unfit
 from bench.reports.entries import MAY_HAVE_SEEN, is_from_elsewhere
 from bench.reports.groups import (
     comparable_groups,
@@ -48,7 +50,21 @@ class Finding:
 
     @cached_property
     def bracket(self) -> dict[str, Estimate | None]:
-        return self._bracket(self.run.clean())
+        alarms = self.run.false_alarms()
+        beside = {FALSE_ALARMS: Figure([alarms]).estimate if alarms else None}
+        return self._bracket(self.run.clean()) | beside
+
+    @property
+    def beside(self) -> list[str]:
+        return headers_beside([self.lead, *self.attacked])
+
+    @cached_property
+    def unfit(self) -> str | None:
+        return why_unfit(self.lead)
+
+    @property
+    def open(self) -> int:
+        return int(sum((self.run.open() or {}).values()))
 
     @property
     def right(self) -> int:
@@ -88,13 +104,13 @@ class Finding:
     def shortest(self, outcomes: Iterable[Outcome]) -> list[Outcome]:
         """For each fooled example of the sample, the success with the fewest swaps."""
         sample = self.run.clean()
-        fooled = (o for o in outcomes if o.status == "fooled" and o.row in sample)
+        fooled = (o for o in outcomes if o.swaps and o.row in sample)
         return [min(own, key=lambda o: len(o.swaps)) for own in grouped(fooled, lambda o: o.row)]
 
     def _bracket(self, examples: Iterable[int]) -> dict[str, Estimate | None]:
         wanted, run = list(examples), self.run
         has_proofs = any("certified_accuracy" in record.metrics for record in run.everywhere)
-        each = {"Clean": run.clean(), "Robust": run.worst_case()}
+        each = {"Clean": run.clean(), "Robust": run.worst_case(), OPEN: run.open()}
         each["Certified"] = run.proven() if has_proofs else None
         return {name: on(wanted, own).estimate if own else None for name, own in each.items()}
 

@@ -80,6 +80,7 @@ def _record_pages(records: Sequence[Record]) -> Iterator[File]:
             facts=[fact for fact in facts_of(record) if fact[0] != "Settings"],
             settings=settings_of(record),
             command=command_for(record),
+            places={outcome.row: record.where(outcome.row) for outcome in record.outcomes},
             outcomes=plainest(with_texts(record, texts), EXAMPLES),
         )
         yield f"records/{record.id}.html", page

@@ -10,6 +10,7 @@ from bench.core.progress import printable
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.texts import Texts
+from bench.reports.doubts.beside import MEANINGS, cell_beside
 from bench.reports.results import pieces
 from bench.reports.table import mean_of, percent
 from bench.storage.downloads import no_downloads
@@ -35,7 +36,7 @@ def with_texts(record: Record, texts: Texts) -> list[Outcome]:
 
 def plainest(outcomes: list[Outcome], count: int) -> list[Outcome]:
     """The fooled ones that have their text, and the fewest swaps."""
-    fooled = [outcome for outcome in outcomes if outcome.status == "fooled"]
+    fooled = [outcome for outcome in outcomes if outcome.swaps]
     return sorted(fooled, key=lambda outcome: (outcome.text is None, len(outcome.swaps)))[:count]
 
 
@@ -50,6 +51,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.globals |= {"pieces": pieces, "percent": percent, "mean_of": mean_of}
+    templates.globals |= {"cell_beside": cell_beside, "meanings": MEANINGS}
     return templates
 
 

@@ -10,13 +10,18 @@ from bench.core.files import require_writable, write_atomically
 from bench.core.progress import notice
 from bench.records.texts import Texts
 from bench.reports.command import command_for
+from bench.reports.doubts.beside import headers_beside
+from bench.reports.doubts.unfit import unfit_note
 from bench.reports.leaderboard import warnings_of
-from bench.reports.results import COMMON_SWAPS, swaps_in
+from bench.reports.results import COMMON_SWAPS, weak_words
 from bench.reports.site import verdicts
+from bench.reports.site.comparison import comparison, shared_findings
 from bench.reports.site.findings import Finding, Subject
 from bench.reports.site.rendering import plainest, rendered, with_texts
 
 EXAMPLES = 8
+#: Beside the most used words, so many of those that fool most by themselves.
+STRONGEST_WORDS = 5
 #: In the head of every report, so that no other file is ever replaced.
 MARK = b'<meta name="generator" content="bench report">'
 
@@ -27,45 +32,52 @@ def write_report(subjects: Sequence[Subject], texts: Texts, path: Path) -> Path:
     require_writable(path.parent, "report", "Name another file with --output.")
     if path.exists() and MARK not in path.read_bytes():
         raise InputError(f"{path} is not an earlier report. Name another file with --output.")
+    pairs = shared_findings(*subjects) if len(subjects) > 1 else []
+    pairs = [pair for pair in pairs if all(finding.attacked for finding in pair)]
     models = [
         {
             "name": subject.name,
-            "headline": verdicts.headline(subject),
+            "headline": verdicts.headline(subject, [pair[side] for pair in pairs]),
             "warnings": subject.warnings,
             "not_tested": verdicts.not_tested(subject),
             "sections": [_section(finding, texts) for finding in subject.findings],
         }
-        for subject in subjects
+        for side, subject in enumerate(subjects)
     ]
-    compared = verdicts.comparisons(*subjects) if len(subjects) > 1 else []
-    release = version("robust-text-bench")
-    write_atomically(
-        path, rendered("report.html", models=models, compared=compared, version=release)
+    compared, tables = comparison(*subjects) if len(subjects) > 1 else ([], [])
+    findings = [finding for subject in subjects for finding in subject.findings]
+    page = rendered(
+        "report.html",
+        models=models,
+        compared=compared,
+        tables=tables,
+        beside=headers_beside(r for one in findings for r in (one.lead, *one.attacked)),
+        version=version("robust-text-bench"),
     )
-    if any(f.lead.dataset.source == "file" for subject in subjects for f in subject.findings):
+    write_atomically(path, page)
+    if any(f.lead.dataset.source == "file" for f in findings):
         notice("The report quotes texts of your own data. Read it before you send it.")
     return path
 
 
 def _section(finding: Finding, texts: Texts) -> dict[str, Any]:
     successes = finding.shortest(o for r in finding.attacked for o in with_texts(r, texts))
-    examples, alone = (
-        plainest(successes, EXAMPLES),
-        swaps_in(o for o in successes if len(o.swaps) == 1),
-    )
+    examples, words = plainest(successes, EXAMPLES), weak_words(successes)
     if any(outcome.text is None for outcome in examples):
         notice(
             f"{finding.lead.dataset.name} is not at hand, so examples lack their texts. "
             "For a file that has moved, give --dataset."
         )
-    swaps = [(swap, times, alone[swap]) for swap, times in swaps_in(successes).items()]
+    strongest = sorted((one for one in words if one.alone), key=lambda one: -one.alone)
+    shown = {*words[:COMMON_SWAPS], *strongest[:STRONGEST_WORDS]}
     records = {record.id: record for record in (*finding.run.records, *finding.attacked)}
     return {
         "finding": finding,
         "threat": (threat := verdicts.threat_words(finding.lead))[:1].upper() + threat[1:],
         "account": verdicts.account(finding),
-        "swaps": sorted(swaps, key=lambda swap: (-swap[2], -swap[1], swap[0]))[:COMMON_SWAPS],
+        "swaps": [one for one in words if one in shown],
         "examples": examples,
-        "warnings": list(warnings_of(list(records.values()))),
+        "places": {o.row: r.where(o.row) for r in finding.attacked for o in r.outcomes if o.swaps},
+        "warnings": [*filter(None, [unfit_note(finding.unfit)]), *warnings_of([*records.values()])],
         "commands": [(record, command_for(record)) for record in records.values()],
     }

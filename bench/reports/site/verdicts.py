@@ -1,17 +1,13 @@
 """A report's findings in plain words."""
 
-import sys
 from collections.abc import Iterator, Sequence
-from itertools import product
-from statistics import fmean
 
 from bench import registry
-from bench.evaluation.caveats import ONE_LABEL
-from bench.records.metrics import edits_shown, holds_within
 from bench.records.record import Record
-from bench.reports.groups import arena, goal_flags, spelt
-from bench.reports.site.findings import Finding, Subject, on
-from bench.reports.standings import Marks
+from bench.reports.doubts.beside import FALSE_ALARMS
+from bench.reports.doubts.unfit import FEWEST_EXAMPLES
+from bench.reports.groups import goal_flags
+from bench.reports.site.findings import Finding, Subject
 from bench.reports.table import percent
 
 THREATS = {
@@ -34,32 +30,66 @@ def threat_words(record: Record, table: bool = True) -> str:
     return f"{threat} ({details})" if details else threat
 
 
-def headline(subject: Subject) -> str:
-    """By the threat that took the largest share of its right answers."""
-    if not any(finding.attacked for finding in subject.findings):
-        return f"{subject.name} has not been attacked, so its robustness is unknown."
-    worst = max(subject.findings, key=lambda finding: finding.fooled() / max(1, finding.right))
-    fooled, right = worst.fooled(), worst.right
-    if not any(finding.right for finding in subject.findings):
-        return f"{subject.name} is wrong on every example, even with no attack."
-    if not fooled and all(ONE_LABEL in finding.lead.warnings for finding in subject.findings):
-        return f"{subject.name} gives every example the same label, so its figures mean nothing."
-    if not fooled:
-        has_failed = any(finding.failed for finding in subject.findings)
-        errors = ", but some attacks ended in an error" * has_failed
-        return f"None of the attacks below changed a right answer of {subject.name}{errors}."
-    verdict = "is easy to fool" if fooled > right / 2 else "can be fooled"
-    cause = threat_words(worst.lead, table=False)
-    return f"{subject.name} {verdict}: {cause} changed {fooled:,} of its {right:,} right answers."
+def headline(subject: Subject, shared: Sequence[Finding] = ()) -> str:
+    """By the threat that took the largest share of its right answers.
+
+    Beside another model, it is on each of the findings that both have, and on no other.
+    """
+    name, findings = subject.name, [f for f in shared or subject.findings if f.attacked]
+    if not findings:
+        return f"{name} has not been attacked, so its robustness is unknown."
+    if not (fit := [finding for finding in findings if not finding.unfit]):
+        why = findings[0].unfit
+        if findings[0].lead.examples < FEWEST_EXAMPLES:
+            return f"{name} {why}."
+        return f"{name} {why}, so its figures mean nothing."
+    if not (right := max(finding.right for finding in fit)):
+        return f"{name} is wrong on every example, even with no attack."
+    if right < FEWEST_EXAMPLES:
+        return f"{name} is right on only {right} example(s), which is too few to conclude."
+    fit = [finding for finding in fit if finding.right >= FEWEST_EXAMPLES]
+    worst = max(fit, key=lambda finding: finding.fooled() / finding.right)
+    if worst.fooled():
+        verdict = "is easy to fool" if worst.fooled() > worst.right / 2 else "can be fooled"
+        told = fit if shared else [worst]
+        said = f"{name} {verdict}: {'; '.join(map(_changed, told))}."
+    else:
+        told, attacks = fit, "None of the attacks below"
+        if len(fit) < len(subject.findings):
+            attacks = f"No attack by {' or '.join(threat_words(f.lead, table=False) for f in fit)}"
+        has_failed = any(finding.failed for finding in fit)
+        errors = ", but some attacks ended in an error" if has_failed else ""
+        said = f"{attacks} changed a right answer of {name}{errors}."
+    if cut_off := max(finding.open for finding in told):
+        said += f" On {cut_off:,} example(s) the search was cut off, so more may fall."
+    return " ".join([said, *dict.fromkeys(filter(None, map(_false_alarms, told)))])
+
+
+def _changed(finding: Finding) -> str:
+    cause = threat_words(finding.lead, table=False)
+    return f"{cause} changed {finding.fooled():,} of its {finding.right:,} right answers"
+
+
+def _false_alarms(finding: Finding) -> str:
+    if FALSE_ALARMS not in finding.beside:
+        return ""
+    if alarms := finding.bracket[FALSE_ALARMS]:
+        return f"It raises false alarms on {percent(alarms, False)}% of the other labels' examples."
+    return "Its false alarms were not measured."
 
 
 def account(finding: Finding) -> str:
     lead, figures = finding.lead, {k: percent(v, False) for k, v in finding.bracket.items()}
     clean = f"It is right on {figures['Clean']}% of {lead.examples:,} examples"
     clean += f" from {lead.dataset.name}"
+    alarms = _false_alarms(finding)
     if not finding.attacked:
-        return f"{clean}."
+        return f"{clean}. {alarms}".strip()
     said = [f"{clean}, and on {figures['Robust']}% under attack."]
+    if finding.open:
+        said.append(f"That counts {figures['Open']}% that are open: their search was cut off.")
+    if alarms:
+        said.append(alarms)
     if at_once := finding.fooled(edits=1):
         said.append(f"A single edit changed {at_once:,} of its right answers.")
     if finding.failed:
@@ -72,29 +102,6 @@ def account(finding: Finding) -> str:
     if (left := finding.without_standard) and robust != proven:
         said.append(f"The standard attack has not run on {left:,} of them, and may go far lower.")
     return " ".join(said)
-
-
-def comparisons(one: Subject, other: Subject) -> list[str]:
-    """On the examples that both have, and by the best attack that both have met."""
-    said = []
-    for pair in product(one.findings, other.findings):
-        if arena(pair[0].lead) != arena(pair[1].lead):
-            continue
-        names, lead = (one.name, other.name), pair[0].lead
-        clean = [finding.run.clean() for finding in pair]
-        said.append(f"With no attack, on {lead.dataset.name}: {_contest(names, clean)}")
-        under = f"Under {threat_words(lead)}"
-        if not (records := _attacked_alike(*pair)):
-            said.append(f"{under}: they have met no attack in common, so there is no verdict.")
-            continue
-        budgets = [n for n in edits_shown(records[0]) if n in edits_shown(records[1])]
-        edits = f", as the mean within {', '.join(map(str, budgets))} edit(s)" * bool(budgets)
-        held = [_held(record, budgets or [sys.maxsize]) for record in records]
-        attack = records[0].attack and records[0].attack.name
-        said.append(f"{under}, by {attack}{edits}: {_contest(names, held)}")
-    tests = ("; ".join(finding.title for finding in each.findings) for each in (one, other))
-    apart = "They cannot be compared. One was measured on {}, and the other on {}.".format(*tests)
-    return list(dict.fromkeys(said)) or [apart]
 
 
 def not_tested(subject: Subject) -> list[str]:
@@ -135,35 +142,3 @@ def _limits(record: Record) -> list[str]:
         "only changes to {} count": goal.get("target-label"),
     }
     return [phrase.format(value) for phrase, value in each.items() if value]
-
-
-def _attacked_alike(one: Finding, other: Finding) -> tuple[Record, Record] | None:
-    """A record of each, under one attack: the standard one if possible, on the most examples."""
-
-    def merit(pair: tuple[Record, Record]) -> tuple[bool, int]:
-        return bool(pair[0].attack and pair[0].attack.standard), min(r.examples for r in pair)
-
-    pairs = product(reversed(one.attacked), reversed(other.attacked))
-    return max((p for p in pairs if _attack_of(p[0]) == _attack_of(p[1])), key=merit, default=None)
-
-
-def _attack_of(record: Record) -> str:
-    assert record.attack
-    return f"{record.attack.name} {spelt(record.attack.settings)}"
-
-
-def _held(record: Record, budgets: Sequence[int]) -> Marks:
-    return {o.row: fmean(holds_within(o, edits) for edits in budgets) for o in record.outcomes}
-
-
-def _contest(names: Sequence[str], marks: Sequence[Marks]) -> str:
-    shared = [row for row in marks[0] if row in marks[1]]
-    figures = [on(shared, own) for own in marks]
-    shown = [f"{percent(figure.estimate, False)}%" for figure in figures]
-    on_these = f"on the same {len(shared):,} examples"
-    for ahead, behind in ((0, 1), (1, 0)):
-        if figures[ahead].beats(figures[behind]):
-            gap = f"{shown[ahead]} against {shown[behind]} {on_these}"
-            return f"{names[ahead]} is better, with {gap}. That is beyond chance."
-    gap = f"{shown[0]} for {names[0]} against {shown[1]} for {names[1]}"
-    return f"no clear difference. {gap}, {on_these}, could be chance."

@@ -1,0 +1,289 @@
+"""No rank, verdict or table flatters a model. Outcomes are set by hand, so the truth is known."""
+
+import csv
+import html
+import io
+import re
+from functools import cache
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+import bench
+from bench.contracts.toy import flips_when
+from bench.records import metrics
+from bench.records.board import Board
+from bench.records.outcome import Outcome
+from bench.records.record import GoalFacts, Others, outcomes_digest
+from bench.records.texts import Texts
+from bench.reports import rows
+from bench.reports.entries import overview_tables
+from bench.reports.formats import adversarial_examples, as_csv, as_latex, as_markdown
+from bench.reports.leaderboard import leaderboard_tables
+from bench.reports.plots.gallery import pictures
+from bench.reports.results import print_record, print_run, weak_words
+from bench.reports.site.findings import subjects_of
+from bench.reports.site.pages import write_site
+from bench.reports.site.report import write_report
+from bench.reports.summary import print_summary
+from bench.text.tokens import Swap
+
+#: A letter for each example. A digit is one that so many swaps fool.
+STATUSES = {"h": "held", "o": "open", "w": "wrong", "e": "error", "n": "no-label"}
+
+
+@cache
+def template():
+    model = flips_when(lambda text: False)
+    return bench.evaluate(model, ["good"], [1], attack="auto", synonyms={"good": ["fine"]})
+
+
+def outcome(row, letter, label):
+    other = {"0": "1", "1": "0"}[label]
+    swaps = int(letter) if letter.isdigit() else int(letter == "n")
+    return Outcome(
+        row=row,
+        label=label,
+        text_hash=f"{row:016x}",
+        status=STATUSES.get(letter, "fooled"),
+        prediction={"w": other, "e": None}.get(letter, label),
+        adversarial_prediction=other if letter.isdigit() else None,
+        swaps=[Swap(n, n + 1, f"w{n}", f"new{row}") for n in range(swaps)],
+        stopped="max-queries" if letter == "o" else None,
+        error="RuntimeError" if letter == "e" else None,
+    )
+
+
+def made(name, letters, threat="synonyms", attack="auto", limit=None, source=False, flagged=None):
+    """Labels take turns, unless there is a source label. `flagged` is of 40 other examples."""
+    each = enumerate(letters)
+    outcomes = [outcome(row, letter, "1" if source else str(row % 2)) for row, letter in each]
+    record = template().model_copy(deep=True).with_outcomes(outcomes)
+    record.model.name, record.model.weights = name, name.encode().hex()
+    record.attack.name, record.attack.standard = attack, attack == "auto"
+    record.threat.name, record.threat.edits_first = threat, threat != "synonyms"
+    record.threat.synonyms_checksum, record.threat.max_queries = threat.encode().hex(), limit
+    record.examples, record.dataset.rows, record.warnings = len(letters), 500, []
+    record.metrics, record.counts = (
+        metrics.of_sample(outcomes, True, False),
+        metrics.count(outcomes),
+    )
+    record.breakdown = metrics.breakdown(outcomes)
+    record.goal = GoalFacts(source_label="1") if source else None
+    if flagged is not None:
+        hashes = [f"{row:08x}" for row in range(40)]
+        sides = {"flagged": " ".join(hashes[:flagged]), "passed": " ".join(hashes[flagged:])}
+        record.others = Others(**sides, unanswered="", errors=0)
+        record.metrics["false_alarms"] = metrics.false_alarms(record.others)
+    record.outcomes_checksum = outcomes_digest(outcomes)
+    return record.identified()
+
+
+def words(page):
+    bare = re.sub(
+        r"<[^>]*>", " ", re.sub(r"<small>[\d.-]*</small>", "", page[page.index("<main") :])
+    )
+    return " ".join(html.unescape(bare).split())
+
+
+def report(*records):
+    class NoBoard:
+        own = published = ()
+
+    path = write_report(subjects_of(records, NoBoard), Texts(), Path("report.html"))
+    return words(path.read_text("utf-8"))
+
+
+def ranked(*records):
+    """Both kinds of ranked table must agree."""
+    first, second = (
+        [(row["Rank"], row["Model"]) for row in build(records)[0].by_header()]
+        for build in (leaderboard_tables, overview_tables)
+    )
+    assert first == second
+    return " ".join(rank + name for rank, name in first)
+
+
+def printed(show, *given):
+    show(console := Console(file=io.StringIO(), width=200), *given)
+    return " ".join(console.file.getvalue().split())
+
+
+def test_a_verdict_and_a_rank_follow_the_mean_and_not_the_count_of_wins():
+    # A wins 60 examples by a third, and loses 27 whole.
+    a = made("A", "h" * 60 + "1" * 27 + "h" * 213, "typos")
+    b = made("B", "3" * 60 + "h" * 27 + "h" * 213, "typos")
+    assert "edit(s): no clear difference. 91.0% for A against 93.3% for B" in report(a, b)
+    assert ranked(a, b) == "1B 1A"
+    assert [row["Few edits"] for row in overview_tables([a, b])[0].by_header()] == ["93.3", "91.0"]
+
+
+def test_measures_that_disagree_name_no_better_model_and_stand_in_a_table():
+    said = report(made("A", "5" * 40, "typos"), made("B", "h" * 10 + "1" * 30, "typos"))
+    assert "edit(s): A is ahead, with 100.0% against 25.0%" in said
+    assert "by auto: B is ahead, with 25.0% against 0.0%" in said
+    assert "the measures disagree" in said and "is better" not in said
+    assert "3 edit(s), by auto 40 100.0 25.0 Robust, by auto 40 0.0 25.0" in said
+
+
+def test_a_model_that_is_ahead_on_both_measures_is_better():
+    a, b = made("A", "h" * 30 + "1" * 10, "typos"), made("B", "h" * 10 + "1" * 30, "typos")
+    assert report(a, b).count("A is better, with 75.0% against 25.0%") == 2
+    assert "disagree" not in report(a, b)
+    assert ranked(a, b) == "1A 2B"
+
+
+def test_an_attack_that_only_the_leader_has_met_can_undo_its_lead():
+    a, b = made("A", "h" * 40, attack="pwws"), made("B", "h" * 20 + "1" * 20, attack="pwws")
+    assert "A is better" in report(a, b)
+    assert "rests on examples that A lost to attacks that only" in report(a, made("A", "1" * 40), b)
+
+
+@pytest.mark.parametrize(
+    ("letters", "why"),
+    [
+        ("hw" * 20, "gives every example the same label"),
+        ("hw" * 19 + "hh", "gives nearly every example the same label"),
+        ("e" * 40, "ended in an error on 40 of 40 examples"),
+        ("e" * 30 + "h" * 10, "ended in an error on 30 of 40 examples"),
+        ("hh", "was tested on only 2 example(s), which is too few to conclude"),
+        ("h" * 9, "was tested on only 9 example(s), which is too few to conclude"),
+    ],
+)
+def test_a_result_that_means_nothing_has_no_rank_and_no_verdict(letters, why):
+    unfit, sound = made("A", letters), made("B", "h" * 4 + "1" * 36)
+    said = report(unfit, sound)
+    assert f"no comparison, because A {why}" in said and "is better" not in said
+    assert f"Verdict A {why}" in report(unfit)
+    assert ranked(unfit, sound) == "1B ?A"
+    assert why in printed(print_run, [unfit])
+    assert re.search(r"synonyms B .* synonyms \?A ", printed(print_summary, [unfit, sound], None))
+
+
+def test_errors_of_one_model_do_not_make_the_other_better():
+    said = report(made("A", "h" * 40), made("B", "e" * 12 + "h" * 28))
+    assert said.count("rests on errors of B") == 3 and "is better" not in said
+
+
+def test_headlines_are_on_the_threats_that_both_have_met():
+    more = [made("A", "1" * 40, threat) for threat in ("typos", "lookalikes")]
+    said = report(made("A", "h" * 36 + "1" * 4), *more, made("B", "h" * 10 + "1" * 30))
+    assert "A can be fooled: synonym swaps changed 4 of its 40" in said
+    assert "B is easy to fool: synonym swaps changed 30 of its 40" in said
+    assert re.findall(r"only A was measured on .*?, (\w+)", said) == ["lookalikes", "typos"]
+    assert "No attack by synonym swaps changed" in report(
+        made("A", "h" * 40), *more, made("B", "1" * 40)
+    )
+
+
+def test_open_examples_earn_no_rank_and_no_verdict():
+    cut, sure = made("A", "o" * 36 + "h" * 4, limit=9), made("B", "h" * 20 + "1" * 20, limit=9)
+    assert ranked(cut, sure) == "1B 2A"
+    assert [row["Model"] for row in rows.tables([cut, sure])[0].by_header()] == ["B", "A"]
+    said = report(cut, sure)
+    assert "rests on open examples of A" in said and "is better" not in said
+    assert "Open 40 90.0 0.0" in said and "On 36 example(s) the search was cut off" in said
+    assert "A is better" in report(made("A", "o" * 4 + "h" * 36, limit=9), sure)
+
+
+def test_an_example_is_open_until_the_standard_attack_has_ended_on_it():
+    for auto, pwws, share in (("o", "h", "100.0"), ("h", "o", "0.0"), ("o", "1", "0.0")):
+        records = [made("A", auto * 20, limit=9), made("A", pwws * 20, attack="pwws", limit=9)]
+        (row,) = leaderboard_tables(records)[0].by_header()
+        assert (row["Open"], "open" in row["pwws"]) == (share, pwws == "o")
+
+
+@pytest.mark.parametrize("flagged", [40, 39, 21])
+def test_a_filter_that_flags_most_texts_is_never_better(flagged):
+    blunt = made("A", "h" * 40, source=True, flagged=flagged)
+    sound = made("B", "h" * 4 + "1" * 36, source=True, flagged=1)
+    assert ranked(blunt, sound) == "1B ?A"
+    assert [row["Model"] for row in rows.tables([blunt, sound])[0].by_header()] == ["B", "A"]
+    assert f"no comparison, because A flags {flagged * 2.5}% of" in report(blunt, sound)
+
+
+def test_a_filter_is_better_only_if_it_is_not_behind_on_false_alarms():
+    eager, strong, weak, mute = (
+        made(name, letters, source=True, flagged=flagged)
+        for name, letters, flagged in (
+            ("A", "h" * 40, 16),
+            ("B", "h" * 30 + "1" * 10, 1),
+            ("C", "h" * 5 + "1" * 35, 0),
+            ("D", "w" * 40, 0),
+        )
+    )
+    assert ranked(eager, strong, weak, mute) == "1B 1A 2C ?D"
+    said = report(eager, strong)
+    assert "B raises fewer, with 2.5% against 40.0%" in said and "measures disagree" in said
+    assert "is better" not in said and "B is better" in report(strong, weak)
+
+
+def test_a_filter_whose_false_alarms_are_unknown_is_not_called_better():
+    old, older = (made(n, "h" * k + "1" * (40 - k), source=True) for n, k in (("A", 39), ("B", 9)))
+    assert ranked(old, older, made("C", "h" * 40, source=True)) == "1A 2B ?C"
+    assert ranked(old, made("B", "h" * 9 + "1" * 31, source=True, flagged=2)) == "1B ?A"
+    said = report(old, older)
+    assert "A is ahead" in said and "is better" not in said and "were not measured" in said
+
+
+@pytest.mark.parametrize(("flagged", "alarms"), [(7, "17.5"), (None, "not measured")])
+def test_false_alarms_and_the_open_share_stand_beside_every_figure(flagged, alarms):
+    record = made("A", "o" * 9 + "h" * 11 + "1" * 20, limit=9, source=True, flagged=flagged)
+    shown = [printed(print_run, [record]), printed(print_record, record, 0), report(record)]
+    shown.append(printed(print_summary, [record], None))
+    for tables in (build([record]) for build in (rows.tables, leaderboard_tables, overview_tables)):
+        (row,) = tables[0].by_header()
+        assert (row["Open"], row["False alarms"].partition(" (")[0]) == ("22.5", alarms)
+        shown += [as_markdown(tables), as_latex(tables)]
+    assert [text for text in shown if "22.5" not in text or alarms not in text] == []
+    (flat,) = csv.DictReader(io.StringIO(as_csv([record])))
+    assert (flat["open_share"], flat["false_alarms"]) == ("0.225", "0.175" if flagged else "")
+    trade_off, swaps = (picture.figure.axes[0] for picture in pictures([record]))
+    assert trade_off.texts[0].get_text() == f"open 22.5\nfalse alarms {alarms}"
+    assert swaps.lines[0].get_label().endswith(f"open 22.5, false alarms {alarms}")
+
+
+@pytest.mark.slow
+def test_the_site_has_them_on_every_page_with_a_figure():
+    record = made("A", "o" * 9 + "h" * 11 + "1" * 20, limit=9, source=True, flagged=7)
+    write_site([record], Path("site"), papers=False)
+    for name in ("index", "experiments", "records", f"records/{record.id}"):
+        page = words(Path(f"site/{name}.html").read_text("utf-8"))
+        assert "22.5" in page and "17.5" in page, name
+
+
+def test_an_edit_that_draws_no_label_is_a_success_and_no_error():
+    record = made("A", "n" * 10 + "o" * 10 + "h" * 20, limit=9)
+    said = report(record)
+    assert "changed 10 of its 40" in said and "now no label" in said and "error" not in said
+    assert "Fooled: 1 of 10" in printed(print_record, record, 1)
+    assert len(adversarial_examples(record, "jsonl").splitlines()) == 10
+    (picture,) = pictures([record], "swaps")
+    assert list(picture.figure.axes[0].lines[0].get_ydata()) == [100, 75]
+
+
+def test_an_example_is_named_by_its_place_in_the_user_s_file():
+    record = made("A", "h" * 19 + "1")
+    record.dataset.places = {19: "line 968"}
+    shown = [report(record), printed(print_run, [record]), printed(print_record, record, 1)]
+    for text in map(str.lower, [*shown, adversarial_examples(record, "csv")]):
+        assert "line 968" in text and "row 19" not in text
+
+
+def test_a_word_has_one_row_whatever_it_was_swapped_for():
+    record = made("A", "1" * 12 + "2" * 3 + "h" * 5)
+    assert weak_words(record.outcomes) == [
+        ("w0 -> new0, new1, new2 and 12 more", 15, 12),
+        ("w1 -> new12, new13, new14", 3, 0),
+    ]
+    assert "w0 -> new0, new1, new2 and 12 more 12 15" in report(record)
+
+
+@pytest.mark.slow
+def test_the_published_pairs_that_once_misled():
+    said = report(*map(Board("@published").find, ("d750d53d7e89", "e4f84e836cde")))
+    assert "by auto 500 44.4 40.3 Robust, by auto 500 12.6 18.4" in said
+    assert "the measures disagree" in said and "is better" not in said
+    said = report(*map(Board("@published").find, ("a8c302d7e936", "03ca54c8a755")))
+    assert "no comparison" in said and "is better" not in said
