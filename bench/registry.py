@@ -2,6 +2,8 @@
 
 import inspect
 import json
+import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,8 +14,9 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from bench.core.errors import PLUGIN_PACKAGES, InputError, describe, unknown_name
+from bench.core.files import users_path
 from bench.core.plugin import Plugin
-from bench.core.python_files import file_and_name, import_named
+from bench.core.python_files import SAVED_MODELS, file_and_name, how_to_load, import_named
 
 _KINDS = ("dataset", "model", "defense", "attack", "threat", "adapter")
 GROUPS = {kind: f"bench.{kind}s" for kind in _KINDS}
@@ -59,7 +62,7 @@ def load(kind: str, name: str, base: type[P]) -> type[P]:
         return own
     points = _points(kind, name.partition(":")[0])
     if not points:
-        raise unknown_name(kind, name, names(kind))
+        raise _unknown(kind, name)
     packages = " and ".join(sorted(_package(point) for point in points))
     if len(points) > 1:
         raise InputError(f"The packages {packages} both offer the {kind} {name!r}. Uninstall one.")
@@ -75,6 +78,20 @@ def load(kind: str, name: str, base: type[P]) -> type[P]:
     if ":" in name and not hasattr(plugin, "argument"):
         raise unknown_name(kind, name, names(kind))
     return plugin
+
+
+def _unknown(kind: str, name: str) -> InputError:
+    """It may be a file or a model of the hub, without the prefix that says so."""
+    if found := re.fullmatch(r"(.+\.py)(?::([\w.]+))?", name, re.IGNORECASE):
+        own = f"py:{found[1]}:{found[2] or 'NAME'}"
+        return InputError(f"Unknown {kind} {name!r}. For one in a Python file, give {own}.")
+    is_file = name.lower().endswith(SAVED_MODELS) or os.path.lexists(users_path(name))
+    if kind == "model" and is_file:
+        return InputError(how_to_load(name))
+    if kind == "model" and "/" in name:
+        said = f"There is no folder {name}. For a model of the hub, give hf:OWNER/NAME."
+        return InputError(f"Unknown model {name!r}. {said}")
+    return unknown_name(kind, name, names(kind))
 
 
 @dataclass(frozen=True)

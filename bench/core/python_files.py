@@ -16,6 +16,8 @@ from bench.core.progress import waiting_for
 
 PREFIX = "py:"
 MODULE_PREFIX = "_bench_user_"
+PICKLES = (".joblib", ".pkl", ".pickle", ".sav")
+SAVED_MODELS = (*PICKLES, ".pt", ".pth", ".bin", ".ftz", ".onnx", ".h5", ".keras", ".safetensors")
 
 
 def is_python(reference: str) -> bool:
@@ -27,6 +29,15 @@ def file_and_name(reference: str) -> tuple[str, str]:
     return file, name
 
 
+def how_to_load(saved: str) -> str:
+    """bench unpickles nothing itself, since that runs whatever code the file holds."""
+    if saved.lower().endswith(PICKLES):
+        body = f"`import joblib; model = joblib.load({saved!r})` in model.py"
+    else:
+        body = "a function `model(texts)` in model.py that loads it and gives each text's scores"
+    return f"{saved} is a file that bench does not load. Put {body}, and give py:model.py:model."
+
+
 def module_name(cls: type) -> str:
     """For a class from a user's file, that file's name, wherever it lies."""
     return re.sub(f"^{MODULE_PREFIX}[0-9a-f]+_", "", cls.__module__)
@@ -34,6 +45,8 @@ def module_name(cls: type) -> str:
 
 def import_named(reference: str) -> Any:
     file, name = file_and_name(reference)
+    if (file or name).lower().endswith(SAVED_MODELS):
+        raise InputError(how_to_load(file or name))
     if not file or not name:
         raise InputError(f"{reference!r} must have the form py:FILE:NAME, as py:model.py:predict.")
     path = users_path(file)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from bench import registry
 from bench.core.errors import BenchError, InputError, unknown_name
 from bench.core.files import is_bare_name, users_path, write_atomically
+from bench.data import frames
 from bench.data.dataset import Data, Dataset, Example, Split, checked_examples, sentences_of
 from bench.data.files.columns import Columns
 from bench.data.files.layout import read_data
@@ -58,6 +59,9 @@ class Source:
             warnings = [said] * plugin.synthetic
             return cls(choice.name, "plugin", plugin.load(), plugin, warnings=warnings)
         path, named = users_path(reference), Columns(*map(settings.get, Columns._fields))
+        if frame := frames.read_frame(reference, named):
+            data, whole, warnings, columns, reading = frame
+            return cls(frames.NAME, "memory", data, None, whole, None, warnings, columns, reading)
         data, whole, warnings, columns, reading = read_data(path, named)
         name = path.resolve().name if path.is_dir() else path.name
         return cls(name, "file", data, None, whole, path, warnings, columns, reading)

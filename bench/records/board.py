@@ -4,7 +4,6 @@ import gzip
 import json
 import re
 import shlex
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -19,6 +18,7 @@ from bench.core.digests import digest
 from bench.core.errors import InputError, unknown_name
 from bench.core.files import require_writable, users_path, write_atomically
 from bench.core.progress import notice
+from bench.data.files.decoding import content_of
 from bench.records.outcome import Outcome
 from bench.records.record import SCHEMA_VERSION, Record
 
@@ -232,8 +232,8 @@ def read_record(path: Path) -> Record:
 
 
 def _read_outcomes(path: Path, record: Record) -> list[Outcome]:
-    with suppress(OSError, EOFError, ValueError, RecursionError, zlib.error):
-        stored = [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]
+    with suppress(InputError, ValueError, RecursionError):
+        stored = [json.loads(line) for line in content_of(path).splitlines()]
         if digest(stored) == record.outcomes_checksum and len(stored) == record.examples:
             return [Outcome.model_validate(outcome) for outcome in stored]
     raise InputError(f"The outcomes in {path} are missing or damaged. Run the cell again.")

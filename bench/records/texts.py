@@ -66,4 +66,6 @@ def place_of(record: Record) -> str | None:
 
 
 def _remedy(record: Record) -> str:
+    if record.dataset.source == "memory":
+        return f"Record {record.id} is of data in memory. Save that as a file, for --dataset."
     return f"Give the file that record {record.id} was run on with --dataset."

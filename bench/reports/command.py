@@ -11,13 +11,14 @@ from bench.reports.groups import goal_flags
 def command_for(record: Record) -> str:
     """For the folder of its run. Every setting is spelt out, since a default may change."""
     model, threat, data = record.model, record.threat, record.dataset
-    flags: dict[str, object] = {"dataset": data.name, "model": model.name}
+    dataset = "YOUR_FILE" if data.source == "memory" else data.name
+    flags: dict[str, object] = {"dataset": dataset, "model": model.name}
     answers = zip(data.labels, model.answer_words or (), strict=False)
     labels = ",".join([f"{label}={word}" for label, word in answers] or data.labels)
     if model.revision and model.name.startswith(("hf:", "prompt:")):
         flags["model"] = f"{model.name.partition('@')[0]}@{model.revision}"
         flags["name"] = model.name
-    if data.source == "file":
+    if data.source != "plugin":
         flags |= {name.replace("_", "-"): column for name, column in data.settings.items()}
     if model.training and not model.adapter:
         flags["vectors"] = model.training.vectors

@@ -23,6 +23,7 @@ from bench.core.plugin import Plugin
 from bench.core.progress import notice
 from bench.core.python_files import PREFIX
 from bench.data.dataset import Example
+from bench.data.frames import referred_to
 from bench.data.source import Source
 from bench.evaluation.probe import Probe
 from bench.records.board import Board
@@ -229,14 +230,28 @@ def _results(planned: Plan, flags: Flags) -> Iterator[Record | Failure]:
     return measure_on_cluster(planned.models, planned.inputs, cluster, flags.device)
 
 
+def _require_named(models: object) -> None:
+    for model in models if isinstance(models, list | tuple) else [models]:
+        if callable(model) or hasattr(model, "predict"):
+            raise InputError(
+                f"`model` takes a name such as 'py:model.py:predict', not a {type(model).__name__}."
+                " To attack this one as it is, call bench.evaluate(model, texts, labels)."
+            )
+
+
 def _taking(flags_of: Callable[Keywords, Flags]) -> Callable[Keywords, list[Record]]:
     def run(*args: Keywords.args, **keywords: Keywords.kwargs) -> list[Record]:
         """Train, attack, and save a record for each cell. The keywords are `bench run`'s flags.
 
+        `dataset` may also be a DataFrame, or a dict with one for each split.
+
         Raises `InputError` for bad input, before any training. If a cell fails, the others go on,
         and then a `BenchError` is raised, whose `records` are theirs.
         """
-        return carry_out(flags_of(*args, **keywords))
+        flags = flags_of(*args, **keywords)
+        _require_named(flags.model)
+        with referred_to(flags.dataset) as dataset:
+            return carry_out(replace(flags, dataset=dataset))
 
     vars(run)["__signature__"] = signature(flags_of).replace(return_annotation=list[Record])
     return run

@@ -1,27 +1,26 @@
 """Reading GloVe and word2vec text files, in one pass that keeps only the words asked for."""
 
-import gzip
-import zipfile
-import zlib
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from bench.core.arrays import Floats
 from bench.core.errors import InputError
+from bench.data.files import packed
 from bench.text.tokens import fold
 
+MAX_LINE = 2**20
 _SHAPE = "Each line must be a word and then its numbers, as in GloVe's and word2vec's text files."
 
 
 def read_vectors(path: Path, words: Collection[str]) -> dict[str, Floats]:
-    """The vector of each of `words` that the file has. Plain, gzipped, or alone in a zip file."""
+    """The vector of each of `words` that the file has. It may be packed."""
     try:
-        with _lines(path) as lines:
-            found = _read(path, lines, set(words))
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        with path.open("rb") as file, packed.unpacking(path, file) as stream:
+            found = _read(path, _lines(path, stream), set(words))
+    except packed.ERRORS as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read the vector file {path}: {cause}.") from None
     if not found:
@@ -29,18 +28,11 @@ def read_vectors(path: Path, words: Collection[str]) -> dict[str, Floats]:
     return found
 
 
-@contextmanager
-def _lines(path: Path) -> Iterator[Iterable[bytes]]:
-    if path.suffix.lower() != ".zip":
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            yield file
-        return
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
-        if len(names) != 1:
-            raise InputError(f"{path} holds {', '.join(names)}. Unpack it, and name one of them.")
-        with archive.open(names[0]) as member:
-            yield member
+def _lines(path: Path, stream: IO[bytes]) -> Iterator[bytes]:
+    while line := stream.readline(MAX_LINE):
+        if len(line) == MAX_LINE and b"\r" not in line.strip():
+            raise InputError(f"{path} has a line of over {MAX_LINE:,} bytes. {_SHAPE}")
+        yield line
 
 
 def _read(path: Path, lines: Iterable[bytes], wanted: set[str]) -> dict[str, Floats]:

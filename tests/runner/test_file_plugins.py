@@ -91,3 +91,25 @@ def test_an_error_in_an_installed_plugin_gives_its_line(install, cli):
     install("packages", source, "[bench.datasets]\nrows = packages:Rows\n")  # In site-packages.
     result = cli("run", "--dataset=rows", "--model=bow")
     assert (result.status, "packages.py, line 4)" in result.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("flag", "advice"),
+    [
+        ("--model=v1.joblib", "joblib.load('v1.joblib')` in model.py, and give py:model.py:model"),
+        ("--model=py:models/v1.pkl", "joblib.load('models/v1.pkl')"),
+        ("--model=py:v1.joblib:predict", "joblib.load('v1.joblib')"),
+        ("--model=net.onnx", "give py:model.py:model"),
+        ("--model=models/M.py:f", "give py:models/M.py:f"),
+        ("--defense=mine.py", "give py:mine.py:NAME"),
+        ("--model=owner/name", "give hf:OWNER/NAME"),
+    ],
+)
+def test_a_file_in_the_place_of_a_name_gets_its_prefix(flag, advice, cli):
+    result = cli("run", flag)
+    assert (result.status, advice in result.err) == (2, True)
+
+
+def test_a_function_in_the_place_of_a_name_is_sent_to_evaluate():
+    with pytest.raises(bench.InputError, match=r"bench\.evaluate\(model, texts, labels\)"):
+        bench.run(model=len)

@@ -1,13 +1,13 @@
 """A user's file as bytes, and as text."""
 
-import gzip
+import io
 import re
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
 from bench.core.errors import InputError
 from bench.core.progress import notice
+from bench.data.files import packed
 
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 # Nearly any bytes are valid Windows-1252, so another script, or UTF-8 with one bad byte, would be
@@ -17,9 +17,16 @@ _GIBBERISH = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\x
 
 def content_of(path: Path, role: str = "data file") -> bytes:
     try:
-        content = path.read_bytes()
-        return gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
-    except (OSError, EOFError, zlib.error) as error:
+        file = io.BytesIO(content := path.read_bytes())
+        with packed.unpacking(path, file) as stream:
+            if stream is file:
+                return content
+            # Measured first, so that a refusal takes no memory.
+            while stream.read(packed.MEGABYTE):
+                packed.require_modest(path, len(content), stream.tell())
+            stream.seek(0)
+            return stream.read()
+    except packed.ERRORS as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read the {role} {path}: {cause}.") from None
 

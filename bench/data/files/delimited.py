@@ -2,12 +2,15 @@
 
 import csv
 import io
+from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from bench.core.errors import InputError
-from bench.data.files.columns import Columns
-from bench.data.files.sheet import Rows, Sheet, below_header
+from bench.data.files.columns import Columns, NoLabels
+from bench.data.files.lines import MARKED, NUMBERED, marked
+from bench.data.files.sheet import ROWS_SAMPLED, Rows, Sheet, below_header
 from bench.data.files.unnamed import by_content
 
 SEPARATORS = ",;\t|"
@@ -25,15 +28,41 @@ def read_delimited(path: Path, content: str, columns: Columns) -> Sheet:
             if found:
                 return sheet
             tried.append(sheet)
-    # Texts hold commas far more often than tabs.
-    for separator in "\t|;,":
+    # From what texts seldom hold by chance to what they often do.
+    for way in ("\t", "|", MARKED, ";", ",", NUMBERED):
         with suppress(InputError):
-            quoted = separator != "\t" or _is_quoted(content, may_join_lines=False)
-            if unnamed := by_content(rows_of(path, content, separator, quoted), columns, "line"):
+            if unnamed := _without_header(path, content, way, columns):
                 return unnamed
     if not tried:
         raise InputError(f"{path} is not valid CSV. {QUOTING}")
-    return max(reversed(tried), key=lambda sheet: len(sheet.header))
+    widest = max(reversed(tried), key=lambda sheet: len(sheet.header))
+    if len(" ".join(widest.header).split()) > 3 and not _has_columns(path, content):
+        raise NoLabels(
+            f"{path} has no columns: no comma, semicolon, tab or | divides its lines alike. "
+            "Give each line a text, a tab and a label. Or name it test_text.txt, and put the "
+            "labels line for line in test_labels.txt."
+        )
+    return widest
+
+
+def _without_header(
+    path: Path, content: str, way: str | Mapping[str, str], columns: Columns
+) -> Sheet | None:
+    if not isinstance(way, str):
+        return None if columns.given() else marked(path, content, way)
+    quoted = way != "\t" or _is_quoted(content, may_join_lines=False)
+    return by_content(rows_of(path, content, way, quoted), columns, "line")
+
+
+def _has_columns(path: Path, content: str) -> bool:
+    for separator in SEPARATORS:
+        widths: list[bool] = []
+        with suppress(InputError):  # Up to a stray quote.
+            rows = rows_of(path, content, separator, separator != "\t")
+            widths.extend(len(cells) > 1 for _, cells in islice(rows, ROWS_SAMPLED))
+        if sum(widths) > len(widths) * 2 / 3:
+            return True
+    return False
 
 
 def rows_of(path: Path, content: str, separator: str, quoted: bool = True) -> Rows:

@@ -15,9 +15,11 @@ from bench.core.progress import notice
 from bench.data.files.columns import Columns, NoLabels, key_of
 from bench.data.files.decoding import content_of, decoded
 from bench.data.files.delimited import QUOTING, SEPARATORS, read_delimited, rows_of
+from bench.data.files.lines import fasttext, labels_beside, side_by_side
+from bench.data.files.packed import ZIP
 from bench.data.files.sheet import ROWS_SAMPLED, Sheet, is_empty
 from bench.data.files.structured import read_excel, read_json, read_parquet
-from bench.data.files.unnamed import fasttext, is_running_text
+from bench.data.files.unnamed import is_running_text
 from bench.data.labelled import MAX_CHARACTERS, label_key
 
 # How NLI data marks a pair on which the annotators did not agree.
@@ -28,6 +30,8 @@ ROWS_NAMED = 10
 SPLIT_NAMES = {"train", "training", "test", "trial", "dev", "val", "valid", "validation"}
 ONE_LABEL = "bench measures a model that chooses one label for a text. Keep one."
 CLASS_NAMES = "classes.txt"
+# Zstandard, 7-Zip and RAR.
+OTHER_ARCHIVES = (b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a")
 
 
 @dataclass
@@ -63,8 +67,14 @@ class Examples:
 
 
 def read_examples(path: Path, columns: Columns) -> Examples:
-    found = Examples()
-    sheet = _sheet(path, columns, found.warnings)
+    warnings: list[str] = []
+    if isinstance(sheet := read_sheets(path, columns, warnings), dict):
+        raise InputError(f"{path} holds several splits itself. Name it, and not its folder.")
+    return examples_in(path, sheet, columns, warnings)
+
+
+def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str]) -> Examples:
+    found = Examples(warnings=warnings)
     header, rows, unit, skipped, by_content, *_ = sheet
     found.warnings += [f"In {path.name}, {what} is not read." for what in skipped]
     *sentences_at, label_at = places = (by_content or columns).places(str(path), header)
@@ -85,7 +95,7 @@ def read_examples(path: Path, columns: Columns) -> Examples:
     no_label = None
 
     def fault(number: int, said: str) -> InputError:
-        return InputError(f"{path}, {unit} {number}, {said}")
+        return InputError(f"{path}, {sheet.at(number)}, {said}")
 
     for number, cells in chain(sample, rows):
         if len(cells) != width and (len(cells) < least or not is_empty(cells[width:])):
@@ -141,7 +151,8 @@ def read_examples(path: Path, columns: Columns) -> Examples:
         raise InputError(f"Every text in {path} is empty. Is {header[sentences_at[-1]]!r} right?")
     if blank:
         found.warnings.append(
-            f"{len(blank):,} text(s) in {path.name} are empty, the first at {unit} {blank[0]}. "
+            f"{len(blank):,} text(s) in {path.name} are empty, the first at "
+            f"{sheet.at(blank[0])}. "
             "They count as examples, and no attack can change them."
         )
     if not _is_named_json(path):
@@ -196,18 +207,22 @@ def _as_text(value: Any) -> str | None:
     return str(value)
 
 
-def _sheet(path: Path, columns: Columns, warnings: list[str]) -> Sheet:
-    """By its content first, since a name can mislead."""
+def read_sheets(path: Path, columns: Columns, warnings: list[str]) -> Sheet | dict[str, Sheet]:
+    """By its content first, since a name can mislead. Several, if the file holds splits."""
     content = content_of(path)
     if content.startswith(b"PAR1"):
         return read_parquet(path, content, columns)
-    if content.startswith(b"PK\x03\x04"):
+    if content.startswith(ZIP):
         return read_excel(path, content, columns)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is in Excel's old format. Save it as .xlsx or as CSV.")
+    if content[257:263] in (b"ustar\0", b"ustar ") or content.startswith(OTHER_ARCHIVES):
+        raise InputError(f"{path} is an archive. Unpack it, and name its file or folder.")
     text = decoded(path, content, warnings)
-    if re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text) or _is_named_json(path):
-        return read_json(path, text)
+    if labels := labels_beside(path):
+        return side_by_side(path, text, labels, warnings)
+    if re.match(r'\s*(\{\s*["}]|\[\s*([{\]]|\[\s*"))', text) or _is_named_json(path):
+        return read_json(path, text, columns)
     is_numbered = re.match(r'"?\d+"?,', text) and not columns.given()
     if is_numbered and path.with_name(CLASS_NAMES).is_file():
         return _ag_news(path, text)

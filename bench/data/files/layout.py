@@ -1,7 +1,8 @@
-"""A user's data set: one file, or a folder with a file or a folder for each split."""
+"""A user's data set: one table, or one for each split, in a file or in a folder."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -9,16 +10,14 @@ from typing import NamedTuple
 from bench.core.errors import InputError, NewerWarning
 from bench.core.progress import notice
 from bench.data.dataset import Data, Split
+from bench.data.files import packed
 from bench.data.files.columns import Columns, NoLabels
 from bench.data.files.decoding import content_of, decoded
-from bench.data.files.examples import Examples, read_examples
+from bench.data.files.examples import Examples, examples_in, read_examples, read_sheets
+from bench.data.files.lines import labels_beside
+from bench.data.files.sheet import SPLIT_WORDS, Sheet, splits_named_by
 from bench.data.labelled import divide, doubtful_labels, index_labels, label_key
 
-SPLIT_WORDS = {
-    "train": {"train", "training"},
-    "validation": {"validation", "valid", "val", "dev"},
-    "test": {"test"},
-}
 #: Of one split in several formats, the first is read.
 SUFFIXES = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".txt")
 # IMDB's folder of reviews without labels.
@@ -26,6 +25,9 @@ UNLABELLED = "unsup"
 WITHHELD = "-1"
 # train-00000-of-00003, and on the hub sometimes a hash after that.
 _SHARD = re.compile(r"-(\d{1,9})-of-(\d{1,9})(-[0-9a-f]+)?$")
+_LABELS_ONLY = re.compile(r"(?<![a-z])(labels?|y|targets?|gold|answers?)(?![a-z])")
+#: By split.
+Readers = Mapping[str, Callable[[], Examples]]
 
 
 class UsersData(NamedTuple):
@@ -40,13 +42,45 @@ class UsersData(NamedTuple):
 
 
 def read_data(path: Path, columns: Columns) -> UsersData:
-    if not path.is_dir():
-        labels, splits, warnings = _indexed({"all": (one := read_examples(path, columns))})
+    try:
+        if path.is_dir():
+            return _of_splits(path, _readers_in(path, columns), columns)
+        warnings: list[str] = []
+        return of_sheets(path, read_sheets(path, columns, warnings), columns, warnings)
+    except MemoryError:
+        raise InputError(f"{path} does not fit in memory. Save a sample of it.") from None
+
+
+def of_sheets(
+    path: Path, sheets: Sheet | Mapping[str, Sheet], columns: Columns, warnings: list[str]
+) -> UsersData:
+    if isinstance(sheets, Sheet):
+        one = examples_in(path, sheets, columns, warnings)
+        labels, splits, warnings = _indexed({"all": one})
         whole = splits["all"]
         return UsersData(divide(labels, whole), whole, warnings, one.named, one.reading)
-    parts = _labelled_parts(path, columns)
+
+    def read(names: list[str]) -> Examples:
+        first, *others = (examples_in(path, sheets[name], columns, []) for name in names)
+        for other in others:
+            # CLINC150 keeps one class apart, as `oos_test`. Otherwise they are rival splits.
+            if {*map(label_key, first.labels)} & {*map(label_key, other.labels)}:
+                said = f"{' and '.join(map(repr, names[:4]))} could each be the split. Keep one."
+                raise InputError(f"In {path}, {said}")
+            first.extend(other)
+        return first
+
+    notice(f"Reading {', '.join(map(repr, sheets))} in {path}.")
+    named = {split: [n for n in sheets if split in splits_named_by(n)] for split in SPLIT_WORDS}
+    readers = {split: partial(read, names) for split, names in named.items() if names}
+    found = _of_splits(path, readers, columns)
+    return found._replace(warnings=warnings + found.warnings)
+
+
+def _of_splits(path: Path, readers: Readers, columns: Columns) -> UsersData:
+    parts = _labelled_parts(path, readers)
     if len({part.premises is None for part in parts.values()}) > 1:
-        raise InputError(f"In {path}, only some of the files have premises.")
+        raise InputError(f"In {path}, only some of the splits have premises.")
     labels, splits, warnings = _indexed(parts)
     evaluated = "test" if "test" in parts else "validation"
     training, test = (splits.get(name, splits[evaluated].take([])) for name in ("train", "test"))
@@ -65,8 +99,7 @@ def read_data(path: Path, columns: Columns) -> UsersData:
     return UsersData(data, None, warnings, needed, parts[evaluated].reading)
 
 
-def _labelled_parts(folder: Path, columns: Columns) -> dict[str, Examples]:
-    """Without a test split whose labels are withheld, as GLUE's are."""
+def _readers_in(folder: Path, columns: Columns) -> Readers:
     places = _places_in(folder)
     if not places:  # The hub keeps the files one folder down.
         below = list(filter(None, map(_places_in, filter(Path.is_dir, _visible(folder)))))
@@ -83,14 +116,19 @@ def _labelled_parts(folder: Path, columns: Columns) -> dict[str, Examples]:
         raise InputError(f"In {folder}, one file is named for two splits. Give each its own.")
     names = (p[0].name + f" and {len(p) - 1} more" * (len(p) > 1) for p in places.values())
     notice(f"Reading {', '.join(names)} in {folder}.")
-    parts = {n: _joined(folder, paths, columns) for n, paths in places.items() if n != "test"}
-    if "test" not in places:
+    return {split: partial(_joined, folder, paths, columns) for split, paths in places.items()}
+
+
+def _labelled_parts(path: Path, readers: Readers) -> dict[str, Examples]:
+    """Without a test split whose labels are withheld, as GLUE's are."""
+    parts = {split: read() for split, read in readers.items() if split != "test"}
+    if "test" not in readers:
         return parts
     try:
-        test = _joined(folder, places["test"], columns)
+        test = readers["test"]()
         known = {label_key(label) for part in parts.values() for label in set(part.labels)}
         if known and WITHHELD not in known and {*map(label_key, set(test.labels))} == {WITHHELD}:
-            raise NoLabels(f"Every label in {places['test'][0]} is -1, which stands for none.")
+            raise NoLabels(f"Every test label in {path} is -1, which stands for none.")
     except NoLabels as error:
         if "validation" not in parts:
             raise
@@ -143,21 +181,28 @@ def _places_in(folder: Path) -> dict[str, list[Path]]:
 def _files_of(folder: Path, split: str) -> list[Path]:
     """One file, its shards, or a folder for each label."""
     found: dict[str, dict[int, list[Path]]] = {}
-    for path in _visible(folder):
+    labels = {path: labels_beside(path) for path in _visible(folder)}
+    for path in sorted(labels.keys() - {*labels.values()}):
         stem, suffix = (path.name.lower(), SUFFIXES[0]) if path.is_dir() else _stem_and_suffix(path)
-        stem = _SHARD.sub("", stem)
-        if suffix in SUFFIXES and SPLIT_WORDS[split] & set(re.split(r"[^a-z]+", stem)):
+        stem, suffix = _SHARD.sub("", stem), ".txt" if labels[path] else suffix
+        if suffix in SUFFIXES and split in splits_named_by(stem):
             found.setdefault(stem, {}).setdefault(SUFFIXES.index(suffix), []).append(path)
     each = [formats[min(formats)] for formats in found.values()]
     if len(each) > 1:
         names = " and ".join(sorted(paths[0].name for paths in each)[:4])
+        if any(_LABELS_ONLY.search(stem) for stem in found):
+            raise InputError(
+                f"In {folder}, {names} may be the texts and the labels of the {split} split. If "
+                "so, join them into one table with the columns text and label, or save them line "
+                f"for line as {split}_text.txt and {split}_labels.txt. Keep only that there."
+            )
         raise InputError(f"In {folder}, {names} could each be the {split} split. Keep one there.")
     paths = each[0] if each else []
     if paths and paths[0].is_dir() and not any(map(Path.is_dir, inside := _visible(paths[0]))):
         if any(one.suffix == ".arrow" for one in inside):
             raise InputError(f"{folder} is from `save_to_disk`. Save each split with `to_parquet`.")
         by_format = ([p for p in inside if _stem_and_suffix(p)[1] == s] for s in SUFFIXES[:-1])
-        paths = next(filter(None, by_format), paths)
+        paths = next(filter(None, by_format), list(filter(labels_beside, inside)) or paths)
     shards = [shard for path in paths if (shard := _SHARD.search(_stem_and_suffix(path)[0]))]
     if not shards:
         return paths if paths and paths[0].parent != folder else paths[:1]
@@ -170,7 +215,8 @@ def _files_of(folder: Path, split: str) -> list[Path]:
 
 
 def _stem_and_suffix(path: Path) -> tuple[str, str]:
-    name = Path(path.name.lower().removesuffix(".gz"))
+    name = Path(path.name.lower())
+    name = Path(name.stem) if name.suffix in packed.SUFFIXES else name
     return name.stem, name.suffix
 
 

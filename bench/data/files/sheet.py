@@ -1,5 +1,6 @@
 """What every format is read into."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -9,6 +10,11 @@ from bench.data.files.columns import Columns
 ROWS_SEARCHED_FOR_HEADER = 20
 #: Enough to tell what a column holds.
 ROWS_SAMPLED = 200
+SPLIT_WORDS = {
+    "train": {"train", "training"},
+    "validation": {"validation", "valid", "val", "dev"},
+    "test": {"test"},
+}
 #: Each with the number of the line, row or item at which it starts.
 Rows = Iterator[tuple[int, Sequence[Any]]]
 
@@ -27,10 +33,23 @@ class Sheet(NamedTuple):
     #: Which part of the file it is, if that has several.
     part: str = ""
 
+    def at(self, number: int, aside: str = "") -> str:
+        return f"{self.unit} {number}{aside}" + (f" of {self.part}" if self.part else "")
+
     def place(self, number: int) -> str:
-        index = f" (index {number - 1})" if self.has_index or self.unit == "item" else ""
-        part = f" of {self.part}" if self.part else ""
-        return f"{self.unit} {number}{index}{part}"
+        has_index = self.has_index or self.unit == "item"
+        return self.at(number, f" (index {number - 1})" if has_index else "")
+
+
+def splits_named_by(name: str) -> list[str]:
+    words = set(re.split(r"[^a-z]+", name.lower()))
+    return [split for split, own in SPLIT_WORDS.items() if own & words]
+
+
+def are_splits(names: Iterable[str]) -> bool:
+    """Whether each names one split, and not all the same."""
+    each = list(map(splits_named_by, names))
+    return all(len(one) == 1 for one in each) and len({one[0] for one in each}) > 1
 
 
 def is_empty(cells: Iterable[Any]) -> bool:

@@ -2,52 +2,97 @@
 
 import io
 import json
-import re
 from collections.abc import Iterable
 from itertools import zip_longest
+from math import inf
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 from bench.core.errors import InputError, describe
-from bench.data.files.columns import Columns
-from bench.data.files.sheet import ROWS_SAMPLED, Sheet, below_header, is_empty
-from bench.data.files.unnamed import by_content
+from bench.data.files.columns import Columns, NoLabels
+from bench.data.files.lines import numbered_lines
+from bench.data.files.packed import require_modest
+from bench.data.files.sheet import (
+    ROWS_SAMPLED,
+    Sheet,
+    are_splits,
+    below_header,
+    is_empty,
+    splits_named_by,
+)
+from bench.data.files.unnamed import are_phrases, by_content, is_meaningless
 
+PARQUET_ROWS = 1024
 _SHAPE = 'It must hold objects such as {"text": "...", "label": "..."}: in a list, or one a line.'
 
 
-def read_json(path: Path, content: str) -> Sheet:
+def read_json(path: Path, content: str, columns: Columns) -> Sheet | dict[str, Sheet]:
     try:
         whole = json.loads(content)
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise _invalid(path, error.lineno, error) from None
-        lines = enumerate(re.split(r"\r\n?|\n", content), 1)
-        return _of_objects(path, [(n, _line(path, n, s)) for n, s in lines if s.strip()], "line")
+        items = [(number, _line(path, number, line)) for number, line in numbered_lines(content)]
+        return _of_items(path, items, "line", columns)
     except (ValueError, RecursionError):
         raise InputError(f"{path} is no data file. {_SHAPE}") from None
+    return of_values(path, whole, columns)
+
+
+def of_values(path: Path, whole: Any, columns: Columns) -> Sheet | dict[str, Sheet]:
+    """Of what JSON can hold. If that is several splits, each by its key."""
+    keys = [k for k in whole if _is_table(whole[k])] if isinstance(whole, dict) else []
+    if not are_splits(splits := list(filter(splits_named_by, keys))):
+        return _of_table(path, whole, columns)
+    sheets = {key: _of_table(path, whole[key], columns)._replace(part=repr(key)) for key in splits}
+    first = sheets[splits[0]]
+    others = [f"what {key!r} holds" for key in keys if key not in splits]
+    return sheets | {splits[0]: first._replace(skipped=[*first.skipped, *others])}
+
+
+def _is_table(value: Any) -> bool:
+    inner = list(value.values()) if isinstance(value, dict) else value
+    return isinstance(inner, list) and bool(inner) and isinstance(inner[0], list | dict)
+
+
+def _of_table(path: Path, whole: Any, columns: Columns) -> Sheet:
     if isinstance(whole, dict):
-        values = list(whole.values())
+        values, has_header = list(whole.values()), columns.is_header(list(whole))
         lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
         if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
-            rows = (row if isinstance(row, list) else [row] for row in whole["data"])
-            return Sheet(list(map(str, whole["columns"])), enumerate(rows, 1), "item")
+            header = list(map(str, whole["columns"]))
+            rows = list(enumerate((r if isinstance(r, list) else [r] for r in whole["data"]), 1))
+            unnamed = is_meaningless(header) and by_content(
+                iter([(0, header), *rows]), columns, "item"
+            )
+            return unnamed or Sheet(header, iter(rows), "item")
+        arrays = [value for value in values if isinstance(value, list)]
+        if arrays and not lists and all(map(_is_table, arrays)) and not has_header:
+            values = lists = arrays
         if len(lists) > 1:
             raise InputError(f"{path} holds several lists of examples. Save each as a file.")
         are_columns = values and all(isinstance(value, list | dict) for value in values)
         if are_columns and len(values) > len(lists) + bool(lists):
+            if len(set(map(len, values))) > 1 and not has_header:
+                raise NoLabels(f"The lists in {path} differ in length, so are no columns. {_SHAPE}")
             return _of_columns(whole)
         whole = lists[0] if lists else [whole]
     if not isinstance(whole, list):
         raise InputError(f"{path} is no data file. {_SHAPE}")
-    return _of_objects(path, list(enumerate(whole, 1)), "item")
+    return _of_items(path, list(enumerate(whole, 1)), "item", columns)
 
 
 def parquet_table(path: Path, content: bytes) -> Any:
-    from pyarrow import ArrowException, BufferReader, parquet
+    from pyarrow import ArrowException, BufferReader, Table, parquet
 
     try:
-        return parquet.read_table(BufferReader(content))
+        file, batches, size = parquet.ParquetFile(BufferReader(content)), [], 0
+        # Its own account of its size counts a repeated text once.
+        for batch in file.iter_batches(PARQUET_ROWS):
+            require_modest(path, len(content), size := size + batch.nbytes, most=inf)
+            batches.append(batch)
+        return Table.from_batches(batches, file.schema_arrow)
     except (ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file: {error}") from None
 
@@ -64,10 +109,12 @@ def read_parquet(path: Path, content: bytes, columns: Columns) -> Sheet:
     return Sheet(table.column_names, enumerate(rows, 1), "row", has_index=True)
 
 
-def read_excel(path: Path, content: bytes, columns: Columns) -> Sheet:
+def read_excel(path: Path, content: bytes, columns: Columns) -> Sheet | dict[str, Sheet]:
     from openpyxl import load_workbook
 
     try:
+        with ZipFile(io.BytesIO(content)) as archive:
+            require_modest(path, len(content), sum(one.file_size for one in archive.infolist()))
         book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
         sheets = {}
         for page in book.worksheets:
@@ -82,9 +129,13 @@ def read_excel(path: Path, content: bytes, columns: Columns) -> Sheet:
             sheet, has_header = below_header(iter(filled), columns, "row")
             unnamed = None if has_header else by_content(iter(filled), columns, "row")
             sheets[page.title] = unnamed or sheet, has_header
+    except (InputError, MemoryError):
+        raise
     except Exception as error:  # The zip, XML and cell readers each have errors of their own.
         raise InputError(f"{path} is no whole Excel workbook. {describe(error)}") from None
     found = [title for title, (_, has_header) in sheets.items() if has_header]
+    if are_splits(found):
+        return {title: sheets[title][0]._replace(part=f"the sheet {title!r}") for title in found}
     if len(found) > 1:
         raise InputError(f"{path} has examples on the sheets {', '.join(found)}. Save each alone.")
     sheet = sheets.pop(chosen := found[0] if found else next(iter(sheets)))[0]
@@ -106,12 +157,30 @@ def _invalid(path: Path, line: int, error: json.JSONDecodeError) -> InputError:
     return InputError(f"{path}, line {line}, is not valid JSON: {error.msg}. {_SHAPE}")
 
 
-def _of_objects(path: Path, items: list[tuple[int, Any]], unit: str) -> Sheet:
+def _of_items(path: Path, items: list[tuple[int, Any]], unit: str, columns: Columns) -> Sheet:
+    if items and all(isinstance(item, list) for _, item in items):
+        return _of_lists(items, unit, columns)
     for number, item in items:
         if not isinstance(item, dict):
             raise InputError(f"{path}, {unit} {number}, is no object. {_SHAPE}")
     header = list({key: None for _, item in items for key in item})
     return Sheet(header, ((n, list(map(item.get, header))) for n, item in items), unit)
+
+
+def _of_lists(rows: list[tuple[int, list[Any]]], unit: str, columns: Columns) -> Sheet:
+    """`[text, label]`, with or without a header."""
+    header = list(map(str, rows[0][1]))
+    if columns.is_header(header):
+        return Sheet(header, iter(rows[1:]), unit)
+    if unnamed := by_content(iter(rows), columns, unit):
+        return unnamed
+    numbers = [str(number) for number in range(1, len(header) + 1)]
+    sample = [list(map(str, cells)) for _, cells in rows[:ROWS_SAMPLED] if len(cells) == 2]
+    # In a small split, no label need repeat.
+    texts = [n for n, held in enumerate(zip(*sample, strict=True)) if are_phrases(held)]
+    if len(header) == 2 and len(texts) == 1 and " " in header[texts[0]] and not columns.given():
+        columns = Columns(text_column=numbers[texts[0]], label_column=numbers[1 - texts[0]])
+    return Sheet(numbers, iter(rows), unit, found=columns)
 
 
 def _of_columns(whole: dict[str, Any]) -> Sheet:

@@ -3,17 +3,16 @@
 import re
 from collections.abc import Sequence
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
-from bench.core.errors import InputError
 from bench.data.files.columns import Columns, key_of
 from bench.data.files.sheet import ROWS_SAMPLED, Rows, Sheet
-from bench.data.labelled import FASTTEXT_MARK, is_number, label_key
+from bench.data.labelled import is_number, label_key
 
 # What programs call a column when nobody has: v1, X2, col_0, or just its number.
 _MEANINGLESS = re.compile(r"(v|x|c|col|column|field|var)?\d{1,2}")
-_FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_MARK}(\S+)")
+_MOMENT = re.compile(r"\b(1[89]|20)\d\d\b|\d:\d\d|\b\d\d?([-/.])\w+\2\d\d\b|\d \w+ ago$")
+MOST_DATE_WORDS = 7
 RUNNING_WORDS, MOST_LABEL_WORDS = 3, 4
 # In fewer rows than these, a class may well occur only once.
 FEW_ROWS = 10
@@ -28,7 +27,7 @@ def by_content(rows: Rows, columns: Columns, unit: str) -> Sheet | None:
     if start is None:
         return None
     top, given = [without_placeholder(cell) for cell in sample[start]], columns.given().values()
-    has_header = _is_meaningless(top)
+    has_header = is_meaningless(top)
     if given and (has_header or not all(name.strip().isdecimal() for name in given)):
         return None
     body = [cells for cells in sample[start + has_header :] if len(cells) >= len(top)]
@@ -37,14 +36,17 @@ def by_content(rows: Rows, columns: Columns, unit: str) -> Sheet | None:
         return None
     if not given:
         held = {name: [cells[n] for cells in body] for n, name in enumerate(header) if name}
-        texts = [name for name, cells in held.items() if _are_phrases(cells)]
+        texts = [name for name, cells in held.items() if are_phrases(cells)]
+        dates = [name for name, cells in held.items() if _are_dates(cells) and [name] != texts]
+        held = {name: cells for name, cells in held.items() if name not in dates}
+        texts = [name for name in texts if name in held]
         if len(texts) > 1:  # Labels may be phrases too.
-            texts = [name for name in texts if not _are_labels(held[name])]
+            texts = [name for name in texts if not are_labels(held[name])]
         labels = [name for name in held if name not in texts and any(held[name])]
         if len(labels) > 1:  # Only a column of ids is surely no label.
             labels = [name for name in labels if len(set(held[name])) < len(body)]
             labels = labels if all(len(set(held[name])) > 1 for name in labels) else []
-        if len(texts) != 1 or len(labels) != 1 or not _are_labels(held[labels[0]]):
+        if len(texts) != 1 or len(labels) != 1 or not are_labels(held[labels[0]]):
             return None
         if not has_header and _may_be_a_header(held[texts[0]], held[labels[0]]):
             return None
@@ -59,7 +61,7 @@ def without_placeholder(name: str) -> str:
 
 
 def is_running_text(cells: Sequence[Any]) -> bool:
-    """Sentences, and not a few names that repeat."""
+    """Sentences, and not dates or a few names that repeat."""
     texts = [cell for cell in cells if isinstance(cell, str) and cell.strip()]
     running = [
         text
@@ -67,36 +69,35 @@ def is_running_text(cells: Sequence[Any]) -> bool:
         if len(re.findall(r"[^\W\d_]+(?:\s|\W*$)", text[:300])) >= RUNNING_WORDS
     ]
     are_names = len(set(running)) <= len(running) / 2 and all(map(str.istitle, running))
-    return len(running) >= len(texts) / 2 and not are_names
+    return len(running) >= len(texts) / 2 and not are_names and not _are_dates(texts)
 
 
-def fasttext(path: Path, content: str) -> Sheet | None:
-    """`__label__spam Win now`"""
-    lines = ((n, line) for n, line in enumerate(re.split(r"\r\n?|\n", content), 1) if line.strip())
-    if not re.match(rf"\s*{FASTTEXT_MARK}[^\s,;]+\s|[^\n\r\t]* {FASTTEXT_MARK}\S+\s", content):
-        return None
+def _are_dates(cells: Sequence[str]) -> bool:
+    """In any language: each has a year or a time, and hardly more words than numbers."""
 
-    def row(number: int, line: str) -> tuple[int, list[Any]]:
-        if not (labels := _FASTTEXT_LABEL.findall(line)):
-            raise InputError(f"{path}, line {number}, has no {FASTTEXT_MARK}. Give it one.")
-        return number, [_FASTTEXT_LABEL.sub("", line).strip().removeprefix(", "), labels]
+    def is_date(cell: str) -> bool:
+        words, numbers = (len(re.findall(one, cell)) for one in (r"[^\W\d_]+", r"\d+"))
+        is_terse = words <= min(MOST_DATE_WORDS, 2 * numbers + 1)
+        return is_terse and not is_number(cell) and bool(_MOMENT.search(cell))
 
-    return Sheet(["text", "label"], (row(*line) for line in lines))
+    filled = [cell[:300] for cell in cells if cell]
+    return sum(map(is_date, filled)) >= 0.9 * len(filled) > 0
 
 
-def _is_meaningless(cells: Sequence[str]) -> bool:
+def is_meaningless(cells: Sequence[str]) -> bool:
     return all(_MEANINGLESS.fullmatch(key_of(cell)) for cell in cells if cell)
 
 
-def _are_phrases(cells: Sequence[str]) -> bool:
+def are_phrases(cells: Sequence[str]) -> bool:
     phrases = [cell for cell in cells if re.search(r"[^\W\d].*\s|\s.*[^\W\d]", cell[:300])]
     return len(phrases) >= len(cells) / 2
 
 
-def _are_labels(cells: Sequence[str]) -> bool:
+def are_labels(cells: Sequence[str]) -> bool:
     keys = set(map(label_key, cells)) - {""}
     are_short = all(len(key.split()) <= MOST_LABEL_WORDS for key in keys)
-    return are_short and len(keys) <= max(3, len(cells) / 2)
+    are_clauses = all(" " in key and key.endswith((".", "!", "?")) for key in keys)
+    return are_short and not (keys and are_clauses) and len(keys) <= max(3, len(cells) / 2)
 
 
 def _may_be_a_header(texts: Sequence[str], labels: Sequence[str]) -> bool:

@@ -7,7 +7,7 @@ from bench import registry
 from bench.adapters.kinds import is_remote
 from bench.core.files import from_here, users_path
 from bench.core.python_files import PREFIX, file_and_name, is_python
-from bench.records.cell import Cell
+from bench.records.cell import Cell, Part
 from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
 from bench.runner.stored import PREFIX as STORED
@@ -34,7 +34,11 @@ def references_of(cell: Cell, inputs: Inputs) -> dict[str, str]:
     found |= {key[0]: _noted(inputs)[key] for key in _contents(cell) if key in _noted(inputs)}
     if model := _model(cell):
         found["model"] = model
-    plugins = {"defense": [cell.defense], "attack": [cell.attack], "threat": cell.threats}
+    plugins: dict[str, list[Part | None]] = {
+        "defense": [cell.defense],
+        "attack": [cell.attack],
+        "threat": [*cell.threats],
+    }
     for kind, parts in plugins.items():
         own = {part.name: registry.admitted_from(kind, part.name) for part in parts if part}
         if any(own.values()):

@@ -1,0 +1,74 @@
+"""Tables that a caller gives as `bench.run(dataset=...)`: a DataFrame, and its like."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from bench.data.files.columns import Columns
+from bench.data.files.layout import UsersData, of_sheets
+from bench.data.files.sheet import Sheet
+from bench.data.files.structured import of_values
+
+NAME = "frame"
+_held: dict[str, Any] = {}
+
+
+@contextmanager
+def referred_to(given: Any) -> Iterator[Any]:
+    """`dataset`, with a name in the place of each table, since flags and cells hold only names."""
+    names: list[str] = []
+
+    def name_of(one: Any) -> Any:
+        if not _is_table(one):
+            return one
+        names.append(f"{uuid4().hex}/{NAME}")
+        _held[names[-1]] = one
+        return names[-1]
+
+    is_list = isinstance(given, list | tuple) and not _is_table(given)
+    try:
+        yield list(map(name_of, given)) if is_list else name_of(given)
+    finally:
+        for name in names:
+            del _held[name]
+
+
+def read_frame(reference: str, columns: Columns) -> UsersData | None:
+    """None, if that is no table's name."""
+    if reference not in _held:
+        return None
+    sheets = of_values(path := Path(NAME), _plain(_held[reference]), columns)
+    if isinstance(sheets, Sheet):
+        return of_sheets(path, _by_position(sheets), columns, [])
+    return of_sheets(path, {key: _by_position(one) for key, one in sheets.items()}, columns, [])
+
+
+def _is_frame(given: object) -> bool:
+    return hasattr(given, "to_pandas") or hasattr(given, "iloc")
+
+
+def _is_table(given: object) -> bool:
+    if isinstance(given, list | tuple) and given:
+        return isinstance(given[0], Mapping | list | tuple)
+    return isinstance(given, Mapping) or _is_frame(given)
+
+
+def _plain(given: Any) -> Any:
+    """As JSON would give it. `to_pandas` is that of `datasets`, Polars and Arrow."""
+    if isinstance(given, str | int | float):
+        return given
+    if _is_frame(given):
+        frame = given.to_pandas() if hasattr(given, "to_pandas") else given
+        cells = _plain(frame.astype(object).where(frame.notna(), None).to_numpy())
+        return {"columns": list(frame.columns), "data": cells} if frame.ndim == 2 else cells
+    if isinstance(given, Mapping):
+        return {str(key): _plain(value) for key, value in given.items()}
+    given = given.tolist() if hasattr(given, "tolist") else given
+    return list(map(_plain, given)) if isinstance(given, list | tuple) else given
+
+
+def _by_position(sheet: Sheet) -> Sheet:
+    """As `iloc` counts. A frame's own index may be private, or repeat."""
+    return sheet._replace(rows=((n - 1, cells) for n, cells in sheet.rows), unit="position")
