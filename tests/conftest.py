@@ -64,9 +64,10 @@ def install(tmp_path, monkeypatch):
 def server(tmp_path):
     """Serves a folder on loopback, with the headers that the hub's client looks for.
 
-    Put a status and an error code in `refusal`, and it answers every request with them.
+    Put a status and an error code in `refusal`, and it answers every request with them. The last
+    of `commits` is that of every branch.
     """
-    folder, requests, refusal = tmp_path / "served", [], []
+    folder, requests, refusal, commits = tmp_path / "served", [], [], ["a" * 40]
     folder.mkdir()
 
     class Handler(SimpleHTTPRequestHandler):
@@ -84,7 +85,7 @@ def server(tmp_path):
             commit = re.search("[0-9a-f]{40}", self.path)
             if (file := folder / self.path.lstrip("/")).is_file():
                 self.send_header("ETag", f'"{hashlib.sha256(file.read_bytes()).hexdigest()}"')
-                self.send_header("X-Repo-Commit", commit[0] if commit else "a" * 40)
+                self.send_header("X-Repo-Commit", commit[0] if commit else commits[-1])
             super().end_headers()
 
         def log_message(self, *arguments):
@@ -97,6 +98,22 @@ def server(tmp_path):
         folder=folder,
         requests=requests,
         refusal=refusal,
+        commits=commits,
     )
     httpd.shutdown()
     httpd.server_close()
+
+
+@pytest.fixture
+def mock_hub(server, tmp_path, monkeypatch):
+    """`server`, as the only hub that its client knows, with an empty cache."""
+    import huggingface_hub
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "ENDPOINT", server.url)
+    monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", server.url)
+    template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    return server

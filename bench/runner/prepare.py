@@ -13,6 +13,7 @@ from bench.runner.inputs import weights_file
 from bench.runner.measuring.evaluators import attack_of, evaluator_of, sample_of
 from bench.runner.opening import open_victim
 from bench.runner.training import Training
+from bench.storage.hub_branches import steady_branches
 from bench.storage.portable import gather, needed, noting_needs
 from bench.storage.tensor_files import DamagedFile
 from bench.training.checkpoint import Checkpoint
@@ -20,7 +21,7 @@ from bench.training.checkpoint import Checkpoint
 
 def prepare(flags: Flags, root: Path) -> list[Path]:
     """Fills `root` with all that the run would download or embed, and no more. Gives the files."""
-    with noting_needs() as needs:
+    with steady_branches(), noting_needs() as needs:
         planned = plan(flags)
         for cell, *_ in planned.models:
             if cell.stored and not cell.stored.file:

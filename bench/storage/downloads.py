@@ -6,6 +6,7 @@ import string
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 
 from bench.core.digests import file_digest
@@ -13,6 +14,7 @@ from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.progress import notice
 from bench.storage import cache
+from bench.storage.hub_branches import Revision, Sources
 from bench.storage.portable import copy_of, needed
 
 _may_download: ContextVar[bool] = ContextVar("may_download", default=True)
@@ -78,18 +80,38 @@ def hub_file(
     repo: str, name: str, remedy: str, *, kind: str = "model", revision: str = "main"
 ) -> Path:
     """A file from the Hugging Face hub. It is kept in the hub's own cache, which tools share."""
-    place = (f"{kind} {repo}", name)
-    return needed(copy_of(*place) or _from_hub(repo, name, remedy, kind, revision), *place)
+    origin = f"{kind} {repo}"
+
+    def prepared(at: str) -> Path | None:
+        # The first release's copies name no revision.
+        return copy_of(f"{origin} at {at}", name) or (
+            copy_of(origin, name) if at == revision else None
+        )
+
+    sources = Sources(
+        prepared,
+        partial(_cached, repo, name, kind),
+        partial(_from_hub, repo, name, remedy, kind),
+        lambda _: name,
+    )
+    path, at = Revision(repo, revision, kind).find(sources, _may_download.get())
+    return needed(path, f"{origin} at {at}", name)
 
 
-def _from_hub(repo: str, name: str, remedy: str, kind: str, revision: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+def _cached(repo: str, name: str, kind: str, revision: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
 
     cached = try_to_load_from_cache(repo, name, repo_type=kind, revision=revision)
     if isinstance(cached, str):
         if is_whole(Path(cached)):
             return Path(cached)
         cache.discard_damaged(Path(cached).resolve())
+    return None
+
+
+def _from_hub(repo: str, name: str, remedy: str, kind: str, revision: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
     _announce(f"{name} of {repo} from the Hugging Face hub.")
     try:
         path = Path(hf_hub_download(repo, name, repo_type=kind, revision=revision))

@@ -11,6 +11,8 @@ from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.storage import cache
 from bench.storage.downloads import is_whole
+from bench.storage.hub_branches import LOG_IN, Revision, Sources
+from bench.storage.portable import copy_of, needed
 
 CONFIG, ADAPTER_CONFIG, CODE = "config.json", "adapter_config.json", "*.py"
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -78,6 +80,25 @@ def _weights(folder: Path) -> list[str]:
     shards = settings_in(folder / str(named or INDEX)) if not str(named).endswith("tensors") else {}
     names = {*map(str, dict(shards.get("weight_map", {})).values()), str(named or INDEX)}
     return sorted(name for name in names if ".." not in Path(name).parts)
+
+
+def folder_at(revision: Revision, with_code: bool) -> Path:
+    """The model as the hub has it today, downloaded if need be."""
+    repo = revision.repo
+
+    folder, at = revision.find(
+        Sources(
+            lambda at: copy_of(f"{repo} at {at}"),
+            lambda at: cached(repo, at),
+            lambda at: download(repo, at, with_code),
+            lambda folder: CONFIG if (folder / CONFIG).is_file() else ADAPTER_CONFIG,
+        )
+    )
+    if with_code and not any(folder.glob(CODE)):  # A run without --remote-code left that out.
+        folder = download(repo, at, with_code)
+    for file in files_read(folder):
+        needed(file, f"{repo} at {at}", file.name)
+    return folder
 
 
 def cached(name: str, revision: str) -> Path | None:
@@ -154,10 +175,9 @@ def _code_named_in(config: Path) -> list[str]:
 def _advice(name: str, revision: str, error: Exception) -> str:
     from huggingface_hub import errors
 
-    log_in = "log in with `hf auth login`, or set HF_TOKEN"
     status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
     if isinstance(error, errors.GatedRepoError):
-        return f"The model {name} is gated. Ask for access on its page on the hub, and {log_in}."
+        return f"The model {name} is gated. Ask for access on its page on the hub, and {LOG_IN}."
     if isinstance(error, errors.RevisionNotFoundError):
         return f"The model {name} has no revision {revision!r}. Give a branch, a tag or a commit."
     if isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError) or status in (
@@ -166,7 +186,7 @@ def _advice(name: str, revision: str, error: Exception) -> str:
     ):
         return (
             f"The Hugging Face hub does not know {name}, or refuses it to you. Check the name. If "
-            f"it is private or gated, {log_in}."
+            f"it is private or gated, {LOG_IN}."
         )
     return (
         f"Could not download {name} from the Hugging Face hub ({type(error).__name__}), and it is "

@@ -10,8 +10,8 @@ from bench.core.digests import digest, file_digest
 from bench.core.errors import InputError, describe
 from bench.core.files import users_path
 from bench.storage import hub_models
+from bench.storage.hub_branches import Revision, is_commit
 from bench.storage.hub_models import ADAPTER_CONFIG, CODE, files_read, has_tokenizer, settings_in
-from bench.storage.portable import copy_of, needed
 
 _SENTENCEPIECE = ("sentencepiece", "google.protobuf")
 EXTRA = "Install the extra `hub`, as `pip install '.[hub]'` does in bench's folder."
@@ -24,12 +24,7 @@ def model_folder(name: str, revision: str = "main", with_code: bool = False) -> 
         if name.startswith((".", "/", "~")):
             raise InputError(f"There is no folder {name}.")
         repo, _, pinned = name.partition("@")
-        origin = f"{repo} at {(revision := pinned or revision)}"
-        found = copy_of(origin) or hub_models.cached(repo, revision)
-        if found is None or (with_code and not any(found.glob(CODE))):
-            found = hub_models.download(repo, revision, with_code)
-        for file in files_read(folder := found):
-            needed(file, origin, file.name)
+        folder = hub_models.folder_at(Revision(repo, pinned or revision), with_code)
     if lack := hub_models.lack_in(folder):
         raise InputError(f"The model {name} {lack}")
     return folder
@@ -37,8 +32,10 @@ def model_folder(name: str, revision: str = "main", with_code: bool = False) -> 
 
 def revision_of(name: str, folder: Path) -> str | None:
     """The hub's commit that `model_folder(name)` came from, where that is known."""
-    known = [] if users_path(name).is_dir() else [folder.name, name.partition("@")[2]]
-    return next((one for one in known if re.fullmatch("[0-9a-f]{40}", one)), None)
+    if users_path(name).is_dir():
+        return None
+    repo, _, pinned = name.partition("@")
+    return folder.name if is_commit(folder.name) else Revision(repo, pinned or "main").commit
 
 
 def folder_digest(folder: Path, with_code: bool = False) -> str:
@@ -160,6 +157,12 @@ def _load(kind: str, folder: Path, run_code: bool, supplied: set[str], **more: A
 def without_folders(name: str) -> str:
     """A model's name as a record may hold it."""
     return Path(name).name if name.startswith("~") or Path(name).is_absolute() else name
+
+
+def served_name(model: str) -> str:
+    """A server's name for a model, as a record may hold it. llama.cpp's is a path."""
+    is_path = re.search(r"^[/.~]|^\w:/|^file:|\\|\.(gguf|bin|safetensors|llamafile)$", model, re.I)
+    return re.split(r"[/\\]", model.rstrip("/\\"))[-1] if is_path else model
 
 
 def _is_installed(module: str) -> bool:

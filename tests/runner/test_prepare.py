@@ -11,18 +11,19 @@ from bench.text import vectors
 
 
 @pytest.fixture
-def prepared(tmp_path, monkeypatch, random_vectors, cli):
+def prepared(tmp_path, monkeypatch, random_vectors, cli, mock_hub):
     """A cache that was filled where all could be reached, and moved to where nothing can."""
     texts, labels = zip(*reviews(), strict=True)
     data = tmp_path / "hub.parquet"
     pd.DataFrame({"text": texts, "label": [int(x == "pos") for x in labels]}).to_parquet(data)
     (tmp_path / "table.json").write_text(json.dumps(TABLE))
     monkeypatch.setattr(downloads, "_from_hub", lambda *_: data)
-    monkeypatch.setattr(hub_models, "cached", lambda *_: hub_models.Path(tiny("gpt2")))
+    shutil.copytree(tiny("gpt2"), mock_hub.folder / "distilbert/distilgpt2/resolve/main")
     flags = {"dataset": "imdb", "model": "bow", "attack": "ga-lm", "synonyms": "table.json"}
     result = cli("prepare", *(f"--{k}={v}" for k, v in flags.items()), "--out", "made", "--json")
     assert json.loads(result.out)["files"] > 3
     shutil.move("made", "moved")
+    mock_hub.refusal += [503, "Down"]
     monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "moved"))
     for module, name in (
         (downloads, "_from_hub"),

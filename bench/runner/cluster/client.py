@@ -36,6 +36,7 @@ from bench.runner.measuring.running import Failure, measure
 from bench.runner.opening import open_victim
 from bench.runner.training import Training
 from bench.search.attack import Attack
+from bench.storage.hub_branches import settled_commits
 from bench.storage.tensor_files import DamagedFile
 from bench.training.checkpoint import Checkpoint
 
@@ -89,7 +90,8 @@ class _Dispatch:
         training, name = Training(cells[0], self.inputs), uuid4().hex
         corpus = self._send(id(training.corpus), lambda: training.corpus)
         source = self.inputs.vectors(cells[0])
-        order = partial(Order, device=self.device, vectors=source, model=name)
+        commits = settled_commits()
+        order = partial(Order, device=self.device, vectors=source, model=name, commits=commits)
         orders = [
             order(cell, worker.code_of(cell, self.inputs), table=self.inputs.attack_table(cell))
             for cell in cells

@@ -20,6 +20,7 @@ from bench.runner.measuring.evaluators import attack_of, evaluator_of
 from bench.runner.opening import Opened, open_victim
 from bench.runner.training import Training
 from bench.search.attack import Attack
+from bench.storage.hub_branches import Commits, steady_branches
 from bench.text.synonyms import Synonyms
 from bench.text.vectors import Vectors
 from bench.text.vocabulary import Vocabulary
@@ -56,6 +57,8 @@ class Order:
     model: str
     #: The attack's table, if it is not the corpus's.
     table: Synonyms | None
+    #: What the hub's branches stood for when the run began.
+    commits: Commits
 
     def inputs(self, corpus: Corpus, vectors: Any = None, **more: Any) -> Inputs:
         sent = self.vectors and _SentVectors(**vars(self.vectors), content=vectors)
@@ -81,14 +84,14 @@ def trains_in_bfloat16(device: str) -> bool:
 
 
 def train(order: Order, corpus: Corpus, vectors: Any) -> Checkpoint | None:
-    with _turn:
+    with _turn, steady_branches(order.commits):
         order.begin(inputs := order.inputs(corpus, vectors))
         return open_victim(order.cell, inputs).checkpoint
 
 
 def evaluate(order: Order, corpus: Corpus, weights: Checkpoint, work: str | Sequence[int]) -> Any:
     """The predictions on a split of this name, or the outcomes of the attack on these rows."""
-    with _turn:
+    with _turn, steady_branches(order.commits):
         if order.model not in _latest:
             _latest.clear()
             inputs = order.inputs(corpus, checkpoint=weights)
