@@ -12,6 +12,7 @@ from torch import Tensor
 from bench.adapters.adapter import Adapter
 from bench.adapters.hub import FromTheHub
 from bench.adapters.prompts import filled
+from bench.adapters.thoughts import closing, empty_thought, may_be_thinking, open_thought
 from bench.core import settings as base
 from bench.core.arrays import Flags, Ints
 from bench.core.devices import full_precision
@@ -26,6 +27,10 @@ from bench.victims.transformer import TRIAL_TEXTS, TransformerVictim, padded, po
 ROUNDING = 1e-3
 UNLIKELY = 0.01
 _MARK = "\ue000"
+_WITHOUT_TEMPLATE = (
+    "Write the model's format into the prompt and pass --set prompt.template=false, or serve the "
+    "model and use --model chat:URL."
+)
 
 
 class Prompted(FromTheHub):
@@ -65,6 +70,13 @@ class PromptedVictim(TransformerVictim):
     def prepare(self, prompt: str, words: Sequence[str], is_chat: bool, pairs: bool) -> None:
         self.prompt, self.words, self.is_chat = prompt, words, is_chat
         self.max_pieces = positions_of(self.network)
+        self.trials = [(TRIAL_TEXTS[0], text) if pairs else text for text in TRIAL_TEXTS]
+        #: Whether a message's content is a list of typed parts, and what follows the template.
+        self._in_parts, self._ending = False, ""
+        if is_chat:
+            self._fit_the_template(pairs)
+        elif (mark := open_thought(prompt)) and prompt.rstrip().endswith(mark):
+            self._ending = closing(prompt)
         self.answers = self._pieces_of_answers()
         if len(set(self.answers)) < len(words) or not all(self.answers):
             raise InputError(
@@ -74,8 +86,8 @@ class PromptedVictim(TransformerVictim):
         # One row of a pass gives every answer whose earlier pieces it starts with.
         stems = {answer[:-1] for answer in self.answers}
         self.stems = sorted(a for a in stems if not any(a != b and _starts(b, a) for b in stems))
-        self.trials = [(TRIAL_TEXTS[0], text) if pairs else text for text in TRIAL_TEXTS]
         try:
+            self._skip_its_own_thought()
             self._speed_up()
         except Exception as error:
             raise InputError(f"The model fails on this prompt. {describe(error)}") from None
@@ -88,6 +100,35 @@ class PromptedVictim(TransformerVictim):
                 "It may prefer other words, or capitals: see --labels LABEL=WORD."
             )
 
+    def _fit_the_template(self, pairs: bool) -> None:
+        """The text must reach the model, and the answer must come next."""
+        first, longer = TRIAL_TEXTS[1], " ".join(TRIAL_TEXTS[::-1])
+        examples: Sequence[Example] = (
+            [(first, first), (first, longer), (longer, first)] if pairs else [first, longer]
+        )
+        fault = "leaves out the text"
+        # Templates for models that also see pictures may read only typed parts.
+        for self._in_parts in (False, True):
+            try:
+                shown = list(map(self.rendered, examples))
+                _, found, after = self._in_template(_MARK).rpartition(_MARK)
+            except Exception as error:  # A template is a program.
+                fault = f"fails on a user's message ({describe(error)})"
+                continue
+            if found and len({tuple(self._pieces_of(one)) for one in shown}) == len(examples):
+                break
+        else:
+            raise InputError(f"The model's chat template {fault}. {_WITHOUT_TEMPLATE}")
+        self._ending = closing(after)
+        if may_be_thinking(after + self._ending):
+            raise InputError(
+                f"The model's chat template ends in {after[-60:]!r}, which seems to open a "
+                f"thought, and bench does not know how that ends. {_WITHOUT_TEMPLATE}"
+            )
+
+    def _skip_its_own_thought(self) -> None:
+        """For a model that opens a thought where its template does not."""
+
     @property
     def gives(self) -> str:
         how = "in its chat template" if self.is_chat else "as plain text"
@@ -96,9 +137,11 @@ class PromptedVictim(TransformerVictim):
 
     def rendered(self, example: Example) -> str:
         text = readable(filled(self.prompt, example))
-        if not self.is_chat:
-            return text
-        chat = [{"role": "user", "content": text}]
+        return (self._in_template(text) if self.is_chat else text) + self._ending
+
+    def _in_template(self, text: str) -> str:
+        content = [{"type": "text", "text": text}] if self._in_parts else text
+        chat = [{"role": "user", "content": content}]
         options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
         return str(self.tokenizer.apply_chat_template(chat, **options))
 
@@ -177,7 +220,7 @@ class _Causal(PromptedVictim):
         return starts[read:], ends[read:], is_text[read:]
 
     def _pieces_of_answers(self) -> list[tuple[int, ...]]:
-        space = " " * (not self.is_chat and not self.prompt[-1].isspace())
+        space = " " * (not (self.is_chat or self._ending or self.prompt[-1].isspace()))
         # After a word, since some tokenizers put a space before the start of any text.
         before = "A\n" if not space else "A:"
         known = len(self._pieces_of(before))
@@ -187,6 +230,13 @@ class _Causal(PromptedVictim):
             end = self.tokenizer.eos_token_id if self.is_chat else self._pieces_of("A\n")[-1]
             return [(*answer, end) for answer in answers]
         return answers
+
+    @torch.no_grad()
+    def _skip_its_own_thought(self) -> None:
+        if self.is_chat:
+            inputs = padded(self.encode(self.trials[1:])["input_ids"], 0, self.device)
+            likeliest = self.network(input_ids=inputs, use_cache=False).logits[0, -1].argmax()
+            self._ending += empty_thought(self.tokenizer.decode([int(likeliest)]))
 
     def _speed_up(self) -> None:
         """Computes the prefix once, unless that changes the scores, as in some recurrent models."""

@@ -152,3 +152,60 @@ def test_a_real_model_scores_as_in_plain_passes(data, name):
     expected = plain_passes(name, TEXTS[:3], ["negative", "positive"])
     assert victim.predict(TEXTS[:3], np.zeros(3, int)) == pytest.approx(expected, abs=1e-3)
     assert victim.gradients_at == "candidates"
+
+
+def with_template(template):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder := tiny("gpt2"))
+    tokenizer.chat_template = template
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+PARTS = "{% for part in messages[0].content %}PART{% endfor %}so\n"
+TYPED = "{% if part.type == 'text' %}{{ part.text }}{% endif %}"
+PLAIN = "{{ messages[0].content }}so\n"
+
+
+@pytest.mark.parametrize(
+    ("template", "ending"),
+    [
+        (PARTS.replace("PART", TYPED), ""),
+        (PARTS.replace("PART", "{{ part['text'] + '' }}"), ""),
+        (PLAIN + "<think>\n\n", "<think>\n\n</think>\n\n"),
+        (PLAIN + "[THINK]", "[THINK][/THINK]"),
+        (PLAIN + "<think></think>", "<think></think>"),
+    ],
+)
+def test_the_answer_is_scored_after_the_text_and_any_thought(data, template, ending):
+    # Jinja drops one line break at a template's end.
+    victim = opened(data, folder := with_template(template), labels="neg=bad,pos=good")
+    meant = "{{ messages[0].content }}" + ("so\n" + ending + "\n" if ending else "so")
+    Path(folder, "chat_template.jinja").write_text(meant)
+    expected = plain_passes(folder, TEXTS, ["bad", "good"])
+    assert victim.predict(TEXTS, np.zeros(5, int)) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("template", "advice"),
+    [
+        ("so", "leaves out the text"),
+        ("{{ messages[0].content[:20] if messages[0].content is string }}", "leaves out the text"),
+        ("{{ raise_exception('needs a system message') }}", "needs a system message"),
+        (PLAIN + "<|start_reasoning|>", "seems to open a thought"),
+    ],
+)
+def test_a_template_that_cannot_be_scored_is_refused(data, template, advice):
+    with pytest.raises(bench.InputError, match=advice):
+        opened(data, with_template(template))
+
+
+def test_a_thought_that_the_model_itself_opens_is_closed(data):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder := with_template(PLAIN))
+    tokenizer.add_tokens(["<think>"])
+    tokenizer.save_pretrained(folder)
+    network = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    with torch.no_grad():
+        network.transformer.ln_f.bias[0] = network.lm_head.weight[-1, 0] = 50
+    network.save_pretrained(folder)
+    assert opened(data, folder).rendered("good").endswith("so<think>\n\n</think>\n\n")
