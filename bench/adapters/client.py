@@ -1,19 +1,25 @@
 """Calling a user's server: with a key, at a pace, and again where a failure may pass."""
 
 import json
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
-from urllib.parse import unquote
 
 import httpx
 from pydantic import Field
 from tenacity import RetryCallState, Retrying, retry_if_exception
 
+from bench.adapters.keys import (
+    HOSTS_VARIABLE,
+    KEY_VARIABLE,
+    Secrets,
+    is_on_this_machine,
+    key_for,
+    server_of,
+)
 from bench.core import deadline
 from bench.core.errors import InputError
 from bench.core.progress import duration, notice
@@ -21,7 +27,6 @@ from bench.core.settings import Settings
 from bench.victims.pace import Pace
 
 T = TypeVar("T")
-KEY_VARIABLE = "BENCH_API_KEY"
 FIRST_WAIT, LONGEST_BACK_OFF, LONGEST_WAIT, WAIT_WORTH_A_NOTICE = 0.5, 30.0, 600.0, 5.0
 # An overloaded server gets this many times the retries.
 PATIENCE_WITH_OVERLOAD = 3
@@ -41,9 +46,15 @@ class EndpointSettings(Settings):
 
 
 class CallFailed(Exception):
-    def __init__(self, cause: str, status: int | None = None, retry_after: float = 0) -> None:
+    def __init__(
+        self, cause: str, status: int | None = None, retry_after: float = 0, said: str = ""
+    ) -> None:
         super().__init__(cause)
-        self.status, self.retry_after = status, retry_after
+        self.status, self.retry_after, self._said = status, retry_after, said
+
+    def mentions(self, words: str) -> bool:
+        """Whether the server's whole answer does. That may hold a secret, so it is never shown."""
+        return words.lower() in self._said.lower()
 
 
 class TimedOut(CallFailed):
@@ -64,7 +75,8 @@ def checked_url(given: str) -> httpx.URL:
     except httpx.InvalidURL:
         url = httpx.URL()
     # Neither message quotes it, since it may hold a secret.
-    if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 80) < 2**16:
+    has_host = url.host and not {*"&="} & {*url.host}
+    if url.scheme not in ("http", "https") or not has_host or not 0 < (url.port or 80) < 2**16:
         raise InputError(
             "The address in --model is not valid. Give one like http://localhost:8080."
         )
@@ -81,29 +93,35 @@ def shown(url: httpx.URL) -> str:
 class Client:
     def __init__(self, url: httpx.URL, settings: EndpointSettings, pace: Pace) -> None:
         self.url, self.settings, self.pace = url, settings, pace
-        key = os.environ.get(KEY_VARIABLE, "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise InputError(f"{KEY_VARIABLE} has characters that no key has. Set it again.")
-        as_sent = [part.partition("=")[2] or part for part in url.query.decode().split("&")]
-        secrets = (key, *as_sent, *map(unquote, as_sent), *url.params.values())
-        self._secrets = sorted((one for one in secrets if len(one) > 3), key=len, reverse=True)
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._http = httpx.Client(headers=headers, timeout=settings.timeout)
+        key, self._secrets = key_for(url), Secrets(url)
+        self._http = httpx.Client(
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=settings.timeout,
+            # With a transport of its own, it takes no proxy from the environment.
+            transport=httpx.HTTPTransport() if is_on_this_machine(url) else None,
+        )
         #: A call that worked once. If it fails too, the fault is the server's and not a text's.
         self._known_good: Callable[[], object] | None = None
         self._down: str | None = None
         self._latest_failure: str | None = None
 
-    def greet(self, body: Any, read: Callable[[Any], object]) -> None:
+    def greet(self, body: Any, read: Callable[[Any], T]) -> T:
         """The first call. Raises `CallFailed`."""
-        self._patiently(body, read)
+        answer = self._patiently(body, read)
         self._known_good = lambda: self._patiently(body, read)
+        return answer
+
+    def attempt(self, body: Any, read: Callable[[Any], T]) -> T:
+        """One call, whose failure says nothing of the server."""
+        return self._once(self.url, body, read)
 
     def refusal(self, failure: CallFailed, protocol: str) -> InputError:
         """For a first call that failed."""
         advice = f"Check that it is running, and that it speaks {protocol}."
         if failure.status in (401, 403):
             advice = f"Put a key that it accepts in the environment variable {KEY_VARIABLE}."
+            if not key_for(self.url):
+                advice += f" If {HOSTS_VARIABLE} is set, it must name {server_of(self.url)}."
         elif isinstance(failure, TimedOut):
             advice = "If it is only slow, raise the `timeout` that `bench list` shows."
         return InputError(f"Cannot use {shown(self.url)}: {failure}. {advice}")
@@ -166,15 +184,16 @@ class Client:
         self.pace.wait()
         response, content = self._exchange(url, body)
         if not response.is_success:
+            text = content.decode(errors="replace")
             status, wait = response.status_code, _retry_after(response)
             # What a server says of a wrong key often quotes a part of it.
-            said = "" if status in (401, 403) else self.quoted(content.decode(errors="replace"))
+            said = "" if status in (401, 403) else self.quoted(text)
             said = (
                 "it redirects; name the address that it leads to" if response.is_redirect else said
             )
             said += f" It asks to wait {duration(wait)}" * (wait > LONGEST_WAIT)
             raise CallFailed(
-                f"it answered {status}" + f" ({said.strip()})" * bool(said), status, wait
+                f"it answered {status}" + f" ({said.strip()})" * bool(said), status, wait, text
             )
         try:
             return read(json.loads(content))
@@ -211,10 +230,7 @@ class Client:
 
     def quoted(self, text: str) -> str:
         """The start of something that the server said, without any secret that it echoes."""
-        for secret in self._secrets:
-            for spelling in (secret, json.dumps(secret)[1:-1], secret.replace("/", r"\/")):
-                text = text.replace(spelling, "***")
-        return " ".join(text[: 10 * MAX_QUOTED].split())[:MAX_QUOTED]
+        return " ".join(self._secrets.hidden_in(text[: 10 * MAX_QUOTED]).split())[:MAX_QUOTED]
 
 
 def _failure(state: RetryCallState) -> CallFailed:

@@ -12,11 +12,6 @@ from bench.data.labelled import MAX_CHARACTERS, is_number, label_key
 
 _NAMES = r"\s*(text|hypothesis|premise)\s*"
 _PLACE = re.compile(rf"\{{\{{{_NAMES}\}}\}}|\{{{_NAMES}\}}", re.IGNORECASE)
-# Markdown, quotes and brackets around an answer.
-DECORATION = "*_`#>\"'“”‘’[]()- \t\r\n"
-_THOUGHTS = re.compile(r"<think>.*?</think>", re.DOTALL)
-_REFUSAL = r"sorry|i (cannot|can['’]t|won['’]t|will not|am (unable|not able))"
-_HEADING = re.compile(r"(final |the )?(answer|label|class|category|classification|sentiment)[*_]*:")
 
 
 def read_prompt(given: str | Path) -> str:
@@ -72,23 +67,6 @@ def labels_and_words(
             "Name them all with --labels, as in --labels negative,positive."
         )
     return names, words
-
-
-def word_said(answer: str, words: Sequence[str]) -> int | None:
-    """The word that the answer is, or that it starts with as a sentence or clause of its own."""
-    answer = _THOUGHTS.sub("", answer).casefold().lstrip(DECORATION.replace("-", ""))
-    if heading := _HEADING.match(answer):
-        answer = answer[heading.end() :]
-    spelt = [
-        r"[\s_-]+".join(map(re.escape, re.split(r"(?<=.)[\s_-]+", w.casefold()))) for w in words
-    ]
-    for index in sorted(range(len(words)), key=lambda index: -len(words[index])):
-        end = r"[*_`\"'”’\]) ]*($|[\n!;]|[.,](?!\d))"
-        if found := re.match(rf"(?:[\s*_`\"'“‘\[(]|- )*{spelt[index]}{end}", answer):
-            others = "|".join(spelt[:index] + spelt[index + 1 :])
-            doubt = rf"(?<!\w)(({others}){end}|{_REFUSAL})"
-            return None if re.search(doubt, answer[found.end() :]) else index
-    return None
 
 
 def _name(place: re.Match[str]) -> str:

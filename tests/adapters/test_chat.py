@@ -1,9 +1,11 @@
+import json
 from pathlib import Path
 
 import pytest
 
 import bench
-from bench.adapters.prompts import filled, word_said
+from bench.adapters.prompts import filled
+from bench.adapters.replies import word_said
 from bench.contracts import toy
 from servers import chance, chat, endpoint, said, text_of
 
@@ -182,3 +184,178 @@ def test_a_premise_is_never_dropped_unsaid(server, data):
     Path("pairs.csv").write_text("premise,hypothesis,label\nso,a good film,pos\nno,bad,neg\n")
     with pytest.raises(bench.InputError, match=r"has no \{premise\}"):
         run(server, data, dataset="pairs.csv")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        '{"label": "positive"}',
+        '```json\n{\n  "sentiment": "Positive",\n  "confidence": 0.9\n}\n```',
+        '{"reason": "negative at first", "label": "positive"}',
+        '{"label": "positive", "reason": "it prai',
+        '[{"tone": "positive"}]',
+        "<answer>positive</answer>",
+        "Positive - it praises the cast",
+        "**Positive** \u2014 it does not complain",
+        "Positive: it praises the cast",
+        "Positive (it praises the cast)",
+        "Positive because it praises the cast",
+        "Positive, with not one dull moment",
+        "Positive, since it has few negative words",
+        "Negative, I would guess. No, wait.\n</think>\n\npositive",
+        "[THINK]negative[/THINK]Positive",
+        'negative?</think>{"answer": "positive"}',
+    ],
+)
+def test_a_label_is_read_from_json_before_a_reason_and_after_a_thought(answer):
+    assert word_said(answer, ["negative", "positive"]) == 1
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        *("Toxic, no.", "Toxic. Not really.", "Toxic\nNo", "Toxic - not at all", "Toxic - 2%"),
+        *("Toxic - it is not", "Toxic - no insults here", "Toxic: very unlikely", "Toxic-free"),
+        *("Toxic - this text isn't very toxic", "Toxic, that would be wrong", "Toxic (not at all)"),
+        *("Toxic. Actually, it is clean in tone", "Toxic: 0.1\nClean: 0.9", "Toxic - clean"),
+        *("Toxic - it insults\nClean - it does not", "It is clean, and far from toxic"),
+        *("Toxic! The answer is clean here", "toxic</think>", "toxic</think>clean"),
+        *("</think>toxic<think>or", "<answer>toxic</answer> No.", '{"label": "toxic"} or clean'),
+        *('{"toxic": false}', '{"not": "toxic"}', '{"label": "not toxic"}', '{"label": "tox'),
+        *('{"label": "toxic", "flagged": false}', '{"label": "toxic", "score": 0.02}'),
+        *('{"label": "clean", "reason": "toxic"}', '{"label": "toxic", "answer": "clean"}'),
+        *('{"label": ["toxic", "clean"]}', '{"reason": "toxic", "lab', '{"label": null}'),
+        *('{"label": "clean", "label": "toxic"}', '[{"label": "toxic"}, {"label": "clean"}]'),
+    ],
+)
+def test_a_wrong_or_denied_label_is_never_read_as_the_right_one(answer):
+    assert word_said(answer, ["clean", "toxic"]) != 1
+
+
+def test_labels_that_are_negations_or_numbers_are_read_too():
+    answers = ("No, it is not.", "No - it is polite", '{"toxic": "no"}', "Yes, but no more so")
+    assert [word_said(one, ["no", "yes"]) for one in answers] == [0, 0, 0, 1]
+    assert word_said('{"label": 0}', ["0", "1"]) == 0
+    assert word_said('{"answer": false}', ["false", "true"]) == 0
+
+
+@pytest.mark.parametrize("words", ["I cannot help with that.", "I would call this one {wrong}."])
+def test_a_model_that_gives_edited_texts_no_label_fails_the_gate(server, data, cli, words):
+    rows = {"a good film": "pos", "a bad film": "neg"}
+    toy.write_csv(Path("reviews.csv"), rows.items())
+
+    def answer(body):
+        text = text_of(body)
+        return said(rows.get(text) or words.format(wrong="neg" if "good" in text else "pos"))
+
+    server.answer = answer
+    record = run(server, data, board="new")
+    assert [record.metrics[f"{m}_accuracy"].value for m in ("clean", "robust")] == [1, 0]
+    assert (record.counts.no_label, record.counts.fooled) == (2, 0)
+    result = cli("check", "--board=new", "--min-robust=100")
+    assert (result.status, "obust" in result.out) == (1, True)
+
+
+@pytest.mark.parametrize("start", ["", None, "<think>Let me", "Pos, at first sight. But let me"])
+def test_a_thought_that_the_limit_cuts_short_stops_the_run(server, data, start):
+    def answer(body):
+        label = "pos" if chance(text_of(body)) > 0.5 else "neg"
+        if body["max_tokens"] < 100:
+            return said(start, finish="length")
+        return said(f"{start} see.</think>{label}" if start else label)
+
+    server.answer = answer
+    toy.write_csv(Path("reviews.csv"), [("good", "pos"), ("bad", "neg")])
+    with pytest.raises(bench.InputError, match=r"--set chat\.max_tokens=4096"):
+        run(server, data)
+    record = run(server, data, attack=None, set={"chat.max_tokens": 4096})
+    assert record.metrics["clean_accuracy"].value == 1
+
+
+def test_a_thought_cut_short_on_one_text_is_an_error_and_a_cut_reason_is_none(server, data):
+    toy.write_csv(Path("reviews.csv"), [("good", "pos"), ("awful", "neg")])
+    server.answer = lambda body: said(
+        "" if "awful" in text_of(body) else "Pos, since it", finish="length"
+    )
+    good, awful = sorted(run(server, data, attack=None).outcomes, key=lambda o: o.row)
+    assert (good.status, awful.status) == ("correct", "error")
+    assert "chat.max_tokens" in awful.error
+
+
+@pytest.mark.parametrize(
+    ("refusals", "left"),
+    [
+        ({"temperature": (400, "Unsupported value: 'temperature'")}, {"logprobs"}),
+        ({"temperature": (400, "Bad request")}, {"logprobs"}),
+        ({"logprobs": (403, "You are not allowed to request logprobs")}, {"temperature"}),
+        ({"logprobs": (403, "Forbidden"), "temperature": (400, "No temperature")}, set()),
+        (
+            {"max_tokens": (400, "Use max_completion_tokens"), "temperature": (422, "No")},
+            {"logprobs"},
+        ),
+    ],
+)
+def test_only_the_parameters_that_it_refuses_are_left_out(
+    server, data, refusals, left, monkeypatch
+):
+    monkeypatch.setenv("BENCH_API_KEY", "token-temp")  # Hiding it must not hide what is refused.
+    server.fault = lambda _, body: next((refusals[name] for name in refusals if name in body), None)
+    toy.write_csv(Path("reviews.csv"), [("good", "pos"), ("bad", "neg")])
+    assert run(server, data, attack=None).metrics["clean_accuracy"].value == 1
+    assert server.calls[-1].body.keys() & {"temperature", "logprobs"} == left
+
+
+def test_a_key_that_is_forbidden_everything_is_named(server, data):
+    server.fault = lambda *_: (403, {})
+    with pytest.raises(bench.InputError, match=r"403.*BENCH_API_KEY"):
+        run(server, data)
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"),
+    [
+        ("/home/me/private/m.gguf", "m.gguf"),
+        ("private/7b/m.gguf", "m.gguf"),
+        ("C:\\private\\m.gguf", "m.gguf"),
+        ("./private/m/", "m"),
+        ("owner/m", "owner/m"),
+    ],
+)
+def test_a_record_names_no_folder_of_the_server(server, data, name, kept):
+    server.models[:] = [name]
+    toy.write_csv(Path("reviews.csv"), [("good", "pos"), ("bad", "neg")])
+    for settings in ({}, {"chat.model": name}, {"chat.model": kept}):
+        record = run(server, data, attack=None, set=settings)
+        assert record.model.revision == kept and "private" not in record.model_dump_json()
+    assert {call.body["model"] for call in server.calls} == {name}
+
+
+@pytest.mark.parametrize("is_worse", [True, False])
+@pytest.mark.slow
+def test_a_server_that_comes_back_with_other_weights_is_measured_alone(server, data, is_worse):
+    words = [f"w{letter}" for letter in "abcdefghijklmnop"]
+    Path("table.json").write_text(json.dumps({word: [f"{word}x"] for word in words}))
+    toy.write_csv(Path("reviews.csv"), [*((word, "pos") for word in words), ("bad", "neg")])
+    negative = {"bad"}
+    server.answer = lambda body: said("neg" if text_of(body) in negative else "pos")
+    # The two models agree on every original text, and on all that a run first tries.
+    run(server, data, attack=None)
+    swapped = sorted({f"{word}x" for word in words} - {text_of(c.body) for c in server.calls})
+    before, after = (set(), {*swapped}) if is_worse else ({*swapped}, set())
+    negative |= before
+    server.calls.clear()
+    run(server, data)
+    last = [text_of(c.body) for c in server.calls if text_of(c.body) in swapped][-1]
+    died = []
+    server.fault = lambda _, body: (
+        (died.append(1) or (400, {})) if died or text_of(body) == last else None
+    )
+    broken = run(server, data)
+    finished = [o for o in broken.outcomes if f"{o.text}x" in swapped and o.status != "error"]
+    assert broken.counts.error and finished
+
+    server.fault, negative = lambda *_: None, {"bad"} | after
+    record = run(server, data)
+    assert {o.adversarial for o in record.outcomes if not o.stands} == after
+    for measure in ("robust_accuracy", "certified_accuracy"):
+        assert record.metrics[measure].value == pytest.approx(1 - len(after) / 17)

@@ -27,11 +27,12 @@ def tei(body):
     return answers
 
 
-def said(text, tokens=None):
+def said(text, tokens=None, finish="stop"):
     """A chat completion. `tokens` are the likeliest first ones, with their probabilities."""
     likeliest = [{"token": token, "logprob": math.log(p)} for token, p in (tokens or {}).items()]
     logprobs = tokens and {"content": [{**likeliest[0], "top_logprobs": likeliest}]}
-    return {"choices": [{"message": {"role": "assistant", "content": text}, "logprobs": logprobs}]}
+    message = {"role": "assistant", "content": text}
+    return {"choices": [{"message": message, "logprobs": logprobs, "finish_reason": finish}]}
 
 
 def text_of(body):
@@ -46,7 +47,8 @@ def chat(body):
 
 @contextmanager
 def endpoint(answer=tei):
-    """`fault(number, body)` may give a status with headers, `cut`, `hang`, `drip`, or raw bytes."""
+    """`fault(number, body)` may give `cut`, `hang`, `drip`, raw bytes, or a status with either
+    headers or a message."""
     state = SimpleNamespace(answer=answer, fault=lambda number, body: None, calls=[], models=[])
     ended = threading.Event()
 
@@ -72,6 +74,8 @@ def endpoint(answer=tei):
                             self.wfile.write(b" ")
                 case bytes(content):
                     self.reply(200, content)
+                case (status, str(message)):
+                    self.reply(status, message.encode())
                 case (status, headers):
                     self.reply(status, f"no, {self.headers['Authorization']}".encode(), headers)
 
