@@ -20,6 +20,8 @@ MISSING_VALUES = ("na", "n/a", "#n/a", "nan", "null", "-", "?")
 def label_key(label: object) -> str:
     """What is the same in ` Pos` and `pos`, and in `1.0` and `1`."""
     key = " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
+    if re.fullmatch(r"[+-]?\d(\.\d+)?e\+0\d", key):  # As numpy.savetxt writes a class.
+        key = str(float(key)) if float(key).is_integer() else key
     whole = re.fullmatch(r"([+-]?\d{1,18})(\.0+)?", key)
     return str(int(whole[1])) if whole else key
 

@@ -12,7 +12,7 @@ from typing import Any
 from bench.core.digests import digest, file_digest
 from bench.core.errors import InputError, unknown_name
 from bench.core.files import is_bare_name, users_path
-from bench.data.files.decoding import read_users_file
+from bench.data.files.decoding import read_users_file, why_not_json
 from bench.storage import cache
 from bench.storage.downloads import download, supplied_file
 from bench.text.named import NAMED_TABLES
@@ -93,7 +93,7 @@ def _read(path: Path) -> Iterable[tuple[str, Any]]:
         # As pairs, so that a word that is listed twice loses no substitutes.
         pairs = json.loads(read_users_file(path, "synonym file"), object_pairs_hook=tuple)
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: {error.msg}. {_SHAPE}") from None
+        raise InputError(f"{path}, line {error.lineno}: {why_not_json(error)}. {_SHAPE}") from None
     except (ValueError, RecursionError):
         pairs = None
     if not isinstance(pairs, tuple):

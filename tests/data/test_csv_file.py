@@ -6,6 +6,7 @@ from bench import InputError
 from bench.contracts.toy import write_csv
 from bench.data.files.columns import Columns
 from bench.data.files.layout import read_data
+from bench.data.source import Source
 
 CLEAN = 'text,label\n"fine, ""really""\nfine",1\nNA,0\n   ,1\n'
 
@@ -118,3 +119,28 @@ def test_nothing_doubtful_passes_in_silence(tmp_path, content, rows, warnings):
     _, split, said = read_csv(tmp_path / "d.csv")
     assert len(split) == rows
     assert all(part in one for part, one in zip(warnings, said, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("text,label\n" + "a,1\nb,0\n" * 3 + ",3\n", "line 8, looks like a row of totals"),
+        ("text,label\n" + "a,1\nb,0\n" * 3 + "Total,3\n", "line 8, looks like a row of totals"),
+        ("text,label\n,-\n" + "a,1\nb,0\n" * 3, "line 2, looks like a row of totals or units"),
+        ("text,label\na,1\nb,#REF!\n", "line 3, has a spreadsheet's error"),
+        ("```csv\ntext,label\na,1\n```\n", "inside a code fence"),
+        ('[{"text": "a", "label": 1},\n]', "line 2, is not valid JSON: a comma after the last"),
+        ('[{"text": "a", // hm\n"label": 1}]', "line 1, is not valid JSON: a comment"),
+        ('[{"text": “a”, "label": 1}]', "the quote “"),
+    ],
+)
+def test_what_a_person_left_in_a_file_is_named(tmp_path, content, cause):
+    (tmp_path / "d.txt").write_text(content, encoding="utf-8")
+    with pytest.raises(InputError, match=cause):
+        Source.open("d.txt", {})
+
+
+def test_spaces_before_quotes_and_exponents_in_labels_change_nothing(tmp_path):
+    (tmp_path / "d.csv").write_text('label, text\n1.00e+00, "fine, warm"\n0E+00, dull\n')
+    source = Source.open("d.csv", {})
+    assert (source.whole.texts, source.data.labels) == (["fine, warm", "dull"], ["0", "1"])

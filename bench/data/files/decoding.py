@@ -3,6 +3,7 @@
 import io
 import re
 from contextlib import suppress
+from json import JSONDecodeError
 from pathlib import Path
 
 from bench.core.errors import InputError
@@ -53,6 +54,20 @@ def read_users_file(path: Path, role: str) -> str:
     for warning in warnings:
         notice(warning)
     return re.sub(r"\r\n?", "\n", text)
+
+
+def why_not_json(error: JSONDecodeError) -> str:
+    """Python's own words name what it expected, and not what a person did."""
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if after.startswith("```"):
+        return "a code fence, which is to be removed"
+    if after.startswith(("//", "/*", "#")):
+        return "a comment, which JSON does not allow"
+    if before.endswith(",") and after.startswith(("]", "}")):
+        return "a comma after the last item, which JSON does not allow"
+    if after.startswith(tuple("'‘’“”")):
+        return f'the quote {after[0]}, where JSON needs "'
+    return error.msg
 
 
 def _first_bad_line(content: bytes) -> int:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
@@ -73,6 +74,7 @@ def rows_of(path: Path, content: str, separator: str, quoted: bool = True) -> Ro
         lines,
         delimiter=separator,
         strict=True,
+        skipinitialspace=quoted and _is_spaced(content, separator),
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
     )
     line = 1
@@ -83,6 +85,16 @@ def rows_of(path: Path, content: str, separator: str, quoted: bool = True) -> Ro
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}, is not valid CSV: {error}. {QUOTING}") from None
+
+
+def _is_spaced(content: str, separator: str) -> bool:
+    """Typed as `pos, "fine, warm"`. Without such quotes, a text keeps the space that starts it."""
+    first = re.match(r"\s*([^\r\n]*)", content)
+    cells = first[1].split(separator)[1:] if first else []
+    is_header_spaced = bool(cells) and all(re.match(r' +"?\w[\w -]{0,30}"? *$', c) for c in cells)
+    return is_header_spaced and bool(
+        re.search(rf'^[^"\r\n]*\{separator} +"', content, re.MULTILINE)
+    )
 
 
 def _is_quoted(content: str, may_join_lines: bool = True) -> bool:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ SURELY_ROWS = 3
 ROWS_NAMED = 10
 SPLIT_NAMES = {"train", "training", "test", "trial", "dev", "val", "valid", "validation"}
 ONE_LABEL = "bench measures a model that chooses one label for a text. Keep one."
+FORMULA_ERRORS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 CLASS_NAMES = "classes.txt"
 # Zstandard, 7-Zip and RAR.
 OTHER_ARCHIVES = (b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a")
@@ -113,6 +115,8 @@ def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str])
                 said = "has no label that is a word or a number. Give it one."
                 no_label = no_label or fault(number, said)
             continue
+        if label in FORMULA_ERRORS:
+            raise fault(number, f"has a spreadsheet's error as its label, {label}. Mend that cell.")
         sentences = [_as_text(cells[place]) for place in sentences_at]
         for text in sentences:
             if text is None:
@@ -149,6 +153,7 @@ def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str])
         raise InputError(f"{path} has a header but no examples.")
     if len(blank) >= len(found.texts):
         raise InputError(f"Every text in {path} is empty. Is {header[sentences_at[-1]]!r} right?")
+    _require_no_summary(path, found)
     if blank:
         found.warnings.append(
             f"{len(blank):,} text(s) in {path.name} are empty, the first at "
@@ -160,6 +165,19 @@ def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str])
     found.columns = [key_of(header[place]) for place in places]
     found.named = columns if by_content else columns.needed(header)
     return found
+
+
+def _require_no_summary(path: Path, found: Examples) -> None:
+    """A row of units or of totals would be an example, and its cell a class."""
+    for row in (0, -1):
+        if found.texts[row].strip().rstrip(":").casefold() in ("", "total", "sum"):
+            counts, label = Counter(map(label_key, found.labels)), label_key(found.labels[row])
+            is_figure = not re.search(r"[^\W\d_]", label)
+            if is_figure and counts[label] == 1 and 2 < len(counts) <= len(found.labels) / 2:
+                raise InputError(
+                    f"{path}, {found.places[row]}, looks like a row of totals or units: no text "
+                    f"has its label {label!r}. Remove it."
+                )
 
 
 def _as_list(label: Any) -> Any:
@@ -219,6 +237,8 @@ def read_sheets(path: Path, columns: Columns, warnings: list[str]) -> Sheet | di
     if content[257:263] in (b"ustar\0", b"ustar ") or content.startswith(OTHER_ARCHIVES):
         raise InputError(f"{path} is an archive. Unpack it, and name its file or folder.")
     text = decoded(path, content, warnings)
+    if text.lstrip().startswith("```") and text.rstrip().endswith("```"):
+        raise InputError(f"{path} is inside a code fence. Remove its first and last line.")
     if labels := labels_beside(path):
         return side_by_side(path, text, labels, warnings)
     if re.match(r'\s*(\{\s*["}]|\[\s*([{\]]|\[\s*"))', text) or _is_named_json(path):

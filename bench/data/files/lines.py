@@ -23,7 +23,7 @@ MARKED = {
 }
 NUMBERED = {r"(?P<label>[+-]?\d{1,2}) +(?P<text>[^\t]+)": "1 a text"}
 #: Of a file's lines, so many must fit a form. The others are then faults.
-MOST = 0.9
+MOST = 0.75
 _TEXT_WORD = re.compile(r"(?<![a-z])(texts?|sentences?|tweets?)(?![a-z])", re.IGNORECASE)
 _PLAIN_SUFFIXES = ("", ".txt", ".text", ".texts", ".sentences")
 

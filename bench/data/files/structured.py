@@ -11,6 +11,7 @@ from zipfile import ZipFile
 
 from bench.core.errors import InputError, describe
 from bench.data.files.columns import Columns, NoLabels
+from bench.data.files.decoding import why_not_json
 from bench.data.files.lines import numbered_lines
 from bench.data.files.packed import require_modest
 from bench.data.files.sheet import (
@@ -154,7 +155,7 @@ def _line(path: Path, number: int, line: str) -> Any:
 
 
 def _invalid(path: Path, line: int, error: json.JSONDecodeError) -> InputError:
-    return InputError(f"{path}, line {line}, is not valid JSON: {error.msg}. {_SHAPE}")
+    return InputError(f"{path}, line {line}, is not valid JSON: {why_not_json(error)}. {_SHAPE}")
 
 
 def _of_items(path: Path, items: list[tuple[int, Any]], unit: str, columns: Columns) -> Sheet:
