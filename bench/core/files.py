@@ -63,6 +63,8 @@ def from_here(given: str | Path) -> str:
     if path.is_absolute():
         inside = (p for p in (path, path.parent.resolve() / path.name) if p.is_relative_to(here))
         path = next((one.relative_to(here) for one in inside), path)
+    if (shorter := Path(os.path.normpath(path))).resolve() == path.resolve():
+        path = shorter
     home = users_path("~").resolve()
     steps = (step for step in (path, *path.parents) if step.name not in ("", ".."))
     if path.is_absolute() or any(step.resolve() == home for step in steps):

@@ -15,6 +15,8 @@ def command_for(record: Record) -> str:
     flags: dict[str, object] = {"dataset": dataset, "model": model.name}
     answers = zip(data.labels, model.answer_words or (), strict=False)
     labels = ",".join([f"{label}={word}" for label, word in answers] or data.labels)
+    if model.adapter:
+        labels = "" if model.trained_on else _labels_of_head(record)
     if model.revision and model.name.startswith(("hf:", "prompt:")):
         flags["model"] = f"{model.name.partition('@')[0]}@{model.revision}"
         flags["name"] = model.name
@@ -23,7 +25,7 @@ def command_for(record: Record) -> str:
     if model.training and not model.adapter:
         flags["vectors"] = model.training.vectors
     elif ":" in model.name:
-        flags["labels"] = None if model.adapter else labels
+        flags["labels"] = labels
     else:
         flags |= {"model": "YOUR_MODEL", "name": model.name, "labels": labels}
     flags["prompt"] = None if model.prompt is None else "PROMPT_FILE"
@@ -48,11 +50,20 @@ def command_for(record: Record) -> str:
         flags["attack-seed"] = record.attack_seed
         fixed = {*recipe_of(record), "threat.min_count"}
         settings = {name: value for name, value in settings.items() if name not in fixed}
-    words = ["bench", "run", *(f"--{flag}={v}" for flag, v in flags.items() if v is not None)]
+    words = ["bench", "run", *(f"--{flag}={v}" for flag, v in flags.items() if v not in (None, ""))]
     for name, value in settings.items():
-        if value is not None and not (model.adapter and name.endswith((".encoder", ".head"))):
+        if value not in (None, "") and not (model.adapter and name.endswith((".encoder", ".head"))):
             words.append(f"--set={name}={as_typed(value)}")
     return shlex.join(words)
+
+
+def _labels_of_head(record: Record) -> str:
+    """Of a user's transformer that was trained on, if its head had them in another order."""
+    columns = list(map(int, str(record.model.settings.get("head", "")).split()))
+    usual = list(range(len(record.dataset.labels)))
+    if columns == usual or sorted(columns) != usual:
+        return ""
+    return ",".join(label for _, label in sorted(zip(columns, record.dataset.labels, strict=True)))
 
 
 def _files(record: Record) -> dict[str, str]:

@@ -8,6 +8,7 @@ import pytest
 
 import bench
 from bench import registry
+from bench.contracts.toy_transformers import save_classifier
 from bench.core.files import from_here
 from bench.reports.command import command_for
 
@@ -79,5 +80,22 @@ def test_a_trained_model_s_tables_and_vectors_are_found(small, cli):
     Path("lists/v.txt").write_text("good 1 0\nbad 0 1\n")
     own = {"synonyms": "lists/table.json", "vectors": "lists/v.txt", "defense": "adv"}
     (record,) = bench.run(**small | own, train_synonyms="lists/other.json")
+    again = cli(*shlex.split(command_for(record))[1:], "--json")
+    assert [one["id"] for one in json.loads(again.out)] == [record.id]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"model": "models/c", "defense": "adv", "labels": "pos,neg"},
+        {"model": "bert", "set": {"bert.encoder": "models/c"}},
+    ],
+)
+def test_a_transformer_that_was_trained_from_a_folder_is_trained_again(small, cli, flags):
+    Path("models").mkdir()
+    save_classifier(Path("models/c"), labels=("LABEL_0", "LABEL_1"))
+    settings = {"train.epochs": 1, **flags.get("set", {})}
+    (record,) = bench.run(**small | flags | {"set": settings, "examples": 4})
     again = cli(*shlex.split(command_for(record))[1:], "--json")
     assert [one["id"] for one in json.loads(again.out)] == [record.id]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from bench import registry
+from bench.adapters.hub import Classifier
 from bench.adapters.kinds import is_remote
 from bench.core.files import from_here, users_path
 from bench.core.python_files import PREFIX, file_and_name, is_python
@@ -43,7 +44,9 @@ def references_of(cell: Cell, inputs: Inputs) -> dict[str, str]:
         own = {part.name: registry.admitted_from(kind, part.name) for part in parts if part}
         if any(own.values()):
             found[kind] = "+".join(_python(one) if one else name for name, one in own.items())
-    for part in filter(None, (cell.model, cell.defense, cell.attack, *cell.threats)):
+    for part in filter(
+        None, (None if cell.adapter else cell.model, cell.defense, cell.attack, *cell.threats)
+    ):
         for name, value in part.settings.items():
             if _is_file(value) and users_path(value).is_absolute():
                 found[f"{part.name}.{name}"] = from_here(value)
@@ -73,6 +76,8 @@ def _python(reference: str) -> str:
 def _model(cell: Cell) -> str | None:
     if cell.stored and cell.stored.file:
         return STORED + from_here(users_path(cell.stored.file).parent)
+    if cell.adapter and not cell.stored and _is_file(folder := cell.model.settings["encoder"]):
+        return Classifier.prefix + from_here(folder)
     if not (place := cell.model.place) or place == PREFIX or is_remote(place):
         return None
     if is_python(place):
