@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from bench.core.arrays import Floats, Ints
 from bench.core.devices import to_device
 from bench.proofs.lattices import Lattice, Lattices, Paths
 from bench.proofs.linear_bounds import Line, Units, line_below
-from bench.proofs.window_sums import Layer, Table
+from bench.proofs.window_sums import SOFTMAX_ROUNDING, Layer, Table
 from bench.threats.goal import Goal
 
 UNBOUNDED = 1e30
@@ -105,6 +106,7 @@ class RelaxedBatch:
         )
         # Once for the model's own rounding, and once for ours.
         slack = 2 * (self.differences.abs() * errors[-1]).sum(-1)
+        slack += SOFTMAX_ROUNDING * log(self.classes)
         tuning = torch.stack([slopes, 0 * slopes], 1).expand(-1, -1, slack.shape[1], -1)
         for problem, ranges, its in zip(
             self.problems, torch.cat([low, high, error], 1), slack, strict=True

@@ -18,6 +18,9 @@ from bench.text.vocabulary import PADDING, EncodedTarget
 LAYER_ROUNDING = 2.0**-20
 # and a sum over a text by so much of its terms' sizes for each token. A float32 is off by 2**-24.
 TOKEN_ROUNDING = 2.0**-25
+# The model's margin comes from its log-probabilities, which are near log(classes) in size however
+# small the logits are. A difference of two may be off by so much of that.
+SOFTMAX_ROUNDING = 2.0**-21
 
 
 class Layer(NamedTuple):

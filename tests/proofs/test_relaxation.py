@@ -16,7 +16,7 @@ from bench import registry
 from bench.contracts import toy
 from bench.core.errors import UnsoundError
 from bench.models.bow import BagOfWords
-from bench.proofs import relaxation, window_sums
+from bench.proofs import relaxation, relaxed_batch, window_sums
 from bench.proofs.linear_bounds import Units
 from bench.text.synonyms import load_synonyms
 from bench.threats.goal import Goal
@@ -114,7 +114,7 @@ def test_the_bound_never_exceeds_the_least_margin(variant, examples):
         goal=GOALS,
         classes=st.integers(2, 3),
         seed=st.integers(0, 9999),
-        scale=st.sampled_from([0.3, 1, 1e-3, 30, 1e4]),
+        scale=st.sampled_from([0.3, 1, 1e-3, 1e-4, 30, 1e4]),
         ties=st.booleans(),
     )
     def check(texts, goal, classes, seed, scale, ties):
@@ -124,8 +124,7 @@ def test_the_bound_never_exceeds_the_least_margin(variant, examples):
             premise = toy.paired([text])[0][0] if VARIANTS[variant][1] else None
             label = labels[(seed + n) % len(labels)]
             targets.append(target_of(victim, text, label, limit, goal, premise))
-        # The scores are log-probabilities in float32, which is what PROOF_MARGIN is for.
-        assert excess(victim, targets, splits=3) <= relaxation.PROOF_MARGIN / 100
+        assert excess(victim, targets, splits=3) <= 0
 
     check()
 
@@ -153,6 +152,19 @@ def test_the_allowance_for_rounding_is_needed_and_enough(monkeypatch):
     monkeypatch.setattr(window_sums, "LAYER_ROUNDING", 0)
     monkeypatch.setattr(window_sums, "TOKEN_ROUNDING", 0)
     assert excess_over_seeds("cnn, shallow", 30, text) > relaxation.PROOF_MARGIN
+
+
+@pytest.mark.parametrize("variant", ["linear", "cnn, shallow"])
+def test_with_tiny_weights_the_allowance_for_the_softmax_is_needed_and_enough(monkeypatch, variant):
+    assert -2e-6 < excess_over_seeds(variant, 1e-3) <= 0
+    monkeypatch.setattr(relaxed_batch, "SOFTMAX_ROUNDING", 0)
+    assert excess_over_seeds(variant, 1e-3) > 0
+
+
+def test_a_barely_trained_linear_model_gets_its_proofs(small):
+    settings = {"train.epochs": 1, "train.learning_rate": 1e-4, "train.batch_size": 8}
+    (record,) = bench.run(**small | {"model": "linear", "attack": "auto", "set": settings})
+    assert "relaxation" in {outcome.proof for outcome in record.outcomes}
 
 
 @pytest.mark.parametrize("variant", ["cnn, shallow", "linear, whole"])
