@@ -1,7 +1,11 @@
 """Undoing look-alike and invisible characters before a model reads a text."""
 
-from functools import cache
-from unicodedata import decomposition, normalize
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from functools import cache, cached_property, lru_cache
+from itertools import product
+from typing import NamedTuple
+from unicodedata import bidirectional, category, decomposition, normalize
 
 import regex
 from numpy.random import Generator
@@ -12,54 +16,193 @@ _INVISIBLE = regex.compile(r"\p{DI}")
 # A joiner or a selector before it may be an emoji's, so only format characters lead a word.
 _LETTERS = r"\p{Cf}*(?!\p{DI}|\p{Emoji}\ufe0f)\p{L}[\p{L}\p{M}\p{DI}]*"
 _RUN, _WORD = regex.compile(_LETTERS), regex.compile(rf"{_LETTERS}(?:['’\-]{_LETTERS})*")
+_JOINT, _STRETCH = regex.compile(r"['’\-]"), regex.compile(r"[^ \t\r\n]+")
 _LATIN, _OTHER = regex.compile(r"\p{Latin}"), regex.compile(r"(?![\p{Latin}\p{DI}])\p{L}")
 # A link is in Latin letters in a text of any script.
 _LINK = regex.compile(r"(?:https?://|www\.)\S*")
 # The selector makes an emoji of a letter-like sign.
 _CHARACTER = regex.compile(r"(?!\p{Emoji}\ufe0f)[^\x00-\x7f]")
+_CHARACTERS = regex.compile(rf"(?:{_CHARACTER.pattern})+")
 _NOT_RUSSIAN_OR_GREEK = regex.compile(r"[^а-яёА-ЯЁα-ωΑ-Ω'’\-]")
+_PHONETIC = regex.compile(r"[\p{InIPAExtensions}ˈˌː]")
+#: Twins that are letters of living alphabets: Turkish, Ewe, Kabiye, Khoekhoe and others.
+ALPHABETIC = "ıɣɩʋƖǀꞴ"
+# Shorter words may look English by chance: the Turkish for yellow looks like `sari`.
+LONG = 6
+# In a word with more twins of two letters than this, each is read as the first of its two.
+MOST_DOUBTS = 3
+
+
+class Context(NamedTuple):
+    """What the whole text says about a word that may be disguised, or else ordinary."""
+
+    #: It has Latin letters, and no word of another script.
+    is_latin: bool
+    #: Its English words outweigh its other words in Latin letters.
+    is_english: bool
+
+
+class Signs(NamedTuple):
+    """What one stretch between spaces adds to that."""
+
+    has_latin: bool
+    is_foreign: bool
+    #: The weight of its English words, less that of its other words in Latin letters.
+    english: int
+
+
+CONTEXTS = tuple(Context(*flags) for flags in product((False, True), repeat=2))
 
 
 class Normalise(Purifier):
     """Turns look-alikes in Latin words into plain letters, and drops invisible characters."""
 
-    version = 1
+    version = 2
     uses_table = False
+    #: Those that its texts may have.
+    contexts: Sequence[Context] = CONTEXTS
 
     def purify(self, text: str, rng: Generator) -> str:
         if text.isascii():
             return text
-        text = _locally_clean(text)
-        # The Russian for litter looks like `cop`. Only the rest of the text says which is meant.
-        if _LATIN.search(_LINK.sub("", text)) and not _is_foreign(text):
-            return _WORD.sub(lambda word: _among_latin_words(word[0]), text)
-        return text
+        context = _context([*map(_signs, _STRETCH.findall(text))])
+        return _STRETCH.sub(lambda stretch: _cleaned(stretch[0], context), text)
 
     def reading(self, stretch: str) -> str | None:
-        stretch = _locally_clean(stretch)
-        is_latin = _LATIN.search(_LINK.sub("", stretch)) and not _OTHER.search(stretch)
-        return stretch if is_latin else None
+        first, *others = (_cleaned(stretch, context) for context in self.contexts)
+        return first if all(other == first for other in others) else None
+
+    def among(self, spellings: Iterable[Sequence[str]]) -> Purifier:
+        least, most = [], []
+        for own in spellings:
+            latin, foreign, english = zip(*map(_signs, own), strict=True)
+            least.append(Signs(all(latin), any(foreign), min(english)))
+            most.append(Signs(any(latin), all(foreign), max(english)))
+        context = _context(least)
+        return self._in_context[context] if context == _context(most) else self
+
+    @cached_property
+    def _in_context(self) -> dict[Context, "Normalise"]:
+        each = {context: copy(self) for context in CONTEXTS}
+        for context, one in each.items():
+            one.contexts = [context]
+        return each
 
 
-def _locally_clean(text: str) -> str:
-    """All that needs no look at other words."""
-
-    def clean(run: str) -> str:
-        if _is_foreign(run):  # Several scripts are spelt with joiners.
-            return run
-        return _in_latin(run) if _LATIN.search(run) else run
-
-    plain = _CHARACTER.sub(lambda character: _plain_form(character[0]), text)
-    return _RUN.sub(lambda run: clean(run[0]), plain)
+def _context(signs: Sequence[Signs]) -> Context:
+    is_latin = any(one.has_latin for one in signs) and not any(one.is_foreign for one in signs)
+    return Context(is_latin, sum(one.english for one in signs) > 0)
 
 
-def _among_latin_words(word: str) -> str:
-    if not _OTHER.search(word):
-        return word
-    latin = _in_latin(word)
-    parts = regex.split(r"['’\-]", latin.lower())
-    is_english = all(len(part) <= 2 or part in english_words() for part in parts)
-    return latin if is_english or _NOT_RUSSIAN_OR_GREEK.search(word) else word
+@lru_cache(2**16)
+def _signs(stretch: str) -> Signs:
+    """They follow from its cleaned forms, so stretches with one reading have the same."""
+    least, most = (_cleaned(stretch, Context(flag, flag)) for flag in (False, True))
+    # Words of two letters are in every language, and a letter outside ASCII is seldom a name's.
+    words = [w for w in _RUN.findall(_LINK.sub("", most)) if len(w) > 2 and _LATIN.search(w)]
+    against = 1 if least.isascii() else 2
+    english = sum(len(word) * (1 if _count(word) else -against) for word in words)
+    return Signs(bool(_LATIN.search(_LINK.sub("", least))), _is_foreign(least), english)
+
+
+@lru_cache(2**17)
+def _cleaned(stretch: str, context: Context) -> str:
+    if stretch.isascii():
+        return stretch
+
+    def run(letters: str) -> str:
+        return _unmasked(letters, context) or letters
+
+    def word(letters: str) -> str:
+        whole = _unmasked(letters, context) if context.is_latin else None
+        return whole or _each(_RUN, run, letters)
+
+    text = _CHARACTERS.sub(
+        lambda found: _plain_unless_in_doubt(found[0]), normalize("NFC", stretch)
+    )
+    text = _CHARACTERS.sub(lambda found: _plain(found[0]), _each(_WORD, word, text))
+    return normalize("NFC", text)
+
+
+def _each(pattern: regex.Pattern[str], change: Callable[[str], str], text: str) -> str:
+    """`pattern.sub`, in which signs and digits that imitate letters count as letters."""
+    masked = _CHARACTER.sub(lambda found: "x" if latin_twin(found[0]) else found[0], text)
+    pieces, done = [], 0
+    for found in pattern.finditer(masked):
+        pieces += [text[done : found.start()], change(text[found.start() : found.end()])]
+        done = found.end()
+    return "".join([*pieces, text[done:]])
+
+
+def _unmasked(word: str, context: Context) -> str | None:
+    """In Latin letters; None if it may be ordinary writing as it stands."""
+    if _is_foreign(word):  # Several scripts are spelt with joiners.
+        return None
+    visible = _INVISIBLE.sub("", word)
+    latin = _likeliest(visible, _own_letters(visible, context))
+    plain = _plain(visible)
+    is_english = all(len(part) <= 2 or _count(part) for part in _JOINT.split(latin))
+    is_english = is_english or bool(_count(latin))
+    strangers = [one for one in plain if _is_a_stranger(one)]
+    if not _LATIN.search(plain):
+        # The Russian for litter looks like `cop`. Only the rest of the text says which is meant.
+        is_likely = is_english or _NOT_RUSSIAN_OR_GREEK.search(word)
+        is_disguise = context.is_latin and (latin in ("a", "i") if strangers else is_likely)
+    elif not all(map(_LATIN.search, _JOINT.split(plain))) and not is_english:
+        is_disguise = False  # Such as a Russian word with a Latin one before its hyphen.
+    elif not strangers or (_count(latin) and (context.is_latin or len(latin) > 2)):
+        is_disguise = True
+    else:
+        is_disguise = context.is_latin and not _is_a_formula(plain)
+    return latin if is_disguise else None
+
+
+def _own_letters(word: str, context: Context) -> set[str]:
+    """Its twins that may be just what they are: Latin letters of phonetics, or of its language."""
+    if any(not latin_twin(letter) for letter in _PHONETIC.findall(word)):
+        return set(_LATIN.findall(word))
+    is_english = context.is_english or (len(word) >= LONG and _count(_likeliest(word, set())))
+    return set() if is_english else set(ALPHABETIC)
+
+
+def _likeliest(word: str, kept: set[str]) -> str:
+    """With each twin as a letter. Where that may be one of two, English and letter case decide."""
+    choices = [(one,) if one in kept else _letters(one) for one in word]
+    doubts = sum(len(own) > 1 for own in choices)
+    if not 0 < doubts <= MOST_DOUBTS or not any(one.isascii() for one in word):
+        return "".join(own[0] for own in choices)
+
+    def merit(spelt: str) -> tuple[int, int, int]:
+        parts = _JOINT.split(spelt)
+        is_usual = all(p.isalpha() and p in (p.lower(), p.upper(), p.title()) for p in parts)
+        count = _count(spelt) or min(map(_count, parts))
+        return bool(count), is_usual, count
+
+    return max(map("".join, product(*choices)), key=merit)
+
+
+@cache
+def _letters(character: str) -> tuple[str, ...]:
+    """What it may stand for, the likeliest first."""
+    plain, twin = _plain_form(character), latin_twin(character)
+    if twin is None:
+        return (plain,)
+    own = [plain] if plain.isascii() else []
+    # A plain stroke may be either of these.
+    other = {"I": "l", "l": "I"}.get(twin, twin) if plain != "l" else twin
+    return tuple(dict.fromkeys([*own, twin, other]))
+
+
+def _is_a_stranger(character: str) -> bool:
+    """A twin that ordinary writing puts right beside Latin letters: a sign, a digit, a prefix."""
+    is_letter = character.isalpha() and bidirectional(character) == "L"
+    return bool(latin_twin(character)) and not is_letter
+
+
+def _is_a_formula(word: str) -> bool:
+    """Whether it is words or variables around signs of mathematics, as a product is."""
+    operands = "".join(" " if category(one) == "Sm" else one for one in word).split(" ")
+    return len(operands) > 1 and all(len(one) <= 2 or _count(one) for one in operands)
 
 
 def _is_foreign(text: str) -> bool:
@@ -67,8 +210,19 @@ def _is_foreign(text: str) -> bool:
     return not all(map(latin_twin, _OTHER.findall(text)))
 
 
-def _in_latin(word: str) -> str:
-    return "".join(latin_twin(letter) or letter for letter in _INVISIBLE.sub("", word))
+def _count(word: str) -> int:
+    """How common it is in English; 0 if it is unknown."""
+    return english_words().get(word.lower().replace("’", "'"), 0)
+
+
+def _plain_unless_in_doubt(characters: str) -> str:
+    """A bold I among bold letters is an I. Among plain ones, its word says what it stands for."""
+    is_in_doubt = len(characters) == 1 and len(_letters(characters)) > 1
+    return characters if is_in_doubt else _plain(characters)
+
+
+def _plain(characters: str) -> str:
+    return "".join(map(_plain_form, characters))
 
 
 @cache

@@ -32,10 +32,9 @@ STRETCHES = st.sampled_from(
 @given(st.lists(STRETCHES, max_size=3), st.lists(STRETCHES, max_size=3), STRETCHES, STRETCHES)
 def test_a_reading_holds_in_every_text(defense, before, after, one, other):
     choice, rng = Choice.of("defense", bench.Purifier, defense, {}), np.random.default_rng(0)
-    purifier, rests = choice.plugin(choice.settings, load_synonyms(TABLE)), set()
+    purifier, rests = choice.plugin(choice.settings, load_synonyms(TABLE)), {}
     for stretch in (one, other):
         if (reading := purifier.reading(stretch)) is not None:
             cleaned = purifier.purify(" ".join([*before, stretch, *after]), rng).split(" ")
             assert cleaned.pop(len(before)) == reading
-            rests.add(tuple(cleaned))
-    assert len(rests) <= 1
+            assert rests.setdefault(reading, cleaned) == cleaned

@@ -1,37 +1,58 @@
 """Edits that a reader cannot see, after Boucher et al. (2022, arXiv:2106.09898)."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from bench.text.twins import OTHER_INVISIBLES, TWINS, ZERO_WIDTH_SPACE
+import regex
+
+from bench.core.digests import digest
+from bench.text.twins import OTHER_INVISIBLES, TWINS, ZERO_WIDTH_SPACE, confusables
 from bench.threats.threat import Threat
+from bench.threats.threat_model import MOST_SUBSTITUTES
 
 MOST_CHARACTERS = 40
 
 
 class Lookalikes(Threat):
-    """Letters become Cyrillic, Greek or full-width twins, or an invisible character goes inside."""
+    """A letter becomes any of Unicode's twins of it, or an invisible character goes inside."""
 
-    version = 1
+    version = 2
     edits_first = True
 
+    @classmethod
+    def resources(cls, settings: Any) -> dict[str, Any]:
+        return {"twins": digest(confusables())}
+
     def substitutes(self, token: str) -> Sequence[str]:
-        has_latin = any(letter in TWINS["full-width"] for letter in token)
-        is_open = has_latin and len(token) <= MOST_CHARACTERS
-        return [*_with_twins(token), *_with_invisibles(token)] if is_open else ()
+        parts = regex.findall(r"\X", token)  # A letter keeps its accents, and then has no twin.
+        if len(parts) > MOST_CHARACTERS or not any(part in confusables() for part in parts):
+            return ()
+        each = [*_with_closest_twins(parts), *_with_invisibles(parts), *_with_any_twin(parts)]
+        return [one for one in dict.fromkeys(each) if one != token][:MOST_SUBSTITUTES]
 
 
-def _with_twins(word: str) -> Iterator[str]:
+def _with_closest_twins(parts: list[str]) -> Iterator[str]:
     """One letter, and then all that have a twin in a script."""
     for twins in TWINS.values():
-        for index, letter in enumerate(word):
-            yield word[:index] + twins.get(letter, letter) + word[index + 1 :]
+        for index, part in enumerate(parts):
+            yield _spliced(parts, index, twins.get(part, part))
     for twins in TWINS.values():
-        yield "".join(twins.get(letter, letter) for letter in word)
+        yield "".join(twins.get(part, part) for part in parts)
 
 
-def _with_invisibles(word: str) -> Iterator[str]:
+def _with_invisibles(parts: list[str]) -> Iterator[str]:
     """Models treat the kinds alike, or drop some, so all but one kind are tried in one place."""
-    gaps = [index for index in range(1, len(word)) if word[index - 1 : index + 1].isalpha()]
+    gaps = [n for n in range(1, len(parts)) if (parts[n - 1][0] + parts[n][0]).isalpha()]
     for gap in gaps:
         hidden = ZERO_WIDTH_SPACE + OTHER_INVISIBLES * (gap == gaps[len(gaps) // 2])
-        yield from (word[:gap] + character + word[gap:] for character in hidden)
+        yield from (_spliced(parts, gap, character + parts[gap]) for character in hidden)
+
+
+def _with_any_twin(parts: list[str]) -> Iterator[str]:
+    """Repeated letters come last, since a very long word has more options than it may keep."""
+    for index in sorted(range(len(parts)), key=lambda n: parts[:n].count(parts[n])):
+        yield from (_spliced(parts, index, twin) for twin in confusables().get(parts[index], ""))
+
+
+def _spliced(parts: list[str], index: int, new: str) -> str:
+    return "".join([*parts[:index], new, *parts[index + 1 :]])

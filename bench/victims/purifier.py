@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from itertools import product
 from math import prod
 from typing import ClassVar
@@ -20,7 +20,7 @@ from bench.proofs.relaxation import Relaxation
 from bench.text.synonyms import Synonyms
 from bench.text.tokens import Swap, Tokens, apply_swaps, token_texts
 from bench.text.vocabulary import EncodedTarget
-from bench.threats.merging import stretch_of_each, stretches
+from bench.threats.merging import Merger, stretch_of_each, stretches
 from bench.threats.target import Target
 from bench.victims.victim import Encoder, Mixture, Victim
 
@@ -35,9 +35,15 @@ class Purifier(Plugin, ABC):
     deterministic: ClassVar[bool] = True
     #: Whether it reads `synonyms`.
     uses_table: ClassVar[bool] = True
+    #: What `learn` gave. It is set after the constructor.
+    words: frozenset[str] = frozenset()
 
     def __init__(self, settings: Settings, synonyms: Synonyms) -> None:
         self.settings, self.synonyms = settings, synonyms
+
+    def learn(self, texts: Iterable[str]) -> Iterable[str]:
+        """The words of the training texts that it needs. Records and exports hold them."""
+        return ()
 
     @abstractmethod
     def purify(self, text: str, rng: np.random.Generator) -> str:
@@ -46,9 +52,13 @@ class Purifier(Plugin, ABC):
     def reading(self, stretch: str) -> str | None:
         """What a stretch between spaces becomes in every text; None if that is not known.
 
-        Two stretches that have one must leave the rest of any text purified alike.
+        Two stretches with the same reading must leave the rest of any text purified alike.
         """
         return None
+
+    def among(self, spellings: Iterable[Sequence[str]]) -> "Purifier":
+        """One whose readings need hold only in texts with one of these for each stretch."""
+        return self
 
 
 def purified(purifier: Purifier, examples: Sequence[Example], seeds: Ints) -> list[Example]:
@@ -61,11 +71,31 @@ def purified(purifier: Purifier, examples: Sequence[Example], seeds: Ints) -> li
     return list(map(clean, examples, seeds.tolist()))
 
 
+def _for_candidates(purifier: Purifier, target: Target) -> Purifier:
+    """It may have more readings, as it knows what the rest of the text can be."""
+    spans = stretches(target.text)
+    swaps: list[list[list[Swap]]] = [[] for _ in spans]
+    each = zip(stretch_of_each(target), target.positions, target.options, strict=True)
+    for number, index, options in each:
+        (start, end, old), shift = target.tokens[index], spans[number][0]
+        swaps[number].append([Swap(start - shift, end - shift, old, new) for new in options])
+    if any(prod(map(len, own)) > MOST_COMBINATIONS for own in swaps):
+        return purifier
+
+    def spellings() -> Iterator[list[str]]:
+        for (start, end), own in zip(spans, swaps, strict=True):
+            yield [apply_swaps(target.text[start:end], chosen) for chosen in product(*own)]
+
+    return purifier.among(spellings())
+
+
 def _purified_target(purifier: Purifier, target: Target) -> Target | None:
     """One whose candidates are the purified ones, if each option always becomes the same token."""
+    purifier = _for_candidates(purifier, target)
     tokens = Tokens(purifier.purify(target.text, np.random.default_rng(0)))
     before, after = stretches(target.text), stretches(tokens.text)
-    if len(before) != len(after):
+    readings = (purifier.reading(target.text[start:end]) for start, end in before)
+    if len(before) != len(after) or None in readings:
         return None
     starts, numbers = [token.start for token in tokens], np.array(stretch_of_each(target))
     positions: list[int] = []
@@ -103,6 +133,21 @@ def _readings(
             if known.setdefault(word, becomes) != becomes:
                 return None
     return [tuple(map(known.__getitem__, words)) for known, words in zip(found, each, strict=True)]
+
+
+class _PurifiedMerger(Merger):
+    def __init__(self, victim: "Purified") -> None:
+        super().__init__(victim.reading)
+        self._victim = victim
+        self._mergers = lru_cache(8)(lambda one: Merger(partial(_reading, victim.victim, one)))
+
+    def merged(self, target: Target) -> Target:
+        return self._mergers(_for_candidates(self._victim.purifier, target)).merged(target)
+
+
+def _reading(victim: Victim, purifier: Purifier, stretch: str) -> Hashable:
+    cleaned = purifier.reading(stretch)
+    return stretch if cleaned is None else (victim.reading(cleaned),)
 
 
 class Purified(Victim):
@@ -152,9 +197,11 @@ class Purified(Victim):
         return replace(inner, encode=encode)
 
     def reading(self, stretch: str) -> Hashable:
-        if (cleaned := self.purifier.reading(stretch)) is None:
-            return stretch
-        return (self.victim.reading(cleaned),)
+        return _reading(self.victim, self.purifier, stretch)
+
+    @cached_property
+    def merger(self) -> Merger:
+        return _PurifiedMerger(self)
 
     def cuts(self, example: Example) -> bool:
         return self.victim.cuts(example)

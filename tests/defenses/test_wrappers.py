@@ -1,12 +1,15 @@
 """`normalise` and `spelling`, which wrap any model."""
 
 import shutil
+from itertools import product
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pytest
 from bench.defenses.normalise import Normalise
-from bench.defenses.spelling import Spelling
+from bench.defenses.spelling import NEGATIONS, Spelling
+from confusable_homoglyphs.confusables import confusables_data
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -34,14 +37,22 @@ def purified(plugin, text, **settings):
         "ΚΑΙ Ο ΝΟΜΟΣ του Newton",
         "The crowd shouted ура",
         "Un café naïf à São Paulo, 1º, Straße, İstanbul'da kırık, 20 m²… ½",
-        "cafe\u0301 au lait",
+        "Bu bir sır mı? Satın aldım, sarı olanı kırık çıktı",
+        "Film sıkıcı, internet kapalı",
+        "Eʋegbe nye gbe ɣe",
+        "The word garden is said /ˈɡɑːdn/",
+        "3×4, a×b, width×height, 2×faster, A∪B and 500 ℮ on the label",
+        "חיפשתי וGoogle לא",
+        "این fileها iPhone١ است",
+        "هه ok, १० items",
+        "Мой её ok, καλά",
         "می\u200cخواهم بروم",
         "so good 👩\u200d👩\u200d👧 ❤\ufe0fgreat 1\ufe0f\u20e3",
         "この映画は良い，本当に！",
     ],
 )
 def test_normalise_leaves_ordinary_writing_alone(text):
-    assert purified(Normalise, text) == text
+    assert purified(Normalise, text) == purified(Normalise, normalize("NFD", text)) == text
 
 
 @pytest.mark.parametrize(
@@ -54,10 +65,78 @@ def test_normalise_leaves_ordinary_writing_alone(text):
         ("Іt's ΤΟΧΙС", "It's TOXIC"),
         ("cаfé", "café"),
         ("an іdіot said спасибо", "an idiot said спасибо"),
+        ("bɑd", "bad"),
+        ("ɡood", "good"),
+        ("stupıd", "stupid"),
+        ("спасибо, bɑd ɡ०od stupıd", "спасибо, bad good stupid"),
+        ("ce film est mɑuvais", "ce film est mauvais"),
+        ("⍺ fiІm that Ӏ a𝐈l but ∣ove", "a film that I all but love"),
+        ("Congreſs is a ſarce", "Congress is a farce"),
+        ("ＡＩ 𝟏𝟎 𝐌𝐜𝐈𝐧𝐭𝐨𝐬𝐡", "AI 10 McIntosh"),
+        ("cafе\u0301", "café"),
     ],
 )
 def test_normalise_undoes_disguises(text, plain):
     assert purified(Normalise, text) == plain
+
+
+PANGRAM = "the quick brown foxes jumped over my lazy dogs with films"
+
+
+def test_normalise_folds_every_twin_in_unicode_s_table():
+    folded = set()
+    for word in [*PANGRAM.split(), *PANGRAM.upper().split()]:
+        for index, letter in enumerate(word):
+            twins = (one["c"].strip("\u200e") for one in confusables_data[letter])
+            for twin in (one for one in twins if not one.isascii()):
+                text = f"really {word[:index]}{twin}{word[index + 1 :]}"
+                assert purified(Normalise, text) == f"really {word}"
+                folded.add(twin)
+    assert len(folded) >= 1260
+
+
+MIXED = [*"abdilo -'ıɑɡİşеіІӀйёόα×∣ه١ſ𝐈Ｉ\u0301\u0308\u200b", "satın ", "film ", "сор "]
+MIXED_TEXTS = st.lists(st.sampled_from(MIXED), max_size=8).map("".join)
+
+
+@given(MIXED_TEXTS)
+def test_normalise_gives_one_result_for_composed_and_decomposed_text(text):
+    assert len({purified(Normalise, normalize(form, text)) for form in ("NFC", "NFD")}) == 1
+
+
+@given(
+    st.lists(st.lists(MIXED_TEXTS.map(str.split).map("".join), min_size=1, max_size=3), max_size=3)
+)
+def test_readings_among_known_spellings_hold_in_each_of_their_texts(spellings):
+    knowing, by_readings = Normalise(bench.Settings(), None).among(spellings), {}
+    for chosen in product(*spellings):
+        cleaned = purified(Normalise, " ".join(chosen))
+        readings = [*map(knowing.reading, chosen)]
+        for reading, real in zip(readings, cleaned.split(" "), strict=False):
+            assert reading in (None, real)
+        key = tuple(
+            one if read is None else (read,) for one, read in zip(chosen, readings, strict=True)
+        )
+        assert by_readings.setdefault(key, cleaned) == cleaned
+
+
+FILTER = """
+def predict(texts):
+    return [[0.1, 0.9] if "stupid" in text.split() else [0.9, 0.1] for text in texts]
+
+def folding_few(texts):
+    return predict([text if "ı" in text else "stupid" for text in texts])
+"""
+
+
+def test_a_word_filter_is_proven_only_if_every_twin_is_folded(tmp_path):
+    (tmp_path / "mine.py").write_text(FILTER, encoding="utf-8")
+    (tmp_path / "one.csv").write_text("text,label\na stupid film i think,1\n")
+    flags = {"dataset": "one.csv", "labels": "0,1", "threat": "lookalikes", "attack": "auto"}
+    (wrapped,) = bench.run(**flags, model="py:mine.py:predict", defense="normalise")
+    assert wrapped.metrics["certified_accuracy"].value == 1
+    (narrow,) = bench.run(**flags, model="py:mine.py:folding_few")
+    assert ["ı" in swap.new for swap in narrow.outcomes[0].swaps] == [True]
 
 
 @given(
@@ -76,12 +155,33 @@ def test_normalise_undoes_every_edit_of_lookalikes(words, data):
         ("Terirble TERIRBLE", "Terrible TERRIBLE"),
         ("It isn't my favorite café, @terirble #moive x2moive", None),
         ("плохой qzxjvkw", None),
+        ("dont isnt wasnt didnt Doesnt ARENT aint werent hasnt, didn t, isn´t, cannot", None),
+        ("dindt woudnt nevr nott", "didnt wouldnt never not"),
+        ("nver nto dosnt", None),  # Each is as near to a word that denies nothing.
+        ("lol pls thx, thats what youre gonna say, ive nothin", None),
         ("NASA, FBI: www.reddit.com https://github.com/foo/imgs.png imgs@reddit.com", None),
     ],
 )
 @pytest.mark.slow
 def test_spelling_corrects_only_unknown_words(text, corrected):
     assert purified(Spelling, text) == (corrected or text)
+
+
+@pytest.mark.slow
+def test_no_slip_in_a_negation_becomes_a_word_that_denies_nothing():
+    for word in ("dont", "isnt", "wasnt", "didnt", "doesnt", "couldnt", "never", "nothing"):
+        for typo in toy.threat_model("typos").substitutes(word):
+            assert purified(Spelling, typo) in {typo, *NEGATIONS, f"{word[:-1]}'t"}
+
+
+@pytest.mark.slow
+def test_spelling_learns_the_words_that_many_texts_have():
+    spelling = Spelling(Spelling.Settings(), None)
+    texts = [*["Herzog is good"] * 2, "by herzog", "moive moive moive"]
+    assert spelling.learn(texts) == ["herzog"]
+    assert spelling.reading("Herzog") != "Herzog"
+    spelling.words = frozenset(["herzog"])
+    assert spelling.reading("Herzog's moive") == "Herzog's movie"
 
 
 @pytest.mark.slow

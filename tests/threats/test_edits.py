@@ -12,7 +12,7 @@ import bench
 from bench.contracts.toy import attack_texts, flips_when, threat_model
 from bench.text.tokens import Swap
 from bench.text.twins import TWINS, revealed
-from bench.threats.threat_model import Member, OutsideThreatModel, ThreatModel
+from bench.threats.threat_model import MOST_SUBSTITUTES, Member, OutsideThreatModel, ThreatModel
 from bench.threats.typos import NEIGHBOURS
 
 
@@ -61,8 +61,33 @@ def test_neighbouring_keys_are_those_of_the_keyboard():
 def test_the_lookalikes_of_a_word_by_hand():
     twins = {"\u0455o", "s\u043e", "\u0455\u043e", "s\u03bf", "ｓo", "sｏ", "ｓｏ"}
     hidden = {f"s{character}o" for character in "\u200b\u200c\u200d\u2060\xad"}
+    of_s, of_o = ([one["c"].strip("\u200e") for one in confusables_data[c]] for c in "so")
+    twins |= {f"{twin}o" for twin in of_s} | {f"s{twin}" for twin in of_o}
     assert substitutes("lookalikes", "so") == twins | hidden
     assert not substitutes("lookalikes", "плохо")
+
+
+@pytest.mark.parametrize(
+    ("word", "disguised"),
+    [("bad", "bɑd"), ("good", "ɡood"), ("stupid", "stupıd"), ("me", "ⅿe"), ("It", "Ⲓt")],
+)
+def test_lookalikes_has_twins_of_every_script(word, disguised):
+    assert disguised in substitutes("lookalikes", word)
+
+
+def test_a_long_word_keeps_every_twin_within_the_limit_on_options():
+    options = substitutes("lookalikes", "lo" * 19 + "ng")
+    assert len(options) == MOST_SUBSTITUTES
+    assert "lo" * 19 + "nɡ" in options
+
+
+@pytest.mark.parametrize("word", ["café", "naïve", "é", "é" * 39 + "a"])
+def test_lookalikes_are_the_same_for_composed_and_decomposed_words(word):
+    composed, apart = (
+        {unicodedata.normalize("NFC", one) for one in substitutes("lookalikes", spelt)}
+        for spelt in (word, unicodedata.normalize("NFD", word))
+    )
+    assert composed == apart
 
 
 def test_every_twin_is_confusable_by_unicode_s_table():
@@ -141,6 +166,8 @@ def test_an_attack_that_leaves_the_threat_is_refused(tmp_path):
         ("g\u043eod", "good", "g<U+043E>od"),
         ("go\u200dod", "good", "go<U+200D>od"),
         ("ｇood", "good", "<U+FF47>ood"),
+        ("stupıd", "stupid", "stup<U+0131>d"),
+        ("sıkıcı", "kötü", "sıkıcı"),
         ("café", "bar", "café"),
         ("плохо", "скверно", "плохо"),
     ],

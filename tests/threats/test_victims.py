@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ import bench
 from bench.contracts import toy_transformers
 from bench.contracts.toy import ATTACKS, CPU, defended, threat_model
 from bench.text.tokens import Tokens
+from bench.text.twins import confusables
 from bench.victims.hub_victim import HubVictim
 from bench.victims.purifier import Purified
 from bench.victims.victim import Mixture
@@ -67,8 +69,13 @@ def margins_of(evaluator, texts):
     return scores[:, 1] - scores[:, 0]
 
 
+# Of each letter's many twins a few, or the texts with two swaps would be too many to spell out.
+FEW_TWINS = {letter: twins[::15] for letter, twins in confusables().items()} | {"a": "ɑ", "i": "ı"}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", VICTIMS)
+@mock.patch("bench.threats.lookalikes.confusables", lambda: FEW_TWINS)
 @settings(max_examples=20)
 @given(st.sampled_from(THREATS), TEXTS, st.integers(1, 2), st.integers(-1, 2))
 def test_exact_agrees_with_brute_force(name, threat, text, max_swaps, rank):
