@@ -8,6 +8,7 @@ from pydantic import Field
 import bench
 from bench import Attack, Evaluation, Outcome, Victim
 
+from .broad import Broad
 from .exact import Exact
 from .fewest import Fewest
 from .frugal import Frugal
@@ -23,7 +24,7 @@ VERSION = 2
 # An enumeration this small is worth its passes on a costly model.
 COSTLY_BUDGET = Exact.costly_defaults["budget"]
 SPLITS = 64
-_MEMBERS = (Fewest, Frugal, Lazy, Exact, Pwws, GradientAscent, Genetic, RandomSwaps, LabelOnly)
+_SEARCHES = (Broad, Fewest, Frugal, Lazy, Pwws, GradientAscent, Genetic, RandomSwaps, LabelOnly)
 # Fewer late successes than these are to be expected of any search.
 FEW_EXAMPLES, FEW_IN_ALL = 2, 0.02
 
@@ -39,7 +40,7 @@ class Auto(Attack):
         former_defaults = {"version": [1]}
 
     # Its results change with any member's.
-    version = 1 + sum(member.version - 1 for member in _MEMBERS)
+    version = 1 + sum(member.version - 1 for member in (Exact, *_SEARCHES))
     proves = is_standard = has_members = True
     settings: Settings
 
@@ -80,6 +81,7 @@ def members(evaluation: Evaluation, relaxes: bool) -> Iterator[tuple[str, Attack
         yield "relaxation", Exact(Exact.Settings(budget=0, splits=SPLITS))  # Bounds alone.
     elif victim.has_bounds and victim.deterministic:
         yield "exact", Exact(Exact.Settings(budget=0))  # Bounds alone: one pass an example.
+    yield from _within_a_limit(evaluation, Exact.Settings().budget)
     yield from _for_few_edits(evaluation)
     yield "pwws", Pwws(Pwws.Settings())
     if evaluation.guide.gradients_at:
@@ -96,6 +98,7 @@ def members(evaluation: Evaluation, relaxes: bool) -> Iterator[tuple[str, Attack
 
 def sparing_members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     """For a costly model."""
+    yield from _within_a_limit(evaluation, COSTLY_BUDGET)
     yield from _for_few_edits(evaluation)
     if has_gradients := evaluation.guide.gradients_at:
         yield "frugal", Frugal(Frugal.Settings(leaps=3, persist=True))
@@ -110,6 +113,14 @@ def sparing_members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     if not has_gradients:
         settings = LabelOnly.Settings(rounds=12, trials=32, only_without_scores=True)
         yield "label-only", LabelOnly(settings)
+
+
+def _within_a_limit(evaluation: Evaluation, budget: int) -> Iterator[tuple[str, Attack]]:
+    """The other members change one word at a time, and any of them could spend all the queries."""
+    if evaluation.threat.max_queries is not None:
+        if evaluation.victim.deterministic:
+            yield "exact", Exact(Exact.Settings(budget=budget, whole=True))
+        yield "broad", Broad(Broad.Settings())
 
 
 def _for_few_edits(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:

@@ -21,6 +21,8 @@ class Exact(Attack):
         splits: Annotated[int | None, Added(None)] = Field(None, ge=0, le=10**6)
         """If given, `bow` and `cnn` first get a proof by relaxation, with up to so many splits.
         Unless the budget is 0, the candidate that attains its bound is scored."""
+        whole: Annotated[bool, Added(False)] = False
+        """Leave an example alone unless all its candidates fit the budget and --max-queries."""
 
         former_defaults = {"budget": [20_000]}
 
@@ -38,7 +40,7 @@ class Exact(Attack):
         is_provable, settings = evaluation.victim.deterministic, self.settings
 
         def search(target: Target, rng: Generator) -> Steps:
-            strongest: Candidates = yield Decide(budget, settings.splits)
+            strongest: Candidates = yield Decide(budget, settings.splits, settings.whole)
             return strongest
 
         budget = settings.budget if is_provable else settings.randomised_budget

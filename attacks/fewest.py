@@ -5,7 +5,7 @@ from numpy.random import Generator
 from pydantic import Field
 
 import bench
-from bench import Attack, Candidates, Edits, Evaluation, Fools, Scores, Steps, Target
+from bench import Attack, Candidates, Edits, Evaluation, Fools, Scores, Steps, Target, Victim
 
 from .climb import Array, Moves
 
@@ -26,26 +26,33 @@ class Fewest(Attack):
 
     class Settings(bench.Settings):
         share: float = Field(0.5, gt=0, le=1)
-        """Of --max-queries, the most that single edits may take."""
+        """Of --max-queries, the most that single edits may take before twos and threes."""
 
     version = 1
     takes_shortcuts = True
     settings: Settings
 
     def run(self, evaluation: Evaluation) -> None:
-        is_costly = evaluation.guide.multiply_adds > 0
+        evaluation.search(
+            lambda target, rng: self.search(
+                target, rng, evaluation.guide, evaluation.queries_left(target)
+            )
+        )
+
+    def search(self, target: Target, rng: Generator, guide: Victim, queries: int | None) -> Steps:
+        is_costly = guide.multiply_adds > 0
         singles, beam, edits = COSTLY if is_costly else CHEAP
-
-        def search(target: Target, rng: Generator) -> Steps:
-            queries = evaluation.queries_left(target)
-            most = singles if queries is None else min(singles, int(self.settings.share * queries))
-            try:
+        first = singles if queries is None else min(singles, int(self.settings.share * queries))
+        try:
+            # What the first share leaves undone comes after it: only the limit may cut this short.
+            for most in sorted({first, singles}):
                 odds = yield from _single_edits(target, rng, max(FEWEST_SINGLES, most), is_costly)
-                return (yield from _joined(target, odds, beam, edits, is_costly))
-            except _Found as found:
-                return found.candidate
-
-        evaluation.search(search)
+                strongest = yield from _joined(target, odds, beam, edits, is_costly)
+                if most >= (target.sizes - 1).sum():
+                    break
+        except _Found as found:
+            return found.candidate
+        return strongest
 
 
 def _single_edits(target: Target, rng: Generator, most: int, is_costly: bool) -> Moves:

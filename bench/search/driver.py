@@ -33,7 +33,8 @@ def run_search(state: SearchState, search: SearchFunction) -> Asking[Finding]:
         finding = yield from state.conclude(candidate, "finished")
     except OutOfQueries:
         with suppress(OutOfQueries):
-            return (yield from state.conclude(state.strongest, "max-queries"))
+            best = state.strongest if state.success is None else state.success
+            return (yield from state.conclude(best, "max-queries"))
         return Finding(target, queries=state.queries, stopped="max-queries")
     if finding.text is None:
         if (near_tie := prover.trials.near_tie) is not None:
@@ -58,7 +59,8 @@ def _follow(state: SearchState, prover: Prover, search: SearchFunction) -> Askin
         if isinstance(request, Scores):
             answer = yield from state.score(checked_edits(target, request.candidates))
         elif isinstance(request, Fools):
-            answer = yield from state.fools(checked(target, request.candidate))
+            if answer := (yield from state.fools(candidate := checked(target, request.candidate))):
+                state.success = candidate
         elif isinstance(request, Gradient):
             answer = yield from state.gradient(np.asarray(request.weights))
         elif isinstance(request, Decide):

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from bench.core.arrays import Ints
+from bench.proofs.enumeration import level_sizes
 from bench.records.outcome import Proof
 from bench.search.certifiers import CERTIFIERS
 from bench.search.requests import Asking, Decide
@@ -17,6 +18,12 @@ class Prover:
 
     def decide(self, request: Decide) -> Asking[Ints]:
         """The strongest candidate that it saw. Sets `proof` if there is none that fools."""
+        state = self.trials.state
+        room = request.budget
+        if state.max_queries is not None:
+            room = min(room, state.max_queries - state.queries)
+        if request.whole and sum(level_sizes(state.target, room)) > room:
+            return state.target.original
         self.was_asked = True
         with suppress(Found):
             for certifier in (kind(self.trials, request) for kind in CERTIFIERS):

@@ -50,6 +50,8 @@ class Decide:
     budget: int
     #: If given, the relaxation comes first, where the model has one, with up to so many splits.
     splits: int | None = None
+    #: Whether to try none unless all fit both the budget and the queries that are left.
+    whole: bool = False
 
 
 #: A search of one example: it yields requests, and returns its strongest candidate.

@@ -35,7 +35,8 @@ class SearchState:
         #: Candidates that the model answered with no label.
         self.no_label = 0
         self.memory = Memory(target, victim.classes)
-        #: What to submit if the queries run out.
+        #: What to submit if the queries run out: the search's latest success, or its nearest miss.
+        self.success: Ints | None = None
         self.strongest, self._least_margin = target.original, np.inf
         #: Of the candidates that flipped the scores, one with the fewest swaps.
         self.shortest: Ints | None = None
