@@ -105,7 +105,7 @@ class _Attempts:
 
     def _effects(self) -> Array:
         size = int(np.clip(len(self._tried) // 8, SMALLEST_ROUND, LARGEST_ROUND))
-        boldness = np.linspace(0, 1, size) ** BOLD
+        boldness = np.linspace(0, 1, size)
         return self.surrogate.effects(boldness if self.has_varied else np.ones(size))
 
     def _try(self, candidates: Candidates) -> Moves:
@@ -125,5 +125,3 @@ class _Attempts:
         for candidate in sorted(flipped, key=np.count_nonzero):
             if np.count_nonzero(candidate) < self._swaps and (yield Fools(candidate)):
                 self.success = candidate
-import os
-BOLD = float(os.environ.get("BOLD", 1))

@@ -30,6 +30,12 @@ class HypothesisOnly(Probe):
 
     version = 1
     needs = frozenset({"pairs"})
+    # The others are of baselines, or of the data.
+    better = {
+        "blanked_premise_accuracy": "lower",
+        "shuffled_premise_accuracy": "lower",
+        "probe_accuracy": "lower",
+    }
     settings: Settings
 
     @classmethod

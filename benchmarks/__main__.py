@@ -4,12 +4,14 @@ import platform
 import sys
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
+from itertools import product
 
 import torch
 from scipy.stats import binomtest
 
 from benchmarks.cases import CASES
 from benchmarks.costly import SUITES
+from benchmarks.limits import LIMITS, MODELS, THREATS
 from benchmarks.measuring import Figures, isolated
 from benchmarks.proofs import cells as proof_cells
 
@@ -73,6 +75,14 @@ def max_time() -> Iterator[Row]:
     yield "--max-time", "Seconds", "Examples", "The record verifies"
     found = isolated("costly.within", 60)
     yield "60s", f"{found['seconds']:.1f}", found["examples"], found["verifies"]
+
+
+def limits() -> Iterator[Row]:
+    yield "Standing: auto / its best member", "N", *(f"{limit:,} queries" for limit in LIMITS)
+    for (dataset, model, examples), threat in product(MODELS, THREATS):
+        found = isolated("limits.standing", dataset, model, examples, threat)["by_limit"].values()
+        each = (f"{100 * ours:.0f} / {100 * best:.0f} {name}" for ours, best, name in found)
+        yield f"{dataset}, {model}, {threat}", examples, *each
 
 
 def training() -> Iterator[Row]:
@@ -160,7 +170,7 @@ def main(asked: Sequence[str]) -> None:
     parts = {"attacks": attacks(cases), "training": training()}
     parts |= {"scaling": scaling(), "extremes": extremes(), "ensemble": ensemble()}
     parts |= {"transformers": transformers(), "max-time": max_time(), "proofs": proofs()}
-    parts["strict"] = strict()
+    parts |= {"strict": strict(), "limits": limits()}
     parts["suites"] = suites([name for name in SUITES if name in asked] or list(SUITES))
     own = {"attacks": CASES.keys(), "suites": SUITES.keys()}
     if unknown := set(asked) - {*(known := [*parts, *CASES, *SUITES])}:

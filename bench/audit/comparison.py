@@ -1,30 +1,95 @@
-"""A record against its baseline, on the examples that both have."""
+"""A record against its baseline: every figure, on the examples that both have."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
+from bench.audit import effort
+from bench.audit.effort import Pairs
 from bench.audit.verdicts import Verdict, first_rows
 from bench.data.labelled import label_key
-from bench.records.metrics import edits_shown, holds_within
+from bench.records.metrics import SWAP_BUDGETS, holds_within
 from bench.records.outcome import Outcome
-from bench.records.record import Record
+from bench.records.record import Others, Record
 from bench.records.statistics import SIGNIFICANCE, paired_p_value
+
+T = TypeVar("T")
+Passes = Callable[[Outcome], bool]
 
 ROWS_NAMED = 20
 #: Of the baseline's examples, when the data has changed.
 LEAST_SHARED = 0.5
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class _Change:
+    """Of one figure: whether each example counted towards it, and whether it does."""
+
+    was: Sequence[bool]
+    now: Sequence[bool]
+
+    @property
+    def steps(self) -> list[int]:
+        return [now - was for was, now in zip(self.was, self.now, strict=True)]
+
+    @property
+    def fall(self) -> float:
+        """In points."""
+        return -100 * sum(self.steps) / len(self.was) - _ROUNDING
+
+    @property
+    def chance(self) -> float:
+        return paired_p_value(self.steps)
+
+    def __str__(self) -> str:
+        return " to ".join(f"{100 * sum(marks) / len(marks):.1f}" for marks in (self.was, self.now))
+
+    def weighed(self) -> str:
+        side = "beyond" if (chance := self.chance) < SIGNIFICANCE else "within"
+        return f"which is {side} chance (p = {chance:.2g})"
 
 
 def compare(before: Record, after: Record, tolerance: float, verdict: Verdict) -> None:
     """Both have their outcomes."""
-    old, new = _by_content(before.outcomes), _by_content(after.outcomes)
+    if not (pairs := _shared(before, after, verdict)):
+        return
+    is_same = effort.is_same_model(before, after, pairs)
+    if is_same and effort.is_measured_otherwise(before, after):
+        verdict.notes.append(
+            "The model is the baseline's, so whatever fell is what this version of bench finds "
+            "and the earlier one missed. Store a new baseline."
+        )
+        judged = Verdict(verdict.name, failures=verdict.notes, notes=verdict.notes)
+    else:
+        judged = verdict
+        verdict.failures += effort.why_weaker(before, after, pairs, tolerance, is_same)
+    for name, passes, counts in _figures(before, after):
+        change = _Change(*([passes(o) for o in side] for side in zip(*pairs, strict=True)))
+        if counts and change.fall > tolerance:
+            _fail(judged, name, change, pairs, after)
+        else:
+            judged.notes.append(f"{name} went from {change}.")
+    if not judged.failures:  # They would only say it again.
+        _by_class(before, after, pairs, tolerance, judged)
+    _false_alarms(before, after, tolerance, is_same, judged)
+    _on_whole_splits(before, after, tolerance, judged)
+
+
+def _shared(before: Record, after: Record, verdict: Verdict) -> Pairs:
+    """Empty, if they are too few."""
+    old, new = (
+        _numbered(((o.text_hash, label_key(o.label)), o) for o in record.outcomes)
+        for record in (before, after)
+    )
     pairs = [(old[example], new[example]) for example in old if example in new]
     if len(new) < min(len(old), after.dataset.rows_for_the_goal or after.dataset.rows):
         said = f"It has {len(new):,} examples, and the baseline {len(old):,}. Run it with as many."
         verdict.failures.append(said)
-        return
-    if before.dataset.checksum != after.dataset.checksum:
+        return []
+    if before.dataset.checksum != after.dataset.checksum or len(pairs) < len(old):
         said = (
             f"The data has changed: {len(pairs):,} example(s) are shared with the baseline, "
             f"{len(new) - len(pairs):,} are new, and {len(old) - len(pairs):,} are gone."
@@ -34,44 +99,125 @@ def compare(before: Record, after: Record, tolerance: float, verdict: Verdict) -
                 f"{said} That is too few: it takes {LEAST_SHARED:.0%} of the baseline's. Store a "
                 "new baseline. With --examples at the number of rows, added rows keep all others."
             )
-            return
+            return []
         verdict.notes.append(f"{said} The shared ones are compared.")
-    for kind, passes in _figures(before, after).items():
-        was, now = ([passes(o) for o in side] for side in zip(*pairs, strict=True))
-        changes = [b - a for a, b in zip(was, now, strict=True)]
-        figures = " to ".join(f"{100 * sum(marks) / len(pairs):.1f}" for marks in (was, now))
-        if -100 * sum(changes) / len(pairs) <= tolerance + 1e-9:
-            verdict.notes.append(f"{kind} went from {figures}.")
-            continue
-        lost = sorted(o.row for (_, o), change in zip(pairs, changes, strict=True) if change < 0)
-        chance = paired_p_value(changes)
-        verdict.failures.append(
-            f"{kind} fell from {figures}, which is "
-            f"{'beyond' if chance < SIGNIFICANCE else 'within'} chance (p = {chance:.2g}). "
-            f"{len(lost):,} example(s) newly fail, and {changes.count(1):,} newly pass. The rows "
-            f"that fail: {first_rows(lost, ROWS_NAMED)}."
-        )
-        verdict.rows += [row for row in lost if row not in verdict.rows]
+    return pairs
 
 
-def _figures(before: Record, after: Record) -> dict[str, Callable[[Outcome], bool]]:
-    """By name, whether an outcome counts towards each."""
-    figures: dict[str, Callable[[Outcome], bool]] = {
-        "Clean accuracy": lambda outcome: outcome.prediction == outcome.label
-    }
-    # Where robust accuracy is near 0 for every model, only these can show a fall.
-    for edits in sorted({*edits_shown(before)} & {*edits_shown(after)}):
-        figures[f"Accuracy within {edits} edit(s)"] = partial(holds_within, swaps=edits)
-    if before.counts:
-        figures["Robust accuracy"] = lambda outcome: outcome.status == "held"
-    return figures
-
-
-def _by_content(outcomes: Sequence[Outcome]) -> dict[tuple[str, str, int], Outcome]:
+def _numbered(keyed: Iterable[tuple[object, T]]) -> dict[tuple[object, int], T]:
     """A repeated example counts each time."""
-    seen: Counter[tuple[str, str]] = Counter()
-    keyed = {}
-    for outcome in outcomes:
-        seen[content := (outcome.text_hash, label_key(outcome.label))] += 1
-        keyed[*content, seen[content]] = outcome
-    return keyed
+    seen: Counter[object] = Counter()
+    numbered = {}
+    for key, value in keyed:
+        seen[key] += 1
+        numbered[key, seen[key]] = value
+    return numbered
+
+
+def _is_right(outcome: Outcome) -> bool:
+    return outcome.prediction == outcome.label
+
+
+def _stands(outcome: Outcome) -> bool:
+    return outcome.stands
+
+
+def _figures(before: Record, after: Record) -> Iterator[tuple[str, Passes, bool]]:
+    """Each one's name, whether an outcome counts towards it, and whether its fall fails."""
+    yield "Clean accuracy", _is_right, True
+    if before.counts:
+        yield "Robust accuracy", _stands, True
+    if before.open_examples or after.open_examples:
+        counts = not effort.spends_otherwise(before, after)
+        yield "Robust accuracy without open examples", lambda o: o.stands and not o.is_open, counts
+    for edits in SWAP_BUDGETS:
+        if f"robust_within_{edits}" in before.metrics:
+            yield f"Accuracy within {edits} edit(s)", partial(holds_within, swaps=edits), True
+    if "certified_accuracy" in before.metrics:
+        counts = not effort.is_another_attack(before, after)
+        yield "Certified accuracy", lambda outcome: outcome.proof is not None, counts
+
+
+def _fail(verdict: Verdict, name: str, change: _Change, pairs: Pairs, after: Record) -> None:
+    steps = change.steps
+    lost = sorted(o.row for (_, o), step in zip(pairs, steps, strict=True) if step < 0)
+    said = (
+        f"{name} fell from {change}, {change.weighed()}. {len(lost):,} example(s) newly fail, and "
+        f"{steps.count(1):,} newly pass."
+    )
+    if news := sorted({*lost} - {*verdict.rows}):
+        said += f" They fail at {first_rows([*map(after.where, lost)], ROWS_NAMED)}."
+    verdict.failures.append(said)
+    verdict.rows += news
+
+
+def _by_class(
+    before: Record, after: Record, pairs: Pairs, tolerance: float, verdict: Verdict
+) -> None:
+    """A gain in one class can hide a loss in another."""
+    figures = {"Clean": _is_right} | ({"Robust": _stands} if before.counts else {})
+    for label in sorted({new.label for _, new in pairs}):
+        own = [(old, new) for old, new in pairs if new.label == label]
+        for kind, passes in figures.items():
+            change = _Change(*([passes(o) for o in side] for side in zip(*own, strict=True)))
+            # In a small class, a single example is many points.
+            is_many = change.fall * len(own) / len(pairs) > tolerance
+            if change.fall > tolerance and (is_many or change.chance < SIGNIFICANCE):
+                _fail(verdict, f"{kind} accuracy on {label}", change, own, after)
+
+
+def _false_alarms(
+    before: Record, after: Record, tolerance: float, is_same: bool, verdict: Verdict
+) -> None:
+    if before.others is None and after.others is None:
+        return
+    new = _alarms(after.others)
+    if before.others is None:
+        share = 100 * sum(new.values()) / len(new)
+        said = f"False alarms are at {share:.1f}, and the baseline has none to compare with."
+        is_safe = is_same or share <= tolerance
+        (verdict.notes if is_safe else verdict.failures).append(
+            f"{said} Store a new baseline, of a model that you trust."
+        )
+        return
+    old = _alarms(before.others)
+    shared = [example for example in old if example in new]
+    if not shared or len(shared) < LEAST_SHARED * len(old):
+        verdict.failures.append(
+            f"Only {len(shared):,} of the baseline's {len(old):,} examples of the other labels "
+            "are left, too few to compare false alarms. Store a new baseline."
+        )
+        return
+    change = _Change(*([side[example] for example in shared] for side in (old, new)))
+    name = "False alarms"
+    if after.others and after.others.unanswered:
+        name += ", with texts that got no label,"
+    if 100 * sum(change.steps) / len(shared) > tolerance + _ROUNDING:
+        verdict.failures.append(f"{name} rose from {change}, {change.weighed()}.")
+    else:
+        verdict.notes.append(f"{name} went from {change}.")
+
+
+def _alarms(others: Others | None) -> dict[tuple[object, int], bool]:
+    """A filter that gives a harmless text no answer has not let it through either."""
+    groups = (others.passed, f"{others.flagged} {others.unanswered}") if others else ("", "")
+    return _numbered((text, bool(n)) for n, group in enumerate(groups) for text in group.split())
+
+
+def _on_whole_splits(before: Record, after: Record, tolerance: float, verdict: Verdict) -> None:
+    """A record holds no outcomes for these, so they can be compared only on the same data."""
+    if before.dataset.checksum != after.dataset.checksum:
+        return
+    better = dict.fromkeys(("test_accuracy", "hard_accuracy", "validation_accuracy"), "higher")
+    if after.attack and not after.counts:
+        better |= getattr(effort.attack_plugin(after), "better", {})
+    if len({one.model.training and one.model.training.checksum for one in (before, after)}) > 1:
+        del better["validation_accuracy"]
+    for name, side in better.items():
+        if name not in before.metrics or name not in after.metrics:
+            continue
+        was, now = (100 * record.metrics[name].value for record in (before, after))
+        is_news = any(one.metrics[name] != one.metrics["clean_accuracy"] for one in (before, after))
+        if is_news and (was - now if side == "higher" else now - was) > tolerance + _ROUNDING:
+            how = "fell" if side == "higher" else "rose"
+            verdict.failures.append(f"{name} {how} from {was:.1f} to {now:.1f}.")

@@ -1,8 +1,11 @@
 """`bench check`: the board against a baseline's records of the same cells, and against floors."""
 
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from bench.audit.comparison import compare
 from bench.audit.verdicts import Verdict
@@ -10,7 +13,9 @@ from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.records import identity
 from bench.records.board import Board, Filed
+from bench.records.marks import FAILED, UNFINISHED, FailedRun
 from bench.records.record import NEEDS_SCORES, Record
+from bench.records.statistics import estimate
 from bench.reports.groups import grouped, names_of
 
 
@@ -41,6 +46,7 @@ def check(
         if not known and not more_faults:
             raise InputError(f"There are no records in the baseline {apart}. Check --baseline.")
         wanted = _newest(known)
+        _require_sound(wanted.values())
         keys = {key: _successor(key, one.record, current, wanted) for key, one in wanted.items()}
         compared = {*keys, *keys.values()}
         expected = {one.record.id for key, one in current.items() if key in compared}
@@ -53,11 +59,13 @@ def check(
         verdict = Verdict.on(after.record)
         verdict.notes += ["It has no baseline."] * bool(baseline)
         verdict.notes += [f"Warning: {warning}" for warning in after.record.warnings]
-        verdict.failures += _below_floors(after.record, floors)
+        verdict.failures += _below_floors(after, floors)
         if floors:
             verdict.failures += _outdated(after.record, records, {one.id for one in records})
         verdicts.append(verdict)
-    verdicts += map(_unfinished, board.unfinished(without=apart))
+    verdicts += map(_unfinished, board.files(f"*{UNFINISHED}", without=apart))
+    for mark in board.files(f"*{FAILED}", without=apart):
+        verdicts += _failed(mark, records)
     for kind in floors:
         if not any(f"{kind}_accuracy" in one.record.metrics for one in filed):
             said = f"No record in {board} has a {kind} accuracy."
@@ -66,6 +74,21 @@ def check(
         verdicts += _never_attacked([one.record for one in filed])
     # It may be the very record that would have failed.
     return verdicts + [Verdict.unreadable(path, fault) for path, fault in faults.items()]
+
+
+def _require_sound(baseline: Iterable[Filed]) -> None:
+    """An error counts as a lost example, so any model would be as good as such a baseline."""
+    for path, record in baseline:
+        with suppress(InputError):  # Damaged outcomes fail the comparison itself.
+            errors = sum(one.status == "error" for one in Filed(path, record).whole().outcomes)
+            if errors := errors + (record.others.errors if record.others else 0):
+                break
+    else:
+        return
+    raise InputError(
+        f"The baseline {path} has {errors:,} example(s) that ended in an error, so a worse model "
+        "could pass. Remove it, and run that cell again with a model that answers every text."
+    )
 
 
 def _newest(filed: Sequence[Filed]) -> dict[str, Filed]:
@@ -149,6 +172,20 @@ def _unfinished(mark: Path) -> Verdict:
     return Verdict(str(mark), failures=[said])
 
 
+def _failed(mark: Path, records: Sequence[Record]) -> Iterator[Verdict]:
+    try:
+        failed = FailedRun.model_validate_json(mark.read_bytes())
+    except ValidationError:
+        yield _unfinished(mark)
+        return
+    if older := [record.id for record in records if failed.outdates(record, records)]:
+        said = (
+            f"A run failed, and the board has only older results of its model, such as "
+            f"{older[-1]}: {failed.run[:300]}. Run it again, or remove this file."
+        )
+        yield Verdict(str(mark), failures=[said])
+
+
 def _never_attacked(records: Sequence[Record]) -> Iterator[Verdict]:
     for lineage in grouped(records, _lineage):
         newest = lineage[-1]
@@ -169,14 +206,12 @@ def _compared(
     if after is None:
         verdict.failures.append(_why_missing(before.record, [one.record for one in board]))
         return verdict
-    verdict.failures += _below_floors(after.record, floors)
+    verdict.failures += _below_floors(after, floors)
     versions = identity.version_changes(*(_versions(one.record) for one in (after, before)))
     if news := "; ".join(filter(None, [*versions, _differences(after.record, before.record)])):
         verdict.notes.append(f"Changed since the baseline: {news}.")
-    for warning in (one for one in after.record.warnings if one not in before.record.warnings):
-        # A baseline from before that warning may have been just as blind.
-        is_blinded = warning.startswith(NEEDS_SCORES) and before.record.model.understood
-        (verdict.failures if is_blinded else verdict.notes).append(f"New warning: {warning}")
+    new_warnings = (one for one in after.record.warnings if one not in before.record.warnings)
+    verdict.notes += [f"New warning: {warning}" for warning in new_warnings]
     try:
         compare(before.whole(), after.whole(), tolerance, verdict)
     except InputError as error:
@@ -184,16 +219,26 @@ def _compared(
     return verdict
 
 
-def _below_floors(record: Record, floors: Mapping[str, float]) -> Iterator[str]:
+def _below_floors(filed: Filed, floors: Mapping[str, float]) -> Iterator[str]:
+    record = filed.record
+    if floors and record.counts and record.counts.open is None and record.counts.out_of_queries:
+        record = filed.whole()  # Only its outcomes say which examples are open.
     for kind, floor in floors.items():
-        figure = record.metrics.get(f"{kind}_accuracy")
-        if figure and 100 * figure.value < floor - 1e-9:
-            yield f"{kind.capitalize()} accuracy is {100 * figure.value:.1f}, below {floor:g}."
-        elif figure and record.cost.examples_left and 100 * figure.low < floor:
+        if (figure := record.metrics.get(f"{kind}_accuracy")) is None:
+            continue
+        name = f"{kind} accuracy"
+        if kind == "robust" and (cut_off := record.open_examples):
+            name += f", without the {cut_off:,} open example(s) that ran out of queries,"
+            figure = estimate(round(figure.value * record.examples) - cut_off, record.examples)
+        if 100 * figure.value < floor - 1e-9:
+            yield f"{name.capitalize()} is {100 * figure.value:.1f}, below {floor:g}."
+        elif record.cost.examples_left and 100 * figure.low < floor:
             yield (
-                f"--max-time left only {record.examples:,} example(s), on which {kind} accuracy "
+                f"--max-time left only {record.examples:,} example(s), on which {name} "
                 f"may be as low as {100 * figure.low:.1f}, below {floor:g}. Give it more time."
             )
+        elif kind == "robust" and floor and any(NEEDS_SCORES in one for one in record.warnings):
+            yield f"{NEEDS_SCORES} It cannot meet --min-robust. Use --attack auto."
 
 
 def _why_missing(wanted: Record, board: Sequence[Record]) -> str:

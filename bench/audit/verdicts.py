@@ -40,7 +40,7 @@ class Verdict:
         return "FAILED" if self.failures else "passed"
 
 
-def first_rows(rows: Sequence[int], most: int) -> str:
+def first_rows(rows: Sequence[int | str], most: int) -> str:
     return ", ".join(map(str, rows[:most])) + ", ..." * (len(rows) > most)
 
 

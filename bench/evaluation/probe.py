@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -115,6 +115,9 @@ def _encoded(encoder: Encoder, split: Split) -> Encodings:
 
 
 class Probe(AnyAttack, ABC):
+    #: Which way each of its metrics is better. The gate compares those that are named here.
+    better: ClassVar[Mapping[str, Literal["higher", "lower"]]] = {}
+
     @classmethod
     def reads_hard(cls, settings: Any) -> bool:
         """Whether to fetch the data set's hard split for it."""

@@ -4,8 +4,8 @@ import gzip
 import json
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from importlib.resources import files
 from itertools import count
@@ -34,7 +34,6 @@ _INCIDENTAL: dict[str, Any] = {
 _INCIDENTAL |= dict.fromkeys(
     ("created", "cost", "environment", "warnings", "former_defaults", "files"), True
 )
-UNFINISHED = ".unfinished"
 #: One board's folder, or for reading those of several.
 Folders = str | Path | Sequence[str | Path] | None
 
@@ -67,24 +66,6 @@ class Board:
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.read_folders))
-
-    @contextmanager
-    def running(self, run: str) -> Iterator[None]:
-        """Leaves a mark, if the process ends inside it with no chance to report a failure."""
-        mark = self.write_folder / f"{digest(run)[:12]}{UNFINISHED}"
-        made = [folder for folder in mark.parents if not folder.exists()]
-        write_atomically(mark, run.encode(errors="replace"))
-        try:
-            yield
-        finally:
-            mark.unlink(missing_ok=True)
-            with suppress(OSError):  # Unless a record has come.
-                for folder in made:
-                    folder.rmdir()
-
-    def unfinished(self, without: Path | None = None) -> list[Path]:
-        """The marks of runs that are still going, or that died."""
-        return self._files(f"*{UNFINISHED}", without)
 
     def require_writable(self) -> None:
         if self.is_published:
@@ -127,14 +108,14 @@ class Board:
     def scan(self, without: Path | None = None) -> tuple[list[Filed], dict[Path, str]]:
         """The records, oldest first, and what is wrong with each other file."""
         found, faults = [], {}
-        for path in self._files("*.json", without):
+        for path in self.files("*.json", without):
             try:
                 found.append(Filed(path, read_record(path)))
             except DamagedRecord as fault:
                 faults[path] = str(fault)
         return sorted(found, key=lambda filed: filed.record.created), faults
 
-    def _files(self, pattern: str, without: Path | None) -> list[Path]:
+    def files(self, pattern: str, without: Path | None = None) -> list[Path]:
         found: dict[Path, Path] = {}
         for folder, apart in self.read_folders.items():
             if not self.is_default and not folder.is_dir():

@@ -13,7 +13,8 @@ from typing import Any, ParamSpec
 
 from torch import cuda
 
-from bench.adapters.kinds import is_remote
+from bench import registry
+from bench.adapters.kinds import adapter_of, is_remote
 from bench.adapters.python import Python
 from bench.adapters.ready import REMOTE_CHECKS
 from bench.core.devices import choose_device, device_name
@@ -29,6 +30,7 @@ from bench.evaluation.probe import Probe
 from bench.records.board import Board
 from bench.records.cell import Cell, Part
 from bench.records.goals import spelt_as
+from bench.records.marks import marked
 from bench.records.record import Record
 from bench.runner.combinations import Option, cross
 from bench.runner.flags import DEFAULTS, FLAGS, Flags, parse_shard
@@ -36,9 +38,10 @@ from bench.runner.grid import merged, read_grid
 from bench.runner.inputs import Inputs
 from bench.runner.measuring.evaluators import attack_of, others_of, sample_of
 from bench.runner.measuring.references import note_files
-from bench.runner.measuring.running import Failure, measure
+from bench.runner.measuring.running import Failure, measure, measure_all
 from bench.runner.opening import adapter_for, open_victim
 from bench.runner.plan import Planner
+from bench.runner.stored import is_stored
 from bench.runner.sweep import listed
 from bench.runner.training import Training
 from bench.storage import cache
@@ -178,15 +181,30 @@ def _require_folders() -> None:
 
 def carry_out(flags: Flags) -> list[Record]:
     board = Board(flags.board)
-    if not (flags.trust or PREFIX in str(flags.model).lower()):
-        return _carry_out(flags, board)
-    # A user's code can end the process with the status 0, and an older record would then pass.
     board.require_writable()
     which = ("grid", "shard", "name", "model", "dataset", "defense", "attack", "threat", "seed")
     given = flags.given()
     run = " ".join(f"--{name} {given[name]}" for name in which if name in given)
-    with board.running(re.sub(r"(?<=://)\S*@|\?\S*", "", run)):  # An address may hold a secret.
+    run = re.sub(r"(?<=://)\S*@|\?\S*", "", run)  # An address may hold a secret.
+    with marked(board, run, *_named_in(flags)):
         return _carry_out(flags, board)
+
+
+def _named_in(flags: Flags) -> tuple[list[str] | None, list[str] | None]:
+    """The models and defenses of its records, as far as can be told with nothing loaded."""
+    models = defenses = None
+    with suppress(InputError):
+        if flags.defense and "all" not in (named := listed("--defense", flags.defense)):
+            defenses = None if PREFIX in "".join(named) else [name.lower() for name in named]
+        known = registry.names("model")
+        asked = listed("--model", flags.model or known)
+        if flags.name:
+            models = [flags.name]
+        elif (flags.model or not flags.grid) and not any(map(is_stored, asked)):
+            models = [
+                r.lower() if r.lower() in known else adapter_of(r).board_name(r) for r in asked
+            ]
+    return models, defenses
 
 
 def _carry_out(flags: Flags, board: Board) -> list[Record]:
@@ -224,7 +242,7 @@ def _get_ready_to_train(planned: Plan, board: Board) -> None:
 
 def _results(planned: Plan, flags: Flags) -> Iterator[Record | Failure]:
     if (cluster := flags.workers or flags.scheduler) is None:
-        return chain.from_iterable(measure(cells, planned.inputs) for cells in planned.models)
+        return measure_all(planned.models, planned.inputs)
     from bench.runner.cluster.client import measure_on_cluster
 
     return measure_on_cluster(planned.models, planned.inputs, cluster, flags.device)

@@ -1,7 +1,8 @@
 """Running the cells of one model."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from traceback import extract_tb
 from typing import NamedTuple
@@ -45,8 +46,71 @@ class Failure(NamedTuple):
 ERRORS_SHOWN = 3
 
 
+class _Measured(NamedTuple):
+    recorder: Recorder
+    #: The whole sample. Under --max-time, only its first rows have outcomes.
+    rows: list[int]
+    outcomes: list[Outcome]
+    report: Report
+    seconds: float
+
+    def record(self, most: int | None = None) -> Record | Failure:
+        try:
+            return self._record(self.outcomes[:most])
+        except Exception as error:
+            return Failure(str(self.recorder.cell), error)
+
+    def _record(self, outcomes: list[Outcome]) -> Record:
+        recorder, rows = self.recorder, self.rows
+        share = len(outcomes) / len(self.outcomes) if recorder.attack else 1
+        record = recorder.record_of(outcomes, self.report, share * self.seconds)
+        _require_possible(record, self.report)
+        if recorder.opened.trained:
+            examples = recorder.evaluator.split.take(rows).examples
+            record.cost.texts_a_second = prediction_rate(recorder.victim, examples)
+        if len(outcomes) < len(rows):
+            said = f"--max-time ended the attack after {len(outcomes):,} of {len(rows):,} examples."
+            record.warnings.append(said)
+            record.cost.examples_left = len(rows) - len(outcomes)
+        return record
+
+
 def measure(cells: Sequence[Cell], inputs: Inputs) -> Iterator[Record | Failure]:
-    """Each cell's record, as soon as it is done."""
+    """Of one model."""
+    return measure_all([cells], inputs)
+
+
+def measure_all(models: Iterable[Sequence[Cell]], inputs: Inputs) -> Iterator[Record | Failure]:
+    """Each cell's record, as soon as it is done.
+
+    Under --max-time they come last, cut to the examples that the slowest cell reached.
+    """
+    timed: list[_Measured] = []
+
+    def reached(recorder: Recorder, rows: list[int]) -> int:
+        alike = (
+            one for one in timed if one.rows == rows and one.recorder.source is recorder.source
+        )
+        counts = [len(one.outcomes) for one in alike] if recorder.cell.max_time else []
+        return min(counts, default=len(rows))
+
+    interruption = None
+    try:
+        for one in chain.from_iterable(_measured(cells, inputs, reached) for cells in models):
+            if isinstance(one, _Measured) and one.recorder.cell.max_time:
+                timed.append(one)
+            else:
+                yield one if isinstance(one, Failure) else one.record()
+    except KeyboardInterrupt as error:
+        interruption = error
+    yield from (one.record(reached(one.recorder, one.rows)) for one in timed)
+    if interruption:
+        raise interruption
+
+
+def _measured(
+    cells: Sequence[Cell], inputs: Inputs, reached: Callable[[Recorder, list[int]], int]
+) -> Iterator[_Measured | Failure]:
     first = cells[0]
     source, rows = inputs.data(first.dataset), sample_of(first, inputs)
     notice(f"Model: {first.model_title}")
@@ -65,7 +129,8 @@ def measure(cells: Sequence[Cell], inputs: Inputs) -> Iterator[Record | Failure]
     source.remember_place(source.split(first.split).checksum)
     for cell in cells:
         try:
-            yield _run(Recorder(cell, inputs, opened), rows)
+            recorder = Recorder(cell, inputs, opened)
+            yield _Measured(recorder, rows, *_run(recorder, rows[: reached(recorder, rows)]))
         except Exception as error:
             yield Failure(str(cell), error)
     # The model behind an address may change unseen, so only a broken run keeps its outcomes.
@@ -77,6 +142,11 @@ def measure(cells: Sequence[Cell], inputs: Inputs) -> Iterator[Record | Failure]
 
 def _require_steady(victim: Victim, sample: Split) -> None:
     """A plugin that draws, yet says that it is deterministic, would be proven for one draw."""
+    if victim.has_bounds and not victim.deterministic:
+        raise BenchError(
+            "The model is randomised and says that it has bounds, but bounds prove nothing about "
+            "a model that draws. Set `has_bounds = False` in the plugin, or make it deterministic."
+        )
     if victim.deterministic and victim.seeded:
         seeds = (np.full(len(sample), seed) for seed in (0, 1))
         one, other = (Batcher(victim).predict(sample.examples, each).scores for each in seeds)
@@ -87,7 +157,7 @@ def _require_steady(victim: Victim, sample: Split) -> None:
             )
 
 
-def _run(recorder: Recorder, rows: list[int]) -> Record:
+def _run(recorder: Recorder, rows: list[int]) -> tuple[list[Outcome], Report, float]:
     evaluator, victim, report, seconds = (
         recorder.evaluator,
         recorder.victim,
@@ -107,14 +177,19 @@ def _run(recorder: Recorder, rows: list[int]) -> Record:
         outcomes = evaluator.with_proofs(outcomes)
     for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
         notice(f"The example at {evaluator.split.where(failed.row)} failed: {failed.error}")
-    record = recorder.record_of(outcomes, report, seconds)
-    if recorder.opened.trained:
-        record.cost.texts_a_second = prediction_rate(victim, evaluator.split.take(rows).examples)
-    if len(outcomes) < len(rows):
-        said = f"--max-time ended the attack after {len(outcomes):,} of {len(rows):,} examples."
-        record.warnings.append(said)
-        record.cost.examples_left = len(rows) - len(outcomes)
-    return record
+    return outcomes, report, seconds
+
+
+def _require_possible(record: Record, report: Report) -> None:
+    clean = record.metrics["clean_accuracy"].value
+    for name in report.metrics:
+        is_of_right_answers = name.startswith(("certified", "robust"))
+        if is_of_right_answers and (value := record.metrics[name].value) > clean + 1e-9:
+            raise BenchError(
+                f"The probe reports {name} of {100 * value:.1f}, above the clean accuracy of "
+                f"{100 * clean:.1f}. An example that the model gets wrong cannot count towards it. "
+                "If the probe measures the whole split, give --examples all its rows."
+            )
 
 
 def _attack(

@@ -1,0 +1,108 @@
+"""Whether a record's search tried as hard as its baseline's. If not, its figures say less."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from bench import registry
+from bench.core.errors import InputError
+from bench.core.plugin import Plugin
+from bench.records.outcome import Outcome
+from bench.records.record import NEEDS_SCORES, Record
+
+Pairs = Sequence[tuple[Outcome, Outcome]]
+_LIMIT_STAGE = "the query limit stage"
+_GRADIENTS = " and gradients"
+# In both of auto's warnings that its blind members did better than its guided ones.
+_MISLEADS = "a better attack may go lower"
+
+
+def attack_plugin(record: Record) -> Any:
+    """None, if it is not installed here."""
+    try:
+        return record.attack and registry.load("attack", record.attack.name, Plugin)
+    except InputError:
+        return None
+
+
+def _changed_versions(before: Record, after: Record) -> set[str]:
+    """Of the attack, the threats and the stages that measure."""
+    names = {*before.versions, *after.versions}
+    return {name for name in names if before.versions.get(name) != after.versions.get(name)}
+
+
+def _changed_threats(before: Record, after: Record) -> set[str]:
+    return _changed_versions(before, after) & {one.name for one in after.threat.plugins}
+
+
+def is_another_attack(before: Record, after: Record) -> bool:
+    if not (before.attack and after.attack):
+        return False
+    is_reset = before.attack.settings != after.attack.settings
+    return is_reset or after.attack.name in _changed_versions(before, after)
+
+
+def spends_otherwise(before: Record, after: Record) -> bool:
+    """Whether the same limit on queries may cut off other searches."""
+    return is_another_attack(before, after) or _LIMIT_STAGE in _changed_versions(before, after)
+
+
+def is_measured_otherwise(before: Record, after: Record) -> bool:
+    if after.model.weights is None:
+        # Unseen weights may have changed, so only a change that was bound to find more counts.
+        is_limited = _LIMIT_STAGE in _changed_versions(before, after)
+        return is_limited or bool(_changed_threats(before, after))
+    return is_another_attack(before, after) or bool(_changed_versions(before, after))
+
+
+def is_same_model(before: Record, after: Record, pairs: Pairs) -> bool:
+    """By its weights; or where they are unseen, by every answer that both records show."""
+    old, new = before.model, after.model
+    if before.defense != after.defense or any(a.prediction != b.prediction for a, b in pairs):
+        return False
+    if old.weights or new.weights:
+        return old.weights == new.weights
+    if not _changed_threats(before, after) and any(a.proof and not b.stands for a, b in pairs):
+        return False
+    return new.answers is not None and (old.code, old.answers) == (new.code, new.answers)
+
+
+def why_weaker(
+    before: Record, after: Record, pairs: Pairs, tolerance: float, is_same: bool
+) -> Iterator[str]:
+    """A weaker search can only flatter examples that stand without a proof."""
+    was, now = (sum(o.stands and not o.proof for o in side) for side in zip(*pairs, strict=True))
+    if not now:
+        return
+    has_gained = not is_same and 100 * (now - was) / len(pairs) > tolerance
+    if reasons := list(_losses(before, after, has_gained)):
+        yield (
+            f"The search was weaker than the baseline's, so the {now:,} example(s) that stand "
+            f"without a proof may not be robust: {'; '.join(reasons)}. Give bench the model as "
+            "the baseline had it, or store a new baseline."
+        )
+
+
+def _losses(before: Record, after: Record, has_gained: bool) -> Iterator[str]:
+    old, new = before.model, after.model
+    if new.randomised and not old.randomised:
+        yield "the model now answers at random"
+    if _GRADIENTS in (old.understood or "") and _GRADIENTS not in (new.understood or ""):
+        yield "the model no longer gives gradients"
+    # A baseline that does not say how fine its scores were may have been just as blind.
+    then = old.score_step or 0
+    is_known = old.score_step is not None or old.weights is not None
+    is_coarser = (new.score_step or 0) > then and (is_known or has_gained)
+    if old.understood and _warns(after, NEEDS_SCORES) and not _warns(before, NEEDS_SCORES):
+        yield "the attack needs scores, and the model now gives only labels"
+    elif is_coarser and getattr(attack_plugin(after), "follows_scores", True):
+        yield (
+            "the model now gives only labels, or scores that tell no more"
+            if new.score_step == 1
+            else f"the model's scores are now rounded, in steps of {new.score_step:g}"
+        )
+    elif has_gained and _warns(after, _MISLEADS) and not _warns(before, _MISLEADS):
+        yield "the model's scores or gradients now mislead the searches"
+
+
+def _warns(record: Record, words: str) -> bool:
+    return any(words in warning for warning in record.warnings)

@@ -1,0 +1,55 @@
+"""`auto` under a limit on queries, against each of its members with the whole limit to itself."""
+
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import bench
+from bench.data.splits import evaluation_sample
+from bench.runner.api import plan
+from bench.runner.flags import Flags
+from benchmarks.measuring import Figures
+
+LIMITS = (50, 300, 1000, 5000)
+THREATS = ("synonyms", "typos", "typos+lookalikes")
+#: The data, the model, and the number of examples.
+MODELS = (("mr", "tf-idf", 100), ("imdb", "tf-idf", 40), ("mr", "cnn", 100), ("imdb", "cnn", 40))
+_MEMBERS = ("fewest", "lazy", "pwws", "ga", "random", "label-only", "exact")
+_ROWS = 8000
+_USUAL: dict[str, Any] = {"synonyms": "counter-fitted", "device": "cpu"}
+
+
+def standing(dataset: str, model: str, examples: int, threat: str) -> Figures:
+    """For each limit, the share that `auto` leaves, and its best member with the share of that."""
+    found = {}
+    with tempfile.TemporaryDirectory() as board:
+        run = (_cnn if model == "cnn" else _tf_idf)(dataset, examples, board)
+        members = [*_MEMBERS, *(("gradient", "frugal") if model == "cnn" else ())]
+        for limit in LIMITS:
+            auto, *others = (
+                run(attack=name, threat=threat, max_queries=limit).metrics["robust_accuracy"].value
+                for name in ("auto", *members)
+            )
+            found[str(limit)] = auto, *min(zip(others, members, strict=True))
+    return {"by_limit": found}
+
+
+def _cnn(dataset: str, examples: int, board: str) -> Callable[..., bench.Record]:
+    settings = {"train.epochs": 2, "train.rows": _ROWS}
+    own = {"dataset": dataset, "examples": examples, "board": board, "set": settings}
+    return lambda **flags: bench.run(model="cnn", **_USUAL, **own, **flags)[0]
+
+
+def _tf_idf(dataset: str, examples: int, board: str) -> Callable[..., bench.Record]:
+    planned = plan(Flags(dataset=dataset, model="bow", board=board, **_USUAL))
+    source = planned.inputs.data(planned.models[0][0].dataset)
+    train, test = source.train_and_validation[0], source.split("test")
+    train = train.take(evaluation_sample(train, _ROWS))
+    test = test.take(evaluation_sample(test, examples))
+    model = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10, max_iter=300))
+    model.fit(train.texts, train.classes)
+    return lambda **flags: bench.evaluate(model, test.texts, test.classes, **_USUAL, **flags)
