@@ -1,6 +1,7 @@
 """A search that makes the most of few queries: each one changes many words."""
 
 from contextlib import suppress
+from copy import deepcopy
 
 import numpy as np
 from numpy.random import Generator
@@ -11,6 +12,7 @@ from .climb import NOTABLE, Array, Climb, Ended, Moves, passes_for
 from .fewest import Fewest
 from .frugal import JOINED
 from .gradient import GradientAscent
+from .random_swaps import RandomSwaps
 from .sampling import heaviest, keep_at_most
 from .surrogate import Surrogate
 
@@ -46,8 +48,12 @@ class _Attempts:
 
     def search(self) -> Steps:
         target, evaluation = self.target, self.evaluation
+        blind = RandomSwaps(RandomSwaps.Settings()).search(target, deepcopy(self.rng))
         changed = self.rng.integers(1, target.sizes, (SMALLEST_ROUND, len(target.sizes)))
-        yield from self._try(keep_at_most(target.max_swaps, changed, self.rng))
+        changed = keep_at_most(target.max_swaps, changed, self.rng)
+        yield from self._try(np.vstack([changed, target.original]))
+        if self.success is None and not self.has_varied:  # The model gives only labels.
+            yield from self._try((yield from blind)[None])
         if self.success is None and evaluation.guide.gradients_at:
             yield from self._try((yield from self._by_gradients())[None])
         yield from self._find()
@@ -89,7 +95,6 @@ class _Attempts:
             idle = 0 if has_gained else idle + len(effects)
 
     def _shorten(self) -> Moves:
-        yield from self._try(self.target.original[None])
         idle = 0
         while (before := self._swaps) > 1 and idle < SHORTENING_PATIENCE:
             assert self.success is not None

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from bench.audit import effort
 from bench.audit.effort import Pairs
-from bench.audit.verdicts import Verdict, first_rows
+from bench.audit.verdicts import Verdict, places
 from bench.data.labelled import label_key
 from bench.records.metrics import SWAP_BUDGETS, holds_within
 from bench.records.outcome import Outcome
@@ -30,6 +30,10 @@ class _Change:
 
     was: Sequence[bool]
     now: Sequence[bool]
+
+    @classmethod
+    def of(cls, passes: Passes, pairs: Pairs) -> "_Change":
+        return cls([passes(old) for old, _ in pairs], [passes(new) for _, new in pairs])
 
     @property
     def steps(self) -> list[int]:
@@ -58,24 +62,28 @@ def compare(before: Record, after: Record, tolerance: float, verdict: Verdict) -
         return
     is_same = effort.is_same_model(before, after, pairs)
     if is_same and effort.is_measured_otherwise(before, after):
-        verdict.notes.append(
-            "The model is the baseline's, so whatever fell is what this version of bench finds "
-            "and the earlier one missed. Store a new baseline."
-        )
-        judged = Verdict(verdict.name, failures=verdict.notes, notes=verdict.notes)
+        judged = Verdict(verdict.name, notes=verdict.notes)
     else:
         judged = verdict
         verdict.failures += effort.why_weaker(before, after, pairs, tolerance, is_same)
+    failed: list[_Change] = []
     for name, passes, counts in _figures(before, after):
-        change = _Change(*([passes(o) for o in side] for side in zip(*pairs, strict=True)))
-        if counts and change.fall > tolerance:
+        change = _Change.of(passes, pairs)
+        if counts and change.fall > tolerance and change not in failed:
             _fail(judged, name, change, pairs, after)
+            failed.append(change)
         else:
             judged.notes.append(f"{name} went from {change}.")
-    if not judged.failures:  # They would only say it again.
+    if not failed:  # They would only say it again.
         _by_class(before, after, pairs, tolerance, judged)
     _false_alarms(before, after, tolerance, is_same, judged)
     _on_whole_splits(before, after, tolerance, judged)
+    if judged is not verdict and judged.failures:
+        verdict.notes += judged.failures
+        verdict.notes.append(
+            "The model is the baseline's, so that is what this version of bench finds and the "
+            "earlier one missed. Store a new baseline."
+        )
 
 
 def _shared(before: Record, after: Record, verdict: Verdict) -> Pairs:
@@ -146,7 +154,7 @@ def _fail(verdict: Verdict, name: str, change: _Change, pairs: Pairs, after: Rec
         f"{steps.count(1):,} newly pass."
     )
     if news := sorted({*lost} - {*verdict.rows}):
-        said += f" They fail at {first_rows([*map(after.where, lost)], ROWS_NAMED)}."
+        said += f" They fail at {places(after, lost, ROWS_NAMED)}."
     verdict.failures.append(said)
     verdict.rows += news
 
@@ -159,7 +167,7 @@ def _by_class(
     for label in sorted({new.label for _, new in pairs}):
         own = [(old, new) for old, new in pairs if new.label == label]
         for kind, passes in figures.items():
-            change = _Change(*([passes(o) for o in side] for side in zip(*own, strict=True)))
+            change = _Change.of(passes, own)
             # In a small class, a single example is many points.
             is_many = change.fall * len(own) / len(pairs) > tolerance
             if change.fall > tolerance and (is_many or change.chance < SIGNIFICANCE):

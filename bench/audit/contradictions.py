@@ -31,6 +31,7 @@ class OtherAttacks:
                 outcomes = other.whole().outcomes
                 fooled = {o.row for o in outcomes if o.status == "fooled" and len(o.swaps) <= most}
                 yield from failing_rows(
+                    record,
                     f"are recorded as proven, but record {other.record.id} fools them",
                     [outcome for outcome in proven if outcome.row in fooled],
                 )

@@ -67,20 +67,20 @@ def attack_again(
     is_luck = len(lost) <= LUCKY_SHARE * len(sample) and not any(o.proof for o in lost)
     if lost and (is_same or not is_luck):
         yield said
-        yield from failing_rows("are recorded as held, but are fooled", lost)
+        yield from failing_rows(record, "are recorded as held, but are fooled", lost)
     else:
         verdict.notes.append(said)
     each = zip(sample, again, strict=True)
     unproven = {a.row for a, b in each if a.proof not in (None, "relaxation") and not b.proof}
     unproven |= {outcome.row for outcome in _unfounded(record, evaluator, choice.plugin.proves)}
     yield from failing_rows(
-        "are recorded as proven, but are not", [o for o in held if o.row in unproven]
+        record, "are recorded as proven, but are not", [o for o in held if o.row in unproven]
     )
 
 
 def unattacked_proofs(record: Record, evaluator: Evaluator) -> Iterator[str]:
     yield from failing_rows(
-        "are recorded as proven, but are not", _unfounded(record, evaluator, False)
+        record, "are recorded as proven, but are not", _unfounded(record, evaluator, False)
     )
 
 

@@ -40,14 +40,13 @@ class Verdict:
         return "FAILED" if self.failures else "passed"
 
 
-def first_rows(rows: Sequence[int | str], most: int) -> str:
-    return ", ".join(map(str, rows[:most])) + ", ..." * (len(rows) > most)
+def places(record: Record, rows: Sequence[int], most: int = ROWS_NAMED) -> str:
+    return ", ".join(map(record.where, rows[:most])) + (", ..." if len(rows) > most else "")
 
 
-def failing_rows(fault: str, outcomes: Sequence[Outcome]) -> Iterator[str]:
+def failing_rows(record: Record, fault: str, outcomes: Sequence[Outcome]) -> Iterator[str]:
     if outcomes:
-        named = first_rows([outcome.row for outcome in outcomes], ROWS_NAMED)
-        yield f"{len(outcomes):,} example(s) {fault}: row {named}."
+        yield f"{len(outcomes):,} example(s) {fault}: {places(record, [o.row for o in outcomes])}."
 
 
 def summary(verdicts: Sequence[Verdict]) -> str:

@@ -127,7 +127,7 @@ class Auditor:
         rows = [outcome.row for outcome in record.outcomes if outcome.row < len(split)]
         true = {row: (split.text_hash(row), source.data.labels[split.classes[row]]) for row in rows}
         other = [o for o in record.outcomes if true.get(o.row) != (o.text_hash, o.label)]
-        yield from failing_rows("have another text or label than the data", other)
+        yield from failing_rows(record, "have another text or label than the data", other)
         if record.goal and rows != rows_for(record.goal, split, source.data.labels)[: len(rows)]:
             yield NOT_THE_SAMPLE
 
@@ -161,7 +161,7 @@ class Auditor:
         except InputError:
             outcomes = record.outcomes
         outside = [outcome for outcome in outcomes if not _is_allowed(outcome, threat)]
-        yield from failing_rows("have swaps that the threat model does not allow", outside)
+        yield from failing_rows(record, "have swaps that the threat model does not allow", outside)
 
     def _opened(self, record: Record) -> tuple[Cell, Inputs, Opened]:
         given: dict[str, object] = {"data": self.texts.source(record)}
@@ -243,7 +243,7 @@ def _inconsistencies(record: Record) -> Iterator[str]:
         if len({side.model_dump_json(exclude={"mean_swap_share"}) for side in sides}) > 1:
             yield "Its breakdown does not follow from its outcomes."
     yield from failing_rows(
-        "contradict themselves", [o for o in outcomes if not _is_coherent(o, record)]
+        record, "contradict themselves", [o for o in outcomes if not _is_coherent(o, record)]
     )
 
 
@@ -306,4 +306,4 @@ def _against_the_model(record: Record, evaluator: Evaluator) -> Iterator[str]:
     ]
     denied = [o for o, holds in zip(known, referee.confirms(known), strict=True) if not holds]
     said = "get another prediction, or have an adversarial text that does not fool the model"
-    yield from failing_rows(said, denied)
+    yield from failing_rows(record, said, denied)

@@ -32,7 +32,7 @@ def caveats(record: Record) -> Iterator[str]:
     if errors := [outcome for outcome in record.outcomes if outcome.status == "error"]:
         yield (
             f"{len(errors):,} example(s) ended in an error and do not count as robust; "
-            f"the first is row {errors[0].row} ({errors[0].stored()['error']})."
+            f"the first is {record.where(errors[0].row)} ({errors[0].stored()['error']})."
         )
     silent = Counter(bool(o.swaps) for o in record.outcomes if o.status == "no-label")
     if silent[False]:
@@ -165,6 +165,12 @@ def _on_the_attack(record: Record) -> Iterator[str]:
         yield NewerWarning(
             f"{record.open_examples:,} example(s) are open: their search ran out of queries. "
             "Robust accuracy counts them, so it may be that much too high. Raise --max-queries."
+        )
+    fooled = (outcome for outcome in outcomes if outcome.status == "fooled")
+    if hurried := sum(o.stopped == "max-queries" and len(o.swaps) > 1 for o in fooled):
+        yield NewerWarning(
+            f"On {hurried:,} fooled example(s), the queries ran out in the search for fewer edits, "
+            "so the accuracy within 1, 2 and 3 edits may be too high. Raise --max-queries."
         )
     for reason, refused in Counter(o.refused for o in outcomes if o.refused).items():
         # A randomised model is now and then right on a text that fooled every check draw.

@@ -55,7 +55,8 @@ class Evaluator:
             outcomes = self.referee().clean_outcomes(range(len(self.split)))
             index = {label: place for place, label in enumerate(self.labels)}
             classes = [-1 if o.prediction is None else index[o.prediction] for o in outcomes]
-            error = next((f"row {o.row}: {o.error}" for o in outcomes if o.error), None)
+            errors = (f"{self.split.where(o.row)}: {o.error}" for o in outcomes if o.error)
+            error = next(errors, None)
             journal.add([] if error else [classes])
             return np.array(classes), error
 
@@ -182,7 +183,10 @@ class Evaluator:
             elif outcome.error or is_moot or index in failures or margins[index] <= PROOF_MARGIN:
                 marked.append(outcome)
             elif outcome.status in ("fooled", "wrong"):
-                raise UnsoundError(f"Row {outcome.row} is certified, yet ended as {outcome.status}")
+                where = self.split.where(outcome.row)
+                raise UnsoundError(
+                    f"At {where}, a text is certified, yet ended as {outcome.status}"
+                )
             else:
                 status = "held" if outcome.stands else outcome.status
                 proven = {"status": status, "proof": outcome.proof or "bounds"}

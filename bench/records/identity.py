@@ -20,6 +20,7 @@ from bench.data.labelled import label_key
 from bench.records.record import ModelFacts, Record
 from bench.registry import Choice
 from bench.storage.cache import KEY_LENGTH
+from bench.storage.pretrained import served_name
 from bench.threats.goal import Goal
 from bench.threats.threat_model import ProtocolSettings, ThreatModel, ThreatSettings
 from bench.training.settings import TrainSettings
@@ -147,6 +148,8 @@ def sections_of(record: Record) -> dict[str, dict[str, Any]]:
     data, model = record.dataset, record.model
     sections = {data.name: data.settings} if data.source == "plugin" else {}
     sections[_section_of(model)] = model.settings
+    if model.opened_by == "chat" and model.settings.get("model"):  # Early ones have its folder.
+        sections["chat"] = model.settings | {"model": served_name(model.settings["model"])}
     sections |= {one.name: one.settings for one in (record.defense, record.attack) if one}
     sections |= {one.name: one.settings for one in record.threat.plugins}
     sections |= {"train": model.training.settings} if model.training else {}

@@ -9,16 +9,17 @@ from functools import partial
 from inspect import signature
 from itertools import chain
 from operator import mul
+from pathlib import Path
 from typing import Any, ParamSpec
 
 from torch import cuda
 
 from bench import registry
-from bench.adapters.kinds import adapter_of, is_remote
+from bench.adapters.kinds import adapter_of, is_remote, require_a_clear_key
 from bench.adapters.python import Python
 from bench.adapters.ready import REMOTE_CHECKS
 from bench.core.devices import choose_device, device_name
-from bench.core.errors import CellsFailed, DoesNotApply, InputError
+from bench.core.errors import CellsFailed, DoesNotApply, InputError, shortened
 from bench.core.files import require_writable, users_path
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
@@ -45,6 +46,7 @@ from bench.runner.stored import is_stored
 from bench.runner.sweep import listed
 from bench.runner.training import Training
 from bench.storage import cache
+from bench.storage.hub_branches import steady_branches
 from bench.victims.function import Predict, as_function
 
 Keywords = ParamSpec("Keywords")
@@ -80,6 +82,7 @@ def plan(flags: Flags, may_call: bool = False) -> Plan:
             crossed.append((planner, rows, reasons))
             if (count := count + planner.count(rows)) > MAX_CELLS:
                 raise InputError(f"That makes over {MAX_CELLS:,} cells, the limit. Ask for fewer.")
+    require_a_clear_key(row.model.place for _, rows, _ in crossed for row in rows)
     models: list[list[Cell]] = []
     optional: set[str] = set()
     for number, (planner, rows, reasons) in enumerate(crossed, 1):
@@ -179,12 +182,16 @@ def _require_folders() -> None:
     require_writable(cache.weights_root(), "weights to", "Name a folder in BENCH_WEIGHTS.")
 
 
+@steady_branches()
 def carry_out(flags: Flags) -> list[Record]:
     board = Board(flags.board)
     board.require_writable()
     which = ("grid", "shard", "name", "model", "dataset", "defense", "attack", "threat", "seed")
-    given = flags.given()
-    run = " ".join(f"--{name} {given[name]}" for name in which if name in given)
+    given = {name: value for name, value in flags.given().items() if name in which}
+    # Not a DataFrame, whose texts must stay off the board.
+    spelt = {n: v for n, v in given.items() if isinstance(v, str | Path | list | tuple | range)}
+    spelt |= {n: shortened(v) for n, v in given.items() if isinstance(v, int)}
+    run = " ".join(f"--{name} {spelt[name]}" for name in which if name in spelt)
     run = re.sub(r"(?<=://)\S*@|\?\S*", "", run)  # An address may hold a secret.
     with marked(board, run, *_named_in(flags)):
         return _carry_out(flags, board)
@@ -309,7 +316,8 @@ def evaluate(
         raise InputError(
             "`evaluate` gives one record: it takes one attack, threat and seed, and no sweep."
         )
-    (result,) = measure([_checked(cells[0], inputs)], inputs)
+    with steady_branches():
+        (result,) = measure([_checked(cells[0], inputs)], inputs)
     if isinstance(result, Failure):
         raise result.error
     return result

@@ -7,6 +7,7 @@ import bench
 from bench.adapters.prompts import filled
 from bench.adapters.replies import word_said
 from bench.contracts import toy
+from bench.records.identity import settings_of
 from servers import chance, chat, endpoint, said, text_of
 
 
@@ -359,3 +360,10 @@ def test_a_server_that_comes_back_with_other_weights_is_measured_alone(server, d
     assert {o.adversarial for o in record.outcomes if not o.stands} == after
     for measure in ("robust_accuracy", "certified_accuracy"):
         assert record.metrics[measure].value == pytest.approx(1 - len(after) / 17)
+
+
+def test_a_baseline_that_has_the_server_s_folder_meets_the_same_model(server, data):
+    toy.write_csv(Path("reviews.csv"), [("good", "pos"), ("bad", "neg")])
+    new = run(server, data, attack=None, set={"chat.model": "/srv/m.gguf"})
+    model = new.model.model_copy(update={"settings": new.model.settings | {"model": "/srv/m.gguf"}})
+    assert settings_of(new.model_copy(update={"model": model})) == settings_of(new)

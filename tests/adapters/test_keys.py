@@ -2,6 +2,7 @@
 
 import html
 import json
+from pathlib import Path
 from urllib.parse import quote, quote_plus, unquote_plus
 
 import httpx
@@ -19,6 +20,21 @@ KEY = "zq-Xv7/Jw+9Kp&Qy=Zr4Wm8"
 def key(monkeypatch):
     monkeypatch.setenv("BENCH_API_KEY", KEY)
     monkeypatch.delenv("BENCH_API_KEY_HOST", raising=False)
+
+
+def test_one_key_goes_to_two_servers_only_as_told(data, monkeypatch):
+    with endpoint() as one, endpoint() as other:
+        models = f"{one.url},{other.url}"
+        with pytest.raises(bench.InputError, match="BENCH_API_KEY_HOST="):
+            bench.run(**data, model=models)
+        runs = (f'[[run]]\nmodel = "{server.url}"\n' for server in (one, other))
+        Path("grid.toml").write_text("".join(runs))
+        with pytest.raises(bench.InputError, match="BENCH_API_KEY_HOST="):
+            bench.run(**data, grid="grid.toml", trust=True)
+        assert one.calls == other.calls == []
+        monkeypatch.setenv("BENCH_API_KEY_HOST", other.url.removeprefix("http://"))
+        bench.run(**data, model=models)
+    assert [{call.key for call in s.calls} for s in (one, other)] == [{None}, {f"Bearer {KEY}"}]
 
 
 def test_two_models_of_one_server_share_the_key(data):

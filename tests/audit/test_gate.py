@@ -15,7 +15,7 @@ TEXTS = [f"good {row}" for row in range(100)]
 
 def save(folder, weak, **flags):
     model = flips_when(lambda text: text.startswith("fine") and int(text.split()[1]) in weak)
-    flags = {"attack": "pwws", "synonyms": {"good": ["fine"]}, "name": "<m>\x1b"} | flags
+    flags = {"attack": "random", "synonyms": {"good": ["fine"]}, "name": "<m>\x1b"} | flags
     return Board(folder).save(bench.evaluate(model, TEXTS, [1] * 100, **flags))
 
 
@@ -72,7 +72,7 @@ def test_it_writes_junit_and_markdown(cli, tmp_path):
     assert json.loads(result.out)[0]["rows"] == [3, 7]
     suite = ElementTree.parse(tmp_path / "j.xml").getroot()[0]
     assert (suite.get("tests"), suite.get("failures")) == ("1", "1")
-    assert "The rows that fail: 3, 7." in suite.find("testcase/failure").text
+    assert "They fail at index 3, index 7." in suite.find("testcase/failure").text
     assert r"| FAILED | \<m\>" in (tmp_path / "s.md").read_text()
 
 
@@ -108,6 +108,6 @@ def test_a_floor_is_not_met_by_skipping_the_attack(cli):
 
 def test_a_record_cannot_claim_another_cell(cli):
     cell = json.loads(save("base", ()).read_text())["cell"]
-    path = save(None, (), attack="random")
+    path = save(None, (), attack="pwws")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"cell": cell}))
     assert cli("check", "--baseline=base").status == 1

@@ -44,7 +44,7 @@ def test_the_examples_that_both_share_are_compared_by_content(gate):
     assert gate().status == 0
     assert "38 example(s) are shared with the baseline, 5 are new, and 2 are gone" in gate().out
     run("now", changed, weak=[39])
-    assert (gate().status, "The rows that fail: 5." in gate().out) == (1, True)
+    assert (gate().status, "They fail at line 7." in gate().out) == (1, True)
 
 
 @pytest.mark.slow
@@ -120,4 +120,27 @@ def test_a_model_that_stops_giving_scores_fails_an_attack_that_needs_them(gate):
     for board, answer in (("base", lambda text: [0, len(text)]), ("now", lambda _: 1)):
         model = lambda batch: list(map(answer, batch))  # noqa: B023, E731
         Board(board).save(bench.evaluate(model, texts, [1] * 40, **flags))
-    assert (gate().status, "New warning: This attack needs scores" in gate().out) == (1, True)
+    assert (gate().status, "the attack needs scores" in gate().out) == (1, True)
+    assert gate("--min-robust=1%").status == 1
+
+
+@pytest.mark.parametrize("fault", ["import nothing_of_this_name", "1 / 0", "def predict(:"])
+def test_an_old_record_does_not_pass_for_a_model_that_no_longer_loads(gate, cli, fault):
+    run("base"), run("now")
+    command = ["run", "--model=py:m.py:predict", "--dataset=d.csv", "--attack=auto", "--board=now"]
+    Path("m.py").write_text(fault)
+    assert cli(*command, "--name=another").status == 2
+    assert gate().status == 0
+    assert cli(*command, "--name=ours").status == 2
+    for flags in ([], ["--min-robust=1%"]):
+        assert (gate(*flags).status, "A run failed" in gate(*flags).out) == (1, True)
+    run("now", seed=0)  # Not the very command that failed.
+    assert gate().status == 0
+
+
+def test_nor_for_a_trained_model_whose_data_is_gone(small, gate):
+    bench.run(**small, board="now")
+    Path("reviews.csv").unlink()
+    with pytest.raises(bench.InputError):
+        bench.run(**small, board="now")
+    assert "A run failed" in gate("--min-clean=0").out

@@ -88,9 +88,7 @@ def measure_all(models: Iterable[Sequence[Cell]], inputs: Inputs) -> Iterator[Re
     timed: list[_Measured] = []
 
     def reached(recorder: Recorder, rows: list[int]) -> int:
-        alike = (
-            one for one in timed if one.rows == rows and one.recorder.source is recorder.source
-        )
+        alike = (o for o in timed if o.rows == rows and o.recorder.source is recorder.source)
         counts = [len(one.outcomes) for one in alike] if recorder.cell.max_time else []
         return min(counts, default=len(rows))
 
@@ -173,7 +171,7 @@ def _run(recorder: Recorder, rows: list[int]) -> tuple[list[Outcome], Report, fl
         report, seconds = run_probe(
             recorder.cell, recorder.inputs, evaluator, recorder.probe, facts
         )
-    if victim.has_bounds and victim.deterministic and not recorder.own_threat:
+    if victim.has_bounds and not recorder.own_threat:
         outcomes = evaluator.with_proofs(outcomes)
     for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
         notice(f"The example at {evaluator.split.where(failed.row)} failed: {failed.error}")
