@@ -54,6 +54,7 @@ MODELS = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(old=MODELS, new=MODELS, kept=st.sets(st.integers(0, 4)), is_filter=st.booleans())
 def test_it_passes_exactly_the_models_that_are_worse_on_no_figure(old, new, kept, is_filter):

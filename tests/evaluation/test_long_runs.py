@@ -58,6 +58,14 @@ def test_max_time_gives_a_record_of_the_first_examples(slow, clock, cli, attack)
     assert cli("verify", cut.id, *again).status == 0
 
 
+@pytest.mark.parametrize("attacks", ["exact,ga", "ga,exact"])
+def test_all_cells_of_a_timed_run_have_the_same_examples(slow, attacks):
+    records = bench.run(**slow, defense="orig,normalise", attack=attacks, max_time=200)
+    (rows,) = {tuple(outcome.row for outcome in record.outcomes) for record in records}
+    assert len(records) == 4 and 1 < len(rows) < 400
+    assert {record.cost.examples_left for record in records} == {400 - len(rows)}
+
+
 def test_the_cells_of_a_run_share_its_time(slow):
     records = bench.run(**slow, attack="pwws,ga", max_time=100)
     assert [record.cost.max_time for record in records] == [50, 50]

@@ -5,12 +5,14 @@ import pytest
 
 from bench import registry
 
-RELEASE = Path(__file__).parent / "803803e"
+HERE = Path(__file__).parent
 
 
 @pytest.fixture
-def release(tmp_path, monkeypatch):
-    """Work in a copy of all that release 803803e stored, with its cache."""
-    shutil.copytree(RELEASE, tmp_path, dirs_exist_ok=True)
+def release(request, tmp_path, monkeypatch):
+    """Work in a copy of all that the test file's release stored, with its cache."""
+    shutil.copytree(
+        HERE / getattr(request.module, "RELEASE", "803803e"), tmp_path, dirs_exist_ok=True
+    )
     monkeypatch.setattr(registry, "_admitted", {})
     return tmp_path

@@ -31,6 +31,11 @@ STORED = {
 
 # `defense = "all"` has grown by these.
 LATER_DEFENSES = ("normalise", "spelling", "minimax", "eibc", "ascc", "freelb")
+WORSE = """
+before = predict
+def predict(texts):
+    return before([text.replace("fine", "awful").replace("poor", "great") for text in texts])
+"""
 
 
 @pytest.fixture
@@ -157,6 +162,20 @@ def test_its_baseline_still_gates_the_corrected_defenses(release, cli, capsys):
             assert (f"{name} is at version 2, not 1" in notes) == (
                 f"with {name} " in verdict["name"]
             )
+
+
+@pytest.mark.slow
+def test_its_baseline_fails_a_worse_function(release, cli):
+    for filed in Board("baseline").scan()[0]:
+        if filed.record.model.weights:
+            filed.path.unlink()
+    rerun("function.toml")
+    assert cli("check", "--board=results", "--baseline=baseline").status == 0
+    with Path("theirs.py").open("a") as file:
+        file.write(WORSE)
+    rerun("function.toml")
+    gate = cli("check", "--board=results", "--baseline=baseline")
+    assert (gate.status, "Robust accuracy fell" in gate.out) == (1, True)
 
 
 @pytest.mark.slow

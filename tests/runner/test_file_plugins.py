@@ -113,3 +113,35 @@ def test_a_file_in_the_place_of_a_name_gets_its_prefix(flag, advice, cli):
 def test_a_function_in_the_place_of_a_name_is_sent_to_evaluate():
     with pytest.raises(bench.InputError, match=r"bench\.evaluate\(model, texts, labels\)"):
         bench.run(model=len)
+
+
+IMPOSSIBLE = """
+import bench
+from bench.defenses.ran import Ran
+from bench.records.statistics import estimate
+
+class Bounded(Ran):
+    def victim(self):
+        victim = super().victim()
+        victim.has_bounds = True
+        return victim
+
+class Boasting(bench.Probe):
+    def measure(self, study):
+        return bench.Report(metrics={"certified_accuracy": estimate(1, 1)})
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ({"defense": "py:p.py:Bounded"}, "randomised and says that it has bounds"),
+        ({"attack": "py:p.py:Boasting"}, "certified_accuracy of 100.0, above the clean accuracy"),
+    ],
+)
+def test_a_plugin_that_claims_the_impossible_gives_no_record(small, flags, said):
+    Path("p.py").write_text(IMPOSSIBLE)
+    small["set"] |= {"train.epochs": 1, "train.learning_rate": 1e-9}
+    with pytest.raises(bench.BenchError, match=said) as failed:
+        bench.run(**small | flags)
+    assert failed.value.records == []

@@ -1,0 +1,118 @@
+"""What release 00be1ea stored opens whole, and its baselines still tell a worse model."""
+
+import gzip
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bench
+import servers
+from bench.contracts.toy import paired
+from bench.records.board import Board
+
+RELEASE = "00be1ea"
+HERE = Path(__file__).parent
+STORED = json.loads((HERE / RELEASE / "predictions.json").read_text())
+
+
+def holds(now, then):
+    if isinstance(then, dict):
+        return all(name in now and holds(now[name], value) for name, value in then.items())
+    return now == then
+
+
+def assert_predicts_as_then(model, record):
+    texts = paired(STORED["texts"], record.dataset.name == "pairs.csv")
+    np.testing.assert_allclose(model.predict(texts), STORED["by_id"][record.id], rtol=0, atol=1e-5)
+
+
+def gate(cli, baseline="baseline"):
+    result = cli("check", "--board=results", f"--baseline={baseline}", "--tolerance=0", "--json")
+    return {one["name"]: one["failures"] for one in json.loads(result.out) if one["failures"]}
+
+
+def rerun(grid):
+    return bench.run(grid=grid, trust=True, device="cpu", board="results")
+
+
+def keep(wanted):
+    for filed in Board("baseline").scan()[0]:
+        if not wanted(filed.record):
+            filed.path.unlink()
+
+
+def test_every_record_opens_whole(release):
+    filed, faults = Board(["baseline", "served"]).scan()
+    assert (len(filed), faults) == (31, {})
+    for one in filed:
+        record, packed = one.whole(), one.path.with_suffix(".outcomes.jsonl.gz").read_bytes()
+        assert holds(record.to_dict(), json.loads(one.path.read_text()))
+        lines = gzip.decompress(packed).splitlines()
+        assert [o.stored() for o in record.outcomes] == list(map(json.loads, lines))
+
+
+def test_its_cut_off_searches_are_open(release):
+    limited = [one for one in Board("baseline").whole_records() if one.model.name == "limited"]
+    for record in limited:
+        cut = [o for o in record.outcomes if (o.status, o.stopped) == ("held", "max-queries")]
+        assert record.open_examples == len(cut)
+    assert any(record.open_examples for record in limited)
+
+
+@pytest.mark.slow
+def test_its_weights_and_its_exports_predict_the_same(release):
+    for record in (one for one in Board("baseline").records() if one.id in STORED["by_id"]):
+        assert_predicts_as_then(bench.load(record.id, board="baseline", device="cpu"), record)
+    shutil.rmtree("cache")
+    folders = [one for one in Path("exports").iterdir() if one.name in STORED["by_id"]]
+    assert len(folders) == 5
+    for folder in folders:
+        record = Board("baseline").find(folder.name)
+        assert_predicts_as_then(bench.load(folder, device="cpu"), record)
+    assert bench.load("exports/100c94811102", device="cpu").predict(["a good film"]).shape == (1, 2)
+
+
+@pytest.mark.slow
+def test_its_records_verify(release, cli):
+    result = cli("verify", "--board=baseline", "--json", "--device=cpu")
+    verdicts = json.loads(result.out)
+    assert (len(verdicts), [one for one in verdicts if one["failures"]]) == (29, [])
+    assert sum("predictions" in one["notes"][0] for one in verdicts) >= len(STORED["by_id"])
+
+
+@pytest.mark.slow
+def test_its_baseline_passes_the_models_that_its_grid_trains(release, cli):
+    # These two train other weights now.
+    keep(lambda record: record.model.training and record.defense.name not in ("ascc", "freelb"))
+    rerun("trained.toml")
+    assert gate(cli) == {}
+
+
+@pytest.mark.slow
+def test_its_baseline_passes_the_same_ready_models_and_fails_worse_ones(release, cli):
+    keep(lambda record: not record.model.training)
+    rerun("ready.toml")
+    assert gate(cli) == {}
+    with Path("theirs.py").open("a") as file:
+        file.write("WEIGHTS |= {'fine': -9, 'poor': 9, 'decent': -9, 'lousy': 9}\n")
+    rerun("ready.toml")
+    failed = {name.split()[0] for name in gate(cli)}
+    assert failed == {"production", "filter", "limited", "strict", "moderation"}
+
+
+def test_its_baseline_passes_the_same_servers_and_fails_worse_ones(release, cli, monkeypatch):
+    flags = {"dataset": "reviews.csv", "synonyms": "table.json", "examples": 12, "attack": "auto"}
+    refusing = runpy.run_path(str(HERE / "freeze.py"))["refusing"]
+    with servers.endpoint() as tei, servers.endpoint(refusing) as chat:
+        chat.models.append("toy")
+        for expected in (0, 2):
+            bench.run(**flags, model=tei.url, name="tei", board="results")
+            model = f"chat:{chat.url}"
+            bench.run(**flags, model=model, name="chat", prompt="prompt.txt", board="results")
+            assert len(gate(cli, "served")) == expected
+            for word, weight in (("fine", -9), ("lousy", 9)):
+                monkeypatch.setitem(servers.WEIGHTS, word, weight)
