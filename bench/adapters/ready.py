@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from bench.text.synonyms import Synonyms
 from bench.threats.target import Target
 from bench.threats.threat_model import ThreatModel
 from bench.victims.batching import Batcher
-from bench.victims.columns import by_name, match_columns
+from bench.victims.columns import Asked, by_name, match_columns, named_output
 from bench.victims.function import PROBE_TEXTS, SAMPLE_TEXTS, Function, FunctionVictim, as_function
 from bench.victims.hub_victim import HubVictim
 from bench.victims.victim import Victim
@@ -29,6 +30,8 @@ from bench.victims.victim import Victim
 CLASSES_NAMED, SUBSTITUTES_TRIED = 12, 8
 #: An endpoint is tried on fewer texts, which with their repeats and swaps come to `REMOTE_CHECKS`.
 REMOTE_TEXTS, REMOTE_CHECKS = 4, 120
+#: Those on which the logits of a checkpoint are looked at.
+LOGIT_TEXTS = 16
 #: What a costly model is taken to need for a token, where that cannot be seen: BERT's.
 USUAL_MULTIPLY_ADDS = 85_000_000
 _FIXED_TEXTS = (
@@ -65,13 +68,22 @@ class Ready:
         return self.victim.function.trouble() if isinstance(self.victim, FunctionVictim) else None
 
     @property
+    def reading(self) -> list[object]:
+        """How a function's numbers are read, on which its outcomes depend as on its weights."""
+        if not isinstance(self.victim, FunctionVictim):
+            return []
+        return [self.victim.reader.form, self.victim.reader.scale]
+
+    @property
     def versioned(self) -> type:
         """The class whose version its results have. Stored keys name a classifier's victim."""
         return HubVictim if type(self.adapter) is Classifier else type(self.adapter)
 
     def understood(self, columns: str, threshold: str | None) -> str:
-        """One line on how it was understood."""
+        """One line on how it was understood. Raises if an answer has since shown that wrong."""
         victim, classes = self.victim, self.labels
+        if isinstance(victim, FunctionVictim):
+            victim.require_rightly_read()
         more = f" and {len(classes) - CLASSES_NAMED:,} more" * (len(classes) > CLASSES_NAMED)
         steady = "depends on its batch" if victim.depends_on_batch else "deterministic"
         output = getattr(victim, "output", None)
@@ -86,52 +98,61 @@ class Ready:
         return "; ".join(parts)
 
 
-def open_ready(
-    adapter: Adapter,
-    model: Any,
-    split: Split,
-    labels: Sequence[str],
-    given: Sequence[str] | None,
-    table: Synonyms,
-    has_threshold: bool,
-) -> Ready:
-    """`model` is what the adapter opened. `labels` are the data's, and `given` the user's."""
+def open_ready(adapter: Adapter, model: Any, split: Split, asked: Asked, table: Synonyms) -> Ready:
+    """`model` is what the adapter opened."""
     request = adapter.request
     facts: dict[str, Any] = {"revision": getattr(adapter, "revision", None)}
+    facts |= {"scores": asked.scale} if asked.scale else {}
     behaviour = None
     if adapter.takes_prompt:
         facts |= {"prompt": request.prompt, "answer_words": list(request.answer_words)}
-        given = request.labels
+        asked = asked._replace(given=request.labels)
+    size = REMOTE_TEXTS if adapter.is_remote else SAMPLE_TEXTS
+    sample = split.take(evaluation_sample(split, size)).examples
     if isinstance(model, Victim):
         victim = model
+        if isinstance(victim, HubVictim):
+            victim.fit(asked, [*sample[:LOGIT_TEXTS], *_fixed_texts(request.pairs)])
+        elif asked.scale:
+            raise InputError("--scores does not fit: this adapter reads its model itself.")
     else:
-        sample = split.take(
-            evaluation_sample(split, REMOTE_TEXTS if adapter.is_remote else SAMPLE_TEXTS)
-        ).examples
         function = model if isinstance(model, Function) else as_function(model, request.place)
-        about = request.about if has_threshold else None
-        victim = FunctionVictim(function, sample, request.labels, request.pace, about)
-        if has_threshold and not given:
-            _require_clear_probability(victim, request.about[0])
+        swapped = partial(_with_swaps, sample[:PROBE_TEXTS], table)
+        victim = FunctionVictim(
+            function, sample, asked, request.pace, lambda: _fixed_texts(request.pairs) + swapped()
+        )
+        if asked.has_threshold and not asked.given:
+            _require_clear_probability(victim, asked.about[0])
         if request.place != PREFIX:
-            facts["code"] = _code_digest(victim, adapter)
-            texts = _with_swaps(sample[:PROBE_TEXTS], table)
+            facts["code"], texts = _code_digest(victim, adapter), swapped()
             facts["answers"] = _scores_digest(victim, texts) if victim.is_provable else None
             if adapter.is_remote:
                 behaviour = facts["answers"] or digest(_scores(victim, texts).argmax(-1).tolist())
+        victim.require_rightly_read()
     if adapter.is_costly(adapter.settings) and not victim.multiply_adds:
         victim.multiply_adds = USUAL_MULTIPLY_ADDS
+    ready = Ready(adapter, victim, _labels_of(victim, asked), facts, behaviour)
+    if asked.has_threshold and isinstance(victim, FunctionVictim):
+        for names in (ready.own_labels, ready.labels):  # The data's names go before the model's.
+            if column := named_output(names, asked.about[:1]):
+                victim.pin(column.column)
+    return ready
+
+
+def _labels_of(victim: Victim, asked: Asked) -> Sequence[str]:
+    """The data's name for each of its classes."""
     own, output = getattr(victim, "own_labels", None), getattr(victim, "output", None)
-    columns = given or (output.labels_in(labels) if output else own and by_name(labels, own))
-    return Ready(
-        adapter, victim, match_columns(labels, columns, victim.classes)[0], facts, behaviour
-    )
+    if output:
+        columns = output.labels_in(asked)
+    else:
+        columns = asked.given or (own and by_name(asked.labels, own, asked.about))
+    return match_columns(asked.labels, columns, victim.classes)[0]
 
 
 def _require_clear_probability(victim: FunctionVictim, label: str) -> None:
     """One number is the second class's, but a threshold on the first suggests otherwise."""
     reader = victim.reader
-    if reader.form == "probability" and not reader.is_named:
+    if reader.form == "number" and not reader.is_named:
         first, second = reader.classes
         if label_key(label) == label_key(first) and not is_number(first):
             raise InputError(
@@ -151,10 +172,14 @@ def _with_swaps(sample: Sequence[Example], table: Synonyms) -> list[Example]:
     return texts
 
 
+def _fixed_texts(pairs: bool) -> list[Example]:
+    return [(_FIXED_TEXTS[0], text) if pairs else text for text in _FIXED_TEXTS]
+
+
 def _code_digest(victim: Victim, adapter: Adapter) -> str:
     """Its file or its prompt, and what can be told of its weights whatever the data."""
     request = adapter.request
-    texts: list[Example] = [(_FIXED_TEXTS[0], t) if request.pairs else t for t in _FIXED_TEXTS]
+    texts = _fixed_texts(request.pairs)
     own = digest(request.prompt, list(request.answer_words))
     if is_python(request.place):
         own = file_digest(users_path(file_and_name(request.place)[0]))

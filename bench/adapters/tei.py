@@ -1,7 +1,8 @@
 """Text Embeddings Inference's /predict."""
 
+import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from bench.adapters.adapter import Adapter
@@ -10,6 +11,7 @@ from bench.adapters.client import (
     CallFailed,
     Client,
     EndpointSettings,
+    ServerDown,
     checked_url,
     shown,
 )
@@ -18,6 +20,8 @@ from bench.victims.function import Function
 
 #: The server's own default limit.
 BATCH_SIZE = 32
+#: Its answers to too many texts, and to one that is too long. The second is from version 1.9.
+REFUSALS = (TOO_LARGE, 422)
 GREETING = "A good film."
 
 
@@ -38,6 +42,8 @@ class Tei(Adapter):
         path = url.path.rstrip("/").removesuffix("/predict") + "/predict"
         self._client = Client(url.copy_with(path=path), self.settings, pace)
         pace.batch_size = pace.batch_size or BATCH_SIZE
+        #: The server does not say when it cuts a text, so it is told not to, until one needs it.
+        self._lets_it_cut = False
         try:
             self._client.greet(*_call([(GREETING, GREETING) if self.request.pairs else GREETING]))
         except CallFailed as failure:
@@ -47,24 +53,50 @@ class Tei(Adapter):
             name=self.board_name(self.request.place),
             is_paced=True,
             trouble=self._client.trouble,
+            is_checkpoint=True,
+            logits=partial(self._predict, raw_scores=True),
+            cuts=cache(self._cuts),
         )
 
-    def _predict(self, examples: Sequence[Example]) -> list[dict[str, float]]:
+    def _predict(self, examples: Sequence[Example], **options: bool) -> list[dict[str, float]]:
+        let_it_cut, pace = self._lets_it_cut, self.request.pace
+        whole = {} if let_it_cut else {"truncate": False}
         try:
-            return list(self._client.post(*_call(examples)))
+            return list(self._client.post(*_call(examples, **options, **whole)))
         except CallFailed as failure:
-            if failure.status != TOO_LARGE or len(examples) == 1:
+            if failure.status not in REFUSALS or (len(examples) == 1 and let_it_cut):
                 raise
-        half, pace = (len(examples) + 1) // 2, self.request.pace
-        answers = self._predict(examples[:half]) + self._predict(examples[half:])
+            stated = re.search(r"maximum allowed batch size ([1-9]\d{0,8})", str(failure))
+        if len(examples) == 1:
+            answers = list(self._client.post(*_call(examples, **options)))
+            self._lets_it_cut = True
+            return answers
+        size, answers = (len(examples) + 1) // 2, []
+        if stated and int(stated[1]) < len(examples):
+            size = pace.batch_size = int(stated[1])
+        while part := examples[len(answers) :][: min(size, pace.batch_size or size)]:
+            answers += self._predict(part, **options)
         # Only now, since one text that is too long gets the same status.
-        pace.batch_size = min(half, pace.batch_size or half)
+        if self._lets_it_cut == let_it_cut:
+            pace.batch_size = min(size, pace.batch_size or size)
         return answers
 
+    def _cuts(self, example: Example) -> bool:
+        """Of an example that it has answered."""
+        try:
+            if self._lets_it_cut:
+                self._client.post(*_call([example], truncate=False))
+        except CallFailed as failure:
+            return failure.status in REFUSALS
+        except ServerDown:  # The record has errors then, and is made again.
+            return False
+        return False
 
-def _call(examples: Sequence[Example]) -> tuple[Any, Any]:
+
+def _call(examples: Sequence[Example], **options: bool) -> tuple[Any, Any]:
     # Always nested, since a flat list of two texts would be read as one pair.
-    return {"inputs": list(map(sentences_of, examples))}, partial(_scores, len(examples))
+    body = {"inputs": list(map(sentences_of, examples)), **options}
+    return body, partial(_scores, len(examples))
 
 
 def _scores(count: int, answer: Any) -> list[dict[str, float]]:

@@ -68,6 +68,8 @@ class Cell:
     protected: Sequence[str]
     #: The label of each of the model's outputs, if it is not left to be found.
     labels: Sequence[str] | None = None
+    #: What the model's numbers are, if that is not left to be found.
+    scores: str | None = None
     remote_code: bool = False
     goal: GoalFacts | None = None
     #: The labels of the goal as the user typed them, which may be the model's own.
@@ -126,6 +128,7 @@ class Cell:
             max_queries=threat.max_queries,
             protected=threat.protected,
             labels=[f"{label}={word}" for label, word in answers] or data.labels,
+            scores=model.scores,
             goal=record.goal,
             about=[*filter(None, output), *labels_named(record.goal)],
             prompt=model.prompt,

@@ -100,6 +100,12 @@ class Flags:
     labels: str | Sequence[str | int] | None = _flag(
         "A,B", "The label of each output column of your model.", grid=str | list[str | int]
     )
+    scores: str | None = _flag(
+        "KIND",
+        "What your model's numbers are: probabilities, logits, signed or percent. Default: told "
+        "from its answers.",
+        evaluate=True,
+    )
     name: str | None = _flag("NAME", "Your model's name on the board.", evaluate=True)
     prompt: str | Path | None = _flag("FILE", "For prompt: and chat:. {text} stands for the text.")
     batch_size: int | None = _flag(

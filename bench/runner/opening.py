@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from secrets import token_hex
-from typing import Any
+from typing import Any, cast
 
 from bench.adapters.adapter import Adapter, Request
 from bench.adapters.kinds import adapter_name
@@ -14,7 +14,7 @@ from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
 from bench.core.python_files import is_python
-from bench.core.versions import code_key
+from bench.core.versions import Key, code_key
 from bench.models.model import Model
 from bench.records.cell import Cell
 from bench.records.identity import Facts, code_changes, facts_of
@@ -25,8 +25,10 @@ from bench.runner.training import Training
 from bench.text.synonyms import Synonyms
 from bench.training.checkpoint import Checkpoint
 from bench.training.defense import Defense
+from bench.victims.columns import Asked
 from bench.victims.pace import Pace
 from bench.victims.purifier import Purified, Purifier
+from bench.victims.scales import Scale
 from bench.victims.victim import Victim
 
 
@@ -55,6 +57,8 @@ class Opened:
             return facts_of(self.model) | {"name": name}
         assert self.ready
         checksum = self.weights and code_key(self.ready.versioned)
+        if checksum and self.ready.reading:
+            checksum = Key.of(checksum, self.ready.reading)
         return {"name": name, "settings": self.ready.settings, "checksum": checksum}
 
     @property
@@ -63,9 +67,8 @@ class Opened:
         if self.weights or not (self.ready and self.ready.behaviour):
             return None
         adapter = self.ready.adapter
-        return digest(
-            adapter.board_name(adapter.request.place), self.ready.facts, self.ready.behaviour
-        )
+        name = adapter.board_name(adapter.request.place)
+        return digest(name, self.ready.facts, self.ready.behaviour)
 
 
 def open_victim(cell: Cell, inputs: Inputs) -> Opened:
@@ -75,6 +78,7 @@ def open_victim(cell: Cell, inputs: Inputs) -> Opened:
         asked = (
             cell.about,
             bool(cell.goal and cell.goal.threshold),
+            cell.scores,
             cell.prompt,
             cell.batch_size,
             cell.rate,
@@ -124,21 +128,24 @@ def _ready(cell: Cell, inputs: Inputs) -> Opened:
     )
     place = adapter.request.place
     model = inputs.function(place) if is_python(place) else adapter.open()
-    thresholded = bool(cell.goal and cell.goal.threshold)
-    split, labels = source.split(cell.split), source.data.labels
-    ready = open_ready(adapter, model, split, labels, cell.labels, table, thresholded)
+    ready = open_ready(adapter, model, source.split(cell.split), _asked(cell, inputs), table)
     weights = adapter.fingerprint()
     return Opened(
         ready.victim, ready.labels, table, weights, None if weights else token_hex(6), ready=ready
     )
 
 
+def _asked(cell: Cell, inputs: Inputs) -> Asked:
+    labels, scale = inputs.data(cell.dataset).data.labels, cast(Scale | None, cell.scores)
+    return Asked(labels, cell.labels, cell.about, bool(cell.goal and cell.goal.threshold), scale)
+
+
 def adapter_for(cell: Cell, inputs: Inputs) -> Adapter:
     """Of a user's model as it is. Nothing is opened yet."""
     source, place = inputs.data(cell.dataset), str(cell.model.place)
     choice = Choice.of("adapter", Adapter, str(adapter_name(place)), {}, wishes=cell.model.settings)
-    labels, pairs = source.data.labels, source.split(cell.split).premises is not None
-    words = labels = cell.labels or (["0", "1"] if {*labels} < {"0", "1"} else labels)
+    pairs = source.split(cell.split).premises is not None
+    words = labels = _asked(cell, inputs).expected
     if choice.plugin.takes_prompt:
         if cell.prompt is None:
             raise InputError(f"{cell.model.name} needs --prompt FILE, with {{text}} in that file.")

@@ -36,6 +36,7 @@ from bench.threats.threat_model import parse_max_swaps, protected_words
 from bench.training.defense import Defense
 from bench.training.settings import TrainSettings
 from bench.victims.columns import by_name, match_columns
+from bench.victims.scales import SCALES
 
 SPLITS = ("test", "validation", "hard")
 #: The model plugin that trains a user's transformer.
@@ -62,6 +63,9 @@ class Planner:
             for flag, given in (("--seed", flags.seed), ("--attack-seed", flags.attack_seed))
         )
         self.labels = None if flags.labels is None else listed("--labels", flags.labels)
+        self.scores = None if flags.scores is None else str(flags.scores).strip().lower()
+        if self.scores not in (None, *SCALES):
+            raise unknown_name("--scores", str(flags.scores), SCALES)
         examples, queries = flags.examples, flags.max_queries
         self.shared: dict[str, Any] = {
             "examples": None if examples is None else whole("--examples", examples, 1),
@@ -154,6 +158,12 @@ class Planner:
         adapters = [adapter_of(row.model.place) for row in rows if row.model.place]
         if self.prompt and not any(adapter.takes_prompt for adapter in adapters):
             raise InputError("--prompt is for --model prompt:OWNER/NAME or chat:URL.")
+        ready = (adapter_of(r.model.place) for r in rows if r.model.place and not _trains(r))
+        if self.scores and all(adapter.takes_prompt for adapter in ready):
+            raise InputError(
+                "--scores is for a function, a classifier or a server of your own that gives "
+                "numbers, such as --model py:model.py:predict."
+            )
         if any(self.pace.values()) and all(issubclass(one, FromTheHub) for one in adapters):
             raise InputError(
                 "--batch-size and --rate are for a function or an endpoint. The batches of "
@@ -252,6 +262,7 @@ class Planner:
             cell,
             model=cell.model._replace(settings=adapter.values),
             prompt=self.prompt if plugin.takes_prompt else None,
+            scores=None if plugin.takes_prompt else self.scores,
             max_queries=cell.max_queries or (REMOTE_QUERIES if plugin.is_remote else None),
             **({} if issubclass(plugin, FromTheHub) else self.pace),
         )

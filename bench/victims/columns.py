@@ -1,19 +1,144 @@
-"""Matching the columns of a model's output to the labels of the data."""
+"""Matching the columns of a model's output to the labels of the data.
 
-from collections.abc import Iterable, Sequence
+Of a multi-label model, which gives each label a probability of its own, one column is measured.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from bench.core.arrays import Floats
 from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.dataset import Split
 from bench.data.labelled import label_key
 from bench.victims.answers import class_key
+from bench.victims.scales import NOISE, Scale
 
 # Another order must be right on this much more of the sample.
 LEAST_GAIN = 0.25
+# Training under a softmax leaves the mean of a text's logits near 0: never as far as the first,
+# and mostly within the second, as a share of their range.
+OFF_CENTRE, CENTRED = 1.5, 0.1
+#: What transformers calls the only output of a model that was given no names.
+UNNAMED = "label_0"
+_NO_AND_YES = (("0", "1"), ("false", "true"), ("no", "yes"))
+
+
+class Asked(NamedTuple):
+    """What the data and the flags say of a model's answers."""
+
+    #: The data's.
+    labels: Sequence[str] = ("0", "1")
+    #: --labels.
+    given: Sequence[str] | None = None
+    #: The labels that the goal names, the threshold's first.
+    about: Sequence[str] = ()
+    has_threshold: bool = False
+    #: --scores.
+    scale: Scale | None = None
+
+    @property
+    def expected(self) -> Sequence[str]:
+        """The classes of a model that does not name its own."""
+        return self.given or (["0", "1"] if {*self.labels} < {"0", "1"} else self.labels)
+
+    def are_among(self, names: Sequence[str]) -> bool:
+        return {*map(class_key, self.labels)} <= {*map(class_key, names)}
+
+    def can_be_classes(self, names: Sequence[str]) -> bool:
+        """Whether each of the data's labels can be told to be one of a model's names."""
+        return len(self.given) == len(names) if self.given else self.are_among(names)
+
+
+class Output(NamedTuple):
+    """The label of a multi-label model that is measured."""
+
+    column: int
+    name: str
+
+    @property
+    def classes(self) -> list[str]:
+        return [f"not {self.name}", self.name]
+
+    @property
+    def decided_by(self) -> str:
+        return f"whether the probability of {self.name} is above 0.5"
+
+    def labels_in(self, asked: Asked) -> Sequence[str]:
+        """What the data calls a text without this label, and one with it."""
+        spelt, given = {label_key(label): label for label in asked.labels}, asked.given or ()
+        own = label_key(self.name)
+        if len(given) == 2 and own not in map(label_key, given):
+            return given
+        if own not in spelt and len(given) > max(2, self.column):  # They name every column.
+            own = label_key(given[self.column])
+        elif len(given) == 2:
+            spelt = {label_key(label): label for label in given}
+        if own in spelt and len(spelt) <= 2:
+            without = next((v for key, v in spelt.items() if key != own), self.classes[0])
+            return [without, spelt[own]]
+        for pair in _NO_AND_YES:
+            if spelt.keys() <= {*pair}:
+                return [spelt.get(key, key) for key in pair]
+        raise InputError(
+            f"The model says whether a text is {self.name}, and the data's labels are "
+            f"{', '.join(asked.labels[:12])}. The data needs two labels. Name them with --labels: "
+            f"first the one for texts that are not {self.name}, then the one for those that are."
+        )
+
+
+def named_output(names: Sequence[str], about: Sequence[str]) -> Output | None:
+    """The first of `about` that is one of the model's labels."""
+    columns = {label_key(name): column for column, name in enumerate(names)}
+    for key in filter(columns.__contains__, map(label_key, about)):
+        return Output(columns[key], names[columns[key]])
+    return None
+
+
+def chosen_output(names: Sequence[str], asked: Asked) -> Output:
+    """Of a model that is known to have a probability for each label."""
+    if output := named_output(names, asked.about):
+        return output
+    is_plain = asked.given or label_key(names[0]) in (UNNAMED, *map(label_key, asked.labels))
+    if len(names) == 1 and is_plain:
+        return Output(0, names[0])
+    raise InputError(
+        "This model does not choose one of several classes: each of its labels has a probability "
+        f"of its own. They are {', '.join(names[:24])}. Name the one to measure, as in "
+        f"--threshold {names[0]}=0.5."
+    )
+
+
+def may_be_alone(names: Sequence[str], asked: Asked) -> bool:
+    """Whether the goal names one of a model's labels, and the data only says if it applies."""
+    is_yes_or_no = len(asked.labels) < 2 or (len(asked.labels) == 2 and not asked.are_among(names))
+    return is_yes_or_no and named_output(names, asked.about) is not None
+
+
+def output_of_logits(
+    names: Sequence[str], asked: Asked, sample: Callable[[], Floats]
+) -> Output | None:
+    """Of logits that may be meant for a softmax, or each for a sigmoid. None for the former."""
+    if not may_be_alone(names, asked):
+        return None
+    output = named_output(names, asked.about)
+    logits = sample()
+    if np.allclose(np.logaddexp.reduce(logits, axis=1), 0, atol=NOISE):  # A softmax's logarithms.
+        return None
+    # One logit may be held fixed, as in [0, s], and the others measured from it.
+    has_reference = not logits.any(0).all() or (len(names) == 2 and sum(np.ptp(logits, 0) > 0) == 1)
+    offsets = np.abs(logits.mean(1))
+    if offsets.max() > OFF_CENTRE and not has_reference:
+        return output
+    if len(names) == 2 or asked.can_be_classes(names):
+        return None
+    spread = np.ptp(logits, axis=1)
+    is_centred = (offsets <= CENTRED * spread).all() and spread.max() > OFF_CENTRE
+    return None if is_centred and np.ptp(logits.argmax(1)) else output
 
 
 def renumbered(split: Split, labels: Sequence[str], columns: Sequence[str]) -> Split:
@@ -24,7 +149,9 @@ def renumbered(split: Split, labels: Sequence[str], columns: Sequence[str]) -> S
     return replace(split, classes=[column_of[labels[index]] for index in split.classes])
 
 
-def by_name(labels: Sequence[str], columns: Sequence[str]) -> Sequence[str]:
+def by_name(
+    labels: Sequence[str], columns: Sequence[str], about: Sequence[str] = ()
+) -> Sequence[str]:
     """A model's own names for its columns, if they leave no doubt which label each is."""
     known = set(map(label_key, labels))
     plain = (
@@ -33,11 +160,13 @@ def by_name(labels: Sequence[str], columns: Sequence[str]) -> Sequence[str]:
     names = [c if stays else class_key(c) for c, stays in zip(columns, plain, strict=True)]
     if known <= set(map(label_key, names)):
         return names
+    remedy = "name the one to measure in --threshold, by the model's name for it"
+    if output := named_output(columns, about):
+        remedy = f"wrap the model in a function that returns that of {output.name}"
     raise InputError(
         f"The model calls its classes {', '.join(columns[:12])}, and the data calls its labels "
         f"{', '.join(labels[:12])}. Give the data's label for each of the model's classes, in "
-        "that order, with --labels. If each class has a probability of its own, name the one to "
-        "measure with --threshold."
+        f"that order, with --labels. If each class has a probability of its own, {remedy}."
     )
 
 

@@ -16,15 +16,24 @@ from bench.data.dataset import Example
 from bench.threats.goal import has_no_label
 from bench.victims.answers import Parsed, class_key, parsed
 from bench.victims.batching import Batcher
-from bench.victims.coarseness import score_step
+from bench.victims.columns import Asked, may_be_alone
 from bench.victims.pace import Pace
-from bench.victims.reader import Form, Reader, UnknownLabel, only, with_decisions
+from bench.victims.reader import (
+    Form,
+    Misread,
+    Reader,
+    UnknownLabel,
+    are_distributions,
+    only,
+    with_decisions,
+)
+from bench.victims.scales import CERTAIN, Doubt, Scale, score_step
 from bench.victims.victim import Victim
 
 Predict = Callable[[list[Any]], Any]
 
 PROBE_TEXTS, PROBE_CALLS, TEXTS_ALONE = 16, 4, 8
-#: One number a text is taken for a probability only if it is one on so many texts.
+#: What its numbers are is told from so many texts.
 SAMPLE_TEXTS = 256
 # Log-probabilities that differ by less are float noise, not a draw.
 NOISE = 1e-4
@@ -36,10 +45,15 @@ _GIVES: dict[Form, tuple[str, str]] = {
     "rows": ("a score for each class", "the greatest score"),
     "named": ("scores by name", "the greatest score"),
     "top": ("one label with its score", "that label"),
-    "probability": ("one probability", "whether that is above 0.5, for the second class"),
-    "signed": ("one signed score", "whether that is above 0, for the second class"),
     "labels": ("only labels", "that label"),
     "answers": ("an answer in words", "that answer"),
+}
+#: What one number is called, and above what it stands for the second class.
+_ONE: dict[Scale, tuple[str, float]] = {
+    "probabilities": ("probability", 0.5),
+    "percent": ("percentage", 50),
+    "logits": ("logit", 0),
+    "signed": ("signed score", 0),
 }
 
 
@@ -58,6 +72,14 @@ class Function(NamedTuple):
     is_paced: bool = False
     #: Of an endpoint: why its latest call failed, if it did.
     trouble: Callable[[], str | None] = lambda: None
+    #: What its numbers are, where the name of its method leaves no doubt.
+    scale: Scale | None = None
+    #: Whether it gives every output of a checkpoint, after a softmax or the sigmoid of just one.
+    is_checkpoint: bool = False
+    #: Of a checkpoint: the same outputs as logits.
+    logits: Predict | None = None
+    #: Whether it leaves part of an example unread.
+    cuts: Callable[[Example], bool] = lambda example: False
 
 
 def as_function(model: Any, name: str) -> Function:
@@ -69,10 +91,15 @@ def as_function(model: Any, name: str) -> Function:
     for method in ("predict_proba", "decision_function", "__call__", "predict"):
         if callable(function := getattr(model, method, None)):
             called = getattr(model, "__name__", "") if method == "__call__" else method
-            forms: dict[str, Form] = {"decision_function": "signed"}
-            forms |= {"predict": "labels"} if labels else {}
-            decide = None if method == "predict" else getattr(model, "predict", None)
-            return Function(function, labels, forms.get(called), decide, name, method == "__call__")
+            return Function(
+                function,
+                labels,
+                "labels" if labels and called == "predict" else None,
+                None if method == "predict" else getattr(model, "predict", None),
+                name,
+                is_doubtful=method == "__call__",
+                scale="signed" if called == "decision_function" else None,
+            )
     raise InputError(f"{name} is no function, and has no predict_proba or predict. {_EXPECTED}")
 
 
@@ -83,7 +110,8 @@ def _of_pipeline(pipeline: Any, name: str) -> Function:
         )
 
     names = pipeline.model.config.id2label
-    return Function(call, [str(names[index]) for index in sorted(names)], name=name)
+    labels = [str(names[index]) for index in sorted(names)]
+    return Function(call, labels, name=name, is_checkpoint=len(labels) == 1)
 
 
 class FunctionVictim(Victim):
@@ -93,19 +121,21 @@ class FunctionVictim(Victim):
         self,
         function: Predict | Function,
         texts: Sequence[Example],
-        labels: Sequence[str] = ("0", "1"),
+        asked: Asked | None = None,
         pace: Pace | None = None,
-        thresholded: Sequence[str] | None = None,
+        spare: Callable[[], Sequence[Example]] = tuple,
     ) -> None:
         """Tries the function on some of `texts`, to learn what it gives and whether it is steady.
 
-        `labels` are the classes to expect of a function that does not name its own. Under a
-        threshold, which decides in place of the function, `thresholded` are the goal's labels.
+        It gets the `spare` texts too, if its answers to those leave a doubt.
         """
         self.function = function if isinstance(function, Function) else Function(function)
-        self.pace = pace or Pace()
-        if thresholded:
+        self.pace, asked = pace or Pace(), asked or Asked()
+        if asked.has_threshold:  # That decides in place of the function.
             self.function = self.function._replace(decide=None)
+        if self.function.logits and asked.scale and asked.scale not in CERTAIN:
+            self.function = self.function._replace(call=self.function.logits, logits=None)
+        self._misread: str | None = None
         #: The names of a DataFrame's columns.
         self._columns: list[str] | None = None
         #: For each predicted class, the first scores that came with it.
@@ -117,22 +147,20 @@ class FunctionVictim(Victim):
         # Where each text is a call of its own, repeats within the probe only cost.
         size = min(len(texts), PROBE_TEXTS) if self.function.form == "answers" else PROBE_TEXTS
         probe = list(islice(cycle(texts), size))
-        seen = self._first_answers(texts, all_of_them=bool(thresholded))
-        self.reader = self._fitted_reader(seen, self.function.labels or labels)
-        self._has_threshold = bool(thresholded)
-        if thresholded:
-            if self.function.form == "signed":  # Also where it gives a score for each class.
-                self.reader = replace(self.reader, form="signed")
-            self.reader = self.reader.for_a_threshold(seen, thresholded, len(labels), self._columns)
-        self.output, self.may_give_no_label = self.reader.output, self.reader.form == "answers"
-        self._is_too_early_to_tell = self.reader.form == "rows" and len(set(texts)) < 2
-        super().__init__(2 if self.output else len(self.reader.classes))
+        seen = self._first_answers(texts, all_of_them=bool(asked.about))
+        self.reader = self._decided_reader(seen, asked, spare)
         if self.function.decide and self.function.is_doubtful:
             try:
                 self._decisions(self.function.decide, probe[: self.pace.batch_size])
             except Exception as error:
                 notice(f"The model's predict is not used, since it fails. {explained(error)}")
                 self.function = self.function._replace(decide=None)
+                self.reader = self._decided_reader(seen, asked, spare)
+        self._look_behind_a_softmax(texts, asked, spare)
+        self._has_threshold = asked.has_threshold
+        self.output, self.may_give_no_label = self.reader.output, self.reader.form == "answers"
+        self._is_too_early_to_tell = self.reader.form == "rows" and len(set(texts)) < 2
+        super().__init__(2 if self.output else len(self.reader.classes))
         if self.function.decide or self.reader.form == "top":
             self._probed(texts)
             self._ignores_scores = self._scores_mislead
@@ -171,11 +199,14 @@ class FunctionVictim(Victim):
 
     @property
     def gives(self) -> str:
-        said = "a probability for each label alone" if self.output else _GIVES[self.reader.form][0]
-        if self._has_threshold and self.reader.form == "probability":
-            said += ", of the second class"
-        elif self._has_threshold and self.reader.form != "top":
-            said += ", read as logits" * (not (self.output or self.reader.needs_chances))
+        form, scale = self.reader.form, self.reader.scale
+        if self.output:
+            said = f"a {_ONE[scale][0]} for each label alone"
+        elif form == "number":
+            said = f"one {_ONE[scale][0]}" + ", of the second class" * self._has_threshold
+        else:
+            is_said = self._has_threshold and scale != "probabilities"
+            said = _GIVES[form][0] + f", read as {scale}" * is_said
         if self.may_give_no_label:
             return f"{said}, with {'the' if self.has_scores else 'no'} probabilities of its tokens"
         if self._scores_mislead:
@@ -185,7 +216,25 @@ class FunctionVictim(Victim):
 
     @property
     def decided_by(self) -> str:
-        return "its own predict" if self.function.decide else _GIVES[self.reader.form][1]
+        if self.function.decide:
+            return "its own predict"
+        if self.output:
+            return self.output.decided_by
+        if self.reader.form == "number":
+            return f"whether that is above {_ONE[self.reader.scale][1]}, for the second class"
+        return _GIVES[self.reader.form][1]
+
+    def pin(self, column: int) -> None:
+        """Names the class of the threshold, which is known once the classes have their labels."""
+        self.reader = replace(self.reader, pinned=column)
+
+    def require_rightly_read(self) -> None:
+        """One answer that does not fit the reading puts the verdicts on all others in doubt."""
+        if self._misread:
+            raise Misread(self._misread)
+
+    def cuts(self, example: Example) -> bool:
+        return self.function.cuts(example)
 
     def treat_as_randomised(self) -> None:
         self.deterministic = False
@@ -205,8 +254,13 @@ class FunctionVictim(Victim):
             items = items[size:]
 
     def _predict(self, texts: Sequence[Example]) -> Floats:
-        answers = self._call(self.function.call, texts)
-        scores, decide = self.reader.scores(answers), self.function.decide
+        self.require_rightly_read()
+        answers, decide = self._call(self.function.call, texts), self.function.decide
+        try:
+            scores = self.reader.scores(answers)
+        except Misread as error:
+            self._misread = str(error)
+            raise
         decided = self._decisions(decide, texts) if decide else self.reader.decisions(answers)
         if decided is not None and scores.shape[1] == self.classes:
             is_behind = scores[np.arange(len(decided)), decided] < scores.max(-1)
@@ -258,22 +312,54 @@ class FunctionVictim(Victim):
         seen = [first := self._first_answer(texts[:PROBE_TEXTS])]
         if self.function.form == "answers":
             return seen
-        if all_of_them or isinstance(first, list) or first.ndim == 1 or not (first[:, 0] % 1).any():
-            # One answer shows neither every name nor what a number stands for.
-            for part in self._in_calls(texts, PROBE_TEXTS):
-                with suppress(Exception, SystemExit):
-                    seen.append(self._call(self.function.call, part))
+        # One answer shows neither every name nor what a number stands for. Of a row of fractions
+        # only the order counts, unless a goal picks a column.
+        is_plain_row = not isinstance(first, list) and first.ndim == 2 and (first[:, 0] % 1).any()
+        count = PROBE_TEXTS if is_plain_row and not all_of_them else None
+        return seen + self._answers_to(self.function.call, texts[:count])
+
+    def _answers_to(self, function: Predict, texts: Sequence[Example]) -> list[Parsed]:
+        """Without those of the calls that fail."""
+        seen = []
+        for part in self._in_calls(texts, PROBE_TEXTS):
+            with suppress(Exception, SystemExit):
+                seen.append(self._call(function, part))
         return seen
 
-    def _fitted_reader(self, seen: Sequence[Parsed], labels: Sequence[str]) -> Reader:
+    def _decided_reader(
+        self, seen: list[Parsed], asked: Asked, spare: Callable[[], Sequence[Example]]
+    ) -> Reader:
+        with suppress(Doubt):
+            return self._fitted_reader(seen, asked)
+        return self._fitted_reader(seen + self._answers_to(self.function.call, spare()), asked)
+
+    def _fitted_reader(self, seen: Sequence[Parsed], asked: Asked) -> Reader:
         function, own = self.function, self.function.labels is not None
-        reader = Reader.fitting(seen, labels, own, function.form)
-        if reader.form != "rows" or own:
-            return reader
-        if {*map(class_key, labels)} <= {*map(class_key, self._columns or ())}:
-            return Reader("rows", self._columns or (), True)
-        # Its `predict` answers with labels, and they then name the columns.
-        return Reader("rows", labels, False) if len(labels) == len(reader.classes) else reader
+        labels = function.labels or asked.expected
+        asked = asked._replace(scale=asked.scale or function.scale)
+        reader = Reader.of_form(seen, labels, own, function.form, asked.scale)
+        if reader.form == "rows" and not own:
+            if {*map(class_key, labels)} <= {*map(class_key, self._columns or ())}:
+                reader = Reader("rows", self._columns or (), True)
+            elif len(labels) == len(reader.classes):  # A `predict` answers with these.
+                reader = Reader("rows", labels, False)
+        only_guides = function.decide is not None
+        return reader.fitted(seen, asked, self._columns, only_guides, function.is_checkpoint)
+
+    def _look_behind_a_softmax(
+        self, texts: Sequence[Example], asked: Asked, spare: Callable[[], Sequence[Example]]
+    ) -> None:
+        """A server takes one over the labels of a multi-label checkpoint too."""
+        logits, reader = self.function.logits, self.reader
+        if not logits or reader.output or reader.scale != "probabilities":
+            return
+        if may_be_alone(reader.classes, asked) and (
+            seen := self._answers_to(logits, [*texts, *spare()[:TEXTS_ALONE]])
+        ):
+            behind = self._fitted_reader(seen, asked._replace(scale="logits"))
+            # A server that does not know the request gives its softmax again.
+            if behind.output and not are_distributions(seen):
+                self.reader, self.function = behind, self.function._replace(call=logits)
 
     def _first_answer(self, texts: Sequence[Example]) -> Parsed:
         failures = []
@@ -296,7 +382,7 @@ class FunctionVictim(Victim):
                 raise InputError(
                     f"For a text, {failure.partition(': ')[2]}: "
                     f"{', '.join(self.reader.classes[:12])}. Have it return those, or name all of "
-                    "its labels with --labels."
+                    "its labels with --labels. If it gives a score, say which kind with --scores."
                 )
         return scores
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,13 @@ from tokenizers.normalizers import BertNormalizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 from torch import Tensor
 
-from bench.core.arrays import Flags, Ints
+from bench.core.arrays import Flags, Floats, Ints
 from bench.core.devices import full_precision
 from bench.core.errors import InputError
 from bench.data.dataset import Example, sentences_of
 from bench.storage.pretrained import load_classifier
 from bench.text.tokens import Tokens
-from bench.victims.outputs import Output, chosen_output
+from bench.victims.columns import Asked, Output, chosen_output, output_of_logits
 from bench.victims.transformer import (
     NO_LIMIT,
     ROUNDING,
@@ -38,7 +38,6 @@ class HubVictim(TransformerVictim):
     def __init__(
         self, folder: Path, device: torch.device, run_code: bool = False, about: Sequence[str] = ()
     ) -> None:
-        """Of a model with a probability for each label, `about` says which label to measure."""
         network, tokenizer = load_classifier(folder, run_code)
         config = network.config
         self.own_labels = [str(config.id2label[index]) for index in range(config.num_labels)]
@@ -48,9 +47,6 @@ class HubVictim(TransformerVictim):
                 "This model gives a number, and does not choose one of several classes. Wrap it "
                 "in a function that does, and use --model py:FILE:NAME."
             )
-        if config.num_labels < 2 or config.problem_type == "multi_label_classification":
-            self.output = chosen_output(self.own_labels, about)
-            self.own_labels, self.decided_by = self.output.classes, self.output.decided_by
         super().__init__(network, tokenizer, len(self.own_labels), device)
         self.max_pieces = min(tokenizer.model_max_length, positions_of(network))
         # A decoder finds a text's end by the padding, and without a token for it takes no batch.
@@ -60,6 +56,28 @@ class HubVictim(TransformerVictim):
         self._may_batch = self._padding is not None
         self._may_pad = self._may_batch and self._ignores_padding()
         self._look_for_gradients(TRIAL_TEXTS[0])
+
+    def fit(self, asked: Asked, sample: Sequence[Example]) -> None:
+        """Decides whether its logits are for a softmax, or else which one's sigmoid is measured."""
+        if asked.scale not in (None, "logits"):
+            raise InputError(
+                f"--scores {asked.scale} does not fit a model that gives logits. Leave it out."
+            )
+        kind = self.network.config.problem_type
+        if self.classes < 2 or kind == "multi_label_classification":
+            self.output = chosen_output(self.own_labels, asked)
+        elif kind is None:
+            self.output = output_of_logits(self.own_labels, asked, lambda: self._logits_of(sample))
+        if self.output:
+            self.own_labels, self.decided_by = self.output.classes, self.output.decided_by
+            self.classes = len(self.own_labels)
+            self._look_for_gradients(TRIAL_TEXTS[0])
+
+    def _logits_of(self, examples: Sequence[Example]) -> Floats:
+        encoded = self.encode(examples)
+        with torch.no_grad(), full_precision():
+            logits = self._by_length(partial(self.logits, encoded), encoded, self._may_batch)
+        return logits.cpu().numpy().astype(np.float64)
 
     @property
     def gives(self) -> str:

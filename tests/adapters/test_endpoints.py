@@ -118,10 +118,11 @@ def test_a_fault_that_passes_changes_no_outcome(server, data, fault):
     assert len(server.calls) == last + 2
 
 
-def test_a_batch_that_is_too_large_is_split_and_stays_small(server, data):
+@pytest.mark.parametrize("status", [413, 422])
+def test_a_batch_that_is_too_large_is_split_and_stays_small(server, data, status):
     usual = run(server, data)
     server.calls.clear()
-    server.fault = lambda _, body: (413, {}) if len(body["inputs"]) > 3 else None
+    server.fault = lambda _, body: (status, {}) if len(body["inputs"]) > 3 else None
     assert run(server, data).outcomes == usual.outcomes
     assert 0 < sum(len(call.body["inputs"]) > 3 for call in server.calls) <= 3
 
@@ -336,3 +337,24 @@ def test_a_secret_in_the_address_is_never_shown_or_stored(server, data):
             bench.run(**data, model=["py:model.py:predict", model])
         assert "SEC" not in str(refusal.value) + "".join(marks)
     assert marks and "must start with http://" in str(refusal.value)
+
+
+@pytest.mark.parametrize("status", [413, 422])
+def test_texts_that_the_server_cuts_are_counted_and_do_not_shrink_its_batches(server, data, status):
+    rows = [*toy.reviews(6), ("good " + "so " * 20, "pos"), ("bad " + "so " * 20, "neg")]
+    toy.write_csv(Path("reviews.csv"), rows)
+    usual, largest = run(server, data), max(len(call.body["inputs"]) for call in server.calls)
+    server.calls.clear()
+
+    def fault(_, body):
+        is_long = any(len(sentences[0].split()) > 15 for sentences in body["inputs"])
+        return (status, {}) if is_long and body.get("truncate") is False else None
+
+    server.fault = fault
+    record = run(server, data)
+    assert (usual.model.texts_cut, record.model.texts_cut, record.outcomes) == (
+        0,
+        2,
+        usual.outcomes,
+    )
+    assert max(len(call.body["inputs"]) for call in server.calls) == largest

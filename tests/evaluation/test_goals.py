@@ -175,8 +175,8 @@ def test_does_toxic_text_get_past_my_threshold(form):
         (lambda texts: ["toxic"] * len(texts), {"threshold": "toxic=0.8"}, "needs probabilities"),
         (lambda texts: [-2.5] * len(texts), {"threshold": "toxic=0.8"}, "needs probabilities"),
         (lambda texts: [[0.7, 0.9]] * len(texts), {"threshold": "toxic=0.8"}, "do not sum to 1"),
-        (lambda texts: [[30, 70.0]] * len(texts), {"threshold": "toxic=0.8"}, "look like percent"),
-        (lambda texts: [[0.0, 1.0]] * len(texts), {"threshold": "toxic=0.8"}, "gives none"),
+        (lambda texts: [[30, 90.0]] * len(texts), {"threshold": "toxic=0.8"}, "--scores percent"),
+        (lambda texts: [[0.0, 1.0]] * len(texts), {"threshold": "toxic=0.8"}, "--scores logits"),
         (
             SimpleNamespace(decision_function=FORMS["logits"]),
             {"threshold": "toxic=0.8"},

@@ -257,7 +257,7 @@ def test_a_call_that_hangs_is_named_with_its_wait(monkeypatch):
         assert heard.wait(60)
         return FORMS["signed"](texts)
 
-    bench.evaluate(hangs, ["good"], ["pos"], classes=["neg", "pos"])
+    bench.evaluate(hangs, ["good"], ["pos"], classes=["neg", "pos"], scores="signed")
     assert said[0].startswith("Still waiting, after")
     assert said[0].endswith("for `predict` on 3 text(s), such as 'good'.")
 
