@@ -16,7 +16,9 @@ from bench.core.python_files import module_name
 from bench.core.source_code import is_built_in, source_digest, source_trees
 
 #: Raise one with any change to its results. A plugin's base is a part of the stage that runs it.
-STAGES = {"vectors": 1, "training": 1, "evaluation": 1, "probes": 1, "query limit": 2}
+STAGES = {"vectors": 1, "training": 1, "evaluation": 1, "probes": 1}
+# These two are part of a result only under --max-queries, and on a randomised model.
+STAGES |= {"query limit": 2, "check draws": 2}
 RELEASED = json.loads(files("bench.core").joinpath("released_code.json").read_bytes())
 _RELEASED_SPELLINGS = (0, -1)
 

@@ -10,7 +10,7 @@ from bench.core.arrays import Ints
 from bench.core.deadline import limited_to
 from bench.core.errors import UnsoundError
 from bench.core.progress import notice
-from bench.core.versions import Key
+from bench.core.versions import Key, stage_key
 from bench.data.dataset import Split
 from bench.evaluation.attack_run import AttackRun, add_outcomes
 from bench.evaluation.pacing import figure_so_far, first_finished
@@ -194,7 +194,12 @@ class Evaluator:
         return marked
 
     def _attack_key(self, attack: Facts) -> Key | None:
-        return self.key(*attacked(attack, self.threat, self.protocol))
+        stage = [stage_key("check draws")] if self.uses_check_draws else []
+        return self.key(*attacked(attack, self.threat, self.protocol), *stage)
+
+    @property
+    def uses_check_draws(self) -> bool:
+        return not self.victim.deterministic and self.protocol.randomised != "published"
 
     def key(self, *what: object) -> Key | None:
         """Where to cache something about this victim on this split; None if it must not be."""

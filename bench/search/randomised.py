@@ -17,6 +17,8 @@ from bench.threats.target import Target
 from bench.victims.victim import Query, Victim
 
 CHECKS_AT_ONCE = 8
+# Where the usual check draws cannot tell a text from the original, it gets so many times as many.
+IN_DOUBT = 4
 
 
 class _Drawing(SearchState):
@@ -40,13 +42,15 @@ class StandInState(_Drawing):
 
     def fools(self, candidate: Ints) -> Asking[bool]:
         flipped = yield from super().fools(candidate)
-        return flipped and all((yield from self._check(candidate, go_on=all)))
+        return flipped and all((yield from self._check(candidate, self.checks, go_on=all)))
 
-    def _check(self, candidate: Ints, go_on: Callable[[list[bool]], bool]) -> Asking[list[bool]]:
+    def _check(
+        self, candidate: Ints, draws: int, go_on: Callable[[list[bool]], bool] = bool
+    ) -> Asking[list[bool]]:
         """Whether it fools each check draw. They are drawn a few at a time, while `go_on`."""
         flips = self._flips.setdefault(self.memory.key(candidate), [])
-        while not flips or (go_on(flips) and len(flips) < self.checks):
-            copies = np.tile(candidate, (min(CHECKS_AT_ONCE, self.checks - len(flips)), 1))
+        while not flips or (go_on(flips) and len(flips) < draws):
+            copies = np.tile(candidate, (min(CHECKS_AT_ONCE, draws - len(flips)), 1))
             scores = yield Work("draws", self.target, self._drawn(Edits.of(copies)))
             flips += self.target.is_wrong(scores).tolist()
         return flips
@@ -63,12 +67,17 @@ class StandInState(_Drawing):
 
         Sending any other would only give the model's own noise a second chance to be wrong.
         """
-        flips = yield from self._check(candidate, go_on=any)
-        if not any(flips) or 2 * sum(flips) >= len(flips):
-            return any(flips)
-        usual = yield from self._check(self.target.original, go_on=lambda _: True)
-        table = np.array([[sum(draws), len(draws) - sum(draws)] for draws in (flips, usual)])
-        return bool(fisher_exact(table, alternative="greater").pvalue < SIGNIFICANCE)
+        for draws in (self.checks, IN_DOUBT * self.checks):
+            flips = yield from self._check(candidate, draws)
+            if not any(flips) or 2 * sum(flips) >= len(flips):
+                return any(flips)
+            usual = yield from self._check(self.target.original, draws)
+            table = np.array([[sum(one), len(one) - sum(one)] for one in (flips, usual)])
+            if fisher_exact(table, alternative="greater").pvalue < SIGNIFICANCE:
+                return True
+            if sum(flips) <= sum(usual):
+                break
+        return False
 
 
 class PublishedState(_Drawing):

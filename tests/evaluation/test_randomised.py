@@ -93,3 +93,9 @@ def test_a_text_that_fools_clearly_more_draws_than_the_original_is_tried():
     # The only swap fools 40% of draws, and the original none.
     outcomes = outcomes_of(Noisy(start=10.25, step=10), "pwws", words=1, count=400)
     assert np.mean([o.status == "fooled" for o in outcomes]) == pytest.approx(0.4, abs=0.07)
+
+
+@pytest.mark.slow
+def test_so_is_one_that_fools_a_tenth_of_them():
+    outcomes = outcomes_of(Noisy(start=11.28, step=10), "pwws", words=1, count=400)
+    assert np.mean([o.status == "fooled" for o in outcomes]) == pytest.approx(0.1, abs=0.035)

@@ -69,7 +69,7 @@ def trained(model, defense, data="reviews.csv", attack=None):
     return {"versions": record.model.versions | record.versions, "exact": [], "close": close}
 
 
-def on_a_function(attack, words=9):
+def on_a_function(attack, words=9, **limits):
     """Texts that need from one swap to more than there are, so that a search goes far."""
     rng = random.Random(0)
     table = {f"word{letter}": [f"sub{letter}{n}" for n in "xyz"] for letter in "abcdefghi"[:words]}
@@ -77,7 +77,7 @@ def on_a_function(attack, words=9):
     weights |= {f"bias{n}": 0.1 + 0.9 * n for n in range(8)}
     texts = [" ".join([f"bias{n}", *rng.sample(sorted(table), words)]) for n in range(8)]
     settings = SMALL.get(attack, {}) | ({"pwws.max_share": 0.7} if attack == "pwws" else {})
-    flags = {"attack": attack, "synonyms": table, "set": settings, "device": "cpu"}
+    flags = {"attack": attack, "synonyms": table, "set": settings, "device": "cpu"} | limits
     return outcomes_of(bench.evaluate(weighted(weights), texts, [1] * 8, **flags))
 
 
@@ -146,6 +146,8 @@ CASES = {
         name: partial(on_a_function, name)
         for name in ("pwws", "ga", "ga-lm", "random", "label-only", "lazy", "fewest", "auto")
     },
+    "broad": partial(on_a_function, "broad"),
+    "auto within a limit": partial(on_a_function, "auto", max_queries=40),
     "ibp on decomatt": partial(trained, "decomatt", "ibp", "pairs.csv"),
     "exact": partial(on_a_function, "exact", words=6),
     "gradient": partial(on_released_weights, "orig", "gradient"),

@@ -34,7 +34,7 @@ LATER_DEFENSES = ("normalise", "spelling", "minimax", "eibc", "ascc", "freelb")
 WORSE = """
 before = predict
 def predict(texts):
-    return before([text.replace("fine", "awful").replace("poor", "great") for text in texts])
+    return before([text.replace("poor", "great") for text in texts])
 """
 
 

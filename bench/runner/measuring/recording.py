@@ -119,6 +119,8 @@ class Recorder:
             stages.append("probes")
         if self.attack and cell.max_queries is not None:
             stages.append("query limit")
+        if self.attack and self.evaluator.uses_check_draws:
+            stages.append("check draws")
         return Record(
             schema=SCHEMA_VERSION,
             id="0",
