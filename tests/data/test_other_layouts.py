@@ -144,3 +144,16 @@ def test_a_column_of_dates_is_neither_text_nor_label(date):
     for columns in ({}, {"text_column": "3", "label_column": "1"}):
         assert rows_of("d.tsv", **columns) == ROWS * 2
         assert Source.open("d.tsv", columns).warnings == []
+
+
+def test_splits_may_be_wrapped_and_start_with_a_short_text():
+    rows = [("Good", "positive"), *ROWS[:3]]
+    write("d.json", json.dumps({"version": 1, "data": {"train": OTHERS, "test": rows}}))
+    assert rows_of("d.json", "test") == rows
+
+
+@pytest.mark.parametrize("content", [{"pos": ["so good"], "neg": ["so bad"]}, dict(ROWS)])
+def test_keys_that_are_labels_or_texts_get_the_shape_that_works(content):
+    write("d.json", json.dumps(content))
+    with pytest.raises(InputError, match="If those are no columns: It must hold objects such as"):
+        Source.open("d.json", {})

@@ -122,7 +122,7 @@ class Columns(NamedTuple):
 
 
 def _looks_like_a_row(header: Sequence[str]) -> bool:
-    return any(len(cell.split()) > 3 for cell in header)
+    return list(header[:2]) == ["1", "2"] or any(len(cell.split()) > 3 for cell in header)
 
 
 def key_of(name: str) -> str:

@@ -43,6 +43,10 @@ def read_json(path: Path, content: str, columns: Columns) -> Sheet | dict[str, S
 
 def of_values(path: Path, whole: Any, columns: Columns) -> Sheet | dict[str, Sheet]:
     """Of what JSON can hold. If that is several splits, each by its key."""
+    inner = whole.values() if isinstance(whole, dict) else ()
+    wrapped = [one for one in inner if isinstance(one, dict) and are_splits(one)]
+    if len(wrapped) == 1 and sum(map(_is_table, inner)) == 1 and _is_table(wrapped[0]):
+        whole = wrapped[0]  # {"data": {"train": ..., "test": ...}}
     keys = [k for k in whole if _is_table(whole[k])] if isinstance(whole, dict) else []
     if not are_splits(splits := list(filter(splits_named_by, keys))):
         return _of_table(path, whole, columns)
@@ -68,15 +72,19 @@ def _of_table(path: Path, whole: Any, columns: Columns) -> Sheet:
                 iter([(0, header), *rows]), columns, "item"
             )
             return unnamed or Sheet(header, iter(rows), "item")
-        arrays = [value for value in values if isinstance(value, list)]
+        arrays = [value for value in values if isinstance(value, list) and value]
         if arrays and not lists and all(map(_is_table, arrays)) and not has_header:
             values = lists = arrays
         if len(lists) > 1:
             raise InputError(f"{path} holds several lists of examples. Save each as a file.")
         are_columns = values and all(isinstance(value, list | dict) for value in values)
-        if are_columns and len(values) > len(lists) + bool(lists):
-            if len(set(map(len, values))) > 1 and not has_header:
-                raise NoLabels(f"The lists in {path} differ in length, so are no columns. {_SHAPE}")
+        is_flat = are_columns and len(values) > len(lists) + bool(lists)
+        if not has_header and (is_flat or not lists):
+            try:
+                columns.places(str(path), list(whole))
+            except NoLabels as error:  # Its keys may be labels, or texts.
+                raise NoLabels(f"{error} If those are no columns: {_SHAPE}") from None
+        if is_flat:
             return _of_columns(whole)
         whole = lists[0] if lists else [whole]
     if not isinstance(whole, list):
@@ -179,8 +187,11 @@ def _of_lists(rows: list[tuple[int, list[Any]]], unit: str, columns: Columns) ->
     sample = [list(map(str, cells)) for _, cells in rows[:ROWS_SAMPLED] if len(cells) == 2]
     # In a small split, no label need repeat.
     texts = [n for n, held in enumerate(zip(*sample, strict=True)) if are_phrases(held)]
-    if len(header) == 2 and len(texts) == 1 and " " in header[texts[0]] and not columns.given():
-        columns = Columns(text_column=numbers[texts[0]], label_column=numbers[1 - texts[0]])
+    if len(header) == 2 and len(texts) == 1 and not columns.given():
+        text, label = texts[0], 1 - texts[0]
+        # Otherwise the first row may be a header.
+        if " " in header[text] or header[label] in (cells[label] for cells in sample[1:]):
+            columns = Columns(text_column=numbers[text], label_column=numbers[label])
     return Sheet(numbers, iter(rows), unit, found=columns)
 
 
