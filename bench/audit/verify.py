@@ -165,6 +165,7 @@ class Auditor:
 
     def _opened(self, record: Record) -> tuple[Cell, Inputs, Opened]:
         given: dict[str, object] = {"data": self.texts.source(record)}
+        given["words"] = record.defense.words
         cell = Cell.of(record)
         if cell.stored and self.model and is_stored(self.model):
             cell = replace(cell, stored=named_by(self.model, self.board))

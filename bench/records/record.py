@@ -49,6 +49,11 @@ class PluginFacts(Fields):
     """Of the plugin's version or source, and its resources; null for a user's function."""
 
 
+class DefenseFacts(PluginFacts):
+    words: list[str] = []
+    """Those that a wrapper learnt from the training texts."""
+
+
 class AttackFacts(PluginFacts):
     standard: bool = False
     """Whether it is the ensemble that the board ranks by."""
@@ -305,7 +310,7 @@ class Record(Fields):
     examples: int = Field(ge=1)
     dataset: DatasetFacts
     model: ModelFacts
-    defense: PluginFacts
+    defense: DefenseFacts
     attack: AttackFacts | None
     threat: ThreatFacts
     goal: GoalFacts | None = None

@@ -1,6 +1,6 @@
 """`open_victim`: the one way from a cell to its model, for every command and for workers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from secrets import token_hex
 from typing import Any, cast
@@ -62,6 +62,12 @@ class Opened:
         return {"name": name, "settings": self.ready.settings, "checksum": checksum}
 
     @property
+    def learnt(self) -> dict[str, list[str]]:
+        """What its wrapper took from the training texts, as facts of the defense."""
+        words = self.victim.purifier.words if isinstance(self.victim, Purified) else ()
+        return {"words": sorted(words)} if words else {}
+
+    @property
     def resumes_by(self) -> str | None:
         """Of an endpoint: all that can be told of it, which is enough to finish a broken run."""
         if self.weights or not (self.ready and self.ready.behaviour):
@@ -95,7 +101,18 @@ def open_victim(cell: Cell, inputs: Inputs) -> Opened:
 
 def purifier_of(cell: Cell, inputs: Inputs, table: Synonyms) -> Purifier:
     choice = inputs.choice("defense", Purifier, cell.defense)
-    return choice.plugin(choice.settings, table)
+    purifier, stored = choice.plugin(choice.settings, table), cell.stored
+
+    def texts() -> Iterator[str]:
+        yield from inputs.data(cell.dataset).train_and_validation[0].texts
+
+    if stored and stored.record.defense.name == cell.defense.name:
+        words = stored.record.defense.words
+    else:
+        names = cell.dataset, cell.defense, table.name
+        words = inputs.once("words", lambda *_: [*purifier.learn(texts())], *names)
+    purifier.words = frozenset(words)
+    return purifier
 
 
 def _trained(cell: Cell, inputs: Inputs) -> Opened:

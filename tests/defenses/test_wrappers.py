@@ -240,3 +240,17 @@ def test_stored_undefended_weights_take_a_wrapper(small, cli, trainings):
     (unwrapped,) = bench.run(model=f"bench:{stored.id}", defense="orig", board="b")
     assert (unwrapped.outcomes, unwrapped.defense) == (bare.outcomes, bare.defense)
     assert cli("verify", stored.id, "--board=b", "--rerun").status == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["bow", "py:mine.py:predict"])
+def test_a_name_that_is_common_in_the_data_stays_in_the_run_and_in_its_export(model, small, cli):
+    Path("mine.py").write_text(MINE)
+    toy.write_csv(Path("named.csv"), [(f"{text} by Herzog", y) for text, y in toy.reviews()])
+    flags = {"model": model, "dataset": "named.csv", "defense": "spelling", "examples": 4}
+    (record,) = bench.run(**(small if model == "bow" else {}) | flags)
+    assert record.defense.words == ["herzog"]
+    assert cli("verify", record.id, "--rerun", f"--model={model}").status == 0
+    assert cli("export", record.id, "guard").status == 0
+    Path("named.csv").unlink()
+    assert bench.load("guard").purify(["Herzog's moive"]) == ["Herzog's movie"]

@@ -112,6 +112,7 @@ def around_a_users_model(record: Record, inputs: Inputs) -> Purifier | None:
     cell = Cell.of(record)
     if cell.stored or trained_under(cell.defense) == cell.defense:
         return None
+    inputs = replace(inputs, given={"words": record.defense.words})
     if not inputs.choice("defense", Purifier, cell.defense).plugin.uses_table:
         return purifier_of(cell, inputs, Synonyms("", {}))
     if cell.own_table not in [*NAMED_TABLES]:
@@ -135,6 +136,7 @@ def _from_the_hub(record: Record, inputs: Inputs) -> Victim:
         )
     place, labels = f"{model.name.partition('@')[0]}@{model.revision}", record.dataset.labels
     given: dict[str, Any] = {"data": Source.in_memory(labels, labels)}
+    given["words"] = record.defense.words
     given |= {} if cell.own_table in [*NAMED_TABLES] else {"synonyms": Synonyms("", {})}
     cell = replace(cell, model=cell.model._replace(place=place), split="all")
     opened = open_victim(cell, replace(inputs, given=given))

@@ -42,7 +42,7 @@ def attack_of(cell: Cell, inputs: Inputs) -> Choice[AnyAttack] | None:
 
 def evaluator_of(cell: Cell, inputs: Inputs, opened: Opened) -> Evaluator:
     source, model = inputs.data(cell.dataset), opened.model_facts(cell.model.name)
-    defense = facts_of(inputs.choice("defense", Plugin, cell.defense))
+    defense = facts_of(inputs.choice("defense", Plugin, cell.defense)) | opened.learnt
     known_by = opened.weights or opened.resumes_by
     return Evaluator(
         opened.victim,

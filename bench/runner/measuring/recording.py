@@ -15,12 +15,13 @@ from bench.evaluation.probe import Probe, Report
 from bench.evaluation.threat_caveats import on_the_relaxation, on_the_threat
 from bench.records import metrics
 from bench.records import record as schema
-from bench.records.cell import Cell
+from bench.records.cell import Cell, Part
 from bench.records.environment import environment
 from bench.records.goals import rows_for
 from bench.records.identity import facts_of, versions_of
 from bench.records.outcome import Outcome
 from bench.records.record import SCHEMA_VERSION, Estimate, Record
+from bench.runner.combinations import trained_under
 from bench.runner.inputs import Inputs
 from bench.runner.measuring.evaluators import attack_of, evaluator_of, others_of, whole_splits
 from bench.runner.measuring.references import references_of
@@ -28,6 +29,7 @@ from bench.runner.opening import Opened
 from bench.runner.threats import threat_facts
 from bench.search.attack import Attack
 from bench.victims.function import FunctionVictim
+from bench.victims.purifier import Purified
 from bench.victims.shortcuts import precision_of
 
 
@@ -144,7 +146,9 @@ class Recorder:
                 places=split.places_of(outcome.row for outcome in outcomes),
             ),
             model=self._model(outcomes),
-            defense=schema.PluginFacts(**facts_of(defense) | self._stored_checksum()),
+            defense=schema.DefenseFacts(
+                **facts_of(defense) | self._stored_checksum() | opened.learnt
+            ),
             attack=schema.AttackFacts(**facts_of(choice), **kind) if choice else None,
             threat=threat_facts(cell, self.evaluator, opened, outcomes),
             goal=cell.goal,
@@ -192,6 +196,14 @@ class Recorder:
         start = {"vectors": vectors and vectors.name}
         plugins = (opened.model, self.inputs.choice("defense", Plugin, cell.defense))
         own = versions_of(plugins, ["training", *["vectors"] * bool(vectors)] * cell.trains)
+        if cell.stored:
+            # A wrapper is no part of the stored weights: the one that ran is today's.
+            then, wrapper = cell.stored.record, plugins[1]
+            own = dict(then.model.versions)
+            if trained_under(Part(then.defense.name)).name != then.defense.name:
+                own.pop(then.defense.name, None)
+            if isinstance(opened.victim, Purified):
+                own |= versions.raised(wrapper.plugin, wrapper.name)
         facts: dict[str, Any] = {}
         if ready := opened.ready:
             own |= versions.raised(ready.versioned, cell.model.name)
@@ -200,7 +212,7 @@ class Recorder:
                 facts["score_step"] = ready.victim.score_step
         return schema.ModelFacts(
             **opened.model_facts(cell.model.name),
-            versions=cell.stored.record.model.versions if cell.stored else own,
+            versions=own,
             weights=opened.weights,
             checkpoint=opened.file,
             loading=opened.loading,
