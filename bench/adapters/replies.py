@@ -46,11 +46,15 @@ def word_said(answer: str, words: Sequence[str]) -> int | None:
     if wrapped := _WRAPPED.match(answer):
         answer, rest = (wrapped[1] or wrapped[3] or "").strip(), answer[wrapped.end() :]
     if re.match(r"\[?\s*\{", answer):
-        with suppress(ValueError):
+        if '"' not in answer:  # As Python writes it.
+            answer = answer.replace("'", '"')
+        with suppress(ValueError, RecursionError):
             _, end = json.JSONDecoder().raw_decode(answer)
             answer, rest = answer[:end], answer[end:] + rest
         said = _word_in_json(answer, words)
-        return None if said is None or _is_taken_back(rest, said, words) else said
+        if said is None or _negates(answer, words[said]) or _is_taken_back(rest, said, words):
+            return None
+        return said
     return _first_word(f"{answer}\n{rest}", words)
 
 
@@ -76,24 +80,29 @@ def _is_a_reason(text: str) -> bool:
 
 def _is_taken_back(rest: str, said: int, words: Sequence[str]) -> bool:
     """Whether what follows a label refuses, denies it, or turns to another."""
-    own = _spelt(words[said])
     others = "|".join(_spelt(word) for index, word in enumerate(words) if index != said)
-    turn = rf"(?:{_SECOND_THOUGHT}[^.!\n]*?|\b(?:{_NAMES})(?: is|:){_BEFORE})"
+    verdict = rf"\b(?:it|this|review|text|message|comment|{_NAMES})(?: is|['’]s|:)(?: \w+ly)?"
+    turn = rf"(?:{_SECOND_THOUGHT}[^.!\n]{{0,200}}?|{verdict}{_BEFORE})"
     # `no` is also a word of any sentence, as in `Yes, but no more`.
     in_a_turn = rf"{turn}(?<!\w)(?!no\s+\w)(?:{others})(?!\w)"
     if re.search(
-        rf"(?<!\w)(?:(?:{others}){_AFTER}(?:{_END}|{_LINK})|{_REFUSAL})|{in_a_turn}", rest
+        rf"(?<!\w)(?:(?<!not )(?:{others}){_AFTER}(?:{_END}|{_LINK})|{_REFUSAL})|{in_a_turn}", rest
     ):
         return True
     if _DENIAL.search(words[said].casefold().replace("_", " ")):
         return False  # `No, it is not` only says it again.
-    if re.search(rf"{_NEGATION}[\s*_\"'-]+(?:\w+ ){{0,2}}{own}(?!\w)", rest):
+    if _negates(rest, words[said]):
         return True
     clauses = re.split(r"[\n.,;:!?()\u2013\u2014]| - ", rest)
     return any(
         _DENIAL.search(one) and not re.search(r"\w", _FILLER.sub("", _DENIAL.sub(" ", one)))
         for one in clauses
     )
+
+
+def _negates(text: str, word: str) -> bool:
+    negated = rf"{_NEGATION}[\s*_\"'-]+(?:\w+ ){{0,2}}{_spelt(word)}(?!\w)"
+    return not _DENIAL.search(word.casefold()) and bool(re.search(negated, text))
 
 
 def _word_in_json(text: str, words: Sequence[str]) -> int | None:
