@@ -46,7 +46,7 @@ class HypothesisOnly(Probe):
         victim, split = study.victim, study.split
         predictions = study.predict(victim, split)
         guesses = {
-            "test" if study.split_name == "all" else study.split_name: predictions,
+            "test" if study.split_name in ("all", "held-out") else study.split_name: predictions,
             "majority": np.full(len(split), np.bincount(split.classes).argmax()),
             "blanked_premise": study.predict(victim, without_premises(split)),
             "shuffled_premise": study.predict(victim, shuffled(split, study.rng("premises"))),

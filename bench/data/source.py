@@ -20,7 +20,8 @@ from bench.data.splits import train_and_validation
 from bench.registry import Choice
 from bench.storage import cache
 
-WHOLE = "all"
+#: The splits of a single file for a model that bench did not train on it.
+WHOLE, HELD_OUT = "all", "held-out"
 MIN_ROWS_TO_TRAIN = 10
 
 
@@ -47,6 +48,8 @@ class Source:
     columns: Columns = field(default_factory=Columns)
     #: Which column of a file was read as what.
     reading: str | None = None
+    #: Its rows that are not for training, if a column says which are.
+    held_out: Split | None = None
     _repeats: dict[object, tuple[int, int, int]] = field(default_factory=dict, compare=False)
 
     @classmethod
@@ -60,11 +63,9 @@ class Source:
             return cls(choice.name, "plugin", plugin.load(), plugin, warnings=warnings)
         path, named = users_path(reference), Columns(*map(settings.get, Columns._fields))
         if frame := frames.read_frame(reference, named):
-            data, whole, warnings, columns, reading = frame
-            return cls(frames.NAME, "memory", data, None, whole, None, warnings, columns, reading)
-        data, whole, warnings, columns, reading = read_data(path, named)
+            return cls(frames.NAME, "memory", **frame._asdict())
         name = path.resolve().name if path.is_dir() else path.name
-        return cls(name, "file", data, None, whole, path, warnings, columns, reading)
+        return cls(name, "file", path=path, **read_data(path, named)._asdict())
 
     @classmethod
     def in_memory(cls, texts: Iterable[object], labels: Iterable[object]) -> "Source":
@@ -100,6 +101,8 @@ class Source:
     def split(self, name: str) -> Split:
         if name == WHOLE and self.whole is not None:
             return self.whole
+        if name == HELD_OUT and self.held_out is not None:
+            return self.held_out
         if name == "validation" and not self.train_and_validation[1]:
             raise InputError(f"{self.name} has no validation split, nor train rows to give one.")
         if name == "test" and not self.data.test:

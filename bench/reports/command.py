@@ -31,7 +31,8 @@ def command_for(record: Record) -> str:
     flags["prompt"] = None if model.prompt is None else "PROMPT_FILE"
     flags["scores"] = model.scores
     flags |= {"defense": record.defense.name, "attack": record.attack and record.attack.name}
-    flags |= {"split": None if data.split == "all" else data.split, "examples": record.examples}
+    is_implied = data.split in ("all", "held-out")
+    flags |= {"split": None if is_implied else data.split, "examples": record.examples}
     flags |= {"seed": record.seed, "synonyms": threat.synonyms}
     flags["threat"] = None if threat.is_usual else threat.name
     flags["train-synonyms"] = threat.trained_on

@@ -16,7 +16,7 @@ from bench.core.plugin import Plugin
 from bench.core.python_files import is_python
 from bench.data.dataset import Dataset
 from bench.data.files.columns import Columns
-from bench.data.source import WHOLE, traits_of
+from bench.data.source import HELD_OUT, WHOLE, traits_of
 from bench.evaluation.probe import Probe
 from bench.models.model import Model
 from bench.records.cell import Cell, Part
@@ -248,9 +248,12 @@ class Planner:
             return self._trained(row, cell, values, settings, traits), settings
         if not row.stored:
             cell = self._ready(cell, values, settings)
+        if cell.is_on_training_data or cell.split != "test" or data.place is None:
+            return cell, settings
+        if (source := self.inputs.data(data)).held_out is not None:
+            return replace(cell, split=HELD_OUT), settings
         # Its model has seen none of a single file, so all of that is test data.
-        is_unseen = not (self.flags.split or cell.is_on_training_data)
-        is_whole = is_unseen and self.inputs.data(data).whole is not None
+        is_whole = not self.flags.split and source.whole is not None
         return replace(cell, split=WHOLE) if is_whole else cell, settings
 
     def _ready(self, cell: Cell, values: Assignment, own: Sections) -> Cell:

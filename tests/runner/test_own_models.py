@@ -1,5 +1,6 @@
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -168,3 +169,15 @@ def test_numbers_that_are_not_the_labels_are_refused_before_the_attack():
         bench.evaluate(lambda texts: chance(texts).argmax(1), TEXTS, [1, 2] * 20)
     truths = bench.evaluate(lambda texts: chance(texts)[:, 1] > 0.5, TEXTS, [0, 1] * 20)
     assert truths.metrics["clean_accuracy"].value == 1
+
+
+@pytest.mark.parametrize("split", [None, "test"])
+@pytest.mark.parametrize(("mark", "lines"), [("Test", [4]), ("dev", [3, 4])])
+def test_rows_that_a_column_marks_for_training_are_not_measured(cli, split, mark, lines):
+    rows = ["good one,pos,TRAIN", "good two,pos,dev", f"bad one,neg,{mark}", "bad two,neg,train"]
+    Path("d.csv").write_text("\n".join(["text,label,set", *rows]))
+    Path("m.py").write_text("def f(texts):\n    return [[0.3, 0.7] for _ in texts]\n")
+    (record,) = bench.run(dataset="d.csv", model="py:m.py:f", split=split, attack="auto")
+    assert sorted(record.where(o.row) for o in record.outcomes) == [f"line {n}" for n in lines]
+    assert cli("verify", record.id, "--rerun", "--model=py:m.py:f").status == 0
+    assert cli("show", record.id).status == 0

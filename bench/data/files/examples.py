@@ -28,7 +28,7 @@ NO_GOLD_LABEL = {"-1", "-"}
 # So many lines that look like rows, in one text, are no accident.
 SURELY_ROWS = 3
 ROWS_NAMED = 10
-SPLIT_NAMES = {"train", "training", "test", "trial", "dev", "val", "valid", "validation"}
+SPLIT_NAMES = {"train", "training", "test", "testing", "trial", "dev", "val", "valid", "validation"}
 ONE_LABEL = "bench measures a model that chooses one label for a text. Keep one."
 FORMULA_ERRORS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 CLASS_NAMES = "classes.txt"
@@ -43,6 +43,8 @@ class Examples:
     premises: list[str] | None = None
     #: Where each stands, such as `line 968`.
     places: list[str] = field(default_factory=list)
+    #: What a column of splits calls each, if there is one.
+    marks: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     #: The names of those that were read.
     columns: list[str] = field(default_factory=list)
@@ -62,7 +64,7 @@ class Examples:
         kept = [not flag for flag in unlabelled]
         self.texts, self.labels = [*compress(self.texts, kept)], [*compress(self.labels, kept)]
         self.premises = list(compress(self.premises or (), kept))
-        self.places = list(compress(self.places, kept))
+        self.places, self.marks = [*compress(self.places, kept)], [*compress(self.marks, kept)]
         self.warnings.append(
             f"{sum(unlabelled):,} pair(s) in {path.name} have no gold label; left out."
         )
@@ -91,6 +93,7 @@ def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str])
     key, least, label_header = cache(label_key), max(places) + 1, key_of(header[label_at])
     is_label_header = cache(lambda label: key_of(str(label)) == label_header)
     text_header = key_of(header[sentences_at[-1]])
+    marks_at = _column_of_splits(header, [cells for _, cells in sample], places)
     blank, spanning, strays = [], [], []
     # A text that was cut at a separator runs on into columns that the header leaves unnamed.
     room = len(header) if sentences_at[-1] == width - 1 else width
@@ -132,6 +135,8 @@ def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str])
         found.texts.append(str(sentences[-1]))
         found.labels.append(label)
         found.places.append(sheet.place(number))
+        if marks_at is not None:
+            found.marks.append(label_key(cells[marks_at]) if marks_at < len(cells) else "")
         if not found.texts[-1].strip():
             blank.append(number)
     if no_label:
@@ -141,6 +146,13 @@ def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str])
         said = f"{len(strays):,} row(s) of {path.name} have stray text in unnamed columns"
         found.warnings.append(f"{said}, which is not read: {unit} {lines}.")
     found.warnings += _unread_columns(path, header, [cells for _, cells in sample], places)
+    if marks_at is not None and any(map(is_training, found.marks)):
+        said = f"In {path.name}, the column {header[marks_at].strip()!r} marks splits. "
+        if all(map(is_training, found.marks)):
+            said += "All rows are training rows, which flatter a model that has seen them."
+        else:
+            said += "Your own model is measured without its training rows; bench's do not use it."
+        found.warnings.append(NewerWarning(said))
     labels = set(map(key, set(found.labels)))
     found.premises = premises or None
     # Of two classes, -1 is one.
@@ -202,15 +214,20 @@ def _unread_columns(
                 f"{said} holds running text too, and is not read. If the model reads it, name it "
                 "with --premise-column, or with --text-column to attack it."
             )
-        elif cells and {*map(label_key, cells)} <= SPLIT_NAMES and _may_mark_training(cells):
-            yield NewerWarning(
-                f"{said} marks splits, and is not read, so training rows may be counted. "
-                "Save each split as a file of one folder, and name that."
-            )
 
 
-def _may_mark_training(cells: Sequence[Any]) -> bool:
-    return len(cells) == ROWS_SAMPLED or any(label_key(one).startswith("train") for one in cells)
+def _column_of_splits(
+    header: Sequence[str], sample: Sequence[Sequence[Any]], read: Sequence[int]
+) -> int | None:
+    for place in (place for place in range(len(header)) if place not in read):
+        marks = {label_key(row[place]) for row in sample if place < len(row)} - {""}
+        if marks and marks <= SPLIT_NAMES:
+            return place
+    return None
+
+
+def is_training(mark: str) -> bool:
+    return mark.startswith("train")
 
 
 def _is_named_json(path: Path) -> bool:

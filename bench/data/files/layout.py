@@ -13,7 +13,7 @@ from bench.data.dataset import Data, Split
 from bench.data.files import packed
 from bench.data.files.columns import Columns, NoLabels
 from bench.data.files.decoding import content_of, decoded
-from bench.data.files.examples import Examples, examples_in, read_examples, read_sheets
+from bench.data.files.examples import Examples, examples_in, is_training, read_examples, read_sheets
 from bench.data.files.lines import labels_beside
 from bench.data.files.sheet import SPLIT_WORDS, Sheet, splits_named_by
 from bench.data.labelled import divide, doubtful_labels, index_labels, label_key
@@ -39,6 +39,8 @@ class UsersData(NamedTuple):
     columns: Columns
     #: Which column was read as what.
     reading: str
+    #: Where a column of a single file marks training rows: its test rows, or else all the others.
+    held_out: Split | None = None
 
 
 def read_data(path: Path, columns: Columns) -> UsersData:
@@ -58,7 +60,10 @@ def of_sheets(
         one = examples_in(path, sheets, columns, warnings)
         labels, splits, warnings = _indexed({"all": one})
         whole = splits["all"]
-        return UsersData(divide(labels, whole), whole, warnings, one.named, one.reading)
+        others = [row for row, mark in enumerate(one.marks) if not is_training(mark)]
+        tested = [row for row in others if one.marks[row].startswith("test")] or others
+        held_out = whole.take(tested) if 0 < len(others) < len(one.marks) else None
+        return UsersData(divide(labels, whole), whole, warnings, one.named, one.reading, held_out)
 
     def read(names: list[str]) -> Examples:
         first, *others = (examples_in(path, sheets[name], columns, []) for name in names)

@@ -7,7 +7,7 @@ from typing import Any
 
 from bench.core.progress import notice
 from bench.data.dataset import Split
-from bench.data.source import WHOLE
+from bench.data.source import HELD_OUT, WHOLE
 from bench.evaluation.evaluator import Evaluator
 from bench.evaluation.probe import Probe, Report, Study
 from bench.records.cell import Cell
@@ -36,7 +36,7 @@ def run_probe(
 ) -> tuple[Report, float]:
     """The report, and the seconds that it took when it was made."""
     source, plain, splits = inputs.data(cell.dataset), cell.undefended, {}
-    if cell.split != WHOLE and source.data.train:
+    if cell.split not in (WHOLE, HELD_OUT) and source.data.train:
         both = inputs.corpus(plain).splits if plain else source.train_and_validation
         splits = dict(zip(("train", "validation"), both, strict=True))
     if cell.split == "test" and probe.reads_hard(probe.settings) and source.hard:
