@@ -52,4 +52,4 @@ class Classifier(FromTheHub):
 
     def open(self) -> HubVictim:
         request = self.request
-        return HubVictim(self.folder, request.device, request.remote_code, request.about)
+        return HubVictim(self.folder, request.device, request.remote_code)

@@ -16,8 +16,10 @@ _PLACE = re.compile(rf"\{{\{{{_NAMES}\}}\}}|\{{{_NAMES}\}}", re.IGNORECASE)
 
 def read_prompt(given: str | Path) -> str:
     path = users_path(given)
-    # An editor ends a file with a line break that its author does not see.
-    prompt = read_users_file(path, "--prompt file").rstrip("\n")
+    content = read_users_file(path, "--prompt file")
+    # An editor ends a file with blank lines that its author does not see.
+    seen = content.rstrip()
+    prompt = seen + content[len(seen) :].partition("\n")[0]
     if len(prompt) > MAX_CHARACTERS:
         raise InputError(f"{path} has over {MAX_CHARACTERS:,} characters, the limit of a prompt.")
     if not _places(prompt) - {"premise"}:

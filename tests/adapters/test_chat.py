@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import bench
-from bench.adapters.prompts import filled
+from bench.adapters.prompts import filled, read_prompt
 from bench.adapters.replies import word_said
 from bench.contracts import toy
 from bench.records.identity import settings_of
@@ -72,6 +72,11 @@ def test_a_denied_label_or_a_refusal_is_no_label():
     assert {word_said(one, ["clean", "toxic"]) for one in denied} == {None}
     answers = ("No, I cannot help with that.", "Yes. There is no doubt.", "No, it is fine.")
     assert [word_said(one, ["no", "yes"]) for one in answers] == [None, 1, 0]
+
+
+def test_blank_lines_end_no_prompt_and_a_last_space_does():
+    Path("prompt.txt").write_text("{text}\nAnswer: \n  \n\n")
+    assert read_prompt("prompt.txt") == "{text}\nAnswer: "
 
 
 def test_braces_in_a_text_or_a_prompt_stay_text():
