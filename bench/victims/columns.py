@@ -136,9 +136,10 @@ def output_of_logits(
         return output
     if len(names) == 2 or asked.can_be_classes(names):
         return None
-    spread = np.ptp(logits, axis=1)
-    is_centred = (offsets <= CENTRED * spread).all() and spread.max() > OFF_CENTRE
-    return None if is_centred and np.ptp(logits.argmax(1)) else output
+    spread = np.ptp(logits, axis=1).max()
+    is_centred = spread > OFF_CENTRE and offsets.max() <= CENTRED * spread
+    picks_one = np.ptp(logits.argmax(1)) or (logits > OFF_CENTRE).sum(1).max() < 2
+    return None if is_centred and picks_one else output
 
 
 def renumbered(split: Split, labels: Sequence[str], columns: Sequence[str]) -> Split:

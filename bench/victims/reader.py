@@ -37,6 +37,8 @@ SLIVER = 1e-4
 SUM_NOISE = 3e-7
 # Two labels whose probabilities miss it by more have each their own.
 EXACT_SUM = 1e-4
+# Where the data has two labels, a greater whole number is a score, and not another class.
+MOST_UNSEEN_CLASSES = 10
 _NEEDS_CHANCES = "Have it return the probability of every class, or leave --threshold out."
 
 
@@ -493,6 +495,7 @@ def _form_of(values: NDArray[Any], labels: Sequence[str]) -> Form:
     if values.dtype.kind != "f":
         # -1, 0 and 1 may be three classes.
         is_count = values.min() < 0 and (0 not in values or np.abs(values).max() > 1)
+        is_count |= values.max() > MOST_UNSEEN_CLASSES
         return "number" if is_count and not keys <= known else "labels"
     return "labels" if keys <= known and known != {"0", "1"} else "number"
 

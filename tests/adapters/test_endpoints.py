@@ -127,6 +127,22 @@ def test_a_batch_that_is_too_large_is_split_and_stays_small(server, data, status
     assert 0 < sum(len(call.body["inputs"]) > 3 for call in server.calls) <= 3
 
 
+def test_a_stated_batch_size_is_learnt_from_one_refusal(data, monkeypatch):
+    sizes, post = [], client.Client.post
+
+    def limited(self, body, read):
+        sizes.append(size := len(body["inputs"]))
+        if size > 5:
+            said = f"batch size {size} > maximum allowed batch size 5"
+            raise client.CallFailed(f"it answered 422 ({said})", 422)
+        return post(self, body, read)
+
+    monkeypatch.setattr(client.Client, "post", limited)
+    with endpoint() as server:
+        assert not run(server, data).counts.error
+    assert (sum(size > 5 for size in sizes), 5 in sizes) == (1, True)
+
+
 def test_retry_after_is_honoured_in_both_forms_and_back_off_doubles(server, data, waits):
     date = format_datetime(datetime.now(UTC) + timedelta(seconds=100), usegmt=True)
     faults = {2: (429, {"Retry-After": "7"}), 3: (503, {"Retry-After": date})}

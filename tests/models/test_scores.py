@@ -124,6 +124,13 @@ def test_a_score_from_0_to_100_is_never_taken_for_a_signed_one(kind):
     assert found == {"idiot": "fooled", "moron": "held"}
 
 
+def test_a_whole_score_that_is_mostly_0_is_no_label():
+    texts = [f"friend {n}" for n in range(60)]
+    for rare in texts[:3]:
+        with pytest.raises(bench.InputError, match="--scores percent"):
+            verdicts({rare: 87, "pal": 0}, dict.fromkeys(texts, 0) | {rare: 1})
+
+
 @pytest.mark.parametrize("names", [None, ("clean", "spam", "toxic")])
 @pytest.mark.parametrize(
     ("row", "threshold", "status"),
@@ -276,6 +283,18 @@ def test_a_multi_label_checkpoint_that_does_not_say_so_is_read_by_a_sigmoid(othe
     is_flagged = expit(model.logits(model.texts)[:, 0]) >= 0.8
     flags = {"threshold": "toxic=0.8", "given": given}
     assert model.clean_accuracies(is_flagged, ("clean", "toxic"), **flags) == [1, 1]
+
+
+def test_centred_logits_are_not_taken_for_those_of_sigmoids():
+    model = Checkpoint({"toxic": (0.2, 3.0), "rude": (0.1, -1.0), "neither": (0.0, -2.0)})
+    is_flagged = model.logits(model.texts).argmax(1) == 0
+    with endpoint(model.tei) as server:
+        toy.write_csv(
+            Path("d.csv"), zip(model.texts, np.where(is_flagged, "toxic", "ok"), strict=True)
+        )
+        for place in ("./checkpoint", server.url):
+            with pytest.raises(bench.InputError, match="with --labels"):
+                bench.run(dataset="d.csv", model=place, synonyms=toy.TABLE, threshold="toxic=0.8")
 
 
 def test_a_checkpoint_for_a_softmax_keeps_it():
