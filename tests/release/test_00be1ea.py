@@ -73,7 +73,7 @@ def test_its_weights_and_its_exports_predict_the_same(release):
     for folder in folders:
         record = Board("baseline").find(folder.name)
         assert_predicts_as_then(bench.load(folder, device="cpu"), record)
-    assert bench.load("exports/100c94811102", device="cpu").predict(["a good film"]).shape == (1, 2)
+    assert bench.load("exports/100c94811102").purify(["a gооd film"]) == ["a good film"]  # noqa: RUF001
 
 
 @pytest.mark.slow
@@ -81,7 +81,8 @@ def test_its_records_verify(release, cli):
     result = cli("verify", "--board=baseline", "--json", "--device=cpu")
     verdicts = json.loads(result.out)
     assert (len(verdicts), [one for one in verdicts if one["failures"]]) == (29, [])
-    assert sum("predictions" in one["notes"][0] for one in verdicts) >= len(STORED["by_id"])
+    # Of the 19 trained models, one was attacked with a table that its weights do not hold.
+    assert sum("predictions" in one["notes"][0] for one in verdicts) == 18
 
 
 @pytest.mark.slow

@@ -114,6 +114,7 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
     def only_for_the_hub_classifier(run, *given, **named):
         # Version 2 of auto asks its members again, which have their outcomes cached.
         is_new = isinstance(run.victim, HubVictim) or run.name == "auto"
+        is_new |= not run.victim.deterministic  # Its check draws are at version 2.
         assert outcomes == "redone" or is_new, "it attacked"
         attack(run, *given, **named)
 
@@ -130,6 +131,10 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
         if is_corrected(filed.record):
             filed.path.unlink()
     new, old = records + rerun("grid.toml"), Board("baseline").whole_records()
+    new, old = (
+        [r for r in side if not r.model.randomised or r.protocol["randomised"] == "published"]
+        for side in (new, old)
+    )
     suites = [[r for r in side if r.attack and r.attack.standard] for side in (new, old)]
     ours, theirs = ([one[1:] for one in results(side).values()] for side in suites)
     assert len(ours) == len(theirs) > 0 and all(one in theirs for one in ours)
@@ -145,6 +150,8 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
     assert sorted(re.findall("Changed since the baseline: (.*)", gate.out)) == [
         *["auto.version is 2, not 1."] * len(ours),
         "hf:classifier is at version 2, not 1.",
+        *["the check draws stage is at version 2, not 1."] * 8,
+        "the query limit stage is at version 2, not 1.",
     ]
 
 

@@ -117,10 +117,10 @@ def test_a_function_in_the_place_of_a_name_is_sent_to_evaluate():
 
 IMPOSSIBLE = """
 import bench
-from bench.defenses.ran import Ran
+from bench.defenses.ran import RandomSubstitution
 from bench.records.statistics import estimate
 
-class Bounded(Ran):
+class Bounded(RandomSubstitution):
     def victim(self):
         victim = super().victim()
         victim.has_bounds = True
