@@ -26,8 +26,6 @@ class Request:
     prompt: str | None
     answer_words: Sequence[str]
     remote_code: bool
-    #: The labels that the goal names, of which one picks a multi-label model's output.
-    about: Sequence[str]
     pace: Pace
 
 

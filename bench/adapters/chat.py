@@ -94,6 +94,7 @@ class Chat(Adapter):
             name=name,
             is_paced=True,
             trouble=self._client.trouble,
+            may_sample="temperature" not in self._options,
         )
 
     def _model(self, path: str) -> str | None:

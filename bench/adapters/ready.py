@@ -85,7 +85,8 @@ class Ready:
         if isinstance(victim, FunctionVictim):
             victim.require_rightly_read()
         more = f" and {len(classes) - CLASSES_NAMED:,} more" * (len(classes) > CLASSES_NAMED)
-        steady = "depends on its batch" if victim.depends_on_batch else "deterministic"
+        steady = "deterministic" if victim.is_provable else "may sample"
+        steady = "depends on its batch" if victim.depends_on_batch else steady
         output = getattr(victim, "output", None)
         parts = [
             f"reads {columns}",

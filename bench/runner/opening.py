@@ -170,6 +170,6 @@ def adapter_for(cell: Cell, inputs: Inputs) -> Adapter:
         labels, words = labels_and_words(source.data.labels, cell.labels)
     pace = Pace(cell.batch_size, cell.rate)
     request = Request(
-        place, labels, pairs, inputs.device, cell.prompt, words, cell.remote_code, cell.about, pace
+        place, labels, pairs, inputs.device, cell.prompt, words, cell.remote_code, pace
     )
     return choice.plugin(choice.settings, request)

@@ -78,6 +78,8 @@ class Function(NamedTuple):
     is_checkpoint: bool = False
     #: Of a checkpoint: the same outputs as logits.
     logits: Predict | None = None
+    #: Whether it may draw its answers, however well they have agreed so far.
+    may_sample: bool = False
     #: Whether it leaves part of an example unread.
     cuts: Callable[[Example], bool] = lambda example: False
 
@@ -181,6 +183,10 @@ class FunctionVictim(Victim):
         if self.output:
             return self.output.classes
         return self.reader.classes if self.reader.is_named else None
+
+    @property
+    def is_provable(self) -> bool:
+        return super().is_provable and not self.function.may_sample
 
     @property
     def has_scores(self) -> bool:

@@ -35,9 +35,7 @@ class HubVictim(TransformerVictim):
     version = 2
     decided_by = "the greatest logit"
 
-    def __init__(
-        self, folder: Path, device: torch.device, run_code: bool = False, about: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, folder: Path, device: torch.device, run_code: bool = False) -> None:
         network, tokenizer = load_classifier(folder, run_code)
         config = network.config
         self.own_labels = [str(config.id2label[index]) for index in range(config.num_labels)]

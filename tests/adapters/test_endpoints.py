@@ -127,20 +127,24 @@ def test_a_batch_that_is_too_large_is_split_and_stays_small(server, data, status
     assert 0 < sum(len(call.body["inputs"]) > 3 for call in server.calls) <= 3
 
 
-def test_a_stated_batch_size_is_learnt_from_one_refusal(data, monkeypatch):
-    sizes, post = [], client.Client.post
-
-    def limited(self, body, read):
-        sizes.append(size := len(body["inputs"]))
-        if size > 5:
-            said = f"batch size {size} > maximum allowed batch size 5"
-            raise client.CallFailed(f"it answered 422 ({said})", 422)
-        return post(self, body, read)
-
-    monkeypatch.setattr(client.Client, "post", limited)
-    with endpoint() as server:
-        assert not run(server, data).counts.error
+def test_a_stated_batch_size_is_learnt_from_one_refusal(server, data):
+    usual, said = run(server, data), "batch size {} > maximum allowed batch size 5"
+    server.calls.clear()
+    server.fault = lambda _, body: (422, said.format(n)) if (n := len(body["inputs"])) > 5 else None
+    assert run(server, data).outcomes == usual.outcomes
+    sizes = [len(call.body["inputs"]) for call in server.calls]
     assert (sum(size > 5 for size in sizes), 5 in sizes) == (1, True)
+
+
+def test_nothing_is_proven_of_a_chat_server_that_keeps_its_own_temperature(data):
+    toy.write_csv(Path("reviews.csv"), [("great", "pos"), ("bad", "neg")])
+    with endpoint(servers.chat) as server:
+        flags = {"model": f"chat:{server.url}", "prompt": "prompt.txt", "attack": "exact"}
+        assert any(outcome.proof for outcome in run(server, data, **flags).outcomes)
+        server.fault = lambda _, body: (400, "no temperature") if "temperature" in body else None
+        record = run(server, data, **flags)
+    assert not any(outcome.proof for outcome in record.outcomes)
+    assert "certified_accuracy" not in record.metrics and "may sample" in record.model.understood
 
 
 def test_retry_after_is_honoured_in_both_forms_and_back_off_doubles(server, data, waits):
