@@ -11,7 +11,6 @@ from bench.records.metrics import edits_shown
 from bench.records.record import Record
 from bench.reports import rows as by_record
 from bench.reports.doubts.beside import (
-    FALSE_ALARMS,
     OPEN,
     cell_beside,
     headers_beside,
@@ -28,7 +27,7 @@ from bench.reports.groups import (
     varying,
 )
 from bench.reports.published import published_figures, published_rows
-from bench.reports.standings import Figure, Run, Standing, ranks, standings, why_unranked
+from bench.reports.standings import Figure, Standing, ranks, standings, why_unranked
 from bench.reports.sweeps import chosen_cells
 from bench.reports.table import Shown, Table, footnoted, percent
 
@@ -99,14 +98,14 @@ def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | N
             "Rank": Shown(">" * is_latest + str(rank or "?"), rank),
             "Model": models[lead.id],
             "Defense": defense,
-            "Clean": figure_cell(standing, standing.figure(Run.clean)),
+            "Clean": figure_cell(standing, standing.clean),
         }
         row |= edits_cells(standing, budgets)
         for header, wanted in columns.items():
-            row[header] = _attack_cell(standing, wanted, says_open=len(columns) > 1)
+            row[header] = _attack_cell(standing, wanted, OPEN in beside and len(columns) > 1)
         row["Worst"] = figure_cell(standing, standing.worst_case)
         row["Certified"] = figure_cell(standing, standing.certified)
-        row |= cells_beside(standing, beside, standing.open)
+        row |= cells_beside(standing, beside)
         row["N"] = Shown(str(lead.examples), lead.examples)
         row["Train"] = by_record.training_cell(standing.records)
         rows.append(row | {"Seeds": str(len(standing.seeds)), "Id": Shown(lead.id, record=lead.id)})
@@ -154,10 +153,12 @@ def _order(standing: Standing, rank: int | None, unranked: str | None) -> tuple[
 
 def most_robust_first(standing: Standing) -> tuple[list[float], str]:
     """Open examples count as lost, and false alarms are taken off."""
+    beside = headers_beside(record for run in standing.runs for record in run.everywhere)
     cut_off, alarms = (
-        figure.estimate.value if figure else 0 for figure in (standing.open, standing.false_alarms)
+        figure.estimate.value if figure else 0
+        for figure in (standing.open if OPEN in beside else None, standing.false_alarms)
     )
-    clean = standing.figure(Run.clean)
+    clean = standing.clean
     each = ((standing.standard, alarms), (standing.worst_case, alarms + cut_off), (clean, alarms))
     return [
         less - figure.estimate.value if figure else inf for figure, less in each
@@ -206,15 +207,14 @@ def edits_cells(standing: Standing, budgets: Sequence[int]) -> dict[str, Shown]:
 
 
 def cells_beside(
-    standing: Standing, headers: Sequence[str], open_share: Figure | None
+    standing: Standing, headers: Sequence[str], open_share: Figure | None = None
 ) -> dict[str, Shown]:
-    figures = {OPEN: open_share, FALSE_ALARMS: standing.false_alarms}
-    return {
-        header: figure_cell(standing, figures[header])
-        if figures[header]
-        else cell_beside(header, None)
-        for header in headers
-    }
+    """Unless it is given, the open share is that of the worst case."""
+    cells = {}
+    for header in headers:
+        figure = (open_share or standing.open) if header == OPEN else standing.false_alarms
+        cells[header] = figure_cell(standing, figure) if figure else cell_beside(header, None)
+    return cells
 
 
 def figure_cell(standing: Standing, figure: Figure | None, record: str | None = None) -> Shown:

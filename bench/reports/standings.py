@@ -32,7 +32,9 @@ class Figure:
     def by_example(self) -> dict[int, float]:
         if len(self.seeds) == 1:
             return dict(self.seeds[0])
-        return {row: fmean(marks.get(row, False) for marks in self.seeds) for row in self.seeds[0]}
+        rows = list(self.seeds[0])
+        each = [[marks.get(row, False) for row in rows] for marks in self.seeds]
+        return dict(zip(rows, np.mean(each, axis=0).tolist(), strict=True))
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -72,7 +74,20 @@ def surely_holds(outcome: Outcome, edits: int) -> bool:
     return holds_within(outcome, edits) and not is_cut_off
 
 
-def left_open(attacked: Sequence[Record], rows: Iterable[int]) -> Marks:
+def surely_held(attacked: Sequence[Record], rows: Iterable[int], edits: int) -> Marks:
+    """Where the standard attack ran to its end, it does not matter that another was cut off."""
+    standard = (o for r in attacked if r.attack and r.attack.standard for o in r.outcomes)
+    ended = {outcome.row for outcome in standard if outcome.stopped != "max-queries"}
+    lost = {
+        o.row
+        for record in attacked
+        for o in record.outcomes
+        if not (holds_within if o.row in ended else surely_holds)(o, edits)
+    }
+    return {row: row not in lost for row in rows}
+
+
+def _left_open(attacked: Sequence[Record], rows: Iterable[int]) -> Marks:
     """Those that stand after a search was cut off, unless a proof or the standard attack ended."""
     cut_off, settled = set(), set()
     for record in attacked:
@@ -116,7 +131,8 @@ class Run:
         """The part of the worst case that no search has settled."""
         if not any(map(within_threat, self.records)):
             return None
-        return left_open(list(filter(within_threat, self.everywhere)), self.clean())
+        attacked = list(filter(within_threat, self.everywhere))
+        return _left_open(attacked, (outcome.row for outcome in self.lead.outcomes))
 
     def false_alarms(self) -> Marks | None:
         """For each example of the other labels, whether it was given the source label."""
@@ -190,12 +206,18 @@ class Standing:
             Standing([self.runs[n] for n in part])
             for part in sorted({*parts}, key=len, reverse=True)
         ]
+        if len(rivals) == 1:
+            return rivals[0]
         return min(rivals, key=lambda one: _value(one.figure(Run.worst_case)), default=self)
 
     @cached_property
     def worst_case(self) -> Figure | None:
         """Never above the figure of any attack."""
         return self._weakest.figure(Run.worst_case)
+
+    @cached_property
+    def clean(self) -> Figure | None:
+        return self.figure(Run.clean)
 
     @cached_property
     def open(self) -> Figure | None:

@@ -16,13 +16,13 @@ WIDTH, ROWS, BEST = 100, 14, 3
 #: The room for each column of names. The figures need the rest.
 NAMES = {"Data": 8, "Threat": 11, "Model": 22, "Defense": 16}
 FIGURES = ("Clean", FEW_EDITS, "Robust", "Certified", OPEN, FALSE_ALARMS)
-#: Of the columns that only some tables have. Each takes so much from the room for the model.
+#: Of the columns that only some tables have. They leave less room for the model's name.
 MEANINGS = {
     FEW_EDITS: "the mean within 1, 2 and 3 edits, which sets the order.",
     OPEN: "counted as robust, but the search was cut off.",
     FALSE_ALARMS: "other labels' examples that it flags.",
 }
-ROOM_TAKEN = 4
+NARROW_MODEL = 18
 MARKS = {
     FEWER: "Fewer examples.",
     LOWER: "Further attacks go lower.",
@@ -84,7 +84,7 @@ def _row(table: Table, threat: str, row: dict[str, str], figures: Sequence[str])
     names["Model"] = "*" * table.title.endswith(ELSEWHERE) + names["Model"].rpartition("/")[2]
     if row["Rank"] == "?":
         names["Model"] = f"?{names['Model']}"
-    rooms = NAMES | {"Model": NAMES["Model"] - ROOM_TAKEN * len(MEANINGS.keys() & figures)}
+    rooms = NAMES | {"Model": NARROW_MODEL} if MEANINGS.keys() & figures else NAMES
     shown = {header: _cut(names[header], room) for header, room in rooms.items()}
     for header in figures:
         cell = row.get(header, "")

@@ -28,6 +28,7 @@ from bench.reports.site.pages import write_site
 from bench.reports.site.report import write_report
 from bench.reports.summary import print_summary
 from bench.text.tokens import Swap
+from browser import WIDTHS, opened
 
 #: A letter for each example. A digit is one that so many swaps fool.
 STATUSES = {"h": "held", "o": "open", "w": "wrong", "e": "error", "n": "no-label"}
@@ -183,8 +184,13 @@ def test_open_examples_earn_no_rank_and_no_verdict():
     assert [row["Model"] for row in rows.tables([cut, sure])[0].by_header()] == ["B", "A"]
     said = report(cut, sure)
     assert "rests on open examples of A" in said and "is better" not in said
-    assert "Open 40 90.0 0.0" in said and "On 36 example(s) the search was cut off" in said
+    assert "Open, of that 40 90.0 0.0" in said and "On 36 example(s) the search was cut off" in said
     assert "A is better" in report(made("A", "o" * 4 + "h" * 36, limit=9), sure)
+
+
+def test_a_long_success_leaves_it_open_whether_a_short_one_exists():
+    said = report(made("A", "o" * 20, limit=9), made("A", "4" * 20, attack="pwws", limit=9))
+    assert "Up to 3 100.0 100.0 Up to 5 0.0 0.0" in said
 
 
 def test_an_example_is_open_until_the_standard_attack_has_ended_on_it():
@@ -239,9 +245,10 @@ def test_false_alarms_and_the_open_share_stand_beside_every_figure(flagged, alar
     assert [text for text in shown if "22.5" not in text or alarms not in text] == []
     (flat,) = csv.DictReader(io.StringIO(as_csv([record])))
     assert (flat["open_share"], flat["false_alarms"]) == ("0.225", "0.175" if flagged else "")
-    trade_off, swaps = (picture.figure.axes[0] for picture in pictures([record]))
-    assert trade_off.texts[0].get_text() == f"open 22.5\nfalse alarms {alarms}"
-    assert swaps.lines[0].get_label().endswith(f"open 22.5, false alarms {alarms}")
+    legends = [
+        picture.figure.axes[0].get_legend_handles_labels()[1] for picture in pictures([record])
+    ]
+    assert legends == [[f" A orig, open 22.5, false alarms {alarms}"]] * 2
 
 
 @pytest.mark.slow
@@ -251,6 +258,10 @@ def test_the_site_has_them_on_every_page_with_a_figure():
     for name in ("index", "experiments", "records", f"records/{record.id}"):
         page = words(Path(f"site/{name}.html").read_text("utf-8"))
         assert "22.5" in page and "17.5" in page, name
+    report(record, made("B", "h" * 39 + "1", limit=9, source=True))
+    with opened(Path.cwd(), min(WIDTHS)) as (_, visit):
+        for name in ("report.html", "site/index.html"):
+            visit(Path(name).resolve())
 
 
 def test_an_edit_that_draws_no_label_is_a_success_and_no_error():

@@ -12,9 +12,9 @@ from bench.records.record import Record
 from bench.reports.doubts.beside import FALSE_ALARMS, OPEN, cell_beside, headers_beside
 from bench.reports.doubts.unfit import why_unfit
 from bench.reports.groups import arena, grouped, spelt
-from bench.reports.site.findings import Finding, Subject, on
+from bench.reports.site.findings import Finding, Subject, on, open_part
 from bench.reports.site.verdicts import threat_words
-from bench.reports.standings import Figure, Marks, left_open, surely_holds
+from bench.reports.standings import Figure, Marks, surely_held
 from bench.reports.table import Table, percent
 
 Pair = tuple[Finding, Finding]
@@ -34,6 +34,8 @@ class Contest:
     leader: int | None
     #: Why a gap that is beyond chance has no leader.
     doubt: str = ""
+    #: Under attack: the figures with open examples lost.
+    floors: Sequence[Figure] = ()
 
     def told(self, names: Sequence[str], verb: str) -> str:
         shown = [f"{percent(figure.estimate, False)}%" for figure in self.figures]
@@ -48,9 +50,12 @@ class Contest:
             return f"{self.opening}: no verdict. {gap}, rests on {self.doubt}."
         return f"{self.opening}: no clear difference. {gap}, could be chance."
 
-    def row(self) -> list[str]:
+    def rows(self, says_open: bool) -> Iterator[list[str]]:
         size = str(len(self.figures[0].by_example))
-        return [self.measure, size, *(percent(one.estimate, False) for one in self.figures)]
+        yield [self.measure, size, *(percent(one.estimate, False) for one in self.figures)]
+        if says_open and self.floors:
+            shares = map(open_part, self.figures, self.floors)
+            yield ["Open, of that", size, *(percent(share, False) for share in shares)]
 
     def is_against(self, leader: int | None) -> bool:
         """Whether its figures, as they are shown, put that model behind."""
@@ -117,14 +122,10 @@ def _compared(names: Sequence[str], pair: Pair) -> tuple[list[str], Table | None
     ]
     if not alike:
         said.append(f"{under}: they have met no attack in common, so there is no verdict.")
-    rows = [contest.row() for contest in contests]
-    if alike and OPEN in beside:
-        sample = attacked[0].figures[0].by_example
-        shares = [on(sample, left_open(records, sample)).estimate for records in sides]
-        rows.append([OPEN, str(len(sample)), *(percent(share, False) for share in shares)])
+    rows = [row for contest in contests for row in contest.rows(says_open=OPEN in beside)]
     if alarms:
         said.append(alarms.told(names, "raises fewer"))
-        rows.append(alarms.row())
+        rows += alarms.rows(says_open=False)
     elif is_unchecked:
         said.append(
             f"{under}: false alarms were not measured on both, so neither is called better."
@@ -174,12 +175,12 @@ def _under_attack(
         measures.insert(0 if edits_shown(best[0]) else 1, measure)
     for name, opening, budgets in measures:
         figures = [_held(records, rows, budgets) for records in sides]
+        floors = [_surely_held(records, rows, budgets) for records in sides]
         leader, doubt = None, ""
         for ahead, behind in SIDES:
             if figures[ahead].beats(figures[behind]):
-                own, theirs = sides[ahead], sides[behind]
-                sure = _surely_held(own, rows, budgets)
-                at_best = _held(theirs, rows, budgets, _holds_or_fails)
+                sure = floors[ahead]
+                at_best = _held(sides[behind], rows, budgets, _holds_or_fails)
                 doubts = {
                     f"open examples of {names[ahead]}": (sure, figures[behind]),
                     f"errors of {names[behind]}": (sure, at_best),
@@ -190,7 +191,7 @@ def _under_attack(
                 }
                 doubt = next((why for why, (a, b) in doubts.items() if not a.beats(b)), "")
                 leader = None if doubt else ahead
-        yield Contest(name, opening, figures, leader, doubt)
+        yield Contest(name, opening, figures, leader, doubt, floors)
 
 
 def _false_alarms(pair: Pair, under: str) -> Contest | None:
@@ -241,11 +242,4 @@ def _held(
 
 
 def _surely_held(records: Sequence[Record], rows: Sequence[int], budgets: Sequence[int]) -> Figure:
-    """Where the standard attack ran to its end, it does not matter that another was cut off."""
-    standard = (o for r in records if r.attack and r.attack.standard for o in r.outcomes)
-    ended = {outcome.row for outcome in standard if outcome.stopped != "max-queries"}
-
-    def holds(outcome: Outcome, edits: int) -> bool:
-        return (holds_within if outcome.row in ended else surely_holds)(outcome, edits)
-
-    return _held(records, rows, budgets, holds)
+    return Figure([Figure([surely_held(records, rows, n) for n in budgets]).by_example])

@@ -24,7 +24,7 @@ from bench.reports.groups import (
     within_threat,
 )
 from bench.reports.results import MOST_MODELS
-from bench.reports.standings import Figure, Marks, Run, model_of, standings
+from bench.reports.standings import Figure, Marks, Run, model_of, standings, surely_held
 
 EDITS = (1, 2, 3, 5, 10)
 SEVERAL_RUNS = (
@@ -94,12 +94,17 @@ class Finding:
             members[outcome.label].append(outcome.row)
         return {label: (len(own), self._bracket(own)) for label, own in sorted(members.items())}
 
-    def by_edits(self) -> dict[str, Estimate]:
-        budgets = {"0": 0, **{f"Up to {n}": n for n in EDITS}, "Any number": sys.maxsize}
-        each = {
-            name: self.run.held_within(n) if n else self.run.clean() for name, n in budgets.items()
-        }
-        return {name: Figure([marks]).estimate for name, marks in each.items()}
+    def by_edits(self) -> dict[str, tuple[Estimate, Estimate | None]]:
+        """The accuracy, and the part of it that rests on searches that were cut off."""
+        clean = self.run.clean()
+        found: dict[str, tuple[Estimate, Estimate | None]] = {"0": (Figure([clean]).estimate, None)}
+        for name, n in {**{f"Up to {n}": n for n in EDITS}, "Any number": sys.maxsize}.items():
+            held = Figure([self.run.held_within(n)])
+            found[name] = (
+                held.estimate,
+                open_part(held, Figure([surely_held(self.attacked, clean, n)])),
+            )
+        return found
 
     def shortest(self, outcomes: Iterable[Outcome]) -> list[Outcome]:
         """For each fooled example of the sample, the success with the fewest swaps."""
@@ -125,6 +130,11 @@ class Subject:
 
 def on(examples: Iterable[int], marks: Marks) -> Figure:
     return Figure([{row: marks[row] for row in examples}])
+
+
+def open_part(figure: Figure, floor: Figure) -> Estimate:
+    each = figure.by_example.items()
+    return Figure([{row: mark - floor.by_example[row] for row, mark in each}]).estimate
 
 
 def subjects_of(named: Sequence[Record], catalogue: Catalogue) -> list[Subject]:
