@@ -276,10 +276,10 @@ def test_an_edit_that_draws_no_label_is_a_success_and_no_error():
 
 def test_an_example_is_named_by_its_place_in_the_user_s_file():
     record = made("A", "h" * 19 + "1")
-    record.dataset.places = {19: "line 968"}
+    record.dataset.places = {19: "line 968 of Test.csv"}
     shown = [report(record), printed(print_run, [record]), printed(print_record, record, 1)]
-    for text in map(str.lower, [*shown, adversarial_examples(record, "csv")]):
-        assert "line 968" in text and "row 19" not in text
+    for text in (*shown, adversarial_examples(record, "csv")):
+        assert "line 968 of Test.csv" in text and "row 19" not in text.lower()
 
 
 def test_a_word_has_one_row_whatever_it_was_swapped_for():

@@ -40,7 +40,7 @@ def test_each_threat_has_its_own_table_with_edits_first(small, cli, trainings):
         "table.json",
         "typos",
     ]
-    assert ["| Clean | 1 edit | 2 edits | 3 edits | auto |" in t for t in tables] == [
+    assert ["| Clean | 1 edit | 2 edits | 3 edits | Few edits | auto |" in t for t in tables] == [
         True,
         False,
         True,
