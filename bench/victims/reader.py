@@ -22,6 +22,7 @@ from bench.victims.columns import (
     Asked,
     Output,
     chosen_output,
+    may_be_alone,
     named_output,
     output_of_logits,
 )
@@ -448,7 +449,7 @@ def _output_among_logits(
 ) -> Output | None:
     """A function's may have any offset, so their size does not show that they are for sigmoids."""
     output = output_of_logits(names, asked, lambda: rows)
-    if is_checkpoint or not output:
+    if is_checkpoint or not may_be_alone(names, asked):
         return output
     if not asked.can_be_classes(names):
         if asked.scale:
@@ -458,7 +459,7 @@ def _output_among_logits(
             "each is for its label alone, say what they are with --scores logits or --scores "
             "percent. If they are classes, give the data's label for each with --labels."
         )
-    if asked.has_threshold and rows.min() < 0:
+    if output and asked.has_threshold and rows.min() < 0:
         raise Doubt(
             "The model's logits may be for a softmax, or each for a sigmoid, and the verdicts "
             "depend on which. --scores cannot say that: have it return probabilities."
