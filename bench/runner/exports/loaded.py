@@ -12,11 +12,13 @@ import numpy as np
 from bench.core.arrays import Floats, Ints
 from bench.core.devices import choose_device
 from bench.core.errors import BenchError, InputError
+from bench.core.progress import notice
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, checked_examples, sentences_of
 from bench.data.source import Source
 from bench.records.board import Folders
 from bench.records.cell import Cell, Stored
+from bench.records.identity import version_changes
 from bench.records.record import Record
 from bench.runner.combinations import trained_under
 from bench.runner.exports.proving import Answer, Prover
@@ -94,6 +96,10 @@ def load(id: str | Path, *, board: Folders = None, device: str = "auto") -> Load
     """A model with its defense: from a record's id, or from the folder of `bench export`."""
     stored, inputs = locate(id, board), Inputs(choose_device(device))
     if purifier := around_a_users_model(record := stored.record, inputs):
+        name = record.defense.name
+        then = {name: record.model.versions.get(name, 1)}
+        for change in version_changes({name: purifier.version or 1}, then):
+            notice(f"The model may not predict as in record {record.id}: {change}.")
         return LoadedModel(
             lambda: _from_the_hub(record, inputs), record.dataset.labels, None, purifier
         )
