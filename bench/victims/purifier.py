@@ -162,6 +162,10 @@ class Purified(Victim):
         self.batch_tokens, self.gradients_at = victim.batch_tokens, victim.gradients_at
 
     @property
+    def is_provable(self) -> bool:
+        return self.deterministic and self.victim.is_provable
+
+    @property
     def has_scores(self) -> bool:
         return self.victim.has_scores
 
