@@ -29,7 +29,7 @@ class OtherAttacks:
             most = inf if is_alike else limit if isinstance(limit, int) else 1
             with suppress(InputError):  # That is the other record's failure.
                 outcomes = other.whole().outcomes
-                fooled = {o.row for o in outcomes if o.status == "fooled" and len(o.swaps) <= most}
+                fooled = {o.row for o in outcomes if not o.stands and 0 < len(o.swaps) <= most}
                 yield from failing_rows(
                     record,
                     f"are recorded as proven, but record {other.record.id} fools them",

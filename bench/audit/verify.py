@@ -135,7 +135,7 @@ class Auditor:
         threat = record.threat
         if self.synonyms is None and threat.synonyms not in NAMED_TABLES:
             raise InputError(f"Give the table {threat.synonyms} with --synonyms.")
-        return _loaded(self.synonyms or threat.synonyms)
+        return self._inputs.once("table", load_synonyms, self.synonyms or threat.synonyms)
 
     def _against_the_threat(self, record: Record) -> Iterator[str]:
         if record.attack and record.attack.own_threat:
@@ -193,9 +193,6 @@ class Auditor:
         if opened.weights != record.model.weights:
             raise InputError("--model has other weights than the record.")
         return cell, inputs, opened
-
-
-_loaded = cache(load_synonyms)
 
 
 def _not_installed(record: Record) -> Iterator[str]:

@@ -51,7 +51,7 @@ def breakdown(outcomes: Sequence[Outcome]) -> Breakdown:
     of_class = defaultdict(list)
     for outcome in outcomes:
         of_class[outcome.label].append(outcome)
-    fooled = [outcome for outcome in outcomes if outcome.status == "fooled"]
+    fooled = [o for o in outcomes if o.status == "fooled" or (o.status == "no-label" and o.swaps)]
     shares = [
         len(o.swaps) / max(len(o.swaps), sum(map(is_word, token_texts(o.text or ""))))
         for o in fooled

@@ -73,7 +73,7 @@ def test_its_weights_and_its_exports_predict_the_same(release):
     for folder in folders:
         record = Board("baseline").find(folder.name)
         assert_predicts_as_then(bench.load(folder, device="cpu"), record)
-    assert bench.load("exports/100c94811102").purify(["a gооd film"]) == ["a good film"]  # noqa: RUF001
+    assert bench.load("exports/100c94811102").purify(["a gооd film"]) == ["a good film"]
 
 
 @pytest.mark.slow
