@@ -50,8 +50,8 @@ class _Attempts:
         target, evaluation = self.target, self.evaluation
         blind = RandomSwaps(RandomSwaps.Settings()).search(target, deepcopy(self.rng))
         changed = self.rng.integers(1, target.sizes, (SMALLEST_ROUND, len(target.sizes)))
-        changed = keep_at_most(target.max_swaps, changed, self.rng)
-        yield from self._try(np.vstack([changed, target.original]))
+        first = keep_at_most(target.max_swaps, changed, self.rng)
+        yield from self._try(np.vstack([first, target.original]))
         if self.success is None and not self.has_varied:  # The model gives only labels.
             yield from self._try((yield from blind)[None])
         if self.success is None and evaluation.guide.gradients_at:

@@ -40,8 +40,8 @@ def standing(dataset: str, model: str, examples: int, threat: str) -> Figures:
 
 def _cnn(dataset: str, examples: int, board: str) -> Callable[..., bench.Record]:
     settings = {"train.epochs": 2, "train.rows": _ROWS}
-    own = {"dataset": dataset, "examples": examples, "board": board, "set": settings}
-    return lambda **flags: bench.run(model="cnn", **_USUAL, **own, **flags)[0]
+    own: dict[str, Any] = {"dataset": dataset, "examples": examples, "set": settings}
+    return lambda **flags: bench.run(model="cnn", board=board, **_USUAL, **own, **flags)[0]
 
 
 def _tf_idf(dataset: str, examples: int, board: str) -> Callable[..., bench.Record]:
