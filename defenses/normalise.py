@@ -141,15 +141,12 @@ def _unmasked(word: str, context: Context) -> str | None:
     visible = _INVISIBLE.sub("", word)
     latin = _likeliest(visible, _own_letters(visible, context))
     plain = _plain(visible)
-    is_english = all(len(part) <= 2 or _count(part) for part in _JOINT.split(latin))
-    is_english = is_english or bool(_count(latin))
     strangers = [one for one in plain if _is_a_stranger(one)]
     if not _LATIN.search(plain):
         # The Russian for litter looks like `cop`. Only the rest of the text says which is meant.
+        is_english = all(len(part) <= 2 or _count(part) for part in _JOINT.split(latin))
         is_likely = is_english or _NOT_RUSSIAN_OR_GREEK.search(word)
         is_disguise = context.is_latin and (latin in ("a", "i") if strangers else is_likely)
-    elif not all(map(_LATIN.search, _JOINT.split(plain))) and not is_english:
-        is_disguise = False  # Such as a Russian word with a Latin one before its hyphen.
     elif not strangers or (_count(latin) and (context.is_latin or len(latin) > 2)):
         is_disguise = True
     else:
@@ -161,8 +158,12 @@ def _own_letters(word: str, context: Context) -> set[str]:
     """Its twins that may be just what they are: Latin letters of phonetics, or of its language."""
     if any(not latin_twin(letter) for letter in _PHONETIC.findall(word)):
         return set(_LATIN.findall(word))
-    is_english = context.is_english or (len(word) >= LONG and _count(_likeliest(word, set())))
+    is_english = context.is_english or _is_long_english(word.removesuffix("'s"))
     return set() if is_english else set(ALPHABETIC)
+
+
+def _is_long_english(word: str) -> bool:
+    return len(word) >= LONG and bool(_count(_likeliest(word, set())))
 
 
 def _likeliest(word: str, kept: set[str]) -> str:

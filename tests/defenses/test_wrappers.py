@@ -68,6 +68,7 @@ def test_normalise_leaves_ordinary_writing_alone(text):
         ("bɑd", "bad"),
         ("ɡood", "good"),
         ("stupıd", "stupid"),
+        ("wertmuller'ѕ dırector's", "wertmuller's director's"),
         ("спасибо, bɑd ɡ०od stupıd", "спасибо, bad good stupid"),
         ("ce film est mɑuvais", "ce film est mauvais"),
         ("⍺ fiІm that Ӏ a𝐈l but ∣ove", "a film that I all but love"),

@@ -58,9 +58,12 @@ def evaluator_for(name, threat, text, **limits):
 def every_text(model, text, max_swaps):
     """Spelt out from the options alone, with nothing merged."""
     tokens = Tokens(text)
-    for choice in itertools.product(*model.options_in(tokens)):
-        if sum(map(str.__ne__, choice, tokens.texts)) <= max_swaps:
-            yield "".join(map(str.__add__, tokens.gaps, [*choice, ""]))
+    options = model.options_in(tokens)
+    for swaps in range(max_swaps + 1):
+        for places in itertools.combinations(range(len(options)), swaps):
+            each = (own[1:] if n in places else own[:1] for n, own in enumerate(options))
+            for choice in itertools.product(*each):
+                yield "".join(map(str.__add__, tokens.gaps, [*choice, ""]))
 
 
 def margins_of(evaluator, texts):
