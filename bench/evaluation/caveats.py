@@ -48,7 +48,7 @@ def caveats(record: Record) -> Iterator[str]:
     if record.others and (unanswered := len(record.others.unanswered.split())):
         yield NewerWarning(
             f"The model failed on {unanswered:,} of the {record.others.examples:,} examples of the "
-            "other labels, or answered with no label. They are not among its false alarms."
+            "other labels, or answered with no label. They count as false alarms."
         )
     if record.counts:
         yield from _on_the_attack(record)

@@ -92,7 +92,8 @@ def others(outcomes: Sequence[Outcome], source: str) -> Others:
 
 
 def false_alarms(found: Others) -> Estimate:
-    return estimate(len(found.flagged.split()), found.examples)
+    """An answer that is no label is never right, so only the texts that passed are left out."""
+    return estimate(found.examples - len(found.passed.split()), found.examples)
 
 
 def substitutes_removed(outcomes: Sequence[Outcome]) -> Estimate | None:

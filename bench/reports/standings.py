@@ -135,7 +135,7 @@ class Run:
         return _left_open(attacked, (outcome.row for outcome in self.lead.outcomes))
 
     def false_alarms(self) -> Marks | None:
-        """For each example of the other labels, whether it was given the source label."""
+        """For each example of the other labels, whether it was given the source label, or none."""
         others = next((r.others for r in (self.lead, *self.everywhere) if r.others), None)
         if others is None:
             return None
@@ -143,7 +143,7 @@ class Run:
         for kind in ("flagged", "passed", "unanswered"):
             for text in getattr(others, kind).split():
                 seen[text] += 1  # They have no rows, and a text may repeat.
-                marks[int.from_bytes(f"{text} {seen[text]}".encode())] = kind == "flagged"
+                marks[int.from_bytes(f"{text} {seen[text]}".encode())] = kind != "passed"
         return marks
 
     def certified(self) -> Marks | None:

@@ -298,3 +298,12 @@ def test_the_published_pairs_that_once_misled():
     assert "the measures disagree" in said and "is better" not in said
     said = report(*map(Board("@published").find, ("a8c302d7e936", "03ca54c8a755")))
     assert "no comparison" in said and "is better" not in said
+
+
+def test_a_harmless_text_that_gets_no_label_is_a_false_alarm():
+    silent = made("silent", "h" * 40, source=True, flagged=16)
+    silent.others = Others(
+        flagged="", passed=silent.others.passed, unanswered=silent.others.flagged, errors=0
+    )
+    assert metrics.false_alarms(silent.others).value == 16 / 40
+    assert ranked(silent, made("honest", "h" * 40, source=True, flagged=2)) == "1honest 2silent"
