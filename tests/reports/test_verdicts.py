@@ -307,3 +307,9 @@ def test_a_harmless_text_that_gets_no_label_is_a_false_alarm():
     )
     assert metrics.false_alarms(silent.others).value == 16 / 40
     assert ranked(silent, made("honest", "h" * 40, source=True, flagged=2)) == "1honest 2silent"
+
+
+def test_a_model_at_chance_has_no_rank_and_a_sound_one_on_few_examples_has():
+    assert ranked(made("coin", "hhww" * 9 + "hhhw"), made("weak", "1" * 40)) == "1weak ?coin"
+    assert ranked(made("small", "h" * 8 + "ww")) == "1small"
+    assert ranked(made("coin", "hhwww" * 8, source=True, flagged=14)) == "?coin"

@@ -1,6 +1,8 @@
 """Results from which nothing can be concluded. They get no rank and no verdict."""
 
 from collections import Counter
+from collections.abc import Sequence
+from math import sqrt
 
 from bench.records.record import Record
 
@@ -8,13 +10,15 @@ FEWEST_EXAMPLES = 10
 #: A model that gives one label to this share of every class has not learnt the task.
 NEARLY_ALL = 0.9
 MOST_FALSE_ALARMS = 0.5
+#: Standard errors above chance, for a one-sided test at 5%.
+CLEARLY = 1.645
 
 
 def why_unfit(record: Record) -> str | None:
     """The rest of a sentence that starts with the model's name."""
     if record.examples < FEWEST_EXAMPLES:
         return f"was tested on only {record.examples} example(s), which is too few to conclude"
-    return _fails(record) or _is_no_filter(record) or _has_one_answer(record)
+    return _fails(record) or _is_no_filter(record) or _has_one_answer(record) or _guesses(record)
 
 
 def unfit_note(why: str | None) -> str:
@@ -59,3 +63,28 @@ def _has_one_answer(record: Record) -> str | None:
     if all(given[label] >= NEARLY_ALL * size for label, size in sizes.items()):
         return "gives nearly every example the same label"
     return None
+
+
+def _guesses(record: Record) -> str | None:
+    """Answers that ignore the text are robust for nothing."""
+    if (others := record.others) and others.examples:
+        caught = sum(outcome.prediction == outcome.label for outcome in record.outcomes)
+        passed, total = len(others.passed.split()), record.examples + others.examples
+        stops = (caught + others.examples - passed) / total
+        classes = [(caught, record.examples, stops), (passed, others.examples, 1 - stops)]
+        if record.outcomes and not _beats_chance(classes):
+            return "does not clearly flag more of the examples that it should than of the others"
+        return None
+    sizes = Counter(outcome.label for outcome in record.outcomes)
+    given = Counter(outcome.prediction for outcome in record.outcomes)
+    right = Counter(o.label for o in record.outcomes if o.prediction == o.label)
+    classes = [(right[label], n, given[label] / sizes.total()) for label, n in sizes.items()]
+    if len(classes) > 1 and not _beats_chance(classes):
+        return "is not clearly better than chance on clean text"
+    return None
+
+
+def _beats_chance(classes: Sequence[tuple[int, int, float]]) -> bool:
+    """Balanced accuracy, from each class's right answers, size, and share of all answers."""
+    gain = sum(right / size - share for right, size, share in classes)
+    return gain > CLEARLY * sqrt(sum(share * (1 - share) / size for _, size, share in classes))
