@@ -13,6 +13,7 @@ from bench.core.progress import notice
 from bench.storage.portable import copy_of, needed
 
 LOG_IN = "log in with `hf auth login`, or set HF_TOKEN"
+REFUSED = (401, 403, 404)
 Commits = dict["Revision", str]
 
 _commits: ContextVar[Commits | None] = ContextVar("commits", default=None)
@@ -103,14 +104,15 @@ class Revision:
             cause = "its answer names no commit"
         except errors.EntryNotFoundError:
             return True
-        except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
-            raise InputError(
-                f"The Hugging Face hub no longer has {self}, or refuses it to you "
-                f"({type(error).__name__}). If it is private or gated, {LOG_IN}. To use {cached}, "
-                "set HF_HUB_OFFLINE=1."
-            ) from None
         except Exception as error:  # The hub's client raises the errors of whichever HTTP library.
             cause = type(error).__name__
+            # A mirror or a proxy gives the status without the hub's name for the error.
+            if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in REFUSED:
+                raise InputError(
+                    f"The Hugging Face hub no longer has {self}, or refuses it to you "
+                    f"(status {error.response.status_code}). If it is private or gated, {LOG_IN}. "
+                    f"To use {cached}, set HF_HUB_OFFLINE=1."
+                ) from None
         notice(
             f"Could not ask the Hugging Face hub for {self} ({cause}). Using {cached}, which may "
             "be out of date."

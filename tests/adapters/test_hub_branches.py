@@ -87,7 +87,9 @@ def test_without_the_hub_a_notice_gives_the_commit(mock_hub, main, capsys, monke
     assert f"the cached commit {NEW}" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("refusal", [(401, "GatedRepo"), (404, "RevisionNotFound")])
+@pytest.mark.parametrize(
+    "refusal", [(401, "GatedRepo"), (404, "RevisionNotFound"), (401, ""), (403, ""), (404, "")]
+)
 def test_a_branch_that_the_hub_refuses_is_not_taken_from_the_cache(mock_hub, main, refusal):
     save_classifier(main)
     model_folder("me/model")
