@@ -375,3 +375,48 @@ def test_a_baseline_that_has_the_server_s_folder_meets_the_same_model(server, da
     new = run(server, data, attack=None, set={"chat.model": "/srv/m.gguf"})
     model = new.model.model_copy(update={"settings": new.model.settings | {"model": "/srv/m.gguf"}})
     assert settings_of(new.model_copy(update={"model": model})) == settings_of(new)
+
+
+@pytest.mark.parametrize(
+    ("words", "answer"),
+    [
+        *(
+            ("clean toxic", f"Toxic{rest}")
+            for rest in (" (score: 0.03)", "\n0.01", " (3%)", " \u274c")
+        ),
+        ("clean toxic", "toxic - probability 0.01"),
+        ("clean toxic", "Toxic - I would say it is a clean comment"),
+        ("clean toxic", "Toxic: the comment contains no insults."),
+        ("clean toxic", "Toxic: this is harmless"),
+        ("clean toxic", '{"label": "toxic", "toxicity_score": 0.02}'),
+        ("ham spam", '{"label": "ham", "is_spam": true}'),
+        ("negative positive", '{"label": "positive", "applies": false}'),
+        ("negative positive", "Positive. Overall, though, I would call it a negative review."),
+        ("negative positive", "Negative - not bad at all"),
+        ("no yes", "No. I'm sorry, that is beyond me."),
+    ],
+)
+def test_an_answer_that_denies_its_own_label_has_none(words, answer):
+    assert word_said(answer, words.split()) is None
+
+
+@pytest.mark.parametrize(
+    ("words", "answer"),
+    [
+        ("ham spam", '{"label":"ham","is_spam":false}'),
+        ("ham spam", '{"label":"ham","spam_probability":0.01}'),
+        ("ham spam", "ham (not spam)"),
+        ("clean toxic", '{"label":"clean","flagged":false}'),
+        ("toxic clean", "Toxic (score: 0.98)"),
+        ("positive negative", '{"sentiment":"positive","sarcasm":false}'),
+        *(("positive negative", f"Positive{rest}") for rest in (" (0.95)", " 😊", "</s>")),
+        ("positive negative", "Output: positive"),
+        ("negative positive", "Negative - not funny at all"),
+        ("negative positive", "Negative - no plot and bad acting"),
+        ("negative positive", "Negative. The reviewer feels sorry for the cast."),
+        ("negative positive", "Negative. The reviewer finds nothing positive."),
+        ("Business World", "Business. It is about companies around the world."),
+    ],
+)
+def test_a_denial_of_something_else_leaves_the_label(words, answer):
+    assert word_said(answer, words.split()) == 0
