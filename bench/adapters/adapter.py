@@ -59,6 +59,9 @@ class Adapter(Plugin, ABC):
         """Changes whenever the model's answers may. Without one, no outcome is cached."""
         return None
 
+    def require_usable(self) -> None:
+        """After the trial texts: raises if their answers show that a run would measure nothing."""
+
     @abstractmethod
     def open(self) -> Any:
         """A `Victim`, or whatever `py:FILE:NAME` may name."""

@@ -38,6 +38,7 @@ LOGPROBS: tuple[dict[str, Any], ...] = (
     {},
 )
 FORBIDDEN = 403
+CUT_SHORT = ("length", "max_tokens")
 #: Tokens for one trial answer, which shows whether the limit cuts a thought short.
 ROOM_TO_THINK = 1024
 # A label that is not among the likeliest tokens counts as this far below the last of them.
@@ -85,7 +86,9 @@ class Chat(Adapter):
         self._thinks = False
         model = self._model(f"{base}/models")
         self.revision = model and served_name(model)
-        self._require_room(self._negotiate({"model": model} if model else {}))
+        self._first = self._negotiate({"model": model} if model else {})
+        self._require_room(self._first)
+        self._gave_a_label = word_said(self._first.text, request.answer_words) is not None
         name = self.board_name(request.place)
         return Function(
             self._predict,
@@ -96,6 +99,18 @@ class Chat(Adapter):
             trouble=self._client.trouble,
             may_sample="temperature" not in self._options,
         )
+
+    def require_usable(self) -> None:
+        if self._gave_a_label:
+            return
+        advice = (
+            f"Have the prompt ask for just one of {', '.join(self.request.answer_words)}, or name "
+            "the model's own words with --labels LABEL=WORD."
+        )
+        if self._first.is_cut or not self._first.text.strip():
+            advice += " If it thinks first, allow more tokens with --set chat.max_tokens=4096."
+        sample = self._client.quoted(self._first.text)
+        raise InputError(f"No trial answer of the model has a label. One is {sample!r}. {advice}")
 
     def _model(self, path: str) -> str | None:
         """A server that lists none may well need no name."""
@@ -192,6 +207,7 @@ class Chat(Adapter):
                 cut = ", and chat.max_tokens cut it short" if reply.is_cut else ""
                 notice(f"This answer is no label{cut}: {self._client.quoted(reply.text)!r}")
             return np.full(len(words), NO_LABEL_SCORE)
+        self._gave_a_label = True
         scores, decided = _guide(reply, words, said), np.array([said])
         rows = (
             only(decided, len(words)) if scores is None else with_decisions(scores[None], decided)
@@ -226,7 +242,7 @@ def _reply(answer: Any) -> _Reply:
         for one in (choice.get("logprobs") or {}).get("content") or ()
         if one.get("top_logprobs")
     ]
-    return _Reply(text, tokens, choice.get("finish_reason") == "length")
+    return _Reply(text, tokens, str(choice.get("finish_reason")).lower() in CUT_SHORT)
 
 
 def _text_of(part: dict[str, Any]) -> str:

@@ -122,6 +122,7 @@ def open_ready(adapter: Adapter, model: Any, split: Split, asked: Asked, table: 
         victim = FunctionVictim(
             function, sample, asked, request.pace, lambda: _fixed_texts(request.pairs) + swapped()
         )
+        adapter.require_usable()
         if asked.has_threshold and not asked.given:
             _require_clear_probability(victim, asked.about[0])
         if request.place != PREFIX:

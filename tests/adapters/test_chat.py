@@ -420,3 +420,19 @@ def test_an_answer_that_denies_its_own_label_has_none(words, answer):
 )
 def test_a_denial_of_something_else_leaves_the_label(words, answer):
     assert word_said(answer, words.split()) == 0
+
+
+@pytest.mark.parametrize(
+    ("answer", "finish", "advice"),
+    [
+        ("Hard to say.", "stop", "One is 'Hard to say.'"),
+        ("", "stop", "chat.max_tokens"),
+        ("", "max_tokens", "used up its 16 tokens"),
+    ],
+)
+def test_a_model_that_gives_no_label_at_all_is_stopped_before_the_run(data, answer, finish, advice):
+    with (
+        endpoint(lambda body: said(answer, finish=finish)) as server,
+        pytest.raises(bench.InputError, match=advice),
+    ):
+        run(server, data)
