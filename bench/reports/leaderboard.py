@@ -7,7 +7,7 @@ from typing import Any
 
 from bench import registry
 from bench.records.identity import cell_key
-from bench.records.metrics import edits_shown
+from bench.records.metrics import edits_shown, holds_within
 from bench.records.record import Record
 from bench.reports import rows as by_record
 from bench.reports.doubts.beside import (
@@ -27,7 +27,7 @@ from bench.reports.groups import (
     varying,
 )
 from bench.reports.published import published_figures, published_rows
-from bench.reports.standings import Figure, Standing, ranks, standings, why_unranked
+from bench.reports.standings import Figure, Standing, ranks, standings, surely_holds, why_unranked
 from bench.reports.sweeps import chosen_cells
 from bench.reports.table import Shown, Table, footnoted, percent
 
@@ -47,7 +47,7 @@ SUITES = (
 FEW_EDITS = "Few edits"
 RANKED_BY_EDITS = (
     f"{FEW_EDITS}: the mean of the accuracies within 1, 2 and 3 edits under auto, which ranks go "
-    "by. It counts a search that a limit cut off as lost."
+    "by. Its open part rests on searches that a limit cut off, and ranks count that as lost."
 )
 ALL_ATTACKS = "They are the worst case over all attacks."
 LATEST = "> marks the row of the latest run, {id}."
@@ -195,6 +195,10 @@ def _attack_cell(standing: Standing, ids: set[str], says_open: bool) -> Shown:
     own = [record.id for record in standing.records if record.id in ids]
     cell = figure_cell(standing, standing.under(lambda r: r.id in ids), own[0] if own else None)
     cut_off = standing.under(lambda r: r.id in ids, lambda o: o.is_open) if says_open else None
+    return _with_open(cell, cut_off)
+
+
+def _with_open(cell: Shown, cut_off: Figure | None) -> Shown:
     if cut_off and cut_off.estimate.value:
         text = f"{cell} ({percent(cut_off.estimate, interval=False)} open)"
         return Shown(text, cell.value, cell.interval, cell.record)
@@ -203,7 +207,11 @@ def _attack_cell(standing: Standing, ids: set[str], says_open: bool) -> Shown:
 
 def edits_cells(standing: Standing, budgets: Sequence[int]) -> dict[str, Shown]:
     cells = {by_record.edits_header(n): figure_cell(standing, standing.within(n)) for n in budgets}
-    return cells | {FEW_EDITS: figure_cell(standing, standing.standard)} if cells else {}
+    if not cells:
+        return {}
+    mean = figure_cell(standing, standing.under_standard(holds_within))
+    cut_off = standing.under_standard(lambda o, n: holds_within(o, n) and not surely_holds(o, n))
+    return cells | {FEW_EDITS: _with_open(mean, cut_off)}
 
 
 def cells_beside(

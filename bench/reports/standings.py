@@ -248,6 +248,10 @@ class Standing:
     @cached_property
     def standard(self) -> Figure | None:
         """What ranks go by: each run under its newest standard attack, with open examples lost."""
+        return self.under_standard(surely_holds)
+
+    def under_standard(self, counts: Callable[[Outcome, int], bool]) -> Figure | None:
+        """The share of outcomes that count, as a mean over the numbers of edits that are shown."""
 
         def marks(run: Run) -> Marks | None:
             met = [
@@ -259,7 +263,7 @@ class Standing:
                 return None
             record = max(reversed(met), key=lambda pair: str(pair[0]))[1]
             budgets = edits_shown(record) or [sys.maxsize]
-            each = ([surely_holds(o, n) for o in record.outcomes] for n in budgets)
+            each = ([counts(o, n) for o in record.outcomes] for n in budgets)
             means = np.mean(list(each), axis=0).tolist()
             return dict(zip((o.row for o in record.outcomes), means, strict=True))
 

@@ -18,7 +18,7 @@ NAMES = {"Data": 8, "Threat": 11, "Model": 22, "Defense": 16}
 FIGURES = ("Clean", FEW_EDITS, "Robust", "Certified", OPEN, FALSE_ALARMS)
 #: Of the columns that only some tables have. They leave less room for the model's name.
 MEANINGS = {
-    FEW_EDITS: "the mean within 1, 2 and 3 edits, which sets the order.",
+    FEW_EDITS: "the mean within 1, 2 and 3 edits, which less its open part sets the order.",
     OPEN: "counted as robust, but the search was cut off.",
     FALSE_ALARMS: "other labels' examples that it flags.",
 }

@@ -313,3 +313,10 @@ def test_a_model_at_chance_has_no_rank_and_a_sound_one_on_few_examples_has():
     assert ranked(made("coin", "hhww" * 9 + "hhhw"), made("weak", "1" * 40)) == "1weak ?coin"
     assert ranked(made("small", "h" * 8 + "ww")) == "1small"
     assert ranked(made("coin", "hhwww" * 8, source=True, flagged=14)) == "?coin"
+
+
+def test_the_mean_within_few_edits_is_that_of_its_columns_and_shows_its_open_part():
+    record = made("A", "o" * 20 + "h" * 10 + "1" * 10, "typos", limit=3)
+    for build in (leaderboard_tables, overview_tables):
+        (row,) = build([record])[0].by_header()
+        assert (row["1 edit"], row["Few edits"]) == ("75.0", "75.0 (50.0 open)")
