@@ -85,7 +85,7 @@ class Chat(Adapter):
         #: Whether an answer has had a thought in it.
         self._thinks = False
         model = self._model(f"{base}/models")
-        self.revision = model and served_name(model)
+        self.revision = model and served_name(self._client.named(model))
         self._first = self._negotiate({"model": model} if model else {})
         self._require_room(self._first)
         self._gave_a_label = word_said(self._first.text, request.answer_words) is not None
@@ -124,8 +124,9 @@ class Chat(Adapter):
             meant = [name for name in names if given in (name, served_name(name))]
             return meant[0] if len(meant) == 1 else given
         if len(names) > 1:
+            some = ", ".join(map(self._client.named, names[:8]))
             raise InputError(
-                f"The server has {len(names):,} models, such as {', '.join(names[:8])}. Name one "
+                f"The server has {len(names):,} models, such as {some}. Name one "
                 "with --set chat.model=NAME."
             )
         return names[0] if names else None
@@ -199,7 +200,7 @@ class Chat(Adapter):
     def _row(self, reply: _Reply) -> Floats:
         """The text decides. The likeliest tokens, where there are any, only guide the search."""
         if self._is_unfinished(reply):
-            raise CallFailed(self._too_few_tokens)
+            raise CallFailed(self._too_few_tokens.removesuffix("."))
         words = self.request.answer_words
         if (said := word_said(reply.text, words)) is None:
             if len(self._strays) < ANSWERS_QUOTED and reply.text not in self._strays:

@@ -228,6 +228,10 @@ class Client:
             raise kind(f"the connection failed ({self.quoted(str(error))})") from None
         return response, bytes(content)
 
+    def named(self, name: str) -> str:
+        """A label or a model's id, without any secret that it echoes."""
+        return self._secrets.hidden_in_name(name)
+
     def quoted(self, text: str) -> str:
         """The start of something that the server said, without any secret that it echoes."""
         return " ".join(self._secrets.hidden_in(text[: 10 * MAX_QUOTED]).split())[:MAX_QUOTED]

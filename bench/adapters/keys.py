@@ -15,6 +15,8 @@ from bench.core.errors import InputError
 KEY_VARIABLE, HOSTS_VARIABLE = "BENCH_API_KEY", "BENCH_API_KEY_HOST"
 #: Services show a key's last four characters, so that is the shortest part that is hidden.
 SHORTEST_PART = 4
+#: A name may share a few letters with a secret by chance, as `review` does with `preview`.
+ECHO = 8
 
 
 def key_for(url: httpx.URL) -> str:
@@ -59,6 +61,12 @@ class Secrets:
         # A form's decoder reads a plus as a space.
         plain += [secret.replace("+", " ") for secret in plain]
         self._parts = {part for secret in plain for part in _parts_of(secret)}
+        self._echoes = {part for secret in plain for part in _parts_of(secret, ECHO)}
+
+    def hidden_in_name(self, name: str) -> str:
+        """Of a label or a model, which must otherwise stay as it is."""
+        is_echo = not self._echoes.isdisjoint(_parts_of(_plain(name).lower(), ECHO))
+        return self.hidden_in(name) if is_echo else name
 
     def hidden_in(self, text: str) -> str:
         """A server may echo a secret escaped, or cut short, so every part of one is hidden."""
@@ -90,8 +98,8 @@ def _is_at(url: httpx.URL, host: str) -> bool:
     return server_of(named) == server_of(url)
 
 
-def _parts_of(text: str) -> list[str]:
-    return [text[n : n + SHORTEST_PART] for n in range(len(text) - SHORTEST_PART + 1)]
+def _parts_of(text: str, size: int = SHORTEST_PART) -> list[str]:
+    return [text[n : n + size] for n in range(len(text) - size + 1)]
 
 
 def _plain(text: str) -> str:

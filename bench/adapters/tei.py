@@ -59,6 +59,11 @@ class Tei(Adapter):
         )
 
     def _predict(self, examples: Sequence[Example], **options: bool) -> list[dict[str, float]]:
+        named = cache(self._client.named)
+        answers = self._answers(examples, **options)
+        return [{named(label): score for label, score in one.items()} for one in answers]
+
+    def _answers(self, examples: Sequence[Example], **options: bool) -> list[dict[str, float]]:
         let_it_cut, pace = self._lets_it_cut, self.request.pace
         whole = {} if let_it_cut else {"truncate": False}
         try:
@@ -75,7 +80,7 @@ class Tei(Adapter):
         if stated and int(stated[1]) < len(examples):
             size = pace.batch_size = int(stated[1])
         while part := examples[len(answers) :][: min(size, pace.batch_size or size)]:
-            answers += self._predict(part, **options)
+            answers += self._answers(part, **options)
         # Only now, since one text that is too long gets the same status.
         if self._lets_it_cut == let_it_cut:
             pace.batch_size = min(size, pace.batch_size or size)

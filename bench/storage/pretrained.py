@@ -161,7 +161,9 @@ def without_folders(name: str) -> str:
 
 def served_name(model: str) -> str:
     """A server's name for a model, as a record may hold it. llama.cpp's is a path."""
-    is_path = re.search(r"^[/.~]|^\w:/|^file:|\\|\.(gguf|bin|safetensors|llamafile)$", model, re.I)
+    is_path = re.search(
+        r"^[/.~]|^\w:/|^file:|/.*/|\\|\.(gguf|bin|safetensors|llamafile)$", model, re.I
+    )
     return re.split(r"[/\\]", model.rstrip("/\\"))[-1] if is_path else model
 
 

@@ -436,3 +436,18 @@ def test_a_model_that_gives_no_label_at_all_is_stopped_before_the_run(data, answ
         pytest.raises(bench.InputError, match=advice),
     ):
         run(server, data)
+
+
+@pytest.mark.parametrize(
+    ("served", "kept"),
+    [
+        ("ft:zq-Xv7/Jw9Kp", "ft:***"),
+        ("home/me/proj/ckpt", "ckpt"),
+        ("s3://b/m", "m"),
+        ("a/b", "a/b"),
+    ],
+)
+def test_a_record_has_no_key_or_folder_from_a_model_s_id(server, data, monkeypatch, served, kept):
+    monkeypatch.setenv("BENCH_API_KEY", "zq-Xv7/Jw9Kp")
+    server.models = [served]
+    assert run(server, data, attack=None, examples=2).model.revision == kept

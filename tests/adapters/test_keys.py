@@ -102,3 +102,15 @@ def test_a_comma_in_a_query_is_sent_and_never_shown(data, cli):
 def test_models_after_an_address_with_a_query_stay_models():
     models = ["http://a.test?k=1,bow,2", "chat:http://b.test?k=3,4", "cnn", "hf:me/model"]
     assert listed("--model", ",".join(models)) == models
+
+
+def test_a_label_that_echoes_the_key_is_hidden(data):
+    scores = [{"label": f"err {KEY}", "score": 0.4}, {"label": "x", "score": 0.6}]
+    with (
+        endpoint(lambda body: [scores] * len(body["inputs"])) as server,
+        pytest.raises(bench.InputError, match=r"err \*\*\*"),
+    ):
+        bench.run(**data, model=server.url)
+    assert (
+        Secrets(httpx.URL("http://localhost?v=2024-preview")).hidden_in_name("review") == "review"
+    )
