@@ -12,7 +12,13 @@ from torch import Tensor
 from bench.adapters.adapter import Adapter
 from bench.adapters.hub import FromTheHub
 from bench.adapters.prompts import filled
-from bench.adapters.thoughts import closing, empty_thought, may_be_thinking, open_thought
+from bench.adapters.thoughts import (
+    closing,
+    empty_thought,
+    ends_in_a_thought,
+    may_be_thinking,
+    unknown_thought,
+)
 from bench.core import settings as base
 from bench.core.arrays import Flags, Ints
 from bench.core.devices import full_precision
@@ -75,8 +81,13 @@ class PromptedVictim(TransformerVictim):
         self._in_parts, self._ending = False, ""
         if is_chat:
             self._fit_the_template(pairs)
-        elif (mark := open_thought(prompt)) and prompt.rstrip().endswith(mark):
+        elif ends_in_a_thought(prompt):
             self._ending = closing(prompt)
+        elif tag := unknown_thought(prompt):
+            raise InputError(
+                f"The prompt ends in {tag!r}, which seems to open a thought, and bench does not "
+                "know how that ends. End the prompt where the answer begins."
+            )
         self.answers = self._pieces_of_answers()
         if len(set(self.answers)) < len(words) or not all(self.answers):
             raise InputError(

@@ -15,7 +15,20 @@ _MARKS = {f"<{name}>": f"</{name}>" for name in _NAMES} | {
 }
 _OPENING = re.compile("|".join(map(re.escape, _MARKS)))
 _CLOSING = re.compile("|".join(map(re.escape, [*_MARKS.values(), "<|channel|>final<|message|>"])))
-_HINT = re.compile(r"(?<!no)(?<!no_)think|thought|reason|analy[sz]", re.IGNORECASE)
+_HINT = re.compile(
+    r"(?<!no)(?<!no_)think|thought|reason|analy[sz]|scratch|reflect|思考|(?<![a-z])cot(?![a-z])",
+    re.IGNORECASE,
+)
+_SETTING = re.compile(
+    r"(reasoning|thinking)([ _]\w+)?: *(low|medium|high|minimal|none|off)\b", re.IGNORECASE
+)
+_LAST_TAG = re.compile(r"(<[^<>\s/][^<>\s]*>|\[[A-Z_]+\])\s*$")
+#: In the tags with which templates end a turn, or begin the model's.
+_TURN = re.compile(
+    r"assist|model|bot|gpt|answer|respon|reply|output|final|message|content|role|turn|header|sep"
+    r"|inst|reserved|extra_id|end|助手|/|(?<![a-z])(ai|s|bos|eo[a-z]|im_start)(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 def end_of_thoughts(text: str) -> int:
@@ -45,4 +58,21 @@ def empty_thought(piece: str) -> str:
 
 def may_be_thinking(text: str) -> bool:
     """Whether it ends in what looks like a thought, whatever its marks."""
-    return bool(_HINT.search(text, end_of_thoughts(text)))
+    rest = _SETTING.sub("", text[end_of_thoughts(text) :])
+    tag = _LAST_TAG.search(rest)
+    return bool(_HINT.search(rest) or (tag and not _TURN.search(tag[1])))
+
+
+def ends_in_a_thought(prompt: str) -> bool:
+    """Whether a plain prompt opens one, and does not just speak of its mark."""
+    if (mark := open_thought(prompt)) is None:
+        return False
+    before, _, after = prompt.rpartition(mark)
+    starts_a_line = before.rstrip(" ").endswith(("\n", ":"))
+    return not after.strip() or (starts_a_line and "{text}" not in after)
+
+
+def unknown_thought(prompt: str) -> str | None:
+    """The tag at a plain prompt's end, if that seems to open a thought."""
+    tag = _LAST_TAG.search(prompt, end_of_thoughts(prompt))
+    return tag[1] if tag and _HINT.search(tag[1]) and "/" not in tag[1] else None
