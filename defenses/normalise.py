@@ -29,6 +29,8 @@ _PHONETIC = regex.compile(r"[\p{InIPAExtensions}ˈˌː]")
 ALPHABETIC = "ıɣɩʋƖǀꞴ"
 # Shorter words may look English by chance: the Turkish for yellow looks like `sari`.
 LONG = 6
+# Too short to weigh as words, but enough to break a tie.
+CHAT_WORDS = ("u", "ur")
 # In a word with more twins of two letters than this, each is read as the first of its two.
 MOST_DOUBTS = 3
 
@@ -49,6 +51,8 @@ class Signs(NamedTuple):
     is_foreign: bool
     #: The weight of its English words, less that of its other words in Latin letters.
     english: int
+    #: What it takes off that weight only by a word that is itself in doubt.
+    doubted: int
 
 
 CONTEXTS = tuple(Context(*flags) for flags in product((False, True), repeat=2))
@@ -75,9 +79,9 @@ class Normalise(Purifier):
     def among(self, spellings: Iterable[Sequence[str]]) -> Purifier:
         least, most = [], []
         for own in spellings:
-            latin, foreign, english = zip(*map(_signs, own), strict=True)
-            least.append(Signs(all(latin), any(foreign), min(english)))
-            most.append(Signs(any(latin), all(foreign), max(english)))
+            latin, foreign, english, doubted = zip(*map(_signs, own), strict=True)
+            least.append(Signs(all(latin), any(foreign), min(english), min(doubted)))
+            most.append(Signs(any(latin), all(foreign), max(english), max(doubted)))
         context = _context(least)
         return self._in_context[context] if context == _context(most) else self
 
@@ -91,7 +95,9 @@ class Normalise(Purifier):
 
 def _context(signs: Sequence[Signs]) -> Context:
     is_latin = any(one.has_latin for one in signs) and not any(one.is_foreign for one in signs)
-    return Context(is_latin, sum(one.english for one in signs) > 0)
+    # One word in doubt has no vote on itself. Several are a sign of another language.
+    doubted = max((one.doubted for one in signs), default=0)
+    return Context(is_latin, sum(one.english for one in signs) + doubted > 0)
 
 
 @lru_cache(2**16)
@@ -102,7 +108,10 @@ def _signs(stretch: str) -> Signs:
     words = [w for w in _RUN.findall(_LINK.sub("", most)) if len(w) > 2 and _LATIN.search(w)]
     against = 1 if least.isascii() else 2
     english = sum(len(word) * (1 if _count(word) else -against) for word in words)
-    return Signs(bool(_LATIN.search(_LINK.sub("", least))), _is_foreign(least), english)
+    english += most.lower() in CHAT_WORDS
+    is_in_doubt = most.isascii() and any(letter in least for letter in ALPHABETIC)
+    doubted = max(0, -english) * is_in_doubt
+    return Signs(bool(_LATIN.search(_LINK.sub("", least))), _is_foreign(least), english, doubted)
 
 
 @lru_cache(2**17)

@@ -25,6 +25,8 @@ _NEGATED = """ain amn aren can couldn daren didn doesn don hadn hasn haven isn m
     needn oughtn shan shouldn wasn weren won wouldn"""
 _DENIALS = "cannot neither never nobody none nope nor not nothing nowhere without"
 NEGATIONS = frozenset([*(f"{stem}t" for stem in _NEGATED.split()), *_DENIALS.split()])
+# Contractions spelt by ear, which may be more than a slip away from any of those.
+_BY_EAR = regex.compile(r"(?:(?:c|w|sh)(?:u|oo)?l?d|(?:du|doe|wu|wa|i)z|[dw]us)e?nt")
 _CHAT = """afaik aight alot asap bday bff brb bro bruh btw cmon cnt coz cud cuz dat dem dint dnt
     dunno fav fomo ftw fwiw fyi gimme gonna gotcha gotta gtg haha hahaha hehe hmm hmmm idc idk iirc
     ikr imho imma imo innit irl kinda lemme lmao lmfao lmk lol luv meh msg msgs naw ngl noo nooo
@@ -86,7 +88,7 @@ def _corrected(word: str, distance: int) -> str:
     best: str = min(nearest, key=lambda found: (-found.count, found.term)).term
     # `nver` is as near to `never` as to `over`, and a wrong guess would turn the meaning around.
     denials = {found.term for found in nearest if found.term.replace("'", "") in NEGATIONS}
-    if denials and best not in denials:
+    if (denials or _BY_EAR.fullmatch(lower)) and best not in denials:
         return word
     return best.upper() if word.isupper() else best.capitalize() if word[0].isupper() else best
 

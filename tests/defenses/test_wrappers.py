@@ -261,3 +261,13 @@ def test_an_older_export_says_that_its_wrapper_has_changed(capsys):
     guard = bench.load(Path(__file__).parents[1] / "release/00be1ea/exports/100c94811102")
     assert "normalise is at version 2, not 1" in capsys.readouterr().err
     assert guard.purify(["a bɑd fіlm"]) == ["a bad film"]
+
+
+def test_a_disguised_word_has_no_vote_on_whether_its_text_is_english():
+    plain = {"you ıncel": "you incel", "just kɣs": "just kys", "ur a dʋmbass": "ur a dumbass"}
+    assert {text: purified(Normalise, text) for text in plain} == plain
+    assert purified(Normalise, "Ali kapıyı kırdı") == "Ali kapıyı kırdı"
+
+
+def test_a_negation_spelt_by_ear_stays_one():
+    assert purified(Spelling, "cudnt wudnt shudnt") == "cudnt wudnt shudnt"
