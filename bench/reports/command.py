@@ -15,6 +15,9 @@ def command_for(record: Record) -> str:
     flags: dict[str, object] = {"dataset": dataset, "model": model.name}
     answers = zip(data.labels, model.answer_words or (), strict=False)
     labels = ",".join([f"{label}={word}" for label, word in answers] or data.labels)
+    is_default = data.labels == sorted(data.labels) == (model.answer_words or data.labels)
+    if is_default and any("," in label for label in data.labels):  # --labels would split it.
+        labels = ""
     if model.adapter:
         labels = "" if model.trained_on else _labels_of_head(record)
     if model.revision and model.name.startswith(("hf:", "prompt:")):

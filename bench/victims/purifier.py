@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from bench.core.arrays import Floats, Ints
+from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
 from bench.data.dataset import Example
@@ -64,9 +65,13 @@ class Purifier(Plugin, ABC):
 def purified(purifier: Purifier, examples: Sequence[Example], seeds: Ints) -> list[Example]:
     def clean(example: Example, seed: int) -> Example:
         rng = np.random.default_rng(seed)
-        if isinstance(example, str):
-            return purifier.purify(example, rng)
-        return example[0], purifier.purify(example[1], rng)
+        text = purifier.purify(example if isinstance(example, str) else example[1], rng)
+        if not isinstance(text, str):
+            raise InputError(
+                f"The defense's {type(purifier).__name__}.purify must return a text, and returned "
+                f"{type(text).__name__}."
+            )
+        return text if isinstance(example, str) else (example[0], text)
 
     return list(map(clean, examples, seeds.tolist()))
 

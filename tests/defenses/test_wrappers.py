@@ -1,5 +1,6 @@
 """`normalise` and `spelling`, which wrap any model."""
 
+import shlex
 import shutil
 from itertools import product
 from pathlib import Path
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 import bench
 from bench.contracts import toy, toy_transformers
 from bench.records.record import Record
+from bench.reports.command import command_for
 from bench.runner.exports.folder import export
 
 
@@ -271,3 +273,25 @@ def test_a_disguised_word_has_no_vote_on_whether_its_text_is_english():
 
 def test_a_negation_spelt_by_ear_stays_one():
     assert purified(Spelling, "cudnt wudnt shudnt") == "cudnt wudnt shudnt"
+
+
+def test_a_purifier_that_returns_no_text_is_named():
+    toy.write_csv(Path("a.csv"), [("good", "spam, junk"), ("bad", "ham")])
+    Path("own.py").write_text(
+        "import bench\n"
+        "def f(texts): return [[0.9, 0.1] if 'bad' in t else [0.1, 0.9] for t in texts]\n"
+        "class Mute(bench.Purifier):\n"
+        "    version, uses_table = 1, False\n"
+        "    def purify(self, text, rng): pass\n"
+    )
+    flags = {"dataset": "a.csv", "model": "py:own.py:f", "threat": "typos"}
+    with pytest.raises(bench.BenchError, match=r"Mute\.purify must return a text"):
+        bench.run(**flags, defense="py:own.py:Mute")
+
+
+def test_a_record_s_command_runs_with_a_comma_in_a_label(cli):
+    toy.write_csv(Path("a.csv"), [("good", "spam, junk"), ("bad", "ham")])
+    Path("two.py").write_text("def f(ts): return [[1, 0] if 'bad' in t else [0, 1] for t in ts]")
+    (record,) = bench.run(dataset="a.csv", model="py:two.py:f", threat="typos")
+    again = cli(*shlex.split(command_for(record))[1:])
+    assert (again.status, record.id in again.out) == (0, True)
