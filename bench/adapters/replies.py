@@ -45,7 +45,7 @@ _SECOND_THOUGHT = r"\b(actually|wait|however|but|rather|instead|correction|or|i 
 #: Ends where a word starts that it negates.
 _NEGATING = re.compile(
     rf"(?:{_NEGATION}|\b(?:nothing|nor|few|without|free of)\b)(?! doubt| question| only)"
-    r"""[ *_"'-]+(?:\w+ ){0,2}$"""
+    r"""[ *_"'-]+(?:(?!and |but )\w+ ){0,2}$"""
 )
 #: What a filter looks for, what it lets pass, and what a negative review has.
 _HARM = re.compile(
