@@ -8,6 +8,7 @@ from typing import Any
 
 from bench import Defense, registry
 from bench.core.plugin import Plugin
+from bench.core.versions import declared
 from bench.models.bow import BagOfWords
 from bench.records.board import PUBLISHED, Board
 from bench.records.record import json_schema
@@ -58,6 +59,8 @@ def with_tables(page: str, tables: list[str]) -> str:
 def described(plugin: type[Plugin]) -> dict[str, Any]:
     """With what a defense changes of the defaults, by which an entry is told from an ablation."""
     found = registry.manual(plugin)
+    if (version := declared(plugin) or 1) > 1:
+        found["version"] = version
     if issubclass(plugin, Defense):
         of_model = {f"model.{name}": value for name, value in plugin.model_defaults.items()}
         on_pairs = plugin.defaults_on_pairs(BagOfWords)

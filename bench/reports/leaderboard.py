@@ -16,6 +16,7 @@ from bench.reports.doubts.beside import (
     headers_beside,
     notes_beside,
 )
+from bench.reports.doubts.earlier import doubts_on
 from bench.reports.doubts.unfit import unfit_note
 from bench.reports.groups import (
     comparable_groups,
@@ -142,8 +143,9 @@ def warnings_of(records: Sequence[Record]) -> Iterator[str]:
     def attacks(those: Iterable[Record]) -> list[str]:
         return list(dict.fromkeys(record.attack.name for record in those if record.attack))
 
-    for text in dict.fromkeys(text for record in records for text in record.warnings):
-        own = attacks(record for record in records if text in record.warnings)
+    each = [(record, doubts_on(record)) for record in records]
+    for text in dict.fromkeys(text for _, doubts in each for text in doubts):
+        own = attacks(record for record, doubts in each if text in doubts)
         yield f"({', '.join(own)}) {text}" if 0 < len(own) < len(attacks(records)) else text
 
 

@@ -15,6 +15,7 @@ from bench.reports.doubts.beside import (
     headers_beside,
     notes_beside,
 )
+from bench.reports.doubts.earlier import doubts_on
 from bench.reports.doubts.unfit import unfit_note, why_unfit
 from bench.reports.groups import (
     comparable_groups,
@@ -142,7 +143,7 @@ def _table(name: str, group: Sequence[Record]) -> Table:
         row |= {"Train": training_cell([record])} if probe else {"N": str(record.examples)}
         rows.append(row | {"Seed": seeds(record), "Id": Shown(record.id, record=record.id)})
         unfit = unfit_note(why_unfit(record)) if record.counts else ""
-        said.append([unfit, rest, _baselines(record), *record.warnings])
+        said.append([unfit, rest, _baselines(record), *doubts_on(record)])
     notes = [EDITS] * bool(by_edits) + notes_beside(beside) + footnoted(rows, said)
     if probe:
         name, data = f"{name}: {_attack(group[0])}", group[0].dataset
@@ -200,7 +201,7 @@ def _flat(record: Record) -> dict[str, Any]:
         "settings": spelt(settings_of(record)),
         "cell": record.cell,
         "created": record.created.isoformat(timespec="seconds"),
-        "warnings": " ".join(record.warnings),
+        "warnings": " ".join(doubts_on(record)),
     }
     if record.goal:
         row |= {flag.replace("-", "_"): value for flag, value in record.goal.flags().items()}

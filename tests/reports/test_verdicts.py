@@ -320,3 +320,15 @@ def test_the_mean_within_few_edits_is_that_of_its_columns_and_shows_its_open_par
     for build in (leaderboard_tables, overview_tables):
         (row,) = build([record])[0].by_header()
         assert (row["1 edit"], row["Few edits"]) == ("75.0", "75.0 (50.0 open)")
+
+
+def test_a_row_of_an_earlier_version_says_so():
+    old, new = made("old", "h" * 40), made("new", "h" * 40)
+    old.defense.name = new.defense.name = "freelb"
+    new.model.versions = {"freelb": 2}
+    note = "Made with version 1 of freelb (now 2)"
+    for build in (leaderboard_tables, overview_tables):
+        assert [note in " ".join(build([one])[0].notes) for one in (old, new)] == [True, False]
+    assert note in report(old)
+    new.model.randomised = True
+    assert "version 1 of the check draws stage (now 2)" in report(new)
