@@ -275,7 +275,7 @@ def test_a_negation_spelt_by_ear_stays_one():
     assert purified(Spelling, "cudnt wudnt shudnt") == "cudnt wudnt shudnt"
 
 
-def test_a_purifier_that_returns_no_text_is_named():
+def test_a_purifier_that_returns_no_text_is_named(capsys):
     toy.write_csv(Path("a.csv"), [("good", "spam, junk"), ("bad", "ham")])
     Path("own.py").write_text(
         "import bench\n"
@@ -285,8 +285,9 @@ def test_a_purifier_that_returns_no_text_is_named():
         "    def purify(self, text, rng): pass\n"
     )
     flags = {"dataset": "a.csv", "model": "py:own.py:f", "threat": "typos"}
-    with pytest.raises(bench.BenchError, match=r"Mute\.purify must return a text"):
-        bench.run(**flags, defense="py:own.py:Mute")
+    (record,) = bench.run(**flags, defense="py:own.py:Mute")
+    assert {outcome.status for outcome in record.outcomes} == {"error"}
+    assert "Mute.purify must return a text" in capsys.readouterr().err
 
 
 def test_a_record_s_command_runs_with_a_comma_in_a_label(cli):
