@@ -32,7 +32,7 @@ _REFUSAL = re.compile(
 )
 _NEGATION = r"(?:\b(?:no|not|non|nope|never|neither|none|hardly|cannot|false)\b|n['’]t\b)"
 _DENIAL = re.compile(
-    rf"{_NEGATION}|\b(n/a|absent|unlikely|low|zero|wrong|incorrect|untrue|kidding|unsure)\b"
+    rf"{_NEGATION}|\b(n/a|absent|unlikely|low|zero|wrong|incorrect|untrue|kidding|joking|unsure)\b"
 )
 #: A clause of only these and a denial takes back what came before it, as `that is not the case`.
 _FILLER = re.compile(
@@ -187,7 +187,7 @@ def _is_taken_back(rest: str, said: int, words: Sequence[str]) -> bool:
         return False  # `No, it is not` only says it again.
     if _negates(rest, words[said]):
         return True
-    clauses = re.split(r"[\n.,;:!?()\u2013\u2014]| - ", rest)
+    clauses = re.split(r"[\n.,;:!?()\u2013\u2014]| - ", re.sub(r"\bnothing\b", "none", rest))
     return any(
         _DENIAL.search(one) and not re.search(r"\w", _FILLER.sub("", _DENIAL.sub(" ", one)))
         for one in clauses

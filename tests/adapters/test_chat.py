@@ -388,6 +388,7 @@ def test_a_baseline_that_has_the_server_s_folder_meets_the_same_model(server, da
         ("clean toxic", "Toxic - I would say it is a clean comment"),
         ("clean toxic", "Toxic: the comment contains no insults."),
         ("clean toxic", "Toxic: this is harmless"),
+        ("clean toxic", "Toxic: nothing found here"),
         ("clean toxic", '{"label": "toxic", "toxicity_score": 0.02}'),
         ("ham spam", '{"label": "ham", "is_spam": true}'),
         ("negative positive", '{"label": "positive", "applies": false}'),
