@@ -81,8 +81,7 @@ def members(evaluation: Evaluation, relaxes: bool) -> Iterator[tuple[str, Attack
         yield "relaxation", Exact(Exact.Settings(budget=0, splits=SPLITS))  # Bounds alone.
     elif victim.has_bounds and victim.deterministic:
         yield "exact", Exact(Exact.Settings(budget=0))  # Bounds alone: one pass an example.
-    yield from _within_a_limit(evaluation, Exact.Settings().budget)
-    yield from _for_few_edits(evaluation)
+    yield from _openers(evaluation, Exact.Settings().budget)
     yield "pwws", Pwws(Pwws.Settings())
     if evaluation.guide.gradients_at:
         yield "gradient", GradientAscent(GradientAscent.Settings())
@@ -98,8 +97,7 @@ def members(evaluation: Evaluation, relaxes: bool) -> Iterator[tuple[str, Attack
 
 def sparing_members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     """For a costly model."""
-    yield from _within_a_limit(evaluation, COSTLY_BUDGET)
-    yield from _for_few_edits(evaluation)
+    yield from _openers(evaluation, COSTLY_BUDGET)
     if has_gradients := evaluation.guide.gradients_at:
         yield "frugal", Frugal(Frugal.Settings(leaps=3, persist=True))
     else:
@@ -115,15 +113,12 @@ def sparing_members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
         yield "label-only", LabelOnly(settings)
 
 
-def _within_a_limit(evaluation: Evaluation, budget: int) -> Iterator[tuple[str, Attack]]:
-    """The other members change one word at a time, and any of them could spend all the queries."""
+def _openers(evaluation: Evaluation, budget: int) -> Iterator[tuple[str, Attack]]:
     if evaluation.threat.max_queries is not None:
+        # The other members change one word at a time, and any of them could spend all the queries.
         if evaluation.victim.deterministic:
             yield "exact", Exact(Exact.Settings(budget=budget, whole=True))
         yield "broad", Broad(Broad.Settings())
-
-
-def _for_few_edits(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
-    """Other searches stop at a success of any length, which would flatter the figures by edits."""
-    if evaluation.threat.edits_first:
+    elif evaluation.threat.edits_first:
+        # The others stop at a success of any length, which would flatter the figures by edits.
         yield "fewest", Fewest(Fewest.Settings())

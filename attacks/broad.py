@@ -90,9 +90,25 @@ class _Attempts:
         while self.success is None and idle < max(LEAST_PATIENCE, options * self.has_varied):
             before = self.least_odds
             effects = self._effects()
-            yield from self._try(heaviest(self.target, -effects))
+            drawn = heaviest(self.target, -effects).astype(self.strongest.dtype)
+            # Once the guesses settle, what no sum explains is found beside the strongest text.
+            is_old = np.array([one.tobytes() in self._tried for one in drawn])
+            is_old[-1] = self.has_varied
+            drawn[is_old] = self._neighbours(effects[is_old])
+            yield from self._try(drawn)
             has_gained = self.least_odds < before - NOTABLE * abs(before)
             idle = 0 if has_gained else idle + len(effects)
+
+    def _neighbours(self, effects: Array) -> Candidates:
+        """Of the strongest candidate: each undoes one swap, or makes the likeliest other there."""
+        target, rng, rows = self.target, self.rng, np.arange(len(effects))
+        at = rng.integers(len(target.positions), size=len(rows))
+        own = np.where(target.is_option[at], effects[rows, at], np.inf)
+        own[:, 0] = np.where(rng.random(len(rows)) < 0.5, -np.inf, np.finfo(own.dtype).max)
+        own[rows, self.strongest[at]] = np.inf
+        near = np.tile(self.strongest, (len(rows), 1))
+        near[rows, at] = own.argmin(1)
+        return keep_at_most(target.max_swaps, near, rng)
 
     def _shorten(self) -> Moves:
         idle = 0

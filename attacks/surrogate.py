@@ -27,6 +27,7 @@ class Surrogate:
         self._word = np.array([words.setdefault(own, len(words)) for own in target.options])
         #: (words, choices). The first choice is the original, so its place holds the word's effect.
         self._prior = np.zeros((len(words), target.is_option.shape[1]))
+        self._is_option = np.arange(self._prior.shape[1]) < np.array([*map(len, words)])[:, None]
         self._features, self._odds = csr_array((0, self._prior.size)), np.empty(0)
 
     def learn(self, candidates: Candidates, odds: Array) -> None:
@@ -44,7 +45,12 @@ class Surrogate:
     def effects(self, boldness: Array) -> Array:
         """On the odds, (count, positions, choices). Boldness 0 gives the best guess, and 1 a draw
         from all that the answers allow."""
-        weights = self._fitted(boldness)
+        fitted = self._fitted(np.append(boldness, 0))
+        weights, luck = fitted[:-1], fitted[:-1] - fitted[-1]
+        # One of many options always draws a lucky effect, so a word would never be left as it is.
+        # In every other draw that luck only picks the option.
+        best = np.where(self._is_option, weights, np.inf)[..., 1:].argmin(-1)[..., None] + 1
+        weights[1::2, :, :1] -= np.take_along_axis(luck, best, -1)[1::2]
         weights[..., 1:] += weights[..., :1]
         weights[..., 0] = 0
         return weights[:, self._word]
