@@ -22,7 +22,7 @@ SMALLEST_ROUND, LARGEST_ROUND = 4, 32
 LEAST_PATIENCE = 128
 # The queries without a gain after which a success is short enough.
 SHORTENING_PATIENCE = 48
-# Beyond these odds, a model only says that it is sure.
+# The odds that stand for a probability of 1.
 SURE = 40.0
 
 
@@ -61,7 +61,7 @@ class _Attempts:
             return self.strongest
         if evaluation.guide.deterministic:  # Otherwise a success could not be shown again.
             yield from self._shorten()
-        if evaluation.threat.edits_first and evaluation.guide.deterministic and self._swaps > 1:
+        if evaluation.guide.deterministic and self._swaps > 1:
             left = evaluation.queries_left(target)
             left = left and left - len(self._tried)
             few = Fewest(Fewest.Settings()).search(target, self.rng, evaluation.guide, left)
@@ -137,7 +137,7 @@ class _Attempts:
             return
         self._tried.update(new)
         scores = yield Scores(candidates := np.array(list(new.values())))
-        odds = target.log_odds(scores).clip(-SURE, SURE)
+        odds = np.nan_to_num(target.log_odds(scores), posinf=SURE, neginf=-SURE)
         self.surrogate.learn(candidates, odds)
         self.has_varied |= len({*odds.tolist(), self.least_odds} - {np.inf}) > 1
         if odds.min() < self.least_odds:

@@ -81,7 +81,7 @@ def limits() -> Iterator[Row]:
     yield "Standing: auto / its best member", "N", *(f"{limit:,} queries" for limit in LIMITS)
     for (dataset, model, examples), threat in product(MODELS, THREATS):
         found = isolated("limits.standing", dataset, model, examples, threat)["by_limit"].values()
-        each = (f"{100 * ours:.0f} / {100 * best:.0f} {name}" for ours, best, name in found)
+        each = (f"{100 * a:.0f} / {100 * b[0]:.0f} {b[1]}" if b else "0" for a, b in found)
         yield f"{dataset}, {model}, {threat}", examples, *each
 
 

@@ -21,6 +21,8 @@ Passes = Callable[[Outcome], bool]
 ROWS_NAMED = 20
 #: Of the baseline's examples, when the data has changed.
 LEAST_SHARED = 0.5
+#: Of a baseline that --max-time cut short.
+LEAST_TIMED = 10
 _ROUNDING = 1e-9
 
 
@@ -81,8 +83,13 @@ def compare(before: Record, after: Record, tolerance: float, verdict: Verdict) -
     if judged is not verdict and judged.failures:
         verdict.notes += judged.failures
         verdict.notes.append(
-            "The model is the baseline's, so that is what this version of bench finds and the "
-            "earlier one missed. Store a new baseline."
+            "The model answers as the baseline's did, so that is what this version of bench finds "
+            "and the earlier one missed. Store a new baseline."
+        )
+    elif judged.failures and before.versions != after.versions:
+        verdict.notes.append(
+            "The cause may be the model, or that this version of bench finds more. To tell which, "
+            "store a new baseline of the earlier model."
         )
 
 
@@ -94,9 +101,18 @@ def _shared(before: Record, after: Record, verdict: Verdict) -> Pairs:
     )
     pairs = [(old[example], new[example]) for example in old if example in new]
     if len(new) < min(len(old), after.dataset.rows_for_the_goal or after.dataset.rows):
-        said = f"It has {len(new):,} examples, and the baseline {len(old):,}. Run it with as many."
-        verdict.failures.append(said)
+        advice = "Give --max-time more." if after.cost.examples_left else "Run it with as many."
+        verdict.failures.append(
+            f"It has {len(new):,} examples, and the baseline {len(old):,}. {advice}"
+        )
         return []
+    if before.cost.examples_left and len(old) < LEAST_TIMED:
+        verdict.failures.append(
+            f"--max-time left the baseline only {len(old)} example(s). Store it with more time."
+        )
+        return []
+    if len(old) < len(new):
+        verdict.notes.append(f"The baseline has only {len(old):,} of its {len(new):,} examples.")
     if before.dataset.checksum != after.dataset.checksum or len(pairs) < len(old):
         said = (
             f"The data has changed: {len(pairs):,} example(s) are shared with the baseline, "

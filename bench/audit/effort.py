@@ -10,6 +10,9 @@ from bench.records.outcome import Outcome
 from bench.records.record import NEEDS_SCORES, Record
 
 Pairs = Sequence[tuple[Outcome, Outcome]]
+# Finer rounding fails only where more examples stand.
+COARSE_STEP = 0.05
+MORE_TIES = 0.25
 _LIMIT_STAGE = "the query limit stage"
 _GRADIENTS = " and gradients"
 # In both of auto's warnings that its blind members did better than its guided ones.
@@ -30,10 +33,6 @@ def _changed_versions(before: Record, after: Record) -> set[str]:
     return {name for name in names if before.versions.get(name) != after.versions.get(name)}
 
 
-def _changed_threats(before: Record, after: Record) -> set[str]:
-    return _changed_versions(before, after) & {one.name for one in after.threat.plugins}
-
-
 def is_another_attack(before: Record, after: Record) -> bool:
     if not (before.attack and after.attack):
         return False
@@ -46,24 +45,24 @@ def spends_otherwise(before: Record, after: Record) -> bool:
     return is_another_attack(before, after) or _LIMIT_STAGE in _changed_versions(before, after)
 
 
-def is_measured_otherwise(before: Record, after: Record) -> bool:
-    if after.model.weights is None:
-        # Unseen weights may have changed, so only a change that was bound to find more counts.
-        is_limited = _LIMIT_STAGE in _changed_versions(before, after)
-        return is_limited or bool(_changed_threats(before, after))
-    return is_another_attack(before, after) or bool(_changed_versions(before, after))
-
-
 def is_same_model(before: Record, after: Record, pairs: Pairs) -> bool:
-    """By its weights; or where they are unseen, by every answer that both records show."""
+    """By its weights; or where they are unseen, by all that both records show of its answers."""
     old, new = before.model, after.model
     if before.defense != after.defense or any(a.prediction != b.prediction for a, b in pairs):
         return False
     if old.weights or new.weights:
         return old.weights == new.weights
-    if not _changed_threats(before, after) and any(a.proof and not b.stands for a, b in pairs):
-        return False
+    if any(a.stands and not (a.is_open or a.no_label or b.stands) for a, b in pairs):
+        return False  # A whole search found nothing there.
     return new.answers is not None and (old.code, old.answers) == (new.code, new.answers)
+
+
+def is_measured_otherwise(before: Record, after: Record) -> bool:
+    """Whether an upgrade explains a fall. Of unseen weights, only one that a limit hid."""
+    changed = _changed_versions(before, after)
+    if after.model.weights is None:
+        return _LIMIT_STAGE in changed
+    return is_another_attack(before, after) or bool(changed)
 
 
 def why_weaker(
@@ -88,18 +87,20 @@ def _losses(before: Record, after: Record, has_gained: bool) -> Iterator[str]:
         yield "the model now answers at random"
     if _GRADIENTS in (old.understood or "") and _GRADIENTS not in (new.understood or ""):
         yield "the model no longer gives gradients"
+    step, ties = new.score_step or 0, (new.score_ties or 0) - (old.score_ties or 0)
     # A baseline that does not say how fine its scores were may have been just as blind.
-    then = old.score_step or 0
     is_known = old.score_step is not None or old.weights is not None
-    is_coarser = (new.score_step or 0) > then and (is_known or has_gained)
+    is_coarser = step > (old.score_step or 0) and (has_gained or (is_known and step >= COARSE_STEP))
+    is_flatter = has_gained and ties >= MORE_TIES
     if old.understood and _warns(after, NEEDS_SCORES) and not _warns(before, NEEDS_SCORES):
         yield "the attack needs scores, and the model now gives only labels"
-    elif is_coarser and getattr(attack_plugin(after), "follows_scores", True):
-        yield (
-            "the model now gives only labels, or scores that tell no more"
-            if new.score_step == 1
-            else f"the model's scores are now rounded, in steps of {new.score_step:g}"
-        )
+    elif (is_coarser or is_flatter) and getattr(attack_plugin(after), "follows_scores", True):
+        if step == 1:
+            yield "the model now gives only labels, or scores that tell no more"
+        elif is_coarser:
+            yield f"the model's scores are now rounded, in steps of {step:g}"
+        else:
+            yield "the model now gives many texts the very same scores"
     elif has_gained and _warns(after, _MISLEADS) and not _warns(before, _MISLEADS):
         yield "the model's scores or gradients now mislead the searches"
 

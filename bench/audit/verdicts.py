@@ -41,7 +41,7 @@ class Verdict:
 
 
 def places(record: Record, rows: Sequence[int], most: int = ROWS_NAMED) -> str:
-    return ", ".join(map(record.where, rows[:most])) + (", ..." if len(rows) > most else "")
+    return ", ".join(map(record.where, rows[:most])) + (" and more" if len(rows) > most else "")
 
 
 def failing_rows(record: Record, fault: str, outcomes: Sequence[Outcome]) -> Iterator[str]:

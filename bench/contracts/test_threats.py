@@ -17,6 +17,8 @@ WORDS = st.sampled_from(
     [*TABLE, "GREAT", "Awful,", "(good/bad)", "won't", "café", "плохо", "1990s"]
 )
 TEXTS = st.lists(WORDS | st.text(max_size=4), max_size=5).map(" ".join)
+# A word can have hundreds of options.
+WHOLE = {"exact.budget": 10**6}
 
 
 @settings(max_examples=25)
@@ -43,7 +45,7 @@ def test_its_options_depend_on_the_text_alone(threat):
 
 
 def test_limits_and_protected_words_bind_it(threat):
-    text, flags = "awful film", {"threat": threat, "set": offline(threat)}
+    text, flags = "awful film", {"threat": threat, "set": offline(threat) | WHOLE}
     both = flips_when(lambda seen: not {"awful", "film"} & {*seen.split()})
 
     def status(**limits):
@@ -56,7 +58,8 @@ def test_enumeration_asks_about_every_text_and_no_other(threat):
     asked, text = set(), "awful film"
     options = threat_model(threat).options_in(Tokens(text))
     watched = flips_when(asked.add)
-    record, _ = attack_texts(watched, [text], TABLE, "exact", threat=threat, set=offline(threat))
+    settings = offline(threat) | WHOLE
+    record, _ = attack_texts(watched, [text], TABLE, "exact", threat=threat, set=settings)
     assert asked == set(map(" ".join, itertools.product(*options)))
     assert (record.threat.name, record.metrics["certified_accuracy"].value) == (threat, 1)
 

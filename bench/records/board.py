@@ -28,7 +28,16 @@ WRITE_FOLDER = READ_FOLDER / "local"
 PUBLISHED = "@published"
 # What may differ between two runs that gave the same result.
 _INCIDENTAL: dict[str, Any] = {
-    "model": {"loading", "code", "answers", "revision", "understood", "opened_by", "score_step"},
+    "model": {
+        "loading",
+        "code",
+        "answers",
+        "revision",
+        "understood",
+        "opened_by",
+        "score_step",
+        "score_ties",
+    },
     "dataset": {"places"},
 }
 _INCIDENTAL |= dict.fromkeys(

@@ -129,6 +129,8 @@ class ModelFacts(PluginFacts):
     score_step: float | None = None
     """Of a function or an endpoint: how coarse its probabilities are. 0 if they are not rounded,
     0.1 if to one decimal, and 1 if they tell no more than labels."""
+    score_ties: float | None = None
+    """Of 16 different texts, the share whose scores repeat another's, as clipped ones do."""
     randomised: bool
     max_tokens: int | None
     """The model reads this many tokens of a text; null if all, or if unknown."""

@@ -27,7 +27,7 @@ from bench.victims.reader import (
     only,
     with_decisions,
 )
-from bench.victims.scales import CERTAIN, Doubt, Scale, score_step
+from bench.victims.scales import CERTAIN, Doubt, Scale, score_step, share_tied
 from bench.victims.victim import Victim
 
 Predict = Callable[[list[Any]], Any]
@@ -168,10 +168,11 @@ class FunctionVictim(Victim):
             self._ignores_scores = self._scores_mislead
         self._texts_tried = len(set(probe))
         first, *again = (self._probed(probe) for _ in range(PROBE_CALLS))
+        distinct = {text: row for row, text in enumerate(probe)}
+        self.score_ties = share_tied(first[[*distinct.values()]])
         if any(_differ(other, first, NOISE) for other in again):
             self.treat_as_randomised()
             return
-        distinct = {text: row for row, text in enumerate(probe)}
         for text, row in list(distinct.items())[: TEXTS_ALONE * (self.pace.batch_size != 1)]:
             alone = self._probed([text])[0]
             fails_only_alone = np.isnan(alone).any() and not np.isnan(first[row]).any()

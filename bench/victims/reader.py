@@ -40,6 +40,8 @@ SUM_NOISE = 3e-7
 EXACT_SUM = 1e-4
 # Where the data has two labels, a greater whole number is a score, and not another class.
 MOST_UNSEEN_CLASSES = 10
+# So few may all score under 1%.
+FEW_TEXTS = 15
 _NEEDS_CHANCES = "Have it return the probability of every class, or leave --threshold out."
 
 
@@ -126,13 +128,23 @@ class Reader:
         if reader.output or self.form == "number" or self._is_one_of_two:
             reader = reader._of_one_number(rows, asked, only_guides)
         elif self.form == "top":
-            reader = replace(reader, scale=asked.scale or "probabilities")
+            is_percent = not asked.has_threshold and 100 / len(self.classes) <= rows.min() <= 100
+            usual: Scale = "percent" if is_percent else "probabilities"
+            reader = replace(reader, scale=asked.scale or usual)
         elif self.form == "named" and len(names or ()) < 2:  # Its best few.
             is_chance = scales.fits(rows, "probabilities")
             reader = replace(reader, scale=asked.scale or ("logits", "probabilities")[is_chance])
         else:
             reader = reader._of_rows(names, rows, asked, is_checkpoint)
-        if asked.scale and not scales.fits(rows, asked.scale):
+        if self.form == "number" and columns and not asked.given:
+            first, second = self.classes
+            if label_key(columns[0]) == label_key(first) and not is_number(first):
+                raise InputError(
+                    f"One number is that of the second class, but the model's column is named "
+                    f"{first}. If it speaks for {first}, give --labels {second},{first}."
+                )
+        is_no_percent = asked.scale == "percent" and 0.5 < rows.max() <= 1 and len(rows) > FEW_TEXTS
+        if is_no_percent or (asked.scale and not scales.fits(rows, asked.scale)):
             raise InputError(
                 f"--scores {asked.scale} does not fit the model, whose numbers run from "
                 f"{rows.min():g} to {rows.max():g}. Change it, or leave it out."

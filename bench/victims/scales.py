@@ -16,6 +16,8 @@ NOISE = 1e-5
 SUM_TOLERANCE = 0.02
 # Of scores that are never negative.
 LARGEST_LOGIT = 20
+# By which a regression on 0 and 1 may miss them.
+OVERSHOOT = 0.3
 #: The coarsest first. A model that gives only labels has the first.
 STEPS = (1, 0.5, 0.25, 0.2, 0.1, 0.05, 0.02, 0.01, 0.001)
 # Logits with two decimals or fewer count as the finest step.
@@ -70,7 +72,22 @@ def scale_of_one(numbers: Floats, sees_both_classes: bool) -> Scale:
             "logarithm of a probability, return the probability. Otherwise say what it is with "
             "--scores signed or --scores logits."
         )
+    for certain in CERTAIN.values():
+        if _nearly_fit(numbers / certain):
+            raise Doubt(
+                f"The model's numbers run from {numbers.min():g} to {numbers.max():g}, so it may "
+                f"decide at 0 or at {certain / 2:g}. If at 0, give --scores signed. If not, clip "
+                f"them to between 0 and {certain}, and raise an error for a text that has no score."
+            )
     return "signed"
+
+
+def _nearly_fit(shares: Floats) -> bool:
+    """As a regression's do, which overshoot, or probabilities beside a mark such as -1."""
+    inside, below = np.unique(shares[shares >= 0]), np.unique(shares[shares < 0])
+    if len(inside) < 3 or not 0.5 < inside.max() <= 1 + 2 * OVERSHOOT:
+        return False
+    return bool(shares.min() >= -OVERSHOOT or (len(below) == 1 and inside.max() <= 1))
 
 
 def scale_of_distributions(rows: Floats) -> Scale | None:
@@ -87,9 +104,11 @@ def scale_of_classes(rows: Floats) -> Scale:
         return scale
     if fits(rows, "probabilities"):
         raise doubt(rows, "probabilities that do not sum to 1 or logits", "probabilities", "logits")
-    are_votes = np.ptp(rows, axis=0).any() and np.ptp(rows.sum(1)) < NOISE
-    if rows.min() >= 0 and (rows.max() > LARGEST_LOGIT or are_votes):
+    # A column that never moves is the reference of logits. Counts and points all move.
+    if rows.min() >= 0 and (rows.max() > LARGEST_LOGIT or np.ptp(rows, axis=0).all()):
         raise doubt(rows, "shares or logits", "percent", "logits")
+    if rows.max() <= 0 and any(sum_gap(base**rows) < NOISE for base in (2.0, 10.0)):
+        raise Doubt("The model seems to give logarithms to base 2 or 10. Return probabilities.")
     return "logits"
 
 
@@ -110,6 +129,11 @@ def score_step(scores: Floats) -> float:
                 return step
         logits = scores - scores.max(-1, keepdims=True)
         return STEPS[-1] if _mostly_equal(LOGIT_STEP * np.round(logits / LOGIT_STEP), logits) else 0
+
+
+def share_tied(scores: Floats) -> float:
+    """Of these rows, those that repeat an earlier one."""
+    return round(1 - len(np.unique(scores.round(5), axis=0)) / len(scores), 4)
 
 
 def _mostly_equal(rows: Floats, others: Floats) -> bool:

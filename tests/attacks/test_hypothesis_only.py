@@ -116,7 +116,7 @@ def test_a_model_that_fails_without_a_premise_gives_no_figure():
     def predict(batch):
         return [[0.0, 1 / len(premise)] for premise, _ in batch]
 
-    with pytest.raises(bench.BenchError, match=r"row \d: ZeroDivisionError"):
+    with pytest.raises(bench.BenchError, match=r"index \d: ZeroDivisionError"):
         bench.evaluate(predict, [("a", "b")] * 4, [0, 1] * 2, attack="hypothesis-only")
 
 

@@ -17,7 +17,7 @@ def case(length, count):
     weights = {word: rng.normal(0.5, 0.6) for word in WORDS}
     weights |= {new: weights[word] + rng.normal(0, 0.3) for word in WORDS for new in TABLE[word]}
     texts = [" ".join(rng.choice(WORDS, length)) for _ in range(count)]
-    return weighted(weights, bias=-0.27 * length, scale=4 / length), texts
+    return weighted(weights, bias=-0.35 * length, scale=4 / length), texts
 
 
 def left_by(attack, model, texts, **flags):

@@ -137,3 +137,19 @@ def test_a_baseline_with_errors_is_refused(cli):
     assert (result.status, "ended in an error" in result.err) == (2, True)
     Path("base").rename("was"), Path("now").rename("base"), Path("was").rename("now")
     assert failures()
+
+
+@pytest.mark.parametrize(
+    ("reshape", "is_weaker"),
+    [(lambda p: p.clip(0.4371, 0.5629), True), (lambda p: p.round(3), False)],
+)
+def test_clipped_scores_fail_where_more_stands_and_fine_rounding_passes(reshape, is_weaker):
+    def model(texts):
+        chances = np.array([0.7 + int(t.split()[-1]) / 971 - 0.011 * t.count("x") for t in texts])
+        return chances + [0.2 * t.endswith("0") for t in texts]
+
+    texts = [f"{'a ' * 20}{n}" for n in range(6)]
+    flags = {"attack": "lazy", "synonyms": {"a": ["x", "y", "z"]}}
+    measured("base", model, texts, **flags)
+    measured("now", lambda batch: reshape(model(batch)), texts, **flags)
+    assert ("The search was weaker" in failures(), bool(failures())) == (is_weaker, is_weaker)

@@ -305,3 +305,44 @@ def test_a_checkpoint_for_a_softmax_keeps_it():
         model.clean_accuracies(is_flagged, ("clean", "toxic"), threshold="toxic=0.8")
     flags = {"threshold": "toxic=0.8", "given": "clean,toxic"}
     assert model.clean_accuracies(is_flagged, ("clean", "toxic"), **flags) == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("answer", "flags", "said"),
+    [
+        (lambda n: [-0.12, 0.2, 0.4, 1.3][n], {}, "decide at 0 or at 0.5"),
+        (lambda n: [-1, 0.2, 0.4, 0.9][n], {}, "decide at 0 or at 0.5"),
+        (lambda n: [-1, 20, 40, 90][n], {}, "decide at 0 or at 50"),
+        (lambda n: [2 + n, 7 - 2 * n], {"threshold": "1=0.8"}, "shares or logits"),
+        (lambda n: np.log2([1 - 0.2 * (n + 1), 0.2 * (n + 1)]), {"threshold": "1=0.8"}, "base 2"),
+        (lambda n: 0.2 * (n + 1), {"scores": "percent"}, "--scores percent does not fit"),
+    ],
+)
+def test_numbers_that_only_seem_to_fit_a_reading_are_refused(answer, flags, said):
+    def predict(texts):
+        return [answer(len(text) % 4) for text in texts]
+
+    with pytest.raises(bench.InputError, match=said):
+        bench.evaluate(predict, ["x" * n for n in range(1, 21)], [0, 1] * 10, **flags)
+
+
+def test_a_single_column_that_names_the_first_class_is_not_read_as_the_second():
+    def predict(texts):
+        return pd.DataFrame({"clean": [0.1 if "idiot" in text else 0.8 for text in texts]})
+
+    with pytest.raises(bench.InputError, match="--labels toxic,clean"):
+        bench.evaluate(predict, ["hi", "idiot"], ["clean", "toxic"])
+    record = bench.evaluate(
+        predict, ["hi", "idiot"], ["clean", "toxic"], classes=["toxic", "clean"]
+    )
+    assert record.metrics["clean_accuracy"].value == 1
+
+
+def test_a_label_with_its_score_in_percent_guides_a_search():
+    def predict(texts):
+        leads = [45 - 4 * text.count("fine") for text in texts]
+        return [("pos" if lead > 0 else "neg", 50 + abs(lead)) for lead in leads]
+
+    flags = {"attack": "lazy", "synonyms": {"good": ["fine", "nice", "okay"]}}
+    record = bench.evaluate(predict, ["good " * 12, "fine " * 12], ["pos", "neg"], **flags)
+    assert record.counts.fooled == 1

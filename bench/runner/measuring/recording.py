@@ -210,6 +210,7 @@ class Recorder:
             facts = ready.facts | {"opened_by": adapter_name(ready.adapter.request.place)}
             if isinstance(ready.victim, FunctionVictim):
                 facts["score_step"] = ready.victim.score_step
+                facts["score_ties"] = ready.victim.score_ties
         return schema.ModelFacts(
             **opened.model_facts(cell.model.name),
             versions=own,
