@@ -13,6 +13,7 @@ from bench.core.settings import as_typed
 from bench.records.cell import Cell
 from bench.records.identity import settings_of
 from bench.records.record import Record
+from bench.reports.doubts.earlier import earlier_parts
 from bench.reports.entries import entry_tables, is_entry, is_from_elsewhere
 from bench.reports.groups import grouped, model_title
 from bench.reports.standings import entry_of, standings
@@ -21,13 +22,19 @@ from bench.runner.flags import Flags
 from bench.runner.grid import read_grid
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner
+from results.entries import EARLIER_MARK
 from results.tables import Row
 
 _FIGURES = ("Clean", "Robust", "Certified")
 
 
+def _mark(record: Record) -> str:
+    return EARLIER_MARK * bool(earlier_parts(record))
+
+
 def headline(records: Sequence[Record]) -> Iterator[Row]:
     """Of each table: the most robust, and the most accurate without a defense."""
+    by_id = {record.id: record for record in records}
     for table in entry_tables(records):
         rows, record = table.by_header(), table.of_record
         assert record
@@ -37,7 +44,7 @@ def headline(records: Sequence[Record]) -> Iterator[Row]:
             yield {
                 **{"Data": record.dataset.name, "Threat": record.threat.name},
                 "Model": row["Model"].rpartition("/")[2] + " *" * is_from_elsewhere(record),
-                "Defense": row["Defense"],
+                "Defense": row["Defense"] + _mark(by_id[row["Id"]]),
                 **{header: mean_of(row[header]) for header in _FIGURES},
                 "N": row["N"],
             }
@@ -52,7 +59,8 @@ def defenses(records: Sequence[Record], dataset: str) -> Iterator[Row]:
         own = [r for r in entries if entry_of(r) == entry_of(lead) and r.dataset == lead.dataset]
         rates = [rate for record in own if (rate := record.cost.texts_a_second)]
         yield {
-            **{header: row[header] for header in ("Rank", "Model", "Defense")},
+            **{header: row[header] for header in ("Rank", "Model")},
+            "Defense": row["Defense"] + _mark(lead),
             **{header: mean_of(row[header]) for header in _FIGURES},
             **{header: row[header] for header in ("N", "Seeds")},
             "Training": duration(median(record.cost.train_seconds for record in own)),
@@ -73,7 +81,8 @@ def freelb(records: Sequence[Record]) -> Iterator[Row]:
         figures = {r.attack.name: r.metrics["robust_accuracy"] for r in one.records if r.attack}
         if {"pwws", "auto"} <= figures.keys():
             yield {
-                **{"Model": one.lead.model.name, "Defense": one.lead.defense.name},
+                "Model": one.lead.model.name,
+                "Defense": one.lead.defense.name + _mark(one.lead),
                 "Clean": percent(one.lead.metrics["clean_accuracy"], False),
                 **{name: percent(figures[name], False) for name in ("pwws", "auto")},
             }
