@@ -4,14 +4,13 @@ import platform
 import sys
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
-from itertools import product
 
 import torch
 from scipy.stats import binomtest
 
 from benchmarks.cases import CASES
 from benchmarks.costly import SUITES
-from benchmarks.limits import LIMITS, MODELS, THREATS
+from benchmarks.limits import LIMITS, MODELS
 from benchmarks.measuring import Figures, isolated
 from benchmarks.proofs import cells as proof_cells
 
@@ -78,11 +77,11 @@ def max_time() -> Iterator[Row]:
 
 
 def limits() -> Iterator[Row]:
-    yield "Standing: auto / its best member", "N", *(f"{limit:,} queries" for limit in LIMITS)
-    for (dataset, model, examples), threat in product(MODELS, THREATS):
-        found = isolated("limits.standing", dataset, model, examples, threat)["by_limit"].values()
-        each = (f"{100 * a:.0f} / {100 * b[0]:.0f} {b[1]}" if b else "0" for a, b in found)
-        yield f"{dataset}, {model}, {threat}", examples, *each
+    yield "Left by auto / missed", "N", *(f"{limit:,} queries" for limit in LIMITS)
+    for dataset, model, examples in MODELS:
+        found = isolated("limits.standing", dataset, model, examples)
+        for threat, counts in found["by_threat"].items():
+            yield f"{dataset}, {model}, {threat}", examples, *(f"{a} / {b}" for a, b in counts)
 
 
 def training() -> Iterator[Row]:
