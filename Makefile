@@ -13,7 +13,7 @@ TORCH_INDEX ?= $(if $(filter Linux,$(SYSTEM)),$(if $(GPUS),,https://download.pyt
 NO_TORCH = { echo "Could not get torch from $(TORCH_INDEX). For PyPI's large build: make TORCH_INDEX="; exit 1; }
 cpu_torch = $(if $(TORCH_INDEX),$(1)/bin/python -m pip install --no-deps --retries 1 -c $(2) --index-url $(TORCH_INDEX) torch || $(NO_TORCH))
 
-.PHONY: demo test test-slow test-gpu test-textattack benchmark lint install textattack-packages
+.PHONY: demo test test-slow test-cross test-gpu test-textattack benchmark lint install textattack-packages
 
 demo: install
 	$(BIN)/bench run --defense dne --attack ga --model lstm
@@ -23,6 +23,9 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -n 2 --dist worksteal -m slow
+
+test-cross: install
+	BENCH_WHOLE_CROSS=1 $(BIN)/pytest -n 2 --dist worksteal -m slow bench/contracts/test_cells.py
 
 test-gpu: install
 	$(BIN)/python -m benchmarks.throughput $(DEVICE)

@@ -23,14 +23,16 @@ from bench.contracts.toy import (
     defended,
     fit,
     offline,
+    once_each,
     paired,
     plain_scores,
     random_queries,
     review_splits,
 )
 
-TRAINING, PREDICTION = (
-    pytest.mark.parametrize(("model", "defense", "pairs"), cells) for cells in (CELLS, PREDICTING)
+TRAINING, PREDICTION, SOME_TRAINING, SOME_PREDICTION = (
+    pytest.mark.parametrize(("model", "defense", "pairs"), cells)
+    for cells in (CELLS, PREDICTING, once_each(CELLS), once_each(PREDICTING))
 )
 TEXTS = ["good", "", "a great film , so so decent", "unheard of", "the plot was bad " * 30]
 
@@ -67,7 +69,7 @@ def test_scoring_choices_equals_predicting_their_texts(model, defense, pairs, ex
 
 
 @pytest.mark.slow
-@TRAINING
+@SOME_TRAINING
 def test_it_learns(model, defense, pairs, tmp_path):
     trained, splits = defended(defense, model, pairs), review_splits(pairs)
     if "hypothesis" in trained.needs:  # It removes what the hypothesis alone tells of the label.
@@ -97,7 +99,7 @@ def test_no_tensor_is_made_without_a_device(model, defense, pairs):
 
 
 @pytest.mark.slow
-@PREDICTION
+@SOME_PREDICTION
 def test_it_runs_under_every_attack_and_loads_again(model, defense, pairs, small, monkeypatch):
     class Toy(bench.Dataset):
         needs = frozenset({"pairs" if pairs else "texts"})

@@ -2,6 +2,7 @@
 
 import atexit
 import csv
+import os
 import random
 import shutil
 import tempfile
@@ -69,6 +70,27 @@ def _predicts_in_its_own_way(defense):
 #: A built-in defense that changes only the training predicts as another does, so tests of
 #: prediction take it with one model.
 PREDICTING = [cell for cell in CELLS if cell[0] == "bow" or _predicts_in_its_own_way(cell[1])]
+
+
+def once_each(cells):
+    """Enough of them for each built-in model and defense, on texts and on pairs, and all that have
+    another package's plugin. BENCH_WHOLE_CROSS=1 takes every one."""
+    models, defenses = registry.built_in("model"), registry.built_in("defense")
+    left = [cell for cell in cells if cell[0] in models and cell[1] in defenses]
+    if os.environ.get("BENCH_WHOLE_CROSS"):
+        return cells
+    met = set()
+
+    def news(cell):
+        model, defense, pairs = cell
+        return {(model, pairs), (defense, pairs)} - met
+
+    while left and news(cell := max(left, key=lambda cell: (len(news(cell)), cell[0] == "bow"))):
+        met |= news(cell)
+        left.remove(cell)
+    return [cell for cell in cells if cell not in left]
+
+
 DEFENSES = sorted({defense for _, defense, pairs in CELLS if not pairs})
 
 
