@@ -1,14 +1,13 @@
-"""Defenses that clean a text before a trained model sees it."""
+"""Defenses that clean a text before a model sees it."""
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
-from itertools import product
+from itertools import product, takewhile
 from math import prod
-from typing import ClassVar
-from weakref import WeakKeyDictionary
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,21 +15,21 @@ from bench.core.arrays import Floats, Ints
 from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
-from bench.data.dataset import Example
-from bench.proofs.relaxation import Relaxation
+from bench.data.dataset import Example, sentences_of
 from bench.text.synonyms import Synonyms
 from bench.text.tokens import Swap, Tokens, apply_swaps, token_texts
-from bench.text.vocabulary import EncodedTarget
 from bench.threats.merging import Merger, stretch_of_each, stretches
 from bench.threats.target import Target
-from bench.victims.victim import Encoder, Mixture, Victim
+from bench.victims.victim import Encoder, MeanOfDraws, Victim, Wrapper, layers
 
 # Of the options in one stretch between spaces, that a proof checks one by one.
 MOST_COMBINATIONS = 10_000
+#: All that one stretch can become, in the order of `itertools.product` over its options.
+Spellings = tuple[str, ...]
 
 
 class Purifier(Plugin, ABC):
-    """Wraps the undefended model, or a user's own. Every query passes through it."""
+    """Wraps any model, or another wrapper. Every query passes through it."""
 
     #: If not, it draws only from the generator that it is given.
     deterministic: ClassVar[bool] = True
@@ -62,161 +61,174 @@ class Purifier(Plugin, ABC):
         return self
 
 
-def purified(purifier: Purifier, examples: Sequence[Example], seeds: Ints) -> list[Example]:
+def purified(
+    purifiers: Sequence[Purifier], examples: Sequence[Example], seeds: Ints
+) -> list[Example]:
+    """By each in turn. They share an example's generator, so no two make the same draws."""
+
     def clean(example: Example, seed: int) -> Example:
-        rng = np.random.default_rng(seed)
-        text = purifier.purify(example if isinstance(example, str) else example[1], rng)
-        if not isinstance(text, str):
-            raise InputError(
-                f"The defense's {type(purifier).__name__}.purify must return a text, and returned "
-                f"{type(text).__name__}."
-            )
+        text, rng = sentences_of(example)[-1], np.random.default_rng(seed)
+        for purifier in purifiers:
+            text = purifier.purify(text, rng)
         return text if isinstance(example, str) else (example[0], text)
 
     return list(map(clean, examples, seeds.tolist()))
 
 
-def _for_candidates(purifier: Purifier, target: Target) -> Purifier:
-    """It may have more readings, as it knows what the rest of the text can be."""
-    spans = stretches(target.text)
-    swaps: list[list[list[Swap]]] = [[] for _ in spans]
-    each = zip(stretch_of_each(target), target.positions, target.options, strict=True)
-    for number, index, options in each:
-        (start, end, old), shift = target.tokens[index], spans[number][0]
-        swaps[number].append([Swap(start - shift, end - shift, old, new) for new in options])
-    if any(prod(map(len, own)) > MOST_COMBINATIONS for own in swaps):
-        return purifier
+class Purified(Wrapper):
+    """A purifier may bring any word into the model's view, so every word counts as read."""
 
-    def spellings() -> Iterator[list[str]]:
-        for (start, end), own in zip(spans, swaps, strict=True):
-            yield [apply_swaps(target.text[start:end], chosen) for chosen in product(*own)]
-
-    return purifier.among(spellings())
-
-
-def _purified_target(purifier: Purifier, target: Target) -> Target | None:
-    """One whose candidates are the purified ones, if each option always becomes the same token."""
-    purifier = _for_candidates(purifier, target)
-    tokens = Tokens(purifier.purify(target.text, np.random.default_rng(0)))
-    before, after = stretches(target.text), stretches(tokens.text)
-    readings = (purifier.reading(target.text[start:end]) for start, end in before)
-    if len(before) != len(after) or None in readings:
-        return None
-    starts, numbers = [token.start for token in tokens], np.array(stretch_of_each(target))
-    positions: list[int] = []
-    options: list[tuple[str, ...]] = []
-    for number in np.unique(numbers):
-        (start, end), own = before[number], np.flatnonzero(numbers == number)
-        stretch = Tokens(target.text[start:end])
-        at = [token.start + start for token in stretch]
-        places = [at.index(target.tokens[target.positions[n]].start) for n in own]
-        found = _readings(
-            purifier, stretch, dict(zip(places, (target.options[n] for n in own), strict=True))
-        )
-        first, last = (bisect_left(starts, edge) for edge in after[number])
-        if found is None or [words[0] for words in found] != tokens.texts[first:last]:
-            return None
-        positions += [first + place for place in places]
-        options += [found[place] for place in places]
-    return replace(target, text=tokens.text, tokens=tokens, positions=positions, options=options)
-
-
-def _readings(
-    purifier: Purifier, stretch: Tokens, options: dict[int, tuple[str, ...]]
-) -> list[tuple[str, ...]] | None:
-    """What each option of each token becomes, if that is the same beside all the others."""
-    each = [options.get(place, (word,)) for place, word in enumerate(stretch.texts)]
-    if prod(map(len, each)) > MOST_COMBINATIONS:
-        return None
-    found: list[dict[str, str]] = [{} for _ in each]
-    for words in product(*each):
-        swaps = (Swap(*token, word) for token, word in zip(stretch, words, strict=True))
-        read = token_texts(purifier.reading(apply_swaps(stretch.text, swaps)) or "")
-        if len(read) != len(words):
-            return None
-        for known, word, becomes in zip(found, words, read, strict=True):
-            if known.setdefault(word, becomes) != becomes:
-                return None
-    return [tuple(map(known.__getitem__, words)) for known, words in zip(found, each, strict=True)]
-
-
-class _PurifiedMerger(Merger):
-    def __init__(self, victim: "Purified") -> None:
-        super().__init__(victim.reading)
-        self._victim = victim
-        self._mergers = lru_cache(8)(lambda one: Merger(partial(_reading, victim.victim, one)))
-
-    def merged(self, target: Target) -> Target:
-        return self._mergers(_for_candidates(self._victim.purifier, target)).merged(target)
-
-
-def _reading(victim: Victim, purifier: Purifier, stretch: str) -> Hashable:
-    cleaned = purifier.reading(stretch)
-    return stretch if cleaned is None else (victim.reading(cleaned),)
-
-
-class Purified(Victim):
     def __init__(self, victim: Victim, purifier: Purifier) -> None:
-        super().__init__(victim.classes)
-        self.victim, self.purifier = victim, purifier
-        self.deterministic = victim.deterministic and purifier.deterministic
-        self.seeded, self.blank = victim.seeded, victim.blank
-        self.depends_on_batch = victim.depends_on_batch
-        self.multiply_adds, self.costly_network = victim.multiply_adds, victim.costly_network
-        self.may_give_no_label = victim.may_give_no_label
-        self.batch_tokens, self.gradients_at = victim.batch_tokens, victim.gradients_at
+        super().__init__(victim)
+        self.purifier = purifier
+        #: This one and those right inside it, outermost first.
+        self.purifiers: tuple[Purifier, ...] = (purifier,)
+        #: What they all wrap.
+        self.model: Victim = victim
+        if isinstance(victim, Purified):
+            self.purifiers, self.model = (purifier, *victim.purifiers), victim.model
+        self.has_bounds = victim.has_bounds and purifier.deterministic
+        self.adversary = victim.adversary and Purified(victim.adversary, purifier)
 
     @property
-    def is_provable(self) -> bool:
-        return self.deterministic and self.victim.is_provable
-
-    @property
-    def has_scores(self) -> bool:
-        return self.victim.has_scores
+    def deterministic(self) -> bool:  # type: ignore[override]
+        return self.purifier.deterministic and self.victim.deterministic
 
     def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
-        return self.victim.predict(purified(self.purifier, examples, seeds), seeds)
+        return self.model.predict(purified(self.purifiers, examples, seeds), seeds)
 
-    def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
-        """As if the purifier changed nothing. A word past the model's reach has none."""
-        found: list[Floats] = []
-        for target, weights in mixtures:
-            read = self.victim.tokens_read(target.example(target.text))
-            is_read = np.array(target.positions) < (len(target.tokens) if read is None else read)
-            found.append(np.zeros(weights.shape))
-            if is_read.any():
-                each = zip(is_read, target.sizes, strict=True)
-                inner = target.narrowed([[flag] * (size - 1) for flag, size in each])
-                part = np.s_[:, : len(inner.positions), : inner.is_option.shape[1]]
-                found[-1][part] = self.victim.gradients([Mixture(inner, weights[part])])[0]
-        return found
-
-    @cached_property
-    def relaxation(self) -> Relaxation | None:
-        if not (self.deterministic and (inner := self.victim.relaxation)):
-            return None
-        known: WeakKeyDictionary[Target, EncodedTarget | None] = WeakKeyDictionary()
-
-        def encode(target: Target) -> EncodedTarget | None:
-            if target not in known:
-                cleaned = _purified_target(self.purifier, target)
-                known[target] = inner.encode(cleaned) if cleaned else None
-            return known[target]
-
-        return replace(inner, encode=encode)
-
-    def reading(self, stretch: str) -> Hashable:
-        return _reading(self.victim, self.purifier, stretch)
-
-    @cached_property
-    def merger(self) -> Merger:
-        return _PurifiedMerger(self)
-
-    def cuts(self, example: Example) -> bool:
-        return self.victim.cuts(example)
+    def stand_in(self) -> Victim:
+        if self.deterministic:
+            return self
+        around = Purified(self.victim.stand_in(), self.purifier)
+        if around.deterministic:
+            return around
+        # One mean covers the draws of all layers. A mean of means would cost their product.
+        has_a_mean = any(isinstance(layer, MeanOfDraws) for layer in layers(around))
+        return Victim.stand_in(self if has_a_mean else around)
 
     def hypothesis_encoder(self) -> Encoder | None:
         encode, rng = self.victim.hypothesis_encoder(), np.random.default_rng(0)
         if encode is None:
             return None
         return lambda texts: encode([self.purifier.purify(text, rng) for text in texts])
+
+    @cached_property
+    def merger(self) -> Merger:
+        return _PurifiedMerger(self)
+
+    def handed_on(self, target: Target) -> Target | None:
+        """If each option always becomes the same token."""
+        purifier, readings = _read_among(self.purifier, _spellings(target))
+        if readings is None:
+            return None
+        text = purifier.purify(target.text, np.random.default_rng(0))
+        guess = _token_for_token(target, text, readings)
+        return guess if guess and _spellings(guess) == readings else None
+
+
+class _PurifiedMerger(Merger):
+    """Reads a stretch as the stack does, as far in as that is known for the whole text.
+
+    What a purifier keeps apart may change how it treats another stretch. So a layer further in
+    has a say only once every spelling of every stretch has a reading.
+    """
+
+    def __init__(self, victim: Purified) -> None:
+        super().__init__(victim.reading)
+        self._victim = victim
+        self._mergers = lru_cache(32)(lambda *stack: Merger(partial(_reading, *stack)))
+
+    def merged(self, target: Target) -> Target:
+        spellings, passed = _spellings(target), []
+        for purifier in self._victim.purifiers:
+            narrowed, spellings = _read_among(purifier, spellings)
+            passed.append(narrowed)
+            if spellings is None:
+                return self._mergers(tuple(passed), None).merged(target)
+        return self._mergers(tuple(passed), self._victim.model).merged(target)
+
+
+def _reading(purifiers: Sequence[Purifier], model: Victim | None, stretch: str) -> Hashable:
+    """What it becomes, with the number of layers that it has passed by then."""
+    for passed, purifier in enumerate(purifiers):
+        if not _are_stretches((stretch,)) or (cleaned := purifier.reading(stretch)) is None:
+            return passed, stretch
+        stretch = cleaned
+    return len(purifiers), model.reading(stretch) if model else stretch
+
+
+def _are_stretches(spellings: Spellings) -> bool:
+    joined = "".join(spellings)
+    return all(spellings) and stretches(joined) == [(0, len(joined))]
+
+
+def _read_among(
+    purifier: Purifier, spellings: list[Spellings] | None
+) -> tuple[Purifier, list[Spellings] | None]:
+    """The purifier for texts of these spellings, and their readings if each has one."""
+    if spellings is None or not all(map(_are_stretches, spellings)):
+        return purifier, None
+    purifier = purifier.among(spellings)
+    known = list(takewhile(bool, (_readings_of(purifier, own) for own in spellings)))
+    return purifier, known if len(known) == len(spellings) else None
+
+
+@lru_cache(2**12)
+def _readings_of(purifier: Purifier, spellings: Spellings) -> Spellings:
+    known = tuple(one for one in map(purifier.reading, spellings) if one is not None)
+    return known if len(known) == len(spellings) else ()
+
+
+class _Edit(NamedTuple):
+    """A position, counted from the start of its stretch."""
+
+    start: int
+    end: int
+    options: tuple[str, ...]
+
+
+def _edits_by_stretch(target: Target) -> list[tuple[str, tuple[_Edit, ...]]]:
+    spans = stretches(target.text)
+    edits: list[list[_Edit]] = [[] for _ in spans]
+    each = zip(stretch_of_each(target), target.positions, target.options, strict=True)
+    for number, index, options in each:
+        (start, end, _), shift = target.tokens[index], spans[number][0]
+        edits[number].append(_Edit(start - shift, end - shift, options))
+    return [(target.text[a:b], tuple(own)) for (a, b), own in zip(spans, edits, strict=True)]
+
+
+def _spellings(target: Target) -> list[Spellings] | None:
+    """For each stretch. None if they are too many."""
+    each = [_spellings_of(*one) for one in _edits_by_stretch(target)]
+    return each if all(each) else None
+
+
+@lru_cache(2**12)
+def _spellings_of(stretch: str, edits: tuple[_Edit, ...]) -> Spellings:
+    if prod(len(edit.options) for edit in edits) > MOST_COMBINATIONS:
+        return ()
+    swaps = ([Swap(a, b, stretch[a:b], new) for new in options] for a, b, options in edits)
+    return tuple(apply_swaps(stretch, chosen) for chosen in product(*swaps))
+
+
+def _token_for_token(target: Target, cleaned: str, readings: list[Spellings]) -> Target | None:
+    """A guess at the purified target: each option is the token that stands in its place."""
+    tokens, spans = Tokens(cleaned), stretches(cleaned)
+    if len(spans) != len(readings):
+        return None
+    starts = [token.start for token in tokens]
+    positions: list[int] = []
+    options: list[tuple[str, ...]] = []
+    for (stretch, edits), own, span in zip(_edits_by_stretch(target), readings, spans, strict=True):
+        places, step = [token.start for token in Tokens(stretch)], len(own)
+        if edits and own[0] != cleaned[slice(*span)]:
+            return None
+        for edit in edits:
+            place, step = places.index(edit.start), step // len(edit.options)
+            swapped = [token_texts(one) for one in own[::step][: len(edit.options)]]
+            if any(len(words) != len(places) for words in swapped):
+                return None
+            positions.append(bisect_left(starts, span[0]) + place)
+            options.append(tuple(words[place] for words in swapped))
+    return replace(target, text=cleaned, tokens=tokens, positions=positions, options=options)

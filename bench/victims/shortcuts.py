@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from bench.core.arrays import Floats, Ints
 from bench.core.devices import search_precision
 from bench.data.dataset import Example
-from bench.victims.victim import Mixture, Query, Victim
+from bench.victims.victim import Guide, Mixture, Query, Victim
 
 #: In a layer of BERT's family and of DistilBERT: from here on, no position sees another.
 _AFTER_ATTENTION = ("attention.output", "sa_layer_norm")
@@ -42,16 +42,14 @@ def precision_of(victim: Victim) -> str | None:
     return None if network is None else search_precision(next(network.parameters()).device)
 
 
-class WithShortcuts(Victim):
+class WithShortcuts(Guide):
     """An encoder's last layer runs for one position, and its layers may run in bfloat16."""
 
     def __init__(self, victim: Victim, trial: Example) -> None:
-        super().__init__(victim.classes)
+        super().__init__(victim)
         network, precision = victim.costly_network, precision_of(victim)
         assert network is not None and precision
-        self.victim, self.is_rounded = victim, precision != "float32"
-        self.max_tokens, self.batch_tokens = victim.max_tokens, victim.batch_tokens
-        self.gradients_at, self.multiply_adds = victim.gradients_at, victim.multiply_adds
+        self.is_rounded = precision != "float32"
         if precision not in (known := _known.setdefault(network, {})):
             linear = [one for one in _layers(network) if type(one) is nn.Linear and self.is_rounded]
             rounded = {one: (_rounded(one.weight), _rounded(one.bias)) for one in linear}
@@ -69,9 +67,6 @@ class WithShortcuts(Victim):
     def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
         with _taking(self._known):
             return self.victim.gradients(mixtures)
-
-    def cost(self, query: Query) -> float:
-        return self.victim.cost(query)
 
     def _harmless_cut(self, network: nn.Module, trial: Example) -> nn.Module | None:
         """Tried, since a head may read other positions too."""

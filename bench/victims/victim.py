@@ -1,9 +1,11 @@
-"""Victims: a model as the referee and the attacks see it."""
+"""Victims: a model as the referee and the attacks see it, and the base of all wrappers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from torch import nn
@@ -14,6 +16,7 @@ from bench.data.dataset import Example, sentences_of
 from bench.proofs.relaxation import Relaxation
 from bench.text.edits import Edits
 from bench.text.tokens import token_texts
+from bench.text.vocabulary import EncodedTarget
 from bench.threats.merging import Merger
 from bench.threats.target import BLANK_TEXT, Target
 
@@ -168,23 +171,123 @@ class Victim(ABC):
         return self if self.deterministic else self.with_fixed_draws(draws)
 
     def with_fixed_draws(self, draws: int) -> "Victim":
-        """The mean probabilities over the same few draws for every query."""
-        return _FixedDraws(self, draws)
+        return MeanOfDraws(self, draws)
 
 
-class _FixedDraws(Victim):
-    def __init__(self, victim: Victim, draws: int) -> None:
+def _inner(name: str) -> Any:
+    """The wrapped victim's attribute itself. A copy would miss what is learnt during a run."""
+    return property(
+        lambda self: getattr(self.victim, name),
+        lambda self, value: setattr(self.victim, name, value),
+    )
+
+
+class Wrapper(Victim):
+    """Facts and gradients always pass through it. Proofs pass only where `handed_on` says how."""
+
+    deterministic = _inner("deterministic")
+    seeded = _inner("seeded")
+    depends_on_batch = _inner("depends_on_batch")
+    has_scores = _inner("has_scores")
+    may_give_no_label = _inner("may_give_no_label")
+    blank = _inner("blank")
+    gradients_at = _inner("gradients_at")
+    multiply_adds = _inner("multiply_adds")
+    costly_network = _inner("costly_network")
+    batch_tokens = _inner("batch_tokens")
+    ran_out_of_memory = _inner("ran_out_of_memory")
+    batches = _inner("batches")
+    cuts = _inner("cuts")
+
+    def __init__(self, victim: Victim) -> None:
         super().__init__(victim.classes)
-        self.victim, self.draws = victim, draws
-        self.max_tokens, self.batch_tokens = victim.max_tokens, victim.batch_tokens
-        self.gradients_at, self.costly_network = victim.gradients_at, victim.costly_network
-        self.multiply_adds = draws * victim.multiply_adds
+        self.victim = victim
+        self._handed: WeakKeyDictionary[Target, Target | None] = WeakKeyDictionary()
+
+    def handed_on(self, target: Target) -> Target | None:
+        """A target whose candidates get from the wrapped victim, choice for choice, the very scores
+        that this target's get from the wrapper. None, if no such target is known."""
+        return None
+
+    @property
+    def is_provable(self) -> bool:
+        return self.deterministic and self.victim.is_provable
 
     def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
-        return self.victim.gradients(mixtures)
+        """As if the wrapper changed nothing. A word past the model's reach has none."""
+        found: list[Floats] = []
+        for target, weights in mixtures:
+            found.append(np.zeros(weights.shape))
+            if (read := self._within_reach(target)).options:
+                part = np.s_[:, : len(read.options), : read.is_option.shape[1]]
+                found[-1][part] = self.victim.gradients([Mixture(read, weights[part])])[0]
+        return found
 
-    def cost(self, query: Query) -> float:
-        return self.victim.cost(query)
+    def can_bound(self, target: Target) -> bool:
+        if not (self.has_bounds and (inner := self._inner_target(target))):
+            return False
+        if not self.victim.reads_fixed_tokens and self.victim.cuts(inner.example(inner.text)):
+            return False
+        return self.victim.can_bound(self._within_reach(inner))
+
+    def bounds(self, boxes: Sequence[Box]) -> Floats:
+        read: dict[Target, Target] = {}
+        for target in {box.target for box in boxes}:
+            inner = self._inner_target(target)
+            assert inner
+            read[target] = self._within_reach(inner)
+        return self.victim.bounds(
+            [Box(read[target], choices[: len(read[target].options)]) for target, choices in boxes]
+        )
+
+    @cached_property
+    def relaxation(self) -> Relaxation | None:
+        if not (self.deterministic and (relaxation := self.victim.relaxation)):
+            return None
+
+        def encode(target: Target) -> EncodedTarget | None:
+            inner = self._inner_target(target)
+            return relaxation.encode(inner) if inner else None
+
+        return replace(relaxation, encode=encode)
+
+    def _inner_target(self, target: Target) -> Target | None:
+        if target not in self._handed:
+            self._handed[target] = self.handed_on(target)
+        return self._handed[target]
+
+    def _within_reach(self, target: Target) -> Target:
+        """Without its last positions, if the wrapped victim does not read so far."""
+        read = self.victim.tokens_read(target.example(target.text))
+        if read is None or all(index < read for index in target.positions):
+            return target
+        each = zip(target.positions, target.sizes, strict=True)
+        return target.narrowed([[index < read] * (size - 1) for index, size in each])
+
+
+class Guide(Wrapper):
+    """What a search follows in place of a victim. It leaves texts alone, and proves nothing."""
+
+    max_tokens = _inner("max_tokens")
+    tokens_read = _inner("tokens_read")
+    reads_fixed_tokens = _inner("reads_fixed_tokens")
+    cost = _inner("cost")
+    gradients = _inner("gradients")
+    is_provable = False
+
+
+class MeanOfDraws(Guide):
+    """The mean probabilities over the same few draws for every query."""
+
+    deterministic = seeded = has_scores = True
+
+    def __init__(self, victim: Victim, draws: int) -> None:
+        super().__init__(victim)
+        self.draws = draws
+
+    @property
+    def multiply_adds(self) -> float:  # type: ignore[override]
+        return self.draws * self.victim.multiply_adds
 
     def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
         return self._mean(lambda seed: self.victim.predict(examples, np.full(len(examples), seed)))
@@ -198,3 +301,10 @@ class _FixedDraws(Victim):
     def _mean(self, draw: Callable[[int], Floats]) -> Floats:
         draws = [draw(derive_seed("stand-in", index)) for index in range(self.draws)]
         return np.asarray(np.logaddexp.reduce(draws) - np.log(self.draws))
+
+
+def layers(victim: Victim) -> Iterator[Victim]:
+    """The victim, and then each one inside it. The last is the model itself."""
+    yield victim
+    if isinstance(victim, Wrapper):
+        yield from layers(victim.victim)

@@ -80,7 +80,7 @@ class LoadedModel:
         if self._purifier is None:
             raise InputError("This model's defense does not change texts. Use `predict`.")
         listed = checked_examples(texts)
-        return purified(self._purifier, listed, _seeds(listed, seed))
+        return purified([self._purifier], listed, _seeds(listed, seed))
 
     def for_textattack(self) -> Any:
         """As a TextAttack `ModelWrapper`. Needs the `textattack` extra."""
