@@ -157,7 +157,8 @@ def catalogue() -> dict[str, list[dict[str, Any]]]:
 @cache
 def described(kind: str, name: str) -> dict[str, Any]:
     """What `plugins.json` says of a built-in plugin; of another plugin, nothing."""
-    return next((_shipped().get(point.value, {}) for point in _points(kind, name)), {})
+    points = _points(kind, name) if kind in GROUPS else []
+    return next((_shipped().get(point.value, {}) for point in points), {})
 
 
 def defaults(kind: str, name: str, dataset: str, model: str = "") -> dict[str, Any]:

@@ -15,6 +15,7 @@ from bench.records.record import json_schema
 from bench.reports import entries as protocol
 from bench.reports.formats import as_markdown
 from bench.reports.leaderboard import LEGEND, leaderboard_tables
+from bench.spec.defaults import rules_of
 from results.board import commands_left
 from results.entries import read_entries
 from results.page import defense_tables, headline_table, proof_tables, results_page
@@ -58,9 +59,8 @@ def with_tables(page: str, tables: list[str]) -> str:
 
 def described(plugin: type[Plugin]) -> dict[str, Any]:
     """With what a defense changes of the defaults, by which an entry is told from an ablation."""
-    found = registry.manual(plugin)
-    if (version := declared(plugin) or 1) > 1:
-        found["version"] = version
+    models = {name: registry.load("model", name, Plugin) for name in registry.built_in("model")}
+    found = registry.manual(plugin) | {"rules": rules_of(plugin, models)}
     if issubclass(plugin, Defense):
         of_model = {f"model.{name}": value for name, value in plugin.model_defaults.items()}
         on_pairs = plugin.defaults_on_pairs(BagOfWords)

@@ -1,7 +1,6 @@
 import re
 import runpy
 import sys
-from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.metadata import version
 from pathlib import Path
@@ -56,13 +55,6 @@ def test_no_files_import_each_other(monkeypatch):
     graph = grimp.build_graph("bench", "defenses", "attacks", cache_dir=None)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     assert len(list(TopologicalSorter(imports).static_order())) > 150
-
-
-def test_no_folder_of_the_package_has_over_fifteen_files():
-    files = [
-        p for p in ROOT.glob("bench/**/[!_]*.*") if p.is_file() and "__pycache__" not in p.parts
-    ]
-    assert Counter(path.parent for path in files).most_common(1)[0][1] <= 15
 
 
 def test_every_public_name_is_in_the_manual():

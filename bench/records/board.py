@@ -12,15 +12,18 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from bench.core.digests import digest
 from bench.core.errors import InputError, unknown_name
 from bench.core.files import require_writable, users_path, write_atomically
 from bench.core.progress import notice
 from bench.data.files.decoding import content_of
+from bench.migrations import schema_1
+from bench.records.examples import packed
 from bench.records.outcome import Outcome
-from bench.records.record import SCHEMA_VERSION, Record
+from bench.records.record import SCHEMA_VERSION, Record, seal_of
+from bench.spec.spec import FROM_A_FILE
 
 READ_FOLDER = Path("leaderboards")
 WRITE_FOLDER = READ_FOLDER / "local"
@@ -41,8 +44,9 @@ _INCIDENTAL: dict[str, Any] = {
     "dataset": {"places"},
 }
 _INCIDENTAL |= dict.fromkeys(
-    ("created", "cost", "environment", "warnings", "former_defaults", "files"), True
+    ("created", "cost", "environment", "warnings", "files", "spec", "per_example"), True
 )
+_OUTCOMES = TypeAdapter(list[Outcome])
 #: One board's folder, or for reading those of several.
 Folders = str | Path | Sequence[str | Path] | None
 
@@ -92,7 +96,7 @@ class Board:
         lines = "".join(json.dumps(outcome.stored()) + "\n" for outcome in record.outcomes)
         # Outcomes first, so that no record is ever seen without them.
         write_atomically(_outcomes_file(path), gzip.compress(lines.encode(), mtime=0))
-        write_atomically(path, (json.dumps(record.to_dict(), indent=2) + "\n").encode())
+        write_atomically(path, as_file(record.to_dict()))
         return path
 
     def records(self) -> list[Record]:
@@ -200,6 +204,13 @@ def _may_write(record: Record, path: Path) -> bool:
     return True
 
 
+def as_file(content: dict[str, Any]) -> bytes:
+    """A line for each field."""
+    fields = content.items()
+    lines = (f"{json.dumps(name)}: {json.dumps(v, separators=(',', ':'))}" for name, v in fields)
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
 def read_record(path: Path) -> Record:
     try:
         content = json.loads(path.read_bytes())
@@ -211,19 +222,28 @@ def read_record(path: Path) -> Record:
     if isinstance(version, int) and version > SCHEMA_VERSION:
         raise DamagedRecord(f"it has schema {version}, from a newer bench; upgrade to read it")
     try:
-        record = Record.model_validate(content)
+        content = schema_1.upgraded(content) if version == 1 else content
+        seal = content.pop("seal", None) if isinstance(content, dict) else None
+        record = Record.model_validate(content, context=FROM_A_FILE)
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"])) or "record"
         raise DamagedRecord(f"it is damaged ({where}: {fault['msg']})") from None
-    if ((true := record.identified()).id, true.cell) != (record.id, record.cell):
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise DamagedRecord(f"it is damaged (a field is missing or wrong: {error})") from None
+    is_sealed = version == 1 or seal == seal_of(content)
+    if not is_sealed or ((true := record.identified()).id, true.cell) != (record.id, record.cell):
         raise DamagedRecord("it is damaged (its content does not match its id)")
+    if version == 1:
+        record.per_example = ""
+        with suppress(InputError):  # That shows when the outcomes are needed.
+            record.per_example = packed(Filed(path, record).whole().each)
     return record
 
 
 def _read_outcomes(path: Path, record: Record) -> list[Outcome]:
     with suppress(InputError, ValueError, RecursionError):
-        stored = [json.loads(line) for line in content_of(path).splitlines()]
+        stored = json.loads(b"[%b]" % b",".join(content_of(path).splitlines()))
         if digest(stored) == record.outcomes_checksum and len(stored) == record.examples:
-            return [Outcome.model_validate(outcome) for outcome in stored]
+            return _OUTCOMES.validate_python(stored)
     raise InputError(f"The outcomes in {path} are missing or damaged. Run the cell again.")

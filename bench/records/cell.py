@@ -13,7 +13,8 @@ from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.records.goals import labels_named
 from bench.records.identity import sections_of
-from bench.records.record import GoalFacts, Record
+from bench.records.record import Record
+from bench.spec.spec import GoalSpec
 from bench.text.named import USUAL_THREAT
 
 
@@ -71,7 +72,7 @@ class Cell:
     #: What the model's numbers are, if that is not left to be found.
     scores: str | None = None
     remote_code: bool = False
-    goal: GoalFacts | None = None
+    goal: GoalSpec | None = None
     #: The labels of the goal as the user typed them, which may be the model's own.
     about: Sequence[str] = ()
     #: The content of --prompt.

@@ -8,7 +8,7 @@ from bench.core.errors import InputError, shortened
 from bench.data.dataset import Split
 from bench.data.labelled import label_key
 from bench.data.splits import fixed_shuffle
-from bench.records.record import GoalFacts
+from bench.spec.spec import GoalSpec
 from bench.threats.goal import Goal
 
 _FLAGS = {
@@ -18,13 +18,14 @@ _FLAGS = {
 }
 
 
-def parse_goal(threshold: object, source: object, target: object) -> GoalFacts | None:
+def parse_goal(threshold: object, source: object, target: object) -> GoalSpec | None:
     """None for the usual goal."""
     names = [None if one is None else str(one).strip() for one in (source, target)]
-    goal = GoalFacts(source_label=names[0], target_label=names[1])
+    goal = GoalSpec(source_label=names[0], target_label=names[1])
     if threshold is not None:
-        goal.threshold_label, goal.threshold = _parse_threshold(threshold)
-    return None if goal == GoalFacts() else goal
+        label, chance = _parse_threshold(threshold)
+        goal = goal.but(threshold_label=label, threshold=chance)
+    return None if goal == GoalSpec() else goal
 
 
 def _parse_threshold(given: object) -> tuple[str, float]:
@@ -39,11 +40,11 @@ def _parse_threshold(given: object) -> tuple[str, float]:
     )
 
 
-def labels_named(goal: GoalFacts | None) -> list[str]:
+def labels_named(goal: GoalSpec | None) -> list[str]:
     return [name for field in _FLAGS if goal and (name := getattr(goal, field)) is not None]
 
 
-def spelt_as(goal: GoalFacts, labels: Sequence[str], own: Sequence[str] = ()) -> GoalFacts:
+def spelt_as(goal: GoalSpec, labels: Sequence[str], own: Sequence[str] = ()) -> GoalSpec:
     """With each name as `labels` has it. `own` are the model's names for the same classes."""
     known = {
         label_key(name): label
@@ -64,9 +65,9 @@ def spelt_as(goal: GoalFacts, labels: Sequence[str], own: Sequence[str] = ()) ->
     return goal.model_copy(update=spelt)
 
 
-def goal_of(facts: GoalFacts | None, labels: Sequence[str], expects_no_label: bool) -> Goal:
+def goal_of(facts: GoalSpec | None, labels: Sequence[str], expects_no_label: bool) -> Goal:
     """`labels` are those of the model's classes."""
-    facts = facts or GoalFacts()
+    facts = facts or GoalSpec()
     own, source, target = (
         None if (n := getattr(facts, f)) is None else labels.index(n) for f in _FLAGS
     )
@@ -74,12 +75,12 @@ def goal_of(facts: GoalFacts | None, labels: Sequence[str], expects_no_label: bo
     return Goal(threshold, source, target, expects_no_label)
 
 
-def applies_to(goal: GoalFacts | None, label: str) -> bool:
+def applies_to(goal: GoalSpec | None, label: str) -> bool:
     """Whether examples of this label are sampled. None can be changed to its own label."""
     return goal is None or (goal.source_label in (None, label) and label != goal.target_label)
 
 
-def rows_for(goal: GoalFacts | None, split: Split, labels: Sequence[str]) -> list[int]:
+def rows_for(goal: GoalSpec | None, split: Split, labels: Sequence[str]) -> list[int]:
     """All that it applies to, in the order of every sample. `labels` are the data's."""
     wanted = [applies_to(goal, label) for label in labels]
     return [row for row in fixed_shuffle(len(split)) if wanted[split.classes[row]]]

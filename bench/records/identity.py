@@ -234,7 +234,8 @@ def answered_on(record: Record) -> tuple[str, str]:
 
 def is_same_command(new: Record, old: Record) -> bool:
     """Whether they differ only in a file's name or rows, or in defaults that have changed since."""
-    ours, theirs, former = run_of(new), run_of(old), new.former_defaults
+    ours, theirs = run_of(new), run_of(old)
+    former = {*new.spec.settings(), *old.spec.settings()} - new.spec.chosen() - old.spec.chosen()
     changed = set(_differing(ours, theirs)) - {"the data", "the training data"}
     changed -= {"--synonyms", "--train-synonyms"}  # Their checksums are compared.
     if new.threat.train_threats and new.threat.train_threats == old.threat.train_threats:
@@ -246,7 +247,7 @@ def is_same_command(new: Record, old: Record) -> bool:
         changed -= {"--vectors"}
     if {*map(label_key, new.dataset.labels)} == {*map(label_key, old.dataset.labels)}:
         changed -= {"the labels"}
-    return all(n in former and (n not in theirs or theirs[n] in former[n]) for n in changed)
+    return changed <= former
 
 
 def differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:

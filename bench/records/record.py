@@ -1,15 +1,19 @@
 """The record of one cell. `docs/record.schema.json` is generated from these classes."""
 
+import zlib
 from datetime import UTC, datetime
 from typing import Any, Final, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
 from bench.core.digests import digest
+from bench.core.errors import InputError
+from bench.records.examples import Examples, packed, summarised, unpacked
 from bench.records.outcome import Outcome
+from bench.spec.spec import GoalSpec, Spec
 from bench.text.named import USUAL_THREAT
 
-SCHEMA_VERSION: Final = 1
+SCHEMA_VERSION: Final = 2
 ID_LENGTH = 12
 #: Starts a warning that the gate acts on.
 NEEDS_SCORES = (
@@ -176,27 +180,6 @@ class ThreatFacts(Fields):
         return "+".join([*table, *(name for name in names if name != USUAL_THREAT)]) or None
 
 
-class GoalFacts(Fields):
-    """What the attacker wants, where that is not just any mistake."""
-
-    threshold_label: str | None = None
-    threshold: float | None = Field(None, gt=0, lt=1)
-    """The model says that label exactly when its probability reaches this."""
-    source_label: str | None = None
-    """Only examples of this label are sampled."""
-    target_label: str | None = None
-    """Only a change to this label is a success. Its own examples are not sampled."""
-
-    def flags(self) -> dict[str, str]:
-        threshold = self.threshold and f"{self.threshold_label}={self.threshold}"
-        each = {
-            "threshold": threshold,
-            "source-label": self.source_label,
-            "target-label": self.target_label,
-        }
-        return {flag: str(value) for flag, value in each.items() if value is not None}
-
-
 class Counts(Fields):
     wrong: int = Field(ge=0)
     fooled: int = Field(ge=0)
@@ -299,12 +282,14 @@ class Indicator(Fields):
 
 
 class Record(Fields):
-    schema_version: Literal[1] = Field(alias="schema")
+    schema_version: Literal[2] = Field(alias="schema")
     id: str = Field(pattern="^[0-9a-f]+$")
     """Covers the cell, the seeds, the weights, the sample size and the outcomes."""
     cell: str
     """Covers names, settings, data and protocol: what the record can be compared with."""
     created: datetime
+    spec: Spec
+    """The run. The names and settings in the fields below repeat it."""
     seed: int
     """Of the training."""
     attack_seed: int = Field(default_factory=lambda fields: fields.get("seed"))
@@ -315,7 +300,7 @@ class Record(Fields):
     defense: DefenseFacts
     attack: AttackFacts | None
     threat: ThreatFacts
-    goal: GoalFacts | None = None
+    goal: GoalSpec | None = None
     protocol: dict[str, Any]
     metrics: dict[str, Estimate]
     """`clean_accuracy` always; the others where they apply."""
@@ -332,14 +317,15 @@ class Record(Fields):
     """From a probe: for each label, the words most tied to it, the strongest first."""
     versions: dict[str, int] = {}
     """Of the attack and the stages that measured it, where that is not 1."""
-    former_defaults: dict[str, list[Any]] = {}
-    """For settings that were left at their defaults, the defaults of earlier releases."""
     files: dict[str, str] = {}
     """By flag or setting: the user's files, from the folder of the run. One that was given by a
     full path outside that folder is `YOUR_FOLDER/` and its name."""
     outcomes_checksum: str
+    per_example: str = ""
+    """The array `Record.each`, compressed by zlib, in base 64."""
 
-    _outcomes: list[Outcome] = PrivateAttr(default_factory=list)
+    _outcomes: list[Outcome] = PrivateAttr(default=[])
+    _each: Examples | None = None
 
     @field_validator("created")
     @classmethod
@@ -368,15 +354,21 @@ class Record(Fields):
         return self._outcomes
 
     @property
+    def each(self) -> Examples:
+        """A few numbers for each example. Empty if an older record's outcomes are lost."""
+        if self._each is None and self._outcomes:
+            self._each = summarised(self._outcomes, self.dataset.labels)
+        elif self._each is None:
+            try:
+                self._each = unpacked(self.per_example, self.examples)
+            except (ValueError, zlib.error):
+                raise InputError(f"The per_example of record {self.id} is damaged.") from None
+        return self._each
+
+    @property
     def open_examples(self) -> int:
-        """Those whose search was cut off, whichever release wrote it."""
-        if self.counts is None:
-            return 0
-        if self.counts.open is not None:
-            return self.counts.open
-        if self.outcomes:
-            return sum(outcome.is_open for outcome in self.outcomes)
-        return min(self.counts.out_of_queries, self.counts.held)
+        """Those whose search was cut off."""
+        return int(self.each["open"].sum())
 
     def where(self, row: int) -> str:
         """An example's place, as a reader can find it: `line 968`, or `row 224` of the split."""
@@ -384,16 +376,22 @@ class Record(Fields):
 
     def with_outcomes(self, outcomes: list[Outcome]) -> Self:
         record = self.model_copy()
-        record._outcomes = outcomes
+        record._outcomes, record._each = outcomes, None
         return record
 
-    def to_dict(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
+    def to_dict(self, *, unset: bool = True) -> dict[str, Any]:
+        """Without `unset`, it leaves out the fields that an older record lacked."""
+        content = self.model_dump(mode="json", exclude_unset=not unset)
+        content["spec"] = self.spec.model_dump(mode="json", exclude_defaults=True)
+        content["spec"]["system"]["source"]["kind"] = self.spec.system.source.kind
+        if self._outcomes:
+            content["per_example"] = packed(self.each)
+        return content | {"seal": seal_of(content)}
 
     def identified(self) -> Self:
         """With the cell and the id that its other fields give.
 
-        A record is checked against its id when it is read, so this must not change within a schema.
+        A record is checked against its id when it is read, so this never changes.
         """
         data, threat, training = self.dataset, self.threat, self.model.training
         plugins = [self.model, self.defense, self.attack]
@@ -415,8 +413,13 @@ class Record(Fields):
         words = [indicator.model_dump() for indicator in self.indicators]
         detail = [self.breakdown.model_dump(mode="json")] if self.breakdown else []
         seeds = {self.attack_seed} - {self.seed}
-        name = digest(self.schema_version, cell, results, *words, *detail, *seeds)
+        name = digest(1, cell, results, *words, *detail, *seeds)
         return self.model_copy(update={"cell": cell[:ID_LENGTH], "id": name[:ID_LENGTH]})
+
+
+def seal_of(content: dict[str, Any]) -> str:
+    """Ties to a record's id the fields that the id does not cover."""
+    return digest(content["id"], content["spec"], content.get("per_example"))[:ID_LENGTH]
 
 
 def outcomes_digest(outcomes: list[Outcome]) -> str:

@@ -17,6 +17,8 @@ from .hulls import Hulls
 
 # Keeps every vertex within reach of the adversarial steps, however small its drawn weight.
 WEIGHT_FLOOR = 1e-6
+# The authors add this to the norm that divides a step, so a word with less gradient hardly moves.
+STEP_FLOOR = 1e-6
 
 
 class Dne(AscendingDefense):
@@ -33,22 +35,14 @@ class Dne(AscendingDefense):
         """Adversarial steps from each drawn point; 0 is the ablation without them."""
         step_size: float = Field(10.0, gt=0)
         """Length of an adversarial step, for each word."""
-        step_floor: Annotated[float, Added(0.0)] = Field(1e-6, ge=0)
-        """Added to the norm that divides a step, so a word with less gradient hardly moves. The
-        authors' is 1e-6; with 0, every word takes a full step."""
         coordinated: bool = True
         """Update the vectors of all vertices; false is the ablation that updates the word's."""
-        detach_drawn: Annotated[bool, Added(True)] = False
-        """Under `coordinated=false`, the drawn point too updates only the word's vector. The
-        authors' does not: their ablation is of the adversarial points alone."""
         warm_up: int = Field(2, ge=0)
         """On sentence pairs, the first epochs are on clean text; never more than half of all. A
         transformer has none by default."""
         predict: Annotated[Literal["ensemble", "mean"], Added("ensemble")] = "ensemble"
         """With `mean`, each word is the mean of its hull: one pass, no noise, and open to proofs.
         It reuses the trained weights."""
-
-        former_defaults = {"warm_up": [2]}
 
     version = 2
     predicts_as_version = 1
@@ -84,14 +78,14 @@ class Dne(AscendingDefense):
         for step in count():
             corners = self.model.embed(hulls.distinct_words)
             weights = hulls.softmax(eta.requires_grad_())
-            if settings.coordinated or not (step or settings.detach_drawn):
+            if settings.coordinated or not step:
                 points = hulls.mix(corners, weights)
             else:
                 own = self.model.embed(batch.words.ids)
                 points = own + (hulls.mix(corners.detach(), weights) - own.detach())
             gradient = yield self.model.classify(points, batch.words), eta
             # In training a later point has only its share of the loss, and so of the gradient.
-            floor = settings.step_floor / (self.steps if step and self.training else 1)
+            floor = STEP_FLOOR / (self.steps if step and self.training else 1)
             eta = hulls.ascend(eta.detach(), gradient, settings.step_size, floor)
 
     def victim(self) -> Victim:

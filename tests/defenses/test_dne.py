@@ -80,10 +80,6 @@ def test_the_gradient_reaches_every_vertex_of_the_hull():
     assert words_with_gradient(hops=1) == {"the", "great", "fine", "grand"}
 
 
-def test_without_the_coordinated_update_it_reaches_only_the_words_of_the_text():
-    assert words_with_gradient(coordinated=False, detach_drawn=True) == {"the", "great"}
-
-
 def test_the_authors_ablation_leaves_the_drawn_point_coordinated():
     defense = defended("dne", alpha=1.0, coordinated=False)
     table, reached = defense.model.embedding.weight, []
@@ -96,7 +92,8 @@ def test_the_authors_ablation_leaves_the_drawn_point_coordinated():
 
 @pytest.mark.parametrize("training", [True, False])
 def test_every_step_is_the_authors_on_the_gradient_of_the_whole_loss(training, monkeypatch):
-    defense, moves = defended("dne", alpha=1.0, hops=1, step_floor=0.01, step_size=1), []
+    monkeypatch.setattr("bench.defenses.dne.STEP_FLOOR", 0.01)
+    defense, moves = defended("dne", alpha=1.0, hops=1, step_size=1), []
     batch, ascend = batch_of(defense, ["great"], [1]), BatchHulls.ascend
 
     def noted(hulls, eta, *rest):

@@ -84,11 +84,17 @@ def test_a_failed_write_leaves_the_board_as_it_was(monkeypatch, tmp_path):
     [
         (lambda text: text[: len(text) // 2], "not valid JSON"),
         (lambda text: "[]", "damaged"),
-        (lambda text: text.replace('"value": 0.75', '"value": 0.9'), "does not follow"),
-        (lambda text: text.replace('"value": 1.0', '"value": 0.9'), "does not match its id"),
-        (lambda text: text.replace('"high": 1.0', '"high": 0.6'), "outside its interval"),
-        (lambda text: text.replace('"held": 3', '"held": 4'), "do not add up"),
-        (lambda text: text.replace('"schema": 1', '"schema": 99'), "newer bench"),
+        (lambda text: text.replace('"value":0.75', '"value":0.9'), "does not follow"),
+        (lambda text: text.replace('"value":1.0', '"value":0.9'), "does not match its id"),
+        (lambda text: text.replace('"high":1.0', '"high":0.6'), "outside its interval"),
+        (lambda text: text.replace('"held":3', '"held":4'), "do not add up"),
+        (lambda text: text.replace('"schema": 2', '"schema": 99'), "newer bench"),
+        (lambda text: text.replace('"max_swaps":null', '"max_swaps":1', 1), "does not match its"),
+        (lambda text: text.replace('"per_example": "e', '"per_example": "f'), "does not match its"),
+        (
+            lambda text: text.replace('"kind":"external"', '"kind":"external","place":"x"'),
+            "machine",
+        ),
     ],
 )
 def test_a_damaged_record_is_named_and_passed_over(spoil, said, capsys):

@@ -16,6 +16,8 @@ from bench.records.board import Board
 
 RELEASE = "00be1ea"
 HERE = Path(__file__).parent
+#: The only fields that the migration does not keep.
+SCHEMA_1 = {"schema": 1, "former_defaults": {}}
 STORED = json.loads((HERE / RELEASE / "predictions.json").read_text())
 
 
@@ -50,7 +52,7 @@ def test_every_record_opens_whole(release):
     assert (len(filed), faults) == (31, {})
     for one in filed:
         record, packed = one.whole(), one.path.with_suffix(".outcomes.jsonl.gz").read_bytes()
-        assert holds(record.to_dict(), json.loads(one.path.read_text()))
+        assert holds(record.to_dict() | SCHEMA_1, json.loads(one.path.read_text()) | SCHEMA_1)
         lines = gzip.decompress(packed).splitlines()
         assert [o.stored() for o in record.outcomes] == list(map(json.loads, lines))
 

@@ -24,6 +24,8 @@ from bench.storage import cache
 from bench.victims.hub_victim import HubVictim
 
 HERE = Path(__file__).parent
+#: The only fields that the migration does not keep.
+SCHEMA_1 = {"schema": 1, "former_defaults": {}}
 STORED = {
     name: json.loads((HERE / f"803803e/{name}.json").read_text())
     for name in ("predictions", "surface")
@@ -66,7 +68,7 @@ def test_every_record_opens_whole(release):
     for one in filed:
         record, packed = one.whole(), one.path.with_suffix(".outcomes.jsonl.gz").read_bytes()
         lines = gzip.decompress(packed).splitlines()
-        assert holds(record.to_dict(), json.loads(one.path.read_text()))
+        assert holds(record.to_dict() | SCHEMA_1, json.loads(one.path.read_text()) | SCHEMA_1)
         assert [o.stored() for o in record.outcomes] == list(map(json.loads, lines))
         assert record.attack_seed == record.seed
 

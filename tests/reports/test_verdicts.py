@@ -15,7 +15,7 @@ from bench.contracts.toy import flips_when
 from bench.records import metrics
 from bench.records.board import Board
 from bench.records.outcome import Outcome
-from bench.records.record import GoalFacts, Others, outcomes_digest
+from bench.records.record import Others, outcomes_digest
 from bench.records.texts import Texts
 from bench.reports import rows
 from bench.reports.entries import overview_tables
@@ -27,8 +27,10 @@ from bench.reports.site.findings import subjects_of
 from bench.reports.site.pages import write_site
 from bench.reports.site.report import write_report
 from bench.reports.summary import print_summary
+from bench.spec.spec import GoalSpec
 from bench.text.tokens import Swap
 from browser import WIDTHS, opened
+from harness import reissued
 
 #: A letter for each example. A digit is one that so many swaps fool.
 STATUSES = {"h": "held", "o": "open", "w": "wrong", "e": "error", "n": "no-label"}
@@ -71,14 +73,14 @@ def made(name, letters, threat="synonyms", attack="auto", limit=None, source=Fal
         metrics.count(outcomes),
     )
     record.breakdown = metrics.breakdown(outcomes)
-    record.goal = GoalFacts(source_label="1") if source else None
+    record.goal = GoalSpec(source_label="1") if source else None
     if flagged is not None:
         hashes = [f"{row:08x}" for row in range(40)]
         sides = {"flagged": " ".join(hashes[:flagged]), "passed": " ".join(hashes[flagged:])}
         record.others = Others(**sides, unanswered="", errors=0)
         record.metrics["false_alarms"] = metrics.false_alarms(record.others)
     record.outcomes_checksum = outcomes_digest(outcomes)
-    return record.identified()
+    return reissued(record)
 
 
 def words(page):

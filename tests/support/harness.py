@@ -6,6 +6,7 @@ import bench
 from bench import Split, registry
 from bench.contracts.toy import CPU, START, batch_of, own_settings
 from bench.evaluation.evaluator import Evaluator
+from bench.migrations.schema_1 import spec_of
 from bench.text.synonyms import load_synonyms
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
 
@@ -36,6 +37,11 @@ def backpropagated(defense, examples, labels, progress=START):
         loss.backward()
         terms.append(loss.item())
     return terms
+
+
+def reissued(record):
+    """With the spec and the id that its edited fields give."""
+    return record.model_copy(update={"spec": spec_of(record.to_dict())}).identified()
 
 
 def with_flags(usual, *own):

@@ -1,12 +1,12 @@
 """`bench export`."""
 
-import json
 from pathlib import Path
 
 import torch
 
 from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically, writing
+from bench.records.board import as_file
 from bench.records.cell import Stored
 from bench.records.record import Record
 from bench.runner.exports.loaded import around_a_users_model, is_on_the_hub, open_stored
@@ -36,7 +36,7 @@ def export(record: Record, folder: Path) -> list[str]:
         ]
     else:
         notes = _write_weights(open_stored(Stored(record), inputs), record, folder)
-    write_atomically(folder / RECORD, json.dumps(record.to_dict(), indent=2).encode())
+    write_atomically(folder / RECORD, as_file(record.to_dict(unset=False)))
     return notes
 
 

@@ -6,6 +6,8 @@ from functools import cached_property
 from math import inf
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from bench.adapters.kinds import adapter_name, is_remote
 from bench.core import versions
 from bench.core.plugin import Plugin
@@ -13,6 +15,7 @@ from bench.data.source import Source
 from bench.evaluation.caveats import caveats, on_repeats, on_the_victim, on_training, unsteady
 from bench.evaluation.probe import Probe, Report
 from bench.evaluation.threat_caveats import on_the_relaxation, on_the_threat
+from bench.migrations.schema_1 import upgraded
 from bench.records import metrics
 from bench.records import record as schema
 from bench.records.cell import Cell, Part
@@ -123,7 +126,7 @@ class Recorder:
             stages.append("query limit")
         if self.attack and self.evaluator.uses_check_draws:
             stages.append("check draws")
-        return Record(
+        fields: dict[str, Any] = dict(  # noqa: C408
             schema=SCHEMA_VERSION,
             id="0",
             cell="",
@@ -176,6 +179,7 @@ class Recorder:
             files=references_of(cell, self.inputs),
             outcomes_checksum=schema.outcomes_digest(outcomes),
         )
+        return Record(**upgraded(to_jsonable_python(fields)))
 
     def _rows_for_the_goal(self) -> int | None:
         split = self.source.split(self.cell.split)

@@ -1,0 +1,145 @@
+"""From schema 1, which releases up to 0.6.0 wrote, to schema 2.
+
+Its fields stay as they are, and so does the id. The spec is worked out from them.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bench import registry
+from bench.spec.defaults import changed_settings
+from bench.spec.spec import NO_DEFENSE, Ref, Spec
+from bench.storage.pretrained import served_name
+
+Json = Mapping[str, Any]
+
+#: What the earliest records lack, and what it was then.
+_LACKING: dict[str, Json] = {"ran": {"plain": 0}, "train": {"precision": "float32"}}
+#: The values of settings that are gone, at which today's code does the same.
+_STILL_SO = {("step_floor", 1e-6), ("detach_drawn", False)}
+#: A baseline with one of these values came from a command that left the setting out.
+_FORMER_DEFAULTS: dict[str, object] = {
+    **{"auto.version": 1, "minimax.ramp": 0.0, "ibp.width": 100, "ibp.hidden": 300},
+    **{"dne.warm_up": 2, "dne.step_floor": 0.0, "dne.detach_drawn": True},
+}
+_FORMER_DEFAULTS_UNDER: dict[str, Json] = {"dne": {"bert.whole_words": False}}
+#: The checksums of built-ins that read files, then and now. Other built-ins need none.
+_CHECKSUMS: dict[str, str] = {}
+_READ_FILES = ("bert", "ga-lm", "lookalikes", "spelling", "strict", "typos")
+
+
+def upgraded(record: Json) -> dict[str, Any]:
+    """Raises KeyError, TypeError, AttributeError or ValueError if it is damaged."""
+    kept = {name: value for name, value in record.items() if name != "former_defaults"}
+    return kept | {"schema": 2, "spec": spec_of(record)}
+
+
+def spec_of(record: Json) -> Spec:
+    """The settings that were chosen show only in a spec, so a first one is made without them."""
+    plain = _spec(record, set())
+    former = _FORMER_DEFAULTS | {**_FORMER_DEFAULTS_UNDER.get(record["defense"]["name"], {})}
+    settings, changed = plain.settings(), set(changed_settings(plain))
+    for kind, ref in plain.refs():
+        if kind != "harness" and not registry.described(kind, ref.name):  # Defaults unknown.
+            changed |= {f"{ref.name}.{name}" for name in ref.settings}
+    changed -= {*record.get("former_defaults", ())}
+    chosen = {name for name in changed if former.get(name, ()) != settings[name]}
+    return _spec(record, chosen) if chosen else plain
+
+
+def _spec(record: Json, chosen: set[str]) -> Spec:
+    data, model, defense, threat = (record[n] for n in ("dataset", "model", "defense", "threat"))
+    training, stages = model["training"], dict(model.get("versions", {}))
+    versions = stages | record.get("versions", {})
+
+    def ref(kind: str, name: str, settings: Json, checksum: str | None = None) -> dict[str, Any]:
+        stages.pop(name, None)
+        if registry.described(kind, name) and name not in _READ_FILES:
+            checksum = None
+        return {
+            "name": name,
+            "version": versions.get(name, 1),
+            "settings": _settings(name, settings),
+            "checksum": _CHECKSUMS.get(checksum or "", checksum),
+            "chosen": sorted(n.rpartition(".")[2] for n in chosen if n.rpartition(".")[0] == name),
+        }
+
+    def plugin(kind: str, facts: Json) -> dict[str, Any]:
+        return ref(kind, facts["name"], facts["settings"], facts["checksum"])
+
+    members = [plugin("threat", one) for one in threat.get("plugins", ())]
+    table = {"name": threat["synonyms"], "checksum": threat["synonyms_checksum"]}
+    own: Json | Ref = plugin("defense", defense)
+    wrappers = []
+    if _is_a_wrapper(record):
+        own, wrappers = Ref(name=NO_DEFENSE), [{**dict(own), "words": defense.get("words", ())}]
+    if training:
+        known = {member["name"]: member for member in members}
+        vectors = {"name": training["vectors"], "checksum": training["vectors_checksum"]}
+        name = model.get("adapter") or model["name"]
+        source = {
+            "kind": "trained",
+            "model": ref("model", name, model["settings"], model["checksum"]),
+            "defense": own,
+            "trains_on": [known.get(n, {"name": n}) for n in threat.get("train_threats", ())],
+            "train": ref("harness", "train", training["settings"]),
+            "vectors": vectors if vectors["name"] else None,
+            "rows": training["checksum"],
+        }
+        if model.get("trained_on"):
+            source |= {n: model[n] for n in ("checkpoint", "weights", "trained_on")}
+            source["kind"] = "stored"
+    else:
+        settings = dict(model["settings"])
+        source = {"kind": "external", "output": settings.pop("output", None)}
+        adapter = model.get("opened_by") or ("hf" if model["weights"] else "py")
+        source["adapter"] = ref("adapter", adapter, settings)
+        source |= {name: model.get(name) for name in ("revision", "prompt", "scores")}
+    answers = zip(data["labels"], model.get("answer_words") or (), strict=False)
+    spec = {
+        "data": ref("dataset", data["name"], data["settings"])
+        | {"kind": data["source"], "split": data["split"], "checksum": data["checksum"]},
+        "system": {
+            "source": source | {"name": model["name"], "stages": dict(stages)},
+            "wrappers": wrappers,
+            "table": {
+                "name": threat.get("train_synonyms") or table["name"],
+                "checksum": threat.get("train_checksum") or table["checksum"],
+            },
+            "labels": [f"{label}={word}" for label, word in answers] or data["labels"],
+            "seed": record["seed"],
+        },
+        "threat": {
+            "members": members or [{"name": "synonyms"}],
+            "table": table if threat.get("uses_table", True) else None,
+            "settings": ref("harness", "threat", threat["settings"]),
+            **{n: threat[n] for n in ("max_swaps", "max_queries", "protected") if n in threat},
+        },
+        "goal": record.get("goal"),
+        "attack": record["attack"] and plugin("attack", record["attack"]),
+        "protocol": ref("harness", "protocol", record["protocol"]),
+        "sample": {
+            "examples": record["examples"],
+            "seed": record.get("attack_seed", record["seed"]),
+        },
+    }
+    return Spec.model_validate(spec)
+
+
+def _settings(section: str, stored: Json) -> dict[str, Any]:
+    settings = {**stored, **{n: v for n, v in _LACKING.get(section, {}).items() if n not in stored}}
+    if section == "chat" and settings.get("model"):  # Early ones have its folder.
+        settings["model"] = served_name(settings["model"])
+    if section == "dne":
+        settings.setdefault("step_floor", 0.0)
+        if not settings["coordinated"]:
+            settings.setdefault("detach_drawn", True)
+    return {n: v for n, v in settings.items() if not any((n, v) == one for one in _STILL_SO)}
+
+
+def _is_a_wrapper(record: Json) -> bool:
+    """Of another package's defense around a trained model, only its plugin can tell."""
+    name = record["defense"]["name"]
+    return name != NO_DEFENSE and (
+        not record["model"]["training"] or name in ("normalise", "spelling")
+    )

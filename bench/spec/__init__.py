@@ -1,0 +1,1 @@
+"""One description of a run, and all that derives from it."""
