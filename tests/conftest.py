@@ -1,9 +1,12 @@
 import hashlib
+import io
+import json
 import re
 import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -62,7 +65,7 @@ def install(tmp_path, monkeypatch):
 
 @pytest.fixture
 def server(tmp_path):
-    """Serves a folder on loopback, with the headers that the hub's client looks for.
+    """Serves a folder on loopback, with the headers and the listings that the hub's client needs.
 
     Put a status and an error code in `refusal`, and it answers every request with them. The last
     of `commits` is that of every branch.
@@ -70,22 +73,41 @@ def server(tmp_path):
     folder, requests, refusal, commits = tmp_path / "served", [], [], ["a" * 40]
     folder.mkdir()
 
+    def branch_of(repo, revision):
+        """A commit has the files of the repository's one branch."""
+        return next(folder.glob(f"{repo}/resolve/{'*' if len(revision) == 40 else revision}"), None)
+
     class Handler(SimpleHTTPRequestHandler):
         def send_head(self):
-            is_there = (folder / self.path.lstrip("/")).is_file()
-            if is_there and not refusal:
+            requests.append(self.path)
+            asked = re.match(r"/api/(?:models/)?(.+)/(revision|tree)/([^?]+)", self.path)
+            if not refusal and asked and (root := branch_of(asked[1], asked[3])):
+                files = [str(one.relative_to(root)) for one in root.rglob("*") if one.is_file()]
+                tree = [{"type": "file", "path": name, "size": 0, "oid": "0"} for name in files]
+                info = {"id": asked[1], "sha": self.commit()}
+                info["siblings"] = [{"rfilename": name} for name in files]
+                self.send_response(200)
+                self.end_headers()
+                return io.BytesIO(json.dumps(tree if asked[2] == "tree" else info).encode())
+            if not refusal and Path(self.translate_path(self.path)).is_file():
                 return super().send_head()
             status, code = refusal or (404, "EntryNotFound")
             self.send_response(status)
             self.send_header("X-Error-Code", code)
             self.end_headers()
 
+        def translate_path(self, path):
+            asked = re.fullmatch("/(.+)/resolve/([^/]+)/(.+)", path)
+            root = asked and branch_of(asked[1], asked[2])
+            return str(root / asked[3] if root else folder / path.lstrip("/"))
+
+        def commit(self):
+            return [*commits, *re.findall("[0-9a-f]{40}", self.path)][-1]
+
         def end_headers(self):
-            requests.append(self.path)
-            commit = re.search("[0-9a-f]{40}", self.path)
-            if (file := folder / self.path.lstrip("/")).is_file():
+            if (file := Path(self.translate_path(self.path))).is_file():
                 self.send_header("ETag", f'"{hashlib.sha256(file.read_bytes()).hexdigest()}"')
-                self.send_header("X-Repo-Commit", commit[0] if commit else commits[-1])
+                self.send_header("X-Repo-Commit", self.commit())
             super().end_headers()
 
         def log_message(self, *arguments):
@@ -107,13 +129,11 @@ def server(tmp_path):
 @pytest.fixture
 def mock_hub(server, tmp_path, monkeypatch):
     """`server`, as the only hub that its client knows, with an empty cache."""
-    import huggingface_hub
     from huggingface_hub import constants
 
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "ENDPOINT", server.url)
-    monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", server.url)
     template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
     return server

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import httpx
 from pydantic import Field
-from tenacity import RetryCallState, Retrying, retry_if_exception
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential
 
 from bench.adapters.keys import (
     HOSTS_VARIABLE,
@@ -32,6 +32,7 @@ FIRST_WAIT, LONGEST_BACK_OFF, LONGEST_WAIT, WAIT_WORTH_A_NOTICE = 0.5, 30.0, 600
 PATIENCE_WITH_OVERLOAD = 3
 MAX_ANSWER_BYTES, MAX_QUOTED = 64 * 2**20, 200
 TOO_LARGE, OVERLOADED = 413, 429
+JSON = {"Content-Type": "application/json"}
 #: These blame the request, and not the server.
 BAD_REQUESTS = (400, TOO_LARGE, 422)
 
@@ -95,7 +96,7 @@ class Client:
         self.url, self.settings, self.pace = url, settings, pace
         key, self._secrets = key_for(url), Secrets(url)
         self._http = httpx.Client(
-            headers={"Authorization": f"Bearer {key}"} if key else {},
+            headers=JSON | ({"Authorization": f"Bearer {key}"} if key else {}),
             timeout=settings.timeout,
             # With a transport of its own, it takes no proxy from the environment.
             transport=httpx.HTTPTransport() if is_on_this_machine(url) else None,
@@ -156,10 +157,12 @@ class Client:
         return self._once(self.url.copy_with(path=path), None, read)
 
     def _patiently(self, body: Any, read: Callable[[Any], T]) -> T:
+        back_off = wait_exponential(FIRST_WAIT, LONGEST_BACK_OFF)
         retrying = Retrying(
-            retry=retry_if_exception(lambda error: isinstance(error, CallFailed)),
-            stop=self._gives_up,
-            wait=_wait,
+            retry=retry_if_exception_type(CallFailed),
+            after=self._note_failure,
+            stop=lambda state: state.attempt_number > self._retries_after(_failure(state)),
+            wait=lambda state: max(back_off(state), _failure(state).retry_after),
             sleep=deadline.sleep,
             before_sleep=_mention,
             reraise=True,
@@ -168,17 +171,20 @@ class Client:
         self._latest_failure = None
         return answer
 
-    def _gives_up(self, state: RetryCallState) -> bool:
-        failure, retries = _failure(state), self.settings.retries
+    def _note_failure(self, state: RetryCallState) -> None:
+        failure = _failure(state)
         self._latest_failure = None if failure.status in (TOO_LARGE, OVERLOADED) else str(failure)
+
+    def _retries_after(self, failure: CallFailed) -> int:
+        never_came_up = isinstance(failure, NotConnected) and not self._known_good
+        if never_came_up or failure.retry_after > LONGEST_WAIT:
+            return 0
         if failure.status == OVERLOADED:
-            retries *= PATIENCE_WITH_OVERLOAD
-        elif isinstance(failure, TimedOut):
-            retries = min(retries, 1)
-        is_final = failure.status is not None and failure.status < 500
-        is_final &= failure.status not in (408, OVERLOADED)
-        is_final |= isinstance(failure, NotConnected) and not self._known_good
-        return is_final or state.attempt_number > retries or failure.retry_after > LONGEST_WAIT
+            return PATIENCE_WITH_OVERLOAD * self.settings.retries
+        if isinstance(failure, TimedOut):
+            return min(self.settings.retries, 1)
+        may_pass = failure.status in (None, 408) or (failure.status or 0) >= 500
+        return self.settings.retries if may_pass else 0
 
     def _once(self, url: httpx.URL, body: Any, read: Callable[[Any], T]) -> T:
         self.pace.wait()
@@ -191,10 +197,10 @@ class Client:
             said = (
                 "it redirects; name the address that it leads to" if response.is_redirect else said
             )
-            said += f" It asks to wait {duration(wait)}" * (wait > LONGEST_WAIT)
-            raise CallFailed(
-                f"it answered {status}" + f" ({said.strip()})" * bool(said), status, wait, text
-            )
+            if wait > LONGEST_WAIT:
+                said += f" It asks to wait {duration(wait)}"
+            cause = f"it answered {status} ({said.strip()})" if said else f"it answered {status}"
+            raise CallFailed(cause, status, wait, text)
         try:
             return read(json.loads(content))
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError):
@@ -205,13 +211,9 @@ class Client:
         timeout, content = self.settings.timeout, bytearray()
         end, limit = time.monotonic() + timeout, max(0.1, min(timeout, deadline.seconds_left()))
         # ASCII, so that a lone surrogate in a text travels too.
-        sent: dict[str, Any] = {
-            "content": json.dumps(body),
-            "headers": {"Content-Type": "application/json"},
-        }
-        method, sent = ("GET", {}) if body is None else ("POST", sent)
+        method, sent = ("GET", None) if body is None else ("POST", json.dumps(body))
         try:
-            with self._http.stream(method, url, timeout=limit, **sent) as response:
+            with self._http.stream(method, url, content=sent, timeout=limit) as response:
                 # httpx times each read by itself, and a server may send a byte at a time.
                 for part in response.iter_bytes():
                     content += part
@@ -243,14 +245,10 @@ def _failure(state: RetryCallState) -> CallFailed:
     return failure
 
 
-def _wait(state: RetryCallState) -> float:
-    back_off = min(FIRST_WAIT * 2.0 ** (state.attempt_number - 1), LONGEST_BACK_OFF)
-    return max(back_off, _failure(state).retry_after)
-
-
 def _mention(state: RetryCallState) -> None:
-    if (wait := _wait(state)) >= WAIT_WORTH_A_NOTICE or isinstance(_failure(state), TimedOut):
-        notice(f"Calling the server again in {duration(wait)}, since {_failure(state)}.")
+    wait, failure = state.upcoming_sleep, _failure(state)
+    if wait >= WAIT_WORTH_A_NOTICE or isinstance(failure, TimedOut):
+        notice(f"Calling the server again in {duration(wait)}, since {failure}.")
 
 
 def _retry_after(response: httpx.Response) -> float:

@@ -7,7 +7,8 @@ from bench.core.errors import InputError
 from bench.data.dataset import Data, Dataset, Split
 from bench.data.files.decoding import content_of
 from bench.data.files.structured import parquet_table
-from bench.storage.downloads import hub_file, supplied_file
+from bench.storage.downloads import supplied_file
+from bench.storage.hub_branches import hub_file
 
 NO_GOLD_LABEL = -1
 

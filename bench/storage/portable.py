@@ -39,7 +39,7 @@ def needed(path: Path, *name: str) -> Path:
 def copy_of(*name: str) -> Path | None:
     """The cache's copy of a file, or of a folder whose files were noted one by one."""
     path = cache.root() / _place(*name)
-    for file in [path] if path.is_file() else sorted(path.glob("*")):
+    for file in [path] if path.is_file() else sorted(filter(Path.is_file, path.rglob("*"))):
         with suppress(OSError):
             if _checksum_file(cache.root(), file).read_text() == file_digest(file):
                 continue

@@ -18,7 +18,7 @@ from bench.core.progress import notice, track
 from bench.core.streams import stream
 from bench.core.versions import Key, stage_key
 from bench.storage import cache
-from bench.storage.downloads import hub_file
+from bench.storage.hub_branches import hub_file
 from bench.storage.pretrained import from_pretrained, model_folder
 from bench.storage.tensor_files import read_cached, write_tensors
 from bench.text.named import NAMED_VECTORS

@@ -58,13 +58,9 @@ def test_the_hard_split_is_downloaded_and_checked(server, monkeypatch):
 
 
 def test_when_it_cannot_be_reached_the_error_says_how_to_supply_it_and_offers_the_toy(
-    cli, monkeypatch
+    cli, mock_hub
 ):
-    def unreachable(*arguments, **options):
-        raise ConnectionError
-
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *a, **k: None)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
+    mock_hub.refusal += [503, "Down"]
     result = cli("run", "--defense", "advcls")
     assert result.status == 2
     assert "BENCH_DATA to a folder that holds snli/{train,validation,test}.parquet" in result.err

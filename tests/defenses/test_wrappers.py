@@ -213,13 +213,13 @@ def test_attacks_see_a_users_model_with_its_wrapper_and_it_can_be_exported(small
         guard.predict(["a good film"])
 
 
-def test_an_exported_wrapper_predicts_with_the_hub_s_model(small, tmp_path, monkeypatch):
+def test_an_exported_wrapper_predicts_with_the_hub_s_model(small, tmp_path, mock_hub):
     folder = toy_transformers.save_classifier(tmp_path / "tiny")
     flags = {"model": "./tiny", "dataset": "reviews.csv", "examples": 6, "labels": "pos,neg"}
     (record,) = bench.run(**flags, defense="spelling")
     model = record.model.model_copy(update={"name": "hf:owner/tiny", "revision": "a" * 40})
     export(Record.identified(record.model_copy(update={"model": model})), Path("guard"))
-    monkeypatch.setattr("bench.storage.hub_models.cached", lambda *_: folder)
+    shutil.copytree(folder, mock_hub.folder / "owner/tiny/resolve/main")
     guard = bench.load("guard")
     chances = guard.predict([outcome.text for outcome in record.outcomes])
     assert [guard.labels[n] for n in chances.argmax(1)] == [o.prediction for o in record.outcomes]

@@ -5,7 +5,6 @@ import string
 from importlib.util import find_spec
 from types import SimpleNamespace
 
-import huggingface_hub
 import numpy as np
 import pytest
 import torch
@@ -179,15 +178,8 @@ def test_a_model_s_own_code_may_read_any_file(tmp_path):
 
 
 @pytest.fixture
-def hub(server, tmp_path, monkeypatch):
-    """It serves `me/model` in shards, and lists nothing."""
-    constants = huggingface_hub.constants
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(constants, "ENDPOINT", server.url)
-    monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", server.url)
-    template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+def hub(mock_hub, server, tmp_path):
+    """It serves `me/model` in shards."""
     folder = save_classifier(server.folder / "me/model/resolve/main")
     network = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
     (folder / "model.safetensors").unlink()
@@ -195,7 +187,7 @@ def hub(server, tmp_path, monkeypatch):
     return SimpleNamespace(folder=folder, server=server, cache=tmp_path / "hub")
 
 
-def test_a_model_that_cannot_be_listed_is_fetched_and_its_revision_recorded(hub, tmp_path):
+def test_a_model_in_shards_is_fetched_and_its_revision_recorded(hub, tmp_path):
     record = attacked(tmp_path, "hf:me/model", attack=None)
     assert record.model.revision == COMMIT
     assert record.model.weights == pretrained.folder_digest(hub.folder)
@@ -223,13 +215,30 @@ def test_a_model_with_only_pickled_weights_gets_true_advice(hub):
     assert not list(hub.cache.rglob("*.bin"))
 
 
+def test_a_repository_without_a_config_is_no_model_and_its_weights_stay_there(hub):
+    (hub.folder / "config.json").unlink()
+    with pytest.raises(bench.InputError, match=r"me/model has no config\.json"):
+        pretrained.model_folder("me/model")
+    assert not list(hub.cache.rglob("*.safetensors"))
+
+
+def test_code_comes_only_when_asked_for_and_other_folders_never(hub):
+    (hub.folder / "onnx").mkdir()
+    for name in ("own.py", "onnx/spiece.model", "onnx/more.py"):
+        (hub.folder / name).write_text(f"# {name}")
+    assert not list(pretrained.model_folder("me/model").glob("*.py"))
+    folder = pretrained.model_folder("me/model", with_code=True)
+    assert (folder / "own.py").is_file() and not (folder / "onnx").exists()
+
+
 @pytest.mark.parametrize(
     ("status", "code", "advice"),
     [
         (401, "GatedRepo", "is gated. Ask for access"),
         (404, "RevisionNotFound", "has no revision 'main'"),
         (401, "RepoNotFound", "does not know me/model"),
-        (404, "EntryNotFound", "has no model me/model"),
+        (403, "", "does not know me/model"),
+        (503, "Down", "Could not download me/model"),
     ],
 )
 def test_the_hub_s_refusals_get_true_advice(hub, status, code, advice):

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import huggingface_hub
 import numpy as np
 import pytest
 from scipy.stats import ttest_ind
@@ -123,11 +122,8 @@ def test_hostile_characters_are_visible_in_every_format(cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_site_needs_only_the_records(cli, monkeypatch):
-    tried = []
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *given, **_: tried.append(given))
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
+def test_the_site_needs_only_the_records(cli, mock_hub):
     filters = ["--dataset=agnews", "--model=lstm", "--defense=orig", "--attack=ga"]
     assert cli("leaderboard", "--board=@published", *filters, "--html=site").status == 0
-    assert not tried
+    assert not mock_hub.requests
     assert any("<ins>" in page.read_text() for page in Path("site/records").iterdir())

@@ -6,7 +6,7 @@ import pytest
 
 import bench
 from bench.contracts.toy import TABLE, reviews, tiny
-from bench.storage import downloads, hub_models
+from bench.data.imdb import Imdb
 from bench.text import vectors
 
 
@@ -14,10 +14,12 @@ from bench.text import vectors
 def prepared(tmp_path, monkeypatch, random_vectors, cli, mock_hub):
     """A cache that was filled where all could be reached, and moved to where nothing can."""
     texts, labels = zip(*reviews(), strict=True)
-    data = tmp_path / "hub.parquet"
-    pd.DataFrame({"text": texts, "label": [int(x == "pos") for x in labels]}).to_parquet(data)
+    data = mock_hub.folder / f"datasets/{Imdb.repo}/resolve/{Imdb.revision}/plain_text"
+    data.mkdir(parents=True)
+    frame = pd.DataFrame({"text": texts, "label": [int(x == "pos") for x in labels]})
+    for split in ("train", "test"):
+        frame.to_parquet(data / f"{split}-00000-of-00001.parquet")
     (tmp_path / "table.json").write_text(json.dumps(TABLE))
-    monkeypatch.setattr(downloads, "_from_hub", lambda *_: data)
     shutil.copytree(tiny("gpt2"), mock_hub.folder / "distilbert/distilgpt2/resolve/main")
     flags = {"dataset": "imdb", "model": "bow", "attack": "ga-lm", "synonyms": "table.json"}
     result = cli("prepare", *(f"--{k}={v}" for k, v in flags.items()), "--out", "made", "--json")
@@ -25,12 +27,8 @@ def prepared(tmp_path, monkeypatch, random_vectors, cli, mock_hub):
     shutil.move("made", "moved")
     mock_hub.refusal += [503, "Down"]
     monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "moved"))
-    for module, name in (
-        (downloads, "_from_hub"),
-        (hub_models, "cached"),
-        (vectors, "_embed_alone"),
-    ):
-        monkeypatch.setattr(module, name, lambda *_: pytest.fail("it looked outside the cache"))
+    shutil.rmtree(tmp_path / "hub")
+    monkeypatch.setattr(vectors, "_embed_alone", lambda *_: pytest.fail("it embedded again"))
     return flags | {"examples": 3, "set": {"train.epochs": 1}}
 
 
