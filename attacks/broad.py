@@ -50,7 +50,7 @@ class _Attempts:
         target, evaluation = self.target, self.evaluation
         blind = RandomSwaps(RandomSwaps.Settings()).search(target, deepcopy(self.rng))
         changed = self.rng.integers(1, target.sizes, (SMALLEST_ROUND, len(target.sizes)))
-        first = keep_at_most(target.max_swaps, changed, self.rng)
+        first = keep_at_most(target, target.max_swaps, changed, self.rng)
         yield from self._try(np.vstack([first, target.original]))
         if self.success is None and not self.has_varied:  # The model gives only labels.
             yield from self._try((yield from blind)[None])
@@ -119,6 +119,7 @@ class _Attempts:
             # Half of the round only undoes swaps of the success, which needs no scores to go well.
             choices[1::2] = self.success
             harm = np.take_along_axis(effects, choices[..., None], -1)[..., 0]
+            choices = self.target.without_overlaps(choices, harm)
             rank = np.where(choices != 0, harm, np.inf).argsort(1, kind="stable").argsort(1)
             sizes = (before * (1 - 0.75 * self.rng.random(len(effects)) ** 2)).clip(1, before - 1)
             yield from self._try(np.where(rank < sizes.astype(int)[:, None], choices, 0))

@@ -163,18 +163,17 @@ class Climb:
         usual = np.median(np.abs(changes[self.target.is_option])) or 1
         drawn = (rng.gumbel(size=(size, *changes.shape)) - changes / (heat * usual)).argmax(-1)
         is_drawn = rng.random(drawn.shape) < heat * max(MUTATED, 3 / len(self.at))
-        mutants = keep_at_most(self.target.max_swaps, np.where(is_drawn, drawn, self.at), rng)
-        return mutants.astype(self.at.dtype)
+        mutants = np.where(is_drawn, drawn, self.at).astype(self.at.dtype)
+        return keep_at_most(self.target, self.target.max_swaps, mutants, rng)
 
     def _against_here(self, effects: Array) -> Array:
         own = np.take_along_axis(effects, self.at[:, None].astype(np.int64), 1)
         return np.where(self.target.is_option, effects - own, np.inf)
 
     def _changed(self, positions: Candidates, choices: Candidates, worth: Array) -> Candidates:
-        """Here, with these changes. Over the limit, the old swaps of least `worth` give way."""
+        """Here, with these changes. Old swaps give way to them, those of least `worth` first."""
         trial = self.at.copy()
         trial[positions] = choices
-        rank = np.where(trial != 0, -worth, np.inf)
-        rank[positions] = np.where(choices != 0, -np.inf, np.inf)
-        trial[rank.argsort(kind="stable")[self.target.max_swaps :]] = 0
-        return trial
+        rank = -worth
+        rank[positions] = -np.inf
+        return self.target.trimmed(trial, rank)

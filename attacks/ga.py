@@ -42,12 +42,15 @@ class Genetic(Search):
 
     def mutate(self, target: Target, members: Candidates, rng: Generator) -> Steps:
         """Give one random position of each member the substitute that hurts most."""
-        if target.max_swaps < len(target.positions):
+        if target.max_swaps < len(target.positions) or target.overlaps:
             # One below the cap, or a member that has reached it could never change again.
-            members = keep_at_most(target.max_swaps - 1, members, rng)
+            members = keep_at_most(target, target.max_swaps - 1, members, rng)
         eligible = (members == 0) | (self.settings.mutate == "any")
         mutable = np.flatnonzero(eligible.any(1))
         positions = ((1 + rng.random(members.shape)) * eligible).argmax(1)
+        if target.overlaps:  # Old swaps give way to the new one.
+            for member, position in zip(members, positions.tolist(), strict=True):
+                member[target.overlaps.get(position, [])] = 0
         trials = target.substitutions(members[mutable], positions[mutable])
         scores = yield Scores(trials)
         mutated = members.copy()

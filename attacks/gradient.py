@@ -123,6 +123,4 @@ def proposals(target: Target, candidate: Candidates, slopes: Array, count: int) 
         trial[harmful[: 2**power]] = change.argmin(1)[harmful[: 2**power]]
     trials = np.vstack([trials, together])
     # Over the limit, the old swaps that do least give way to the new ones.
-    worth = np.where(trials != candidate, np.inf, change[:, 0])
-    rank = np.argsort(np.where(trials != 0, -worth, np.inf), axis=1, kind="stable").argsort(1)
-    return np.where(rank < target.max_swaps, trials, 0)
+    return target.trimmed(trials, np.where(trials != candidate, -np.inf, -change[:, 0]))

@@ -29,12 +29,12 @@ class Tree:
 
 def window(target: Target, position: int, words: int) -> tuple[str, str]:
     """The original text to the left and to the right of a position, `words` words each."""
-    index, tokens = target.positions[position], target.tokens[:]
-    before = [token for token in tokens[:index] if token.text[0].isalnum()]
-    after = [token for token in tokens[index + 1 :] if token.text[0].isalnum()]
+    (first, last), tokens = target.spans[position], target.tokens[:]
+    before = [token for token in tokens if token.end <= first and token.text[0].isalnum()]
+    after = [token for token in tokens if token.start >= last and token.text[0].isalnum()]
     start = before[-words].start if len(before) > words else 0
     end = after[words - 1].end if len(after) > words else len(target.text)
-    left, right = target.text[start : tokens[index].start], target.text[tokens[index].end : end]
+    left, right = target.text[start:first], target.text[last:end]
     return left[-CHARACTERS_A_SIDE:], right[:CHARACTERS_A_SIDE]
 
 
@@ -111,7 +111,7 @@ class LanguageModel:
             position_ids=torch.from_numpy(places).to(self.device)[None],
             use_cache=False,
         ).logits[0]
-        before = [place for path, branch in paths for place in path[-len(branch) :]]
+        before = [place for path, branch in paths for place in path[len(path) - len(branch) :]]
         branches = [branch for _, branch in paths]
         # One copy to the host: each would wait for a GPU.
         scores = logits.log_softmax(-1)[before, list(chain.from_iterable(branches))].cpu()

@@ -37,6 +37,7 @@ class Pwws(Search):
         order = np.lexsort((odds[best], -priority))
 
         share = int(len(target.tokens) * self.settings.max_share + 1e-9)
+        order = order[target.without_overlaps(np.ones_like(order), order.argsort())[order] > 0]
         order = order[: min(max(1, share), target.max_swaps)]
         # Row n has the first n + 1 swaps.
         steps = np.zeros((len(order), len(positions)), dtype=target.original.dtype)

@@ -51,6 +51,7 @@ from .text.twins import latin_twin as latin_twin
 from .text.vocabulary import Vocabulary as Vocabulary
 from .threats.target import Candidates as Candidates
 from .threats.target import Target as Target
+from .threats.threat import Slot as Slot
 from .threats.threat import Threat as Threat
 from .training.batches import Batch as Batch
 from .training.defense import Defense as Defense

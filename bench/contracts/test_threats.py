@@ -1,17 +1,16 @@
 """The contract of every registered threat."""
 
-import itertools
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bench
-from bench.contracts.toy import TABLE, THREATS, attack_texts, flips_when, offline, threat_model
+from bench.contracts import toy
+from bench.contracts.toy import TABLE, attack_texts, every_text, flips_when, offline, threat_model
 from bench.text.tokens import Tokens, apply_swaps
 from bench.threats.threat_model import OutsideThreatModel
 
-pytestmark = pytest.mark.parametrize("threat", THREATS)
+pytestmark = pytest.mark.parametrize("threat", toy.THREATS)
 
 WORDS = st.sampled_from(
     [*TABLE, "GREAT", "Awful,", "(good/bad)", "won't", "café", "плохо", "1990s"]
@@ -39,29 +38,36 @@ def test_the_referee_finds_each_candidate_s_swaps_from_the_two_texts(threat, tex
 def test_its_options_depend_on_the_text_alone(threat):
     texts = [Tokens(text) for text in ("the film was good", "an awful plot , so bad")]
     one, other = threat_model(threat), threat_model(threat)
-    forwards = [one.options_in(text) for text in texts]
-    assert forwards == [other.options_in(text) for text in texts[::-1]][::-1]
-    assert any(len(options) > 1 for options in forwards[1])
+    forwards = [one.slots_in(text) for text in texts]
+    assert forwards == [other.slots_in(text) for text in texts[::-1]][::-1]
+    assert forwards[1]
 
 
-def test_limits_and_protected_words_bind_it(threat):
-    text, flags = "awful film", {"threat": threat, "set": offline(threat) | WHOLE}
-    both = flips_when(lambda seen: not {"awful", "film"} & {*seen.split()})
+def test_enumeration_asks_about_every_text_within_the_limits_and_no_other(threat):
+    def asked(**limits):
+        seen, flags = set(), {"threat": threat, "set": offline(threat), **limits}
+        record, _ = attack_texts(flips_when(seen.add), ["awful film"], TABLE, "exact", **flags)
+        assert (record.threat.name, record.metrics["certified_accuracy"].value) == (threat, 1)
+        return seen
 
-    def status(**limits):
-        return attack_texts(both, [text], TABLE, "exact", **flags, **limits)[1][0].status
+    every, singles = ({*every_text(threat_model(threat), "awful film", n)} for n in (2, 1))
+    assert asked(max_swaps=2) == every > singles == asked(max_swaps=1)
+    protected = asked(max_swaps=2, protect=["film"])
+    assert protected == {text for text in every if "film" in Tokens(text).texts}
 
-    assert [status(), status(max_swaps=1), status(protect=["film"])] == ["fooled", "held", "held"]
 
-
-def test_enumeration_asks_about_every_text_and_no_other(threat):
-    asked, text = set(), "awful film"
-    options = threat_model(threat).options_in(Tokens(text))
-    watched = flips_when(asked.add)
-    settings = offline(threat) | WHOLE
-    record, _ = attack_texts(watched, [text], TABLE, "exact", threat=threat, set=settings)
-    assert asked == set(map(" ".join, itertools.product(*options)))
-    assert (record.threat.name, record.metrics["certified_accuracy"].value) == (threat, 1)
+@pytest.mark.slow
+@pytest.mark.parametrize("attack", toy.BLACK_BOX)
+def test_every_attack_stays_inside_it_and_finds_an_edit_that_fools(threat, attack):
+    text, asked = "an awful film", set()
+    allowed = {*every_text(threat_model(threat), text, 2)}
+    flags = {"threat": threat, "set": offline(threat), "max_swaps": 2, "max_queries": 300}
+    _, (outcome,) = attack_texts(flips_when(asked.add), [text], TABLE, attack, **flags)
+    assert {one for one in asked if "[UNK]" not in one} <= allowed
+    assert (outcome.stands, outcome.refused) == (True, None)
+    _, (outcome,) = attack_texts(flips_when(text.__ne__), [text], TABLE, attack, **flags)
+    assert len(outcome.swaps) == 1
+    assert outcome.adversarial in allowed
 
 
 def test_a_text_of_any_length_gets_a_verdict(threat):

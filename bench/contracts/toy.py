@@ -7,6 +7,7 @@ import random
 import shutil
 import tempfile
 from functools import cache
+from itertools import combinations, pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from bench.registry import Choice
 from bench.runner.combinations import expand
 from bench.runner.inputs import Inputs
 from bench.text.synonyms import load_synonyms
+from bench.text.tokens import Swap, Tokens, apply_swaps
 from bench.text.vocabulary import Vocabulary
 from bench.threats.threat_model import ThreatModel
 from bench.training.checkpoint import Blueprint
@@ -182,6 +184,16 @@ def threat_model(union, table=TABLE, **limits):
     parts = [Part(name, own_settings(name)) for name in union.split("+")]
     members = _INPUTS.members(parts, table := load_synonyms(table))
     return ThreatModel(table, members=members, remembers=False, **limits)
+
+
+def every_text(model, text, max_swaps):
+    """That a threat model allows, the original first. Spelt out from its slots alone."""
+    slots = model.slots_in(Tokens(text))
+    for count in range(max_swaps + 1):
+        for chosen in combinations(slots, count):
+            if all(one.end <= other.start for one, other in pairwise(chosen)):
+                each = ([Swap(start, end, "", new) for new in own] for start, end, own in chosen)
+                yield from (apply_swaps(text, swaps) for swaps in product(*each))
 
 
 def vocabulary():

@@ -148,7 +148,16 @@ class AttackRun:
             return False
         if not self.victim.reads_fixed_tokens and self.victim.cuts(whole.example(whole.text)):
             return False
-        fields = ("text", "premise", "label", "positions", "options", "max_swaps", "goal")
+        fields = (
+            "text",
+            "premise",
+            "label",
+            "positions",
+            "slot_spans",
+            "options",
+            "max_swaps",
+            "goal",
+        )
         return all(getattr(given, name) == getattr(whole, name) for name in fields)
 
     def _queries_used(self, row: int) -> int:

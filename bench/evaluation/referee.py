@@ -12,9 +12,10 @@ from bench.data.dataset import Example, Split
 from bench.records.outcome import Outcome
 from bench.search.requests import Finding
 from bench.text.tokens import Swap, apply_swaps
+from bench.threats.differences import any_edits
 from bench.threats.goal import NO_LABEL
 from bench.threats.target import Target
-from bench.threats.threat_model import OutsideThreatModel, ThreatModel, any_edits
+from bench.threats.threat_model import OutsideThreatModel, ThreatModel
 from bench.victims.batching import Batcher
 from bench.victims.victim import Victim
 

@@ -13,14 +13,17 @@ CHUNK = 2048
 
 def level_sizes(target: Target, limit: float) -> Iterator[int]:
     """The number of candidates with one swap, with two, and so on; it ends once past `limit`."""
-    substitutes = (target.sizes - 1).tolist()
-    # For each position, the candidates whose swaps all lie before it.
-    before, total = [1] * len(substitutes), 0
+    positions = list(
+        enumerate(zip((target.sizes - 1).tolist(), target.next_free.tolist(), strict=True))
+    )
+    # For each position and for the end, the candidates with no swap before it.
+    later, total = [1] * (len(positions) + 1), 0
     for _ in range(target.max_swaps):
-        size, earlier, before = 0, before, []
-        for ways, count in zip(earlier, substitutes, strict=True):
-            before.append(size)
-            size += ways * count
+        fewer, later = later, [0] * len(later)
+        for position, (substitutes, free) in reversed(positions):
+            later[position] = later[position + 1] + substitutes * fewer[free]
+        if not (size := later[0]):  # So many swaps always overlap.
+            return
         yield size
         if (total := total + size) > limit:
             return
@@ -33,12 +36,12 @@ def with_swaps(target: Target, swaps: int) -> Iterator[Edits]:
 
 
 def _stems(target: Target, swaps: int) -> Iterator[tuple[Ints, Ints]]:
-    """Candidates, and for each the position after its last swap."""
+    """Candidates, and for each the first position that is free after its last swap."""
     if not swaps:
         yield target.original[None], np.zeros(1, dtype=np.int64)
         return
     for edits in with_swaps(target, swaps):
-        yield edits[:], edits.positions + 1
+        yield edits[:], target.next_free[edits.positions]
 
 
 def _extended(target: Target, bases: Ints, firsts: Ints) -> Iterator[Edits]:

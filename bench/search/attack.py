@@ -81,7 +81,7 @@ class Evaluation:
 
     def remembered(self, target: Target, work: Callable[[Target], T], *settings: object) -> T:
         """`work(target)`, cached as JSON for all victims. Name the settings that it depends on."""
-        example = (target.premise, target.text, target.positions, target.options)
+        example = (target.premise, target.text, target.spans, target.options)
         return self._verdicts.remembered(lambda: work(target), example, settings)
 
     def _close(self, rows: Sequence[int]) -> None:

@@ -79,11 +79,11 @@ class ByEnumeration(Certifier):
         totals = np.array(list(level_sizes(target, budget)), dtype=object).cumsum()
         levels = sum(total <= budget for total in totals)
         proof: Proof | None = None
-        if levels == target.max_swaps or not intervals.applies():
+        if levels == len(totals) or not intervals.applies():
             for swaps in range(1, levels + 1):
                 for candidates in with_swaps(target, swaps):
                     yield from self.trials.margins(candidates)
-            proof = "enumeration" if levels == target.max_swaps else None
+            proof = "enumeration" if levels == len(totals) else None
         elif totals[0] <= budget and (yield from self._branch(intervals, budget - totals[0])):
             proof = "branch-and-bound"
         return proof if proof and (yield from self.trials.are_sound()) else None

@@ -97,12 +97,12 @@ class Finding(NamedTuple):
 
 def checked(target: Target, candidate: object) -> Ints:
     """One candidate without blanks, as a copy that the search cannot change."""
-    return _in_range(target, np.asarray(candidate)[None], lowest=0)[0]  # type: ignore[no-any-return]
+    return target.without_overlaps(_in_range(target, np.asarray(candidate)[None], lowest=0)[0])
 
 
 def checked_edits(target: Target, candidates: object) -> Edits:
     if not isinstance(candidates, Edits):
-        return Edits.of(_in_range(target, np.asarray(candidates), lowest=BLANK))
+        return Edits.of(target.without_overlaps(_in_range(target, np.asarray(candidates), BLANK)))
     bases = _in_range(target, candidates.bases, lowest=BLANK)
     source, positions, choices = candidates.source, candidates.positions, candidates.choices
     if len(source) and not (
@@ -111,7 +111,8 @@ def checked_edits(target: Target, candidates: object) -> Edits:
         and ((choices >= BLANK) & (choices < target.sizes[positions])).all()
     ):
         raise ValueError(_NO_SUCH_OPTION)
-    return Edits(bases, source, positions, choices)
+    edits = Edits(bases, source, positions, choices)
+    return Edits.of(target.without_overlaps(edits[:])) if target.overlaps else edits
 
 
 def _in_range(target: Target, array: Ints, lowest: int) -> Ints:

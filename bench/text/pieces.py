@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from bench.core.arrays import Ints
 from bench.text.synonyms import Synonyms
-from bench.text.tokens import Token, Tokens, fold, match_case
+from bench.text.tokens import Token, Tokens, fold, match_case, space_before
 from bench.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class PieceVocabulary(Vocabulary):
         text, tokens = target.text, target.tokens[: max(target.positions, default=0) + 1]
         starts = self._read(text, tokens)[1]
         return [starts[index] for index in target.positions], [
-            self.id_of(word, _space_before(text, tokens[index]))
+            self.id_of(word, space_before(text, tokens[index].start))
             for index, words in zip(target.positions, target.options, strict=True)
             for word in words
         ]
@@ -117,7 +117,7 @@ class PieceVocabulary(Vocabulary):
         ids: list[int] = []
         places, done = {}, 0
         for index, token in enumerate(tokens):
-            space = _space_before(text, token)
+            space = space_before(text, token.start)
             if (word := self.id_of(token.text, space)) != UNKNOWN:
                 # What lies between such words goes to the tokenizer whole, as it expects.
                 ids += self._pieces_of(text[done : token.start - len(space)])
@@ -129,7 +129,3 @@ class PieceVocabulary(Vocabulary):
         text = text.encode(errors="replace").decode()
         pieces = self._tokenizer.encode(text, add_special_tokens=False).ids
         return [piece + len(RESERVED) for piece in pieces]
-
-
-def _space_before(text: str, token: Token) -> str:
-    return " " if text[token.start - 1 : token.start] == " " else ""

@@ -1,6 +1,7 @@
 """Tokens with their spans, and edits that leave every other character alone."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -15,6 +16,10 @@ _WORD = regex.compile(rf"{_LETTERS}(?:['’´\-‐‑\xad]{_LETTERS})*")
 _TOKEN = regex.compile(rf"({_WORD.pattern}|\S)")
 # The same on ASCII text, and three times as fast. To `regex`, \x1c to \x1f are no spaces either.
 _ASCII_TOKEN = re.compile(r"(\w+(?:['-]\w+)*|\S)", re.ASCII)
+
+
+#: From where to where in a text.
+Span = tuple[int, int]
 
 
 class Token(NamedTuple):
@@ -40,11 +45,6 @@ class Tokens(Sequence[Token]):
         self._parts = (_ASCII_TOKEN if text.isascii() else _TOKEN).split(text)
         self.texts: list[str] = self._parts[1::2]
 
-    @property
-    def gaps(self) -> list[str]:
-        """What lies before, between and after them."""
-        return self._parts[::2]
-
     def __len__(self) -> int:
         return len(self.texts)
 
@@ -57,6 +57,14 @@ class Tokens(Sequence[Token]):
         if isinstance(index, slice):
             return list(map(Token, starts[index], ends[index], self.texts[index]))
         return Token(starts[index], ends[index], self.texts[index])
+
+    def spans(self, indices: Iterable[int]) -> list[Span]:
+        starts, ends = self._spans
+        return [(starts[index], ends[index]) for index in indices]
+
+    def index_at(self, place: int) -> int:
+        """Of the token that has this character, or else of the next one, or else of the last."""
+        return max(0, min(bisect_right(self._spans[1], place), len(self) - 1))
 
     @cached_property
     def _spans(self) -> tuple[list[int], list[int]]:
@@ -79,6 +87,11 @@ def folded_tokens(text: str) -> list[str]:
 
 def is_word(text: str) -> bool:
     return _WORD.fullmatch(text) is not None
+
+
+def space_before(text: str, place: int) -> str:
+    """To a tokenizer of word pieces, it belongs to the word at `place`."""
+    return " " if text[place - 1 : place] == " " else ""
 
 
 def match_case(substitute: str, original: str) -> str:

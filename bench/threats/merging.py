@@ -1,10 +1,11 @@
 """Options that a victim cannot tell apart are one option."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Hashable
 from functools import lru_cache
+from itertools import chain
 
 from bench.threats.target import Target
 
@@ -31,21 +32,23 @@ class Merger:
         self._reading, self._firsts = reading, lru_cache(2**16)(self._firsts_of)
 
     def merged(self, target: Target) -> Target:
-        spans = stretches(target.text)
-        around = [spans[number] for number in stretch_of_each(target)]
-        shared, keep = Counter(around), []
-        for index, options, (start, end) in zip(
-            target.positions, target.options, around, strict=True
-        ):
-            token, text = target.tokens[index], target.text
-            if shared[start, end] > 1:  # What an option reads as may depend on its neighbour's.
-                keep.append((True,) * (len(options) - 1))
+        text, spans = target.text, stretches(target.text)
+        starts, ends = [start for start, _ in spans], [end for _, end in spans]
+        touched = [range(bisect_left(ends, a), bisect_right(starts, b)) for a, b in target.spans]
+        touches, keep = Counter(chain.from_iterable(touched)), []
+        for (start, end), options, own in zip(target.spans, target.options, touched, strict=True):
+            # What an option reads as may depend on the choice at a position beside it.
+            is_alone = len(own) == 1 and touches[own[0]] == 1
+            if is_alone and (first := starts[own[0]]) <= start <= end <= (last := ends[own[0]]):
+                keep.append(self._firsts(text[first:start], options, text[end:last]))
             else:
-                keep.append(self._firsts(text[start : token.start], options, text[token.end : end]))
+                keep.append((True,) * (len(options) - 1))
         return target.keeping(keep)
 
     def _firsts_of(self, left: str, options: Options, right: str) -> tuple[bool, ...]:
         """For each substitute, whether no earlier option reads like it."""
         first_of: dict[Hashable, int] = {}
-        readings = (self._reading(left + option + right) for option in options)
+        spelt = (left + option + right for option in options)
+        # Nothing but spaces is no stretch, and so has no reading.
+        readings = (self._reading(one) if one.strip() else object() for one in spelt)
         return tuple(first_of.setdefault(one, n) == n for n, one in enumerate(readings))[1:]

@@ -1,16 +1,19 @@
 """One example under attack, as a choice at each position that can be swapped."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import compress
 
 import numpy as np
 
 from bench.core.arrays import Flags, Floats, Ints
 from bench.data.dataset import Example
 from bench.text.edits import Edits
-from bench.text.tokens import Swap, Tokens, apply_swaps, is_word
+from bench.text.tokens import Span, Swap, Tokens, apply_swaps, is_word
 from bench.threats.goal import Goal
+from bench.threats.threat import Slot
 from bench.threats.threat_model import ThreatModel
 
 #: In a query, the choice that makes a word unknown to the model.
@@ -23,18 +26,19 @@ Candidates = Ints
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """An example, and the options at each of its positions: the original word, then substitutes.
+    """An example, and the options at each of its positions: the original, then its substitutes.
 
-    A position is a token that has substitutes and that the model reads. A candidate is an array
-    with the index of one option for each position, so the original is all zeros. Scores are
-    log-probabilities, with the classes on the last axis.
+    A position is a token that has substitutes and that the model reads, or a threat's slot. A
+    candidate is an array with the index of one option for each position, so the original is all
+    zeros. Of its swaps that overlap, the first counts. Scores are log-probabilities, with the
+    classes on the last axis.
     """
 
     row: int
     text: str
     label: int
     tokens: Tokens
-    #: For each position, its index in `tokens`.
+    #: For each position, the index in `tokens` at which it starts.
     positions: list[int]
     options: list[tuple[str, ...]]
     max_swaps: int
@@ -43,6 +47,8 @@ class Target:
     #: Substitutes that `narrowed` took away; None if it was never narrowed.
     removed: int | None = None
     goal: Goal = field(default_factory=Goal)
+    #: The span of each position, unless all are whole words that no option deletes.
+    slot_spans: Sequence[Span] = ()
 
     @classmethod
     def under(
@@ -55,11 +61,24 @@ class Target:
         premise: str | None = None,
     ) -> "Target":
         tokens = Tokens(text)
-        each = threat.options_in(tokens, max_tokens)
-        positions = [index for index, words in enumerate(each) if len(words) > 1]
-        options = [each[p] for p in positions]
+        spans: list[Span] = []
+        slots = threat.slots_in(tokens) if threat.has_slots else []
+        positions = [tokens.index_at(slot.start) for slot in slots]
+        options = [(text[start:end], *own) for start, end, own in slots]
+        if not threat.has_slots:
+            each = threat.options_in(tokens, max_tokens)
+            positions = [index for index, words in enumerate(each) if len(words) > 1]
+            options = [each[index] for index in positions]
+        elif not all(_replaces_a_word(tokens, slot) for slot in slots):
+            # Deleting or joining brings unread words into view, so none is left out.
+            spans = [slot[:2] for slot in slots]
+        elif max_tokens is not None:
+            read = bisect_left(positions, max_tokens)
+            positions, options = positions[:read], options[:read]
         limit = min(threat.swap_limit(tokens), len(positions))
-        return cls(row, text, label, tokens, positions, options, limit, premise, goal=threat.goal)
+        return cls(
+            row, text, label, tokens, positions, options, limit, premise, None, threat.goal, spans
+        )
 
     def narrowed(self, keep: Sequence[Sequence[bool]]) -> "Target":
         """With only some substitutes: `keep` has a flag for each, by position."""
@@ -68,18 +87,14 @@ class Target:
 
     def keeping(self, keep: Sequence[Sequence[bool]]) -> "Target":
         """The same, for substitutes whose loss changes nothing."""
-        kept = {
-            index: (original, *(s for s, stays in zip(others, flags, strict=True) if stays))
-            for index, (original, *others), flags in zip(
-                self.positions, self.options, keep, strict=True
-            )
-            if any(flags)
-        }
+        stay = list(map(any, keep))
+        each = compress(zip(self.options, keep, strict=True), stay)
         return replace(
             self,
-            positions=list(kept),
-            options=list(kept.values()),
-            max_swaps=min(self.max_swaps, len(kept)),
+            positions=list(compress(self.positions, stay)),
+            options=[(own[0], *compress(own[1:], flags)) for own, flags in each],
+            max_swaps=min(self.max_swaps, sum(stay)),
+            slot_spans=list(compress(self.slot_spans, stay)),
         )
 
     def example(self, text: str) -> Example:
@@ -95,10 +110,63 @@ class Target:
         """The number of options at each position."""
         return np.fromiter(map(len, self.options), np.int64, len(self.options))
 
+    @property
+    def is_token_by_token(self) -> bool:
+        """Whether each position is one whole token, which no option deletes."""
+        return not self.slot_spans
+
     @cached_property
     def is_word_for_word(self) -> bool:
         """Whether each option is one word, so that no candidate moves a token."""
-        return all(map(_are_words, self.options))
+        return self.is_token_by_token and all(map(_are_words, self.options))
+
+    @cached_property
+    def spans(self) -> Sequence[Span]:
+        """Where each position is in the original."""
+        return self.slot_spans or self.tokens.spans(self.positions)
+
+    @cached_property
+    def next_free(self) -> Ints:
+        """For each position, the first later one that it does not overlap."""
+        following = np.arange(1, len(self.positions) + 1)
+        if self.is_token_by_token:
+            return following
+        starts, ends = np.array(self.spans).T
+        return np.maximum(following, starts.searchsorted(ends))
+
+    @cached_property
+    def overlaps(self) -> dict[int, list[int]]:
+        """For each position that overlaps others, those others."""
+        found: dict[int, list[int]] = {}
+        for position, free in enumerate(self.next_free.tolist() if self.slot_spans else ()):
+            for other in range(position + 1, free):
+                found.setdefault(position, []).append(other)
+                found.setdefault(other, []).append(position)
+        return found
+
+    def without_overlaps(self, candidates: Ints, rank: Floats | None = None) -> Ints:
+        """Of swaps that overlap, the one of lowest `rank` stays; by default, the first."""
+        if not self.overlaps:
+            return candidates
+        kept = np.array(candidates, ndmin=2)
+        ranks = np.broadcast_to(0 if rank is None else rank, kept.shape)
+        for one, own in zip(kept, ranks, strict=True):
+            swapped, excluded = one.nonzero()[0], set[int]()
+            for position in swapped[own[swapped].argsort(kind="stable")].tolist():
+                if position not in excluded:
+                    excluded.update(self.overlaps.get(position, ()))
+            one[list(excluded)] = 0
+        return kept.reshape(candidates.shape)
+
+    def trimmed(self, candidates: Ints, rank: Floats, most: int | None = None) -> Ints:
+        """With the swaps of lowest `rank` that do not overlap: `max_swaps` of them, or `most`."""
+        candidates = self.without_overlaps(candidates, rank)
+        most = self.max_swaps if most is None else most
+        if most >= len(self.positions):
+            return candidates
+        order = np.where(candidates != 0, rank, np.inf).argsort(-1, kind="stable")
+        np.put_along_axis(kept := candidates.copy(), order[..., most:], 0, axis=-1)
+        return kept
 
     @cached_property
     def is_option(self) -> Flags:
@@ -137,22 +205,28 @@ class Target:
 
     def swaps(self, candidate: Ints, blank: str = BLANK_TEXT) -> list[Swap]:
         swaps = []
-        for position in candidate.nonzero()[0].tolist():
-            choice = candidate[position]
-            new = blank if choice == BLANK else self.options[position][choice]
-            swaps.append(Swap(*self.tokens[self.positions[position]], new))
+        for position in self.without_overlaps(candidate).nonzero()[0].tolist():
+            options, choice = self.options[position], candidate[position]
+            old, new = options[0], options[choice]
+            if choice == BLANK:  # Spaces stay, and an empty span has nothing to make unknown.
+                new = old.replace(old.strip(), blank) if old.strip() else old
+            swaps.append(Swap(*self.spans[position], old, new))
         return swaps
 
     def render(self, candidate: Ints, blank: str = BLANK_TEXT) -> str:
         return apply_swaps(self.text, self.swaps(candidate, blank))
 
-    def spans(self, candidate: Ints) -> list[tuple[int, int]]:
-        """Where each position's option stands in the rendered text."""
-        spans, shift = [], 0
-        for index, options, choice in zip(self.positions, self.options, candidate, strict=True):
-            start, size = self.tokens[index].start + shift, len(options[choice])
-            spans.append((start, start + size))
-            shift += size - len(options[0])
+    def spans_in(self, candidate: Ints) -> list[Span]:
+        """Where each position stands in the rendered text. One that is overlapped is empty."""
+        spans, shift, done = [], 0, 0
+        choices = self.without_overlaps(candidate).tolist()
+        for position, ((start, end), choice) in enumerate(zip(self.spans, choices, strict=True)):
+            size = len(self.options[position][choice])
+            if any(choices[other] for other in self.overlaps.get(position, ())):
+                size = 0
+            spans.append((max(start, done) + shift, max(start, done) + shift + size))
+            if choice:
+                shift, done = shift + size - (end - start), end
         return spans
 
     def is_wrong(self, scores: Floats) -> Flags:
@@ -170,6 +244,12 @@ class Target:
     def log_error(self, scores: Floats) -> Floats:
         """The logarithm of the goal's probability: by default, all that is off the true class."""
         return self.goal.log_chance(scores, self.label)
+
+
+def _replaces_a_word(tokens: Tokens, slot: Slot) -> bool:
+    index, old = tokens.index_at(slot.start), tokens.text[slot.start : slot.end]
+    is_a_word = is_word(old) and tokens[index][:2] == slot[:2]
+    return is_a_word and all(option.strip() for option in slot.options)
 
 
 @lru_cache(2**15)

@@ -1,14 +1,15 @@
 """The threat model: what an attack may do to a text."""
 
 import re
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from fractions import Fraction
 from functools import cached_property
-from itertools import accumulate
+from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -21,16 +22,15 @@ from bench.data.files.decoding import read_users_file
 from bench.storage.journal import remembered
 from bench.text.named import USUAL_THREAT
 from bench.text.synonyms import Synonyms
-from bench.text.tokens import Swap, Tokens, fold, folded_tokens, is_word
+from bench.text.tokens import Span, Swap, Tokens, fold, folded_tokens, is_word, token_texts
+from bench.threats.differences import fewest_swaps
 from bench.threats.goal import Goal
 from bench.threats.synonyms import SynonymSwaps
-from bench.threats.threat import Offered, Threat
+from bench.threats.threat import Offered, Slot, Threat
 
 MOST_SUBSTITUTES = 1024
 # A threat is asked what fits so many tokens at a time, so the unread end of a text costs nothing.
 TOKENS_A_BLOCK = 100
-#: The index of each changed token, and what stands in its place.
-Changes = tuple[tuple[int, str], ...]
 
 
 class ThreatSettings(Settings):
@@ -80,25 +80,41 @@ class Member(NamedTuple):
     def reads_context(self) -> bool:
         return type(self.threat).fitting is not Threat.fitting
 
-    def listed(self, found: object) -> list[str]:
-        """What its plugin gave."""
-        is_list = isinstance(found, Iterable) and not isinstance(found, str)
-        texts = list(cast(Iterable[str], found)) if is_list else [""]
-        if not all(isinstance(one, str) and one.strip() for one in texts):
-            raise BenchError(
-                f"The threat {self.facts['name']} must give a list of texts, none blank."
-            )
+    @property
+    def has_slots(self) -> bool:
+        return type(self.threat).slots is not Threat.slots
+
+    def listed(self, found: object, may_be_blank: bool = False) -> list[str]:
+        """The options that its plugin gave for one place."""
+        if not isinstance(found, Iterable) or isinstance(found, str):
+            raise self._fault("must give a list of texts")
+        texts = list(found)
+        if not all(isinstance(one, str) and (may_be_blank or one.strip()) for one in texts):
+            raise self._fault("must give a list of texts, none blank except in a slot")
+        if len(texts) > MOST_SUBSTITUTES:
+            raise self._fault(f"gives one place over {MOST_SUBSTITUTES:,} substitutes, the limit")
         # A set has another order in each process.
         return sorted(texts) if isinstance(found, set | frozenset) else texts
 
     def substitutes(self, token: str) -> list[str]:
         found = self.listed(self.threat.substitutes(token))
-        if len(found) > MOST_SUBSTITUTES:
-            raise BenchError(
-                f"The threat {self.facts['name']} gives a token over {MOST_SUBSTITUTES:,} "
-                "substitutes, which is the limit."
-            )
         return [one for one in dict.fromkeys(found) if one != token]
+
+    def slots(self, text: str) -> list[Slot]:
+        """One for each span."""
+        found: dict[Span, list[str]] = defaultdict(list)
+        given: object = self.threat.slots(text)
+        for slot in given if isinstance(given, Iterable) else [given]:
+            match slot:
+                case Slot(Integral(), Integral()) if 0 <= slot.start <= slot.end <= len(text):
+                    own = self.listed(slot.options, may_be_blank=True)
+                    found[int(slot.start), int(slot.end)] += own
+                case _:
+                    raise self._fault("must give Slots with 0 <= start <= end <= len(text)")
+        return [Slot(*span, self.listed(own, may_be_blank=True)) for span, own in found.items()]
+
+    def _fault(self, what: str) -> BenchError:
+        return BenchError(f"The threat {self.facts['name']} {what}.")
 
 
 class _Options(dict[str, tuple[str, ...]]):
@@ -144,6 +160,11 @@ class ThreatModel:
         return any(member.reads_context for member in self._members)
 
     @cached_property
+    def has_slots(self) -> bool:
+        """Whether a member offers spans, and not just substitutes for tokens."""
+        return any(member.has_slots for member in self._members)
+
+    @cached_property
     def options(self) -> Mapping[str, tuple[str, ...]]:
         return _Options(self._members, self.protected)
 
@@ -157,6 +178,30 @@ class ThreatModel:
         if not self.reads_context:
             return each
         return [self._at(tokens, n) if len(own) > 1 else own for n, own in enumerate(each)]
+
+    def slots_in(self, tokens: Tokens, only_fitting: bool = True) -> list[Slot]:
+        """All that may change, tokens too: one slot for each span, in the order of the text."""
+        text = tokens.text
+        each = (
+            self.options_in(tokens) if only_fitting else map(self.options.__getitem__, tokens.texts)
+        )
+        spans = tokens.spans(range(len(tokens)))
+        offered = {span: own[1:] for span, own in zip(spans, each, strict=True) if len(own) > 1}
+        for member in self._members:
+            for start, end, options in member.slots(text):
+                old, earlier = text[start:end], offered.get((start, end), ())
+                swaps = (Swap(start, end, old, new) for new in options if new != old)
+                if own := [swap.new for swap in swaps if self._spares_protected(text, swap)]:
+                    offered[start, end] = tuple(dict.fromkeys([*earlier, *own]))
+        return [Slot(*span, offered[span]) for span in sorted(offered)]
+
+    def _spares_protected(self, text: str, swap: Swap) -> bool:
+        """It is read with its neighbours, as an edit beside a word may join something to it."""
+        if not self.protected:
+            return True
+        left, right = text[: swap.start].rpartition(" ")[2], text[swap.end :].partition(" ")[0]
+        before, after = (Counter(token_texts(left + one + right)) for one in (swap.old, swap.new))
+        return self.protected.isdisjoint(map(fold, before - after))
 
     @cached_property
     def _members(self) -> Sequence[Member]:
@@ -198,7 +243,7 @@ class ThreatModel:
         if isinstance(self.max_swaps, str):
             words = sum(map(is_word, tokens.texts))
             return max(1, int(Fraction(self.max_swaps[:-1]) * words / 100))
-        return len(tokens) if self.max_swaps is None else self.max_swaps
+        return sys.maxsize if self.max_swaps is None else self.max_swaps
 
     def require_limits(self, original: str, edits: Sequence[Swap]) -> None:
         """What binds an attack that has a threat model of its own, too."""
@@ -211,28 +256,21 @@ class ThreatModel:
     def swaps_between(self, original: str, edited: str) -> list[Swap]:
         """The swaps that give `edited`, worked out from the two texts alone."""
         before = Tokens(original)
-        if (changes := self._changes(before, edited)) is None:
+        swaps = fewest_swaps(original, edited, self.slots_in(before, only_fitting=False))
+        if swaps is None:
             raise OutsideThreatModel(self._why_no_edit(before, Tokens(edited)))
-        if self.reads_context and any(new not in self._at(before, n) for n, new in changes):
+        # Asking what fits is slow, so the whole text is asked about only if these swaps fail.
+        if self.reads_context and not all(self._fits(before, swap) for swap in swaps):
+            swaps = fewest_swaps(original, edited, self.slots_in(before))
+        if swaps is None:
             raise OutsideThreatModel("it swaps in a word that does not fit its place")
-        if len(changes) > self.swap_limit(before):
+        if len(swaps) > self.swap_limit(before):
             raise OutsideThreatModel("it has more swaps than --max-swaps allows")
-        return [Swap(*before[index], new) for index, new in changes]
+        return swaps
 
-    def _changes(self, before: Tokens, edited: str) -> Changes | None:
-        """The fewest that spell `edited`. An option may be several tokens, so none are counted."""
-        first, *gaps = before.gaps
-        # By how much of `edited` they spell.
-        ways: dict[int, Changes] = {len(first): ()} if edited.startswith(first) else {}
-        for index, (token, gap) in enumerate(zip(before.texts, gaps, strict=True)):
-            earlier, ways = ways, {}
-            for done, changes in earlier.items():
-                for option in self.options[token]:
-                    if edited.startswith(spelt := option + gap, done):
-                        own = changes if option == token else (*changes, (index, option))
-                        if len(own) <= len(ways.get(end := done + len(spelt), own)):
-                            ways[end] = own
-        return ways.get(len(edited))
+    def _fits(self, tokens: Tokens, swap: Swap) -> bool:
+        index = tokens.index_at(swap.start)
+        return tokens[index : index + 1] == [swap[:3]] and swap.new in self._at(tokens, index)
 
     def _why_no_edit(self, before: Tokens, after: Tokens) -> str:
         if self.members:
@@ -244,18 +282,6 @@ class ThreatModel:
         ):
             return "it swaps in a word that the table does not allow"
         return "it changes the spacing"
-
-
-def any_edits(original: str, edited: str) -> list[Swap]:
-    """Whatever differs between two texts, as swaps of stretches between their spaces."""
-    before, after = (re.split(r"(\s+)", text) for text in (original, edited))
-    starts = [0, *accumulate(map(len, before))]
-    changes = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
-    return [
-        Swap(starts[first], starts[end], "".join(before[first:end]), "".join(after[low:high]))
-        for kind, first, end, low, high in changes
-        if kind != "equal"
-    ]
 
 
 class ProtocolSettings(Settings):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain, pairwise
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from bench.core.devices import to_device
 from bench.models.model import Model
 from bench.models.scoring.edited import Embed
 from bench.models.words import Words, side_by_side
+from bench.text.tokens import Span, Tokens, space_before
 from bench.text.vocabulary import UNKNOWN, EncodedTarget, Vocabulary
 from bench.threats.target import Target
 from bench.victims.victim import Mixture
@@ -26,6 +28,20 @@ def log_odds_gradient(logits: Tensor, targets: Sequence[Target], inputs: Tensor)
     shifted = logits + to_device(offsets, device)
     against, towards = (shifted.masked_fill(m, -torch.inf).logsumexp(1) for m in (meets, ~meets))
     return torch.autograd.grad((against - towards).sum(), inputs)[0]
+
+
+def felt_spans(target: Target, candidate: Ints) -> list[Span]:
+    """Where in the rendered text each position's gradient is read.
+
+    One with no word there, such as an insertion that is not made, borrows the nearest token's.
+    """
+    spans = target.spans_in(candidate)
+    if target.is_token_by_token or not (tokens := Tokens(target.render(candidate))):
+        return spans
+    return [
+        (start, end) if tokens.text[start:end].strip() else tokens[tokens.index_at(start)][:2]
+        for start, end in spans
+    ]
 
 
 @torch.enable_grad()
@@ -83,13 +99,13 @@ def text_gradients(
     points = [(target, one.argmax(-1)) for target, weights in mixtures for one in weights]
     examples, edges = [], []
     for target, candidate in points:
-        text, cuts = target.render(candidate), np.ravel(target.spans(candidate)).tolist()
-        # A space belongs to the word after it.
-        cuts[::2] = [start - (text[start - 1 : start] == " ") for start in cuts[::2]]
-        parts = [ids_of(text[a:b]) for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
+        text, spans = target.render(candidate), felt_spans(target, candidate)
+        places = [(start - len(space_before(text, start)), end) for start, end in spans]
+        cuts, cut_of = np.unique(places, return_inverse=True)
+        parts = [ids_of(text[a:b]) for a, b in pairwise([0, *cuts.tolist(), len(text)])]
         ids = np.concatenate(parts)[: None if model.is_transformer() else limit]
         examples.append([*([] if target.premise is None else [ids_of(target.premise)]), ids])
-        edges.append(np.cumsum(list(map(len, parts)))[:-1].clip(max=len(ids)))
+        edges.append(np.cumsum(list(map(len, parts)))[cut_of].clip(max=len(ids)))
     words = Words.of(examples, device)
     vectors = embed(words.ids).detach().requires_grad_()
     by_id = log_odds_gradient(model.classify(vectors, words), [t for t, _ in points], vectors)
@@ -98,9 +114,12 @@ def text_gradients(
     @cache
     @torch.no_grad()
     def means(target: Target) -> Tensor:
-        each: list[Ints] = [ids_of(f" {one}") for options in target.options for one in options]
-        each = [ids if len(ids) else np.array([UNKNOWN]) for ids in each]
-        distinct, members = np.unique(np.concatenate(each), return_inverse=True)
+        # An empty bag has the vector 0, which stands for no word.
+        each = [
+            (ids_of(f" {option}").tolist() or [UNKNOWN]) if option.strip() else []
+            for option in chain.from_iterable(target.options)
+        ]
+        distinct, members = np.unique(np.fromiter(chain(*each), np.int64), return_inverse=True)
         firsts = to_device(np.cumsum([0, *map(len, each[:-1])]), device)
         table = embed(to_device(distinct, device))
         return embedding_bag(to_device(members, device), table, firsts, mode="mean")

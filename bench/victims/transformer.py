@@ -17,9 +17,10 @@ from bench.core.devices import full_precision, to_device
 from bench.data.dataset import Example
 from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, by_length
 from bench.text.synonyms import load_synonyms
+from bench.text.tokens import space_before
 from bench.threats.target import Target
 from bench.threats.threat_model import ThreatModel
-from bench.victims.gradients import log_odds_gradient
+from bench.victims.gradients import felt_spans, log_odds_gradient
 from bench.victims.shortcuts import multiply_adds_of
 from bench.victims.victim import Mixture, Victim
 
@@ -134,12 +135,12 @@ class TransformerVictim(Victim):
         self, target: Target, candidate: Ints, spans: tuple[Ints, Ints, Flags], by_piece: Tensor
     ) -> Floats:
         """To first order, as if all of a word's pieces moved to the mean of an option's."""
-        (starts, ends, is_text), words = spans, target.spans(candidate)
+        (starts, ends, is_text), words = spans, felt_spans(target, candidate)
         text = target.render(candidate)
         inside = np.array([is_text & (starts < end) & (ends > start) for start, end in words])
         by_word = to_device(inside, self.device).to(by_piece.dtype) @ by_piece[: len(starts)]
         pieces = [
-            self._pieces_of(" " * (text[start - 1 : start] == " ") + option) or [0]
+            (self._pieces_of(space_before(text, start) + option) or [0]) if option.strip() else []
             for (start, _), options in zip(words, target.options, strict=True)
             for option in options
         ]

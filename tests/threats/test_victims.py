@@ -2,74 +2,24 @@
 
 import itertools
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from unittest import mock
 
 import numpy as np
 import pytest
 import torch
-from bench.defenses.normalise import Normalise
-from bench.defenses.spelling import Spelling
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bench
-from bench.contracts import toy_transformers
-from bench.contracts.toy import ATTACKS, CPU, defended, threat_model
-from bench.text.tokens import Tokens
+from bench.contracts.toy import ATTACKS, every_text, threat_model
 from bench.text.twins import confusables
-from bench.victims.hub_victim import HubVictim
-from bench.victims.purifier import Purified
 from bench.victims.victim import Mixture
-from harness import evaluator_of, run_attack
+from harness import run_attack
+from victim_kinds import VICTIMS, evaluator_for, margins_of, opened
 
 THREATS = ["typos", "lookalikes", "strict", "synonyms+typos", "lookalikes+strict+typos"]
-# `fone` is also a typo of `fine`. No model has seen it, or `yarn`.
-TABLE = {"good": ["fine", "decent"], "bad": ["poor"], "fine": ["fone"], "plot": ["story", "yarn"]}
 WORDS = st.sampled_from(["good", "Bad,", "plot", "fine", "so", "pocr", "so/so", "!", "lousey"])
-VICTIMS = ["bow", "cnn", "lstm", "ibp", "pairs", "bert", "hub bert", "hub roberta"]
-VICTIMS += ["normalise", "spelling"]
 TEXTS = st.lists(WORDS, min_size=1, max_size=3).map(" ".join)
-
-
-@cache
-def opened(name):
-    """The victim, and the bias of its second class."""
-    if name.startswith("hub"):
-        with TemporaryDirectory() as folder:
-            victim = HubVictim(toy_transformers.save_classifier(Path(folder), name[4:]), CPU)
-        return victim, [*victim.network.parameters()][-1]
-    if name in ("normalise", "spelling"):
-        plugin, (inner, bias) = Normalise if name == "normalise" else Spelling, opened("cnn")
-        return Purified(inner, plugin(plugin.Settings(), None)), bias
-    kinds = {"ibp": ("ibp", "cnn"), "pairs": ("orig", "decomatt", True)}
-    victim = defended(*kinds.get(name, ("orig", name))).victim()
-    return victim, [*victim.model.classifier.parameters()][-1]
-
-
-def evaluator_for(name, threat, text, **limits):
-    split = bench.Split([text], [1], ["so poor"] if name == "pairs" else None)
-    usual = evaluator_of(opened(name)[0], [], TABLE)
-    return replace(usual, split=split, threat=threat_model(threat, TABLE, **limits))
-
-
-def every_text(model, text, max_swaps):
-    """Spelt out from the options alone, with nothing merged."""
-    tokens = Tokens(text)
-    options = model.options_in(tokens)
-    for swaps in range(max_swaps + 1):
-        for places in itertools.combinations(range(len(options)), swaps):
-            each = (own[1:] if n in places else own[:1] for n, own in enumerate(options))
-            for choice in itertools.product(*each):
-                yield "".join(map(str.__add__, tokens.gaps, [*choice, ""]))
-
-
-def margins_of(evaluator, texts):
-    examples = [evaluator.split.example(0, text) for text in texts]
-    scores = evaluator.victim.predict(examples, np.zeros(len(texts), int))
-    return scores[:, 1] - scores[:, 0]
 
 
 # Of each letter's many twins a few, or the texts with two swaps would be too many to spell out.
