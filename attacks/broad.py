@@ -13,7 +13,7 @@ from .fewest import Fewest
 from .frugal import JOINED
 from .gradient import GradientAscent
 from .random_swaps import RandomSwaps
-from .sampling import heaviest, keep_at_most
+from .sampling import heaviest
 from .surrogate import Surrogate
 
 # A round has an eighth of the queries so far, within these.
@@ -50,7 +50,7 @@ class _Attempts:
         target, evaluation = self.target, self.evaluation
         blind = RandomSwaps(RandomSwaps.Settings()).search(target, deepcopy(self.rng))
         changed = self.rng.integers(1, target.sizes, (SMALLEST_ROUND, len(target.sizes)))
-        first = keep_at_most(target, target.max_swaps, changed, self.rng)
+        first = target.trimmed(changed, self.rng.random(changed.shape))
         yield from self._try(np.vstack([first, target.original]))
         if self.success is None and not self.has_varied:  # The model gives only labels.
             yield from self._try((yield from blind)[None])

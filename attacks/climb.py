@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 
 from bench import Candidates, Fools, Gradient, Scores, Target, Victim
 
-from .sampling import keep_at_most
-
 Array = NDArray[np.floating[Any]]
 Moves = Generating[Any, Any, Any]
 
@@ -164,7 +162,7 @@ class Climb:
         drawn = (rng.gumbel(size=(size, *changes.shape)) - changes / (heat * usual)).argmax(-1)
         is_drawn = rng.random(drawn.shape) < heat * max(MUTATED, 3 / len(self.at))
         mutants = np.where(is_drawn, drawn, self.at).astype(self.at.dtype)
-        return keep_at_most(self.target, self.target.max_swaps, mutants, rng)
+        return self.target.trimmed(mutants, rng.random(mutants.shape))
 
     def _against_here(self, effects: Array) -> Array:
         own = np.take_along_axis(effects, self.at[:, None].astype(np.int64), 1)

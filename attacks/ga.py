@@ -1,16 +1,15 @@
 """The genetic attack (Alzantot et al., 2018, ACL D18-1316)."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 from pydantic import Field
 
 import bench
 from bench import Candidates, Fools, Scores, Search, Steps, Target
 
-from .sampling import keep_at_most
+from .climb import Array
 
 
 class Genetic(Search):
@@ -44,7 +43,7 @@ class Genetic(Search):
         """Give one random position of each member the substitute that hurts most."""
         if target.max_swaps < len(target.positions) or target.overlaps:
             # One below the cap, or a member that has reached it could never change again.
-            members = keep_at_most(target, target.max_swaps - 1, members, rng)
+            members = target.trimmed(members, rng.random(members.shape), target.max_swaps - 1)
         eligible = (members == 0) | (self.settings.mutate == "any")
         mutable = np.flatnonzero(eligible.any(1))
         positions = ((1 + rng.random(members.shape)) * eligible).argmax(1)
@@ -58,9 +57,7 @@ class Genetic(Search):
         return mutated
 
 
-def crossover(
-    population: Candidates, log_fitness: NDArray[np.floating[Any]], rng: Generator
-) -> Candidates:
+def crossover(population: Candidates, log_fitness: Array, rng: Generator) -> Candidates:
     """One child fewer than there are members, from parents drawn in proportion to fitness."""
     ladder = np.exp(log_fitness - log_fitness.max()).cumsum()
     lots = rng.random((2, len(population) - 1)) * ladder[-1]

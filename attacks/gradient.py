@@ -1,20 +1,17 @@
 """A white-box attack: ascent on mixtures of each position's options, then single swaps."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 from pydantic import Field
 from scipy.special import softmax
 
 import bench
 from bench import Attack, Candidates, Evaluation, Fools, Gradient, Scores, Steps, Target
 
+from .climb import Array
 from .sampling import heaviest, random_candidates
-
-Array = NDArray[np.floating[Any]]
 
 BISECTIONS = 20
 

@@ -49,10 +49,8 @@ class Recipe(Attack):
         textattack = import_textattack()
         view = None if evaluation.threat.goal.is_usual else _UnderTheGoal(evaluation.victim)
         attack = _built(self.settings.recipe, view or evaluation.victim, evaluation.seed)
-        limits, usual = (
-            textattack.constraints.pre_transformation,
-            attack.pre_transformation_constraints,
-        )
+        limits = textattack.constraints.pre_transformation
+        usual = attack.pre_transformation_constraints
         threat, budget = evaluation.threat, attack.goal_function.query_budget
         for target in evaluation.targets:
             attack.goal_function.query_budget = min(
@@ -61,10 +59,11 @@ class Recipe(Attack):
             attack.pre_transformation_constraints = [
                 *usual,
                 limits.InputColumnModification(["premise", "hypothesis"], {"premise"}),
-                *[limits.MaxNumWordsModified(threat.swap_limit(target.tokens))]
-                * bool(threat.max_swaps),
                 limits.StopwordModification(_spellings(target, threat.protected)),
             ]
+            if threat.max_swaps:
+                most = limits.MaxNumWordsModified(threat.swap_limit(target.tokens))
+                attack.pre_transformation_constraints.append(most)
             pair = OrderedDict(premise=target.premise, hypothesis=target.text)
             if view:
                 view.target = target

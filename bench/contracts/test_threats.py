@@ -1,5 +1,7 @@
 """The contract of every registered threat."""
 
+from functools import cache
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,6 +20,11 @@ WORDS = st.sampled_from(
 TEXTS = st.lists(WORDS | st.text(max_size=4), max_size=5).map(" ".join)
 # A word can have hundreds of options.
 WHOLE = {"exact.budget": 10**6}
+
+
+@cache
+def allowed_texts(threat, text, max_swaps):
+    return set(every_text(threat_model(threat), text, max_swaps))
 
 
 @settings(max_examples=25)
@@ -45,12 +52,13 @@ def test_its_options_depend_on_the_text_alone(threat):
 
 def test_enumeration_asks_about_every_text_within_the_limits_and_no_other(threat):
     def asked(**limits):
-        seen, flags = set(), {"threat": threat, "set": offline(threat), **limits}
+        seen, flags = set(), {"threat": threat, **limits}
+        flags["set"] = offline(threat) | {"exact.budget": 10**6}
         record, _ = attack_texts(flips_when(seen.add), ["awful film"], TABLE, "exact", **flags)
         assert (record.threat.name, record.metrics["certified_accuracy"].value) == (threat, 1)
         return seen
 
-    every, singles = ({*every_text(threat_model(threat), "awful film", n)} for n in (2, 1))
+    every, singles = (allowed_texts(threat, "awful film", swaps) for swaps in (2, 1))
     assert asked(max_swaps=2) == every > singles == asked(max_swaps=1)
     protected = asked(max_swaps=2, protect=["film"])
     assert protected == {text for text in every if "film" in Tokens(text).texts}
@@ -60,7 +68,7 @@ def test_enumeration_asks_about_every_text_within_the_limits_and_no_other(threat
 @pytest.mark.parametrize("attack", toy.BLACK_BOX)
 def test_every_attack_stays_inside_it_and_finds_an_edit_that_fools(threat, attack):
     text, asked = "an awful film", set()
-    allowed = {*every_text(threat_model(threat), text, 2)}
+    allowed = allowed_texts(threat, text, 2)
     flags = {"threat": threat, "set": offline(threat), "max_swaps": 2, "max_queries": 300}
     _, (outcome,) = attack_texts(flips_when(asked.add), [text], TABLE, attack, **flags)
     assert {one for one in asked if "[UNK]" not in one} <= allowed

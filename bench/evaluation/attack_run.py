@@ -1,4 +1,4 @@
-"""One attack on one victim: its findings pass the referee, and become outcomes in a journal."""
+"""One attack on one victim: its claims pass the referee, and become outcomes in a journal."""
 
 import gc
 import time
@@ -23,7 +23,7 @@ from bench.records.outcome import Outcome, Proof
 from bench.registry import Choice
 from bench.search.attack import Attack, Evaluation
 from bench.search.engine import Engine
-from bench.search.requests import Finding
+from bench.search.requests import Claim
 from bench.storage.journal import Journal, remembered
 from bench.threats.threat_model import ProtocolSettings
 from bench.victims.columns import misordered
@@ -103,7 +103,7 @@ class AttackRun:
         targets = self.referee.targets(rows)
         proof: Proof | None = "enumeration" if attack.proves and self.victim.deterministic else None
         stuck = [target for target in targets if not (target.positions or attack.own_threat)]
-        self.submit([Finding(t, stopped="nothing-to-swap", proof=proof) for t in stuck])
+        self.submit([Claim(t, stopped="nothing-to-swap", proof=proof) for t in stuck])
         if not (targets := [target for target in targets if target.positions or attack.own_threat]):
             return
         trial = targets[0].example(TRIAL_TEXTS[1]) if attack.takes_shortcuts else None
@@ -115,13 +115,13 @@ class AttackRun:
             raise
         except (Exception, SystemExit) as error:
             cause = f"the attack raised {describe(error)}"
-        self.submit([Finding(target, error=cause) for target in evaluation.targets])
+        self.submit([Claim(target, error=cause) for target in evaluation.targets])
 
-    def submit(self, findings: list[Finding]) -> list[int]:
+    def submit(self, claims: list[Claim]) -> list[int]:
         replay = self.protocol.randomised == "published"
-        checked = [f if not f.proof or self._covers(f) else _unproven(f) for f in findings]
+        checked = [f if not f.proof or self._covers(f) else _unproven(f) for f in claims]
         self._record(self.referee.judge(checked, self.name, replay))
-        return [finding.target.row for finding in findings]
+        return [claim.target.row for claim in claims]
 
     def delegate(self, rows: list[int], name: str, attack: Attack) -> list[int]:
         facts = facts_of(Choice(name, type(attack), attack.settings))
@@ -141,9 +141,9 @@ class AttackRun:
     def remembered(self, work: Callable[[], T], *about: object) -> T:
         return remembered(self.version and Key.of(self.version, *about), work)
 
-    def _covers(self, finding: Finding) -> bool:
+    def _covers(self, claim: Claim) -> bool:
         """Whether a proof about the attack's target is one about the example."""
-        given, whole = finding.target, self.referee.target(finding.target.row)
+        given, whole = claim.target, self.referee.target(claim.target.row)
         if not self.victim.is_provable:
             return False
         if not self.victim.reads_fixed_tokens and self.victim.cuts(whole.example(whole.text)):
@@ -184,9 +184,9 @@ def add_outcomes(journal: Journal, timed: list[tuple[Outcome, float]]) -> None:
     journal.add([o.stored(), round(seconds, 6)] for o, seconds in timed if o.status != "error")
 
 
-def _unproven(finding: Finding) -> Finding:
-    stopped = "undecided" if finding.stopped == "proven" else finding.stopped
-    return finding._replace(proof=None, stopped=stopped)
+def _unproven(claim: Claim) -> Claim:
+    stopped = "undecided" if claim.stopped == "proven" else claim.stopped
+    return claim._replace(proof=None, stopped=stopped)
 
 
 def _after(outcome: Outcome, earlier: list[Outcome]) -> Outcome:

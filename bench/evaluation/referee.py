@@ -10,7 +10,7 @@ from bench.core.progress import track
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, Split
 from bench.records.outcome import Outcome
-from bench.search.requests import Finding
+from bench.search.requests import Claim
 from bench.text.tokens import Swap, apply_swaps
 from bench.threats.differences import any_edits
 from bench.threats.goal import NO_LABEL
@@ -69,14 +69,14 @@ class Referee:
             outcomes.append(Outcome(row=row, label=label, **said))
         return outcomes
 
-    def judge(self, findings: Sequence[Finding], attack: str, replay: bool) -> list[Outcome]:
+    def judge(self, claims: Sequence[Claim], attack: str, replay: bool) -> list[Outcome]:
         """Verdicts on examples that the model had right. `replay` is the published protocol."""
-        outcomes = self._judge(findings, attack, replay)
+        outcomes = self._judge(claims, attack, replay)
         # Pruning moves a text towards the boundary, which must not cost the attack its success.
         again = {
-            index: finding._replace(text=finding.unpruned)
-            for index, finding in enumerate(findings)
-            if finding.unpruned and not outcomes[index].swaps
+            index: claim._replace(text=claim.unpruned)
+            for index, claim in enumerate(claims)
+            if claim.unpruned and not outcomes[index].swaps
         }
         second = dict(zip(again, self._judge([*again.values()], attack, replay), strict=True))
         return [second.get(index, outcome) for index, outcome in enumerate(outcomes)]
@@ -85,7 +85,7 @@ class Referee:
         """Whether the model still predicts as in each, and its edited text still fools it."""
         clean = self.clean_outcomes([outcome.row for outcome in outcomes])
         edited = [
-            Finding(self.target(o.row), apply_swaps(self.split.texts[o.row], o.swaps))
+            Claim(self.target(o.row), apply_swaps(self.split.texts[o.row], o.swaps))
             for o in outcomes
             if o.swaps and not o.lucky
         ]
@@ -108,19 +108,19 @@ class Referee:
             rights.append([not self._is_success(said, o.row) for (said, _), o in each])
         return sum(len(set(each)) > 1 for each in zip(*rights, strict=True)) / max(1, len(judged))
 
-    def _judge(self, findings: Sequence[Finding], attack: str, replay: bool) -> list[Outcome]:
-        verdicts: list[dict[str, Any]] = [self._unproven(finding) for finding in findings]
+    def _judge(self, claims: Sequence[Claim], attack: str, replay: bool) -> list[Outcome]:
+        verdicts: list[dict[str, Any]] = [self._unproven(claim) for claim in claims]
         swaps: dict[int, list[Swap]] = {}
-        for index, finding in enumerate(findings):
-            if finding.text is not None and not finding.error:
+        for index, claim in enumerate(claims):
+            if claim.text is not None and not claim.error:
                 try:
-                    swaps[index] = self._allowed_swaps(finding, finding.text)
+                    swaps[index] = self._allowed_swaps(claim, claim.text)
                 except OutsideThreatModel as fault:
                     verdicts[index] |= {"claimed": True, "refused": str(fault)}
 
-        tried = [findings[index] for index in swaps]
-        texts = [self.split.example(finding.target.row, finding.text) for finding in tried]
-        seeds = [derive_seed(self.seed, "referee", finding.target.row) for finding in tried]
+        tried = [claims[index] for index in swaps]
+        texts = [self.split.example(claim.target.row, claim.text) for claim in tried]
+        seeds = [derive_seed(self.seed, "referee", claim.target.row) for claim in tried]
         fresh = counted = self._predict(texts, seeds)
         if replay:
             seen = [s if f.draw is None else f.draw for f, s in zip(tried, seeds, strict=True)]
@@ -146,34 +146,34 @@ class Referee:
         said = NO_LABEL if prediction is None else self.labels.index(prediction)
         return bool(self.threat.goal.is_met(np.array(said), self.split.classes[row]))
 
-    def _unproven(self, finding: Finding) -> dict[str, Any]:
+    def _unproven(self, claim: Claim) -> dict[str, Any]:
         # From the split, not from the target, which has been in the attack's hands.
-        row, removed = finding.target.row, finding.target.removed
+        row, removed = claim.target.row, claim.target.removed
         label = self.labels[self.split.classes[row]]
         return {
             "row": row,
             "label": label,
             "prediction": label,
             "text_hash": self.split.text_hash(row),
-            "status": "error" if finding.error else "held",
-            "error": finding.error,
-            "queries": finding.queries,
-            "no_label": finding.no_label,
-            "proof": finding.proof,
+            "status": "error" if claim.error else "held",
+            "error": claim.error,
+            "queries": claim.queries,
+            "no_label": claim.no_label,
+            "proof": claim.proof,
             "substitutes_removed": removed,
-            "substitutes_kept": None if removed is None else int((finding.target.sizes - 1).sum()),
-            "stopped": None if finding.error else finding.stopped,
-            "claimed": finding.text is not None and finding.claimed,
+            "substitutes_kept": None if removed is None else int((claim.target.sizes - 1).sum()),
+            "stopped": None if claim.error else claim.stopped,
+            "claimed": claim.text is not None and claim.claimed,
         }
 
-    def _allowed_swaps(self, finding: Finding, text: str) -> list[Swap]:
+    def _allowed_swaps(self, claim: Claim, text: str) -> list[Swap]:
         between = any_edits if self.own_threat else self.threat.swaps_between
-        swaps = between(self.split.texts[finding.target.row], text)
+        swaps = between(self.split.texts[claim.target.row], text)
         if self.own_threat:
-            self.threat.require_limits(self.split.texts[finding.target.row], swaps)
+            self.threat.require_limits(self.split.texts[claim.target.row], swaps)
         if not swaps:
             raise OutsideThreatModel("it is the original text")
-        if self.threat.max_queries is not None and finding.queries > self.threat.max_queries:
+        if self.threat.max_queries is not None and claim.queries > self.threat.max_queries:
             raise OutsideThreatModel("it took more queries than --max-queries allows")
         return swaps
 

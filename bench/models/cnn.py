@@ -36,9 +36,8 @@ class Convolution(WordModel):
         )
 
     def new_classifier(self, inputs: int) -> nn.Module:
-        return feed_forward(
-            inputs, *[self.settings.hidden] * self.settings.hidden_layer, self.classes
-        )
+        hidden = [self.settings.hidden] if self.settings.hidden_layer else []
+        return feed_forward(inputs, *hidden, self.classes)
 
     def encode(self, vectors: Values, mask: Tensor) -> Values:
         # Zeroed, so that the last window sees the same in a padded batch as alone.

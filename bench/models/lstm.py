@@ -34,9 +34,8 @@ class Lstm(WordModel):
         self.lstm = nn.LSTM(task.width, settings.hidden, settings.layers, batch_first=True)
 
     def new_classifier(self, inputs: int) -> nn.Module:
-        return feed_forward(
-            inputs, *[self.settings.hidden] * self.settings.hidden_layer, self.classes
-        )
+        hidden = [self.settings.hidden] if self.settings.hidden_layer else []
+        return feed_forward(inputs, *hidden, self.classes)
 
     def encode(self, vectors: Values, mask: Tensor) -> Values:
         if self.settings.pooling == "last":

@@ -14,7 +14,7 @@ from bench.core.progress import track
 from bench.core.settings import Settings
 from bench.records.outcome import Outcome, Stop
 from bench.search.engine import Engine
-from bench.search.requests import Finding, SearchFunction, Steps
+from bench.search.requests import Claim, SearchFunction, Steps
 from bench.threats.target import Target
 from bench.threats.threat_model import ThreatModel
 from bench.victims.victim import Victim
@@ -23,12 +23,12 @@ T = TypeVar("T")
 
 
 class Verdicts(Protocol):
-    """Where an attack's findings go. `submit` and `delegate` give the rows now decided."""
+    """Where an attack's claims go. `submit` and `delegate` give the rows now decided."""
 
     device: torch.device
     threat: ThreatModel
 
-    def submit(self, findings: list[Finding]) -> list[int]: ...
+    def submit(self, claims: list[Claim]) -> list[int]: ...
 
     def delegate(self, rows: list[int], name: str, attack: "Attack") -> list[int]: ...
 
@@ -38,15 +38,15 @@ class Verdicts(Protocol):
 class Evaluation:
     """The examples still to attack, and the ways to a verdict on them."""
 
-    def __init__(self, targets: Sequence[Target], engine: Engine, court: Verdicts) -> None:
+    def __init__(self, targets: Sequence[Target], engine: Engine, verdicts: Verdicts) -> None:
         #: For any model of the attack's own.
-        self.device = court.device
+        self.device = verdicts.device
         self.victim: Victim = engine.victim
         #: What searches score: the victim, or the stand-in of a randomised one.
         self.guide: Victim = engine.guide
-        self.seed, self.threat = engine.seed, court.threat
+        self.seed, self.threat = engine.seed, verdicts.threat
         self._open = {target.row: target for target in targets}
-        self._engine, self._verdicts = engine, court
+        self._engine, self._verdicts = engine, verdicts
 
     @property
     def targets(self) -> list[Target]:
@@ -62,8 +62,8 @@ class Evaluation:
     ) -> None:
         """Run a search on every open example, in shared batches, after `narrow` has seen it."""
         with closing(_narrowed(self.targets, narrow)) as targets:
-            for findings in self._engine.run(search, targets):
-                self._close(self._verdicts.submit(findings))
+            for claims in self._engine.run(search, targets):
+                self._close(self._verdicts.submit(claims))
 
     def judge(self, target: Target, text: str | None, queries: int = 0) -> None:
         """Claim that `text` fools the model, or concede with None. An example is judged once."""
@@ -72,7 +72,7 @@ class Evaluation:
         left = self.queries_left(target)
         conceded: Stop = "max-queries" if left is not None and queries >= left else "finished"
         stopped = conceded if text is None else "succeeded"
-        self._close(self._verdicts.submit([Finding(target, text, queries, stopped)]))
+        self._close(self._verdicts.submit([Claim(target, text, queries, stopped)]))
 
     def attack(self, name: str, attack: "Attack") -> None:
         """Run another attack on the open examples. Those that it fools or proves are closed."""

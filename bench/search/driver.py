@@ -1,4 +1,4 @@
-"""One example's search, from its first request to its pruned finding."""
+"""One example's search, from its first request to its pruned claim."""
 
 from contextlib import suppress
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import stream
-from bench.search.prover import Prover
+from bench.search.certifiers import decide
 from bench.search.requests import (
     Asking,
+    Claim,
     Decide,
-    Finding,
     Fools,
     Gradient,
     Scores,
@@ -19,36 +19,37 @@ from bench.search.requests import (
     checked_edits,
 )
 from bench.search.state import OutOfQueries, SearchState
+from bench.search.trials import ProofAttempt
 from bench.text.edits import Edits
 
 
-def run_search(state: SearchState, search: SearchFunction) -> Asking[Finding]:
-    target, prover = state.target, Prover(state)
+def run_search(state: SearchState, search: SearchFunction) -> Asking[Claim]:
+    target, attempt = state.target, ProofAttempt(state)
     if not target.positions:
-        return Finding(target, stopped="nothing-to-swap")
+        return Claim(target, stopped="nothing-to-swap")
     try:
-        candidate = yield from _follow(state, prover, search)
-        if prover.proof:
-            return Finding(target, queries=state.queries, stopped="proven", proof=prover.proof)
-        finding = yield from state.conclude(candidate, "finished")
+        candidate = yield from _follow(attempt, search)
+        if attempt.proof:
+            return Claim(target, queries=state.queries, stopped="proven", proof=attempt.proof)
+        claim = yield from state.conclude(candidate, "finished")
     except OutOfQueries:
         with suppress(OutOfQueries):
             best = state.strongest if state.success is None else state.success
             return (yield from state.conclude(best, "max-queries"))
-        return Finding(target, queries=state.queries, stopped="max-queries")
-    if finding.text is None:
-        if (near_tie := prover.trials.near_tie) is not None:
-            return finding._replace(text=target.render(near_tie), stopped="succeeded")
-        return finding._replace(stopped="undecided") if prover.was_asked else finding
-    if finding.claimed and state.repeatable:
+        return Claim(target, queries=state.queries, stopped="max-queries")
+    if claim.text is None:
+        if (near_tie := attempt.near_tie) is not None:
+            return claim._replace(text=target.render(near_tie), stopped="succeeded")
+        return claim._replace(stopped="undecided") if attempt.has_begun else claim
+    if claim.claimed and state.repeatable:
         shorter = target.render((yield from pruned(state, candidate)))
-        if shorter != finding.text:
-            finding = finding._replace(text=shorter, unpruned=finding.text)
-    return finding._replace(queries=state.queries)
+        if shorter != claim.text:
+            claim = claim._replace(text=shorter, unpruned=claim.text)
+    return claim._replace(queries=state.queries)
 
 
-def _follow(state: SearchState, prover: Prover, search: SearchFunction) -> Asking[Ints]:
-    target = state.target
+def _follow(attempt: ProofAttempt, search: SearchFunction) -> Asking[Ints]:
+    state, target = attempt.state, attempt.target
     steps = search(target, stream(state.seed, "search", target.row))
     answer: Floats | Ints | bool | None = None
     while True:
@@ -64,7 +65,7 @@ def _follow(state: SearchState, prover: Prover, search: SearchFunction) -> Askin
         elif isinstance(request, Gradient):
             answer = yield from state.gradient(np.asarray(request.weights))
         elif isinstance(request, Decide):
-            answer = yield from prover.decide(request)
+            answer = yield from decide(attempt, request)
         else:
             raise TypeError(f"a search yields requests like Scores, not {type(request).__name__}")
 

@@ -11,7 +11,7 @@ from bench.core.errors import UnsoundError, describe
 from bench.data.dataset import Example
 from bench.search.driver import run_search
 from bench.search.randomised import PublishedState, StandInState
-from bench.search.requests import Asking, Finding, SearchFunction, Work
+from bench.search.requests import Asking, Claim, SearchFunction, Work
 from bench.search.state import RoundedState, SearchState
 from bench.threats.target import Target
 from bench.threats.threat_model import ProtocolSettings
@@ -38,7 +38,7 @@ def searches_at_once(victim: Victim) -> int:
 @dataclass
 class _Flight:
     state: SearchState
-    steps: Asking[Finding]
+    steps: Asking[Claim]
     work: Work
     tokens: float
 
@@ -63,10 +63,10 @@ class Engine:
             self.guide = WithShortcuts(self.guide, trial)
         self._real, self._guide = Batcher(victim), Batcher(self.guide)
         self._flights: list[_Flight] = []
-        self._findings: list[Finding] = []
+        self._claims: list[Claim] = []
 
-    def run(self, search: SearchFunction, targets: Iterable[Target]) -> Iterator[list[Finding]]:
-        """The findings of the searches that ended, round by round."""
+    def run(self, search: SearchFunction, targets: Iterable[Target]) -> Iterator[list[Claim]]:
+        """The claims of the searches that ended, round by round."""
         waiting, more = iter(targets), True
         while more or self._flights:
             more = more and self._take_on(search, waiting)
@@ -82,9 +82,9 @@ class Engine:
             for flights in by_kind.values():
                 self._serve(flights)
             self._flights += paused
-            if self._findings:
-                findings, self._findings = self._findings, []
-                yield findings
+            if self._claims:
+                claims, self._claims = self._claims, []
+                yield claims
 
     def _take_on(self, search: SearchFunction, waiting: Iterator[Target]) -> bool:
         """Start searches until the round is full. Says whether any may still be waiting."""
@@ -119,11 +119,11 @@ class Engine:
             else:
                 self._advance(flight.state, flight.steps, answer)
 
-    def _advance(self, state: SearchState, steps: Asking[Finding], answer: Any) -> None:
+    def _advance(self, state: SearchState, steps: Asking[Claim], answer: Any) -> None:
         try:
             work = next(steps) if answer is None else steps.send(answer)
         except StopIteration as end:
-            self._findings.append(end.value._replace(no_label=state.no_label))
+            self._claims.append(end.value._replace(no_label=state.no_label))
         except UnsoundError:
             raise
         except (Exception, SystemExit) as error:
@@ -132,7 +132,7 @@ class Engine:
             self._flights.append(_Flight(state, steps, work, self._tokens(work)))
 
     def _fail(self, state: SearchState, error: str) -> None:
-        self._findings.append(Finding(state.target, queries=state.queries, error=error))
+        self._claims.append(Claim(state.target, queries=state.queries, error=error))
 
     def _answer_bytes(self, work: Work) -> int:
         """With the copy that its search is handed."""

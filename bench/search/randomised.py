@@ -10,7 +10,7 @@ from bench.core.arrays import Floats, Ints
 from bench.core.streams import stream
 from bench.records.outcome import Stop
 from bench.records.statistics import SIGNIFICANCE
-from bench.search.requests import Asking, Finding, Work
+from bench.search.requests import Asking, Claim, Work
 from bench.search.state import SearchState
 from bench.text.edits import Edits
 from bench.threats.target import Target
@@ -55,12 +55,12 @@ class StandInState(_Drawing):
             flips += self.target.is_wrong(scores).tolist()
         return flips
 
-    def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Finding]:
-        finding = yield from super().conclude(candidate, stopped)
-        is_open = finding.text is None and candidate.any()
+    def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Claim]:
+        claim = yield from super().conclude(candidate, stopped)
+        is_open = claim.text is None and candidate.any()
         if is_open and (yield from self._is_worth_a_try(candidate)):
-            return finding._replace(text=self.target.render(candidate), claimed=False)
-        return finding
+            return claim._replace(text=self.target.render(candidate), claimed=False)
+        return claim
 
     def _is_worth_a_try(self, candidate: Ints) -> Asking[bool]:
         """An attacker would send a text that fools most draws, or clearly more than the original.
@@ -102,8 +102,8 @@ class PublishedState(_Drawing):
         super()._remember(query, keys, scores[order])
         self._seeds = dict(zip(keys, query.seeds.tolist(), strict=True))
 
-    def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Finding]:
-        finding = yield from super().conclude(candidate, stopped)
-        if finding.text is None:
-            return finding
-        return finding._replace(draw=self._seeds[self.memory.key(candidate)])
+    def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Claim]:
+        claim = yield from super().conclude(candidate, stopped)
+        if claim.text is None:
+            return claim
+        return claim._replace(draw=self._seeds[self.memory.key(candidate)])

@@ -75,7 +75,7 @@ class Work(NamedTuple):
 Asking = Generator[Work, Floats, T]
 
 
-class Finding(NamedTuple):
+class Claim(NamedTuple):
     """An attack's last word on one example."""
 
     target: Target

@@ -5,7 +5,7 @@ import numpy as np
 from bench.core.arrays import Floats, Ints
 from bench.records.outcome import Stop
 from bench.search.memory import Memory
-from bench.search.requests import Asking, Finding, Work
+from bench.search.requests import Asking, Claim, Work
 from bench.text.edits import Edits
 from bench.threats.goal import has_no_label
 from bench.threats.target import BLANK, Target
@@ -86,11 +86,11 @@ class SearchState:
             (score,) = yield from self.spend(Edits.of(candidate[None]), [key])
         return bool(self.target.is_wrong(score))
 
-    def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Finding]:
+    def conclude(self, candidate: Ints, stopped: Stop) -> Asking[Claim]:
         if not (yield from self.fools(candidate)):
-            return Finding(self.target, queries=self.queries, stopped=stopped)
+            return Claim(self.target, queries=self.queries, stopped=stopped)
         stopped = "succeeded" if stopped == "finished" else stopped
-        return Finding(self.target, self.target.render(candidate), self.queries, stopped)
+        return Claim(self.target, self.target.render(candidate), self.queries, stopped)
 
     def _take(self, wanted: int) -> int:
         room = wanted if self.max_queries is None else min(wanted, self.max_queries - self.queries)

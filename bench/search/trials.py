@@ -1,8 +1,9 @@
-"""The candidates that are scored on the way to a proof."""
+"""An attempt to prove one example, and the candidates that it scores on the way."""
 
 import numpy as np
 
 from bench.core.arrays import Floats, Ints
+from bench.records.outcome import Proof
 from bench.search.requests import Asking, Work
 from bench.search.state import SearchState
 from bench.text.edits import Edits
@@ -17,9 +18,11 @@ class Found(Exception):
     """A candidate fools the model."""
 
 
-class Trials:
+class ProofAttempt:
     def __init__(self, state: SearchState) -> None:
         self.state, self.target = state, state.target
+        self.has_begun = False
+        self.proof: Proof | None = None
         #: A candidate that fools the plain path, though not the fast scorer.
         self.near_tie: Ints | None = None
         self.strongest, self._its_scores = self.target.original, np.empty(0)
@@ -49,8 +52,8 @@ class Trials:
         texts = [self.target.example(self.target.render(candidate)) for candidate in candidates]
         return (yield Work("plain", self.target, texts))
 
-    def are_sound(self) -> Asking[bool]:
-        """Whether a proof may rest on their scores."""
+    def is_sound(self) -> Asking[bool]:
+        """Whether a proof may rest on the scores that it saw."""
         state = self.state
         if not (state.victim.deterministic and state.is_exact):
             return False

@@ -45,6 +45,11 @@ class Tokens(Sequence[Token]):
         self._parts = (_ASCII_TOKEN if text.isascii() else _TOKEN).split(text)
         self.texts: list[str] = self._parts[1::2]
 
+    @property
+    def gaps(self) -> list[str]:
+        """What lies before, between and after them."""
+        return self._parts[::2]
+
     def __len__(self) -> int:
         return len(self.texts)
 

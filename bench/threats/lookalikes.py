@@ -44,7 +44,7 @@ def _with_invisibles(parts: list[str]) -> Iterator[str]:
     """Models treat the kinds alike, or drop some, so all but one kind are tried in one place."""
     gaps = [n for n in range(1, len(parts)) if (parts[n - 1][0] + parts[n][0]).isalpha()]
     for gap in gaps:
-        hidden = ZERO_WIDTH_SPACE + OTHER_INVISIBLES * (gap == gaps[len(gaps) // 2])
+        hidden = ZERO_WIDTH_SPACE + (OTHER_INVISIBLES if gap == gaps[len(gaps) // 2] else "")
         yield from (_spliced(parts, gap, character + parts[gap]) for character in hidden)
 
 

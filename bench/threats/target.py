@@ -132,7 +132,7 @@ class Target:
         if self.is_token_by_token:
             return following
         starts, ends = np.array(self.spans).T
-        return np.maximum(following, starts.searchsorted(ends))
+        return np.asarray(np.maximum(following, starts.searchsorted(ends)))
 
     @cached_property
     def overlaps(self) -> dict[int, list[int]]:
@@ -144,7 +144,7 @@ class Target:
                 found.setdefault(other, []).append(position)
         return found
 
-    def without_overlaps(self, candidates: Ints, rank: Floats | None = None) -> Ints:
+    def without_overlaps(self, candidates: Ints, rank: Floats | Ints | None = None) -> Ints:
         """Of swaps that overlap, the one of lowest `rank` stays; by default, the first."""
         if not self.overlaps:
             return candidates

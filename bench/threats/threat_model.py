@@ -103,14 +103,12 @@ class Member(NamedTuple):
     def slots(self, text: str) -> list[Slot]:
         """One for each span."""
         found: dict[Span, list[str]] = defaultdict(list)
-        given: object = self.threat.slots(text)
+        given: Any = self.threat.slots(text)
         for slot in given if isinstance(given, Iterable) else [given]:
-            match slot:
-                case Slot(Integral(), Integral()) if 0 <= slot.start <= slot.end <= len(text):
-                    own = self.listed(slot.options, may_be_blank=True)
-                    found[int(slot.start), int(slot.end)] += own
-                case _:
-                    raise self._fault("must give Slots with 0 <= start <= end <= len(text)")
+            is_slot = isinstance(slot, Slot) and all(isinstance(n, Integral) for n in slot[:2])
+            if not (is_slot and 0 <= slot.start <= slot.end <= len(text)):
+                raise self._fault("must give Slots with 0 <= start <= end <= len(text)")
+            found[int(slot.start), int(slot.end)] += self.listed(slot.options, may_be_blank=True)
         return [Slot(*span, self.listed(own, may_be_blank=True)) for span, own in found.items()]
 
     def _fault(self, what: str) -> BenchError:

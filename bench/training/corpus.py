@@ -53,7 +53,7 @@ class Corpus:
             others = (fold(one) for one in self.swaps.substitutes(word) if is_word(one))
             new = [one for one in others if one not in self.synonyms.substitutes(word)]
             if self.reads_pieces:
-                own += sorted(new, key=digest)[: SPELLINGS_A_WORD * (word in seen)]
+                own += sorted(new, key=digest)[:SPELLINGS_A_WORD] if word in seen else []
             else:
                 own += (one if one in known else RESERVED[UNKNOWN] for one in new)
             if own := [one for one in dict.fromkeys(own) if one != word]:

@@ -1,6 +1,6 @@
 """The gradient of a model's confidence by the weight of each option."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain, pairwise
 
@@ -92,11 +92,10 @@ def option_gradients(
 def text_gradients(
     model: Model, embed: Embed, mixtures: Sequence[Mixture], vocabulary: Vocabulary
 ) -> list[Floats]:
-    """Where an option is several ids: at the heaviest options, as if a word's ids all moved to
-    the mean of an option's."""
+    """Where an option is several ids: at the heaviest options."""
     limit, device = model.settings.max_tokens, model.device
     ids_of = cache(lambda text: vocabulary.encode(text, limit))
-    points = [(target, one.argmax(-1)) for target, weights in mixtures for one in weights]
+    points = heaviest_candidates(mixtures)
     examples, edges = [], []
     for target, candidate in points:
         text, spans = target.render(candidate), felt_spans(target, candidate)
@@ -111,24 +110,38 @@ def text_gradients(
     by_id = log_odds_gradient(model.classify(vectors, words), [t for t, _ in points], vectors)
     sums = torch.nn.functional.pad(by_id[:, words.text_start :].cumsum(1), (0, 0, 1, 0))
 
-    @cache
-    @torch.no_grad()
-    def means(target: Target) -> Tensor:
-        # An empty bag has the vector 0, which stands for no word.
-        each = [
-            (ids_of(f" {option}").tolist() or [UNKNOWN]) if option.strip() else []
-            for option in chain.from_iterable(target.options)
-        ]
-        distinct, members = np.unique(np.fromiter(chain(*each), np.int64), return_inverse=True)
-        firsts = to_device(np.cumsum([0, *map(len, each[:-1])]), device)
-        table = embed(to_device(distinct, device))
-        return embedding_bag(to_device(members, device), table, firsts, mode="mean")
-
     found = []
     for (target, _), own, before in zip(points, edges, sums, strict=True):
-        starts, ends = to_device(own.reshape(-1, 2)[target.is_option.nonzero()[0]], device).T
-        found.append(slopes := np.zeros(target.is_option.shape))
-        by_word = before[ends] - before[starts]
-        slopes[target.is_option] = (means(target) * by_word).sum(1).cpu().numpy()
-    each = iter(found)
+        starts, ends = to_device(own.reshape(-1, 2), device).T
+        each = [ids_of(f" {one}").tolist() or [UNKNOWN] for one in chain(*target.options)]
+        found.append(option_slopes(target, before[ends] - before[starts], each, embed))
+    return by_mixture(found, mixtures)
+
+
+@torch.no_grad()
+def option_slopes(
+    target: Target, gradients: Tensor, ids: Sequence[Sequence[int]], embed: Embed
+) -> Floats:
+    """To first order, as if all of a position's vectors moved to the mean of an option's `ids`."""
+    # An empty bag has the vector 0, which stands for no word.
+    bags = [
+        own if one.strip() else () for own, one in zip(ids, chain(*target.options), strict=True)
+    ]
+    arrays = np.unique(np.fromiter(chain(*bags), np.int64), return_inverse=True)
+    starts, position_of = np.cumsum([0, *map(len, bags[:-1])]), target.is_option.nonzero()[0]
+    distinct, members, firsts, owners = (
+        to_device(array, gradients.device) for array in (*arrays, starts, position_of)
+    )
+    means = embedding_bag(members, embed(distinct), firsts, mode="mean")
+    slopes = np.zeros(target.is_option.shape)
+    slopes[target.is_option] = (means * gradients[owners]).sum(1).cpu().numpy()
+    return slopes
+
+
+def heaviest_candidates(mixtures: Sequence[Mixture]) -> list[tuple[Target, Ints]]:
+    return [(target, one.argmax(-1)) for target, weights in mixtures for one in weights]
+
+
+def by_mixture(slopes: Iterable[Floats], mixtures: Sequence[Mixture]) -> list[Floats]:
+    each = iter(slopes)
     return [np.stack([next(each) for _ in weights]) for _, weights in mixtures]

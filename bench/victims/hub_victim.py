@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from tokenizers.normalizers import BertNormalizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 from torch import Tensor
 
-from bench.core.arrays import Flags, Floats, Ints
+from bench.core.arrays import Flags, Ints
 from bench.core.devices import full_precision
 from bench.core.errors import InputError
 from bench.data.dataset import Example, sentences_of
@@ -65,17 +65,13 @@ class HubVictim(TransformerVictim):
         if self.classes < 2 or kind == "multi_label_classification":
             self.output = chosen_output(self.own_labels, asked)
         elif kind is None:
-            self.output = output_of_logits(self.own_labels, asked, lambda: self._logits_of(sample))
+            self.output = output_of_logits(
+                self.own_labels, asked, lambda: self._logits_of(sample).cpu().double().numpy()
+            )
         if self.output:
             self.own_labels, self.decided_by = self.output.classes, self.output.decided_by
             self.classes = len(self.own_labels)
             self._look_for_gradients(TRIAL_TEXTS[0])
-
-    def _logits_of(self, examples: Sequence[Example]) -> Floats:
-        encoded = self.encode(examples)
-        with torch.no_grad(), full_precision():
-            logits = self._by_length(partial(self.logits, encoded), encoded, self._may_batch)
-        return logits.cpu().numpy().astype(np.float64)
 
     @property
     def gives(self) -> str:

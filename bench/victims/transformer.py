@@ -4,13 +4,11 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import lru_cache, partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from bench.core.arrays import Flags, Floats, Ints
 from bench.core.devices import full_precision, to_device
@@ -20,7 +18,13 @@ from bench.text.synonyms import load_synonyms
 from bench.text.tokens import space_before
 from bench.threats.target import Target
 from bench.threats.threat_model import ThreatModel
-from bench.victims.gradients import felt_spans, log_odds_gradient
+from bench.victims.gradients import (
+    by_mixture,
+    felt_spans,
+    heaviest_candidates,
+    log_odds_gradient,
+    option_slopes,
+)
 from bench.victims.shortcuts import multiply_adds_of
 from bench.victims.victim import Mixture, Victim
 
@@ -66,13 +70,15 @@ class TransformerVictim(Victim):
         """For each piece that a pass embeds: its span, and whether it is of the attacked text."""
 
     def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
+        return self._logits_of(examples).log_softmax(-1).cpu().numpy().astype(np.float64)
+
+    def _logits_of(self, examples: Sequence[Example]) -> Tensor:
         encoded = self.encode(examples)
         with torch.no_grad(), full_precision():
-            logits = self._by_length(partial(self.logits, encoded), encoded, self._may_batch)
-        return logits.log_softmax(-1).cpu().numpy().astype(np.float64)
+            return self._by_length(partial(self.logits, encoded), encoded, self._may_batch)
 
     def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
-        points = [(target, one.argmax(-1)) for target, weights in mixtures for one in weights]
+        points = heaviest_candidates(mixtures)
         targets, texts = [t for t, _ in points], [t.render(candidate) for t, candidate in points]
         encoded = self.encode([t.example(text) for t, text in zip(targets, texts, strict=True)])
         slopes: dict[int, Floats] = {}
@@ -85,8 +91,7 @@ class TransformerVictim(Victim):
             return by_piece[:, 0, 0]
 
         self._by_length(run, encoded, together=self._may_pad)
-        each = (slopes[row] for row in range(len(points)))
-        return [np.stack([next(each) for _ in weights]) for _, weights in mixtures]
+        return by_mixture((slopes[row] for row in range(len(points))), mixtures)
 
     def _look_for_gradients(self, trial: Example) -> None:
         premise = None if isinstance(trial, str) else trial[0]
@@ -134,23 +139,17 @@ class TransformerVictim(Victim):
     def _by_option(
         self, target: Target, candidate: Ints, spans: tuple[Ints, Ints, Flags], by_piece: Tensor
     ) -> Floats:
-        """To first order, as if all of a word's pieces moved to the mean of an option's."""
         (starts, ends, is_text), words = spans, felt_spans(target, candidate)
         text = target.render(candidate)
         inside = np.array([is_text & (starts < end) & (ends > start) for start, end in words])
         by_word = to_device(inside, self.device).to(by_piece.dtype) @ by_piece[: len(starts)]
         pieces = [
-            (self._pieces_of(space_before(text, start) + option) or [0]) if option.strip() else []
+            self._pieces_of(space_before(text, start) + option) or [0]
             for (start, _), options in zip(words, target.options, strict=True)
             for option in options
         ]
-        flat = to_device(np.fromiter(chain(*pieces), np.int64), self.device)
-        firsts = to_device(np.cumsum([0, *map(len, pieces[:-1])]), self.device)
-        means = embedding_bag(flat, self.network.get_input_embeddings().weight, firsts, mode="mean")
-        word_of = to_device(target.is_option.nonzero()[0], self.device)
-        slopes = np.zeros(target.is_option.shape)
-        slopes[target.is_option] = (means * by_word[word_of]).sum(1).cpu().numpy()
-        return slopes
+        table = self.network.get_input_embeddings().weight
+        return option_slopes(target, by_word, pieces, table.__getitem__)
 
 
 def padded(rows: Sequence[Sequence[int]], filler: int, device: torch.device) -> Tensor:
