@@ -199,7 +199,9 @@ def _edits_by_stretch(target: Target) -> list[tuple[str, tuple[_Edit, ...]]]:
 
 
 def _spellings(target: Target) -> list[Spellings] | None:
-    """For each stretch. None if they are too many."""
+    """For each stretch. None if they are too many, or if slots may join or add stretches."""
+    if not target.is_token_by_token:
+        return None
     each = [_spellings_of(*one) for one in _edits_by_stretch(target)]
     return each if all(each) else None
 

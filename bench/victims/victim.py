@@ -143,7 +143,7 @@ class Victim(ABC):
 
     def can_bound(self, target: Target) -> bool:
         """Whether `bounds` covers the candidates of this target."""
-        return self.has_bounds
+        return self.has_bounds and target.is_token_by_token
 
     def bounds(self, boxes: Sequence[Box]) -> Floats:
         """The least and the greatest logits over each box's candidates: (boxes, 2, classes)."""
@@ -259,7 +259,7 @@ class Wrapper(Victim):
     def _within_reach(self, target: Target) -> Target:
         """Without its last positions, if the wrapped victim does not read so far."""
         read = self.victim.tokens_read(target.example(target.text))
-        if read is None or all(index < read for index in target.positions):
+        if read is None or not target.is_token_by_token or max(target.positions, default=0) < read:
             return target
         each = zip(target.positions, target.sizes, strict=True)
         return target.narrowed([[index < read] * (size - 1) for index, size in each])
