@@ -231,7 +231,7 @@ class _Causal(PromptedVictim):
         return starts[read:], ends[read:], is_text[read:]
 
     def _pieces_of_answers(self) -> list[tuple[int, ...]]:
-        space = " " * (not (self.is_chat or self._ending or self.prompt[-1].isspace()))
+        space = "" if self.is_chat or self._ending or self.prompt[-1].isspace() else " "
         # After a word, since some tokenizers put a space before the start of any text.
         before = "A\n" if not space else "A:"
         known = len(self._pieces_of(before))

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from bench.core.errors import InputError, NewerWarning
@@ -50,29 +50,25 @@ def index_labels(
     return [names[key] for key in ordered], Split(texts, [index[key] for key in keys], premises)
 
 
-def doubtful_labels(labels: Sequence[str], whole: Split) -> list[str]:
-    """A warning, if some labels look like slips and not like classes."""
+def doubtful_labels(labels: Sequence[str], whole: Split) -> Iterator[str]:
+    """Warnings, if some labels look like slips and not like classes."""
     counts = Counter(whole.classes)
     common = max(counts.values()) >= 10 * FEW_EXAMPLES
     keys = set(map(label_key, labels))
-    doubtful = [
+    if doubtful := [
         f"{label!r} ({counts[index]:,})"
         for index, label in enumerate(labels)
         if label_key(label) in MISSING_VALUES
         or (label[-1:] in ".,;" and label_key(label[:-1]) in keys)
         or (common and counts[index] < FEW_EXAMPLES)
-    ]
-    said = f"These labels count as classes, but may be slips: {', '.join(doubtful[:8])}."
-    joined = [
-        one
-        for one in labels
-        if len(parts := re.split("[,;#|]", one)) > 1 and {*map(label_key, parts)} <= keys
-    ]
-    several = NewerWarning(
-        f"Each of these counts as one class, but looks like several: {str(joined[:8])[1:-1]}. "
-        "bench measures a model that chooses one label for a text."
-    )
-    return [said] * bool(doubtful) + [several] * bool(joined)
+    ]:
+        yield f"These labels count as classes, but may be slips: {', '.join(doubtful[:8])}."
+    parts = {one: re.split("[,;#|]", one) for one in labels}
+    if joined := [one for one, own in parts.items() if own[1:] and {*map(label_key, own)} <= keys]:
+        yield NewerWarning(
+            f"Each of these counts as one class, but looks like several: {str(joined[:8])[1:-1]}. "
+            "bench measures a model that chooses one label for a text."
+        )
 
 
 def divide(labels: Sequence[str], whole: Split) -> Data:

@@ -59,7 +59,7 @@ class Source:
             choice = Choice.of("dataset", Dataset, reference, {reference.lower(): settings})
             plugin = choice.plugin(choice.settings)
             said = f"{choice.name} is synthetic: its figures show a method at work, and no more."
-            warnings = [said] * plugin.synthetic
+            warnings = [said] if plugin.synthetic else []
             return cls(choice.name, "plugin", plugin.load(), plugin, warnings=warnings)
         path, named = users_path(reference), Columns(*map(settings.get, Columns._fields))
         if frame := frames.read_frame(reference, named):

@@ -85,17 +85,22 @@ class Revision:
 
     def download(self, wanted: Wanted, at: str) -> Path:
         """The named files come last, so a download that was stopped never looks whole."""
+        from huggingface_hub import HfApi
+
         announce(f"{wanted.what} from the Hugging Face hub.")
         try:
             folder = self._snapshot(at, wanted.patterns)
             if absent := [file for file in wanted.files(folder) if not file.is_file()]:
                 names = [glob.escape(file.relative_to(folder).as_posix()) for file in absent]
                 self._snapshot(folder.name, names)
+            if lack := wanted.lack(folder):
+                # Out of reach, the client hands over what it has. Only then does this fail.
+                HfApi().list_repo_files(self.repo, revision=at, repo_type=self.kind)
         except Exception as error:  # The hub's client raises the errors of whichever HTTP library.
             raise InputError(f"{self._why_not(wanted, error)} {wanted.remedy}") from None
         if not _are_whole(wanted.files(folder)):
             raise InputError(f"{wanted.what} came damaged. Run this again.")
-        if lack := wanted.lack(folder):
+        if lack:
             raise InputError(f"The {self.kind} {self.repo} {lack}")
         return _noted(wanted, folder, folder.name)
 

@@ -210,16 +210,17 @@ class FunctionVictim(Victim):
         if self.output:
             said = f"a {_ONE[scale][0]} for each label alone"
         elif form == "number":
-            said = f"one {_ONE[scale][0]}" + ", of the second class" * self._has_threshold
+            said = f"one {_ONE[scale][0]}{', of the second class' if self._has_threshold else ''}"
+        elif self._has_threshold and scale != "probabilities":
+            said = f"{_GIVES[form][0]}, read as {scale}"
         else:
-            is_said = self._has_threshold and scale != "probabilities"
-            said = _GIVES[form][0] + f", read as {scale}" * is_said
+            said = _GIVES[form][0]
         if self.may_give_no_label:
             return f"{said}, with {'the' if self.has_scores else 'no'} probabilities of its tokens"
         if self._scores_mislead:
             return f"{said}, which its labels contradict, so in effect only labels"
         is_constant = not self.has_scores and self._texts_tried > len(self._usual)
-        return said + CONSTANT * (is_constant and self.reader.form != "labels")
+        return said + CONSTANT if is_constant and form != "labels" else said
 
     @property
     def decided_by(self) -> str:

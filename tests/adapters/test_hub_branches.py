@@ -107,6 +107,15 @@ def test_a_new_commit_that_cannot_be_loaded_does_not_leave_the_old_one(mock_hub,
         model_folder("me/model")
 
 
+def test_a_file_that_is_only_out_of_reach_is_not_said_to_be_missing(mock_hub, main):
+    save_classifier(main)
+    (model_folder("me/model") / "model.safetensors").unlink()
+    shutil.rmtree("hub/models--me--model/trees", ignore_errors=True)  # Older clients keep none.
+    mock_hub.refusal += [503, "Down"]
+    with pytest.raises(bench.InputError, match="Could not download me/model"):
+        model_folder("me/model")
+
+
 def test_a_prepared_copy_gives_way_to_a_new_commit(mock_hub, main, monkeypatch, capsys):
     old = folder_digest(save_classifier(main))
     prepare(monkeypatch, lambda: model_folder("me/model"))

@@ -71,10 +71,8 @@ class Columns(NamedTuple):
             remedy = f"name one with --{role}-column"
             is_optional = role == "premise" and key_of(asked or NO_PREMISE) == NO_PREMISE
             if not places and not is_optional:
-                raise NoLabels(
-                    f"{source} has no column {asked or role!r}. Its columns are {listed}; {remedy}."
-                    + _BY_NUMBER * _looks_like_a_row(header)
-                )
+                said = f"{source} has no column {asked or role!r}. Its columns are {listed};"
+                raise NoLabels(f"{said} {remedy}.{_BY_NUMBER if _looks_like_a_row(header) else ''}")
             if len(set(map(key_of, names))) < len(names):
                 raise InputError(f"{source} has two columns named {names[0]!r}. Rename one.")
             if len(names) > 1:

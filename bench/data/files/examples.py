@@ -3,13 +3,12 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain, compress, islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bench.core.errors import InputError, NewerWarning
 from bench.core.progress import notice
@@ -36,38 +35,36 @@ CLASS_NAMES = "classes.txt"
 OTHER_ARCHIVES = (b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a")
 
 
-@dataclass
-class Examples:
-    texts: list[str] = field(default_factory=list)
-    labels: list[object] = field(default_factory=list)
-    premises: list[str] | None = None
-    #: Where each stands, such as `line 968`.
-    places: list[str] = field(default_factory=list)
-    #: What a column of splits calls each, if there is one.
-    marks: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+class Row(NamedTuple):
+    text: str
+    label: object
+    #: Where it stands, such as `line 968`.
+    place: str
+    premise: str | None = None
+    #: What a column of splits calls it, if there is one.
+    mark: str = ""
+
+    @property
+    def is_training(self) -> bool:
+        return self.mark.startswith("train")
+
+
+class Examples(NamedTuple):
+    rows: list[Row]
+    warnings: list[str]
     #: The names of those that were read.
-    columns: list[str] = field(default_factory=list)
+    columns: Sequence[str] = ()
     #: Those that had to be named.
-    named: Columns = field(default_factory=Columns)
+    named: Columns = Columns()
     #: Which column was read as what, for the user.
     reading: str = "each .txt file as a text, and its folder as the label"
 
-    def extend(self, other: "Examples") -> None:
-        self.texts += other.texts
-        self.labels += other.labels
-        self.places += other.places
-        self.warnings += other.warnings
-        self.premises = self.premises and self.premises + (other.premises or [])
+    @property
+    def label_keys(self) -> set[str]:
+        return set(map(label_key, {row.label for row in self.rows}))
 
-    def leave_out(self, path: Path, unlabelled: list[bool]) -> None:
-        kept = [not flag for flag in unlabelled]
-        self.texts, self.labels = [*compress(self.texts, kept)], [*compress(self.labels, kept)]
-        self.premises = list(compress(self.premises or (), kept))
-        self.places, self.marks = [*compress(self.places, kept)], [*compress(self.marks, kept)]
-        self.warnings.append(
-            f"{sum(unlabelled):,} pair(s) in {path.name} have no gold label; left out."
-        )
+    def joined(self, other: "Examples") -> "Examples":
+        return self._replace(rows=self.rows + other.rows, warnings=self.warnings + other.warnings)
 
 
 def read_examples(path: Path, columns: Columns) -> Examples:
@@ -78,36 +75,79 @@ def read_examples(path: Path, columns: Columns) -> Examples:
 
 
 def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str]) -> Examples:
-    found = Examples(warnings=warnings)
-    header, rows, unit, skipped, by_content, *_ = sheet
-    found.warnings += [f"In {path.name}, {what} is not read." for what in skipped]
-    *sentences_at, label_at = places = (by_content or columns).places(str(path), header)
-    sample = list(islice(rows, ROWS_SAMPLED))
-    roles = ("premise", "text", "label")[-len(places) :]
-    each = zip(places, roles, strict=True)
-    found.reading = ", ".join(f"column {header[at].strip()!r} as the {role}" for at, role in each)
-    if by_content and by_content != columns:
-        notice(f"{path.name} does not name its columns. Reading {found.reading}.")
-    width = max(place for place, name in enumerate(header) if name.strip() or place in places) + 1
-    premises: list[str] = []
-    key, least, label_header = cache(label_key), max(places) + 1, key_of(header[label_at])
-    is_label_header = cache(lambda label: key_of(str(label)) == label_header)
-    text_header = key_of(header[sentences_at[-1]])
-    marks_at = _column_of_splits(header, [cells for _, cells in sample], places)
-    blank, spanning, strays = [], [], []
+    header, places = sheet.header, (sheet.found or columns).places(str(path), sheet.header)
+    warnings += [f"In {path.name}, {what} is not read." for what in sheet.skipped]
+    each = zip(places, ("premise", "text", "label")[-len(places) :], strict=True)
+    reading = ", ".join(f"column {header[at].strip()!r} as the {role}" for at, role in each)
+    if sheet.found not in (None, columns):
+        notice(f"{path.name} does not name its columns. Reading {reading}.")
+    first = list(islice(sheet.rows, ROWS_SAMPLED))
+    sheet = sheet._replace(rows=chain(first, sheet.rows))
+    # Of each other column, its first cells.
+    others = {
+        at: [cells[at] for _, cells in first if at < len(cells)]
+        for at in range(len(header))
+        if at not in places
+    }
+    marks_at = next((at for at, cells in others.items() if _name_splits(cells)), None)
+    rows = _rows_in(path, sheet, places, marks_at, warnings)
+    warnings += _unread_columns(path, header, others)
+    if marks_at is not None and any(row.is_training for row in rows.values()):
+        said = f"In {path.name}, the column {header[marks_at].strip()!r} marks splits. "
+        if all(row.is_training for row in rows.values()):
+            said += "All rows are training rows, which flatter a model that has seen them."
+        else:
+            said += "Your own model is measured without its training rows; bench's do not use it."
+        warnings.append(NewerWarning(said))
+    if not rows:
+        raise InputError(f"{path} has a header but no examples.")
+    names = [key_of(header[at]) for at in places]
+    named = columns if sheet.found else columns.needed(header)
+    found = Examples(list(rows.values()), warnings, names, named, reading)
+    labels = found.label_keys
+    if len(places) == 3:
+        found = found._replace(rows=_with_gold_labels(path, found))
+    blank = [number for number, row in rows.items() if not row.text.strip()]
+    if len(blank) >= len(found.rows):
+        raise InputError(f"Every text in {path} is empty. Is {header[places[-2]]!r} right?")
+    _require_no_summary(path, found.rows)
+    if blank:
+        warnings.append(
+            f"{len(blank):,} text(s) in {path.name} are empty, the first at {sheet.at(blank[0])}. "
+            "They count as examples, and no attack can change them."
+        )
+    if sheet.unit == "line" and not _is_named_json(path):
+        warnings += _swallowed_rows(path, rows, labels)
+    return found
+
+
+def _rows_in(
+    path: Path, sheet: Sheet, places: Sequence[int], marks_at: int | None, warnings: list[str]
+) -> dict[int, Row]:
+    """By their numbers."""
+    header, (*sentences_at, label_at), least = sheet.header, places, max(places) + 1
+    width = max(at for at, name in enumerate(header) if name.strip() or at in places) + 1
     # A text that was cut at a separator runs on into columns that the header leaves unnamed.
     room = len(header) if sentences_at[-1] == width - 1 else width
-    no_label = None
+    key, name_of = cache(label_key), cache(key_of)
+    rows, strays, unlabelled = {}, [], []
 
     def fault(number: int, said: str) -> InputError:
         return InputError(f"{path}, {sheet.at(number)}, {said}")
 
-    for number, cells in chain(sample, rows):
+    def text_in(number: int, cell: Any) -> str:
+        if cell is None or isinstance(cell, list | dict | bytes) or cell != cell:
+            raise fault(number, "has no text. Give it one, or remove the row.")
+        if len(text := str(cell)) > MAX_CHARACTERS:
+            raise fault(number, f"has over {MAX_CHARACTERS:,} characters, which is the limit.")
+        return text
+
+    for number, cells in sheet.rows:
         if len(cells) != width and (len(cells) < least or not is_empty(cells[width:])):
             if len(cells) < least or not is_empty(cells[room:]):
-                said = f"has {len(cells)} cells where the header has {width}. {QUOTING}"
-                raise fault(number, said.replace("the header", "the first") if by_content else said)
-            strays.append(number)
+                top = "the first" if sheet.found else "the header"
+                raise fault(number, f"has {len(cells)} cells where {top} has {width}. {QUOTING}")
+            strays.append(str(number))
         label = cells[label_at]
         if isinstance(choices := _as_list(label), list):
             if len(choices) > 1:
@@ -115,80 +155,48 @@ def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str])
             label = choices[0] if choices else None
         if not isinstance(label, str | int | float) or label != label or not key(label):
             if not is_empty(cells):
-                said = "has no label that is a word or a number. Give it one."
-                no_label = no_label or fault(number, said)
+                unlabelled.append(number)
             continue
         if label in FORMULA_ERRORS:
             raise fault(number, f"has a spreadsheet's error as its label, {label}. Mend that cell.")
-        sentences = [_as_text(cells[place]) for place in sentences_at]
-        for text in sentences:
-            if text is None:
-                raise fault(number, "has no text. Give it one, or remove the row.")
-            if len(text) > MAX_CHARACTERS:
-                raise fault(number, f"has over {MAX_CHARACTERS:,} characters, which is the limit.")
-            if "\n" in text and unit == "line":
-                spanning.append((number, text))
-        if is_label_header(label) and key_of(str(sentences[-1])) == text_header:
+        premise = text_in(number, cells[sentences_at[0]]) if len(sentences_at) > 1 else None
+        text = text_in(number, cells[sentences_at[-1]])
+        is_label_header = name_of(str(label)) == name_of(header[label_at])
+        if is_label_header and key_of(text) == key_of(header[sentences_at[-1]]):
             raise fault(number, "repeats the header. Remove it.")
-        if len(sentences) > 1:
-            premises.append(str(sentences[0]))
-        found.texts.append(str(sentences[-1]))
-        found.labels.append(label)
-        found.places.append(sheet.place(number))
-        if marks_at is not None:
-            found.marks.append(label_key(cells[marks_at]) if marks_at < len(cells) else "")
-        if not found.texts[-1].strip():
-            blank.append(number)
-    if no_label:
-        raise no_label if found.labels else NoLabels(str(no_label))
+        mark = key(str(cells[marks_at])) if marks_at is not None and marks_at < len(cells) else ""
+        rows[number] = Row(text, label, sheet.place(number), premise, mark)
+    if unlabelled:
+        error = fault(unlabelled[0], "has no label that is a word or a number. Give it one.")
+        raise error if rows else NoLabels(str(error))
     if strays:
-        lines = ", ".join(map(str, strays[:ROWS_NAMED])) + ", ..." * (len(strays) > ROWS_NAMED)
+        listed = strays if len(strays) <= ROWS_NAMED else [*strays[:ROWS_NAMED], "..."]
         said = f"{len(strays):,} row(s) of {path.name} have stray text in unnamed columns"
-        found.warnings.append(f"{said}, which is not read: {unit} {lines}.")
-    found.warnings += _unread_columns(path, header, [cells for _, cells in sample], places)
-    if marks_at is not None and any(map(is_training, found.marks)):
-        said = f"In {path.name}, the column {header[marks_at].strip()!r} marks splits. "
-        if all(map(is_training, found.marks)):
-            said += "All rows are training rows, which flatter a model that has seen them."
-        else:
-            said += "Your own model is measured without its training rows; bench's do not use it."
-        found.warnings.append(NewerWarning(said))
-    labels = set(map(key, set(found.labels)))
-    found.premises = premises or None
+        warnings.append(f"{said}, which is not read: {sheet.unit} {', '.join(listed)}.")
+    return rows
+
+
+def _with_gold_labels(path: Path, pairs: Examples) -> list[Row]:
     # Of two classes, -1 is one.
-    unlabelled = labels & ({"-"} if labels - {"-"} == {"-1", "1"} else NO_GOLD_LABEL)
-    if premises and unlabelled:
-        found.leave_out(path, [key(label) in unlabelled for label in found.labels])
-    if not found.texts:
-        if labels:
-            raise NoLabels(f"No pair in {path} has a gold label.")
-        raise InputError(f"{path} has a header but no examples.")
-    if len(blank) >= len(found.texts):
-        raise InputError(f"Every text in {path} is empty. Is {header[sentences_at[-1]]!r} right?")
-    _require_no_summary(path, found)
-    if blank:
-        found.warnings.append(
-            f"{len(blank):,} text(s) in {path.name} are empty, the first at "
-            f"{sheet.at(blank[0])}. "
-            "They count as examples, and no attack can change them."
-        )
-    if not _is_named_json(path):
-        found.warnings += _swallowed_rows(path, spanning, labels)
-    found.columns = [key_of(header[place]) for place in places]
-    found.named = columns if by_content else columns.needed(header)
-    return found
+    none = {"-"} if pairs.label_keys - {"-"} == {"-1", "1"} else NO_GOLD_LABEL
+    key = cache(label_key)
+    if not (kept := [row for row in pairs.rows if key(row.label) not in none]):
+        raise NoLabels(f"No pair in {path} has a gold label.")
+    if lost := len(pairs.rows) - len(kept):
+        pairs.warnings.append(f"{lost:,} pair(s) in {path.name} have no gold label; left out.")
+    return kept
 
 
-def _require_no_summary(path: Path, found: Examples) -> None:
+def _require_no_summary(path: Path, rows: Sequence[Row]) -> None:
     """A row of units or of totals would be an example, and its cell a class."""
-    for row in (0, -1):
-        if found.texts[row].strip().rstrip(":").casefold() in ("", "total", "sum"):
-            counts, label = Counter(map(label_key, found.labels)), label_key(found.labels[row])
+    for row in (rows[0], rows[-1]):
+        if row.text.strip().rstrip(":").casefold() in ("", "total", "sum"):
+            counts, label = Counter(label_key(one.label) for one in rows), label_key(row.label)
             is_figure = not re.search(r"[^\W\d_]", label)
-            if is_figure and counts[label] == 1 and 2 < len(counts) <= len(found.labels) / 2:
+            if is_figure and counts[label] == 1 and 2 < len(counts) <= len(rows) / 2:
                 raise InputError(
-                    f"{path}, {found.places[row]}, looks like a row of totals or units: no text "
-                    f"has its label {label!r}. Remove it."
+                    f"{path}, {row.place}, looks like a row of totals or units: no text has its "
+                    f"label {label!r}. Remove it."
                 )
 
 
@@ -201,45 +209,26 @@ def _as_list(label: Any) -> Any:
 
 
 def _unread_columns(
-    path: Path, header: Sequence[str], sample: Sequence[Sequence[Any]], read: Sequence[int]
+    path: Path, header: Sequence[str], others: Mapping[int, Sequence[Any]]
 ) -> Iterator[str]:
-    for place, name in enumerate(header):
-        cells = [row[place] for row in sample if place < len(row)]
+    for at, cells in others.items():
         # SNLI's files have each sentence again, parsed.
-        if place in read or not name.strip() or key_of(name).endswith("parse"):
-            continue
-        said = f"In {path.name}, the column {name.strip()!r}"
-        if is_running_text(cells):
+        name = header[at].strip()
+        if name and not key_of(name).endswith("parse") and is_running_text(cells):
             yield NewerWarning(
-                f"{said} holds running text too, and is not read. If the model reads it, name it "
-                "with --premise-column, or with --text-column to attack it."
+                f"In {path.name}, the column {name!r} holds running text too, and is not read. If "
+                "the model reads it, name it with --premise-column, or with --text-column to "
+                "attack it."
             )
 
 
-def _column_of_splits(
-    header: Sequence[str], sample: Sequence[Sequence[Any]], read: Sequence[int]
-) -> int | None:
-    for place in (place for place in range(len(header)) if place not in read):
-        marks = {label_key(row[place]) for row in sample if place < len(row)} - {""}
-        if marks and marks <= SPLIT_NAMES:
-            return place
-    return None
-
-
-def is_training(mark: str) -> bool:
-    return mark.startswith("train")
+def _name_splits(cells: Sequence[Any]) -> bool:
+    marks = set(map(label_key, cells)) - {""}
+    return bool(marks) and marks <= SPLIT_NAMES
 
 
 def _is_named_json(path: Path) -> bool:
     return ".json" in "".join(path.suffixes).lower()
-
-
-def _as_text(value: Any) -> str | None:
-    if type(value) is str:
-        return value
-    if value is None or isinstance(value, list | dict | bytes) or value != value:
-        return None
-    return str(value)
 
 
 def read_sheets(path: Path, columns: Columns, warnings: list[str]) -> Sheet | dict[str, Sheet]:
@@ -278,10 +267,11 @@ def _ag_news(path: Path, text: str) -> Sheet:
     return Sheet(["label", "text"], rows)
 
 
-def _swallowed_rows(path: Path, texts: list[tuple[int, str]], labels: set[str]) -> list[str]:
-    for line, text in texts:
-        rows = (re.split(f"[{SEPARATORS}]", part) for part in text.splitlines())
-        likely = sum(len(row) > 1 and not labels.isdisjoint(map(label_key, row)) for row in rows)
+def _swallowed_rows(path: Path, rows: Mapping[int, Row], labels: set[str]) -> list[str]:
+    texts = ((line, text) for line, row in rows.items() for text in (row.premise or "", row.text))
+    for line, text in (one for one in texts if "\n" in one[1]):
+        inner = (re.split(f"[{SEPARATORS}]", part) for part in text.splitlines())
+        likely = sum(len(row) > 1 and not labels.isdisjoint(map(label_key, row)) for row in inner)
         if likely >= SURELY_ROWS:
             raise InputError(
                 f"{path}, line {line}, has a text with {likely:,} lines that look like rows, so it "

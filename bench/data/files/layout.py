@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping
-from functools import partial
-from itertools import accumulate
+from functools import partial, reduce
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +13,10 @@ from bench.data.dataset import Data, Split
 from bench.data.files import packed
 from bench.data.files.columns import Columns, NoLabels
 from bench.data.files.decoding import content_of, decoded
-from bench.data.files.examples import Examples, examples_in, is_training, read_examples, read_sheets
+from bench.data.files.examples import Examples, Row, examples_in, read_examples, read_sheets
 from bench.data.files.lines import labels_beside
 from bench.data.files.sheet import SPLIT_WORDS, Sheet, splits_named_by
-from bench.data.labelled import divide, doubtful_labels, index_labels, label_key
+from bench.data.labelled import divide, doubtful_labels, index_labels
 
 #: Of one split in several formats, the first is read.
 SUFFIXES = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".txt")
@@ -60,19 +60,19 @@ def of_sheets(
         one = examples_in(path, sheets, columns, warnings)
         labels, splits, warnings = _indexed({"all": one})
         whole = splits["all"]
-        others = [row for row, mark in enumerate(one.marks) if not is_training(mark)]
-        tested = [row for row in others if one.marks[row].startswith("test")] or others
-        held_out = whole.take(tested) if 0 < len(others) < len(one.marks) else None
+        others = [n for n, row in enumerate(one.rows) if not row.is_training]
+        tested = [n for n in others if one.rows[n].mark.startswith("test")] or others
+        held_out = whole.take(tested) if 0 < len(others) < len(whole) else None
         return UsersData(divide(labels, whole), whole, warnings, one.named, one.reading, held_out)
 
     def read(names: list[str]) -> Examples:
         first, *others = (examples_in(path, sheets[name], columns, []) for name in names)
         for other in others:
             # CLINC150 keeps one class apart, as `oos_test`. Otherwise they are rival splits.
-            if {*map(label_key, first.labels)} & {*map(label_key, other.labels)}:
+            if first.label_keys & other.label_keys:
                 said = f"{' and '.join(map(repr, names[:4]))} could each be the split. Keep one."
                 raise InputError(f"In {path}, {said}")
-            first.extend(other)
+            first = first.joined(other)
         return first
 
     notice(f"Reading {', '.join(map(repr, sheets))} in {path}.")
@@ -84,13 +84,13 @@ def of_sheets(
 
 def _of_splits(path: Path, readers: Readers, columns: Columns) -> UsersData:
     parts = _labelled_parts(path, readers)
-    if len({part.premises is None for part in parts.values()}) > 1:
+    if len({row.premise is None for part in parts.values() for row in part.rows}) > 1:
         raise InputError(f"In {path}, only some of the splits have premises.")
     labels, splits, warnings = _indexed(parts)
     evaluated = "test" if "test" in parts else "validation"
     training, test = (splits.get(name, splits[evaluated].take([])) for name in ("train", "test"))
     if len({part.columns[-1] for part in parts.values() if part.columns}) > 1:
-        used = ", ".join(f"{name} {part.columns[-1:]}" for name, part in parts.items())
+        used = ", ".join(f"{name} {list(part.columns[-1:])}" for name, part in parts.items())
         warnings.append(f"The splits take their labels from columns of different names: {used}.")
     if unseen := len(training) and set(test.classes) - set(training.classes):
         names = ", ".join(repr(labels[index]) for index in sorted(unseen)[:8])
@@ -119,7 +119,8 @@ def _readers_in(folder: Path, columns: Columns) -> Readers:
         )
     if len({paths[0] for paths in places.values()}) < len(places):
         raise InputError(f"In {folder}, one file is named for two splits. Give each its own.")
-    names = (p[0].name + f" and {len(p) - 1} more" * (len(p) > 1) for p in places.values())
+    each = places.values()
+    names = (f"{one.name} and {len(more)} more" if more else one.name for one, *more in each)
     notice(f"Reading {', '.join(names)} in {folder}.")
     return {split: partial(_joined, folder, paths, columns) for split, paths in places.items()}
 
@@ -131,8 +132,8 @@ def _labelled_parts(path: Path, readers: Readers) -> dict[str, Examples]:
         return parts
     try:
         test = readers["test"]()
-        known = {label_key(label) for part in parts.values() for label in set(part.labels)}
-        if known and WITHHELD not in known and {*map(label_key, set(test.labels))} == {WITHHELD}:
+        known = {key for part in parts.values() for key in part.label_keys}
+        if known and WITHHELD not in known and test.label_keys == {WITHHELD}:
             raise NoLabels(f"Every test label in {path} is -1, which stands for none.")
     except NoLabels as error:
         if "validation" not in parts:
@@ -147,36 +148,26 @@ def _joined(folder: Path, paths: list[Path], columns: Columns) -> Examples:
         if path.is_dir():
             return _by_class(folder, path)
         found, name = read_examples(path, columns), path.relative_to(folder).as_posix()
-        found.places = [f"{place} of {name}" for place in found.places]
-        return found
+        return found._replace(rows=[r._replace(place=f"{r.place} of {name}") for r in found.rows])
 
     first, *others = map(read, paths)
     for path, other in zip(paths[1:], others, strict=True):
         if other.columns != first.columns:
             raise InputError(f"{path} has other columns than {paths[0].name}. Give both the same.")
-        first.extend(other)
-    return first
+    return reduce(Examples.joined, others, first)
 
 
 def _indexed(parts: Mapping[str, Examples]) -> tuple[list[str], dict[str, Split], list[str]]:
     """All parts number their labels alike."""
-    each = list(parts.values())
-    labels, whole = index_labels(
-        [text for part in each for text in part.texts],
-        [label for part in each for label in part.labels],
-    )
-    ends = accumulate(len(part.texts) for part in each)
-    splits = {
-        name: Split(
-            part.texts,
-            whole.classes[end - len(part.texts) : end],
-            part.premises,
-            places=part.places,
-        )
-        for (name, part), end in zip(parts.items(), ends, strict=True)
-    }
-    warnings = [warning for part in each for warning in part.warnings]
-    return labels, splits, warnings + doubtful_labels(labels, whole)
+    rows = [row for part in parts.values() for row in part.rows]
+    labels, whole = index_labels([row.text for row in rows], [row.label for row in rows])
+    classes, splits = iter(whole.classes), {}
+    for name, (own, *_) in parts.items():
+        texts, _, places, premises, _ = map(list, zip(*own, strict=True))
+        pairs = None if own[0].premise is None else premises
+        splits[name] = Split(texts, list(islice(classes, len(own))), pairs, places=places)
+    warnings = [warning for part in parts.values() for warning in part.warnings]
+    return labels, splits, [*warnings, *doubtful_labels(labels, whole)]
 
 
 def _places_in(folder: Path) -> dict[str, list[Path]]:
@@ -227,19 +218,17 @@ def _stem_and_suffix(path: Path) -> tuple[str, str]:
 
 def _by_class(root: Path, folder: Path) -> Examples:
     """IMDB's format: a folder for each label, and a text file for each example."""
-    found = Examples()
+    rows, warnings = [], list[str]()
     for label in _visible(folder):
         if label.is_dir() and label.name != UNLABELLED:
             for path in _visible(label):
                 if path.suffix.lower() != ".txt":
                     raise InputError(f"{path} is no .txt file. Move it out of {label}.")
-                found.texts.append(decoded(path, content_of(path), found.warnings))
-                found.labels.append(label.name)
-                found.places.append(path.relative_to(root).as_posix())
-    if not found.texts:
+                text = decoded(path, content_of(path), warnings)
+                rows.append(Row(text, label.name, path.relative_to(root).as_posix()))
+    if not rows:
         raise InputError(f"{folder} needs a folder of .txt files for each label.")
-    del found.warnings[1:]
-    return found
+    return Examples(rows, warnings[:1])
 
 
 def _visible(folder: Path) -> list[Path]:

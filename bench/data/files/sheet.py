@@ -63,7 +63,7 @@ def below_header(rows: Rows, columns: Columns, unit: str) -> tuple[Sheet, bool]:
         headers.append(["" if cell is None else str(cell) for cell in cells])
         if columns.is_header(headers[-1]):
             *above, width = (sum(map(bool, cells)) for cells in headers)
-            skipped = [f"what stands above the header at {unit} {number}"] * (width in above)
+            skipped = [f"what stands above the header at {unit} {number}"] if width in above else []
             return Sheet(headers[-1], rows, unit, skipped), True
     # pandas leaves the header's first cell empty, above its index.
     widest = max(headers[:3], key=lambda cells: bool(cells) + sum(map(bool, cells[1:])), default=[])

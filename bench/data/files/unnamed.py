@@ -11,6 +11,8 @@ from bench.data.labelled import is_number, label_key
 
 # What programs call a column when nobody has: v1, X2, col_0, or just its number.
 _MEANINGLESS = re.compile(r"(v|x|c|col|column|field|var)?\d{1,2}")
+# What pandas calls a column that has no name.
+_PLACEHOLDER = re.compile(r"^Unnamed: \d+$")
 _MOMENT = re.compile(r"\b(1[89]|20)\d\d\b|\d:\d\d|\b\d\d?([-/.])\w+\2\d\d\b|\d \w+ ago$")
 MOST_DATE_WORDS = 7
 RUNNING_WORDS, MOST_LABEL_WORDS = 3, 4
@@ -26,7 +28,7 @@ def by_content(rows: Rows, columns: Columns, unit: str) -> Sheet | None:
     start = next((n for n, width in enumerate(widths) if width > 1), None)
     if start is None:
         return None
-    top, given = [without_placeholder(cell) for cell in sample[start]], columns.given().values()
+    top, given = [_PLACEHOLDER.sub("", cell) for cell in sample[start]], columns.given().values()
     has_header = is_meaningless(top)
     if given and (has_header or not all(name.strip().isdecimal() for name in given)):
         return None
@@ -51,13 +53,8 @@ def by_content(rows: Rows, columns: Columns, unit: str) -> Sheet | None:
         if not has_header and _may_be_a_header(held[texts[0]], held[labels[0]]):
             return None
         columns = Columns(text_column=texts[0], label_column=labels[0])
-    skipped = [f"what stands above {unit} {first[start][0]}"] * bool(start)
+    skipped = [f"what stands above {unit} {first[start][0]}"] if start else []
     return Sheet(header, chain(first[start + has_header :], rows), unit, skipped, columns)
-
-
-def without_placeholder(name: str) -> str:
-    """pandas names a column that has no name."""
-    return "" if re.fullmatch(r"Unnamed: \d+", name) else name
 
 
 def is_running_text(cells: Sequence[Any]) -> bool:
