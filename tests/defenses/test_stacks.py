@@ -16,7 +16,7 @@ import bench
 from bench.contracts import toy
 from bench.search.engine import Engine
 from bench.text.twins import confusables
-from bench.threats.threat_model import ProtocolSettings
+from bench.threats.threat_model import Member, ProtocolSettings
 from bench.victims.function import FunctionVictim
 from bench.victims.purifier import Purified, purified
 from bench.victims.victim import FREE, Box, Mixture, Victim, Wrapper
@@ -126,6 +126,37 @@ def test_every_proof_agrees_with_brute_force(inner, names, text, threat, shift):
     evaluator = replace(evaluator_of(stacked(victim, *names), [text], TABLE), threat=threat)
     (outcome,) = run_attack(evaluator, "exact", budget=10**6, splits=4)
     assert (outcome.stands, outcome.proof is not None) == (shift < 0, shift < 0)
+
+
+SLOTS = [
+    bench.Slot(0, 0, ["Fine ", "so "]),
+    bench.Slot(0, 4, ["fine", "Fine", "decent", ""]),
+    bench.Slot(4, 5, ["", " bad "]),
+    bench.Slot(0, 9, ["so", "plot"]),
+    bench.Slot(5, 9, ["story", "good", "gооd", "film"]),
+    bench.Slot(10, 14, ["Poor", "lousy", "poor film"]),
+]
+
+
+@settings(max_examples=30)
+@given(STACKS, st.lists(st.sampled_from(SLOTS), min_size=1, max_size=3, unique_by=id))
+def test_under_edits_of_any_span_no_candidate_is_lost_or_wrongly_bounded(names, slots):
+    class Own(bench.Threat):
+        def slots(self, text):
+            return slots
+
+    victim, member = model("ibp", "cnn"), Member(Own(bench.Settings(), None, "cpu"), {"name": "a"})
+    threat = replace(toy.threat_model("synonyms"), members=[member])
+    stack, whole = stacked(victim, *names), bench.Target.under(threat, 0, "cast plot film", 1)
+    every, kept = (
+        margins_by_hand(victim, names, list(map(target.render, candidates(target))))
+        for target in (whole, stack.merger.merged(whole))
+    )
+    assert np.abs(every[:, None] - kept).min(1).max() < 1e-5
+    assert whole.is_token_by_token or not (stack.can_bound(whole) or stack.can_relax(whole))
+    if stack.can_bound(whole):
+        ((low, high),) = stack.bounds([Box.whole(whole)])
+        assert low[1] - high[0] - 1e-4 <= every.min()
 
 
 @settings(max_examples=40)
