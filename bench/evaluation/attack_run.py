@@ -146,7 +146,8 @@ class AttackRun:
         given, whole = claim.target, self.referee.target(claim.target.row)
         if not self.victim.is_provable:
             return False
-        if not self.victim.reads_fixed_tokens and self.victim.cuts(whole.example(whole.text)):
+        may_lack_positions = whole.is_token_by_token and not self.victim.reads_fixed_tokens
+        if may_lack_positions and self.victim.cuts(whole.example(whole.text)):
             return False
         fields = (
             "text",

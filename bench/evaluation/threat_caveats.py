@@ -54,6 +54,8 @@ def _on_the_training(record: Record, evaluator: Evaluator, trained: Defense) -> 
                 "words."
             )
     for member in evaluator.threat.members if trained.trains_on else ():
+        if member.has_slots:
+            yield f"{defense} cannot train on the slots of {member.facts['name']}."
         if member.threat.uses_table:
             continue
         if (name := member.facts["name"]) not in threat.train_threats:

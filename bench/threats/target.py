@@ -1,6 +1,5 @@
 """One example under attack, as a choice at each position that can be swapped."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -47,7 +46,7 @@ class Target:
     #: Substitutes that `narrowed` took away; None if it was never narrowed.
     removed: int | None = None
     goal: Goal = field(default_factory=Goal)
-    #: The span of each position, unless all are whole words that no option deletes.
+    #: The span of each position. Empty where all are tokens that no option deletes.
     slot_spans: Sequence[Span] = ()
 
     @classmethod
@@ -62,19 +61,20 @@ class Target:
     ) -> "Target":
         tokens = Tokens(text)
         spans: list[Span] = []
-        slots = threat.slots_in(tokens) if threat.has_slots else []
-        positions = [tokens.index_at(slot.start) for slot in slots]
-        options = [(text[start:end], *own) for start, end, own in slots]
-        if not threat.has_slots:
-            each = threat.options_in(tokens, max_tokens)
+        read = len(tokens) if max_tokens is None else max_tokens
+        if threat.has_slots or (read < len(tokens) and _may_join_words(threat, tokens)):
+            slots = threat.slots_in(tokens)
+            if not all(_replaces_a_word(tokens, slot) for slot in slots):
+                # Deleting or joining brings unread words into view, so none is left out.
+                spans = [slot[:2] for slot in slots]
+            elif read < len(tokens):
+                slots = [slot for slot in slots if slot.start < tokens[read].start]
+            positions = [tokens.index_at(slot.start) for slot in slots]
+            options = [(text[start:end], *own) for start, end, own in slots]
+        else:
+            each = threat.options_in(tokens, read)
             positions = [index for index, words in enumerate(each) if len(words) > 1]
             options = [each[index] for index in positions]
-        elif not all(_replaces_a_word(tokens, slot) for slot in slots):
-            # Deleting or joining brings unread words into view, so none is left out.
-            spans = [slot[:2] for slot in slots]
-        elif max_tokens is not None:
-            read = bisect_left(positions, max_tokens)
-            positions, options = positions[:read], options[:read]
         limit = min(threat.swap_limit(tokens), len(positions))
         return cls(
             row, text, label, tokens, positions, options, limit, premise, None, threat.goal, spans
@@ -244,6 +244,12 @@ class Target:
     def log_error(self, scores: Floats) -> Floats:
         """The logarithm of the goal's probability: by default, all that is off the true class."""
         return self.goal.log_chance(scores, self.label)
+
+
+def _may_join_words(threat: ThreatModel, tokens: Tokens) -> bool:
+    """Whether a sign has a substitute that would make one word with a neighbour, as `,` to `-`."""
+    signs = (token for token in set(tokens.texts) if not is_word(token)) if threat.members else ()
+    return any(len(Tokens(f"a{one}a")) < 3 for sign in signs for one in threat.substitutes(sign))
 
 
 def _replaces_a_word(tokens: Tokens, slot: Slot) -> bool:

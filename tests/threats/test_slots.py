@@ -197,6 +197,34 @@ def test_a_deletion_brings_an_unread_word_and_its_substitutes_into_view():
     assert replace(evaluator, threat=word_for_word).referee().target(0).spans == [(0, 2)]
 
 
+def test_a_sign_that_joins_two_words_brings_an_unread_one_into_view_too():
+    def options(table):
+        own = type("Own", (bench.Threat,), {"substitutes": lambda _, token: table.get(token, [])})
+        threat = ThreatModel(None, members=[Member(own(bench.Settings(), None, "cpu"), {})])
+        return bench.Target.under(threat, 0, "so,so bad", 0, max_tokens=3).options
+
+    assert options({",": ["-"], "bad": ["poor"]}) == [(",", "-"), ("bad", "poor")]
+    assert options({",": [";"], "bad": ["poor"]}) == [(",", ";")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["bow", "bert", "hub bert", "normalise"])
+def test_a_text_that_the_model_cuts_is_decided_exactly(name):
+    text = "so " * 600 + "plot"
+    slots = [Slot(0, 1800, [""]), Slot(1800, 1804, ["bad", "good"]), Slot(1804, 1804, [" fine"])]
+    evaluator = replace(evaluator_for(name, "typos", text), threat=offering(slots))
+    texts = list(fewest_by_text(text, slots))
+    margins = margins_of(evaluator, texts)
+    side = 1 if margins.min() < margins[0] - 1e-4 else -1
+    evaluator = replace(evaluator, split=replace(evaluator.split, classes=[int(side > 0)]))
+    worst = margins[(side * margins).argmin()]
+    with torch.no_grad():
+        opened(name)[1][1] -= worst - side * 0.02
+        assert run_attack(evaluator, "exact")[0].proof == "enumeration"
+        opened(name)[1][1] -= side * (0.02 + 2e-5)
+        assert run_attack(evaluator, "exact")[0].status == "fooled"
+
+
 def test_options_are_merged_only_where_no_other_slot_touches_their_word():
     slots = [Slot(0, 2, ["pl", "zz", "qq"]), Slot(2, 3, [""]), Slot(6, 9, ["zz", "qq"])]
     evaluator = replace(evaluator_for("bow", "typos", "so ot bad"), threat=offering(slots))
