@@ -108,7 +108,7 @@ class _Attempts:
         own[rows, self.strongest[at]] = np.inf
         near = np.tile(self.strongest, (len(rows), 1))
         near[rows, at] = own.argmin(1)
-        return keep_at_most(target.max_swaps, near, rng)
+        return target.trimmed(near, rng.random(near.shape))
 
     def _shorten(self) -> Moves:
         idle = 0
