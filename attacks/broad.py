@@ -87,7 +87,9 @@ class _Attempts:
 
     def _find(self) -> Moves:
         idle, options = 0, int(self.target.sizes.sum())
-        while self.success is None and idle < max(LEAST_PATIENCE, options * self.has_varied):
+        while self.success is None and idle < max(
+            LEAST_PATIENCE, options if self.has_varied else 0
+        ):
             before = self.least_odds
             effects = self._effects()
             drawn = heaviest(self.target, -effects).astype(self.strongest.dtype)

@@ -109,7 +109,7 @@ class Referee:
         return sum(len(set(each)) > 1 for each in zip(*rights, strict=True)) / max(1, len(judged))
 
     def _judge(self, claims: Sequence[Claim], attack: str, replay: bool) -> list[Outcome]:
-        verdicts: list[dict[str, Any]] = [self._unproven(claim) for claim in claims]
+        verdicts: list[dict[str, Any]] = [self._unless_fooled(claim) for claim in claims]
         swaps: dict[int, list[Swap]] = {}
         for index, claim in enumerate(claims):
             if claim.text is not None and not claim.error:
@@ -146,7 +146,7 @@ class Referee:
         said = NO_LABEL if prediction is None else self.labels.index(prediction)
         return bool(self.threat.goal.is_met(np.array(said), self.split.classes[row]))
 
-    def _unproven(self, claim: Claim) -> dict[str, Any]:
+    def _unless_fooled(self, claim: Claim) -> dict[str, Any]:
         # From the split, not from the target, which has been in the attack's hands.
         row, removed = claim.target.row, claim.target.removed
         label = self.labels[self.split.classes[row]]

@@ -123,11 +123,11 @@ class Bert(Model):
         from transformers import PreTrainedTokenizerFast
 
         self.network.save_pretrained(folder)
-        names = ["input_ids", *["token_type_ids"] * self.has_segments, "attention_mask"]
+        segments = ["token_type_ids"] if self.has_segments else []
         tokenizer: Any = PreTrainedTokenizerFast
         tokenizer(
             tokenizer_object=Tokenizer.from_str(self.resources_used["tokenizer"]),
-            model_input_names=names,
+            model_input_names=["input_ids", *segments, "attention_mask"],
             model_max_length=self.room + 2 + self.separators,
             **self.resources_used["special_tokens"],
         ).save_pretrained(folder)
