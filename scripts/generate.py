@@ -14,7 +14,7 @@ from bench.records.board import PUBLISHED, Board
 from bench.records.record import json_schema
 from bench.reports import entries as protocol
 from bench.reports.formats import as_markdown
-from bench.reports.leaderboard import LEGEND, leaderboard_tables
+from bench.reports.leaderboard import ENTRIES_LEGEND, LEGEND, entry_tables, leaderboard_tables
 from bench.spec.defaults import rules_of
 from results.board import commands_left
 from results.entries import read_entries
@@ -87,7 +87,7 @@ def of_the_records() -> dict[str, str]:
     texts["docs/defenses.md"] = with_tables("docs/defenses.md", defense_tables(records))
     proven = read_entries(sorted(ROOT.glob("leaderboards/proofs/*.toml")), records)
     texts["docs/proofs.md"] = with_tables("docs/proofs.md", proof_tables(proven))
-    ranked = as_markdown(protocol.entry_tables(records), protocol.LEGEND)
+    ranked = as_markdown(entry_tables(records), ENTRIES_LEGEND)
     left = "\n".join(commands_left(sorted(ROOT.glob("leaderboards/entries/*.toml")), records))
     texts["leaderboards/README.md"] = ENTRIES + ranked + LEFT.format(left) * bool(left)
     others = leaderboard_tables(protocol.experiments(records), papers=True)

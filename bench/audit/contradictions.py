@@ -10,7 +10,7 @@ from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.records.board import Filed
 from bench.records.record import Record
-from bench.reports.groups import arena, within_threat
+from bench.reports.groups import within_threat
 
 
 class OtherAttacks:
@@ -38,8 +38,10 @@ class OtherAttacks:
 
 
 def _contest(record: Record) -> str:
-    threat = record.threat.model_copy(update={"max_swaps": None, "max_queries": None})
-    unlimited = arena(record.model_copy(update={"threat": threat, "protocol": {}}))
+    threat = record.spec.threat.but(max_swaps=None, max_queries=None)
+    unlimited = record.spec.but(
+        threat=threat, protocol=record.spec.protocol.but(settings={})
+    ).contest_key
     return digest(
         record.model.weights, record.defense.model_dump(), record.dataset.labels, unlimited
     )

@@ -10,7 +10,7 @@ from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.reports.formats import as_markdown
 from bench.reports.groups import seeds, title
-from bench.reports.table import Table
+from bench.reports.table import Table, as_cells
 
 ROWS_NAMED = 10
 
@@ -66,7 +66,9 @@ def as_summary(verdicts: Sequence[Verdict]) -> str:
     rows = [[v.result, v.name, v.record or "-", " ".join(v.failures + v.notes)] for v in verdicts]
     rows.sort(key=lambda row: row[0] == "passed")
     headers = ["Result", "Cell", "Record", "Details"]
-    return as_markdown([Table(f"Robustness gate: {summary(verdicts)}", headers, rows)])
+    return as_markdown(
+        [Table(f"Robustness gate: {summary(verdicts)}", as_cells(headers, rows), [])]
+    )
 
 
 def as_junit(verdicts: Sequence[Verdict]) -> bytes:

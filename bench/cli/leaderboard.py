@@ -31,13 +31,12 @@ def command(
 
     Entries follow one fixed protocol, and are the figures to cite. All else is an experiment.
     """
-    from bench.records.board import PUBLISHED, Board, with_outcomes
-    from bench.reports import entries, rows
+    from bench.records.board import PUBLISHED, Board
+    from bench.reports import entries, leaderboard, rows
     from bench.reports.formats import as_csv, as_latex, as_markdown
-    from bench.reports.groups import selected
-    from bench.reports.leaderboard import LEGEND, leaderboard_tables
+    from bench.reports.frame import selected, with_marks
     from bench.reports.summary import print_summary
-    from bench.reports.terminal import open_console, plain, print_table
+    from bench.reports.terminal import open_console, print_tables
 
     if html and layout:
         raise InputError("--html and --format ask for different things. Keep one.")
@@ -87,17 +86,18 @@ def command(
         show = f"bench show {latest.id}{store.flags}"
         notice(f"This view leaves out the latest run; `{show}` shows it.")
 
-    if not lists_records:  # Reading outcomes is most of the time that this takes.
-        wanted = {record.id for record in records}
-        records = with_outcomes(one for one in filed if one.record.id in wanted)
-
+    if not (lists_records or html):
+        records = with_marks(records)
     is_ranked_anew = bool(model or defense) and not lists_records
     if is_ranked_anew and html:
         notice(RANKED_ANEW)
     if html:
         from bench.reports.site.pages import write_site
 
-        page = write_site(records, users_path(html), papers)
+        wanted = {record.id for record in records}
+        page = write_site(
+            [one for one in filed if one.record.id in wanted], users_path(html), papers
+        )
         print_json(str(page)) if as_json else print(page)
     elif layout == "json":
         print_json([record.to_dict() for record in records])
@@ -109,14 +109,15 @@ def command(
         if each:
             tables, legend = rows.tables(records), rows.LEGEND
         elif view == "entries":
-            tables, legend = entries.entry_tables(records), entries.LEGEND
+            tables, legend = leaderboard.entry_tables(records), leaderboard.ENTRIES_LEGEND
         else:
-            tables, legend = leaderboard_tables(records, papers, latest), LEGEND
-        legend += f" {RANKED_ANEW}" * is_ranked_anew
+            tables, legend = (
+                leaderboard.leaderboard_tables(records, papers, latest),
+                leaderboard.LEGEND,
+            )
+        if is_ranked_anew:
+            legend += f" {RANKED_ANEW}"
         if layout != "table":
             print((as_latex if layout == "latex" else as_markdown)(tables, legend), end="")
         elif tables:
-            console = open_console()
-            for table in tables:
-                print_table(console, table)
-            console.print(plain(legend, "dim"))
+            print_tables(open_console(), tables, legend)

@@ -1,3 +1,4 @@
+from itertools import product
 from pathlib import Path
 
 import typer
@@ -5,7 +6,7 @@ import typer
 from bench.cli.options import BOARD, JSON, flag, only
 from bench.cli.output import print_json
 from bench.core.errors import InputError
-from bench.core.files import require_writable, users_path
+from bench.core.files import require_writable, users_path, write_atomically
 
 
 def command(
@@ -23,9 +24,8 @@ def command(
 ) -> None:
     """Draw the board's records, as PNG and SVG: every kind, or one. Prints the files' paths."""
     from bench.records.board import Board
-    from bench.reports.groups import selected
+    from bench.reports.frame import selected, with_marks
     from bench.reports.plots.gallery import KINDS, pictures
-    from bench.reports.plots.picture import save
 
     kind, out = kind and kind.lower(), users_path(out)
     if metric or x or y:
@@ -37,11 +37,14 @@ def command(
     require_writable(out, "folder", "Name another with --out.")
     store = Board(board)
     filters = {"dataset": dataset, "model": model, "defense": defense, "attack": attack}
-    drawn = pictures(selected(store.whole_records(), filters), kind, metric=metric, x=x, y=y)
+    drawn = pictures(with_marks(selected(store.records(), filters)), kind, metric=metric, x=x, y=y)
     if not drawn:
         needs = KINDS[kind] if kind else " ".join(KINDS.values())
         raise InputError(f"There is nothing to draw in {store}. {needs}")
-    paths = [str(path) for picture in drawn for path in save(picture, out)]
+    paths = []
+    for picture, suffix in product(drawn, ("png", "svg")):
+        write_atomically(path := out / f"{picture.name}.{suffix}", picture.rendered(suffix))
+        paths.append(str(path))
     if as_json:
         print_json(paths)
     else:

@@ -23,8 +23,8 @@ def command(
     from bench.reports.formats import adversarial_examples
     from bench.reports.groups import is_probe
     from bench.reports.indicators import indicator_tables
-    from bench.reports.results import print_record
-    from bench.reports.terminal import open_console, print_board, print_table
+    from bench.reports.results import print_board, print_record
+    from bench.reports.terminal import open_console, print_tables
     from bench.runner.sweep import listed
 
     store, console = Board(board), open_console()
@@ -39,14 +39,13 @@ def command(
             "see `bench leaderboard --json`."
         )
     if others or label or (is_probe(record) and not as_json):
-        words = indicator_tables(records, label) if others or label or record.indicators else []
+        words = [*indicator_tables(records, label)] if others or label or record.indicators else []
         if others:
             print_board(console, records)
         else:
             print_record(console, record, limit)
             console.print()
-        for table in words:
-            print_table(console, table)
+        print_tables(console, words)
         return
 
     from bench.records.texts import Texts

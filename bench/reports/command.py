@@ -5,7 +5,6 @@ import shlex
 from bench.core.settings import as_typed
 from bench.records.identity import recipe_of, settings_of
 from bench.records.record import Record
-from bench.reports.groups import goal_flags
 
 
 def command_for(record: Record) -> str:
@@ -42,7 +41,7 @@ def command_for(record: Record) -> str:
     flags |= {"max-swaps": threat.max_swaps, "max-queries": threat.max_queries}
     flags["protect"] = "WORDS_FILE" if threat.protected else None
     flags["attack-seed"] = None if record.attack_seed == record.seed else record.attack_seed
-    flags |= goal_flags(record)
+    flags |= record.spec.goal_flags()
     flags |= _files(record)
     settings = {name: record.files.get(name, one) for name, one in settings_of(record).items()}
     settings.pop(f"{model.opened_by}.output", None)  # The goal names it.

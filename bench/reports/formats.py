@@ -1,15 +1,13 @@
 """Tables as Markdown, LaTeX and CSV. Users' text stays text in each."""
 
-import csv
-import io
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from bench.core.progress import printable
 from bench.records.record import Record
 from bench.reports.rows import COLUMNS, flat_rows
-from bench.reports.table import Table
+from bench.reports.table import Table, as_cells
 
 _WORDS = ("Model", "Defense", "Attack")
 _LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
@@ -42,15 +40,16 @@ _LATEX_START = r"""% Compile this file, or \input it in a document that loads bo
 
 
 def as_markdown(tables: Sequence[Table], legend: str = "") -> str:
-    lines = []
+    blocks = []
     for table in tables:
-        lines += [f"### {_escaped(table.title)}", "", *markdown_rows(table), ""]
-        lines += [*(f"- {_escaped(note)}" for note in table.notes), ""] if table.notes else []
-    return "\n".join([*lines, *[_escaped(legend), ""] * bool(legend)]) if lines else ""
+        notes = "\n".join(f"- {_escaped(note)}" for note in table.notes)
+        blocks += [f"### {_escaped(table.title)}", markdown_table(table), notes]
+    return "\n\n".join(filter(None, [*blocks, _escaped(legend)])) + "\n" if tables else ""
 
 
-def markdown_rows(table: Table) -> list[str]:
-    return [_row(table.headers), "|" + "---|" * len(table.headers), *map(_row, table.rows)]
+def markdown_table(table: Table) -> str:
+    head, *rows = (f"| {' | '.join(map(_escaped, row))} |" for row in (table.headers, *table.rows))
+    return "\n".join([head, "|" + "---|" * len(table.headers), *rows])
 
 
 def as_latex(tables: Sequence[Table], legend: str = "") -> str:
@@ -64,7 +63,7 @@ def as_latex(tables: Sequence[Table], legend: str = "") -> str:
     for table in tables:
         columns = "".join("l" if header in _WORDS else "r" for header in table.headers)
         for start in range(0, len(table.rows), _ROWS_A_PAGE):
-            title = _latex(table.title) + " (continued)" * bool(start)
+            title = _latex(table.title) + (" (continued)" if start else "")
             lines += [r"\begin{table}[!ht]", r"\centering", rf"\caption{{{title}}}\smallskip"]
             lines += [_SHRUNK, rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
             lines += [row(table.headers), r"\midrule"]
@@ -77,11 +76,7 @@ def as_latex(tables: Sequence[Table], legend: str = "") -> str:
 
 
 def as_csv(records: Sequence[Record]) -> str:
-    output = io.StringIO()
-    writer = csv.DictWriter(output, COLUMNS, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: _inert(v) for name, v in row.items()} for row in flat_rows(records))
-    return output.getvalue()
+    return _csv(COLUMNS, flat_rows(records), line_end="\n")
 
 
 def adversarial_examples(record: Record, layout: str) -> str:
@@ -96,17 +91,14 @@ def adversarial_examples(record: Record, layout: str) -> str:
     ]
     if layout == "jsonl":
         return "".join(json.dumps(row) + "\n" for row in rows)
-    output = io.StringIO()
-    writer = csv.DictWriter(output, rows[0] if rows else ("row", "text", "label"))
-    writer.writeheader()
-    writer.writerows(
-        {name: _inert(value, keep="\t\r\n") for name, value in row.items()} for row in rows
-    )
-    return output.getvalue()
+    return _csv([*rows[0]] if rows else ["row", "text", "label"], rows, "\r\n", keep="\t\r\n")
 
 
-def _row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(map(_escaped, cells))} |"
+def _csv(
+    headers: Sequence[str], rows: Iterable[Mapping[str, object]], line_end: str, keep: str = ""
+) -> str:
+    cells = as_cells(headers, [[_inert(row[header], keep) for header in headers] for row in rows])
+    return cells.to_csv(index=False, lineterminator=line_end)
 
 
 def _escaped(text: str) -> str:
@@ -118,7 +110,7 @@ def _latex(text: str) -> str:
     return "".join(_LATEX.get(letter, letter) for letter in spelt).replace("--", "-{}-")
 
 
-def _inert(value: object, keep: str = "") -> object:
+def _inert(value: object, keep: str) -> object:
     """A spreadsheet would run a cell that starts like a formula."""
     if not isinstance(value, str):
         return value

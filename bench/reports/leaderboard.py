@@ -1,37 +1,47 @@
-"""The leaderboard: for each data set and threat model, a table laid out like the papers'."""
+"""The ranked views, with a table for each data set and threat model."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from math import inf
-from typing import Any
 
-from bench import registry
-from bench.records.identity import cell_key
-from bench.records.metrics import edits_shown, holds_within
 from bench.records.record import Record
-from bench.reports import rows as by_record
-from bench.reports.doubts.beside import (
-    OPEN,
-    cell_beside,
-    headers_beside,
-    notes_beside,
+from bench.reports.builder import FEW_EDITS, Builder, figure_cell, warnings_of, with_open
+from bench.reports.doubts import OPEN, unfit_note
+from bench.reports.entries import (
+    EXAMPLES,
+    MAY_HAVE_SEEN,
+    TRANSFORMER_EXAMPLES,
+    about_entries,
+    is_entry,
+    is_from_elsewhere,
+    unusual_settings,
 )
-from bench.reports.doubts.earlier import doubts_on
-from bench.reports.doubts.unfit import unfit_note
+from bench.reports.frame import chosen_cells, comparable_groups
 from bench.reports.groups import (
-    comparable_groups,
+    defense_title,
     grouped,
     is_probe,
+    is_standard,
     model_title,
     picked,
     spelt,
     varying,
 )
 from bench.reports.published import published_figures, published_rows
-from bench.reports.standings import Figure, Standing, ranks, standings, surely_holds, why_unranked
-from bench.reports.sweeps import chosen_cells
-from bench.reports.table import Shown, Table, footnoted, percent
+from bench.reports.rows import EDITS, record_tables
+from bench.reports.standings import Standing, ranks, standings, value_of, why_unranked
+from bench.reports.table import LOWER, Results, Shown
+from bench.spec.defaults import changed_settings
+from bench.storage.shipped import shipped_weights
 
+FEWER = "†"
+ELSEWHERE = ": models trained elsewhere"
+ENTRIES_LEGEND = (
+    "Accuracy in percent of N test examples; over several seeds, the mean and its standard "
+    "deviation. Clean: with no attack. Robust: under the standard attack, auto. Certified: proven "
+    "to hold against any attack. Rank: one more than the number of rows that are more robust, by "
+    "a paired test at 5%; ? is no rank. Train: rows x epochs, with + if the last epoch was the "
+    "best."
+)
 LEGEND = (
     "Accuracy in percent of N examples; over several seeds, the mean and its standard deviation. "
     "Rank: one more than the number of models that are better under the standard attack, beyond "
@@ -40,198 +50,169 @@ LEGEND = (
     "Certified: proven to hold. The truth lies between them. Train: rows x epochs, with + if the "
     "last epoch was the best. -: not run."
 )
+FEWER_NOTE = (
+    f"{FEWER} A transformer, on {TRANSFORMER_EXAMPLES} examples. With so few, a gap must be "
+    "wide to count, so its rank can be better than that of a row above it."
+)
 OWN_THREAT = "An attack marked ~ edits texts by its own rules, and is no part of Worst."
 SUITES = (
     "Ranks compare versions {} of the standard attack, each model under the newest that it has "
     "met. They differ only on costly models, where version 2 spends far less."
 )
-FEW_EDITS = "Few edits"
 RANKED_BY_EDITS = (
     f"{FEW_EDITS}: the mean of the accuracies within 1, 2 and 3 edits under auto, which ranks go "
     "by. Its open part rests on searches that a limit cut off, and ranks count that as lost."
 )
-ALL_ATTACKS = "They are the worst case over all attacks."
-LATEST = "> marks the row of the latest run, {id}."
+
+
+def entry_tables(records: Sequence[Record], ranked: bool = True) -> list[Results]:
+    """The usual threat first, and the fullest. Other attacks on an entry's weights add a note."""
+    tables = []
+    for title, group in comparable_groups(r for r in about_entries(records) if not is_probe(r)):
+        rows = standings(group, shown=is_entry)
+        if own := [row for row in rows if not is_from_elsewhere(row.lead)]:
+            tables.append(_brief(title, own, ranked, []))
+        if others := [row for row in rows if is_from_elsewhere(row.lead)]:
+            tables.append(_brief(title + ELSEWHERE, others, ranked, [MAY_HAVE_SEEN]))
+    return sorted(
+        tables, key=lambda table: (not table.of_record.threat.is_usual, -len(table.cells))
+    )
+
+
+def overview_tables(records: Sequence[Record], ranked: bool = True) -> list[Results]:
+    """The same columns, for a board that has no entries."""
+    groups = comparable_groups(record for record in records if not is_probe(record))
+    return [_brief(title, standings(group), ranked, []) for title, group in groups]
 
 
 def leaderboard_tables(
     records: Sequence[Record], papers: bool = False, latest: Record | None = None
-) -> list[Table]:
-    """The records must have their outcomes."""
+) -> list[Results]:
+    """With a column for each attack, as in the papers."""
     tables = []
     for title, group in comparable_groups(records):
         if plain := [record for record in group if not is_probe(record)]:
-            tables.append(_table(title, plain, papers, latest))
-        for table in by_record.tables(filter(is_probe, group)):
-            rows, note = published_rows(group, probe=True) if papers else ([], "")
-            more = [[row.get(header, "") for header in table.headers] for row in rows]
-            named = title + table.title[table.title.rindex(":") :]
-            notes = [*table.notes, *[note] * bool(note)]
-            tables.append(replace(table, title=named, rows=table.rows + more, notes=notes))
+            tables.append(_full(title, standings(plain), papers, latest))
+        tables += record_tables([*filter(is_probe, group)], title, papers)
     return tables
 
 
-def _table(title: str, group: Sequence[Record], papers: bool, latest: Record | None) -> Table:
-    found = standings(group)
-    each = zip(found, ranks(found), why_unranked(found), strict=True)
-    ranked = sorted(each, key=lambda row: _order(*row))
-    shown = [record for standing in found for record in standing.records]
+def _ranked(
+    rows: Sequence[Standing], is_tested: bool = True, by_rank: bool = False
+) -> list[tuple[Standing, int | None, str | None]]:
+    """Each with its rank, or why it has none. Open examples and false alarms count against it."""
+
+    def place(row: Standing, rank: int | None, unranked: str | None) -> tuple[object, ...]:
+        alarms = value_of(row.false_alarms)
+        each = ((row.standard, 0), (row.worst_case, value_of(row.open)), (row.clean, 0))
+        losses = [alarms + less - figure.value if figure else inf for figure, less in each]
+        return bool(unranked), (rank or inf) if by_rank else 0, losses, row.lead.id
+
+    places = ranks(rows) if is_tested else [None] * len(rows)
+    found = ((row, rank, why_unranked(row, rows)) for row, rank in zip(rows, places, strict=True))
+    return sorted(found, key=lambda one: place(*one))
+
+
+def _brief(title: str, rows: Sequence[Standing], ranked: bool, notes: list[str]) -> Results:
+    """Unless it is `ranked`, it makes no paired test, and only marks the rows that have no rank."""
+    builder = Builder([record for row in rows for record in row.records])
+    for row, rank, unranked in _ranked(rows, ranked):
+        lead, worst, robust = row.lead, row.worst_case, row.under(is_standard) or row.worst_case
+        cells, said = builder.figures(row), [unfit_note(unranked), *warnings_of(row.records)]
+        cells["Rank"] = Shown("?" if unranked or not row.standard else str(rank or ""), rank)
+        cells["Robust"] = cell = figure_cell(row, robust)
+        cells[OPEN] = figure_cell(row, row.under(is_standard, "open") or row.open)
+        if value_of(worst) < value_of(robust):
+            cells["Robust"] = Shown(cell + LOWER, cell.value, cell.interval)
+            said.append(f"{LOWER} Further attacks bring it down to {cells['Worst']}.")
+        if lead.examples < EXAMPLES and is_entry(lead):
+            cells["N"] = Shown(f"{lead.examples}{FEWER}", lead.examples)
+            notes.append(FEWER_NOTE)
+        if (changed := spelt(picked(lead, unusual_settings(lead)))) and is_entry(lead):
+            said.append(f"Its model's settings are not the defaults: {changed}.")
+        if shipped_weights(lead.model.checkpoint):
+            said.append("Its weights ship with bench. Attack it with --model bench:ID.")
+        builder.add(lead, row.records, cells, *said)
+    edits = [*builder.edits.values(), FEW_EDITS] if builder.edits else []
+    headers = ["Rank", "Model", "Defense", "Clean", *edits, "Robust", "Certified", *builder.beside]
+    notes += [RANKED_BY_EDITS] if edits else []
+    return builder.table(title, [*headers, "N", "Seeds", "Train"], [*notes, *builder.meanings])
+
+
+def _full(title: str, rows: Sequence[Standing], papers: bool, latest: Record | None) -> Results:
+    shown = [record for row in rows for record in row.records]
     attacks = {record.attack.name for record in shown if record.attack}
     differing = [name for name in varying(shown) if name.rpartition(".")[0] not in attacks]
-    published, note = published_rows(group, probe=False) if papers else ([], "")
-    columns = _attack_columns(shown, {h for row in published for h in row if h.islower()})
-    chosen, models = chosen_cells(shown), _models([one.lead for one in found], differing)
-
-    budgets = sorted({edits for record in shown for edits in edits_shown(record)})
-
-    beside = headers_beside(shown)
-
-    rows, said, notes = [], [], notes_beside(beside)
-    if budgets:
-        notes += [f"{by_record.EDITS} {ALL_ATTACKS}", RANKED_BY_EDITS]
-    for standing, rank, unranked in ranked:
-        lead, ids = standing.lead, {record.id for record in standing.records}
-        is_chosen = any(cell_key(record) in chosen for record in standing.records)
-        defense, rest = by_record.defense_and_rest(lead, differing, "*" * is_chosen)
-        is_latest = latest is not None and latest.id in ids
-        notes += [LATEST.format(id=latest.id)] if latest and is_latest else []
-        row: dict[str, str] = {
-            "Rank": Shown(">" * is_latest + str(rank or "?"), rank),
-            "Model": models[lead.id],
-            "Defense": defense,
-            "Clean": figure_cell(standing, standing.clean),
-        }
-        row |= edits_cells(standing, budgets)
-        for header, wanted in columns.items():
-            row[header] = _attack_cell(standing, wanted, OPEN in beside and len(columns) > 1)
-        row["Worst"] = figure_cell(standing, standing.worst_case)
-        row["Certified"] = figure_cell(standing, standing.certified)
-        row |= cells_beside(standing, beside)
-        row["N"] = Shown(str(lead.examples), lead.examples)
-        row["Train"] = by_record.training_cell(standing.records)
-        rows.append(row | {"Seeds": str(len(standing.seeds)), "Id": Shown(lead.id, record=lead.id)})
+    builder = Builder(shown, differing, chosen_cells(shown))
+    published = published_rows(shown, probe=False) if papers else ([], [])
+    columns = _attack_columns(shown, {h for row in published[0] for h in row if h.islower()})
+    models = dict(_model_titles([row.lead for row in rows], differing))
+    edits, notes = [], builder.meanings
+    if builder.edits:
+        edits = [*builder.edits.values(), FEW_EDITS]
+        notes += [f"{EDITS} They are the worst case over all attacks.", RANKED_BY_EDITS]
+    for row, rank, unranked in _ranked(rows, by_rank=True):
+        lead, mark, cells = row.lead, "", builder.figures(row)
+        if latest and any(record.id == latest.id for record in row.records):
+            mark = ">"
+            notes.append(f"> marks the row of the latest run, {latest.id}.")
+        cells |= {"Rank": Shown(f"{mark}{rank or '?'}", rank), "Model": Shown(models[lead.id])}
+        for header, ids in columns.items():
+            cells[header] = _attack_cell(row, ids, says_open=len(columns) > 1)
         raised = spelt(lead.model.versions | lead.versions)
-        versions = raised and f"Versions: {raised}."
-        said.append([unfit_note(unranked), rest, versions, *warnings_of(standing.records)])
-    notes += footnoted(rows, said)
-    notes += [by_record.CHOSEN] * bool(chosen) + [note] * bool(note)
-    suites = {r.attack.settings.get("version") for r in shown if r.attack and r.attack.standard}
-    notes += [SUITES.format(" and ".join(sorted(map(str, suites))))] * (len(suites) > 1)
-    notes += [OWN_THREAT] * any(header.endswith("~") for header in columns)
-    return Table.of(title, rows + published, notes, group[0])
+        said = [
+            unfit_note(unranked),
+            builder.other_settings(lead),
+            raised and f"Versions: {raised}.",
+        ]
+        builder.add(lead, row.records, cells, *said, *warnings_of(row.records))
+    suites = {str(r.attack.settings.get("version")) for r in shown if r.attack and is_standard(r)}
+    last = [SUITES.format(" and ".join(sorted(suites)))] if len(suites) > 1 else []
+    last += [OWN_THREAT] if any(header.endswith("~") for header in columns) else []
+    headers = ["Rank", "Model", "Defense", "Clean", *edits, *columns, "Worst", "Certified"]
+    headers += [*builder.beside, "N", "Train", "Seeds"]
+    return builder.table(title, headers, notes, published, last)
 
 
-def _models(leads: Sequence[Record], differing: Sequence[str]) -> dict[str, str]:
+def _model_titles(leads: Sequence[Record], differing: Sequence[str]) -> Iterator[tuple[str, str]]:
     """By id: its name, with what tells it from rows of the same model and defense."""
-    names = {}
-    for twins in grouped(
-        leads,
-        lambda r: (model_title(r), r.defense.name, spelt(r.defense.settings), r.threat.trained_on),
-    ):
+    for twins in grouped(leads, lambda lead: (model_title(lead), defense_title(lead, differing))):
         settings = [name for name in varying(twins) if name in differing]
         is_reordered = len({tuple(lead.dataset.labels) for lead in twins}) > 1
         for lead in twins:
             labels = {"labels": ",".join(lead.dataset.labels)} if is_reordered else {}
-            own = spelt(picked(lead, settings) | labels)
-            names[lead.id] = f"{model_title(lead)} {own}".strip()
-    return names
+            yield lead.id, f"{model_title(lead)} {spelt(picked(lead, settings) | labels)}".strip()
 
 
-def warnings_of(records: Sequence[Record]) -> Iterator[str]:
-    """One that is not on all of a row's attacks names those that it is on."""
-
-    def attacks(those: Iterable[Record]) -> list[str]:
-        return list(dict.fromkeys(record.attack.name for record in those if record.attack))
-
-    each = [(record, doubts_on(record)) for record in records]
-    for text in dict.fromkeys(text for _, doubts in each for text in doubts):
-        own = attacks(record for record, doubts in each if text in doubts)
-        yield f"({', '.join(own)}) {text}" if 0 < len(own) < len(attacks(records)) else text
-
-
-def _order(standing: Standing, rank: int | None, unranked: str | None) -> tuple[Any, ...]:
-    return bool(unranked), rank is None, rank, most_robust_first(standing)
-
-
-def most_robust_first(standing: Standing) -> tuple[list[float], str]:
-    """Open examples count as lost, and false alarms are taken off."""
-    beside = headers_beside(record for run in standing.runs for record in run.everywhere)
-    cut_off, alarms = (
-        figure.estimate.value if figure else 0
-        for figure in (standing.open if OPEN in beside else None, standing.false_alarms)
-    )
-    clean = standing.clean
-    each = ((standing.standard, alarms), (standing.worst_case, alarms + cut_off), (clean, alarms))
-    return [
-        less - figure.estimate.value if figure else inf for figure, less in each
-    ], standing.lead.id
-
-
-def _attack_columns(records: Sequence[Record], also: set[str]) -> dict[str, set[str]]:
+def _attack_columns(records: Sequence[Record], published: set[str]) -> dict[str, set[str]]:
     """The ids of each attack's records: in the papers' order, and the standard one last."""
-    papers = list(dict.fromkeys(line["measure"] for line in published_figures()))
-    attacked = [(record, record.attack) for record in records if record.attack]
-    columns: list[tuple[tuple[bool, bool, int, str], str, set[str]]] = [
-        ((False, False, papers.index(name), ""), name, set()) for name in also
-    ]
-    for those in grouped(attacked, lambda pair: (pair[1].name, spelt(pair[1].settings))):
-        first, attack = those[0]
-        rivals = varying(record for record, other in attacked if other.name == attack.name)
-        # At its defaults it shares the column of a paper's figures, so those go unsaid.
-        defaults = registry.defaults("attack", attack.name, first.dataset.name)
-        unsaid = defaults.items() if attack.name in also else {}.items()
-        own = {
-            name: value
-            for name, value in attack.settings.items()
-            if f"{attack.name}.{name}" in rivals and (name, value) not in unsaid
-        }
-        header = f"{attack.name} {spelt(own)}".strip()
-        usual = papers.index(attack.name) if attack.name in papers else len(papers)
-        place = (attack.own_threat, attack.standard, usual, header)
-        columns.append((place, header + "~" * attack.own_threat, {r.id for r, _ in those}))
-    return {header: ids for _, header, ids in sorted(columns, key=lambda column: column[0])}
+    order = list(published_figures().measure.unique())
+    places = {name: (False, False, order.index(name), name) for name in published}
+    columns: dict[str, set[str]] = {name: set() for name in published}
+    for own in grouped(records, lambda record: record.attack and record.attack.name):
+        swept = varying(own)
+        for record in own:
+            if attack := record.attack:
+                # At its defaults it shares the column of a paper's figures, so those go unsaid.
+                said = (
+                    {*swept} & {*changed_settings(record.spec)}
+                    if attack.name in published
+                    else swept
+                )
+                settings = {
+                    n: v for n, v in attack.settings.items() if f"{attack.name}.{n}" in said
+                }
+                header = f"{attack.name} {spelt(settings)}".strip() + (
+                    "~" if attack.own_threat else ""
+                )
+                usual = order.index(attack.name) if attack.name in order else len(order)
+                places[header] = (attack.own_threat, attack.standard, usual, header)
+                columns.setdefault(header, set()).add(record.id)
+    return {header: columns[header] for header in sorted(columns, key=places.__getitem__)}
 
 
-def _attack_cell(standing: Standing, ids: set[str], says_open: bool) -> Shown:
+def _attack_cell(row: Standing, ids: set[str], says_open: bool) -> Shown:
     """Beside other attacks, the column of open examples is not its own."""
-    own = [record.id for record in standing.records if record.id in ids]
-    cell = figure_cell(standing, standing.under(lambda r: r.id in ids), own[0] if own else None)
-    cut_off = standing.under(lambda r: r.id in ids, lambda o: o.is_open) if says_open else None
-    return _with_open(cell, cut_off)
-
-
-def _with_open(cell: Shown, cut_off: Figure | None) -> Shown:
-    if cut_off and cut_off.estimate.value:
-        text = f"{cell} ({percent(cut_off.estimate, interval=False)} open)"
-        return Shown(text, cell.value, cell.interval, cell.record)
-    return cell
-
-
-def edits_cells(standing: Standing, budgets: Sequence[int]) -> dict[str, Shown]:
-    cells = {by_record.edits_header(n): figure_cell(standing, standing.within(n)) for n in budgets}
-    if not cells:
-        return {}
-    mean = figure_cell(standing, standing.under_standard(holds_within))
-    cut_off = standing.under_standard(lambda o, n: holds_within(o, n) and not surely_holds(o, n))
-    return cells | {FEW_EDITS: _with_open(mean, cut_off)}
-
-
-def cells_beside(
-    standing: Standing, headers: Sequence[str], open_share: Figure | None = None
-) -> dict[str, Shown]:
-    """Unless it is given, the open share is that of the worst case."""
-    cells = {}
-    for header in headers:
-        figure = (open_share or standing.open) if header == OPEN else standing.false_alarms
-        cells[header] = figure_cell(standing, figure) if figure else cell_beside(header, None)
-    return cells
-
-
-def figure_cell(standing: Standing, figure: Figure | None, record: str | None = None) -> Shown:
-    cell = percent(figure.estimate if figure else None, interval=False)
-    if figure is None:
-        return cell
-    text = cell if figure.spread is None else f"{cell} ± {100 * figure.spread:.1f}"
-    if len(figure.seeds) < len(standing.seeds):
-        text += f" ({len(figure.seeds)} of {len(standing.seeds)} seeds)"
-    return Shown(text, cell.value, cell.interval, record)
+    first = next((record.id for record in row.records if record.id in ids), None)
+    cell = figure_cell(row, row.under(lambda record: record.id in ids), first)
+    return with_open(cell, row.under(lambda r: r.id in ids, "open")) if says_open else cell

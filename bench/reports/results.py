@@ -1,7 +1,6 @@
 """What a run found: its figures, and adversarial examples with their swaps marked."""
 
-import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,16 +9,16 @@ from rich.padding import Padding
 from rich.text import Text
 
 from bench.core.progress import duration
-from bench.records.identity import settings_of
 from bench.records.outcome import Outcome
 from bench.records.record import Record
-from bench.reports.doubts.beside import FALSE_ALARMS, OPEN, cell_beside, headers_beside
+from bench.reports import rows
+from bench.reports.builder import cells_beside
+from bench.reports.doubts import FALSE_ALARMS, headers_beside
 from bench.reports.entries import departures
-from bench.reports.groups import arena, grouped, seeds, spelt, within_threat
-from bench.reports.rows import SAMPLE_METRICS
-from bench.reports.standings import Figure, Run, model_of
+from bench.reports.groups import deployed_key, grouped, is_probe, seeds, spelt, within_threat
+from bench.reports.standings import Standing, standings
 from bench.reports.table import percent
-from bench.reports.terminal import plain, print_board
+from bench.reports.terminal import plain, print_tables
 from bench.text.tokens import Swap
 from bench.text.twins import revealed
 
@@ -33,37 +32,40 @@ MOST_MODELS = 2
 CONTEXT = 100
 
 
+def print_board(console: Console, records: Sequence[Record]) -> None:
+    print_tables(console, rows.tables(records), "" if all(map(is_probe, records)) else rows.LEGEND)
+
+
 def print_run(console: Console, records: Sequence[Record], board_flags: str = "") -> None:
     console.print()
     print_board(console, records)
-    for attacked in grouped(filter(within_threat, records), _victim):
-        if len(attacked) > 1:
-            console.print(plain(_worst_case(Run(attacked, attacked))))
+    attacked = list(filter(within_threat, records))
+    for run in (run for row in standings(attacked) for run in row.runs if len(run.records) > 1):
+        console.print(plain(_worst_case(Standing([run]))))
     for record in records:
         if fooled := [outcome for outcome in record.outcomes if outcome.swaps]:
-            console.print("", plain(_name(record), "bold"), sep="\n")
+            attack = record.attack.name if record.attack else "no attack"
+            name = f"{attack} against {record.model.name} with {record.defense.name} ({record.id})"
+            console.print("", plain(name, "bold"), sep="\n")
             fooled.sort(key=lambda outcome: len(outcome.swaps))
             for outcome in fooled[: max(1, EXAMPLES_AFTER_RUN // len(records))]:
                 _print_example(console, record, outcome)
     if len(records) == 1 or all(record.indicators for record in records):
         more = f"More: bench show {records[-1].id}{board_flags}"
         console.print("", plain(more, "dim"), sep="\n", soft_wrap=True)
-    models = grouped(filter(within_threat, records), model_of)
+    models = grouped(attacked, deployed_key)
     if 0 < len(models) <= MOST_MODELS:
         ids = " ".join(own[-1].id for own in models)
         report = f"A page to send: bench report {ids}{board_flags} --output report.html"
         console.print(plain(report, "dim"), soft_wrap=True)
 
 
-def _worst_case(run: Run) -> str:
-    one = run.records[0]
-    cell = f"{one.model.name} with {one.defense.name} on {one.dataset.name}, seed {seeds(one)}"
-    said: list[str] = [percent(Figure([run.held_within(sys.maxsize)]).estimate)]
-    each = {OPEN: run.open(), FALSE_ALARMS: run.false_alarms()}
-    for header in headers_beside(run.records):
-        figure = Figure([marks]).estimate if (marks := each[header]) else None
-        said.append(f"{header.lower()} {cell_beside(header, figure)}")
-    return f"Held against every attack, {cell}: {', '.join(said)}"
+def _worst_case(row: Standing) -> str:
+    one, cells = row.lead, cells_beside(row)
+    name = f"{one.model.name} with {one.defense.name} on {one.dataset.name}, seed {seeds(one)}"
+    beside = (f"{header.lower()} {cells[header]}" for header in headers_beside(row.records))
+    held = percent(row.worst_case.estimate if row.worst_case else None)
+    return f"Held against every attack, {name}: {', '.join([held, *beside])}"
 
 
 def print_record(console: Console, record: Record, limit: int) -> None:
@@ -83,26 +85,19 @@ def print_record(console: Console, record: Record, limit: int) -> None:
 
 def pieces(outcome: Outcome) -> Iterator[tuple[str, Swap | None]]:
     """Each stretch of the text, shortened if it is long, and the swap that follows it."""
-    text, done = outcome.text or "", 0
+    text, done = outcome.text, 0
     for swap in outcome.swaps:
-        yield (
-            _shortened(text[done : swap.start], CONTEXT if done else 0, CONTEXT)
-            or " " * (not text),
-            swap._replace(new=revealed(swap.new, swap.old)),
+        before = (
+            _shortened(text[done : swap.start], CONTEXT if done else 0, CONTEXT) if text else " "
         )
+        yield before, swap._replace(new=revealed(swap.new, swap.old))
         done = swap.end
-    yield _shortened(text[done:], CONTEXT, 0), None
+    yield _shortened((text or "")[done:], CONTEXT, 0), None
 
 
-def highlighted(outcome: Outcome) -> Text:
-    """The text with each swap as `[old -> new]`, which also reads without colour."""
-    marked = Text()
-    for text, swap in pieces(outcome):
-        marked += plain(text)
-        if swap:
-            old, new = plain(swap.old, "red"), plain(swap.new, "bold green")
-            marked += Text.assemble("[", old, " -> ", new, "]")
-    return marked
+def readable(side: str) -> str:
+    """One side of a swap. It is empty where text was inserted or deleted."""
+    return f'"{side}"' if side != side.strip() else side or "(nothing)"
 
 
 def _shortened(text: str, head: int, tail: int) -> str:
@@ -116,20 +111,13 @@ def _print_example(console: Console, record: Record, outcome: Outcome) -> None:
     console.print(plain(f"  {record.where(outcome.row)}, {outcome.label}, {result}", "cyan"))
     if outcome.premise is not None:
         console.print(Padding.indent(plain(f"premise: {outcome.premise}", "dim"), 4))
-    console.print(Padding.indent(highlighted(outcome), 4))
-
-
-def _victim(record: Record) -> tuple[object, ...]:
-    model, defense = record.model, record.defense
-    plugins = (
-        model.name,
-        model.weights,
-        defense.name,
-        spelt(defense.settings),
-        record.threat.trained_on,
-        *record.dataset.labels,
-    )
-    return record.dataset.name, arena(record), plugins, seeds(record), record.examples
+    marked = Text()
+    for text, swap in pieces(outcome):
+        marked += plain(text)
+        if swap:  # This also reads without colour.
+            old, new = plain(readable(swap.old), "red"), plain(readable(swap.new), "bold green")
+            marked += Text.assemble("[", old, " -> ", new, "]")
+    console.print(Padding.indent(marked, 4))
 
 
 class WeakWord(NamedTuple):
@@ -140,78 +128,65 @@ class WeakWord(NamedTuple):
     alone: int
 
 
-def weak_words(outcomes: Iterable[Outcome]) -> list[WeakWord]:
+def weak_words(outcomes: Iterable[Outcome], most: int | None = None) -> list[WeakWord]:
     """One for each original word, whatever it was swapped for. The most used comes first."""
-    substitutes: dict[str, Counter[str]] = defaultdict(Counter)
-    times, alone = Counter[str](), Counter[str]()
-    for outcome in outcomes:
-        for swap in outcome.swaps:
-            word = swap.old.lower()
-            substitutes[word][_lower(revealed(swap.new, word))] += 1
-        words = {swap.old.lower() for swap in outcome.swaps}
-        times.update(words)
-        alone.update(words if len(outcome.swaps) == 1 else ())
+    each = [outcome.swaps for outcome in outcomes if outcome.swaps]
+    times = Counter(word for swaps in each for word in {swap.old.lower() for swap in swaps})
+    alone = Counter(swaps[0].old.lower() for swaps in each if len(swaps) == 1)
+    words = sorted(times, key=lambda word: (-times[word], -alone[word], word))[:most]
+    substitutes = {word: Counter[str]() for word in words}
+    for swap in (swap for swaps in each for swap in swaps if swap.old.lower() in substitutes):
+        new = revealed(swap.new, swap.old.lower())
+        substitutes[swap.old.lower()][new if "<U+" in new else new.lower()] += 1
     found = []
     for word, own in substitutes.items():
-        listed = ", ".join(new for new, _ in own.most_common(SUBSTITUTES_SHOWN))
+        listed = ", ".join(readable(new) for new, _ in own.most_common(SUBSTITUTES_SHOWN))
         if len(own) > SUBSTITUTES_SHOWN:
             listed += f" and {len(own) - SUBSTITUTES_SHOWN} more"
-        found.append(WeakWord(f"{word} -> {listed}", times[word], alone[word]))
-    return sorted(found, key=lambda one: (-one.times, -one.alone, one.swaps))
-
-
-def _lower(shown: str) -> str:
-    return shown if "<U+" in shown else shown.lower()
-
-
-def _name(record: Record) -> str:
-    attack = record.attack.name if record.attack else "no attack"
-    return f"{attack} against {record.model.name} with {record.defense.name} ({record.id})"
+        found.append(WeakWord(f"{readable(word)} -> {listed}", times[word], alone[word]))
+    return found
 
 
 def facts_of(record: Record) -> list[tuple[str, str]]:
-    facts: list[tuple[str, str]] = []
-    threat, cost = record.threat, record.cost
-    why = "; ".join(departures(record)[: None if record.dataset.source == "plugin" else 1])
-    facts.append(("On the board", f"an experiment: {why}" if why else "an entry"))
-    if understood := record.model.understood:
-        facts.append(("The model", understood))
-    if revision := record.model.revision:
-        facts.append(("Revision", revision))
-    if prompt := record.model.prompt:
-        facts.append(("Prompt", prompt))
-    if whole := record.metrics.get("test_accuracy"):
-        facts.append((f"Accuracy on all {record.dataset.rows:,} examples", percent(whole)))
-    for metric, estimate in record.metrics.items():
-        if metric not in {"test_accuracy", "substitutes_removed", "false_alarms", *SAMPLE_METRICS}:
-            name = metric.replace("_", " ").capitalize() + " swap(s)" * metric[-1].isdigit()
-            facts.append((name, percent(estimate)))
-    if record.others and (alarms := record.metrics.get("false_alarms")):
-        facts.append((FALSE_ALARMS, f"{percent(alarms)} of {record.others.examples:,} examples"))
-    if removed := record.metrics.get("substitutes_removed"):
-        facts.append(("Substitutes that the attack left out", f"{removed.value:.1%}"))
+    return [(label, fact) for label, fact in _facts(record) if fact]
+
+
+def _facts(record: Record) -> Iterator[tuple[str, str | None]]:
+    model, threat, cost, metrics = record.model, record.threat, record.cost, dict(record.metrics)
+    why = "; ".join([*departures(record)][: None if record.dataset.source == "plugin" else 1])
+    yield "On the board", f"an experiment: {why}" if why else "an entry"
+    yield "The model", model.understood
+    yield "Revision", model.revision
+    yield "Prompt", model.prompt
+    whole, alarms, removed = (
+        metrics.pop(name, None) for name in ("test_accuracy", "false_alarms", "substitutes_removed")
+    )
+    yield f"Accuracy on all {record.dataset.rows:,} examples", percent(whole) if whole else None
+    for metric in (metric for metric in metrics if metric not in rows.SAMPLE_METRICS):
+        name = metric.replace("_", " ").capitalize()
+        yield f"{name} swap(s)" if metric[-1].isdigit() else name, percent(metrics[metric])
+    if record.others and alarms:
+        yield FALSE_ALARMS, f"{percent(alarms)} of {record.others.examples:,} examples"
+    yield "Substitutes that the attack left out", f"{removed.value:.1%}" if removed else None
     if detail := record.breakdown:
         classes = list(detail.by_class.items())[:CLASSES_SHOWN]
         by_class = (f"{name} {percent(c.robust_accuracy)} of {c.examples}" for name, c in classes)
-        facts.append(("Robust by class", ", ".join(by_class)))
+        yield "Robust by class", ", ".join(by_class)
         if detail.mean_swap_share is not None:
-            facts.append(("Words swapped in a fooled example", f"{detail.mean_swap_share:.1%}"))
+            yield "Words swapped in a fooled example", f"{detail.mean_swap_share:.1%}"
     for name, field in (("Fooled by", "broken_by"), ("Proven by", "proof")):
         tally = Counter(filter(None, (getattr(outcome, field) for outcome in record.outcomes)))
-        if tally:
-            facts.append((name, ", ".join(f"{how} {count}" for how, count in tally.most_common())))
-    if training := record.model.training:
+        yield name, ", ".join(f"{how} {count}" for how, count in tally.most_common())
+    if training := model.training:
         epochs = f"epoch {training.best_epoch} of {len(training.validation_scores)} kept"
         took = f"{duration(cost.train_seconds)} on {training.device}"
-        facts.append(("Training", f"{training.rows:,} rows, {epochs}, {took}"))
+        yield "Training", f"{training.rows:,} rows, {epochs}, {took}"
     if counts := record.counts:
-        facts.append(("Examples", spelt(counts.model_dump(exclude_defaults=True))))
-        facts.append(("Attack", f"{cost.queries:,} queries, {duration(cost.attack_seconds)}"))
+        yield "Examples", spelt(counts.model_dump(exclude_defaults=True))
+        yield "Attack", f"{cost.queries:,} queries, {duration(cost.attack_seconds)}"
     coverage = f"{threat.swappable_share:.0%} of the sample's words have some"
     unit = "a table entry" if threat.is_usual else "a word"
-    facts.append(("Substitutes", f"{threat.mean_substitutes:.2f} {unit}; {coverage}"))
-    facts.append(("Settings", spelt(settings_of(record))))
-    if words := weak_words(record.outcomes):
-        common = "; ".join(f"{one.swaps} ({one.times})" for one in words[:COMMON_SWAPS])
-        facts.append(("Swaps that fooled most", common))
-    return facts
+    yield "Substitutes", f"{threat.mean_substitutes:.2f} {unit}; {coverage}"
+    yield "Settings", spelt(record.spec.settings())
+    common = weak_words(record.outcomes, COMMON_SWAPS)
+    yield "Swaps that fooled most", "; ".join(f"{one.swaps} ({one.times})" for one in common)

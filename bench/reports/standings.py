@@ -2,139 +2,132 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from statistics import fmean, stdev
+from operator import attrgetter
+from statistics import stdev
+from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from bench.core.digests import digest
-from bench.records.identity import cell_key, training_of
-from bench.records.metrics import edits_shown, holds_within
-from bench.records.outcome import Outcome
-from bench.records.record import Estimate, Record
+from bench.records.metrics import edits_shown
+from bench.records.record import Record
 from bench.records.statistics import are_gains, estimate, is_beyond_seeds
-from bench.reports.doubts.unfit import why_unfit
-from bench.reports.groups import grouped, within_threat
+from bench.reports.doubts import why_unfit
+from bench.reports.frame import SEED, frame
+from bench.reports.groups import grouped, is_standard, within_threat
 
-#: For each example of a sample, whether it counts towards a figure, or how often.
-Marks = Mapping[int, float]
+#: For each example, whether it counts towards a figure, or how often. Comparable samples are the
+#: starts of one shuffle, so an example's position names it.
+Marks: TypeAlias = "pd.Series[float]"
+ANY_EDITS = sys.maxsize
 
 
-@dataclass(frozen=True)
 class Figure:
     """One accuracy, from each seed that has it."""
 
-    seeds: Sequence[Marks]
-
-    @cached_property
-    def by_example(self) -> dict[int, float]:
-        if len(self.seeds) == 1:
-            return dict(self.seeds[0])
-        rows = list(self.seeds[0])
-        each = [[marks.get(row, False) for row in rows] for marks in self.seeds]
-        return dict(zip(rows, np.mean(each, axis=0).tolist(), strict=True))
-
-    @cached_property
-    def estimate(self) -> Estimate:
-        """The mean, with the interval that one seed would have at that value."""
-        size = len(self.by_example)
-        return estimate(min(sum(self.by_example.values()), size), size)
-
-    @cached_property
-    def by_seed(self) -> list[float]:
-        return [fmean(marks.values()) for marks in self.seeds]
-
-    @property
-    def spread(self) -> float | None:
-        """The standard deviation over seeds."""
-        return stdev(self.by_seed) if len(self.seeds) > 1 else None
+    def __init__(self, *seeds: Marks) -> None:
+        self.by_example = _mean(seeds)
+        self.by_seed = [float(marks.to_numpy().mean()) for marks in seeds]
+        #: The mean, with the interval that one seed would have at that value.
+        self.estimate = estimate(round(float(self.by_example.sum()), 9), len(self.by_example))
+        self.value = self.estimate.value
+        self.spread = stdev(self.by_seed) if len(seeds) > 1 else None
 
     def beats(self, other: "Figure") -> bool:
         """Beyond chance: on the examples that both have, and over the seeds."""
-        return bool(next(betters_of([other, self])))
+        return (0, 1) in beating([self, other])
 
 
-def betters_of(figures: Sequence[Figure]) -> Iterator[list[int]]:
-    """For each figure, the indices of those that beat it."""
-    rows = {row: None for figure in figures for row in figure.by_example}
-    marks = np.array([[f.by_example.get(row, np.nan) for row in rows] for f in figures], float)
-    values = np.array([figure.estimate.value for figure in figures])
-    for figure, own in zip(figures, marks, strict=True):
+def _mean(each: Sequence[Marks]) -> Marks:
+    return each[0] if len(each) == 1 else sum(each[1:], each[0]) / len(each)
+
+
+def beating(figures: Sequence[Figure]) -> Iterator[tuple[int, int]]:
+    """The pairs of indices in which the first figure is higher beyond chance."""
+    marks = pd.DataFrame(dict(enumerate(figure.by_example for figure in figures))).to_numpy().T
+    values = np.array([figure.value for figure in figures])
+    for behind, figure in enumerate(figures):
         # Samples may differ in size. A figure that is shown as lower is never called better.
-        higher = np.flatnonzero(values > figure.estimate.value)
-        ahead = higher[are_gains(np.nan_to_num(marks[higher] - own))].tolist()
-        yield [n for n in ahead if is_beyond_seeds(figures[n].by_seed, figure.by_seed)]
+        higher = np.flatnonzero(values > figure.value)
+        for ahead in higher[are_gains(np.nan_to_num(marks[higher] - marks[behind]))].tolist():
+            if is_beyond_seeds(figures[ahead].by_seed, figure.by_seed):
+                yield ahead, behind
 
 
-def surely_holds(outcome: Outcome, edits: int) -> bool:
-    """A search that was cut off may have missed a success, or a shorter one than it found."""
-    is_cut_off = outcome.stopped == "max-queries" and not outcome.proof
-    return holds_within(outcome, edits) and not is_cut_off
-
-
-def surely_held(attacked: Sequence[Record], rows: Iterable[int], edits: int) -> Marks:
-    """Where the standard attack ran to its end, it does not matter that another was cut off."""
-    standard = (o for r in attacked if r.attack and r.attack.standard for o in r.outcomes)
-    ended = {outcome.row for outcome in standard if outcome.stopped != "max-queries"}
-    lost = {
-        o.row
-        for record in attacked
-        for o in record.outcomes
-        if not (holds_within if o.row in ended else surely_holds)(o, edits)
-    }
-    return {row: row not in lost for row in rows}
-
-
-def _left_open(attacked: Sequence[Record], rows: Iterable[int]) -> Marks:
-    """Those that stand after a search was cut off, unless a proof or the standard attack ended."""
-    cut_off, settled = set(), set()
-    for record in attacked:
-        is_standard = record.attack is not None and record.attack.standard
-        for outcome in record.outcomes:
-            if outcome.is_open:
-                cut_off.add(outcome.row)
-            elif is_standard or outcome.proof or not outcome.stands:
-                settled.add(outcome.row)
-    return {row: row in cut_off and row not in settled for row in rows}
-
-
-@dataclass(frozen=True)
 class Run:
     """One set of weights: its records on one sample, newest last, and those on any sample."""
 
-    records: Sequence[Record]
-    everywhere: Sequence[Record]
+    def __init__(self, records: Sequence[Record], everywhere: Sequence[Record] = ()) -> None:
+        self.records, self.everywhere = records, everywhere or records
+        #: The record that the row's id and clean accuracy come from.
+        self.lead = max(reversed(records), key=is_standard)
+        self.attacked = list(filter(within_threat, self.everywhere))
+        self.is_attacked = any(map(within_threat, records))
+        self.clean: Marks = pd.Series(self.lead.each["right"], dtype=float)
+
+    def anywhere(
+        self, records: Iterable[Record], test: Callable[[np.ndarray], np.ndarray]
+    ) -> NDArray[np.bool_]:
+        """For each example of the sample, whether it passes the test in any of the records."""
+        found = np.zeros(self.lead.examples, bool)
+        for record in records:
+            found[: record.examples] |= test(record.each[: len(found)])
+        return found
+
+    def held(self, *budgets: int, excused: bytes = b"") -> Marks:
+        """Against every attack, as the mean over these numbers of edits, or with any number.
+
+        An example with the status `excused` is not lost.
+        """
+
+        def holds(n: int) -> NDArray[np.bool_]:
+            return ~self.anywhere(
+                self.attacked, lambda e: ~e["stands"] & (e["edits"] <= n) & (e["status"] != excused)
+            )
+
+        each = [holds(n) for n in budgets or [ANY_EDITS]]
+        return pd.Series(np.mean(each, axis=0), dtype=float)
+
+    def open_part(self, *budgets: int) -> Marks:
+        return self.held(*budgets) * self.unsettled
+
+    def floor(self, *budgets: int) -> Marks:
+        """With open examples lost."""
+        return self.held(*budgets) * ~self.unsettled
+
+    @cached_property
+    def unsettled(self) -> NDArray[np.bool_]:
+        """A search that was cut off may have missed a success, or a shorter one than it found.
+
+        That does not matter if there is a proof, or if the standard attack ran to its end.
+        """
+        ended = self.anywhere(filter(is_standard, self.attacked), lambda e: ~e["cut_off"])
+        return self.anywhere(self.attacked, lambda e: e["cut_off"]) & ~(ended | self.has_proof)
 
     @property
-    def lead(self) -> Record:
-        """The record that the row's id and clean accuracy come from."""
-        return max(reversed(self.records), key=lambda r: bool(r.attack and r.attack.standard))
+    def has_proof(self) -> NDArray[np.bool_]:
+        return self.anywhere(self.everywhere, lambda each: each["proven"])
 
-    def clean(self) -> Marks:
-        return {o.row: o.prediction == o.label for o in self.lead.outcomes}
-
-    def worst_case(self, edits: int = sys.maxsize) -> Marks | None:
-        """Held against every attack, or fooled only by more than so many edits."""
+    def worst_case(self, edits: int = ANY_EDITS) -> "Marks | None":
+        """None if no attack on this sample has measured it."""
         attacked = filter(within_threat, self.records)
-        if not any(edits == sys.maxsize or edits in edits_shown(one) for one in attacked):
-            return None
-        return self.held_within(edits)
+        is_measured = any(edits in (ANY_EDITS, *edits_shown(record)) for record in attacked)
+        return self.held(edits) if is_measured else None
 
-    def held_within(self, edits: int) -> Marks:
-        outcomes = (o for record in filter(within_threat, self.everywhere) for o in record.outcomes)
-        lost = {outcome.row for outcome in outcomes if not holds_within(outcome, edits)}
-        return {outcome.row: outcome.row not in lost for outcome in self.lead.outcomes}
+    def open(self) -> "Marks | None":
+        return self.open_part() if self.is_attacked else None
 
-    def open(self) -> Marks | None:
-        """The part of the worst case that no search has settled."""
-        if not any(map(within_threat, self.records)):
-            return None
-        attacked = list(filter(within_threat, self.everywhere))
-        return _left_open(attacked, (outcome.row for outcome in self.lead.outcomes))
+    def proven(self) -> Marks:
+        return (self.held() if self.is_attacked else self.clean) * self.has_proof
 
-    def false_alarms(self) -> Marks | None:
+    def certified(self) -> "Marks | None":
+        is_measured = any("certified_accuracy" in record.metrics for record in self.records)
+        return self.proven() if is_measured else None
+
+    def false_alarms(self) -> "Marks | None":
         """For each example of the other labels, whether it was given the source label, or none."""
         others = next((r.others for r in (self.lead, *self.everywhere) if r.others), None)
         if others is None:
@@ -142,168 +135,104 @@ class Run:
         marks, seen = {}, Counter[str]()
         for kind in ("flagged", "passed", "unanswered"):
             for text in getattr(others, kind).split():
-                seen[text] += 1  # They have no rows, and a text may repeat.
-                marks[int.from_bytes(f"{text} {seen[text]}".encode())] = kind != "passed"
-        return marks
-
-    def certified(self) -> Marks | None:
-        if not any("certified_accuracy" in record.metrics for record in self.records):
-            return None
-        return self.proven()
-
-    def proven(self) -> Marks:
-        proven = {o.row for record in self.everywhere for o in record.outcomes if o.proof}
-        standing = self.worst_case() or self.clean()
-        return {row: stands and row in proven for row, stands in standing.items()}
+                seen[text] += 1  # They have no positions, and a text may repeat.
+                marks[f"{text} {seen[text]}"] = kind != "passed"
+        return pd.Series(marks, dtype=float)
 
 
-@dataclass(frozen=True)
+def over_seeds(runs: Sequence[Run], marks: Callable[[Run], "Marks | None"]) -> Figure | None:
+    """Attack seeds are averaged first, since they share their weights."""
+    found = [(run.lead.seed, one) for run in runs if (one := marks(run)) is not None]
+    seeds = [_mean([one for _, one in own]) for own in grouped(found, lambda pair: pair[0])]
+    return Figure(*seeds) if seeds else None
+
+
 class Standing:
-    #: One for each seed, and for each attack seed.
-    runs: Sequence[Run]
+    """`runs` has one for each seed, and for each attack seed."""
 
-    @property
-    def lead(self) -> Record:
-        return self.runs[0].lead
-
-    @property
-    def seeds(self) -> list[list[Run]]:
-        return grouped(self.runs, lambda run: run.lead.seed)
-
-    @property
-    def records(self) -> list[Record]:
-        return [record for run in self.runs for record in run.records]
-
-    def figure(self, marks: Callable[[Run], Marks | None]) -> Figure | None:
-        """Attack seeds are averaged first, since they share their weights."""
-        each = ([one for run in runs if (one := marks(run)) is not None] for runs in self.seeds)
-        found = [Figure(draws).by_example for draws in each if draws]
-        return Figure(found) if found else None
-
-    def under(
-        self,
-        is_wanted: Callable[[Record], bool],
-        counts: Callable[[Outcome], bool] = lambda outcome: outcome.stands,
-    ) -> Figure | None:
-        """Robust accuracy under an attack, or the share of its outcomes that count otherwise."""
-
-        def held(run: Run) -> Marks | None:
-            found = [record for record in run.records if record.counts and is_wanted(record)]
-            return {o.row: counts(o) for o in found[-1].outcomes} if found else None
-
-        return self.figure(held)
-
-    @cached_property
-    def _weakest(self) -> "Standing":
-        """Where seeds have met different attacks: those of the attack that leaves least."""
-        attacks = grouped(filter(within_threat, self.records), cell_key)
-        each = ({id(record) for record in records} for records in attacks)
-        parts = (
-            tuple(n for n, run in enumerate(self.runs) if ids & {*map(id, run.records)})
-            for ids in each
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.runs, self.lead, self.seeds = runs, runs[0].lead, {run.lead.seed for run in runs}
+        self.records = [record for run in runs for record in run.records]
+        #: Why nothing can be concluded from it. One such seed spoils the mean.
+        self.unfit = next(filter(None, (why_unfit(run.lead) for run in runs)), None)
+        self.clean = over_seeds(runs, attrgetter("clean"))
+        #: What ranks go by.
+        self.standard = self.under_standard(Run.floor)
+        self.false_alarms = over_seeds(runs, Run.false_alarms)
+        # Seeds may have met different attacks. The worst case is over those that met the strongest.
+        met = [(r.spec.cell_key, run) for run in runs for r in run.records if within_threat(r)]
+        rivals = {tuple(run for _, run in own): None for own in grouped(met, lambda pair: pair[0])}
+        figures = {own: over_seeds(own, Run.worst_case) for own in rivals}
+        self._weakest = min(
+            figures, key=lambda own: (value_of(figures[own]), -len(own)), default=()
         )
-        rivals = [
-            Standing([self.runs[n] for n in part])
-            for part in sorted({*parts}, key=len, reverse=True)
-        ]
-        if len(rivals) == 1:
-            return rivals[0]
-        return min(rivals, key=lambda one: _value(one.figure(Run.worst_case)), default=self)
-
-    @cached_property
-    def worst_case(self) -> Figure | None:
-        """Never above the figure of any attack."""
-        return self._weakest.figure(Run.worst_case)
-
-    @cached_property
-    def clean(self) -> Figure | None:
-        return self.figure(Run.clean)
-
-    @cached_property
-    def open(self) -> Figure | None:
-        return self._weakest.figure(Run.open)
-
-    @cached_property
-    def false_alarms(self) -> Figure | None:
-        return self.figure(Run.false_alarms)
-
-    @cached_property
-    def unfit(self) -> str | None:
-        """Why nothing can be concluded from it. One such seed spoils the mean."""
-        return next(filter(None, (why_unfit(run.lead) for run in self.runs)), None)
+        self.worst_case = figures.get(self._weakest)
+        self.open = over_seeds(self._weakest, Run.open)
+        self.certified = over_seeds(runs, Run.certified)
+        if self.worst_case and value_of(self.certified) > self.worst_case.value:
+            self.certified = over_seeds(self._weakest, Run.proven)
 
     def within(self, edits: int) -> Figure | None:
-        return self._weakest.figure(lambda run: run.worst_case(edits))
+        return over_seeds(self._weakest, lambda run: run.worst_case(edits))
 
-    @cached_property
-    def certified(self) -> Figure | None:
-        """Never above the worst case."""
-        figure = self.figure(Run.certified)
-        if figure and self.worst_case and _value(figure) > _value(self.worst_case):
-            return self._weakest.figure(
-                lambda run: run.certified() or dict.fromkeys(run.clean(), 0)
-            )
-        return figure
+    def under_standard(self, measure: Callable[..., Marks]) -> Figure | None:
+        """Each run under its newest standard attack, over the numbers of edits that are shown."""
 
-    @cached_property
-    def standard(self) -> Figure | None:
-        """What ranks go by: each run under its newest standard attack, with open examples lost."""
-        return self.under_standard(surely_holds)
+        def marks(run: Run) -> "Marks | None":
+            met = [record for record in run.records if is_standard(record) and record.counts]
+            met.sort(key=lambda r: str(r.attack and r.attack.settings.get("version", 0)))
+            return measure(Run(met[-1:]), *edits_shown(met[-1])) if met else None
 
-    def under_standard(self, counts: Callable[[Outcome, int], bool]) -> Figure | None:
-        """The share of outcomes that count, as a mean over the numbers of edits that are shown."""
+        return over_seeds(self.runs, marks)
 
-        def marks(run: Run) -> Marks | None:
-            met = [
-                (r.attack.settings.get("version", 0), r)
-                for r in run.records
-                if r.attack and r.attack.standard and r.counts
-            ]
-            if not met:
-                return None
-            record = max(reversed(met), key=lambda pair: str(pair[0]))[1]
-            budgets = edits_shown(record) or [sys.maxsize]
-            each = ([counts(o, n) for o in record.outcomes] for n in budgets)
-            means = np.mean(list(each), axis=0).tolist()
-            return dict(zip((o.row for o in record.outcomes), means, strict=True))
+    def under(self, is_wanted: Callable[[Record], bool], field: str = "stands") -> Figure | None:
+        """Robust accuracy under an attack, or the share of its examples with another mark."""
 
-        return self.figure(marks)
+        def marks(run: Run) -> "Marks | None":
+            found = [record for record in run.records if record.counts and is_wanted(record)]
+            return pd.Series(found[-1].each[field], dtype=float) if found else None
+
+        return over_seeds(self.runs, marks)
 
 
-def _value(figure: Figure | None) -> float:
-    return figure.estimate.value if figure else 1
+def value_of(figure: Figure | None) -> float:
+    return figure.value if figure else 0
 
 
-def standings(records: Sequence[Record]) -> list[Standing]:
-    """Of comparable records with their outcomes. A cell's newest record replaces its older ones."""
-    by_age = sorted(records, key=lambda record: record.created)
-    found = []
-    for entry in grouped(by_age, entry_of):
-        # A model with other weights than the newest has a row of its own.
-        rows: dict[tuple[object, ...], list[Run]] = {}
-        for of_seed in sorted(grouped(entry, lambda r: r.seed), key=lambda those: those[0].seed):
-            newest = {_repeat(record): record for record in of_seed}
-            ages: Counter[tuple[int, int]] = Counter()
-            for version in _versions(of_seed):
-                current = [r for r in version if newest[_repeat(r)] is r]
-                for sample in grouped(current, lambda r: (r.examples, r.attack_seed)):
-                    size, model, drawn = sample[0].examples, sample[0].model, sample[0].attack_seed
-                    # Seeds train different weights, but a ready model must be the same in each.
-                    which = ages[size, drawn] if model.training else _function_of(sample[0])
-                    # Pooling other draws of a randomised model would count its luck twice.
-                    alike = [r for r in version if r.attack_seed == drawn or not model.randomised]
-                    rows.setdefault((size, which), []).append(Run(sample, alike))
-                    ages[size, drawn] += 1
-        found += [Standing(runs) for runs in rows.values()]
-    return found
+def standings(records: Iterable[Record], shown: Callable[[Record], bool] = bool) -> list[Standing]:
+    """A cell's newest record replaces its older ones. Older weights have a row of their own.
+
+    Records that are not `shown` count only towards the worst case.
+    """
+    model, by_age = ["contest", "model"], sorted(records, key=lambda record: record.created)
+    found = frame(by_age, *model, "weights", "cell", *SEED, "examples")
+    weights = found.groupby([*model, "seed", "weights"])
+    found["newest"] = found.index.to_series().groupby(weights.ngroup()).transform("max")
+    everywhere = found.groupby("newest")["record"].agg(list).to_dict()
+    found = found.drop_duplicates([*model, "cell", *SEED, "examples"], keep="last")
+    # Seeds train different weights, but a ready model must be the same in each.
+    age = found.groupby([*model, *SEED, "examples"])["newest"].rank("dense", ascending=False)
+    is_trained = [bool(record.model.training) for record in found["record"]]
+    found = found.assign(which=np.where(is_trained, age.astype(str), found["weights"]))
+    found = found.sort_values(["seed", "newest"], ascending=[True, False], kind="stable")
+    found["row"] = found.groupby([*model, "examples", "which"], sort=False).ngroup()
+
+    rows: dict[object, list[Run]] = {}
+    for (row, newest, drawn), own in found.groupby(["row", "newest", "attack_seed"], sort=False)[
+        "record"
+    ]:
+        # Pooling other draws of a randomised model would count its luck twice.
+        alike = [r for r in everywhere[newest] if r.attack_seed == drawn or not r.model.randomised]
+        if current := list(filter(shown, own)):
+            rows.setdefault(row, []).append(Run(current, alike))
+    return list(map(Standing, rows.values()))
 
 
-def why_unranked(rows: Sequence[Standing]) -> list[str | None]:
-    """For each row of a table, what keeps it from a rank even under the standard attack."""
-    unchecked = None
-    if any(row.false_alarms for row in rows):
-        unchecked = "has not had its false alarms measured, as the others have"
-    return [row.unfit or (None if row.false_alarms else unchecked) for row in rows]
+def why_unranked(row: Standing, table: Sequence[Standing]) -> str | None:
+    """What keeps it from a rank even under the standard attack."""
+    if not row.false_alarms and any(other.false_alarms for other in table):
+        return row.unfit or "has not had its false alarms measured, as the others have"
+    return row.unfit
 
 
 def ranks(rows: Sequence[Standing]) -> list[int | None]:
@@ -311,50 +240,11 @@ def ranks(rows: Sequence[Standing]) -> list[int | None]:
 
     Where false alarms are measured, better means ahead on one of the two, and behind on neither.
     """
-    each = enumerate(zip(rows, why_unranked(rows), strict=True))
-    ranked = {index: row.standard for index, (row, why) in each if row.standard and not why}
-    ahead = _above([*ranked.values()])
-    noisier = _above([alarms for index in ranked if (alarms := rows[index].false_alarms)])
-    ahead |= {(quieter, louder) for louder, quieter in noisier}
-    entries = [entry_of(rows[index].lead) for index in ranked]
-    betters: list[set[str]] = [set() for _ in ranked]
-    for one, other in ahead:
-        if (other, one) not in ahead and entries[one] != entries[other]:
-            betters[other].add(entries[one])
-    found = {index: 1 + len(own) for index, own in zip(ranked, betters, strict=True)}
-    return [found.get(index) for index in range(len(rows))]
-
-
-def _above(figures: Sequence[Figure]) -> set[tuple[int, int]]:
-    """The pairs of indices in which the first figure is higher beyond chance."""
-    return {(one, other) for other, own in enumerate(betters_of(figures)) for one in own}
-
-
-def entry_of(record: Record) -> str:
-    """Equal for the same model, defense and training, whatever the seed and the attack."""
-    return digest(training_of(record), record.model.versions)
-
-
-def model_of(record: Record) -> str:
-    """Equal for the records of one deployed model, whatever the threat and the attack."""
-    model, defense = record.model, record.defense
-    known_by = model.weights or model.code or model.loading or record.id
-    plugins = [(one.name, one.settings) for one in (model, defense)]
-    return digest(known_by, plugins, model.prompt, model.answer_words, record.dataset.labels)
-
-
-def _repeat(record: Record) -> tuple[object, ...]:
-    """Equal for the records of one seed that replace each other."""
-    return cell_key(record), record.examples, record.attack_seed
-
-
-def _versions(records: Iterable[Record]) -> list[list[Record]]:
-    """Grouped by the model that they measured, the newest model first."""
-    return [version[::-1] for version in grouped(reversed(list(records)), _function_of)]
-
-
-def _function_of(record: Record) -> tuple[object, ...]:
-    """Equal only for records of the same function from a text to a label."""
-    # A function's weights cannot be seen, so only records of one run are known to share them.
-    weights = record.model.weights or record.model.loading or record.id
-    return weights, record.defense.checksum, *record.dataset.labels
+    ranked = {row: row.standard for row in rows if row.standard and not why_unranked(row, rows)}
+    noisier = beating([row.false_alarms for row in ranked if row.false_alarms])
+    ahead = {*beating([*ranked.values()]), *((quieter, louder) for louder, quieter in noisier)}
+    models = [row.lead.spec.model_key for row in ranked]
+    betters = {(b, models[a]) for a, b in ahead if (b, a) not in ahead and models[a] != models[b]}
+    beaten = Counter(behind for behind, _ in betters)
+    found = {row: 1 + beaten[index] for index, row in enumerate(ranked)}
+    return [found.get(row) for row in rows]

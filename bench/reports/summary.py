@@ -1,20 +1,19 @@
 """A whole board on one screen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
 from bench.records.record import Record
-from bench.reports.doubts.beside import FALSE_ALARMS, NOT_MEASURED, OPEN, words_beside
-from bench.reports.entries import ELSEWHERE, FEWER, TABLE, entry_tables, is_entry, overview_tables
+from bench.reports.builder import FEW_EDITS
+from bench.reports.doubts import FALSE_ALARMS, OPEN, words_beside
+from bench.reports.entries import TABLE, is_entry
 from bench.reports.groups import grouped, model_title
-from bench.reports.leaderboard import FEW_EDITS
-from bench.reports.table import LOWER, Table, mean_of, percent
+from bench.reports.leaderboard import ELSEWHERE, FEWER, entry_tables, overview_tables
+from bench.reports.table import LOWER, Results, mean_of, percent
 from bench.reports.terminal import SHORT_ID, grid, plain
 
 WIDTH, ROWS, BEST = 100, 14, 3
-#: The room for each column of names. The figures need the rest.
-NAMES = {"Data": 8, "Threat": 11, "Model": 22, "Defense": 16}
 FIGURES = ("Clean", FEW_EDITS, "Robust", "Certified", OPEN, FALSE_ALARMS)
 #: Of the columns that only some tables have. They leave less room for the model's name.
 MEANINGS = {
@@ -22,7 +21,6 @@ MEANINGS = {
     OPEN: "counted as robust, but the search was cut off.",
     FALSE_ALARMS: "other labels' examples that it flags.",
 }
-NARROW_MODEL = 18
 MARKS = {
     FEWER: "Fewer examples.",
     LOWER: "Further attacks go lower.",
@@ -34,62 +32,50 @@ MORE = "More: --view entries, --view experiments, --dataset NAME, --html DIR, or
 
 
 def print_summary(console: Console, records: Sequence[Record], latest: Record | None) -> None:
-    """The records must have their outcomes."""
     console.width = min(console.width, WIDTH)
     tables = entry_tables(records, ranked=False) or overview_tables(records, ranked=False)
-    each = max(1, min(BEST, ROWS // max(1, len(tables))))
-    shown = zip(tables[:ROWS], _threats(tables), strict=False)
     figures = [one for one in FIGURES if any(one in table.headers for table in tables[:ROWS])]
-    rows = [
-        _row(table, threat, row, figures) for table, threat in shown for row in _best(table)[:each]
-    ]
+    rows, total = list(_best_rows(tables, figures)), sum(len(table.cells) for table in tables)
     kind = "entries" if any(map(is_entry, records)) else "models"
-    total = sum(len(table.rows) for table in tables)
     console.print(plain(f"The most robust {kind} of each table: {len(rows)} of {total}", "bold"))
     if rows:
         console.print(grid(list(rows[0]), (list(row.values()) for row in rows)))
     # A first run on mr uses a weaker table, and would seem to beat the entries.
-    synonyms = f" Synonyms: {TABLE}." * (kind == "entries")
-    legend = f"Accuracy in percent: with no attack, under attack, and proven.{synonyms}"
-    console.print(plain(legend, "dim"))
-    if more := [f"{header}: {MEANINGS[header]}" for header in figures if header in MEANINGS]:
-        console.print(plain(" ".join(more), "dim"))
+    synonyms = f" Synonyms: {TABLE}." if kind == "entries" else ""
     cells = "".join(row["N"] + row["Robust"] + row["Threat"] + row["Model"][:2] for row in rows)
-    if marks := " ".join(f"{mark} {means}" for mark, means in MARKS.items() if mark in cells):
-        console.print(plain(marks, "dim"))
+    legends = (
+        f"Accuracy in percent: with no attack, under attack, and proven.{synonyms}",
+        " ".join(f"{header}: {MEANINGS[header]}" for header in figures if header in MEANINGS),
+        " ".join(f"{mark} {means}" for mark, means in MARKS.items() if mark in cells),
+    )
+    for legend in filter(None, legends):
+        console.print(plain(legend, "dim"))
     if latest:
         console.print(plain(_latest(latest)), no_wrap=True, overflow="ellipsis")
     console.print(plain(MORE))
 
 
-def _best(table: Table) -> list[dict[str, str]]:
-    """One row for each model and defense, since these columns do not show the training."""
-    return [own[0] for own in grouped(table.by_header(), lambda r: (r["Model"], r["Defense"]))]
-
-
-def _threats(tables: Sequence[Table]) -> list[str]:
-    """Tables that these columns would not tell apart get a number."""
-    records = [table.of_record for table in tables if table.of_record]
-    each = zip(records, tables, strict=True)
-    keys = [(r.dataset.name, r.threat.name, table.title.endswith(ELSEWHERE)) for r, table in each]
-    numbers = (
-        f"#{keys[: n + 1].count(key)} " * (keys.count(key) > 1) for n, key in enumerate(keys)
-    )
-    return [number + key[1] for number, key in zip(numbers, keys, strict=True)]
-
-
-def _row(table: Table, threat: str, row: dict[str, str], figures: Sequence[str]) -> dict[str, str]:
-    assert table.of_record
-    names = row | {"Data": table.of_record.dataset.name, "Threat": threat}
-    names["Model"] = "*" * table.title.endswith(ELSEWHERE) + names["Model"].rpartition("/")[2]
-    if row["Rank"] == "?":
-        names["Model"] = f"?{names['Model']}"
-    rooms = NAMES | {"Model": NARROW_MODEL} if MEANINGS.keys() & figures else NAMES
-    shown = {header: _cut(names[header], room) for header, room in rooms.items()}
-    for header in figures:
-        cell = row.get(header, "")
-        shown[header] = cell if cell == NOT_MEASURED else mean_of(cell)
-    return shown | {"N": row["N"], "Id": row["Id"][:SHORT_ID]}
+def _best_rows(tables: Sequence[Results], figures: Sequence[str]) -> Iterator[dict[str, str]]:
+    firsts = [(table.of_record, table.title.endswith(ELSEWHERE)) for table in tables]
+    keys = [(record.dataset.name, record.threat.name, marked) for record, marked in firsts]
+    for n, (table, key) in enumerate(zip(tables[:ROWS], keys, strict=False)):
+        data, threat, is_from_elsewhere = key
+        if keys.count(key) > 1:  # These columns would not tell the tables apart.
+            threat = f"#{keys[: n + 1].count(key)} {threat}"
+        # Nor do they show the training, so a model and defense has one row.
+        alike = grouped(table.by_header(), lambda row: (row["Model"], row["Defense"]))
+        for row, *_ in alike[: max(1, min(BEST, ROWS // len(tables)))]:
+            marks = ("?" if row["Rank"] == "?" else "") + ("*" if is_from_elsewhere else "")
+            model, stack = marks + row["Model"].rpartition("/")[2], row["Defense"].split()[0]
+            yield {
+                "Data": _cut(data, 8),
+                "Threat": _cut(threat, 11),
+                "Model": _cut(model, 18 if MEANINGS.keys() & figures else 22),
+                "Defense": _cut(row["Defense"], max(16, len(stack) + 1) if "+" in stack else 16),
+                **{header: mean_of(row.get(header, "-")) for header in figures},
+                "N": row["N"],
+                "Id": row["Id"][:SHORT_ID],
+            }
 
 
 def _cut(name: str, room: int) -> str:

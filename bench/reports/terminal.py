@@ -1,6 +1,7 @@
 """Tables and text for the terminal. Users' text is never read as markup or escape codes."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -8,10 +9,9 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from bench.core.progress import printable
-from bench.records.record import Record
-from bench.reports.groups import is_probe
-from bench.reports.rows import LEGEND, tables
-from bench.reports.table import Table
+
+if TYPE_CHECKING:  # It imports pandas, which `bench list` does without.
+    from bench.reports.table import Table
 
 PIPED_WIDTH = 200
 SHORT_ID = 6
@@ -38,20 +38,16 @@ def grid(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Grid:
     return table
 
 
-def print_table(console: Console, table: Table) -> None:
-    console.print(plain(table.title, "bold"))
-    rows = table.rows
-    if table.headers[-1] == "Id" and console.width < 100:
-        # The start of an id is enough to name a record.
-        rows = [[*row[:-1], row[-1][:SHORT_ID]] for row in rows]
-    console.print(grid(table.headers, rows))
-    for note in table.notes:
-        console.print(plain(f"Note: {note}", "yellow"), soft_wrap=True)
-    console.print()
-
-
-def print_board(console: Console, records: Sequence[Record]) -> None:
-    for table in tables(records):
-        print_table(console, table)
-    if not all(map(is_probe, records)):
-        console.print(plain(LEGEND, "dim"))
+def print_tables(console: Console, tables: "Iterable[Table]", legend: str = "") -> None:
+    for table in tables:
+        console.print(plain(table.title, "bold"))
+        rows = table.rows
+        if table.headers[-1] == "Id" and console.width < 100:
+            # The start of an id is enough to name a record.
+            rows = [[*row[:-1], row[-1][:SHORT_ID]] for row in rows]
+        console.print(grid(table.headers, rows))
+        for note in table.notes:
+            console.print(plain(f"Note: {note}", "yellow"), soft_wrap=True)
+        console.print()
+    if legend:
+        console.print(plain(legend, "dim"))

@@ -51,6 +51,8 @@ def _letter_of() -> Mapping[str, str]:
 
 def revealed(new: str, old: str) -> str:
     """A word that replaced `old`, with each look-alike and invisible character as `<U+043E>`."""
+    if new.isascii():
+        return new
     is_latin = any(letter in ascii_letters for letter in old)
 
     def hides(index: int, character: str) -> bool:

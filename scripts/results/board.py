@@ -13,11 +13,12 @@ from bench.core.settings import as_typed
 from bench.records.cell import Cell
 from bench.records.identity import settings_of
 from bench.records.record import Record
-from bench.reports.doubts.earlier import earlier_parts
-from bench.reports.entries import entry_tables, is_entry, is_from_elsewhere
+from bench.reports.doubts import earlier_parts
+from bench.reports.entries import is_entry, is_from_elsewhere
 from bench.reports.groups import grouped, model_title
-from bench.reports.standings import entry_of, standings
-from bench.reports.table import Table, mean_of, percent
+from bench.reports.leaderboard import entry_tables
+from bench.reports.standings import standings
+from bench.reports.table import Results, mean_of, percent
 from bench.runner.flags import Flags
 from bench.runner.grid import read_grid
 from bench.runner.inputs import Inputs
@@ -29,7 +30,7 @@ _FIGURES = ("Clean", "Robust", "Certified")
 
 
 def _mark(record: Record) -> str:
-    return EARLIER_MARK * bool(earlier_parts(record))
+    return EARLIER_MARK if earlier_parts(record) else ""
 
 
 def headline(records: Sequence[Record]) -> Iterator[Row]:
@@ -37,13 +38,13 @@ def headline(records: Sequence[Record]) -> Iterator[Row]:
     by_id = {record.id: record for record in records}
     for table in entry_tables(records):
         rows, record = table.by_header(), table.of_record
-        assert record
+        mark = " *" if is_from_elsewhere(record) else ""
         plain = [row for row in rows if row["Defense"] == "orig"]
         plain.sort(key=lambda row: -float(mean_of(row["Clean"])))
         for row in {row["Id"]: row for row in (rows[0], *plain[:1])}.values():
             yield {
                 **{"Data": record.dataset.name, "Threat": record.threat.name},
-                "Model": row["Model"].rpartition("/")[2] + " *" * is_from_elsewhere(record),
+                "Model": row["Model"].rpartition("/")[2] + mark,
                 "Defense": row["Defense"] + _mark(by_id[row["Id"]]),
                 **{header: mean_of(row[header]) for header in _FIGURES},
                 "N": row["N"],
@@ -56,7 +57,8 @@ def defenses(records: Sequence[Record], dataset: str) -> Iterator[Row]:
     by_id = {record.id: record for record in entries}
     for row in _trained_on(entry_tables(entries), dataset).by_header():
         lead = by_id[row["Id"]]
-        own = [r for r in entries if entry_of(r) == entry_of(lead) and r.dataset == lead.dataset]
+        own = [r for r in entries if r.spec.model_key == lead.spec.model_key]
+        own = [record for record in own if record.dataset == lead.dataset]
         rates = [rate for record in own if (rate := record.cost.texts_a_second)]
         yield {
             **{header: row[header] for header in ("Rank", "Model")},
@@ -145,9 +147,6 @@ def _command(cells: Sequence[Cell], flags: Mapping[str, Any], root: Path) -> str
     return shlex.join(["bench", "run", *words])
 
 
-def _trained_on(tables: Sequence[Table], dataset: str) -> Table:
-    return next(
-        table
-        for table in tables
-        if (record := table.of_record) and record.dataset.name == dataset and record.model.training
-    )
+def _trained_on(tables: Sequence[Results], dataset: str) -> Results:
+    on_the_data = (table for table in tables if table.of_record.dataset.name == dataset)
+    return next(table for table in on_the_data if table.of_record.model.training)

@@ -53,7 +53,7 @@ def dne_is_best(
             figures = _under(attack, row)
             if len(figures) == len(row) > 1 and "dne" in figures:
                 dne = figures.pop("dne")
-                rival = max(figures, key=lambda name: figures[name].estimate.value)
+                rival = max(figures, key=lambda name: figures[name].value)
                 said = _figures({"dne": dne.estimate, rival: figures[rival].estimate})
                 says = _all(_above(dne, other) for other in figures.values())
                 yield Finding(f"{case}, {attack}", said, says)

@@ -6,8 +6,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bench.records.record import Record
-from bench.reports.formats import markdown_rows
-from bench.reports.table import Table, percent
+from bench.reports.formats import markdown_table
+from bench.reports.table import Table, as_cells, percent
 from results import board, claims, papers, proofs, tables
 from results.entries import Entry
 
@@ -58,4 +58,6 @@ def results_page(entries: Sequence[Entry]) -> str:
 
 
 def _table(rows: Iterable[tables.Row]) -> str:
-    return "\n".join(markdown_rows(Table.of("", [*rows], [])))
+    listed = list(rows)
+    cells = as_cells([*listed[0]], [[row.get(h, "") for h in listed[0]] for row in listed])
+    return markdown_table(Table("", cells, []))

@@ -42,10 +42,9 @@ def concentrations(entries: Sequence[Entry]) -> dict[str, Entry]:
 def published(entry: Entry, measure: str, variant: str = "") -> float | None:
     """In percent. Only tables 4 and 5 have variants, and they name no model."""
     wanted = (entry.dataset, "" if variant else entry.model, entry.defense, variant, measure)
-    for line in published_figures():
-        if tuple(map(line.get, ("dataset", "model", "defense", "variant", "measure"))) == wanted:
-            return float(line["accuracy"])
-    return None
+    lines = published_figures()
+    named = lines[["dataset", "model", "defense", "variant", "measure"]]
+    return next(iter(lines.accuracy[(named == list(wanted)).all(axis=1)]), None)
 
 
 def strengths(entry: Entry) -> str:

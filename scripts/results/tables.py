@@ -6,13 +6,12 @@ from itertools import product
 
 from bench.data.hub import HubDataset
 from bench.data.source import traits_of
-from bench.records.identity import cell_key
 from bench.records.record import Record
 from bench.records.statistics import estimate
+from bench.reports.builder import training_cell
+from bench.reports.frame import chosen_cells
 from bench.reports.groups import grouped, is_probe
 from bench.reports.indicators import fall_of
-from bench.reports.rows import training_cell
-from bench.reports.sweeps import chosen_cells
 from bench.reports.table import percent
 from results.entries import Entry
 from results.papers import (
@@ -39,7 +38,7 @@ def beside(entry: Entry, measure: str, variant: str = "") -> str:
     text = percent(ours) if ours else NOT_RUN
     if theirs is None:
         return text
-    return f"{text} / {theirs:.1f}" + FAR_MARK * is_far(entry, measure, variant)
+    return f"{text} / {theirs:.1f}" + (FAR_MARK if is_far(entry, measure, variant) else "")
 
 
 def is_far(entry: Entry, measure: str, variant: str = "") -> bool:
@@ -61,7 +60,7 @@ def gaps(entries: Sequence[Entry], causes: Mapping[str, str]) -> Iterator[Row]:
     cells += [(entry, "", SPLITS) for entry in _chosen(of_grids(entries, "hypothesis-only"))]
     cells += [(entry, "", ("ga",)) for entry in of_grids(entries, "published-protocol")]
     for entry, variant, measures in cells:
-        protocol = "published" * (entry.grid == "published-protocol")
+        protocol = "published" if entry.grid == "published-protocol" else ""
         for measure in measures:
             if is_far(entry, measure, variant):
                 parts = (entry.dataset, entry.model, entry.defense, variant, measure, protocol)
@@ -92,7 +91,7 @@ def survival(entries: Sequence[Entry], main: Sequence[Entry]) -> Iterator[Row]:
             ]
             for twin, attack in product(twins, ("ga", "auto")):
                 if figure := twin.under(attack):
-                    held = sum(figure.by_example[outcome.row] for outcome in record.outcomes)
+                    held = figure.by_example.head(record.examples).sum()
                     row[attack] = percent(estimate(held, record.examples), interval=False)
         yield row
 
@@ -113,7 +112,7 @@ def _chosen(entries: Sequence[Entry]) -> list[Entry]:
     """For each defense, the one that the board marks as best; without a sweep, the first."""
     best = chosen_cells(record for entry in entries for record in entry.shown if is_probe(record))
     return [
-        max(rivals, key=lambda entry: any(cell_key(record) in best for record in entry.shown))
+        max(rivals, key=lambda entry: any(record.spec.cell_key in best for record in entry.shown))
         for rivals in grouped(entries, lambda entry: entry.defense)
     ]
 

@@ -203,7 +203,8 @@ def test_the_quick_commands_import_nothing_heavy(command):
     )
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"torch", "transformers", "pandas", "scipy"}
+    assert not imported & {"torch", "transformers", "scipy"}
+    assert command == "leaderboard" or "pandas" not in imported
 
 
 @pytest.mark.slow

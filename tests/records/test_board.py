@@ -32,7 +32,8 @@ def test_intervals_are_wilson_s():
 def test_the_worst_case_is_taken_example_by_example():
     a, b = record_breaking("one", "two"), record_breaking("two", "three")
     assert a.metrics["robust_accuracy"].value == b.metrics["robust_accuracy"].value == 0.5
-    print_run(console := Console(record=True, width=200), [a, b])
+    b.attack.name, b.model.loading = "other", a.model.loading  # As if of one run.
+    print_run(console := Console(record=True, width=200), [a, reissued(b)])
     assert "seed 0: 25.0 (" in console.export_text()
 
 

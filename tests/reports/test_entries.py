@@ -13,14 +13,18 @@ import ship_entries
 from bench.contracts.toy import flips_when
 from bench.records.board import Board, with_outcomes
 from bench.records.cell import Stored
-from bench.reports.entries import departures, entry_tables, experiments, is_entry
+from bench.reports.entries import departures, experiments, is_entry
+from bench.reports.groups import defense_title
+from bench.reports.leaderboard import entry_tables
 from bench.reports.plots.trade_off import trade_off_plots
 from bench.reports.summary import print_summary
 from bench.runner.inputs import weights_file
+from bench.spec.spec import Wrapper
 from bench.storage import shipped
 from bench.text.synonyms import Synonyms
 from bench.training.checkpoint import Checkpoint
 from browser import program
+from harness import reissued
 
 #: bow with adv on mr.
 ENTRY = "9ec5bbe87cd4"
@@ -62,7 +66,7 @@ def test_each_rule_of_the_protocol_is_checked(field, value, why):
     for part in path:
         owner = getattr(owner, part)
     setattr(owner, name, value)
-    assert [why in departure for departure in departures(record)] == [True] * bool(why)
+    assert [why in departure for departure in departures(reissued(record))] == [True] * bool(why)
 
 
 @pytest.mark.parametrize(("model", "usual", "other"), [("cnn", 0.2, 0.0), ("bow", 0.0, 0.2)])
@@ -70,9 +74,9 @@ def test_a_defense_s_defaults_are_those_for_its_model(model, usual, other):
     record = published()[ENTRY].record.model_copy(deep=True)
     record.model.name, record.model.settings, record.defense.name = model, {}, "minimax"
     record.defense.settings = {"ramp": usual}
-    assert is_entry(record)
+    assert is_entry(reissued(record))
     record.defense.settings = {"ramp": other}
-    assert ["minimax.ramp" in departure for departure in departures(record)] == [True]
+    assert ["minimax.ramp" in departure for departure in departures(reissued(record))] == [True]
 
 
 def test_no_entry_of_ours_has_collapsed_to_one_answer():
@@ -86,7 +90,7 @@ def test_long_names_keep_the_legend_inside_the_picture(count):
     records = [published()[ENTRY].whole().model_copy(deep=True) for _ in range(count)]
     for number, record in enumerate(records):
         record.model.name = f"hf:distilbert/distilbert-base-uncased-finetuned-sst-{number}-english"
-    (picture,) = trade_off_plots(records)
+    (picture,) = trade_off_plots(list(map(reissued, records)))
     picture.figure.draw_without_rendering()
     legend = picture.figure.legends[0].get_window_extent()
     assert 0 <= legend.x0 < legend.x1 <= picture.figure.bbox.x1
@@ -97,8 +101,23 @@ def test_long_names_keep_the_legend_inside_the_picture(count):
 def test_with_a_strangers_defense_a_changed_model_is_named_in_a_note():
     record = published()[ENTRY].whole().model_copy(deep=True)
     record.defense.name, record.model.settings["hidden"] = "theirs", 7
-    (table,) = entry_tables([record])
+    (table,) = entry_tables([reissued(record)])
     assert table.notes == ["Its model's settings are not the defaults: bow.hidden=7."]
+
+
+def test_a_stack_is_an_entry_and_shows_whole():
+    record = published()[ENTRY].whole().model_copy(deep=True)
+    system, wrappers = record.spec.system, (Wrapper(name="normalise"), Wrapper(name="spelling"))
+    record.spec = record.spec.but(system=system.but(wrappers=wrappers))
+    record.defense.name = "normalise+spelling+adv"
+    (table,) = entry_tables([published()[ENTRY].record, record])
+    assert sorted(row["Defense"] for row in table.by_header()) == ["adv", record.defense.name]
+    print_summary(console := Console(record=True, width=100), [record], None)
+    assert record.defense.name in console.export_text()
+    changed = system.source.but(defense=system.source.defense.but(settings={"share": 0.01}))
+    record.spec = record.spec.with_source(changed)
+    assert list(departures(record)) == ["adv.share is not at its default"]
+    assert defense_title(record) == "normalise+spelling+adv adv.share=0.01"
 
 
 def test_a_figure_that_another_attack_lowers_is_marked_wherever_it_is_shown():
@@ -106,8 +125,8 @@ def test_a_figure_that_another_attack_lowers_is_marked_wherever_it_is_shown():
     held = next(outcome for outcome in entry.outcomes if outcome.status == "held")
     lost = held.model_copy(update={"status": "error", "proof": None})
     attack = entry.attack.model_copy(update={"name": "theirs", "standard": False})
-    other = entry.model_copy(update={"id": "0" * 12, "attack": attack})
-    other = other.with_outcomes([lost if o is held else o for o in entry.outcomes])
+    other = entry.model_copy(update={"attack": attack})
+    other = reissued(other.with_outcomes([lost if o is held else o for o in entry.outcomes]))
     (table,) = entry_tables([entry, other])
     assert table.notes == ["‡ Further attacks bring it down to 55.3."]
     print_summary(console := Console(record=True, width=100), [entry, other], None)

@@ -11,6 +11,7 @@ from bench.records.statistics import estimate, paired_p_value
 from bench.reports.command import command_for
 from bench.reports.leaderboard import leaderboard_tables
 from bench.reports.plots.gallery import pictures
+from harness import reissued
 
 TEXTS = [f"good film {row}" for row in range(40)]
 TABLE = {"good": ["fine"], "film": ["movie"]}
@@ -148,6 +149,6 @@ def test_a_warning_on_some_of_a_row_s_attacks_names_them():
 def test_rows_of_one_model_and_defense_say_how_they_differ():
     short, long, other = measured("m", ()), measured("m", range(9)), measured("n", range(20))
     for record, tokens in ((short, 300), (long, 512), (other, 300)):
-        record.model.settings, record.model.opened_by = {"max_tokens": tokens}, None
-    names = [row["Model"] for row in rows_of(short, long, other)]
-    assert names == ["m m.max_tokens=300", "m m.max_tokens=512", "n"]
+        record.model.settings, record.model.opened_by = {"max_tokens": tokens}, "hf"
+    names = [row["Model"] for row in rows_of(*map(reissued, (short, long, other)))]
+    assert names == ["m hf.max_tokens=300", "m hf.max_tokens=512", "n"]

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import ttest_ind
 
@@ -11,7 +12,8 @@ import bench
 from bench.contracts.toy import flips_when, write_csv
 from bench.records.board import Board
 from bench.records.statistics import is_beyond_seeds, paired_p_value
-from bench.reports.standings import Figure, betters_of, ranks, standings
+from bench.reports.standings import Figure, beating, ranks, standings
+from harness import reissued
 
 TEXTS = [f"good {row}" for row in range(40)]
 #: The pages that name no experiment.
@@ -24,7 +26,7 @@ def measured(weak, attack="auto", name="m", **flags):
     flags |= {"attack": attack, "synonyms": {"good": ["fine"]}, "name": name}
     record = bench.evaluate(model, TEXTS, [1] * 40, **flags)
     record.model.weights = "0"
-    return record.identified()
+    return reissued(record)
 
 
 def test_another_order_of_labels_is_another_row():
@@ -57,8 +59,9 @@ def test_both_tests_of_a_rank_equal_their_plain_forms():
         test = ttest_ind(ours, theirs)
         assert is_beyond_seeds([*ours], [*theirs]) == (test.pvalue < 0.05 < test.statistic)
     marks = (rng.random((40, 60)) < rng.random((40, 1))).astype(int)
-    found = betters_of([Figure([dict(enumerate(row))]) for row in marks.tolist()])
-    for own, better in zip(marks, found, strict=True):
+    found = list(beating([Figure(pd.Series(row, dtype=float)) for row in marks]))
+    for index, own in enumerate(marks):
+        better = [one for one, other in found if other == index]
         ahead = [
             sum(row - own) > 0 and paired_p_value((row - own).tolist()) < 0.05 for row in marks
         ]

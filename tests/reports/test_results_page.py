@@ -9,6 +9,7 @@ from bench.evaluation.caveats import ONE_LABEL
 from bench.records.board import PUBLISHED, Board
 from bench.records.statistics import estimate
 from bench.reports.published import published_figures
+from harness import reissued
 from results import claims, papers, tables
 from results.claims import Finding, Says
 from results.entries import Entry, read_entries
@@ -23,9 +24,9 @@ def entry(defense, fooled={}, **whole):  # noqa: B006
     for attack, count in (fooled or {"pwws": 0}).items():
         model = flips_when(lambda t, n=count: t not in TEXTS and int(t.split()[-1]) < n)
         record = bench.evaluate(model, TEXTS, [1] * 40, attack="pwws", synonyms={"good": ["fine"]})
-        record.attack.name, record.cell, record.model.loading = attack, attack, "one model"
+        record.attack.name, record.model.loading = attack, "one model"
         record.metrics |= {f"{name}_accuracy": estimate(n, 10_000) for name, n in whole.items()}
-        records.append(record)
+        records.append(reissued(record))
     return Entry("imdb", "imdb", "bow", defense, list(fooled), {}, {}, records)
 
 
@@ -136,7 +137,7 @@ def test_a_row_is_the_newest_model_even_if_an_older_record_lacks_a_setting():
     old, new = (entry("dne", {"ga": count}).records[0] for count in (10, 20))
     new.created = old.created + timedelta(days=1)
     new.defense.settings = {"added_later": 1}
-    both = Entry("imdb", "imdb", "bow", "dne", ["ga"], {}, {}, [old, new])
+    both = Entry("imdb", "imdb", "bow", "dne", ["ga"], {}, {}, [old, reissued(new)])
     assert both.under("ga").estimate.value == 0.5
 
 
@@ -145,7 +146,7 @@ def test_a_row_is_the_newest_model_even_if_an_older_record_lacks_a_setting():
 def test_the_grids_have_a_cell_for_every_figure_of_the_papers(pattern):
     entries = read_entries(GRIDS.glob(pattern), [])
     cells = {(e.dataset, e.model, e.defense, attack) for e in entries for attack in e.attacks}
-    for line in published_figures():
+    for line in published_figures().to_dict("records"):
         if not line["variant"]:
             attack = line["measure"] if line["paper"] == "zhou2020" else "hypothesis-only"
             assert (

@@ -18,9 +18,8 @@ from bench.records.outcome import Outcome
 from bench.records.record import Others, outcomes_digest
 from bench.records.texts import Texts
 from bench.reports import rows
-from bench.reports.entries import overview_tables
 from bench.reports.formats import adversarial_examples, as_csv, as_latex, as_markdown
-from bench.reports.leaderboard import leaderboard_tables
+from bench.reports.leaderboard import leaderboard_tables, overview_tables
 from bench.reports.plots.gallery import pictures
 from bench.reports.results import print_record, print_run, weak_words
 from bench.reports.site.findings import subjects_of
@@ -256,7 +255,8 @@ def test_false_alarms_and_the_open_share_stand_beside_every_figure(flagged, alar
 @pytest.mark.slow
 def test_the_site_has_them_on_every_page_with_a_figure():
     record = made("A", "o" * 9 + "h" * 11 + "1" * 20, limit=9, source=True, flagged=7)
-    write_site([record], Path("site"), papers=False)
+    Board().save(record)
+    write_site(Board().readable(), Path("site"), papers=False)
     for name in ("index", "experiments", "records", f"records/{record.id}"):
         page = words(Path(f"site/{name}.html").read_text("utf-8"))
         assert "22.5" in page and "17.5" in page, name
@@ -282,6 +282,31 @@ def test_an_example_is_named_by_its_place_in_the_user_s_file():
     shown = [report(record), printed(print_run, [record]), printed(print_record, record, 1)]
     for text in (*shown, adversarial_examples(record, "csv")):
         assert "line 968 of Test.csv" in text and "row 19" not in text.lower()
+
+
+def test_insertions_deletions_and_joins_are_marked_readably():
+    record = made("A", "h" * 19 + "1")
+    swaps = [Swap(0, 2, "a ", ""), Swap(6, 7, " ", ""), Swap(11, 11, "", " Thanks.")]
+    fooled = record.outcomes[-1].model_copy(update={"text": "a good film", "swaps": swaps})
+    record = record.with_outcomes([*record.outcomes[:-1], fooled])
+    marked = '["a " -> (nothing)]good[" " -> (nothing)]film[(nothing) -> " Thanks."]'
+    assert marked in printed(print_record, record, 1)
+    assert '(nothing) -> " thanks." 0 1' in report(record)
+    page = html.unescape(Path("report.html").read_text("utf-8"))
+    assert '<del>" "</del>' in page and "<ins> Thanks.</ins>" in page
+    assert "<ins></ins>" not in page and "<del></del>" not in page
+
+
+def test_a_table_needs_no_outcomes_and_shows_any_name():
+    records = [made("A", "hw" * 20), made("B", "h" * 30 + "o" * 4 + "2" * 6, limit=9)]
+    for record in records:
+        Board().save(record)
+    for path in Board().files("*.gz"):
+        path.unlink()
+    for build in (leaderboard_tables, overview_tables, rows.tables):
+        assert as_markdown(build(Board().records())) == as_markdown(build(records))
+    records[0].model.name = "\udcff\0"
+    assert r"\udcff\x00" in as_csv(records) and "udcff" in printed(print_summary, records, None)
 
 
 def test_a_word_has_one_row_whatever_it_was_swapped_for():
@@ -328,6 +353,7 @@ def test_a_row_of_an_earlier_version_says_so():
     old, new = made("old", "h" * 40), made("new", "h" * 40)
     old.defense.name = new.defense.name = "freelb"
     new.model.versions = {"freelb": 2}
+    old, new = reissued(old), reissued(new)
     note = "Made with version 1 of freelb (now 2)"
     for build in (leaderboard_tables, overview_tables):
         assert [note in " ".join(build([one])[0].notes) for one in (old, new)] == [True, False]

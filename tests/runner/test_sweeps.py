@@ -2,8 +2,7 @@ import pytest
 
 import bench
 from bench.contracts.toy import CPU
-from bench.records.identity import cell_key
-from bench.reports.sweeps import chosen_cells
+from bench.reports.frame import chosen_cells
 from bench.runner.api import plan
 from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
@@ -60,6 +59,6 @@ def test_the_choice_is_made_on_validation_whatever_the_test_says(small):
         for name, value in {"validation": validation, "test": test, "clean": test}.items():
             figure = record.metrics["clean_accuracy"].model_copy(update={"value": value})
             record.metrics[f"{name}_accuracy"] = figure
-    assert chosen_cells(records) == {cell_key(records[1])}
+    assert chosen_cells(records) == {records[1].spec.cell_key}
     assert chosen_cells(records[:1]) == set()
     assert bench.leaderboard()["chosen"].sum() == 1

@@ -3,57 +3,52 @@
 from collections.abc import Iterator, Sequence
 from itertools import cycle, product
 
+import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from bench.core.progress import printable
-from bench.records.identity import cell_key
-from bench.records.metrics import SWAP_BUDGETS, holds_within
+from bench.records.metrics import SWAP_BUDGETS
 from bench.records.record import Record
-from bench.reports.doubts.beside import words_beside
-from bench.reports.groups import comparable_groups, grouped, one_a_seed, picked, spelt, varying
-from bench.reports.plots.picture import COLOURS, Picture, add_legend, canvas, slug
+from bench.reports.doubts import words_beside
+from bench.reports.frame import comparable_groups, one_a_seed, split
+from bench.reports.groups import grouped, names_of, picked, spelt, varying
+from bench.reports.plots.picture import COLOURS, Picture
 
 MOST_SWAPS = 30
 
 
 def budget_plots(records: Sequence[Record]) -> Iterator[Picture]:
-    """One for each table and attack, with a line for each model. It needs the outcomes."""
+    """One for each table and attack, with a line for each model."""
     for heading, group in comparable_groups(r for r in records if r.breakdown):
-        for attacked in grouped(group, lambda record: record.attack and record.attack.name):
+        for attacked in grouped(group, lambda record: names_of(record)["attack"]):
             yield _draw(heading, attacked)
 
 
 def _draw(heading: str, records: Sequence[Record]) -> Picture:
-    attack = records[0].attack.name if records[0].attack else ""
+    attack = names_of(records[0])["attack"]
     lines = [f"Accuracy under {attack}, by the swaps that it needed", heading]
-    figure, axes = canvas(lines, (7.2, 5.2))
-    longest = max(1, *(len(outcome.swaps) for record in records for outcome in record.outcomes))
+    picture = Picture(["swaps", records[0].dataset.name, attack], lines)
+    longest = max(1, *(int(record.each["edits"].max()) for record in records))
     # Under a share of the words, a short text was never tried with as many swaps as a long one.
     if isinstance(records[0].threat.max_swaps, str):
-        within = (
-            n for n in SWAP_BUDGETS if all(f"robust_within_{n}" in r.metrics for r in records)
-        )
-        longest = min(longest, max(within, default=1))
-    budgets = range(min(longest, MOST_SWAPS) + 1)
-    cells = sorted(grouped(records, cell_key), key=lambda c: (_names(c[0]), c[0].cell))
+        tried = [n for n in SWAP_BUDGETS if all(f"robust_within_{n}" in r.metrics for r in records)]
+        longest = min(longest, max(tried, default=1))
+    budgets = np.arange(min(longest, MOST_SWAPS) + 1)[:, None]
+    cells = sorted(split(records, "cell"), key=lambda cell: (_name(cell[0]), cell[0].cell))
     for cell, (dashes, colour) in zip(cells, cycle(product(("-", "--", ":"), COLOURS))):
-        curves = [_curve(record, budgets) for record in one_a_seed(cell)]
-        means = [sum(values) / len(values) for values in zip(*curves, strict=True)]
-        rivals = varying(record for record in records if _names(record) == _names(cell[0]))
-        label = printable(f"{_names(cell[0])} {spelt(picked(cell[0], rivals))}")
-        label = ", ".join([label.strip(), *words_beside(one_a_seed(cell))])
-        axes.plot(budgets, means, dashes, color=colour, marker=".", label=f" {label}")
-    axes.set(xlabel="swaps allowed", ylabel="accuracy, % (an upper bound)", ylim=(0, 100))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    add_legend(figure)
-    return Picture(slug("swaps", records[0].dataset.name, attack), "; ".join(lines), figure)
+        name, own = _name(cell[0]), one_a_seed(cell)
+        held = [(r.each["stands"] | (r.each["edits"] > budgets)).mean(axis=1) for r in own]
+        rivals = varying(record for record in records if _name(record) == name)
+        label = ", ".join(
+            [f" {name} {spelt(picked(cell[0], rivals))}".rstrip(), *words_beside(own)]
+        )
+        picture.axes.plot(
+            100 * np.mean(held, axis=0), dashes, color=colour, marker=".", label=label
+        )
+    picture.axes.set(xlabel="swaps allowed", ylabel="accuracy, % (an upper bound)", ylim=(0, 100))
+    picture.axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return picture.finished()
 
 
-def _names(record: Record) -> str:
-    swaps = record.threat.trained_on
-    return f"{record.model.name} {record.defense.name}" + f" on {swaps}" * bool(swaps)
-
-
-def _curve(record: Record, budgets: range) -> list[float]:
-    held = (sum(holds_within(outcome, swaps) for outcome in record.outcomes) for swaps in budgets)
-    return [100 * count / record.examples for count in held]
+def _name(record: Record) -> str:
+    name, swaps = f"{record.model.name} {record.defense.name}", record.threat.trained_on
+    return f"{name} on {swaps}" if swaps else name

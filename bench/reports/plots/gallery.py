@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from bench.core.digests import digest
 from bench.core.errors import unknown_name
 from bench.records.record import Record
 from bench.reports.plots.bias import bias_plots
 from bench.reports.plots.budget import budget_plots
 from bench.reports.plots.heat_map import heat_maps
-from bench.reports.plots.picture import Picture, style, uniquely_named
+from bench.reports.plots.picture import Picture, style
 from bench.reports.plots.trade_off import trade_off_plots
 
 #: Each kind, and the records that it needs.
@@ -30,4 +31,8 @@ def pictures(
     drawn = {"heatmap": heat_maps(records, **axes), "bias": bias_plots(records)}
     drawn |= {"trade-off": trade_off_plots(records), "swaps": budget_plots(records)}
     with style():
-        return uniquely_named(one for name in KINDS if kind in (None, name) for one in drawn[name])
+        found = [one for name in KINDS if kind in (None, name) for one in drawn[name]]
+    names = [picture.name for picture in found]
+    for picture in (picture for picture in found if names.count(picture.name) > 1):
+        picture.name += f"-{digest(picture.caption)[:6]}"
+    return found

@@ -3,34 +3,62 @@
 import io
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from functools import cache
 from textwrap import fill
-from typing import NamedTuple
 
+import numpy as np
 from matplotlib import rc_context
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
-from bench.core.digests import digest
-from bench.core.files import write_atomically
 from bench.core.progress import printable
-from bench.records.record import Record
 
-FORMATS = ("png", "svg")
 # Okabe and Ito's colours, and then some of Paul Tol's, which stay apart for colour-blind readers.
 COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
     *("#882255", "#999933", "#BBBBBB", "#332288"),
 )
 TITLE_WIDTH, NAME_WIDTH = 76, 40
+#: In inches: a line and a letter of text, a legend's mark, the axes, and their ticks and label.
+LINE, LETTER, MARK, HEIGHT, LABELS = 0.2, 0.08, 0.6, 3.8, 0.7
 
 
-class Picture(NamedTuple):
-    name: str
-    caption: str
-    figure: Figure
+class Picture:
+    """It lays itself out, since matplotlib's own layout would take as long again as drawing."""
+
+    def __init__(self, name: Sequence[str], lines: Sequence[str], width: float = 7.2) -> None:
+        self.name = "-".join(re.sub(r"[^A-Za-z0-9_-]+", "_", part)[:40] for part in name if part)
+        self.caption, self.figure = "; ".join(lines), Figure((width, HEIGHT))
+        self._title = "\n".join(fill(printable(line), TITLE_WIDTH) for line in lines)
+        self.axes = self.figure.subplots()
+        self.axes.spines[["top", "right"]].set_visible(False)
+
+    def finished(self, left: int = 0, below: int = 0) -> "Picture":
+        """With its title and legend. `left` and `below` are the letters of long tick labels."""
+        width, above = self.figure.get_figwidth(), LINE * (self._title.count("\n") + 2)
+        bottom = LABELS + LETTER * below + self._add_legend()
+        self.figure.set_figheight(height := bottom + HEIGHT + above)
+        self.figure.suptitle(self._title, fontsize=10, y=1 - LINE / 2 / height)
+        margin = min(0.5, (LABELS + LETTER * left) / width)
+        self.figure.subplots_adjust(margin, bottom / height, 1 - LINE / width, 1 - above / height)
+        return self
+
+    def _add_legend(self) -> float:
+        """In as many columns as its names leave room for. Gives its height."""
+        marks, names = self.axes.get_legend_handles_labels()
+        names = [fill(printable(name), NAME_WIDTH, subsequent_indent=" ") for name in names]
+        for count in range(min(3, len(names)), 0, -1):
+            columns = ["\n".join(own).split("\n") for own in np.array_split(names, count)]
+            width = sum(MARK + max(map(_inches, lines)) for lines in columns)
+            if count == 1 or width <= self.figure.get_figwidth():
+                self.figure.legend(
+                    marks, names, loc="lower center", ncols=count, frameon=False, fontsize=9
+                )
+                return LINE * max(map(len, columns))
+        return 0
 
     def rendered(self, kind: str) -> bytes:
         content = io.BytesIO()
@@ -41,55 +69,16 @@ class Picture(NamedTuple):
         return content.getvalue()
 
 
+@cache
+def _inches(line: str) -> float:
+    """A size larger than the legend has it, since a hinted or a substituted font is wider."""
+    return text_to_path.get_text_width_height_descent(line, FontProperties(size=10), False)[0] / 72
+
+
 @contextmanager
 def style() -> Iterator[None]:
     """Hold this while drawing. A user's `$` is then no formula."""
-    with rc_context({"text.parse_math": False, "svg.hashsalt": "bench"}), warnings.catch_warnings():
+    look = rc_context({"text.parse_math": False, "svg.hashsalt": "bench", "svg.fonttype": "none"})
+    with look, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
-
-
-def canvas(lines: Sequence[str], size: tuple[float, float] = (7.2, 4.8)) -> tuple[Figure, Axes]:
-    figure = Figure(size, layout="constrained")
-    figure.suptitle("\n".join(fill(printable(line), TITLE_WIDTH) for line in lines), fontsize=10)
-    axes = figure.subplots()
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
-
-
-def add_legend(figure: Figure) -> None:
-    """Under the picture, in as many columns as its names leave room for."""
-    marks, names = figure.axes[0].get_legend_handles_labels()
-    names = [fill(name, NAME_WIDTH, subsequent_indent=" ") for name in names]
-    for columns in (3, 2, 1):
-        legend = figure.legend(
-            marks, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
-        )
-        extent = legend.get_window_extent()
-        if columns == 1 or extent.width <= figure.bbox.width:
-            break
-        legend.remove()
-    # The sizes allow an inch for it. A taller one would squeeze the axes to nothing.
-    figure.set_figheight(figure.get_figheight() + max(0, extent.height / figure.dpi - 1))
-
-
-def file_name(kind: str, record: Record, *more: str) -> str:
-    return slug(kind, record.dataset.name, record.model.name, record.defense.name, *more)
-
-
-def slug(*parts: str) -> str:
-    return "-".join(re.sub(r"[^A-Za-z0-9_-]+", "_", part)[:40] for part in parts if part)
-
-
-def uniquely_named(pictures: Iterable[Picture]) -> list[Picture]:
-    listed = list(pictures)
-    names = [picture.name for picture in listed]
-    marks = (f"-{digest(one.caption)[:6]}" * (names.count(one.name) > 1) for one in listed)
-    return [one._replace(name=one.name + mark) for one, mark in zip(listed, marks, strict=True)]
-
-
-def save(picture: Picture, folder: Path) -> list[Path]:
-    paths = {kind: folder / f"{picture.name}.{kind}" for kind in FORMATS}
-    for kind, path in paths.items():
-        write_atomically(path, picture.rendered(kind))
-    return list(paths.values())

@@ -1,36 +1,54 @@
 """Writes the site. It makes no outside request, and every link in it is relative."""
 
+import gc
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically, writing
 from bench.core.progress import notice
-from bench.records.identity import settings_of
+from bench.records.board import Filed, with_outcomes
 from bench.records.record import Record
 from bench.records.texts import Texts
-from bench.reports import entries, rows
+from bench.reports import leaderboard, rows
 from bench.reports.command import command_for
-from bench.reports.groups import arena, model_title
+from bench.reports.entries import experiments, is_entry
+from bench.reports.groups import model_title, title
 from bench.reports.indicators import indicator_tables
-from bench.reports.leaderboard import LEGEND, leaderboard_tables
 from bench.reports.plots.gallery import pictures
 from bench.reports.results import facts_of
-from bench.reports.site.rendering import plainest, rendered, with_texts
+from bench.reports.site.rendering import plainest, rendered
 
 EXAMPLES = 20
 #: Lists the files that the last build wrote, which are the only ones that the next may replace.
 MANIFEST = ".bench-site"
-File = tuple[str, bytes]
 
 
-def write_site(records: Sequence[Record], folder: Path, papers: bool) -> Path:
-    """The records must have their outcomes. Gives the front page."""
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Outcomes have no cycles, and looking for some among them would take a third of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_no_collection()
+def write_site(filed: Sequence[Filed], folder: Path, papers: bool) -> Path:
+    """Gives the front page."""
     require_writable(folder, "site", "Name another folder with --html.")
     earlier = _earlier_files(folder)
     content = {name: rendered(name) for name in ("site.css", "site.js")} | {".nojekyll": b""}
-    content.update([*_top_pages(records), *_other_pages(records, papers), *_record_pages(records)])
+    records, texts = [], Texts()
+    for one in filed:
+        # One at a time, since a board's outcomes are large, and only these pages need them.
+        for record in with_outcomes([one]):
+            content[f"records/{record.id}.html"] = _record_page(record, texts)
+            records.append(one.record)
+    content.update(_pages(records, papers))
     if any(record.dataset.source == "file" and record.counts for record in records):
         notice(f"The site quotes up to {EXAMPLES} texts of your own data for each record.")
 
@@ -47,43 +65,44 @@ def write_site(records: Sequence[Record], folder: Path, papers: bool) -> Path:
     return folder / "index.html"
 
 
-def _top_pages(records: Sequence[Record]) -> Iterator[File]:
+def _pages(records: Sequence[Record], papers: bool) -> Iterator[tuple[str, bytes]]:
     """A board without entries opens with the best of what it has."""
-    tables = entries.entry_tables(records)
-    top = tables or entries.overview_tables(records)
-    first = top[0].of_record if top else None
-    shown = filter(entries.is_entry, records) if tables else records
-    drawn = pictures([r for r in shown if first and arena(r) == arena(first)], "trade-off")
-    yield from ((f"top/{picture.name}.svg", picture.rendered("svg")) for picture in drawn)
-    yield "index.html", rendered("front.html", tables=top, has_entries=bool(tables), pictures=drawn)
-    yield "entries.html", rendered("entries.html", tables=tables, legend=entries.LEGEND)
+    entries = leaderboard.entry_tables(records)
+    top = entries or leaderboard.overview_tables(records)
+    first = {table.of_record.spec.contest_key for table in top[:1]}
+    shown = [r for r in records if r.spec.contest_key in first and (is_entry(r) or not entries)]
+    drawn = {"top": pictures(shown, "trade-off"), "pictures": pictures(records)}
+    for folder, own in drawn.items():
+        yield from ((f"{folder}/{picture.name}.svg", picture.rendered("svg")) for picture in own)
+    yield (
+        "index.html",
+        rendered("front.html", tables=top, has_entries=bool(entries), pictures=drawn["top"]),
+    )
+    yield "pictures.html", rendered("pictures.html", pictures=drawn["pictures"])
+    for name, tables, legend in (
+        ("entries.html", entries, leaderboard.ENTRIES_LEGEND),
+        (
+            "experiments.html",
+            leaderboard.leaderboard_tables(experiments(records), papers),
+            leaderboard.LEGEND,
+        ),
+        ("records.html", rows.tables(records), rows.LEGEND),
+    ):
+        yield name, rendered(name, tables=tables, legend=legend)
 
 
-def _other_pages(records: Sequence[Record], papers: bool) -> Iterator[File]:
-    drawn, tables = pictures(records), leaderboard_tables(entries.experiments(records), papers)
-    yield from ((f"pictures/{picture.name}.svg", picture.rendered("svg")) for picture in drawn)
-    yield "experiments.html", rendered("experiments.html", tables=tables, legend=LEGEND)
-    yield "pictures.html", rendered("pictures.html", pictures=drawn)
-    yield "records.html", rendered("records.html", tables=rows.tables(records), legend=rows.LEGEND)
-
-
-def _record_pages(records: Sequence[Record]) -> Iterator[File]:
-    texts = Texts()
-    for record in records:
-        page = rendered(
-            "record.html",
-            root="../",
-            record=record,
-            model=model_title(record),
-            tables=rows.tables([record]),
-            words=indicator_tables([record], None) if record.indicators else [],
-            facts=[fact for fact in facts_of(record) if fact[0] != "Settings"],
-            settings=settings_of(record),
-            command=command_for(record),
-            places={outcome.row: record.where(outcome.row) for outcome in record.outcomes},
-            outcomes=plainest(with_texts(record, texts), EXAMPLES),
-        )
-        yield f"records/{record.id}.html", page
+def _record_page(record: Record, texts: Texts) -> bytes:
+    return rendered(
+        "record.html",
+        root="../",
+        record=record,
+        model=model_title(record),
+        tables=rows.record_tables([record], title(record)),
+        words=indicator_tables([record], None) if record.indicators else [],
+        facts=facts_of(record),
+        command=command_for(record),
+        outcomes=plainest([record], [o for o in record.outcomes if o.swaps], texts, EXAMPLES),
+    )
 
 
 def _earlier_files(folder: Path) -> set[str]:

@@ -1,5 +1,6 @@
 """What the site and a report share: the templates, and the texts of examples."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -10,8 +11,9 @@ from bench.core.progress import printable
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.texts import Texts
-from bench.reports.doubts.beside import MEANINGS, cell_beside
-from bench.reports.results import pieces
+from bench.reports.builder import cell_beside
+from bench.reports.doubts import MEANINGS
+from bench.reports.results import pieces, readable
 from bench.reports.table import mean_of, percent
 from bench.storage.downloads import no_downloads
 
@@ -20,24 +22,26 @@ def rendered(template: str, **values: Any) -> bytes:
     return _templates().get_template(template).render(values).encode(errors="replace")
 
 
-def with_texts(record: Record, texts: Texts) -> list[Outcome]:
-    """Without the data, those that the record quotes have their texts, and the rest only swaps."""
-    if not (texts.dataset or any(outcome.swaps for outcome in record.outcomes)):
-        return record.outcomes
+def plainest(
+    records: Sequence[Record], fooled: Sequence[Outcome], texts: Texts, count: int
+) -> list[tuple[str, Outcome]]:
+    """Those with the fewest swaps, each with its place and its text.
+
+    Without the data, those that the records quote come first, and the rest have only their swaps.
+    """
+    shown = sorted(fooled, key=lambda outcome: len(outcome.swaps))
     try:
-        with no_downloads():
-            return texts.restore(record).outcomes
+        if shown or texts.dataset:
+            with no_downloads():
+                shown = texts.restore(records[0].with_outcomes(shown[:count])).outcomes
     except InputError:
         if texts.dataset:
             raise
-        quoted = {q.row: {"text": q.text, "premise": q.premise} for q in record.quotes}
-        return [o.model_copy(update=quoted.get(o.row, {})) for o in record.outcomes]
-
-
-def plainest(outcomes: list[Outcome], count: int) -> list[Outcome]:
-    """The fooled ones that have their text, and the fewest swaps."""
-    fooled = [outcome for outcome in outcomes if outcome.swaps]
-    return sorted(fooled, key=lambda outcome: (outcome.text is None, len(outcome.swaps)))[:count]
+        quoted = {q.row: {"text": q.text, "premise": q.premise} for r in records for q in r.quotes}
+        shown.sort(key=lambda outcome: outcome.row not in quoted)
+        shown = [one.model_copy(update=quoted.get(one.row, {})) for one in shown[:count]]
+    places = {row: place for record in records for row, place in record.dataset.places.items()}
+    return [(places.get(one.row) or records[0].where(one.row), one) for one in shown]
 
 
 @cache
@@ -51,7 +55,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.globals |= {"pieces": pieces, "percent": percent, "mean_of": mean_of}
-    templates.globals |= {"cell_beside": cell_beside, "meanings": MEANINGS}
+    templates.globals |= {"cell_beside": cell_beside, "meanings": MEANINGS, "readable": readable}
     return templates
 
 

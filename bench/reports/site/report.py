@@ -9,15 +9,15 @@ from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically
 from bench.core.progress import notice
 from bench.records.texts import Texts
+from bench.reports.builder import warnings_of
 from bench.reports.command import command_for
-from bench.reports.doubts.beside import headers_beside
-from bench.reports.doubts.unfit import unfit_note
-from bench.reports.leaderboard import warnings_of
+from bench.reports.doubts import headers_beside, unfit_note
+from bench.reports.groups import grouped
 from bench.reports.results import COMMON_SWAPS, weak_words
 from bench.reports.site import verdicts
 from bench.reports.site.comparison import comparison, shared_findings
 from bench.reports.site.findings import Finding, Subject
-from bench.reports.site.rendering import plainest, rendered, with_texts
+from bench.reports.site.rendering import plainest, rendered
 
 EXAMPLES = 8
 #: Beside the most used words, so many of those that fool most by themselves.
@@ -61,23 +61,23 @@ def write_report(subjects: Sequence[Subject], texts: Texts, path: Path) -> Path:
 
 
 def _section(finding: Finding, texts: Texts) -> dict[str, Any]:
-    successes = finding.shortest(o for r in finding.attacked for o in with_texts(r, texts))
-    examples, words = plainest(successes, EXAMPLES), weak_words(successes)
-    if any(outcome.text is None for outcome in examples):
+    records = list({record.id: record for record in (*finding.records, *finding.attacked)}.values())
+    fooled = (o for r in finding.attacked for o in r.outcomes[: finding.lead.examples] if o.swaps)
+    shortest = [min(own, key=lambda o: len(o.swaps)) for own in grouped(fooled, lambda o: o.row)]
+    examples, words = plainest(records, shortest, texts, EXAMPLES), weak_words(shortest)
+    if any(outcome.text is None for _, outcome in examples):
         notice(
             f"{finding.lead.dataset.name} is not at hand, so examples lack their texts. "
             "For a file that has moved, give --dataset."
         )
     strongest = sorted((one for one in words if one.alone), key=lambda one: -one.alone)
     shown = {*words[:COMMON_SWAPS], *strongest[:STRONGEST_WORDS]}
-    records = {record.id: record for record in (*finding.run.records, *finding.attacked)}
     return {
         "finding": finding,
         "threat": (threat := verdicts.threat_words(finding.lead))[:1].upper() + threat[1:],
         "account": verdicts.account(finding),
         "swaps": [one for one in words if one in shown],
         "examples": examples,
-        "places": {o.row: r.where(o.row) for r in finding.attacked for o in r.outcomes if o.swaps},
-        "warnings": [*filter(None, [unfit_note(finding.unfit)]), *warnings_of([*records.values()])],
-        "commands": [(record, command_for(record)) for record in records.values()],
+        "warnings": [*filter(None, [unfit_note(finding.unfit)]), *warnings_of(records)],
+        "commands": [(record, command_for(record)) for record in records],
     }

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from bench import registry
 from bench.records.record import Record
-from bench.reports.doubts.beside import FALSE_ALARMS
-from bench.reports.doubts.unfit import FEWEST_EXAMPLES
-from bench.reports.groups import goal_flags
+from bench.reports.doubts import FALSE_ALARMS, FEWEST_EXAMPLES
 from bench.reports.site.findings import Finding, Subject
 from bench.reports.table import percent
 
@@ -25,7 +23,7 @@ OTHER_EDITS = (
 def threat_words(record: Record, table: bool = True) -> str:
     """With all that narrows it, so that no figure is read as a wider claim."""
     threat = " with ".join(THREATS.get(part, part) for part in record.threat.name.split("+"))
-    source = [f"{record.threat.synonyms} table"] * (table and record.threat.uses_table)
+    source = [f"{record.threat.synonyms} table"] if table and record.threat.uses_table else []
     details = "; ".join([*source, *_limits(record)])
     return f"{threat} ({details})" if details else threat
 
@@ -39,10 +37,8 @@ def headline(subject: Subject, shared: Sequence[Finding] = ()) -> str:
     if not findings:
         return f"{name} has not been attacked, so its robustness is unknown."
     if not (fit := [finding for finding in findings if not finding.unfit]):
-        why = findings[0].unfit
-        if findings[0].lead.examples < FEWEST_EXAMPLES:
-            return f"{name} {why}."
-        return f"{name} {why}, so its figures mean nothing."
+        so = "" if findings[0].lead.examples < FEWEST_EXAMPLES else ", so its figures mean nothing"
+        return f"{name} {findings[0].unfit}{so}."
     if not (right := max(finding.right for finding in fit)):
         return f"{name} is wrong on every example, even with no attack."
     if right < FEWEST_EXAMPLES:
@@ -60,7 +56,7 @@ def headline(subject: Subject, shared: Sequence[Finding] = ()) -> str:
         has_failed = any(finding.failed for finding in fit)
         errors = ", but some attacks ended in an error" if has_failed else ""
         said = f"{attacks} changed a right answer of {name}{errors}."
-    if cut_off := max(finding.open for finding in told):
+    if cut_off := max(finding.cut_off for finding in told):
         said += f" On {cut_off:,} example(s) the search was cut off, so more may fall."
     return " ".join([said, *dict.fromkeys(filter(None, map(_false_alarms, told)))])
 
@@ -86,7 +82,7 @@ def account(finding: Finding) -> str:
     if not finding.attacked:
         return f"{clean}. {alarms}".strip()
     said = [f"{clean}, and on {figures['Robust']}% under attack."]
-    if finding.open:
+    if finding.cut_off:
         said.append(f"That counts {figures['Open']}% that are open: their search was cut off.")
     if alarms:
         said.append(alarms)
@@ -132,7 +128,7 @@ def _gaps(finding: Finding) -> Iterator[str]:
 
 
 def _limits(record: Record) -> list[str]:
-    threat, goal = record.threat, goal_flags(record)
+    threat, goal = record.threat, record.spec.goal_flags()
     each = {
         "at most {} edit(s) a text": threat.max_swaps,
         "at most {} queries a text": threat.max_queries,

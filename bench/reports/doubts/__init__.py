@@ -1,1 +1,0 @@
-"""What may flatter a figure: what is shown beside it, and when nothing follows from it."""
