@@ -11,6 +11,7 @@ from bench.contracts.toy import attack_texts, flips_when
 from bench.records.board import Board
 from bench.records.statistics import estimate
 from bench.reports.results import print_run
+from harness import reissued
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/record.schema.json").read_text())
 TEXTS = ["good one", "good two", "good three", "good four"]
