@@ -228,7 +228,9 @@ class Wrapper(Victim):
             return False
         if not self.victim.reads_fixed_tokens and self.victim.cuts(inner.example(inner.text)):
             return False
-        return self.victim.can_bound(self._within_reach(inner))
+        # Past the model's reach, only a word for a word surely joins nothing to what it reads.
+        read = self._within_reach(inner)
+        return (read is inner or inner.is_word_for_word) and self.victim.can_bound(read)
 
     def bounds(self, boxes: Sequence[Box]) -> Floats:
         read: dict[Target, Target] = {}

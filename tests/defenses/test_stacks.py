@@ -175,6 +175,13 @@ def test_bounds_hold_every_candidate_of_a_box(names, text, max_tokens, random):
         assert low[1] - high[0] - 1e-4 <= margins.min() <= margins.max() <= high[1] - low[0] + 1e-4
 
 
+def test_unread_signs_that_together_join_the_last_word_read_are_not_bounded():
+    stack, text = stacked(model("ibp", "cnn", 2), "lower"), "so good,."
+    target = bench.Target(0, text, 1, bench.Tokens(text), [2, 3], [(",", "-"), (".", "x")], 2)
+    assert bench.Tokens(target.render(np.array([1, 1]))).texts == ["so", "good-x"]
+    assert not stack.can_bound(target)
+
+
 @pytest.mark.parametrize(
     ("inner", "proof"), [(("ibp", "cnn"), "bounds"), (("minimax", "linear"), "relaxation")]
 )
