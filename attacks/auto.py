@@ -33,25 +33,17 @@ class Auto(Attack):
     """The standard ensemble: every attack that applies, the cheapest first, with proofs."""
 
     class Settings(bench.Settings):
-        version: int = Field(VERSION, ge=1, le=VERSION)
-        """Of the suite. 1 has no proofs by relaxation, and spends as much on a costly model as on
-        any other."""
-
-        former_defaults = {"version": [1]}
+        version: int = Field(VERSION, ge=VERSION, le=VERSION)
+        """Of the suite, so that each record says which members it had."""
 
     # Its results change with any member's.
     version = 1 + sum(member.version - 1 for member in (Exact, *_SEARCHES))
-    proves = is_standard = has_members = True
+    proves = is_standard = has_members = takes_shortcuts = relaxes = True
     settings: Settings
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self.takes_shortcuts = self.relaxes = settings.version > 1
-
     def run(self, evaluation: Evaluation) -> None:
-        is_sparing = self.settings.version > 1 and evaluation.victim.multiply_adds > 0
-        suite = sparing_members(evaluation) if is_sparing else members(evaluation, self.relaxes)
-        for name, member in suite:
+        suite = sparing_members if evaluation.victim.multiply_adds else members
+        for name, member in suite(evaluation):
             evaluation.attack(name, member)
         for target in evaluation.targets:
             evaluation.judge(target, None)
@@ -74,10 +66,10 @@ class Auto(Attack):
         return said
 
 
-def members(evaluation: Evaluation, relaxes: bool) -> Iterator[tuple[str, Attack]]:
+def members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     """A member with its default settings shares its outcomes with runs of its own."""
     victim = evaluation.victim
-    if relaxes := relaxes and victim.relaxation is not None:
+    if relaxes := victim.relaxation is not None:
         yield "relaxation", Exact(Exact.Settings(budget=0, splits=SPLITS))  # Bounds alone.
     elif victim.has_bounds and victim.deterministic:
         yield "exact", Exact(Exact.Settings(budget=0))  # Bounds alone: one pass an example.

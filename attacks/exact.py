@@ -24,8 +24,6 @@ class Exact(Attack):
         whole: Annotated[bool, Added(False)] = False
         """Leave an example alone unless all its candidates fit the budget and --max-queries."""
 
-        former_defaults = {"budget": [20_000]}
-
     version = 1
     costly_defaults = {"budget": 200}
     follows_scores = False

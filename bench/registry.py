@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.resources import files
@@ -100,34 +100,20 @@ class Choice(Generic[P]):
 
     name: str
     plugin: type[P]
-    #: An instance of the plugin's own `Settings`, and the values that it was made from.
+    #: An instance of the plugin's own `Settings`.
     settings: Any
-    values: Mapping[str, Any] = field(default_factory=dict)
     #: Of a trained model: what its `resources` gave then.
     stored_resources: dict[str, Any] | None = None
 
     @classmethod
-    def of(
-        cls,
-        kind: str,
-        base: type[P],
-        name: str,
-        overrides: Mapping[str, Mapping[str, Any]],
-        dataset: str = "",
-        wishes: Mapping[str, Any] = {},
-    ) -> "Choice[P]":
-        """`wishes` are another plugin's defaults for this one, which apply where it has them."""
+    def of(cls, kind: str, base: type[P], name: str, values: Mapping[str, Any] = {}) -> "Choice[P]":
         plugin, name = load(kind, name, base), name.lower()
         if inspect.isabstract(plugin):
             lacks = ", ".join(sorted(getattr(plugin, "__abstractmethods__", ())))
             raise InputError(f"The {kind} {name} does not define: {lacks}.")
-        special = plugin.dataset_defaults.get(dataset, {})
-        values = {key: v for key, v in wishes.items() if key in plugin.Settings.model_fields}
-        values |= {key: value for key, value in special.items() if "." not in key}
-        values |= overrides.get(name, {})
         if argument := name.partition(":")[2]:
-            values[getattr(plugin, "argument")] = argument  # noqa: B009
-        return cls(name, plugin, plugin.Settings.parse(name, values), values)
+            values = {**values, getattr(plugin, "argument"): argument}  # noqa: B009
+        return cls(name, plugin, plugin.Settings.parse(name, values))
 
     @cached_property
     def resources(self) -> dict[str, Any]:
@@ -159,22 +145,6 @@ def described(kind: str, name: str) -> dict[str, Any]:
     """What `plugins.json` says of a built-in plugin; of another plugin, nothing."""
     points = _points(kind, name) if kind in GROUPS else []
     return next((_shipped().get(point.value, {}) for point in points), {})
-
-
-def defaults(kind: str, name: str, dataset: str, model: str = "") -> dict[str, Any]:
-    """Of a built-in plugin's settings, without importing it; of another plugin's, none."""
-    return {
-        one["name"]: one["dataset_defaults"].get(
-            dataset, one.get("defaults_with", {}).get(model, one["default"])
-        )
-        for one in described(kind, name).get("settings", ())
-    }
-
-
-def added_settings() -> dict[str, dict[str, Any]]:
-    """`Settings.added()` of each built-in plugin, without importing it."""
-    points = (point for kind in GROUPS for point in _installed(kind) if point.value in _shipped())
-    return {point.name: _shipped()[point.value].get("added", {}) for point in points}
 
 
 @lru_cache(1)

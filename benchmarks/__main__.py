@@ -56,18 +56,11 @@ def transformers() -> Iterator[Row]:
 
 
 def suites(names: Sequence[str]) -> Iterator[Row]:
-    yield (
-        *("auto on", "N", "Held", "Version 1", "Only version 1 fools", "Proven", "Version 1"),
-        *("Queries", "Version 1", "Seconds", "Version 1", "Ratio"),
-    )
+    yield "auto on", "N", "Held", "Proven", "Queries", "Seconds"
     for name in names:
-        sides = new, old = [isolated("costly.suite", name, version) for version in (2, 1)]
-        missed = sum(ours > theirs for ours, theirs in zip(new["held"], old["held"], strict=True))
-        yield (
-            *(name, len(new["held"]), *(sum(side["held"]) for side in sides), missed),
-            *(f"{side[what]:,.0f}" for what in ("proven", "queries", "seconds") for side in sides),
-            f"{old['seconds'] / new['seconds']:.1f}",
-        )
+        found = isolated("costly.suite", name)
+        figures = (f"{found[what]:,.0f}" for what in ("proven", "queries", "seconds"))
+        yield name, len(found["held"]), sum(found["held"]), *figures
 
 
 def max_time() -> Iterator[Row]:
@@ -128,18 +121,16 @@ def extremes() -> Iterator[Row]:
 
 
 def proofs() -> Iterator[Row]:
-    yield "auto on 200 examples", *(h for w in _OF_A_SUITE for h in (w, "Version 1")), "MB"
-    totals = [0.0, 0.0]
+    yield "auto on 200 examples", *_OF_A_SUITE, "MB"
+    total = 0.0
     for cell in proof_cells():
-        found = isolated("proofs.both_versions", cell)
-        sides = new, _ = found["2"], found["1"]
-        totals = [total + side["seconds"] for total, side in zip(totals, sides, strict=True)]
+        total += (found := isolated("proofs.under_auto", cell))["seconds"]
         yield (
             "-".join(cell[name] for name in ("dataset", "model", "defense")),
-            *(f"{side[what.lower()]:.4g}" for what in _OF_A_SUITE for side in sides),
-            f"{new['megabytes']:,.0f}",
+            *(f"{found[what.lower()]:.4g}" for what in _OF_A_SUITE),
+            f"{found['megabytes']:,.0f}",
         )
-    yield "In all", "", "", "", "", *(f"{total:.1f}" for total in totals), ""
+    yield "In all", "", "", f"{total:.1f}", ""
 
 
 def strict() -> Iterator[Row]:

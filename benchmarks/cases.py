@@ -7,10 +7,10 @@ from typing import Any
 from bench.data.dataset import Split
 from bench.data.splits import evaluation_sample
 from bench.evaluation.evaluator import Evaluator
-from bench.runner.api import plan
+from bench.runner.evaluators import evaluator_of
 from bench.runner.flags import Flags
-from bench.runner.measuring.evaluators import evaluator_of
-from bench.runner.opening import open_victim
+from bench.runner.opening import open_system
+from bench.runner.plan import plan
 from bench.runner.training import Training
 from bench.text.tokens import Tokens
 
@@ -60,8 +60,8 @@ def training_for(dataset: str, model: str, **flags: Any) -> Training:
 
 def on_the_whole_split(dataset: str, model: str, **flags: Any) -> Evaluator:
     training = training_for(dataset, model, **flags)
-    cell, inputs = training.cell, training.inputs
-    return evaluator_of(cell, inputs, open_victim(cell, inputs))
+    spec, inputs = training.spec, training.inputs
+    return evaluator_of(spec, inputs, open_system(spec, inputs))
 
 
 def evaluator_for(dataset: str, model: str, examples: int, defense: str = "orig") -> Evaluator:

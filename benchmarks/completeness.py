@@ -10,9 +10,9 @@ from dataclasses import replace
 
 from bench.attacks.auto import members
 
-from bench.records.identity import facts_of
 from bench.registry import Choice
 from bench.search.attack import Attack, Evaluation
+from bench.spec.plugins import facts_of
 from benchmarks.cases import on_the_whole_split
 
 LEAST, MOST = 10**4, 10**6
@@ -44,7 +44,7 @@ def main(model: str = "cnn", split: str = "test") -> None:
         )[0]
         # The referee has confirmed the others, so only these need the enumeration.
         standing = [outcome.row for outcome in found if outcome.status == "held"]
-        exact = Choice.of("attack", Attack, "exact", {"exact": {"budget": MOST}})
+        exact = Choice.of("attack", Attack, "exact", {"budget": MOST})
         truth = evaluator.attack_outcomes(standing, exact.plugin(exact.settings), facts_of(exact))[
             0
         ]

@@ -1,4 +1,4 @@
-"""Transformers: the searches that spare passes, the two versions of auto, and --max-time."""
+"""Transformers: the searches that spare passes, auto, and --max-time."""
 
 import os
 import tempfile
@@ -10,9 +10,9 @@ import bench
 from bench.audit.verify import Auditor
 from bench.core.devices import search_precision
 from bench.records.board import Board
-from bench.runner.api import plan
 from bench.runner.flags import Flags
-from bench.runner.measuring.running import measure
+from bench.runner.plan import plan
+from bench.runner.run import measure
 from benchmarks.cases import DISTILBERT, evaluator_for
 from benchmarks.measuring import Figures, timed
 from benchmarks.ours import attacked
@@ -21,7 +21,7 @@ _SMALL = {
     "bert.encoder": "google/bert_uncased_L-2_H-128_A-2",
     **{"train.learning_rate": 3e-4, "train.batch_size": 32, "train.epochs": 2},
 }
-#: The models on which the versions of auto are compared.
+#: The models on which auto is timed.
 SUITES: dict[str, dict[str, Any]] = {
     "distilbert": {"model": DISTILBERT, "examples": 200},
     "robust-bert": {"model": "bert", "defense": "adv", "set": _SMALL, "examples": 200},
@@ -46,10 +46,9 @@ def search(attack: str, examples: int, precision: str) -> Figures:
     return {"seconds": seconds, "queries": sum(o.queries for o in outcomes), "held": held}
 
 
-def suite(name: str, version: int) -> Figures:
-    """Through the cache, which keeps the seconds too, since version 1 takes hours."""
+def suite(name: str) -> Figures:
+    """Through the cache, which keeps the seconds too."""
     flags = _USUAL | SUITES[name]
-    flags["set"] = flags.get("set", {}) | {"auto.version": version}
     with tempfile.TemporaryDirectory() as board:
         (record,) = bench.run(**flags, board=board)
     figures = {"seconds": record.cost.attack_seconds, "queries": record.cost.queries}
@@ -63,7 +62,7 @@ def within(seconds: int) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["BENCH_CACHE"] = folder
         planned = plan(Flags(**_USUAL, model=DISTILBERT, max_time=seconds, board=folder))
-        (record,), took = timed(lambda: list(measure(planned.models[0], planned.inputs)))
+        (record,), took = timed(lambda: list(measure(planned.models, planned.inputs)))
         assert isinstance(record, bench.Record), record
         (board := Board(folder)).save(record)
         auditor = Auditor(torch.device("cpu"), model=DISTILBERT)

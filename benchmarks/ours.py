@@ -9,10 +9,10 @@ import torch
 
 from bench.evaluation.evaluator import Evaluator
 from bench.models.words import Words
-from bench.records.identity import facts_of
 from bench.records.outcome import Outcome
 from bench.registry import Choice
 from bench.search.attack import Attack
+from bench.spec.plugins import facts_of
 from bench.victims.hub_victim import HubVictim
 from bench.victims.word_victim import WordVictim
 from benchmarks.cases import CASES, evaluator_for

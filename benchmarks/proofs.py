@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from bench.data.splits import fixed_shuffle
-from bench.records.identity import facts_of
 from bench.registry import Choice
 from bench.runner.grid import read_grid
 from bench.search.attack import Attack
+from bench.spec.plugins import facts_of
 from bench.text.tokens import Tokens
 from bench.threats.target import Target
 from bench.threats.threat_model import ThreatModel
@@ -33,25 +33,17 @@ def cells() -> list[dict[str, Any]]:
     ]
 
 
-def both_versions(cell: dict[str, Any]) -> Figures:
-    """Version 2 goes first, so the peak of memory is its own, and a warm start helps version 1."""
-    evaluator, figures = replace(on_the_whole_split(**cell), fingerprint=None), {}
-    rows = fixed_shuffle(len(evaluator.split))[:EXAMPLES]
-    for version in (2, 1):
-        auto = Choice.of("attack", Attack, "auto", {"auto": {"version": version}})
-        work = partial(evaluator.attack_outcomes, rows, auto.plugin(auto.settings), facts_of(auto))
-        (outcomes, _), seconds = timed(work)
-        if version == 2:
-            proven = {outcome.row for outcome in outcomes if outcome.proof}
-        elif any(outcome.swaps and outcome.row in proven for outcome in outcomes):
-            raise RuntimeError("version 1 fools an example that version 2 proves")
-        figures[str(version)] = {
-            "seconds": seconds,
-            "held": sum(outcome.status == "held" for outcome in outcomes),
-            "proven": sum(bool(outcome.proof) for outcome in outcomes),
-            "megabytes": peak_megabytes(),
-        }
-    return figures
+def under_auto(cell: dict[str, Any]) -> Figures:
+    evaluator = replace(on_the_whole_split(**cell), fingerprint=None)
+    rows, auto = fixed_shuffle(len(evaluator.split))[:EXAMPLES], Choice.of("attack", Attack, "auto")
+    work = partial(evaluator.attack_outcomes, rows, auto.plugin(auto.settings), facts_of(auto))
+    (outcomes, _), seconds = timed(work)
+    return {
+        "seconds": seconds,
+        "held": sum(outcome.status == "held" for outcome in outcomes),
+        "proven": sum(bool(outcome.proof) for outcome in outcomes),
+        "megabytes": peak_megabytes(),
+    }
 
 
 def by_length(model: str, tokens: int) -> Figures:
@@ -59,7 +51,7 @@ def by_length(model: str, tokens: int) -> Figures:
     training = training_for("imdb", model, set={f"{model}.max_tokens": tokens})
     victim = training.untrained(training.initial_vectors()[0]).eval().victim()
     threat = ThreatModel(victim.vocabulary.synonyms)  # type: ignore[attr-defined]
-    reviews = training.inputs.data(training.cell.dataset).split("validation").texts
+    reviews = training.inputs.data(training.spec.data).split("validation").texts
     joined = (" ".join(reviews[n::LONG_EXAMPLES][:50]) for n in range(LONG_EXAMPLES))
     texts = [text[: Tokens(text)[tokens - 1].end] for text in joined]
     # With the label that it does not give, the first candidate ends the search.

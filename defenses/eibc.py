@@ -27,8 +27,6 @@ class Eibc(Ibp):
         distance: float = Field(10.0, ge=0)
         """The L1 distance from a random word that is far enough."""
 
-        former_defaults = {}
-
     version = 1
     settings: Settings
 

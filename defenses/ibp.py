@@ -51,13 +51,6 @@ class Ibp(Defense):
         ramp: float = Field(2 / 3, ge=0, le=1)
         """Share of the training over which that weight and the box grow from nothing."""
 
-        # On pairs.
-        former_defaults = {
-            **{"width": [100], "hidden": [300], "train.learning_rate": [3e-3]},
-            **{f"{model}.dropout": [0.2] for model in ("bow", "decomatt", "infersent")},
-            "bow.pair_hidden": [300],
-        }
-
     version = 2
     predicts_as_version = 1
     needs = Defense.needs | {"bounds"}

@@ -24,9 +24,6 @@ class Minimax(Defense):
         drop: float = Field(0.0, ge=0, lt=1)
         """Share of a text's tokens that a step leaves out of the worst case."""
 
-        # With cnn.
-        former_defaults = {"ramp": [0.0]}
-
     version = 1
     needs = Defense.needs | {"windows"}
     train_defaults = {"schedule": "falling"}

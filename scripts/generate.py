@@ -6,10 +6,8 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-from bench import Defense, registry
+from bench import registry
 from bench.core.plugin import Plugin
-from bench.core.versions import declared
-from bench.models.bow import BagOfWords
 from bench.records.board import PUBLISHED, Board
 from bench.records.record import json_schema
 from bench.reports import entries as protocol
@@ -58,14 +56,9 @@ def with_tables(page: str, tables: list[str]) -> str:
 
 
 def described(plugin: type[Plugin]) -> dict[str, Any]:
-    """With what a defense changes of the defaults, by which an entry is told from an ablation."""
+    """With its rules for defaults, by which an entry is told from an ablation."""
     models = {name: registry.load("model", name, Plugin) for name in registry.built_in("model")}
-    found = registry.manual(plugin) | {"rules": rules_of(plugin, models)}
-    if issubclass(plugin, Defense):
-        of_model = {f"model.{name}": value for name, value in plugin.model_defaults.items()}
-        on_pairs = plugin.defaults_on_pairs(BagOfWords)
-        found |= {"other_defaults": of_model, "other_defaults_on_pairs": on_pairs}
-    return found
+    return registry.manual(plugin) | {"rules": rules_of(plugin, models)}
 
 
 def of_the_code() -> dict[str, str]:

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 import torch
 
 from bench.records.board import PUBLISHED, Board
-from bench.records.cell import Stored
 from bench.records.record import Record
 from bench.reports.entries import is_entry
 from bench.reports.groups import grouped
 from bench.runner.inputs import Inputs
+from bench.runner.stored import with_weights
 from bench.storage.shipped import FOLDER, shipped_weights
 from bench.text.synonyms import Synonyms
 
@@ -34,7 +34,7 @@ def best_linear(records: list[Record]) -> Iterator[Record]:
 def ship(records: list[Record]) -> None:
     for record in best_linear(records):
         if not shipped_weights(key := record.model.checkpoint):
-            checkpoint = Inputs(torch.device("cpu")).checkpoint(Stored(record))
+            checkpoint = Inputs(torch.device("cpu")).checkpoint(with_weights(record))
             checkpoint.with_table(Synonyms("none", {})).write(FOLDER / f"{key}.safetensors")
 
 

@@ -38,10 +38,8 @@ class OtherAttacks:
 
 
 def _contest(record: Record) -> str:
-    threat = record.spec.threat.but(max_swaps=None, max_queries=None)
-    unlimited = record.spec.but(
-        threat=threat, protocol=record.spec.protocol.but(settings={})
-    ).contest_key
-    return digest(
-        record.model.weights, record.defense.model_dump(), record.dataset.labels, unlimited
-    )
+    spec = record.spec
+    threat = spec.threat.but(max_swaps=None, max_queries=None)
+    unlimited = spec.but(threat=threat, protocol=spec.protocol.but(settings={})).contest_key
+    defenses = [one.identity for one in spec.system.defenses], record.defense.words
+    return digest(record.model.weights, defenses, spec.system.labels, unlimited)

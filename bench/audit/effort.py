@@ -48,7 +48,10 @@ def spends_otherwise(before: Record, after: Record) -> bool:
 def is_same_model(before: Record, after: Record, pairs: Pairs) -> bool:
     """By its weights; or where they are unseen, by all that both records show of its answers."""
     old, new = before.model, after.model
-    if before.defense != after.defense or any(a.prediction != b.prediction for a, b in pairs):
+    then, now = (
+        ([d.identity for d in r.spec.system.defenses], r.defense.words) for r in (before, after)
+    )
+    if then != now or any(a.prediction != b.prediction for a, b in pairs):
         return False
     if old.weights or new.weights:
         return old.weights == new.weights

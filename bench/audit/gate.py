@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -11,12 +10,13 @@ from bench.audit.comparison import compare
 from bench.audit.verdicts import Verdict
 from bench.core.digests import digest
 from bench.core.errors import InputError
-from bench.records import identity
+from bench.core.versions import version_changes
 from bench.records.board import Board, Filed
 from bench.records.marks import FAILED, UNFINISHED, FailedRun
 from bench.records.record import NEEDS_SCORES, Record
 from bench.records.statistics import estimate
 from bench.reports.groups import grouped, names_of
+from bench.spec.spec import differences
 
 
 def parse_floor(flag: str, given: str) -> float:
@@ -57,9 +57,10 @@ def check(
     # Cells that the baseline lacks have only the floors to meet.
     for after in (one for key, one in current.items() if key not in compared):
         verdict = Verdict.on(after.record)
-        verdict.notes += ["It has no baseline."] * bool(baseline)
+        if baseline:
+            verdict.notes.append("It has no baseline.")
         verdict.notes += [f"Warning: {warning}" for warning in after.record.warnings]
-        verdict.failures += _below_floors(after, floors)
+        verdict.failures += _below_floors(after.record, floors)
         if floors:
             verdict.failures += _outdated(after.record, records, {one.id for one in records})
         verdicts.append(verdict)
@@ -79,26 +80,23 @@ def check(
 def _require_sound(baseline: Iterable[Filed]) -> None:
     """An error counts as a lost example, so any model would be as good as such a baseline."""
     for path, record in baseline:
-        with suppress(InputError):  # Damaged outcomes fail the comparison itself.
-            errors = sum(one.status == "error" for one in Filed(path, record).whole().outcomes)
-            if errors := errors + (record.others.errors if record.others else 0):
-                break
-    else:
-        return
-    raise InputError(
-        f"The baseline {path} has {errors:,} example(s) that ended in an error, so a worse model "
-        "could pass. Remove it, and run that cell again with a model that answers every text."
-    )
+        errors = int((record.each["status"] == b"e").sum())
+        if errors := errors + (record.others.errors if record.others else 0):
+            raise InputError(
+                f"The baseline {path} has {errors:,} example(s) that ended in an error, so a worse "
+                "model could pass. Remove it, and run that cell again with a model that answers "
+                "every text."
+            )
 
 
 def _newest(filed: Sequence[Filed]) -> dict[str, Filed]:
-    return {digest(identity.run_of(one.record)): one for one in filed}
+    return {digest(one.record.spec.named()): one for one in filed}
 
 
 def _lineage(record: Record) -> str:
     """Equal for the versions of one model, whatever they were measured on."""
     training = record.model.training and (record.dataset.name, record.seed)
-    return digest(identity.recipe_of(record), training)
+    return digest(record.spec.recipe(), training)
 
 
 def _successor(
@@ -109,7 +107,10 @@ def _successor(
         other
         for other, one in current.items()
         if one.record.model.name == before.model.name
-        and (other == key or (other not in wanted and identity.is_same_command(one.record, before)))
+        and (
+            other == key
+            or (other not in wanted and one.record.spec.is_same_command_as(before.spec))
+        )
     ]
     return max(same, key=lambda other: current[other].record.created, default=key)
 
@@ -147,7 +148,7 @@ def _replaces(new: Record, old: Record, is_expected: bool) -> bool:
     if new.model.weights or new.model.code != old.model.code:
         return True
     # A function's weights cannot be seen. Its answers can, but only on the same texts.
-    if identity.answered_on(new) != identity.answered_on(old):
+    if len({(one.spec.data.checksum, one.spec.system.table.checksum) for one in (new, old)}) > 1:
         return not is_expected or _is_other_version_of_the_data(new, old)
     return new.model.answers is None or new.model.answers != old.model.answers
 
@@ -158,9 +159,8 @@ def _is_other_version_of_the_data(new: Record, old: Record) -> bool:
 
 
 def _start(record: Record) -> tuple[object, ...]:
-    threat, training = record.threat, record.model.training
-    table = threat.train_checksum if threat.trained_on else threat.synonyms_checksum
-    return table, threat.settings, training and training.vectors
+    spec, training = record.spec, record.model.training
+    return spec.system.table.checksum, spec.threat.min_count, training and training.vectors
 
 
 def _unfinished(mark: Path) -> Verdict:
@@ -206,8 +206,8 @@ def _compared(
     if after is None:
         verdict.failures.append(_why_missing(before.record, [one.record for one in board]))
         return verdict
-    verdict.failures += _below_floors(after, floors)
-    versions = identity.version_changes(*(_versions(one.record) for one in (after, before)))
+    verdict.failures += _below_floors(after.record, floors)
+    versions = version_changes(*(_versions(one.record) for one in (after, before)))
     if news := "; ".join(filter(None, [*versions, _differences(after.record, before.record)])):
         verdict.notes.append(f"Changed since the baseline: {news}.")
     new_warnings = (one for one in after.record.warnings if one not in before.record.warnings)
@@ -219,10 +219,9 @@ def _compared(
     return verdict
 
 
-def _below_floors(filed: Filed, floors: Mapping[str, float]) -> Iterator[str]:
-    record = filed.record
-    if floors and record.counts and record.counts.open is None and record.counts.out_of_queries:
-        record = filed.whole()  # Only its outcomes say which examples are open.
+def _below_floors(record: Record, floors: Mapping[str, float]) -> Iterator[str]:
+    if floors and not len(record.each):
+        yield "Its outcomes are missing or damaged, so it cannot meet a floor. Run it again."
     for kind, floor in floors.items():
         if (figure := record.metrics.get(f"{kind}_accuracy")) is None:
             continue
@@ -254,4 +253,4 @@ def _why_missing(wanted: Record, board: Sequence[Record]) -> str:
 
 
 def _differences(record: Record, usual: Record) -> str:
-    return "; ".join(identity.differences(identity.run_of(record), identity.run_of(usual)))
+    return "; ".join(differences(record.spec.named(), usual.spec.named()))

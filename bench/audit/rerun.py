@@ -11,12 +11,10 @@ from bench.evaluation.caveats import Unrepeatable
 from bench.evaluation.evaluator import Evaluator
 from bench.proofs.enumeration import level_sizes
 from bench.proofs.relaxation import PROOF_MARGIN
-from bench.records.cell import Cell
-from bench.records.identity import facts_of
 from bench.records.outcome import Outcome
 from bench.records.record import Record
-from bench.registry import Choice
 from bench.search.attack import Attack
+from bench.spec.plugins import choice_of, facts_of, pinned
 from bench.victims.batching import Batcher
 from bench.victims.function import CONSTANT
 from bench.victims.shortcuts import precision_of
@@ -45,10 +43,9 @@ def attack_again(
     record: Record, evaluator: Evaluator, size: int, verdict: Verdict
 ) -> Iterator[str]:
     """Up to `size` examples that are proven, and as many that only held."""
-    part, held = Cell.of(record).attack, [o for o in record.outcomes if o.stands and not o.is_open]
-    assert part and record.attack
-    choice = Choice.of("attack", Attack, part.name, {part.name: part.settings})
-    facts = facts_of(choice)
+    ref, held = record.spec.attack, [o for o in record.outcomes if o.stands and not o.is_open]
+    assert ref
+    facts = facts_of(choice := choice_of("attack", Attack, ref))
     # Drawn afresh, so that no forger can know which will be tried.
     held = [held[index] for index in default_rng().permutation(len(held))]
     sample = [o for o in held if o.proof][:size] + [o for o in held if not o.proof][:size]
@@ -58,8 +55,9 @@ def attack_again(
         again = evaluator.with_proofs(again)
     lost = [old for old, new in zip(sample, again, strict=True) if not new.stands]
     # The standard attack's version is a setting, which no forged checksum can disown.
-    is_same = record.attack.checksum in facts["checksum"].spellings or choice.plugin.is_standard
-    verdict.notes += ["The attack's code differs from the record's."] * (not is_same)
+    is_same = pinned(ref, choice) == ref or choice.plugin.is_standard
+    if not is_same:
+        verdict.notes.append("The attack's code differs from the record's.")
     is_same &= evaluator.victim.deterministic
     # A search in another precision takes other turns.
     is_same &= record.environment.search_precision in (None, precision_of(evaluator.victim))

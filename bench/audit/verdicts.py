@@ -24,6 +24,9 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
     #: The examples that newly fail.
     rows: list[int] = field(default_factory=list)
+    #: Of `bench verify`: the steps that ran, and for each that applies but could not, the reason.
+    checked: list[str] = field(default_factory=list)
+    unchecked: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def on(cls, record: Record) -> "Verdict":

@@ -18,17 +18,19 @@ from bench.data.splits import fixed_shuffle
 from bench.evaluation.evaluator import Evaluator
 from bench.records import metrics
 from bench.records.board import Board, Filed, Folders
-from bench.records.cell import Cell
 from bench.records.goals import applies_to, labels_named, rows_for
 from bench.records.outcome import Outcome
 from bench.records.record import Record
 from bench.records.texts import Texts
+from bench.runner.evaluators import evaluator_of
 from bench.runner.inputs import Inputs
-from bench.runner.measuring.evaluators import evaluator_of
-from bench.runner.measuring.recording import described
-from bench.runner.opening import Opened, open_victim
-from bench.runner.stored import is_stored, named_by
+from bench.runner.opening import OpenSystem, open_system
+from bench.runner.recording import Recorder
+from bench.runner.stored import is_stored, named_by, with_weights
 from bench.search.attack import Attack
+from bench.spec.defaults import changed_settings
+from bench.spec.plugins import choice_of, without_deleted_settings
+from bench.spec.spec import External, Spec, differences, flat
 from bench.text.named import NAMED_TABLES
 from bench.text.synonyms import Synonyms, load_synonyms
 from bench.threats.threat_model import OutsideThreatModel, ThreatModel
@@ -61,7 +63,11 @@ class Auditor:
             verdict.failures.append(str(error))
             return verdict
         verdict.failures += _inconsistencies(record)
-        checked, unchecked = ["schema", "metrics"], {}
+        verdict.failures += _against_the_spec(record)
+        if filed.record.each.tobytes() != record.each.tobytes():
+            verdict.failures.append("Its per_example does not follow from its outcomes.")
+        checked, unchecked = verdict.checked, verdict.unchecked
+        checked += ["schema", "metrics"]
 
         def step(name: str, check: Callable[[Record], Iterator[str]]) -> None:
             try:
@@ -79,7 +85,7 @@ class Auditor:
             if not record.counts:
                 yield from rerun.unattacked_proofs(record, evaluator())
             yield from rerun.against_a_new_record(
-                record, described(*opened(), record.outcomes), verdict
+                record, Recorder(*opened()).record_of(record.outcomes), verdict
             )
 
         if record.counts:
@@ -112,6 +118,7 @@ class Auditor:
         verdict.notes.append(f"Checked: {', '.join(checked)}.")
         verdict.notes += [f"Not checked: {name}. {why}" for name, why in unchecked.items()]
         verdict.notes += _not_installed(record)
+        verdict.notes += _no_longer_offered(record) if self.rerun else []
         return verdict
 
     @cached_property
@@ -146,7 +153,7 @@ class Auditor:
         is_whole = facts.uses_table and not facts.settings.get("min_count")
         if is_whole and table.checksum != facts.synonyms_checksum:
             yield f"The record's table is not {table.name}: its checksum differs."
-        members = self._inputs.members(Cell.of(record).threats, table)
+        members = self._inputs.members(record.spec.threat.members, table)
         threat = ThreatModel(
             table, facts.max_swaps, None, frozenset(facts.protected), members=members
         )
@@ -159,54 +166,93 @@ class Auditor:
         try:
             outcomes = self.texts.restore(record).outcomes
         except InputError:
+            if threat.has_slots:  # Only the text says which spans it offers.
+                raise
             outcomes = record.outcomes
         outside = [outcome for outcome in outcomes if not _is_allowed(outcome, threat)]
         yield from failing_rows(record, "have swaps that the threat model does not allow", outside)
 
-    def _opened(self, record: Record) -> tuple[Cell, Inputs, Opened]:
+    def _opened(self, record: Record) -> tuple[Spec, Inputs, OpenSystem]:
         given: dict[str, object] = {"data": self.texts.source(record)}
-        given["words"] = record.defense.words
-        cell = Cell.of(record)
-        if cell.stored and self.model and is_stored(self.model):
-            cell = replace(cell, stored=named_by(self.model, self.board))
-        elif cell.stored and self.model:
-            notice("--model is not used: bench trained this record's model, and has its weights.")
-        elif not cell.stored:
+        spec = with_weights(record)
+        source, inputs = spec.system.source, Inputs(self.device, given)
+        if isinstance(source, External):
             if self.model is None or is_stored(self.model):
                 raise InputError("bench did not train this model. Give it with --model.")
-            if adapter_name(self.model) is None:
+            if (name := adapter_name(self.model)) is None:
                 raise InputError(
                     f"--model {self.model} is no folder, and has no prefix such as hf:."
                 )
-            cell = replace(cell, model=cell.model._replace(place=self.model))
-            if record.threat.train_synonyms is None:
+            adapter = without_deleted_settings("adapter", source.adapter.but(name=name))
+            source = source.but(place=self.model, adapter=adapter)
+            if not spec.has_two_tables:
                 given["synonyms"] = self._table(record)
-        if record.threat.uses_table and record.threat.trained_on:
+        elif self.model and is_stored(self.model):
+            other, folder = named_by(self.model, self.board)
+            found = {"checkpoint": other.model.checkpoint, "weights": other.model.weights}
+            source = source.but(**found, record=other.id, place=folder)
+        elif self.model:
+            notice("--model is not used: bench trained this record's model, and has its weights.")
+        if spec.threat.table and spec.trained_on:
             given["attack table"] = self._table(record)
-        inputs = Inputs(self.device, given)
-        if cell.stored and not record.model.trained_on:
-            # A named data set's training rows may be more or fewer here, with the same test rows.
-            rows = inputs.checkpoint(cell.stored).training["checksum"]
-            is_own = record.dataset.source != "plugin" or inputs.corpus(cell).checksum == rows
-            cell = replace(cell, stored=cell.stored._replace(on_own_data=is_own))
-        opened = open_victim(cell, inputs)
-        if opened.weights != record.model.weights:
+        spec = spec.with_source(source)
+        # A named data set's training rows may be more or fewer here, with the same test rows.
+        if spec.is_on_training_data and spec.data.kind == "plugin":
+            rows = inputs.checkpoint(spec).training["checksum"]
+            name = None if inputs.corpus(spec).checksum == rows else spec.data.name
+            spec = spec.with_source(source.but(trained_on=name))
+        if (opened := open_system(spec, inputs)).weights != record.model.weights:
             raise InputError("--model has other weights than the record.")
-        return cell, inputs, opened
+        return spec, inputs, opened
 
 
 def _not_installed(record: Record) -> Iterator[str]:
-    used = [("defense", record.defense), ("attack", record.attack)]
-    for kind, plugin in [*used, *(("threat", one) for one in record.threat.plugins)]:
-        if plugin is None:
-            continue
+    for kind, ref in record.spec.refs():
         try:
-            registry.load(kind, plugin.name, Plugin)
+            if kind in ("defense", "attack", "threat"):
+                registry.load(kind, ref.name, Plugin)
         except InputError:
             yield (
-                f"The {kind} {plugin.name} cannot be loaded. verify runs no plugin from a file, so "
+                f"The {kind} {ref.name} cannot be loaded. verify runs no plugin from a file, so "
                 "to check all of this record, install it through an entry point."
             )
+
+
+def _no_longer_offered(record: Record) -> Iterator[str]:
+    made_by = record.environment
+    release = made_by.versions.get("robust-text-bench")
+    release = f"{release} (commit {made_by.commit[:7]})" if made_by.commit else release
+    for kind, ref in record.spec.refs():
+        try:
+            if registry.described(kind, ref.name):
+                choice_of(kind, Plugin, ref)
+        except InputError:
+            changed = (
+                one for one in changed_settings(record.spec) if one.startswith(f"{ref.name}.")
+            )
+            settings = ", ".join(f"{name}={record.spec.settings()[name]}" for name in changed)
+            yield f"{ref.name} can no longer run with {settings}. Release {release} repeats it."
+
+
+def _against_the_spec(record: Record) -> Iterator[str]:
+    """The board groups by the spec and shows the other fields, so the two must agree."""
+    data, threat, spec = record.dataset, record.threat, record.spec
+    shown: dict[str, object] = {
+        "--dataset": data.name,
+        "--split": data.split,
+        "the labels": data.labels,
+    }
+    shown |= {"the data": data.checksum[:12], "--protect": threat.protected}
+    shown |= {"--model": record.model.name, "--defense": record.defense.name}
+    shown |= {"--threat": threat.name, "--attack": record.attack and record.attack.name}
+    shown |= {"--max-swaps": threat.max_swaps, "--max-queries": threat.max_queries}
+    shown |= {"--seed": record.seed, "--attack-seed": record.attack_seed, "the goal": record.goal}
+    shown["the table"] = threat.synonyms_checksum[:12] if threat.uses_table else None
+    named = spec.named() | {"the goal": spec.goal}
+    shown |= flat({"protocol": record.protocol, "threat": threat.settings})
+    shown |= flat({one.name: one.settings for one in (record.attack, *threat.plugins) if one})
+    if found := differences({name: named.get(name) for name in shown}, shown):
+        yield f"Its spec contradicts its other fields: {'; '.join(found)}."
 
 
 def _inconsistencies(record: Record) -> Iterator[str]:
@@ -282,7 +328,7 @@ def _is_coherent(outcome: Outcome, record: Record) -> bool:
 
 
 def _is_allowed(outcome: Outcome, threat: ThreatModel) -> bool:
-    if any(swap.new not in threat.substitutes(swap.old) for swap in outcome.swaps):
+    if not threat.has_slots and any(s.new not in threat.substitutes(s.old) for s in outcome.swaps):
         return False
     if outcome.text is None or outcome.adversarial is None:
         return not isinstance(threat.max_swaps, int) or len(outcome.swaps) <= threat.max_swaps

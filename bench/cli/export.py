@@ -25,5 +25,5 @@ def command(
     if as_json:
         print_json({"path": str(folder), "notes": notes})
     else:
-        also = f", or with --model bench:{folder}" * bool(record.model.checkpoint)
+        also = f", or with --model bench:{folder}" if record.model.checkpoint else ""
         print(f"Open it with bench.load({str(folder)!r}){also}.")

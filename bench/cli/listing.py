@@ -37,7 +37,7 @@ def command(board: Path | None = BOARD, as_json: bool = JSON) -> None:
 def _everything() -> dict[str, list[dict[str, Any]]]:
     """That a run can name or set."""
     from bench import registry
-    from bench.records.identity import HARNESS_SETTINGS
+    from bench.spec.defaults import HARNESS_SETTINGS
     from bench.text.named import NAMED_TABLES, NAMED_VECTORS
 
     listing = {f"{kind}s": plugins for kind, plugins in registry.catalogue().items()}

@@ -28,7 +28,7 @@ def command(
 
     failed = None
     try:
-        from bench.runner.api import carry_out
+        from bench.runner.run import carry_out
 
         with output_diverted():
             records = carry_out(flags)
@@ -50,13 +50,14 @@ def command(
 
 
 def _preview(flags: Flags, as_json: bool) -> None:
+    from bench.records.board import Board
     from bench.reports.terminal import grid, open_console
-    from bench.runner.api import plan
+    from bench.runner.plan import plan
     from bench.runner.prepare import preview
 
     with output_diverted():
         planned = plan(flags)
-        cells = list(preview(planned))
+        cells = list(preview(planned, Board(flags.board).written()))
     for reason in planned.left_out:
         notice(f"Left out: {reason}")
     if as_json:

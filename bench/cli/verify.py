@@ -5,6 +5,7 @@ import typer
 from bench.cli.options import BOARD, JSON, flag, switch
 from bench.cli.output import output_diverted, report_verdicts
 from bench.core.errors import InputError
+from bench.core.progress import notice
 
 
 def command(
@@ -13,6 +14,9 @@ def command(
         "--rerun", "Attack a sample of the held examples again, and check proofs and warnings."
     ),
     sample: int = flag("N", "Of how many, for each record. Default: 20.", 20, min=1),
+    require: str | None = flag(
+        "STEPS", "Fail unless these were checked: texts, swaps, predictions; STEP=N for N records."
+    ),
     dataset: str | None = flag("FILE", "The record's data file."),
     synonyms: str | None = flag("FILE", "The record's table."),
     model: str | None = flag("NAME", "Your own model, or bench:DIR for exported weights."),
@@ -21,6 +25,7 @@ def command(
     as_json: bool = JSON,
 ) -> None:
     """Audit records against their outcomes, data, table and weights."""
+    from bench.audit.coverage import coverage, parse_required, shortfalls
     from bench.audit.verdicts import Verdict
     from bench.audit.verify import Auditor
     from bench.core.devices import choose_device
@@ -29,7 +34,7 @@ def command(
 
     if record_id is None and (dataset or synonyms or model):
         raise InputError("--dataset, --synonyms and --model are for one record. Give its id.")
-    store = Board(board)
+    store, required = Board(board), {} if require is None else parse_required(require)
     filed, faults = ([store.locate(record_id)], {}) if record_id else store.scan()
     if not filed and not faults:
         raise InputError(f"There are no records in {store}. Is --board right?")
@@ -37,4 +42,7 @@ def command(
     with output_diverted():
         verdicts = [auditor.verify(one) for one in filed]
     verdicts += [Verdict.unreadable(path, fault) for path, fault in faults.items()]
-    report_verdicts(verdicts, as_json)
+    try:
+        report_verdicts([*verdicts, *shortfalls(verdicts, required)], as_json)
+    finally:
+        (notice if as_json else print)(coverage(verdicts))

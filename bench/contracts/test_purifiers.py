@@ -31,7 +31,7 @@ STRETCHES = st.sampled_from(
 
 @given(st.lists(STRETCHES, max_size=3), st.lists(STRETCHES, max_size=3), STRETCHES, STRETCHES)
 def test_a_reading_holds_in_every_text(defense, before, after, one, other):
-    choice, rng = Choice.of("defense", bench.Purifier, defense, {}), np.random.default_rng(0)
+    choice, rng = Choice.of("defense", bench.Purifier, defense), np.random.default_rng(0)
     purifier, rests = choice.plugin(choice.settings, load_synonyms(TABLE)), {}
     for stretch in (one, other):
         if (reading := purifier.reading(stretch)) is not None:

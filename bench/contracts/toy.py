@@ -18,10 +18,10 @@ import bench
 from bench import Target, registry
 from bench.core.plugin import Plugin
 from bench.data.dataset import Split, sentences_of
-from bench.records.cell import Part
 from bench.registry import Choice
 from bench.runner.combinations import expand
 from bench.runner.inputs import Inputs
+from bench.spec.spec import Ref
 from bench.text.synonyms import load_synonyms
 from bench.text.tokens import Swap, Tokens, apply_swaps
 from bench.text.vocabulary import Vocabulary
@@ -181,7 +181,7 @@ def attack_texts(predict, texts, table, attack="pwws", **flags):
 
 def threat_model(union, table=TABLE, **limits):
     """Of threats such as `synonyms+typos`."""
-    parts = [Part(name, own_settings(name)) for name in union.split("+")]
+    parts = [Ref(name=name, values=own_settings(name)) for name in union.split("+")]
     members = _INPUTS.members(parts, table := load_synonyms(table))
     return ThreatModel(table, members=members, remembers=False, **limits)
 
@@ -207,12 +207,13 @@ def defended(
     words = vocabulary()
     vectors = torch.randn(len(words), 12, generator=torch.Generator().manual_seed(0), device="cpu")
     vectors[:2] = 0
-    overrides = {model: own_settings(model) | (own or {}), defense: settings}
     small = {"hidden": 16, "pair_hidden": 16, "units": 8, "dropout": dropout, "min_texts": 1}
-    guard = Choice.of("defense", bench.Defense, defense, overrides)
+    guard = Choice.of("defense", bench.Defense, defense, settings)
     small |= dict.fromkeys(("shared", "neighbours", "ends"), defense == "minimax")
     wishes = {**guard.plugin.model_defaults, **small}
-    network = Choice.of("model", bench.Model, model, overrides, wishes=wishes)
+    known = registry.load("model", model, bench.Model).Settings.names()
+    values = {name: value for name, value in wishes.items() if name in known} | own_settings(model)
+    network = Choice.of("model", bench.Model, model, values | (own or {}))
     blueprint = Blueprint(network, guard, ["no", "yes", "neutral"][:classes], CPU)
     built = blueprint.build(vectors, words, pairs, seed=0)
     built.model.load_pretrained()

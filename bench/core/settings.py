@@ -1,9 +1,9 @@
 """Typed settings, as `--set section.name=value` gives them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_jsonable_python
@@ -35,8 +35,9 @@ class Settings(BaseModel):
         use_attribute_docstrings=True,
     )
 
-    #: For a setting whose default has changed, its earlier ones. `train.` names count too.
-    former_defaults: ClassVar[Mapping[str, Sequence[Any]]] = {}
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
 
     @classmethod
     def added(cls) -> dict[str, Any]:
@@ -45,16 +46,8 @@ class Settings(BaseModel):
         return {name: to_jsonable_python(m.before) for name, m in marks if isinstance(m, Added)}
 
     @classmethod
-    def earlier_defaults(cls, section: str) -> dict[str, list[Any]]:
-        """The former defaults, and what each added setting was in effect before it came."""
-        earlier = {f"{section}.{name}": [before] for name, before in cls.added().items()}
-        for name, values in cls.former_defaults.items():
-            earlier.setdefault(name if "." in name else f"{section}.{name}", []).extend(values)
-        return earlier
-
-    @classmethod
     def parse(cls, section: str, values: Mapping[str, Any]) -> Self:
-        known = [f"{section}.{field.alias or name}" for name, field in cls.model_fields.items()]
+        known = [f"{section}.{name}" for name in cls.names()]
         for name in values:
             if f"{section}.{name}" not in known:
                 raise unknown_name("setting", f"{section}.{name}", known)
@@ -84,6 +77,10 @@ class Settings(BaseModel):
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
+
+    def as_given(self) -> dict[str, Any]:
+        """With what a record must not hold, such as folders."""
+        return dict(zip(self.names(), (value for _, value in self), strict=True))
 
     def stored(self) -> dict[str, Any]:
         """For keys and records: without the added settings that change nothing."""

@@ -56,7 +56,7 @@ class Source:
     def open(cls, reference: str, settings: Mapping[str, Any]) -> "Source":
         """`settings` are a plugin's own, or the names of a file's columns."""
         if traits_of(reference) is not Dataset:
-            choice = Choice.of("dataset", Dataset, reference, {reference.lower(): settings})
+            choice = Choice.of("dataset", Dataset, reference, settings)
             plugin = choice.plugin(choice.settings)
             said = f"{choice.name} is synthetic: its figures show a method at work, and no more."
             warnings = [said] if plugin.synthetic else []

@@ -13,17 +13,17 @@ from typing import TypeVar
 import torch
 
 from bench.core import deadline
+from bench.core.digests import digest
 from bench.core.errors import BenchError, describe
 from bench.core.progress import notice, track
-from bench.core.versions import Key
 from bench.evaluation.pacing import figure_so_far, in_parts
 from bench.evaluation.referee import Referee
-from bench.records.identity import Facts, facts_of
 from bench.records.outcome import Outcome, Proof
 from bench.registry import Choice
 from bench.search.attack import Attack, Evaluation
 from bench.search.engine import Engine
 from bench.search.requests import Claim
+from bench.spec.plugins import Facts, facts_of
 from bench.storage.journal import Journal, remembered
 from bench.threats.threat_model import ProtocolSettings
 from bench.victims.columns import misordered
@@ -53,7 +53,7 @@ class AttackRun:
     device: torch.device
     journal: Journal
     #: Of the attack; None if it may cache no work of its own.
-    version: Key | None
+    version: str | None
     #: The queries that each row used before this attack.
     spent: Mapping[int, int]
     #: Gives the outcomes of another attack on some rows, and its seconds.
@@ -139,7 +139,7 @@ class AttackRun:
         return [outcome.row for outcome in decided]
 
     def remembered(self, work: Callable[[], T], *about: object) -> T:
-        return remembered(self.version and Key.of(self.version, *about), work)
+        return remembered(self.version and digest(self.version, *about), work)
 
     def _covers(self, claim: Claim) -> bool:
         """Whether a proof about the attack's target is one about the example."""

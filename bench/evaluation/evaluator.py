@@ -8,19 +8,20 @@ import torch
 
 from bench.core.arrays import Ints
 from bench.core.deadline import limited_to
+from bench.core.digests import digest
 from bench.core.errors import UnsoundError
 from bench.core.progress import notice
-from bench.core.versions import Key, stage_key
+from bench.core.versions import stage_key
 from bench.data.dataset import Split
 from bench.evaluation.attack_run import AttackRun, add_outcomes
 from bench.evaluation.pacing import figure_so_far, first_finished
 from bench.evaluation.referee import Referee
 from bench.proofs.relaxation import PROOF_MARGIN
-from bench.records.identity import Facts, aimed, attacked, results_key
 from bench.records.metrics import accuracy, others
 from bench.records.outcome import Outcome
 from bench.records.record import Estimate, Others
 from bench.search.attack import Attack
+from bench.spec.plugins import Facts
 from bench.storage.journal import discard, open_journal, peek, remembered
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.victims.batching import Batcher
@@ -31,7 +32,7 @@ from bench.victims.victim import Box, Victim
 class Evaluator:
     victim: Victim
     #: All that determines the victim's answers. None if unknown, and then no outcome is cached.
-    fingerprint: Key | None
+    fingerprint: str | None
     split: Split
     labels: Sequence[str]
     threat: ThreatModel
@@ -193,17 +194,23 @@ class Evaluator:
                 marked.append(outcome.model_copy(update=proven))
         return marked
 
-    def _attack_key(self, attack: Facts) -> Key | None:
-        stage = [stage_key("check draws")] if self.uses_check_draws else []
-        return self.key(*attacked(attack, self.threat, self.protocol), *stage)
+    def _attack_key(self, attack: Facts) -> str | None:
+        threat = self.threat
+        swaps = threat.synonyms.checksum, [dict(member.facts) for member in threat.members]
+        limits = threat.max_swaps, threat.max_queries, sorted(threat.protected)
+        stages = {"query limit": threat.max_queries, "check draws": self.uses_check_draws}
+        used = [stage_key(stage) for stage, is_used in stages.items() if is_used]
+        return self.key(attack, swaps, limits, self.protocol.stored(), used)
 
     @property
     def uses_check_draws(self) -> bool:
         return not self.victim.deterministic and self.protocol.randomised != "published"
 
-    def key(self, *what: object) -> Key | None:
+    def key(self, *what: object) -> str | None:
         """Where to cache something about this victim on this split; None if it must not be."""
         if self.fingerprint is None:
             return None
-        what += aimed(self.threat.goal)
-        return results_key(self.fingerprint, self.split, self.labels, self.seed, *what)
+        # A source label picks examples, and changes the outcome of none.
+        aim = self.threat.goal.threshold, self.threat.goal.target
+        data = self.split.checksum, list(self.labels)
+        return digest(stage_key("evaluation"), self.fingerprint, data, self.seed, aim, what)

@@ -10,9 +10,9 @@ from numpy.random import Generator
 from pydantic import BaseModel
 
 from bench.core.arrays import Ints
+from bench.core.digests import digest
 from bench.core.errors import BenchError
 from bench.core.streams import stream
-from bench.core.versions import Key
 from bench.data.dataset import Split
 from bench.evaluation.evaluator import Evaluator
 from bench.records.metrics import accuracy
@@ -50,7 +50,7 @@ class Study:
     """What a probe is handed."""
 
     _evaluator: Evaluator
-    _version: Key
+    _version: str
     split_name: str
     #: Those of `train`, `validation` and `hard` that the data has.
     splits: Mapping[str, Split]
@@ -101,7 +101,7 @@ class Study:
     def shared(self, work: Callable[[], T], *names: object) -> T:
         """`work()`, cached as JSON for every defense of the model. Name what it depends on."""
         assert self.undefended is not None
-        key = Key.of(self._version, self.undefended.key, self.split.checksum, names)
+        key = digest(self._version, self.undefended.key, self.split.checksum, names)
         return remembered(key, work)
 
 

@@ -23,8 +23,14 @@ _FORMER_DEFAULTS: dict[str, object] = {
     **{"dne.warm_up": 2, "dne.step_floor": 0.0, "dne.detach_drawn": True},
 }
 _FORMER_DEFAULTS_UNDER: dict[str, Json] = {"dne": {"bert.whole_words": False}}
-#: The checksums of built-ins that read files, then and now. Other built-ins need none.
-_CHECKSUMS: dict[str, str] = {}
+#: Of threats, then and now, so that old and new results still share a table.
+_CHECKSUMS = {
+    "eefc5dd7dee3f77d3343647be3e1229474510cac80e0132de9c97e1ecf266fff":  # typos
+    "2f99fec31636f3b6f0289316c92255e7309d4a07f30b811b16a7841c98fe73df",
+    "69215059365717272de8165ff7a294b8e21fc6058079c8e4f7c25f8d372c2fd9":  # strict
+    "55b94ba2e733f19b180cfc22b1fbf3c344cb2616e7b4683a0bc705f7840d0fdd",
+}  # fmt: skip
+#: Other built-ins need no checksum.
 _READ_FILES = ("bert", "ga-lm", "lookalikes", "spelling", "strict", "typos")
 
 
@@ -94,8 +100,9 @@ def _spec(record: Json, chosen: set[str]) -> Spec:
         source = {"kind": "external", "output": settings.pop("output", None)}
         adapter = model.get("opened_by") or ("hf" if model["weights"] else "py")
         source["adapter"] = ref("adapter", adapter, settings)
-        source |= {name: model.get(name) for name in ("revision", "prompt", "scores")}
-    answers = zip(data["labels"], model.get("answer_words") or (), strict=False)
+        source |= {
+            name: model.get(name) for name in ("revision", "prompt", "answer_words", "scores")
+        }
     spec = {
         "data": ref("dataset", data["name"], data["settings"])
         | {"kind": data["source"], "split": data["split"], "checksum": data["checksum"]},
@@ -106,7 +113,7 @@ def _spec(record: Json, chosen: set[str]) -> Spec:
                 "name": threat.get("train_synonyms") or table["name"],
                 "checksum": threat.get("train_checksum") or table["checksum"],
             },
-            "labels": [f"{label}={word}" for label, word in answers] or data["labels"],
+            "labels": data["labels"],
             "seed": record["seed"],
         },
         "threat": {

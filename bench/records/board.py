@@ -31,17 +31,11 @@ WRITE_FOLDER = READ_FOLDER / "local"
 PUBLISHED = "@published"
 # What may differ between two runs that gave the same result.
 _INCIDENTAL: dict[str, Any] = {
-    "model": {
-        "loading",
-        "code",
-        "answers",
-        "revision",
-        "understood",
-        "opened_by",
-        "score_step",
-        "score_ties",
-    },
+    "model": {"loading", "code", "answers", "revision", "understood", "opened_by"}
+    | {"score_step", "score_ties", "checksum", "checkpoint"},
     "dataset": {"places"},
+    **{plugin: {"checksum"} for plugin in ("defense", "attack")},
+    "threat": {"plugins": {"__all__": {"checksum"}}},
 }
 _INCIDENTAL |= dict.fromkeys(
     ("created", "cost", "environment", "warnings", "files", "spec", "per_example"), True

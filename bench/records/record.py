@@ -45,7 +45,7 @@ class Estimate(Fields):
         return self
 
 
-class PluginFacts(Fields):
+class RecordedPlugin(Fields):
     name: str
     settings: dict[str, Any]
     """One that came after a release is left out while it changes nothing."""
@@ -53,19 +53,19 @@ class PluginFacts(Fields):
     """Of the plugin's version or source, and its resources; null for a user's function."""
 
 
-class DefenseFacts(PluginFacts):
+class RecordedDefense(RecordedPlugin):
     words: list[str] = []
     """Those that a wrapper learnt from the training texts."""
 
 
-class AttackFacts(PluginFacts):
+class RecordedAttack(RecordedPlugin):
     standard: bool = False
     """Whether it is the ensemble that the board ranks by."""
     own_threat: bool = False
     """Whether it edits texts by rules of its own, and so stays out of the worst case."""
 
 
-class DatasetFacts(Fields):
+class RecordedData(Fields):
     name: str
     settings: dict[str, Any]
     checksum: str = Field(pattern="^[0-9a-f]+$")
@@ -84,7 +84,7 @@ class DatasetFacts(Fields):
     """Of a user's file: where the rows that the record names stand in it, such as `line 968`."""
 
 
-class TrainingFacts(Fields):
+class RecordedTraining(Fields):
     settings: dict[str, Any]
     checksum: str
     """Of the training and validation rows."""
@@ -101,12 +101,12 @@ class TrainingFacts(Fields):
     device: str
 
 
-class ModelFacts(PluginFacts):
+class RecordedModel(RecordedPlugin):
     weights: str | None
     """The checksum of the trained weights."""
     checkpoint: str | None = Field(pattern="^[0-9a-f]+$")
     """The name of their file, among the trained weights."""
-    training: TrainingFacts | None
+    training: RecordedTraining | None
     adapter: str | None = None
     """Of a user's model that bench trained on: the model plugin that holds it."""
     versions: dict[str, int] = {}
@@ -141,10 +141,10 @@ class ModelFacts(PluginFacts):
     texts_cut: int
 
 
-class ThreatFacts(Fields):
+class RecordedThreat(Fields):
     name: str = USUAL_THREAT
     """As --threat takes it. The parts of a union are in alphabetical order."""
-    plugins: list[PluginFacts] = []
+    plugins: list[RecordedPlugin] = []
     """Its parts; none for `synonyms` alone."""
     uses_table: bool = True
     edits_first: bool = False
@@ -295,11 +295,11 @@ class Record(Fields):
     attack_seed: int = Field(default_factory=lambda fields: fields.get("seed"))
     """Of the attack, and of a randomised model's draws. If it is left out, it is `seed`."""
     examples: int = Field(ge=1)
-    dataset: DatasetFacts
-    model: ModelFacts
-    defense: DefenseFacts
-    attack: AttackFacts | None
-    threat: ThreatFacts
+    dataset: RecordedData
+    model: RecordedModel
+    defense: RecordedDefense
+    attack: RecordedAttack | None
+    threat: RecordedThreat
     goal: GoalSpec | None = None
     protocol: dict[str, Any]
     metrics: dict[str, Estimate]

@@ -1,1 +1,1 @@
-"""From flags to cells, and from cells to records."""
+"""From flags to specs, and from specs to records."""

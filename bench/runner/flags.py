@@ -13,7 +13,7 @@ from bench.runner.sweep import Overrides
 
 Names = str | Path | Sequence[str | Path]
 Seeds = int | str | Sequence[int]
-DEFAULTS = {"dataset": "mr", "model": "lstm", "defense": "orig", "vectors": "minilm"}
+DEFAULTS = {"dataset": "mr", "model": "lstm", "vectors": "minilm"}
 _NAMES, _SEEDS = str | list[str], int | list[int]
 _NUMBER, _SECONDS = r"\d+(?:\.\d+)?", {"s": 1, "m": 60, "h": 3600}
 _TIME = rf"({_NUMBER})(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?)"
@@ -46,7 +46,9 @@ class Flags:
         "bench:ID|DIR. Default: lstm.",
         grid=_NAMES,
     )
-    defense: Names | None = _flag("NAME", "Default: orig, no defense.", grid=_NAMES)
+    defense: Names | None = _flag(
+        "NAME", "A+B stacks them, the outermost first. Default: orig, no defense.", grid=_NAMES
+    )
     attack: Names | None = _flag("NAME", "Default: no attack.", grid=_NAMES, evaluate=True)
     examples: int | None = _flag(
         "N", "Sample size. Default: 200 on mr, else 1000.", typed=int, grid=int, evaluate=True

@@ -12,14 +12,15 @@ from bench.adapters.prompted import Prompted
 from bench.core.errors import InputError, unknown_name
 from bench.core.python_files import PREFIX, file_and_name, is_python
 from bench.data.files.decoding import read_users_file
+from bench.runner.combinations import parts_of
 from bench.runner.flags import FLAGS
+from bench.runner.inputs import WEIGHTS
 from bench.runner.stored import PREFIX as STORED
-from bench.runner.stored import WEIGHTS, is_stored
+from bench.runner.stored import is_stored
 from bench.runner.sweep import as_mapping, listed
-from bench.runner.threats import parts_of
 
 MAX_DEPTH = 10
-_PLUGINS = ("dataset", "model", "defense", "attack")
+_PLUGINS, _JOINED = ("dataset", "model", "attack"), ("defense", "threat")
 _KEYS: dict[str, Any] = {name: (f.grid | None, None) for name, f in FLAGS.items() if f.grid}
 _Run = create_model("Run", __config__=ConfigDict(extra="forbid", strict=True), **_KEYS)
 #: Its own flags are shared by its runs. Without any, it is one run.
@@ -32,7 +33,7 @@ def read_grid(path: Path, trust: bool) -> list[dict[str, Any]]:
     try:
         content = _with_underscores(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        hint = " It has a non-breaking space; type an ordinary one." * ("\xa0" in text)
+        hint = " It has a non-breaking space; type an ordinary one." if "\xa0" in text else ""
         raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
     except ValueError:
         raise InputError(f"{path} has a number of thousands of digits. Shorten it.") from None
@@ -52,7 +53,8 @@ def read_grid(path: Path, trust: bool) -> list[dict[str, Any]]:
         raise _fault(path, error) from None
     runs = [merged(_flags(grid, path), _flags(run, path)) for run in grid.run or [_Run()]]
     named = [name for run in runs for kind in _PLUGINS for name in run.get(kind, ())]
-    named += [part for run in runs for union in run.get("threat", ()) for part in parts_of(union)]
+    joined = [one for run in runs for kind in _JOINED for one in run.get(kind, ())]
+    named += [part for one in joined for part in parts_of(one)]
     code = list(filter(is_python, named))
     if code and not trust:
         raise InputError(
@@ -115,10 +117,8 @@ def _flags(run: BaseModel, path: Path) -> dict[str, Any]:
         flags[kind] = [_beside(path, name) for name in listed(f"{path}: {kind}", flags[kind])]
     for name in flags.keys() & {"synonyms", "vectors", "protect", "prompt"}:
         flags[name] = _beside(path, flags[name])
-    if "threat" in flags:
-        flags["threat"] = [
-            _each_beside(path, one) for one in listed(f"{path}: threat", flags["threat"])
-        ]
+    for kind in flags.keys() & _JOINED:
+        flags[kind] = [_each_beside(path, one) for one in listed(f"{path}: {kind}", flags[kind])]
     if "train_synonyms" in flags:
         flags["train_synonyms"] = _each_beside(path, flags["train_synonyms"])
     return flags

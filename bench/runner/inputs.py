@@ -1,4 +1,4 @@
-"""What cells name, loaded: data, tables, vectors, plugins and stored weights."""
+"""What specs name, loaded: data, tables, vectors, plugins and stored weights."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,14 +13,15 @@ from bench.adapters.python import function_named
 from bench.core.devices import has_bfloat16
 from bench.core.errors import InputError
 from bench.core.files import users_path
-from bench.data.source import Source
+from bench.data.source import Source, traits_of
 from bench.models.model import Model
-from bench.records.cell import Cell, Part, Stored
-from bench.records.identity import facts_of
 from bench.registry import Choice, P
+from bench.spec.plugins import choice_of, facts_of
+from bench.spec.spec import DataSpec, Ref, Resource, Spec, Stored, Trained
 from bench.storage import cache
 from bench.storage.shipped import shipped_weights
 from bench.storage.tensor_files import DamagedFile
+from bench.text.named import USUAL_THREAT
 from bench.text.synonyms import Synonyms, load_synonyms
 from bench.text.vectors import Vectors
 from bench.threats.threat import Threat
@@ -30,11 +31,13 @@ from bench.training.corpus import Corpus
 from bench.victims.function import Function
 
 T = TypeVar("T")
+#: In an exported folder.
+WEIGHTS = "bench.safetensors"
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Each is loaded once for all the cells of a run."""
+    """Each is loaded once for all the specs of a run."""
 
     device: torch.device
     #: By kind, what is handed over and so not loaded: a caller's texts, or what a worker is sent.
@@ -53,87 +56,99 @@ class Inputs:
     def trains_in_bfloat16(self) -> bool:
         return self.ask_for_bfloat16() if self.ask_for_bfloat16 else has_bfloat16(self.device)
 
-    def data(self, part: Part) -> Source:
-        return self.once("data", Source.open, part.place or part.name, part.settings)
+    def data(self, data: DataSpec) -> Source:
+        settings = data.settings if data.values is None else data.values
+        return self.once("data", Source.open, data.place or data.name, settings)
 
-    def choice(self, kind: str, base: type[P], part: Part) -> Choice[P]:
-        return self.once(kind, Choice.of, kind, base, part.name, {part.name: part.settings})
+    def traits(self, data: DataSpec) -> frozenset[str]:
+        """Only its content says whether a user's data has pairs. Named data is not loaded."""
+        if data.kind == "plugin":
+            return traits_of(data.name).needs
+        return frozenset({"texts" if self.data(data).data.test.premises is None else "pairs"})
+
+    def choice(self, kind: str, base: type[P], ref: Ref) -> Choice[P]:
+        names = base, ref.name, ref.settings, ref.values
+        return self.once(f"{kind} plugin", lambda *_: choice_of(kind, base, ref), *names)
 
     def function(self, reference: str) -> Function:
         """Its file runs once, whatever the data."""
         return self.once("function", function_named, reference)
 
-    def synonyms(self, cell: Cell) -> Synonyms:
-        """The table that its model and its defense are given."""
-        if cell.stored:
-            table = self.checkpoint(cell.stored).vocabulary.synonyms
-            return replace(table, name=str(cell.own_table))
-        return self.once("synonyms", load_synonyms, cell.own_table)
+    def table(self, table: Resource) -> Synonyms:
+        return self.once("synonyms", load_synonyms, table.reference)
 
-    def attack_table(self, cell: Cell) -> Synonyms | None:
+    def synonyms(self, spec: Spec) -> Synonyms:
+        """The table that its model and its defenses are given."""
+        if isinstance(spec.system.source, Stored):
+            return replace(self.checkpoint(spec).vocabulary.synonyms, name=spec.system.table.name)
+        return self.table(spec.system.table)
+
+    def attack_table(self, spec: Spec) -> Synonyms | None:
         """None if it is the model's own, or if the threat needs none."""
-        plugins = [self.choice("threat", Threat, part).plugin for part in cell.threats]
-        is_needed = not plugins or any(plugin.uses_table for plugin in plugins)
-        if is_needed and (cell.train_synonyms is not None or cell.trains_beyond_a_table):
-            return self.once("attack table", load_synonyms, cell.synonyms)
+        if spec.threat.table and (spec.has_two_tables or spec.system.trains_beyond_a_table):
+            return self.once("attack table", load_synonyms, spec.threat.table.reference)
         return None
 
-    def members(self, parts: Sequence[Part], table: Synonyms) -> list[Member]:
-        """Of a threat model. Each is made once, since it may hold models."""
+    def members(self, refs: Sequence[Ref], table: Synonyms) -> list[Member]:
+        """Of a threat model, which needs none for a table alone. Each may hold models."""
 
-        def made(choice: Choice[Threat]) -> Member:
+        def made(ref: Ref, _: str) -> Member:
+            choice = self.choice("threat", Threat, ref)
             return Member(choice.plugin(choice.settings, table, str(self.device)), facts_of(choice))
 
-        choices = ((part, self.choice("threat", Threat, part)) for part in parts)
-        return [
-            self.once("member", lambda *_, one=choice: made(one), part, table.checksum)
-            for part, choice in choices
-        ]
+        if [ref.name for ref in refs] == [USUAL_THREAT]:
+            return []
+        return [self.once("member", made, ref, table.checksum) for ref in refs]
 
-    def corpus(self, cell: Cell) -> Corpus:
-        source, table = self.data(cell.dataset), self.synonyms(cell)
-        corpus = Corpus(source, (cell.train or {})["rows"], table, cell.threat["min_count"])
-        names: tuple[object, ...] = (cell.dataset, table.name, id(table.entries))
-        if cell.trains and cell.trains_beyond_a_table:
-            swaps = ThreatModel(table, members=self.members(cell.train_threats, table))
-            pieces = registry.load("model", cell.adapter or cell.model.name, Model).is_transformer()
+    def corpus(self, spec: Spec) -> Corpus:
+        data, table, source = self.data(spec.data), self.synonyms(spec), spec.system.source
+        assert isinstance(source, Trained)
+        corpus = Corpus(data, source.train.settings["rows"], table, spec.threat.min_count)
+        names: tuple[object, ...] = (id(data), table.name, id(table.entries))
+        if spec.trains and spec.system.trains_beyond_a_table:
+            swaps = ThreatModel(table, members=self.members(source.trains_on, table))
+            pieces = registry.load("model", source.model.name, Model).is_transformer()
             corpus = replace(corpus, swaps=swaps, reads_pieces=pieces)
-            names += (cell.train_threats, pieces)
+            names += (source.trains_on, pieces)
         return self.once("corpus", lambda *_: corpus, *names, corpus.rows, corpus.min_count)
 
-    def vectors(self, cell: Cell) -> Vectors | None:
-        training = cell.stored and cell.stored.record.model.training
-        if training and training.vectors_checksum:  # Its file may be gone, and is seldom needed.
-            return Vectors(str(cell.vectors), Path(str(cell.vectors)), training.vectors_checksum)
-        return self.once("vectors", Vectors.open, cell.vectors) if cell.vectors else None
+    def vectors(self, source: Trained) -> Vectors | None:
+        if (vectors := source.vectors) is None:
+            return None
+        if isinstance(source, Stored) and vectors.checksum:  # Its file may be gone.
+            return Vectors(vectors.name, Path(vectors.name), vectors.checksum)
+        return self.once("vectors", Vectors.open, vectors.reference)
 
-    def checkpoint(self, stored: Stored) -> Checkpoint:
-        return self.once("checkpoint", lambda *_: _read(stored), stored.record.id, stored.file)
+    def checkpoint(self, spec: Spec) -> Checkpoint:
+        """Of a stored model."""
+        if not isinstance(source := spec.system.source, Stored):
+            raise InputError(f"That record is of {source.name}, which bench did not train.")
+        names = source.checkpoint, source.weights, source.place
+        return self.once("checkpoint", lambda *_: _read(source, spec.system.table), *names)
 
 
-def weights_file(stored: Stored) -> Path:
-    key = str(stored.record.model.checkpoint)
-    return users_path(stored.file or cache.entry("models", key, ".safetensors"))
+def weights_file(checkpoint: str, folder: str | None = None) -> Path:
+    if folder:
+        return users_path(folder) / WEIGHTS
+    return cache.entry("models", checkpoint, ".safetensors")
 
 
-def _read(stored: Stored) -> Checkpoint:
-    record, model = stored.record, stored.record.model
-    if model.checkpoint is None:
-        raise InputError(f"Record {record.id} is of {model.name}, which bench did not train.")
-    if not stored.file and (shipped := shipped_weights(model.checkpoint)):
+def _read(stored: Stored, table: Resource) -> Checkpoint:
+    if not stored.place and (shipped := shipped_weights(stored.checkpoint)):
         with suppress(DamagedFile):
-            table = load_synonyms(record.threat.train_synonyms or record.threat.synonyms)
-            if (checkpoint := Checkpoint.read(shipped).with_table(table)).checksum == model.weights:
+            checkpoint = Checkpoint.read(shipped).with_table(load_synonyms(table.name))
+            if checkpoint.checksum == stored.weights:
                 return checkpoint
+    path = weights_file(stored.checkpoint, stored.place)
     try:
-        if (checkpoint := Checkpoint.read(path := weights_file(stored))).checksum == model.weights:
+        if (checkpoint := Checkpoint.read(path)).checksum == stored.weights:
             return checkpoint
     except DamagedFile as error:
-        if stored.file or path.exists():
-            remedy = "Export it again" if stored.file else "Restore it, or run the cell again"
+        if stored.place or path.exists():
+            remedy = "Export it again" if stored.place else "Restore it, or run the cell again"
             raise InputError(f"{path} is missing or damaged ({error}). {remedy}.") from None
     raise InputError(
-        f"The weights of record {record.id} are not in {path.parent}. If they were exported, name "
-        "that folder. Otherwise set BENCH_WEIGHTS to the folder that `bench cache` shows where "
-        "they were trained, or run the cell again and use the new record."
+        f"The weights of record {stored.record} are not in {path.parent}. If they were exported, "
+        "name that folder. Otherwise set BENCH_WEIGHTS to the folder that `bench cache` shows "
+        "where they were trained, or run the cell again and use the new record."
     )

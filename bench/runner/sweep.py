@@ -42,7 +42,8 @@ class Sweep:
                     f"--set {key} is given twice, with different values. Keep one, or give a "
                     "comma list of values to sweep them."
                 )
-            axes += [axis] * (axis not in axes)
+            if axis not in axes:
+                axes.append(axis)
         return cls(axes)
 
     def require_sections(self, known: Iterable[str], hint: str) -> None:

@@ -5,9 +5,13 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from bench import registry
+from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
-from bench.spec.spec import Spec, Trained
+from bench.core.versions import declared
+from bench.registry import Choice
+from bench.spec.plugins import R, choice_of, without_deleted_settings
+from bench.spec.spec import Ref, Spec, Trained, differing
 from bench.threats.threat_model import ProtocolSettings, ThreatSettings
 from bench.training.settings import TrainSettings
 
@@ -73,10 +77,97 @@ def defaults(
     return [{n: one[n] for n in names if n in one} for one in of_the_defense] + wishes(kind, "")
 
 
+class Resolver:
+    """Gives a draft its settings. `asked` has those of --set, by section."""
+
+    def __init__(self, draft: Spec, asked: Mapping[str, Mapping[str, Any]], pairs: bool) -> None:
+        self._asked, source, data = asked, draft.system.source, draft.data
+        names = {"dataset": data.name} if data.kind == "plugin" else {}
+        if isinstance(source, Trained):
+            names |= {"model": source.model.name, "defense": source.defense.name}
+        self._plugins: dict[str, Any] = {k: registry.load(k, n, Plugin) for k, n in names.items()}
+        self._situation = Situation(data.name, names.get("model", ""), pairs)
+        if isinstance(source, Trained):
+            model, defense = self._of("model", source.model), self._of("defense", source.defense)
+            source = source.but(
+                model=model, defense=defense, train=self._of("harness", source.train)
+            )
+            is_costly = self._plugins["model"].is_transformer()
+        else:
+            source = source.but(adapter=self._of("adapter", source.adapter))
+            adapter: Any = choice_of("adapter", Plugin, source.adapter)
+            is_costly = adapter.plugin.is_costly(adapter.settings)
+        self._situation = self._situation._replace(costly=is_costly)
+        wrappers = tuple(self._of("defense", one) for one in draft.system.wrappers)
+        self.spec = draft.but(
+            data=self._of("dataset", data),
+            system=draft.system.but(source=source, wrappers=wrappers),
+            threat=draft.threat.but(settings=self._of("harness", draft.threat.settings)),
+            protocol=self._of("harness", draft.protocol),
+        )
+
+    def new(self, kind: str, name: str) -> Ref:
+        """An attack or a threat for this spec."""
+        return self._of(kind, Ref(name=name, values={}))
+
+    def _of(self, kind: str, draft: R) -> R:
+        """The draft's own values are weaker than any default. One without any is a record's."""
+        name, asked = draft.name, self._asked.get(draft.name, {})
+        if draft.values is None:
+            return (
+                _predicting_otherwise(draft, asked) if asked and changeable(kind, draft) else draft
+            )
+        plugin = None if kind == "harness" else registry.load(kind, name, Plugin)
+        models = {self._situation.model: self._plugins["model"]} if self._situation.model else {}
+        plugins = self._plugins | ({kind: plugin} if plugin else {})
+        rules = {owner: rules_of(one, models) for owner, one in plugins.items()}
+        known = (plugin.Settings if plugin else HARNESS_SETTINGS[name]).names()
+        owner = "train" if (kind, name) == ("harness", "train") else kind
+        layers = [draft.values, *defaults(owner, rules, self._situation, known)]
+
+        def parsed(*layers: Mapping[str, Any]) -> Settings:
+            if owner == "train":
+                return TrainSettings.layered(layers)
+            values = {setting: value for layer in layers for setting, value in layer.items()}
+            if plugin is None:
+                return HARNESS_SETTINGS[name].parse(name, values)
+            settings: Settings = Choice.of(kind, Plugin, name, values).settings
+            return settings
+
+        settings, unrecorded = parsed(*layers, asked), getattr(plugin, "unrecorded", ())
+        chosen = differing(settings.to_dict(), parsed(*layers).to_dict()) if asked else []
+        return draft.but(
+            version=(plugin and declared(plugin)) or 1,
+            settings={n: v for n, v in settings.stored().items() if n not in unrecorded},
+            chosen=tuple(sorted({*chosen, *draft.chosen} - {*unrecorded})),
+            values=settings.as_given(),
+        )
+
+
+def changeable(kind: str, ref: Ref) -> tuple[str, ...]:
+    """Those of its settings that trained weights do not fix."""
+    plugin = registry.load(kind, ref.name, Plugin) if kind == "defense" else None
+    return getattr(plugin, "prediction_settings", ())
+
+
+def _predicting_otherwise(stored: R, asked: Mapping[str, Any]) -> R:
+    name, free = stored.name, changeable("defense", stored)
+    kept = without_deleted_settings("defense", stored)
+    settings = choice_of("defense", Plugin, kept.but(settings=kept.settings | {**asked})).settings
+    if fixed := sorted(asked.keys() - {*free}):
+        raise InputError(
+            f"The settings of a bench: model are fixed, {name}.{fixed[0]} among them. "
+            f"Only these can change: {', '.join(f'{name}.{setting}' for setting in free)}."
+        )
+    deleted = {n: v for n, v in stored.settings.items() if n not in kept.settings}
+    chosen = tuple(sorted({*stored.chosen, *asked}))
+    return stored.but(settings=settings.stored() | deleted, chosen=chosen)
+
+
 def changed_settings(spec: Spec) -> list[str]:
     """Those that are not at today's default, or are gone. Only built-in plugins are known."""
     source, sections, changed = spec.system.source, spec.sections(), []
-    model, defense = ("", "")
+    model = defense = ""
     if isinstance(source, Trained):
         model, defense = source.model.name, source.defense.name
     dataset = spec.data.name if spec.data.kind == "plugin" else ""

@@ -4,7 +4,7 @@ Flags resolve to it, a worker is sent it, and a record stores it. Its checksums 
 inputs have been opened. Whether two runs are "the same" is decided here, and nowhere else.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
@@ -12,6 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from bench import registry
 from bench.core.digests import digest
+from bench.data.labelled import label_key
 from bench.text.named import USUAL_THREAT
 
 NO_DEFENSE = "orig"
@@ -51,7 +52,8 @@ class Ref(Value):
     """Of its code and the files that it reads. Null where a built-in's version says it all."""
     chosen: tuple[str, ...] = ()
     """The settings that were not at their defaults when the spec was made."""
-    with_folders: Local[dict[str, Any] | None] = None
+    #: Its settings as the plugin reads them, with their folders. None if it came from a record.
+    values: Local[dict[str, Any] | None] = None
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -103,9 +105,40 @@ class Trained(Value):
     stages: dict[str, int] = {}
     """The versions of the plugins' bases and of the stages that train, where they are not 1."""
 
+    #: The user's transformer that it starts from; of a stored model, the folder of its export.
+    place: Local[str | None] = None
+
+    @property
+    def is_a_users(self) -> bool:
+        return self.name != self.model.name
+
     @property
     def trains_beyond_a_table(self) -> bool:
         return any(threat.name != USUAL_THREAT for threat in self.trains_on)
+
+    @property
+    def versions(self) -> dict[str, int]:
+        return self.stages | _raised(self.model, self.defense)
+
+    def named(self, unused: Collection[str]) -> dict[str, Any]:
+        """What decides its weights, but for its code. `unused` are settings of the defense."""
+        each = {"model": self.model, "defense": self.defense, "harness": self.train}
+        named = flat({ref.name: _all_settings(kind, ref) for kind, ref in each.items()})
+        for name in unused:
+            named.pop(f"{self.defense.name}.{name}", None)
+        named["the training data"] = _short(self.rows)
+        named["--vectors"] = self.vectors and (_short(self.vectors.checksum) or self.vectors.name)
+        if self.trains_beyond_a_table:
+            named["--train-synonyms"] = "+".join(threat.name for threat in self.trains_on)
+        return named
+
+    def identity(self, unused: Collection[str]) -> tuple[object, ...]:
+        """With its data, all that decides its weights. A later setting leaves it as it was."""
+        kept = {name: v for name, v in self.defense.settings.items() if name not in unused}
+        threats = self.trains_on if self.trains_beyond_a_table else ()
+        refs = (self.model, self.defense.but(settings=kept), self.train, *threats)
+        vectors = self.vectors and (self.vectors.checksum or self.vectors.name)
+        return [ref.identity for ref in refs], vectors, self.rows, self.stages
 
 
 class Stored(Trained):
@@ -116,9 +149,11 @@ class Stored(Trained):
     weights: str
     trained_on: str | None = None
     """The name of its training data, if that is not the spec's data."""
-    #: The id of the record that it came from, and the folder of `bench export`.
+    #: The id of the record that it came from.
     record: Local[str] = ""
-    place: Local[str | None] = None
+
+    def as_trained(self) -> Trained:
+        return Trained(**{n: v for n, v in self if n in Trained.model_fields and n != "kind"})
 
 
 class External(Value):
@@ -131,6 +166,8 @@ class External(Value):
     """Of a multi-label model: its own name for the label that is measured."""
     revision: str | None = None
     prompt: str | None = None
+    answer_words: tuple[str, ...] | None = None
+    """Of a prompted model: the answer that stands for each label."""
     scores: Literal["probabilities", "logits", "signed", "percent"] | None = None
     stages: dict[str, int] = {}
     """The version of the code that reads it, if that is not 1."""
@@ -152,7 +189,7 @@ class System(Value):
     table: Resource
     """The swaps that the model and its defenses are given."""
     labels: tuple[str, ...] | None = None
-    """Of the model's outputs, as --labels takes them."""
+    """Of the model's outputs."""
     seed: int = 0
 
     @property
@@ -165,15 +202,25 @@ class System(Value):
         return "+".join(defense.name for defense in self.defenses)
 
     @property
+    def labels_flag(self) -> list[str] | None:
+        """As --labels takes them."""
+        words = self.source.answer_words if isinstance(self.source, External) else None
+        each = zip(self.labels or (), words or (), strict=False)
+        return [f"{label}={word}" for label, word in each] or [*(self.labels or ())] or None
+
+    @property
     def trains_on(self) -> tuple[Ref, ...]:
         return self.source.trains_on if isinstance(self.source, Trained) else ()
 
     @property
+    def trains_beyond_a_table(self) -> bool:
+        return isinstance(self.source, Trained) and self.source.trains_beyond_a_table
+
+    @property
     def versions(self) -> dict[str, int]:
         """Those that are not 1."""
-        model = [self.source.model] if isinstance(self.source, Trained) else []
-        own = {ref.name: ref.version for ref in (*model, *self.defenses) if ref.version != 1}
-        return self.source.stages | own
+        own = self.source.versions if isinstance(self.source, Trained) else self.source.stages
+        return own | _raised(*self.wrappers)
 
 
 class ThreatSpec(Value):
@@ -221,6 +268,8 @@ class Sample(Value):
     examples: int
     seed: int = 0
     """Of the attack, and of a randomised model's draws."""
+    #: Whether --examples gave their number.
+    is_asked: Local[bool] = False
     #: Its share of --max-time, in seconds.
     max_time: Local[float | None] = None
 
@@ -237,6 +286,8 @@ class Spec(Value):
     undefended: Local["Spec | None"] = None
     #: Its value of each setting that the run sweeps.
     swept: Local[str] = ""
+    #: By flag, the files of which it has only the content.
+    paths: Local[dict[str, str]] = {}
 
     def with_source(self, source: Trained | External) -> Self:
         return self.but(system=self.system.but(source=source))
@@ -323,6 +374,22 @@ class Spec(Value):
         """Equal for runs that differ only in their seeds, sample size and versions."""
         return digest(self.named() | {"--seed": None, "--attack-seed": None})
 
+    def is_same_command_as(self, old: "Spec") -> bool:
+        """Whether they differ only in a file's name or rows, or in defaults that have changed."""
+        ours, theirs = self.named(), old.named()
+        free = {*self.settings(), *old.settings()} - self.chosen() - old.chosen()
+        # Of the tables, the checksums are compared.
+        free |= {"the data", "the training data", "--synonyms", "--train-synonyms"}
+        if self.system.trains_on and self.trained_on == old.trained_on:
+            free.add("the training swaps")  # They follow the rows.
+        if self.data.checksum == old.data.checksum:
+            free.add("--dataset")
+        if ours.get("the vector file"):
+            free.add("--vectors")
+        if len({frozenset(map(label_key, one.system.labels or ())) for one in (self, old)}) == 1:
+            free.add("the labels")
+        return free.issuperset(differing(ours, theirs))
+
     @property
     def has_two_tables(self) -> bool:
         """Whether the attack's table is not the one that the model was given."""
@@ -330,8 +397,7 @@ class Spec(Value):
         if attacks is None:
             return False
         # Other threats add their swaps to the model's table, and so change its checksum.
-        has_grown = any(threat.name != USUAL_THREAT for threat in self.system.trains_on)
-        is_same = has_grown or attacks.checksum == own.checksum
+        is_same = self.system.trains_beyond_a_table or attacks.checksum == own.checksum
         return not (is_same and attacks.reference == own.reference)
 
     @property
@@ -392,6 +458,10 @@ def _all_settings(kind: str, ref: Ref) -> dict[str, Any]:
     """With the later ones of a built-in plugin. Another package's is not imported for this."""
     added = registry.described(kind, ref.name).get("added", {})
     return ref.settings | {name: v for name, v in added.items() if name not in ref.settings}
+
+
+def _raised(*refs: Ref) -> dict[str, int]:
+    return {ref.name: ref.version for ref in refs if ref.version != 1}
 
 
 def _short(checksum: str | None) -> str | None:

@@ -1,19 +1,16 @@
 """The cache and the trained weights: a folder for each kind of entry, and a file for each key."""
 
 import os
-import shutil
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock, Timeout
 
-from bench.core.errors import BenchError
-from bench.core.files import PARTIAL_SUFFIX, replacing, users_path, writing
+from bench.core.files import PARTIAL_SUFFIX, users_path, writing
 from bench.core.progress import notice
 
 #: What may have taken hours. It has a root of its own, and is pruned only when asked for.
@@ -42,28 +39,11 @@ def weights_root() -> Path:
 
 
 def entry(kind: str, key: str, suffix: str) -> Path:
-    """Its file. One that release 0.1.0 left under another name or root is brought here."""
-    names: list[str] = [f"{one[:KEY_LENGTH]}{suffix}" for one in getattr(key, "spellings", [key])]
-    roots = dict.fromkeys([weights_root() if kind in WEIGHTS else root(), root()])
-    path, *others = (Path(place, kind, name) for place, name in product(roots, names))
-    if path.exists() or not (older := next(filter(Path.exists, others), None)):
-        return path
-    with suppress(BenchError, OSError):
-        with replacing(path) as partial:
-            try:
-                partial.hardlink_to(older)
-            except OSError:
-                shutil.copyfile(older, partial)
-        # Under another name it stays, since older records point to that.
-        if older.name == path.name and older.parent in _folders(kind):
-            older.unlink()
-    return path if path.exists() else older
+    return _folder(kind) / f"{key[:KEY_LENGTH]}{suffix}"
 
 
-def _folders(kind: str) -> list[Path]:
-    """Beside a BENCH_WEIGHTS, weights in the cache may be somebody else's, and are only read."""
-    roots = [weights_root(), *[root()] * (not os.environ.get("BENCH_WEIGHTS"))]
-    return [place / kind for place in dict.fromkeys(roots if kind in WEIGHTS else [root()])]
+def _folder(kind: str) -> Path:
+    return (weights_root() if kind in WEIGHTS else root()) / kind
 
 
 def mark_used(path: Path) -> None:
@@ -110,8 +90,8 @@ class Entry:
 
 def entries() -> list[Entry]:
     found = []
-    for kind, folder in ((name, one) for name in KINDS for one in _folders(name)):
-        for path in sorted(folder.glob("[0-9a-f]" * KEY_LENGTH + ".*")):
+    for kind in KINDS:
+        for path in sorted(_folder(kind).glob("[0-9a-f]" * KEY_LENGTH + ".*")):
             with suppress(FileNotFoundError):
                 status = path.stat()
                 idle_days = max(0.0, time.time() - status.st_mtime) / 86_400

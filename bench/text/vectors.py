@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from bench.core.arrays import chunks
-from bench.core.digests import file_digest
+from bench.core.digests import digest, file_digest
 from bench.core.errors import InputError, unknown_name
 from bench.core.files import is_bare_name, users_path
 from bench.core.progress import notice, track
 from bench.core.streams import stream
-from bench.core.versions import Key, stage_key
+from bench.core.versions import stage_key
 from bench.storage import cache
 from bench.storage.hub_branches import hub_file
 from bench.storage.pretrained import from_pretrained, model_folder
@@ -55,12 +55,12 @@ class Vectors:
             raise InputError(f"Cannot read the vector file {path}: {error.strerror}.") from None
 
     @property
-    def key(self) -> Key:
+    def key(self) -> str:
         """With the vocabulary, all that determines the vectors."""
-        return Key.of(self.checksum or self.name, stage_key("vectors"))
+        return digest(self.checksum or self.name, stage_key("vectors"))
 
     def entry(self, vocabulary: Vocabulary) -> Path:
-        return cache.entry("vectors", Key.of(self.key, vocabulary.checksum), ".safetensors")
+        return cache.entry("vectors", digest(self.key, vocabulary.checksum), ".safetensors")
 
     def load(self, vocabulary: Vocabulary, device: torch.device) -> tuple[Tensor, int]:
         """(words, dim) on the CPU, and the number of words that the source lacks.
@@ -110,7 +110,7 @@ def _embed_alone(words: Sequence[str], device: torch.device) -> Tensor:
     by_length = groupby(sorted(words, key=lambda w: len(pieces[w])), lambda w: len(pieces[w]))
     batches = [batch for _, group in by_length for batch in chunks([*group], WORDS_A_BATCH)]
     size_of = {word: len(batch) for batch in batches for word in batch}
-    key = Key.of(stage_key("vectors"), MINILM_REVISION, device.type)
+    key = digest(stage_key("vectors"), MINILM_REVISION, device.type)
     with cache.locked(path := cache.entry("vectors", str(key), ".safetensors")):
         tensors, facts = read_cached(path) or ({"vectors": torch.empty(0)}, {"words": []})
         known = dict(zip(map(tuple, facts["words"]), tensors["vectors"], strict=True))

@@ -14,10 +14,10 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from bench.core import deadline
+from bench.core.digests import digest
 from bench.core.errors import BenchError, InputError, shortened
 from bench.core.files import users_path
 from bench.core.settings import Settings
-from bench.core.versions import Key
 from bench.data.files.decoding import read_users_file
 from bench.storage.journal import remembered
 from bench.text.named import USUAL_THREAT
@@ -234,7 +234,7 @@ class ThreatModel:
             stay = {n: member.listed(kept.get(n, ())) for n in offered}
             return [[one for one in own if one in stay[n]] for n, own in offered.items()]
 
-        key = Key.of(dict(member.facts), tokens.text, list(offered.items()))
+        key = digest(dict(member.facts), tokens.text, list(offered.items()))
         return dict(zip(offered, remembered(key if self.remembers else None, work), strict=True))
 
     def swap_limit(self, tokens: Tokens) -> int:

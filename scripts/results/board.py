@@ -10,8 +10,6 @@ import torch
 
 from bench.core.progress import duration
 from bench.core.settings import as_typed
-from bench.records.cell import Cell
-from bench.records.identity import settings_of
 from bench.records.record import Record
 from bench.reports.doubts import earlier_parts
 from bench.reports.entries import is_entry, is_from_elsewhere
@@ -23,6 +21,7 @@ from bench.runner.flags import Flags
 from bench.runner.grid import read_grid
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner
+from bench.spec.spec import Spec
 from results.entries import EARLIER_MARK
 from results.tables import Row
 
@@ -96,7 +95,7 @@ def whole_words(records: Sequence[Record]) -> Iterator[Row]:
         attacked = next(record for record in own if record.counts)
         widest = max(own, key=lambda record: record.examples)
         yield {
-            "bert.whole_words": as_typed(settings_of(attacked)["bert.whole_words"]),
+            "bert.whole_words": as_typed(attacked.spec.settings()["bert.whole_words"]),
             f"Clean, on {widest.examples:,}": percent(widest.metrics["clean_accuracy"]),
             f"Clean, on {attacked.examples}": percent(attacked.metrics["clean_accuracy"]),
             f"Robust, on {attacked.examples}": percent(attacked.metrics["robust_accuracy"]),
@@ -108,34 +107,33 @@ def commands_left(grids: Sequence[Path], records: Sequence[Record]) -> Iterator[
     entries = list(filter(is_entry, records))
     for flags in (flags for grid in grids for flags in read_grid(grid, trust=False)):
         planner = Planner(Flags(**flags), Inputs(torch.device("cpu")))
-        cells = [cell for own in planner.cells(*planner.rows()) for cell in own]
-        left = [c for c in cells if not any(_answers(r, c, flags["set"]) for r in entries)]
-        each = grouped(left, lambda cell: (cell.dataset.name, cell.model.name, cell.defense.name))
+        specs = [spec for own in planner.specs() for spec in own]
+        left = [s for s in specs if not any(_answers(r, s, flags["set"]) for r in entries)]
+        each = grouped(left, lambda s: (s.data.name, s.system.source.name, s.system.defense_name))
         for alike in grouped(each, _apart_from_defense):
-            yield _command([cell for own in alike for cell in own], flags, grids[0].parents[2])
+            yield _command([spec for own in alike for spec in own], flags, grids[0].parents[2])
 
 
-def _apart_from_defense(cells: Sequence[Cell]) -> str:
-    return repr([(c.dataset.name, c.model.name, c.seed, c.threat_name) for c in cells])
+def _apart_from_defense(specs: Sequence[Spec]) -> str:
+    return repr([(s.data.name, s.system.source.name, s.system.seed, s.threat.name) for s in specs])
 
 
-def _answers(record: Record, cell: Cell, asked: Mapping[str, Any]) -> bool:
+def _answers(record: Record, spec: Spec, asked: Mapping[str, Any]) -> bool:
     """The protocol has fixed the rest, so an entry on more examples will do too."""
-    names = (cell.dataset.name, cell.model.name, cell.defense.name, cell.threat_name, cell.seed)
-    found = (record.dataset.name, record.model.name, record.defense.name, record.threat.name)
-    epochs = {"train.epochs": cell.train["epochs"]} if cell.train else {}
-    settings = settings_of(record)
-    return names == (*found, record.seed) and {**epochs, **asked}.items() <= settings.items()
+    if (spec.model_title, spec.threat.name) != (record.spec.model_title, record.threat.name):
+        return False
+    epochs = {name: v for name, v in spec.settings().items() if name == "train.epochs"}
+    return {**epochs, **asked}.items() <= record.spec.settings().items()
 
 
-def _command(cells: Sequence[Cell], flags: Mapping[str, Any], root: Path) -> str:
-    first = cells[0]
+def _command(specs: Sequence[Spec], flags: Mapping[str, Any], root: Path) -> str:
+    first, source = specs[0], specs[0].system.source
     lists = {
-        "defense": [cell.defense.name for cell in cells],
-        "threat": [cell.threat_name for cell in cells if "threat" in flags],
-        "seed": [str(cell.seed) for cell in cells if "seed" in flags],
+        "defense": [spec.system.defense_name for spec in specs],
+        "threat": [spec.threat.name for spec in specs if "threat" in flags],
+        "seed": [str(spec.system.seed) for spec in specs if "seed" in flags],
     }
-    words = ["--dataset", first.dataset.name, "--model", first.model.place or first.model.name]
+    words = ["--dataset", first.data.name, "--model", source.place or source.name]
     for flag, values in lists.items():
         words += [f"--{flag}", ",".join(dict.fromkeys(values))] * bool(values)
     if "prompt" in flags:
@@ -143,7 +141,7 @@ def _command(cells: Sequence[Cell], flags: Mapping[str, Any], root: Path) -> str
     for name, value in flags["set"].items():
         words += ["--set", f"{name}={as_typed(value)}"]
     words += ["--synonyms", flags["synonyms"], "--attack", "auto"]
-    words += ["--examples", str(flags["examples"]), "--board", f"leaderboards/{first.dataset.name}"]
+    words += ["--examples", str(flags["examples"]), "--board", f"leaderboards/{first.data.name}"]
     return shlex.join(["bench", "run", *words])
 
 

@@ -10,17 +10,14 @@ import torch
 
 from bench import registry
 from bench.core.plugin import Plugin
-from bench.data.source import traits_of
-from bench.records.cell import Cell, Part
-from bench.records.identity import flat, run_of
 from bench.records.record import Estimate, Record
-from bench.registry import Choice
 from bench.reports.groups import grouped, is_probe, spelt
 from bench.reports.standings import Figure, Standing, standings
 from bench.runner.flags import Flags
 from bench.runner.grid import read_grid
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner
+from bench.spec.spec import Spec, differing
 
 #: On figures from an earlier version of their defense.
 EARLIER_MARK = " ‡"
@@ -99,35 +96,19 @@ def _joined(parts: Sequence[Entry]) -> Entry:
 def _entries(grid: Path, records: Sequence[Record]) -> Iterator[Entry]:
     for flags in read_grid(grid, trust=False):
         planner = Planner(Flags(**flags), Inputs(torch.device("cpu")))
-        for cells in planner.cells(*planner.rows()):
-            first, attacks = cells[0], [cell.attack and cell.attack.name for cell in cells]
-            data, model, defense = first.dataset.name, first.model.name, first.defense.name
-            settings = _settings(replace(first, attack=None))
-            usual = _settings(replace(first, attack=None, defense=Part(defense)))
-            changed = {name: value for name, value in settings.items() if value != usual[name]}
-            each = [(cell, _settings(cell)) for cell in cells]
-            own = [record for record in records if any(_is_of(record, *one) for one in each)]
+        for specs in planner.specs():
+            first, attacks = specs[0], [one.attack.name if one.attack else None for one in specs]
+            data, model = first.data.name, first.system.source.name
+            settings, defense = first.but(attack=None).settings(), first.system.defense_name
+            changed = {n: settings[n] for n in settings if n in _of_the_defense(first)}
+            own = [record for record in records if any(_is_of(record, one) for one in specs)]
             settings |= {f"run.{name}": flags[name] for name in _FLAGS if name in flags}
             settings |= {n: v for n, v in flags["set"].items() if n.partition(".")[0] in attacks}
             yield Entry(grid.stem, data, model, defense, attacks, settings, changed, own)
 
 
-def _settings(cell: Cell) -> dict[str, Any]:
-    sections = {
-        part.name: Choice.of(
-            kind, Plugin, part.name, {part.name: part.settings}, cell.dataset.name
-        ).settings.to_dict()
-        for kind, part in {
-            "dataset": cell.dataset,
-            "model": cell.model,
-            "defense": cell.defense,
-            "attack": cell.attack,
-        }.items()
-        if part
-    }
-    return flat(
-        sections | {"train": cell.train or {}, "threat": cell.threat, "protocol": cell.protocol}
-    )
+def _of_the_defense(spec: Spec) -> set[str]:
+    return {f"{one.name}.{name}" for one in spec.system.defenses for name in one.chosen}
 
 
 def _is_earlier(record: Record) -> bool:
@@ -137,26 +118,20 @@ def _is_earlier(record: Record) -> bool:
     )
 
 
-def _is_of(record: Record, cell: Cell, settings: Mapping[str, Any]) -> bool:
-    plugins = ("dataset", "model", "defense")
-    if any(getattr(record, kind).name != getattr(cell, kind).name for kind in plugins):
+def _is_of(record: Record, spec: Spec) -> bool:
+    """`spec` is planned, so it has no checksums."""
+    found = record.spec
+    if (found.model_title, found.sample.examples) != (spec.model_title, spec.sample.examples):
         return False
-    if (record.attack and record.attack.name) != (cell.attack and cell.attack.name):
-        return False
-    asked = {
-        **{"--split": cell.split, "--vectors": cell.vectors},
-        **{"--synonyms": cell.synonyms, "--threat": cell.threat_name},
-        **{"--max-swaps": cell.max_swaps, "--max-queries": cell.max_queries},
-        **{"--protect": cell.protected, "--seed": cell.seed, "--attack-seed": cell.attack_seed},
+    ours, theirs = spec.named(), found.named()
+    # The device chooses the precision, and any version of auto answers.
+    free = {
+        "train.precision",
+        "auto.version",
+        *(name for name in theirs if name.startswith("the ")),
     }
-    # The device chooses the precision.
-    found = run_of(record) | {"train.precision": "float32"}
-    if record.threat.train_synonyms != cell.train_synonyms:
-        return False
-    # The same command gave other defaults before its defense was corrected.
-    former = dict(cell.former_defaults) if _is_earlier(record) else {}
-    former["auto.version"] = cell.former_defaults.get("auto.version", [])  # Any version answers.
-    wanted = {n: v for n, v in settings.items() if found.get(n) not in former.get(n, ())}
-    return (asked | wanted).items() <= found.items() and record.examples == (
-        cell.examples or traits_of(cell.dataset.name).examples
-    )
+    if _is_earlier(
+        record
+    ):  # The same command gave other defaults before its defense was corrected.
+        free |= {*spec.settings(), *found.settings()} - spec.chosen() - found.chosen()
+    return free.issuperset(differing(ours, theirs))

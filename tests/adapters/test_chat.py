@@ -7,7 +7,7 @@ import bench
 from bench.adapters.prompts import filled, read_prompt
 from bench.adapters.replies import word_said
 from bench.contracts import toy
-from bench.records.identity import settings_of
+from harness import reissued
 from servers import chance, chat, endpoint, said, text_of
 
 
@@ -374,7 +374,7 @@ def test_a_baseline_that_has_the_server_s_folder_meets_the_same_model(server, da
     toy.write_csv(Path("reviews.csv"), [("good", "pos"), ("bad", "neg")])
     new = run(server, data, attack=None, set={"chat.model": "/srv/m.gguf"})
     model = new.model.model_copy(update={"settings": new.model.settings | {"model": "/srv/m.gguf"}})
-    assert settings_of(new.model_copy(update={"model": model})) == settings_of(new)
+    assert reissued(new.model_copy(update={"model": model})).spec.settings() == new.spec.settings()
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,7 @@ def test_it_lies_between_the_proofs_and_its_best_member(small, defense, max_swap
 
 @pytest.mark.slow
 def test_members_reuse_cached_outcomes_and_see_only_what_still_stands(small, monkeypatch):
+    small["model"] = "lstm"  # On bow, the relaxation would decide every example.
     (pwws,) = bench.run(**small, attack="pwws")
     held, hold = {}, AttackRun.attack
 
@@ -83,8 +84,6 @@ def test_members_reuse_cached_outcomes_and_see_only_what_still_stands(small, mon
         hold(self, rows, *arguments, **options)
 
     monkeypatch.setattr(AttackRun, "attack", watched)
-    # Version 2 decides all of these by the relaxation.
-    small["set"]["auto.version"] = 1
     bench.run(**small, attack="auto")
     standing = {o.row for o in pwws.outcomes if o.status == "held"}
     assert 0 < len(standing) < 24

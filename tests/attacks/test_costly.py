@@ -12,10 +12,11 @@ import bench
 from bench.contracts import toy
 from bench.contracts.toy import CPU, attack_texts, weighted
 from bench.contracts.toy_transformers import save_classifier
+from bench.records.board import Board
 from bench.victims import shortcuts
 from bench.victims.hub_victim import HubVictim
 from bench.victims.shortcuts import WithShortcuts
-from harness import evaluator_of, run_attack
+from harness import evaluator_of, reissued, run_attack
 
 RNG = random.Random(0)
 WORDS = {f"w{n}": [f"w{n}{letter}" for letter in "abcde"] for n in range(12)}
@@ -49,11 +50,9 @@ def test_an_example_far_from_the_boundary_gets_fewer_passes_than_a_near_one():
 @pytest.mark.slow
 def test_auto_spares_a_function_only_if_it_is_declared_costly():
     model = weighted(WEIGHTS, bias=9)
-    usual, first, costly, both = (
-        attack_texts(model, TEXTS[:10], WORDS, "auto", set=settings)[0]
-        for settings in ({}, {"auto.version": 1}, COSTLY, COSTLY | {"auto.version": 1})
+    usual, costly = (
+        attack_texts(model, TEXTS[:10], WORDS, "auto", set=settings)[0] for settings in ({}, COSTLY)
     )
-    assert usual.outcomes == first.outcomes == both.outcomes
     assert (usual.attack.settings, usual.model.settings) == ({"version": 2}, {})
     assert [o.status for o in costly.outcomes] == [o.status for o in usual.outcomes]
     assert 10 * costly.cost.queries < usual.cost.queries
@@ -77,12 +76,15 @@ def test_exact_scores_little_of_a_transformer_unless_it_is_asked(small):
 
 @pytest.mark.slow
 def test_the_gate_and_the_board_compare_across_versions_and_say_so(small, cli):
-    older = small | {"set": small["set"] | {"auto.version": 1}}
-    bench.run(**older, attack="auto", board="baseline")
-    bench.run(**small, attack="auto", board="new")
+    def as_of_version_1(record):
+        record.attack.settings = {"version": 1}
+        return reissued(record)
+
+    (record,) = bench.run(**small, attack="auto", board="new")
+    Board("baseline").save(as_of_version_1(record))
     result = cli("check", "--board=new", "--baseline=baseline", "--tolerance=0")
     assert (result.status, "auto.version is 2, not 1" in result.out) == (0, True)
-    bench.run(**older, defense="adv", attack="auto", board="new")
+    Board("new").save(as_of_version_1(*bench.run(**small, defense="adv", attack="auto")))
     table = cli("leaderboard", "--board=new", "--format=markdown").out
     assert "Ranks compare versions 1 and 2" in table and "| ? " not in table
 

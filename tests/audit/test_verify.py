@@ -10,6 +10,7 @@ from bench.records.record import outcomes_digest
 from bench.records.statistics import estimate
 from bench.storage import cache
 from bench.text.tokens import Swap
+from harness import reissued
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def forged(record, change, recount=True):
             "counts": metrics.count(outcomes),
         }
         update |= {"breakdown": metrics.breakdown(outcomes)}
-    record = record.model_copy(update=update).identified().with_outcomes(outcomes)
+    record = reissued(record.model_copy(update=update)).with_outcomes(outcomes)
     Board("forged").save(record)
     return record
 
@@ -135,7 +136,7 @@ def test_a_rerun_compares_all_that_a_reader_relies_on(small, cli, edit, said):
     (record,) = bench.run(**small, attack="ga", max_queries=1, board="honest")
     assert verify(cli, record, "--rerun", board="honest").status == 0
     edit(record)
-    Board("forged").save(record := record.identified())
+    Board("forged").save(record := reissued(record))
     result = verify(cli, record, "--rerun")
     assert (result.status, said in result.out) == (1, True)
 
@@ -160,3 +161,34 @@ def test_a_record_is_proven_again_where_only_the_training_rows_differ(cli, monke
     monkeypatch.setattr(MovieReviews, "load", fewer)
     result = cli("verify", record.id, "--rerun")
     assert (result.status, "training rows here" in result.out) == (0, True)
+
+
+def test_it_counts_what_it_checked_and_can_be_held_to_that(honest, small, cli):
+    bench.run(**small, board="honest")
+    counted = "Checked, of 2 record(s): texts 2, swaps {}, predictions {}."
+
+    def required(steps):
+        result = cli("verify", "--board=honest", f"--require={steps}")
+        return result.status, result.out.splitlines()[-1:]
+
+    # Without --synonyms, it has no table to check the swaps of the attacked record by.
+    assert required("texts,predictions") == (0, [counted.format(0, 2)])
+    assert [required(steps)[0] for steps in ("swaps", "texts=2", "texts=3")] == [1, 0, 1]
+    assert [required(steps)[0] for steps in ("proofs", "texts=0", "")] == [2, 2, 2]
+    assert verify(cli, honest, "--require=swaps", board="honest").status == 0
+    cache.prune(0, cache.WEIGHTS)
+    assert required("predictions") == (1, [counted.format(0, 0)])
+    verdicts = json.loads(cli("verify", "--board=honest", "--json").out)
+    assert [("texts" in v["checked"], "predictions" in v["unchecked"]) for v in verdicts] == [
+        (True, True)
+    ] * 2
+
+
+def test_a_spec_or_an_array_that_contradicts_the_record_fails(honest, cli):
+    spec = honest.spec.but(threat=honest.spec.threat.but(max_queries=10**6))
+    Board("forged").save(honest.model_copy(update={"spec": spec}))
+    assert "Its spec contradicts its other fields: --max-queries" in verify(cli, honest).out
+    path = Board("forged").save(honest)
+    flattering = honest.with_outcomes([o.model_copy(update=held(o) or {}) for o in honest.outcomes])
+    path.write_text(json.dumps(flattering.to_dict()))
+    assert "Its per_example does not follow" in verify(cli, honest).out

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from bench.defenses.dne import Dne
 from bench.defenses.dne.hulls import BatchHulls, Hulls
 from bench.defenses.ensemble import cbw_d
 from scipy.optimize import nnls
@@ -124,8 +123,8 @@ def test_a_word_whose_gradient_is_below_the_floor_hardly_moves():
 @pytest.mark.parametrize(("model", "epochs"), [("bow", 2), ("bert", 0)])
 def test_a_transformer_does_not_warm_up(model, epochs):
     planner = Planner(Flags(dataset="toy-nli", model=model, defense="dne"), Inputs(CPU))
-    ((cell,),) = planner.cells(*planner.rows())
-    assert Dne.Settings(**cell.defense.settings).warm_up == epochs
+    ((cell,),) = planner.specs()
+    assert cell.settings()["dne.warm_up"] == epochs
 
 
 def test_the_coordinated_update_changes_no_point():

@@ -182,7 +182,7 @@ def test_scalar_attention_is_a_product_of_two_numbers_beside_a_null_word():
 )
 def test_on_pairs_bow_has_jia_et_al_s_layers(dataset, shapes):
     planner = Planner(Flags(dataset=dataset, model="bow", defense="ibp"), inputs := Inputs(CPU))
-    ((cell,),) = planner.cells(*planner.rows())
+    ((cell,),) = planner.specs()
     words = vocabulary()
     blueprint = Training(cell, inputs).blueprint
     built = blueprint.build(torch.zeros(len(words), 384), words, dataset == "toy-nli", 0)

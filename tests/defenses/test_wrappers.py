@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 
 import bench
 from bench.contracts import toy, toy_transformers
-from bench.records.record import Record
 from bench.reports.command import command_for
 from bench.runner.exports.folder import export
+from harness import reissued
 
 
 def purified(plugin, text, **settings):
@@ -218,7 +218,7 @@ def test_an_exported_wrapper_predicts_with_the_hub_s_model(small, tmp_path, mock
     flags = {"model": "./tiny", "dataset": "reviews.csv", "examples": 6, "labels": "pos,neg"}
     (record,) = bench.run(**flags, defense="spelling")
     model = record.model.model_copy(update={"name": "hf:owner/tiny", "revision": "a" * 40})
-    export(Record.identified(record.model_copy(update={"model": model})), Path("guard"))
+    export(reissued(record.model_copy(update={"model": model})), Path("guard"))
     shutil.copytree(folder, mock_hub.folder / "owner/tiny/resolve/main")
     guard = bench.load("guard")
     chances = guard.predict([outcome.text for outcome in record.outcomes])

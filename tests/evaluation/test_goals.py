@@ -21,7 +21,7 @@ from bench.evaluation.evaluator import Evaluator
 from bench.text.synonyms import load_synonyms
 from bench.threats.goal import Goal
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
-from harness import run_attack
+from harness import reissued, run_attack
 
 GOALS = st.builds(
     Goal,
@@ -221,7 +221,7 @@ def test_goals_share_no_table_or_outcome_and_their_records_verify(small, cli, tr
     assert cli("verify", "--rerun").status == 0
     assert cli("verify", source.id, "--synonyms=table.json").status == 0
 
-    other = source.model_copy(update={"goal": None}).identified()
+    other = reissued(source.model_copy(update={"goal": None}))
     (file,) = Path("leaderboards/local").glob(f"*{source.id}.json")
     file.write_text(json.dumps(other.to_dict()))
     assert "not the evaluation sample" in cli("verify", other.id).out

@@ -3,8 +3,8 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from bench.contracts.toy import defended, fit
 from bench.models.infersent import InferSent, MaxPooledBiLstm
-from bench.runner.api import plan
 from bench.runner.flags import Flags
+from bench.runner.plan import plan
 from bench.runner.training import Training
 
 

@@ -88,10 +88,10 @@ def on_released_weights(defense, attack, model="lstm"):
     return outcomes_of(*bench.run(model=model, attack=attack, board="baseline", device="cpu"))
 
 
-def hub_classifier(attack, settings):
+def hub_classifier(attack):
     shutil.rmtree("cache/outcomes")
     flags = {"dataset": "reviews.csv", "synonyms": "table.json", "examples": 12, "device": "cpu"}
-    return outcomes_of(*bench.run(model="./classifier", attack=attack, set=settings, **flags))
+    return outcomes_of(*bench.run(model="./classifier", attack=attack, **flags))
 
 
 def under_a_threat(threat, defense="orig"):
@@ -154,9 +154,8 @@ CASES = {
     **{f"auto on {name}": partial(on_released_weights, name, "auto") for name in ("ibp", "dne")},
     "auto with the relaxation": partial(on_released_weights, "adv", "auto", "cnn"),
     "hypothesis-only": partial(trained, "bow", "advcls", "pairs.csv", "hypothesis-only"),
-    "hub classifier": partial(hub_classifier, "auto", {"auto.version": 1}),
-    "auto on a transformer": partial(hub_classifier, "auto", {}),
-    "frugal": partial(hub_classifier, "frugal", {}),
+    "auto on a transformer": partial(hub_classifier, "auto"),
+    "frugal": partial(hub_classifier, "frugal"),
     "minilm": minilm,
     **{name: partial(under_a_threat, name) for name in ("synonyms", "typos", "lookalikes")},
     "strict": strict,

@@ -4,6 +4,8 @@ import gzip
 import json
 import runpy
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -57,11 +59,25 @@ def test_every_record_opens_whole(release):
         assert [o.stored() for o in record.outcomes] == list(map(json.loads, lines))
 
 
+def test_an_upgraded_board_has_the_same_records(release):
+    before = {record.id: record for record in Board("baseline").whole_records()}
+    script = HERE.parents[1] / "scripts/upgrade_board.py"
+    subprocess.run([sys.executable, script, "baseline"], check=True)
+    filed, faults = Board("baseline").scan()
+    assert ({one.record.id for one in filed}, faults) == (before.keys(), {})
+    for path, record in filed:
+        assert json.loads(path.read_text())["schema"] == 2
+        assert record.to_dict() == (then := before[record.id]).to_dict()
+        assert record.each["stands"].tolist() == [o.stands for o in then.outcomes]
+        assert record.each["edits"].tolist() == [len(o.swaps) for o in then.outcomes]
+        assert record.each["proven"].tolist() == [bool(o.proof) for o in then.outcomes]
+
+
 def test_its_cut_off_searches_are_open(release):
     limited = [one for one in Board("baseline").whole_records() if one.model.name == "limited"]
     for record in limited:
         cut = [o for o in record.outcomes if (o.status, o.stopped) == ("held", "max-queries")]
-        assert record.open_examples == len(cut)
+        assert Board("baseline").locate(record.id).record.open_examples == len(cut)
     assert any(record.open_examples for record in limited)
 
 
@@ -88,11 +104,16 @@ def test_its_records_verify(release, cli):
 
 
 @pytest.mark.slow
-def test_its_baseline_passes_the_models_that_its_grid_trains(release, cli):
+def test_its_baseline_passes_the_models_that_its_grid_trains(release, cli, trainings):
     # These two train other weights now.
     keep(lambda record: record.model.training and record.defense.name not in ("ascc", "freelb"))
-    rerun("trained.toml")
+    shutil.copytree("baseline", "results/earlier")
+    records = rerun("trained.toml")
+    shutil.rmtree("results/earlier")
     assert gate(cli) == {}
+    assert len(trainings) == 2  # All other weights were found through the board's records.
+    old = {record.model.weights for record in Board("baseline").records()}
+    assert {r.defense.name for r in records if r.model.weights not in old} == {"ascc", "freelb"}
 
 
 @pytest.mark.slow

@@ -3,36 +3,29 @@
 import gzip
 import json
 import re
-import runpy
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 import pytest
-from bench.defenses.dne import Dne
 
 import bench
 from bench import registry
 from bench.contracts.toy import paired
-from bench.evaluation.attack_run import AttackRun
-from bench.records.board import Board
-from bench.records.identity import settings_of
-from bench.runner import api, training
-from bench.storage import cache
-from bench.victims.hub_victim import HubVictim
+from bench.records.board import Board, DamagedRecord, read_record
+from bench.runner import run, training
+from bench.runner.plan import plan
 
 HERE = Path(__file__).parent
 #: The only fields that the migration does not keep.
 SCHEMA_1 = {"schema": 1, "former_defaults": {}}
-STORED = {
-    name: json.loads((HERE / f"803803e/{name}.json").read_text())
-    for name in ("predictions", "surface")
-}
+STORED = json.loads((HERE / "803803e/predictions.json").read_text())
 
 # `defense = "all"` has grown by these.
 LATER_DEFENSES = ("normalise", "spelling", "minimax", "eibc", "ascc", "freelb")
+# Without a version, these are known by a hash of their source, which that release took otherwise.
+HASHED = ("doubled", "lowered")
 WORSE = """
 before = predict
 def predict(texts):
@@ -57,8 +50,8 @@ def results(records):
 
 
 def assert_predicts_as_then(model, record):
-    texts = paired(STORED["predictions"]["texts"], record.dataset.name == "pairs.csv")
-    expected = STORED["predictions"]["by_id"][record.id]
+    texts = paired(STORED["texts"], record.dataset.name == "pairs.csv")
+    expected = STORED["by_id"][record.id]
     np.testing.assert_allclose(model.predict(texts), expected, rtol=0, atol=1e-5)
 
 
@@ -77,12 +70,13 @@ def test_every_record_opens_whole(release):
 def test_the_weights_of_every_defense_and_architecture_predict_the_same(release, capsys):
     for name in ("Doubled", "Lowered"):
         registry.admit("defense", f"py:theirs.py:{name}")
-    records = [r for r in Board("baseline").records() if r.id in STORED["predictions"]["by_id"]]
+    records = [r for r in Board("baseline").records() if r.id in STORED["by_id"]]
     assert len(records) == 45
     for record in records:
         Board(board := f"one/{record.id}").save(Board("baseline").find(record.id))
         assert_predicts_as_then(bench.load(record.id, board=board, device="cpu"), record)
-    assert "may not predict" not in capsys.readouterr().err
+    warned = re.findall("may not predict.*: the code of (.*) has", err := capsys.readouterr().err)
+    assert (sorted(warned), err.count("may not predict")) == (list(HASHED), 2)
 
 
 @pytest.mark.slow
@@ -107,32 +101,25 @@ def rerun(release_grid, **flags):
     return bench.run(grid=release_grid, **flags)
 
 
-@pytest.mark.parametrize("outcomes", ["cached", pytest.param("redone", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes_the_gate(
-    release, outcomes, no_training, cli, monkeypatch
+    release, no_training, cli, monkeypatch
 ):
-    records, attack, make_plan = rerun("function.toml"), AttackRun.attack, api.plan
-
-    def only_for_the_hub_classifier(run, *given, **named):
-        # Version 2 of auto asks its members again, which have their outcomes cached.
-        is_new = isinstance(run.victim, HubVictim) or run.name == "auto"
-        is_new |= not run.victim.deterministic  # Its check draws are at version 2.
-        assert outcomes == "redone" or is_new, "it attacked"
-        attack(run, *given, **named)
-
     def without_the_corrected(flags, **options):
-        plan = make_plan(flags, **options)
-        old = [cells for cells in plan.models if cells[0].defense.name not in LATER_DEFENSES]
-        return replace(plan, models=[cells for cells in old if not is_corrected(cells[0])])
+        planned = plan(flags, **options)
+        new = (*LATER_DEFENSES, "dne", "ibp", *HASHED)
+        old = [specs for specs in planned.models if specs[0].system.defense_name not in new]
+        return replace(planned, models=old)
 
-    monkeypatch.setattr(AttackRun, "attack", only_for_the_hub_classifier)
-    monkeypatch.setattr(api, "plan", without_the_corrected)
-    if outcomes == "redone":
-        cache.prune(0)
+    monkeypatch.setattr(run, "plan", without_the_corrected)
+    # The weights are found through the records on the board.
+    shutil.copytree("baseline", "results/earlier")
+    records = rerun("function.toml")
     for filed in Board("baseline").scan()[0]:
-        if is_corrected(filed.record):
+        if is_corrected(filed.record) or filed.record.defense.name in HASHED:
             filed.path.unlink()
     new, old = records + rerun("grid.toml"), Board("baseline").whole_records()
+    shutil.rmtree("results/earlier")
     new, old = (
         [r for r in side if not r.model.randomised or r.protocol["randomised"] == "published"]
         for side in (new, old)
@@ -187,53 +174,42 @@ def test_its_baseline_fails_a_worse_function(release, cli):
     assert (gate.status, "Robust accuracy fell" in gate.out) == (1, True)
 
 
-@pytest.mark.slow
-def test_the_earlier_settings_of_the_corrected_defenses_train_the_earlier_weights(release):
-    for then in filter(is_corrected, Board("baseline").records()):
-        if then.id in STORED["predictions"]["by_id"] and then.model.name in ("bow", "decomatt"):
-            flags = {"synonyms": "table.json", "vectors": "vectors.txt", "device": "cpu"}
-            names = {kind: getattr(then, kind).name for kind in ("dataset", "model", "defense")}
-            settings = {n: v for n, v in settings_of(then).items() if v is not None}
-            if then.defense.name == "doubled":  # A record cannot know what a user's class inherits.
-                names["defense"] = "py:theirs.py:Doubled"
-                settings |= {f"doubled.{n}": v for n, v in Dne.Settings.added().items()}
-            settings = {n: v for n, v in settings.items() if not n.startswith("pwws.")}
-            (now,) = bench.run(**names, **flags, examples=1, set=settings)
-            texts = paired(STORED["predictions"]["texts"], then.dataset.name == "pairs.csv")
-            expected = STORED["predictions"]["by_id"][then.id]
-            np.testing.assert_allclose(bench.load(now.id).predict(texts), expected, atol=1e-3)
-
-
-def test_a_cache_from_a_python_that_spelt_the_keys_otherwise_is_reused(
-    release, no_training, monkeypatch, capsys
+def test_weights_whose_file_has_another_name_are_found_through_their_record(
+    release, no_training, monkeypatch
 ):
     monkeypatch.setenv("BENCH_CACHE", str(release / "other-python/cache"))
     flags = {"dataset": "reviews.csv", "synonyms": "table.json", "vectors": "vectors.txt"}
-    settings = {"bow.hidden": 8, "train.epochs": 3}
-    records = bench.run(**flags, model="bow", attack="ga", set=settings, device="cpu")
+    flags |= {"model": "bow", "attack": "ga", "device": "cpu", "board": "other-python"}
     (then,) = Board("other-python").whole_records()
+    records = bench.run(**flags, set={"bow.hidden": 8, "train.epochs": 3})
     assert results(records) == results([then])
     assert records[0].model.checkpoint != then.model.checkpoint
-    assert "24 of 24 outcomes of ga are cached" in capsys.readouterr().err
-    assert bench.load(then.id, board="other-python").labels == ["neg", "pos"]
+    for other in ({"bow.hidden": 9, "train.epochs": 3}, {"bow.hidden": 8, "train.epochs": 4}):
+        with pytest.raises(pytest.fail.Exception, match="it trained"):
+            bench.run(**flags, set=other)
 
 
-@pytest.mark.parametrize("chosen", [False, True])
-def test_weights_leave_its_cache_when_they_are_used(release, chosen, monkeypatch, cli):
-    """A BENCH_WEIGHTS may be a passing one, so then the cache keeps its own."""
-    monkeypatch.delenv("BENCH_CACHE")
-    monkeypatch.setattr(platformdirs, "user_cache_path", lambda _: release / "cache")
-    monkeypatch.setattr(platformdirs, "user_data_path", lambda _: release / "kept")
-    monkeypatch.setenv("BENCH_WEIGHTS", str(release / "kept") * chosen)
-    record = Board("baseline").find(next(iter(STORED["predictions"]["by_id"])))
-    name, count = (
-        f"models/{record.model.checkpoint}.safetensors",
-        len(list(Path("cache/models").iterdir())),
-    )
-    assert_predicts_as_then(bench.load(record.id, board="baseline", device="cpu"), record)
-    assert (Path("kept", name).exists(), Path("cache", name).exists()) == (True, chosen)
-    cli("cache", "--prune", "--weights")
-    assert len(list(Path("cache/models").iterdir())) == (count if chosen else 0)
+@pytest.mark.parametrize(
+    ("attack", "said", "status"),
+    [("pwws", "dne can no longer run with dne.step_floor=0.0", 0), ("auto", "auto.version=1", 1)],
+)
+def test_a_rerun_names_the_release_that_has_a_deleted_setting(release, cli, attack, said, status):
+    (file,) = Path("baseline").glob(f"*-lstm-dne-{attack}-*.json")
+    flags = ["--board=baseline", "--synonyms=table.json", "--device=cpu", "--rerun", "--sample=1"]
+    result = cli("verify", json.loads(file.read_text())["id"], *flags)
+    assert (result.status, said in result.out) == (status, True)
+    assert re.search(r"Release 0\.1\.0.* repeats it", result.out)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [('"seed": 0', '"seed": 1'), ('"max_swaps": null', '"max_swaps": 1'), ('"threat"', '"other"')],
+)
+def test_an_edited_record_is_still_noticed(release, old, new):
+    file = min(Path("baseline").glob("*-lstm-orig-pwws-*.json"))
+    file.write_text(file.read_text().replace(old, new))
+    with pytest.raises(DamagedRecord, match="damaged"):
+        read_record(file)
 
 
 @pytest.mark.slow
@@ -243,17 +219,3 @@ def test_its_records_verify_against_its_weights(release, cli):
     result = cli("verify", "--board=baseline", "--json", "--device=cpu")
     checked = [one["notes"][0] for one in json.loads(result.out)]
     assert (result.status, sum("predictions" in said for said in checked)) == (0, 68)
-
-
-def test_every_name_argument_flag_and_setting_is_still_offered():
-    now, then = runpy.run_path(str(HERE / "surface.py"))["surface"](), STORED["surface"]
-    assert holds(now["flags"], then["flags"])
-    for plugin, settings in then["settings"].items():
-        assert {*settings} <= {*now["settings"][plugin]}, plugin
-    for name, members in then["names"].items():
-        for member, arguments in members.items():
-            offered = now["names"][name][member]
-            positional = [one for one in arguments if not one.startswith("*")]
-            assert offered[: len(positional)] == positional, (name, member)
-            assert {*arguments} <= {*offered}, (name, member)
-            assert all("=" in new for new in {*offered} - {*arguments}), (name, member)

@@ -12,7 +12,6 @@ import bench
 import ship_entries
 from bench.contracts.toy import flips_when
 from bench.records.board import Board, with_outcomes
-from bench.records.cell import Stored
 from bench.reports.entries import departures, experiments, is_entry
 from bench.reports.groups import defense_title
 from bench.reports.leaderboard import entry_tables
@@ -224,7 +223,7 @@ def test_shipped_weights_serve_without_a_cache_and_only_with_their_own_table(
 ):
     flags = {"attack": "auto", "examples": 20}
     (record,) = bench.run(model="linear", defense="minimax", set={"train.rows": 300}, **flags)
-    checkpoint = Checkpoint.read(stored := weights_file(Stored(record)))
+    checkpoint = Checkpoint.read(stored := weights_file(record.model.checkpoint))
     stored.unlink()
     monkeypatch.setattr(shipped, "FOLDER", tmp_path)
     checkpoint.with_table(Synonyms("none", {})).write(tmp_path / stored.name)

@@ -12,10 +12,9 @@ import torch
 import bench
 from bench.contracts.toy import offline
 from bench.core.devices import choose_device
-from bench.runner import api
 from bench.runner.cluster import client as cluster
 from bench.runner.flags import Flags
-from bench.runner.plan import Planner
+from bench.runner.plan import Planner, plan
 from bench.storage.tensor_files import read_tensors, write_tensors
 
 ROOT = Path(__file__).parents[2]
@@ -38,7 +37,7 @@ ROOT = Path(__file__).parents[2]
     ids=range(7),
 )
 def test_a_grid_past_a_limit_is_refused_before_any_cell_is_made(cli, grid, said, monkeypatch):
-    monkeypatch.setattr(Planner, "cells", lambda *_: pytest.fail("it made cells"))
+    monkeypatch.setattr(Planner, "specs", lambda *_: pytest.fail("it made cells"))
     Path("grid.toml").write_text(grid)
     result = cli("run", "--grid=grid.toml")
     assert (result.status, said in result.err, len(result.err) < 300) == (2, True, True)
@@ -86,8 +85,9 @@ def test_the_workers_of_a_cluster_choose_the_device_and_the_precision(small, mon
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(cluster, "workers_have_bfloat16", lambda _, device: device == "cuda")
     flags = {"dataset": small["dataset"], "model": "bert", "set": offline("bert")}
-    plan = api.plan(Flags(**flags, scheduler="tcp://127.0.0.1:1", device="cuda"))
-    assert (plan.inputs.device.type, plan.models[0][0].train["precision"]) == ("cpu", "bfloat16")
+    planned = plan(Flags(**flags, scheduler="tcp://127.0.0.1:1", device="cuda"))
+    assert planned.inputs.device.type == "cpu"
+    assert planned.models[0][0].settings()["train.precision"] == "bfloat16"
 
 
 def test_the_manual_s_sbatch_script_names_its_shell():

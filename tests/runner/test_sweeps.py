@@ -3,11 +3,10 @@ import pytest
 import bench
 from bench.contracts.toy import CPU
 from bench.reports.frame import chosen_cells
-from bench.runner.api import plan
+from bench.runner.evaluators import attack_of
 from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
-from bench.runner.measuring.evaluators import attack_of
-from bench.runner.plan import Planner
+from bench.runner.plan import Planner, plan
 from bench.runner.training import Training
 
 
@@ -49,8 +48,8 @@ def test_a_bad_value_anywhere_in_a_sweep_is_refused_before_any_work():
     ],
 )
 def test_what_was_left_out_fits_what_was_named(flags, expected):
-    rows, _ = Planner(Flags(**flags), Inputs(CPU)).rows()
-    assert {(row.dataset.name, row.model.name) for row in rows} == {expected}
+    drafts, _ = Planner(Flags(**flags), Inputs(CPU)).drafts
+    assert {(one.data.name, one.system.source.name) for one, _ in drafts} == {expected}
 
 
 def test_the_choice_is_made_on_validation_whatever_the_test_says(small):

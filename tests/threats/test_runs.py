@@ -11,7 +11,6 @@ from bench import registry
 from bench.contracts.toy import TABLE, attack_texts, flips_when, offline, weighted
 from bench.reports.command import command_for
 from bench.runner.inputs import weights_file
-from bench.runner.stored import locate
 from bench.training.checkpoint import Checkpoint
 from harness import with_flags
 
@@ -25,7 +24,7 @@ def other():
 
 
 def swaps_trained_on(record):
-    return Checkpoint.read(weights_file(locate(record.id, None))).vocabulary.synonyms.entries
+    return Checkpoint.read(weights_file(record.model.checkpoint)).vocabulary.synonyms.entries
 
 
 @pytest.mark.slow

@@ -25,17 +25,15 @@ from bench.core.errors import InputError, describe
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
 from bench.core.python_files import MODULE_PREFIX
-from bench.records.cell import Cell
-from bench.records.identity import facts_of
-from bench.records.record import Record
 from bench.runner.cluster import worker
 from bench.runner.cluster.worker import Order
+from bench.runner.evaluators import attack_of, evaluator_of, sample_of, whole_splits
 from bench.runner.inputs import Inputs
-from bench.runner.measuring.evaluators import attack_of, evaluator_of, sample_of, whole_splits
-from bench.runner.measuring.running import Failure, measure
-from bench.runner.opening import open_victim
+from bench.runner.opening import open_system
 from bench.runner.training import Training
 from bench.search.attack import Attack
+from bench.spec.plugins import facts_of
+from bench.spec.spec import Spec
 from bench.storage.hub_branches import settled_commits
 from bench.storage.tensor_files import DamagedFile
 from bench.training.checkpoint import Checkpoint
@@ -51,17 +49,22 @@ SHARD_EXAMPLES = 50
 CONNECT_SECONDS = 20
 
 
-def measure_on_cluster(
-    models: Sequence[Sequence[Cell]], inputs: Inputs, cluster: int | str, device: str
-) -> Iterator[Record | Failure]:
+#: The specs of a model, and why it could not be trained, if so.
+Done = tuple[Sequence[Spec], Exception | None]
+
+
+def cached_by_workers(
+    models: Sequence[Sequence[Spec]], inputs: Inputs, cluster: int | str, device: str
+) -> Iterator[Done]:
+    """Each model, as soon as workers have done what they can of it."""
     with _client(cluster, device) as client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         dispatch = _Dispatch(client, inputs, device)
-        for cells in filter(_travels, models):
-            dispatch.start(cells)
-        for cells in filterfalse(_travels, models):
-            notice(f"Running here, since workers cannot rebuild it: {cells[0].model_title}")
-            yield from measure(cells, inputs)
+        for specs in filter(_travels, models):
+            dispatch.start(specs)
+        for specs in filterfalse(_travels, models):
+            notice(f"Running here, since workers cannot rebuild it: {specs[0].model_title}")
+            yield specs, None
         yield from dispatch.results()
 
 
@@ -71,10 +74,11 @@ def workers_have_bfloat16(scheduler: str, device: str) -> bool:
         return bool(client.submit(worker.trains_in_bfloat16, device, pure=False).result())
 
 
-def _travels(cells: Sequence[Cell]) -> bool:
-    named = [("defense", cells[0].defense), *(("attack", cell.attack) for cell in cells)]
-    modules = (registry.load(kind, part.name, Plugin).__module__ for kind, part in named if part)
-    return cells[0].trains and not any(module.startswith(MODULE_PREFIX) for module in modules)
+def _travels(specs: Sequence[Spec]) -> bool:
+    refs = {(kind, ref.name) for spec in specs for kind, ref in spec.refs()}
+    named = (one for one in refs if one[0] in ("defense", "attack"))
+    modules = (registry.load(kind, name, Plugin).__module__ for kind, name in named)
+    return specs[0].trains and not any(module.startswith(MODULE_PREFIX) for module in modules)
 
 
 class _Dispatch:
@@ -82,19 +86,19 @@ class _Dispatch:
         self.client, self.inputs, self.device = client, inputs, device
         self.finished: Any = distributed.as_completed()  # type: ignore[no-untyped-call]
         self._sent: dict[object, Any] = {}
-        #: For each task: its model's cells, what takes its result, and whether it is the training.
-        self._about: dict[Any, tuple[Sequence[Cell], Callable[[Any], None], bool]] = {}
+        #: For each task: its model's specs, what takes its result, and whether it is the training.
+        self._about: dict[Any, tuple[Sequence[Spec], Callable[[Any], None], bool]] = {}
         self._open: Counter[int] = Counter()
 
-    def start(self, cells: Sequence[Cell]) -> None:
-        training, name = Training(cells[0], self.inputs), uuid4().hex
+    def start(self, specs: Sequence[Spec]) -> None:
+        training, name = Training(specs[0], self.inputs), uuid4().hex
         corpus = self._send(id(training.corpus), lambda: training.corpus)
-        source = self.inputs.vectors(cells[0])
+        source = self.inputs.vectors(training.source)
         commits = settled_commits()
         order = partial(Order, device=self.device, vectors=source, model=name, commits=commits)
         orders = [
-            order(cell, worker.code_of(cell, self.inputs), table=self.inputs.attack_table(cell))
-            for cell in cells
+            order(spec, worker.code_of(spec, self.inputs), table=self.inputs.attack_table(spec))
+            for spec in specs
         ]
         try:
             weights = self._send(name, partial(Checkpoint.read, training.file))
@@ -102,45 +106,45 @@ class _Dispatch:
             vectors = self._send((id(training.corpus), source), training.initial_vectors)
             weights = self.client.submit(worker.train, orders[0], corpus, vectors, pure=False)
         self._sent.pop(name, None)  # So that the cluster may forget them once they are used.
-        self._watch(weights, cells, partial(self._attack, cells, orders, corpus, weights), True)
+        self._watch(weights, specs, partial(self._attack, specs, orders, corpus, weights), True)
 
-    def results(self) -> Iterator[Record | Failure]:
+    def results(self) -> Iterator[Done]:
         for future in self.finished:
-            cells, take, is_training = self._about.pop(future)
-            self._open[id(cells)] -= 1
+            specs, take, is_training = self._about.pop(future)
+            self._open[id(specs)] -= 1
             try:
                 take(future.result())
             except Exception as error:
-                if is_training and not self._open[id(cells)]:
-                    yield from (Failure(str(cell), error) for cell in cells)
+                if is_training and not self._open[id(specs)]:
+                    yield specs, error
                     continue
-                notice(f"A task of {cells[0].model_title} is redone here. {describe(error)}")
-            if not self._open[id(cells)]:
-                yield from measure(cells, self.inputs)
+                notice(f"A task of {specs[0].model_title} is redone here. {describe(error)}")
+            if not self._open[id(specs)]:
+                yield specs, None
 
     def _attack(
-        self, cells: Sequence[Cell], orders: list[Order], corpus: Any, weights: Any, got: Checkpoint
+        self, specs: Sequence[Spec], orders: list[Order], corpus: Any, weights: Any, got: Checkpoint
     ) -> None:
-        """Store the weights, and hand out what the cache lacks of their cells."""
-        inputs, source = self.inputs, self.inputs.data(cells[0].dataset)
-        if Training(cells[0], inputs).checkpoint(lambda: got).checksum != got.checksum:
+        """Store the weights, and hand out what the cache lacks of their specs."""
+        inputs, source = self.inputs, self.inputs.data(specs[0].data)
+        if Training(specs[0], inputs).checkpoint(lambda: got).checksum != got.checksum:
             return  # Another run stored its own meanwhile, so this model is measured here.
-        notice(f"Trained: {cells[0].model_title}")
-        opened, asked = open_victim(cells[0], replace(inputs, given={"checkpoint": got})), set()
+        notice(f"Trained: {specs[0].model_title}")
+        opened, asked = open_system(specs[0], replace(inputs, given={"checkpoint": got})), set()
 
         def submit(order: Order, work: str | list[int], take: Callable[[Any], None]) -> None:
             future = self.client.submit(worker.evaluate, order, corpus, weights, work, pure=False)
-            self._watch(future, cells, take, False)
+            self._watch(future, specs, take, False)
 
-        for cell, order in zip(cells, orders, strict=True):
-            evaluator, attack = evaluator_of(cell, inputs, opened), attack_of(cell, inputs)
-            for name in whole_splits(cell):
+        for spec, order in zip(specs, orders, strict=True):
+            evaluator, attack = evaluator_of(spec, inputs, opened), attack_of(spec, inputs)
+            for name in whole_splits(spec):
                 whole = replace(evaluator, split=source.split(name))
                 if not whole.is_predicted and whole.key() not in asked:
                     asked.add(whole.key())
                     submit(order, name, whole.keep_predictions)
             if attack and issubclass(attack.plugin, Attack):
-                rows, facts = sample_of(cell, inputs), facts_of(attack)
+                rows, facts = sample_of(spec, inputs), facts_of(attack)
                 missing = set(evaluator.uncached(rows, facts))
                 for shard in chunks(rows, SHARD_EXAMPLES):
                     if left := [row for row in shard if row in missing]:
@@ -153,9 +157,9 @@ class _Dispatch:
             self._sent[key] = self.client.submit(pickle.loads, packed, pure=False)
         return self._sent[key]
 
-    def _watch(self, future: Any, cells: Sequence[Cell], take: Any, is_training: bool) -> None:
-        self._about[future] = cells, take, is_training
-        self._open[id(cells)] += 1
+    def _watch(self, future: Any, specs: Sequence[Spec], take: Any, is_training: bool) -> None:
+        self._about[future] = specs, take, is_training
+        self._open[id(specs)] += 1
         self.finished.add(future)
 
 

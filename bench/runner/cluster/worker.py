@@ -1,4 +1,4 @@
-"""What a worker of a cluster does with a cell. Nothing here imports Dask."""
+"""What a worker of a cluster does with a spec. Nothing here imports Dask."""
 
 import os
 from collections.abc import Sequence
@@ -10,16 +10,17 @@ import torch
 from torch import Tensor
 
 from bench.core.devices import choose_device
+from bench.core.digests import digest
 from bench.core.errors import BenchError
 from bench.core.plugin import Plugin
-from bench.core.versions import Key, stage_key
-from bench.records.cell import Cell
-from bench.records.identity import facts_of
+from bench.core.versions import stage_key
+from bench.runner.evaluators import attack_of, evaluator_of
 from bench.runner.inputs import Inputs
-from bench.runner.measuring.evaluators import attack_of, evaluator_of
-from bench.runner.opening import Opened, open_victim
+from bench.runner.opening import OpenSystem, open_system
 from bench.runner.training import Training
 from bench.search.attack import Attack
+from bench.spec.plugins import facts_of
+from bench.spec.spec import Spec
 from bench.storage.hub_branches import Commits, steady_branches
 from bench.text.synonyms import Synonyms
 from bench.text.vectors import Vectors
@@ -32,7 +33,7 @@ THREADS = "BENCH_WORKER_THREADS"
 
 # Training seeds torch's global generator, so a worker with several threads takes turns.
 _turn = Lock()
-_latest: dict[str, tuple[Inputs, Opened]] = {}
+_latest: dict[str, tuple[Inputs, OpenSystem]] = {}
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,14 @@ class _SentVectors(Vectors):
 
 @dataclass(frozen=True)
 class Order:
-    """A cell, and what a worker needs beside its data."""
+    """A spec, and what a worker needs beside its data."""
 
-    cell: Cell
+    spec: Spec
     #: What `code_of` gave the sender.
     code: str
     device: str
     vectors: Vectors | None
-    #: Equal for the cells of one model in one run.
+    #: Equal for the specs of one model in one run.
     model: str
     #: The attack's table, if it is not the corpus's.
     table: Synonyms | None
@@ -68,25 +69,24 @@ class Order:
     def begin(self, inputs: Inputs) -> None:
         if threads := os.environ.get(THREADS):
             torch.set_num_threads(int(threads))
-        if code_of(self.cell, inputs) != self.code:
+        if code_of(self.spec, inputs) != self.code:
             raise BenchError("A worker has another version of bench or a plugin. Install the same.")
 
 
-def code_of(cell: Cell, inputs: Inputs) -> str:
-    plugins = inputs.choice("defense", Plugin, cell.defense), attack_of(cell, inputs)
-    threats = (inputs.choice("threat", Plugin, part) for part in cell.threats)
-    facts = [facts_of(one) for one in (*plugins, *threats) if one]
-    return str(Key.of(Training(cell, inputs).key, stage_key("evaluation"), facts))
+def code_of(spec: Spec, inputs: Inputs) -> str:
+    measuring = [*spec.system.wrappers, spec.attack, *spec.threat.members]
+    facts = [facts_of(inputs.choice(k, Plugin, ref)) for k, ref in spec.refs() if ref in measuring]
+    return digest(Training(spec, inputs).key, stage_key("evaluation"), facts)
 
 
 def trains_in_bfloat16(device: str) -> bool:
     return Inputs(choose_device(device)).trains_in_bfloat16()
 
 
-def train(order: Order, corpus: Corpus, vectors: Any) -> Checkpoint | None:
+def train(order: Order, corpus: Corpus, vectors: Any) -> Checkpoint:
     with _turn, steady_branches(order.commits):
         order.begin(inputs := order.inputs(corpus, vectors))
-        return open_victim(order.cell, inputs).checkpoint
+        return Training(order.spec, inputs).checkpoint()
 
 
 def evaluate(order: Order, corpus: Corpus, weights: Checkpoint, work: str | Sequence[int]) -> Any:
@@ -95,14 +95,14 @@ def evaluate(order: Order, corpus: Corpus, weights: Checkpoint, work: str | Sequ
         if order.model not in _latest:
             _latest.clear()
             inputs = order.inputs(corpus, checkpoint=weights)
-            _latest[order.model] = inputs, open_victim(order.cell, inputs)
+            _latest[order.model] = inputs, open_system(order.spec, inputs)
         inputs, opened = _latest[order.model]
         order.begin(inputs)
         # No outcome is cached here: workers that share a cache would wait for each other.
         inputs = replace(inputs, given=inputs.given | {"attack table": order.table})
-        evaluator = replace(evaluator_of(order.cell, inputs, opened), fingerprint=None)
+        evaluator = replace(evaluator_of(order.spec, inputs, opened), fingerprint=None)
         if isinstance(work, str):
             return replace(evaluator, split=corpus.source.split(work)).predictions()
-        choice = attack_of(order.cell, inputs)
+        choice = attack_of(order.spec, inputs)
         assert choice and issubclass(choice.plugin, Attack)
         return evaluator.attack_outcomes(work, choice.plugin(choice.settings), facts_of(choice))

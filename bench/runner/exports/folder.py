@@ -7,12 +7,12 @@ import torch
 from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically, writing
 from bench.records.board import as_file
-from bench.records.cell import Stored
 from bench.records.record import Record
-from bench.runner.exports.loaded import around_a_users_model, is_on_the_hub, open_stored
-from bench.runner.inputs import Inputs
-from bench.runner.opening import Opened
-from bench.runner.stored import RECORD, WEIGHTS
+from bench.runner.exports.loaded import is_on_the_hub, wrappers_of_a_users_model
+from bench.runner.inputs import WEIGHTS, Inputs
+from bench.runner.opening import OpenSystem, TrainedModel, open_system
+from bench.runner.stored import RECORD, with_weights
+from bench.spec.spec import External
 from bench.victims.word_victim import WordVictim
 
 HUB_FOLDER = "huggingface"
@@ -27,23 +27,26 @@ def export(record: Record, folder: Path) -> list[str]:
     require_writable(folder, "folder", "Name another.")
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Name a new folder, so that nothing is lost.")
-    if around_a_users_model(record, inputs := Inputs(torch.device("cpu"))):
+    inputs = Inputs(torch.device("cpu"))
+    if isinstance(record.spec.system.source, External):
+        wrappers_of_a_users_model(record, inputs)  # So that a folder that cannot open is refused.
         notes = [
             f"It holds {record.defense.name} and its settings, and not your model. Give that the "
             "texts from `purify(texts)`."
-            + " `predict(texts)` does so with the hub's copy."
-            * is_on_the_hub(record)
         ]
+        if is_on_the_hub(record):
+            notes[0] += " `predict(texts)` does so with the hub's copy."
     else:
-        notes = _write_weights(open_stored(Stored(record), inputs), record, folder)
+        notes = _write_weights(open_system(with_weights(record), inputs), record, folder)
     write_atomically(folder / RECORD, as_file(record.to_dict(unset=False)))
     return notes
 
 
-def _write_weights(opened: Opened, record: Record, folder: Path) -> list[str]:
-    assert opened.trained and opened.checkpoint
+def _write_weights(opened: OpenSystem, record: Record, folder: Path) -> list[str]:
+    trained = opened.model
+    assert isinstance(trained, TrainedModel)
     notes = []
-    if save := getattr(opened.trained.model, "save_for_hub", None):
+    if save := getattr(trained.defense.model, "save_for_hub", None):
         with writing(folder):
             lacks = [*filter(None, [save(folder / HUB_FOLDER)])]
         notes.append(f"{folder / HUB_FOLDER} has it in the format of the Hugging Face hub.")
@@ -53,5 +56,5 @@ def _write_weights(opened: Opened, record: Record, folder: Path) -> list[str]:
         if lacks:
             notes.append(LOSS.format(folder=HUB_FOLDER, what=", and ".join(lacks)))
             write_atomically(folder / HUB_FOLDER / "README.md", f"{notes[-1]}\n".encode())
-    opened.checkpoint.write(folder / WEIGHTS)
+    trained.checkpoint.write(folder / WEIGHTS)
     return notes

@@ -12,19 +12,16 @@ import numpy as np
 from bench.core.arrays import Floats, Ints
 from bench.core.devices import choose_device
 from bench.core.errors import BenchError, InputError
-from bench.core.progress import notice
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, checked_examples, sentences_of
 from bench.data.source import Source
 from bench.records.board import Folders
-from bench.records.cell import Cell, Stored
-from bench.records.identity import version_changes
 from bench.records.record import Record
-from bench.runner.combinations import trained_under
 from bench.runner.exports.proving import Answer, Prover
 from bench.runner.inputs import Inputs
-from bench.runner.opening import Opened, open_victim, purifier_of
-from bench.runner.stored import locate
+from bench.runner.opening import changed_wrappers, open_system, purifiers_of, warn_of_changes
+from bench.runner.stored import locate, with_weights
+from bench.spec.spec import External
 from bench.text.named import NAMED_TABLES
 from bench.text.synonyms import Synonyms
 from bench.victims.batching import Batcher
@@ -39,12 +36,12 @@ class LoadedModel:
         victim: Callable[[], Victim],
         labels: Sequence[str],
         pairs: bool | None,
-        purifier: Purifier | None,
+        purifiers: Sequence[Purifier],
         prover: Callable[[], Prover] | None = None,
     ) -> None:
         """The callables are called when first needed. `pairs` is None if it takes either."""
         self.labels, self._pairs = list(labels), pairs
-        self._victim, self._purifier = cache(victim), purifier
+        self._victim, self._purifiers = cache(victim), purifiers
         self._prover = prover and cache(prover)
 
     def predict(self, texts: Iterable[Example], seed: int | None = 0) -> Floats:
@@ -77,10 +74,10 @@ class LoadedModel:
 
     def purify(self, texts: Iterable[Example], seed: int | None = 0) -> list[Example]:
         """The texts as a defense such as `normalise` hands them to the model."""
-        if self._purifier is None:
+        if not self._purifiers:
             raise InputError("This model's defense does not change texts. Use `predict`.")
         listed = checked_examples(texts)
-        return purified([self._purifier], listed, _seeds(listed, seed))
+        return purified(self._purifiers, listed, _seeds(listed, seed))
 
     def for_textattack(self) -> Any:
         """As a TextAttack `ModelWrapper`. Needs the `textattack` extra."""
@@ -94,39 +91,33 @@ def _seeds(examples: Sequence[Example], seed: int | None) -> Ints:
 
 def load(id: str | Path, *, board: Folders = None, device: str = "auto") -> LoadedModel:
     """A model with its defense: from a record's id, or from the folder of `bench export`."""
-    stored, inputs = locate(id, board), Inputs(choose_device(device))
-    if purifier := around_a_users_model(record := stored.record, inputs):
-        name = record.defense.name
-        then = {name: record.model.versions.get(name, 1)}
-        for change in version_changes({name: purifier.version or 1}, then):
-            notice(f"The model may not predict as in record {record.id}: {change}.")
-        return LoadedModel(
-            lambda: _from_the_hub(record, inputs), record.dataset.labels, None, purifier
-        )
-    victim = (opened := open_stored(stored, inputs)).victim
-    purifier = victim.purifier if isinstance(victim, Purified) else None
-    pairs, prover = inputs.checkpoint(stored).pairs, partial(Prover, stored, inputs, opened)
-    return LoadedModel(lambda: victim, opened.labels, pairs, purifier, prover)
+    (record, folder), inputs = locate(id, board), Inputs(choose_device(device))
+    if isinstance(record.spec.system.source, External):
+        wrappers = wrappers_of_a_users_model(record, inputs)
+        warn_of_changes(record.id, [*changed_wrappers(record.spec.system, inputs)])
+        victim = partial(_from_the_hub, record, inputs)
+        return LoadedModel(victim, record.dataset.labels, None, wrappers)
+    opened = open_system(spec := with_weights(record, folder), inputs)
+    purifiers = opened.victim.purifiers if isinstance(opened.victim, Purified) else ()
+    pairs, prover = inputs.checkpoint(spec).pairs, partial(Prover, spec, inputs, opened, record.id)
+    return LoadedModel(lambda: opened.victim, opened.labels, pairs, purifiers, prover)
 
 
-def open_stored(stored: Stored, inputs: Inputs) -> Opened:
-    inputs.checkpoint(stored)  # So that a model that bench did not train is refused.
-    return open_victim(Cell.of(stored.record, stored.file), inputs)
-
-
-def around_a_users_model(record: Record, inputs: Inputs) -> Purifier | None:
-    cell = Cell.of(record)
-    if cell.stored or trained_under(cell.defense) == cell.defense:
-        return None
-    inputs = replace(inputs, given={"words": record.defense.words})
-    if not inputs.choice("defense", Purifier, cell.defense).plugin.uses_table:
-        return purifier_of(cell, inputs, Synonyms("", {}))
-    if cell.own_table not in [*NAMED_TABLES]:
+def wrappers_of_a_users_model(record: Record, inputs: Inputs) -> list[Purifier]:
+    system, table = record.spec.system, Synonyms("", {})
+    if not system.wrappers:
         raise InputError(
-            f"{cell.defense.name} reads the table {cell.own_table}, which record {record.id} does "
-            "not hold. Make the defense from its class, with that table."
+            f"Record {record.id} is of {record.model.name}, which bench did not train."
         )
-    return purifier_of(cell, inputs, inputs.synonyms(cell))
+    for ref in system.wrappers:
+        if inputs.choice("defense", Purifier, ref).plugin.uses_table:
+            if system.table.name not in NAMED_TABLES:
+                raise InputError(
+                    f"{ref.name} reads the table {system.table.name}, which record {record.id} "
+                    "does not hold. Make the defense from its class, with that table."
+                )
+            table = inputs.table(system.table)
+    return purifiers_of(record.spec, inputs, table)
 
 
 def is_on_the_hub(record: Record) -> bool:
@@ -134,7 +125,7 @@ def is_on_the_hub(record: Record) -> bool:
 
 
 def _from_the_hub(record: Record, inputs: Inputs) -> Victim:
-    model, cell = record.model, Cell.of(record)
+    model, spec = record.model, record.spec
     if not is_on_the_hub(record):
         raise InputError(
             f"{model.name} is your own model, which bench does not hold. Give it the texts from "
@@ -142,10 +133,11 @@ def _from_the_hub(record: Record, inputs: Inputs) -> Victim:
         )
     place, labels = f"{model.name.partition('@')[0]}@{model.revision}", record.dataset.labels
     given: dict[str, Any] = {"data": Source.in_memory(labels, labels)}
-    given["words"] = record.defense.words
-    given |= {} if cell.own_table in [*NAMED_TABLES] else {"synonyms": Synonyms("", {})}
-    cell = replace(cell, model=cell.model._replace(place=place), split="all")
-    opened = open_victim(cell, replace(inputs, given=given))
+    given |= {} if spec.system.table.name in NAMED_TABLES else {"synonyms": Synonyms("", {})}
+    spec = spec.with_source(spec.system.source.but(place=place)).but(
+        data=spec.data.but(split="all")
+    )
+    opened = open_system(spec, replace(inputs, given=given))
     if opened.weights != model.weights:
         raise InputError(f"{place} has other weights than record {record.id}. Use `purify(texts)`.")
     return opened.victim

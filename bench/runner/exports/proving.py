@@ -10,16 +10,16 @@ from bench.core.errors import BenchError, InputError
 from bench.data.dataset import Example, Split, sentences_of
 from bench.data.source import Source
 from bench.evaluation.evaluator import Evaluator
-from bench.records.cell import Cell, Part, Stored
-from bench.records.identity import facts_of
+from bench.runner.evaluators import threat_of
 from bench.runner.inputs import Inputs
-from bench.runner.opening import Opened
-from bench.runner.threats import threat_of
+from bench.runner.opening import OpenSystem
 from bench.search.attack import Attack
+from bench.spec.plugins import facts_of
+from bench.spec.spec import Ref, Spec
 from bench.threats.threat_model import ProtocolSettings
 
 #: The bounds that `auto` tries, and then enumeration.
-PROVER = Part("exact", {"splits": 64})
+PROVER = Ref(name="exact", values={"splits": 64})
 
 
 class Answer(NamedTuple):
@@ -32,19 +32,19 @@ class Answer(NamedTuple):
 
 
 class Prover:
-    def __init__(self, stored: Stored, inputs: Inputs, opened: Opened) -> None:
-        record, labels = stored.record, opened.labels
+    def __init__(self, spec: Spec, inputs: Inputs, opened: OpenSystem, record: str) -> None:
+        table, labels = spec.threat.table, opened.labels
         if not opened.victim.is_provable:
             raise InputError(
-                f"{record.defense.name} draws at random when it predicts, so nothing can be "
+                f"{spec.system.defense_name} draws at random when it predicts, so nothing can be "
                 "proven. Use minimax, or run the model again with --set dne.predict=mean."
             )
         # The data need not be at hand.
         self.inputs = replace(inputs, given={"data": Source.in_memory(labels, labels)})
-        threat = threat_of(Cell.of(record, stored.file), self.inputs, opened)
-        if threat.uses_table and threat.synonyms.checksum != record.threat.synonyms_checksum:
+        threat = threat_of(spec, self.inputs, opened)
+        if table and threat.synonyms.checksum != table.checksum:
             raise InputError(
-                f"{record.threat.synonyms} has changed since record {record.id}, so a proof would "
+                f"{table.name} has changed since record {record}, so a proof would "
                 "be of another threat. Restore the table, or run the model again."
             )
         # A threshold decides the label. Any other goal would leave some changes unchecked.

@@ -41,7 +41,7 @@ _FIXED_TEXTS = (
 
 
 @dataclass(frozen=True)
-class Ready:
+class UsersModel:
     adapter: Adapter
     victim: Victim
     #: The data's name for each of its classes.
@@ -76,7 +76,7 @@ class Ready:
 
     @property
     def versioned(self) -> type:
-        """The class whose version its results have. Stored keys name a classifier's victim."""
+        """The class whose version its results have."""
         return HubVictim if type(self.adapter) is Classifier else type(self.adapter)
 
     def understood(self, columns: str, threshold: str | None) -> str:
@@ -84,7 +84,7 @@ class Ready:
         victim, classes = self.victim, self.labels
         if isinstance(victim, FunctionVictim):
             victim.require_rightly_read()
-        more = f" and {len(classes) - CLASSES_NAMED:,} more" * (len(classes) > CLASSES_NAMED)
+        more = f" and {len(classes) - CLASSES_NAMED:,} more" if len(classes) > CLASSES_NAMED else ""
         steady = "deterministic" if victim.is_provable else "may sample"
         steady = "depends on its batch" if victim.depends_on_batch else steady
         output = getattr(victim, "output", None)
@@ -99,7 +99,9 @@ class Ready:
         return "; ".join(parts)
 
 
-def open_ready(adapter: Adapter, model: Any, split: Split, asked: Asked, table: Synonyms) -> Ready:
+def open_users_model(
+    adapter: Adapter, model: Any, split: Split, asked: Asked, table: Synonyms
+) -> UsersModel:
     """`model` is what the adapter opened."""
     request = adapter.request
     facts: dict[str, Any] = {"revision": getattr(adapter, "revision", None)}
@@ -133,12 +135,12 @@ def open_ready(adapter: Adapter, model: Any, split: Split, asked: Asked, table: 
         victim.require_rightly_read()
     if adapter.is_costly(adapter.settings) and not victim.multiply_adds:
         victim.multiply_adds = USUAL_MULTIPLY_ADDS
-    ready = Ready(adapter, victim, _labels_of(victim, asked), facts, behaviour)
+    opened = UsersModel(adapter, victim, _labels_of(victim, asked), facts, behaviour)
     if asked.has_threshold and isinstance(victim, FunctionVictim):
-        for names in (ready.own_labels, ready.labels):  # The data's names go before the model's.
+        for names in (opened.own_labels, opened.labels):  # The data's names go before the model's.
             if column := named_output(names, asked.about[:1]):
                 victim.pin(column.column)
-    return ready
+    return opened
 
 
 def _labels_of(victim: Victim, asked: Asked) -> Sequence[str]:

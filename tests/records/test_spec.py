@@ -1,4 +1,3 @@
-import json
 import os
 import re
 import shutil
@@ -15,14 +14,17 @@ import bench
 from bench import registry
 from bench.core import source_code, versions
 from bench.records.board import PUBLISHED, Board
-from bench.records.cell import Cell
-from bench.records.identity import cell_key, settings_of
 from bench.reports.command import command_for
 from bench.reports.standings import standings
-from bench.runner.api import plan
 from bench.runner.flags import Flags
+from bench.runner.plan import plan
+from bench.runner.stored import with_weights
+from bench.spec import defaults
+from bench.spec.plugins import choice_of
+from bench.spec.spec import Spec
 from bench.storage import cache
 from bench.training.settings import TrainSettings
+from harness import reissued
 
 ROOT = Path(__file__).parents[2]
 PLUGIN = '''
@@ -167,8 +169,9 @@ def test_a_new_setting_at_its_earlier_value_changes_no_key(small, trainings, mon
     class Train(TrainSettings):
         floor: Annotated[int, bench.Added(0)] = 0
 
-    for module in ("plan", "training"):
-        monkeypatch.setattr(f"bench.runner.{module}.TrainSettings", Train)
+    for module in ("spec.defaults", "runner.training"):
+        monkeypatch.setattr(f"bench.{module}.TrainSettings", Train)
+    monkeypatch.setitem(defaults.HARNESS_SETTINGS, "train", Train)
     spelt = flags | {"set": flags["set"] | {"dne.floor": "0", "train.floor": 0}}
     assert {record.id for one in (flags, spelt) for record in bench.run(**one)} == {before.id}
     assert (stored_keys(), len(trainings)) == (keys, 1)
@@ -181,7 +184,10 @@ def test_a_new_default_meets_the_old_baseline_and_old_weights_keep_the_old_value
     added = "floor: Annotated[float, bench.Added(0.0)] = 0.5"
     new = mine(version="version = 1", added=added)
     assert (new.defense.settings, new.cell != old.cell) == ({"scale": 1, "floor": 0.5}, True)
-    assert Cell.of(old).defense.settings == {"scale": 1, "floor": 0}
+    assert (
+        choice_of("defense", bench.Defense, with_weights(old).system.source.defense).settings.floor
+        == 0
+    )
     gate = cli("check", "--baseline=base")
     assert (gate.status, "Changed since the baseline: mine.floor is 0.5" in gate.out) == (0, True)
     mine(version="version = 1", added=added, set={"mine.floor": 0.7}, board="asked")
@@ -195,7 +201,6 @@ def test_a_changed_default_and_version_are_compared_and_named(small, cli, monkey
 
     class Settings(Pwws.Settings):
         max_share: float = 0.16
-        former_defaults = {"max_share": [0.15]}
 
     monkeypatch.setattr(Pwws, "Settings", Settings)
     monkeypatch.setattr(Pwws, "version", 2)
@@ -261,16 +266,18 @@ def test_a_column_that_would_not_have_been_found_stays_in_the_record(small, suff
 def test_records_from_before_a_setting_are_of_the_cell_that_has_its_earlier_value():
     ran = [record for record in Board(PUBLISHED).records() if record.defense.name == "ran"]
     early = next(record for record in ran if "plain" not in record.defense.settings)
-    assert settings_of(early)["ran.plain"] == 0
+    assert early.spec.settings()["ran.plain"] == 0
     for plain in (0, 15):
         later = early.model_copy(deep=True)
         later.defense.settings["plain"] = plain
-        assert (cell_key(later) == cell_key(early)) == (plain == 0)
+        assert (reissued(later).spec.cell_key == early.spec.cell_key) == (plain == 0)
 
 
-def test_a_cell_holds_only_plain_values(small):
-    (cells,) = plan(Flags(**small, defense="dne", attack="ga,pwws", protect=["plot"])).models
-    assert json.loads(json.dumps(vars(cells[0])))["attack"] == ["ga", {}, None]
+def test_a_spec_holds_only_plain_values_and_no_place(small):
+    flags = small | {"dataset": str(Path("reviews.csv").absolute())}
+    ((spec, _),) = plan(Flags(**flags, defense="dne", attack="ga,pwws", protect=["plot"])).models
+    assert str(Path.cwd()) not in (stored := spec.model_dump_json())
+    assert Spec.model_validate_json(stored).named() == spec.named()
 
 
 def test_pruning_leaves_trained_weights_unless_they_are_asked_for(small, cli, trainings):

@@ -1,19 +1,21 @@
-"""Running a probe on a cell's model."""
+"""Running a probe on a spec's model."""
 
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from bench.core.digests import digest
 from bench.core.progress import notice
+from bench.core.versions import stage_key
 from bench.data.dataset import Split
 from bench.data.source import HELD_OUT, WHOLE
 from bench.evaluation.evaluator import Evaluator
 from bench.evaluation.probe import Probe, Report, Study
-from bench.records.cell import Cell
-from bench.records.identity import Facts, baselines_key, probed
 from bench.runner.inputs import Inputs
 from bench.runner.training import Training
+from bench.spec.plugins import Facts
+from bench.spec.spec import Spec
 from bench.storage.journal import remembered
 from bench.victims.columns import renumbered
 from bench.victims.victim import Victim
@@ -32,23 +34,23 @@ class _Undefended:
 
 
 def run_probe(
-    cell: Cell, inputs: Inputs, evaluator: Evaluator, probe: Probe, facts: Facts
+    spec: Spec, inputs: Inputs, evaluator: Evaluator, probe: Probe, facts: Facts
 ) -> tuple[Report, float]:
     """The report, and the seconds that it took when it was made."""
-    source, plain, splits = inputs.data(cell.dataset), cell.undefended, {}
-    if cell.split not in (WHOLE, HELD_OUT) and source.data.train:
+    source, plain, splits = inputs.data(spec.data), spec.undefended, {}
+    if spec.data.split not in (WHOLE, HELD_OUT) and source.data.train:
         both = inputs.corpus(plain).splits if plain else source.train_and_validation
         splits = dict(zip(("train", "validation"), both, strict=True))
-    if cell.split == "test" and probe.reads_hard(probe.settings) and source.hard:
+    if spec.data.split == "test" and probe.reads_hard(probe.settings) and source.hard:
         splits["hard"] = source.hard
     undefended = _Undefended(Training(plain, inputs)) if plain else None
     study = Study(
         evaluator,
-        baselines_key(facts, cell.seed, cell.attack_seed),
-        cell.split,
+        digest(facts["checksum"], stage_key("probes"), spec.sample.seed),
+        spec.data.split,
         {n: renumbered(one, source.data.labels, evaluator.labels) for n, one in splits.items()},
         undefended,
-        is_defended=plain is not None and plain.defense.name != cell.defense.name,
+        is_defended=plain is not None and plain.system.defense_name != spec.system.defense_name,
     )
 
     def work() -> dict[str, Any]:
@@ -56,6 +58,6 @@ def run_probe(
         started = time.monotonic()
         return {"report": probe.measure(study).model_dump(), "seconds": time.monotonic() - started}
 
-    what = probed(facts, splits, undefended.key if undefended else None)
-    done = remembered(evaluator.key(*what), work)
+    data = {name: split.checksum for name, split in splits.items()}, undefended and undefended.key
+    done = remembered(evaluator.key(facts, stage_key("probes"), data), work)
     return Report.model_validate(done["report"]), done["seconds"]

@@ -1,1 +1,0 @@
-"""From the cells of one model to their records."""

@@ -1,0 +1,258 @@
+"""From a spec's outcomes to its record."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property
+from math import inf
+from typing import Any
+
+from bench.adapters.users_model import UsersModel
+from bench.core import versions
+from bench.data.source import Source
+from bench.evaluation.caveats import caveats, on_repeats, on_the_victim, on_training, unsteady
+from bench.evaluation.probe import Probe, Report
+from bench.evaluation.threat_caveats import on_the_relaxation, on_the_threat
+from bench.records import metrics
+from bench.records import record as schema
+from bench.records.environment import environment
+from bench.records.goals import rows_for
+from bench.records.outcome import Outcome
+from bench.records.record import SCHEMA_VERSION, Estimate, Record
+from bench.runner.evaluators import attack_of, evaluator_of, is_on_a_server, others_of, whole_splits
+from bench.runner.inputs import Inputs
+from bench.runner.opening import OpenSystem, TrainedModel, defense_facts
+from bench.runner.references import references_of
+from bench.search.attack import Attack
+from bench.spec.plugins import facts_of, pinned
+from bench.spec.spec import External, Spec, Stored, Trained
+from bench.text.tokens import Tokens, is_word
+from bench.threats.target import Target
+from bench.threats.threat import Threat
+from bench.victims.function import FunctionVictim
+from bench.victims.shortcuts import precision_of
+
+
+def understood(source: Source, spec: Spec, model: UsersModel) -> str:
+    kind = "single texts" if source.split(spec.data.split).premises is None else "pairs of texts"
+    goal, rule = spec.goal, None
+    if goal and goal.threshold:
+        rule = f"whether the probability of {goal.threshold_label} reaches {goal.threshold}"
+    return model.understood(source.reading or kind, rule)
+
+
+class Recorder:
+    """Of one spec."""
+
+    def __init__(self, spec: Spec, inputs: Inputs, opened: OpenSystem) -> None:
+        self.spec, self.inputs, self.opened, self.victim = spec, inputs, opened, opened.victim
+        self.source, self.evaluator = inputs.data(spec.data), evaluator_of(spec, inputs, opened)
+        self.choice = attack_of(spec, inputs)
+        plugin = self.choice.plugin(self.choice.settings) if self.choice else None
+        self.attack = plugin if isinstance(plugin, Attack) else None
+        self.probe = plugin if isinstance(plugin, Probe) else None
+        self.own_threat = bool(self.attack and self.attack.own_threat)
+        self.trained = opened.model if isinstance(opened.model, TrainedModel) else None
+
+    @cached_property
+    def others(self) -> schema.Others | None:
+        is_costly = self.victim.multiply_adds > 0 or is_on_a_server(self.spec)
+        rows = others_of(self.spec, self.inputs, is_costly)
+        return self.evaluator.others(rows) if rows else None
+
+    def record_of(
+        self, outcomes: list[Outcome], report: Report | None = None, seconds: float = 0
+    ) -> Record:
+        """`report` is a probe's."""
+        outcomes = [outcome.with_text_from(self.evaluator.split) for outcome in outcomes]
+        record = self._record(outcomes, report := report or Report(metrics={}), seconds)
+        record = record.with_outcomes(outcomes)
+        record.warnings += self._warnings(record, report)
+        return record.identified()
+
+    def _warnings(self, record: Record, report: Report) -> Iterator[str]:
+        corpus = self.inputs.corpus(self.spec) if self.spec.is_on_training_data else None
+        yield from (*self.source.warnings, *self.opened.warnings, *on_training(record, corpus))
+        tables = (self.opened.synonyms, self.evaluator.threat.synonyms)
+        yield from dict.fromkeys(warning for table in tables for warning in table.warnings)
+        yield from (*caveats(record), *report.warnings)
+        yield from on_the_threat(
+            record, self.evaluator, self.trained.defense if self.trained else None
+        )
+        yield from on_the_victim(self.victim, self.attack, record.outcomes)
+        if self.attack:
+            yield from self.attack.caveats(record.outcomes, self.victim)
+            if self.attack.relaxes:
+                yield from on_the_relaxation(record, self.evaluator)
+            yield from unsteady(self.evaluator, record.outcomes)
+        yield from on_repeats(self.source, self.spec.data.split, corpus)
+
+    def _figures(self, outcomes: list[Outcome]) -> dict[str, Estimate]:
+        split, evaluator, victim = self.spec.data.split, self.evaluator, self.victim
+        proves = victim.is_provable and (
+            victim.has_bounds or bool(self.attack and self.attack.proves)
+        )
+        figures = metrics.of_sample(outcomes, bool(self.attack), proves and not self.own_threat)
+        for swaps in metrics.SWAP_BUDGETS:
+            if swaps > self._swaps_tried(outcomes):
+                figures.pop(f"robust_within_{swaps}", None)  # So many were never tried.
+        if self.others:
+            figures["false_alarms"] = metrics.false_alarms(self.others)
+        whole = "hard_accuracy" if split == "hard" else "test_accuracy"
+        if split != "validation" and len(outcomes) == len(evaluator.split):
+            figures[whole] = figures["clean_accuracy"]
+        elif split != "validation" and split in whole_splits(self.spec):
+            figures[whole] = evaluator.whole_accuracy()
+        if self.spec.is_on_training_data:
+            on_validation = replace(evaluator, split=self.source.split("validation"))
+            figures["validation_accuracy"] = on_validation.whole_accuracy()
+        return figures
+
+    def _swaps_tried(self, outcomes: list[Outcome]) -> float:
+        """On every example that held, and that has more words to swap."""
+        if not isinstance(limit := self.spec.threat.max_swaps, str):
+            return limit or inf
+        held = (self.evaluator.referee().target(o.row) for o in outcomes if o.stands)
+        return min((t.max_swaps for t in held if t.max_swaps < len(t.positions)), default=inf)
+
+    def _pinned(self, examples: int) -> Spec:
+        """With the checksum of each of its inputs."""
+        spec, system, table = self.spec, self.opened.system, self.evaluator.threat.synonyms
+        if isinstance(source := system.source, Trained):
+            source = source.but(trains_on=spec.system.trains_on)
+            if isinstance(source, Stored) and source.trained_on is None:
+                source = source.as_trained()  # The same run, whichever way its weights came.
+        members = [pinned(m, self.inputs.choice("threat", Threat, m)) for m in spec.threat.members]
+        used = spec.threat.table and spec.threat.table.but(name=table.name, checksum=table.checksum)
+        # Of the data as it came, whatever the order of a model's columns.
+        checksum = self.source.split(spec.data.split).checksum
+        return spec.but(
+            data=spec.data.but(settings=self.source.settings, checksum=checksum),
+            system=system.but(source=source),
+            threat=spec.threat.but(members=tuple(members), table=used),
+            attack=spec.attack and self.choice and pinned(spec.attack, self.choice),
+            sample=spec.sample.but(examples=examples),
+        )
+
+    def _record(self, outcomes: list[Outcome], report: Report, seconds: float) -> Record:
+        spec, source, split = self._pinned(len(outcomes)), self.source, self.evaluator.split
+        kind = {"standard": bool(self.attack and self.attack.is_standard)}
+        kind["own_threat"] = self.own_threat
+        is_rough = self.attack and self.attack.takes_shortcuts
+        rows = len(rows_for(spec.goal, source.split(spec.data.split), source.data.labels))
+        return Record(
+            schema=SCHEMA_VERSION,
+            id="0",
+            cell="",
+            created=datetime.now(UTC),
+            spec=Spec.model_validate(spec.model_dump()),  # Without its paths and addresses.
+            seed=spec.system.seed,
+            attack_seed=spec.sample.seed,
+            examples=len(outcomes),
+            dataset=schema.RecordedData(
+                **spec.data.model_dump(include={"name", "settings", "checksum", "split"}),
+                left_out=split.left_out,
+                rows=len(split),
+                rows_for_the_goal=None if rows == len(split) else rows,
+                labels=list(self.opened.labels),
+                source=source.kind,
+                synthetic=source.traits.synthetic,
+                places=split.places_of(outcome.row for outcome in outcomes),
+            ),
+            model=self._model(spec, outcomes),
+            defense=schema.RecordedDefense(**defense_facts(spec.system, self.inputs)),
+            attack=self.choice and schema.RecordedAttack(**facts_of(self.choice), **kind),
+            threat=self._threat(spec, outcomes),
+            goal=spec.goal,
+            protocol=spec.protocol.settings,
+            metrics=report.metrics | self._figures(outcomes),
+            counts=metrics.count(outcomes) if self.attack else None,
+            breakdown=metrics.breakdown(outcomes) if self.attack else None,
+            others=self.others,
+            indicators=report.indicators,
+            cost=schema.Cost(
+                train_seconds=round(self.trained.checkpoint.seconds if self.trained else 0, 2),
+                attack_seconds=round(seconds, 2),
+                queries=sum(outcome.queries for outcome in outcomes),
+                max_time=spec.sample.max_time,
+                batch_size=getattr(spec.system.source, "batch_size", None),
+                rate=getattr(spec.system.source, "rate", None),
+            ),
+            warnings=[],
+            environment=environment(
+                self.inputs.device, precision_of(self.victim) if is_rough else None
+            ),
+            quotes=metrics.quotes(outcomes) if source.traits.public else [],
+            versions=self._versions(),
+            files=references_of(self.spec, self.inputs),
+            outcomes_checksum=schema.outcomes_digest(outcomes),
+        )
+
+    def _versions(self) -> dict[str, int]:
+        """Of all that measured."""
+        stages = ["evaluation"]
+        if self.probe:
+            stages.append("probes")
+        if self.attack and self.spec.threat.max_queries is not None:
+            stages.append("query limit")
+        if self.attack and self.evaluator.uses_check_draws:
+            stages.append("check draws")
+        found = versions.raised_stages(*stages)
+        threats = (self.inputs.choice("threat", Threat, one) for one in self.spec.threat.members)
+        for choice in filter(None, (self.choice, *threats)):
+            found |= versions.raised(choice.plugin, choice.name)
+        return found
+
+    def _model(self, spec: Spec, outcomes: list[Outcome]) -> schema.RecordedModel:
+        source, model = spec.system.source, self.opened.model
+        facts: dict[str, Any] = {"checkpoint": None, "training": None}
+        if isinstance(source, External) and isinstance(model, UsersModel):
+            facts |= model.facts | {"opened_by": source.adapter.name}
+            facts["understood"] = understood(self.source, spec, model)
+            if isinstance(model.victim, FunctionVictim):
+                facts["score_step"] = model.victim.score_step
+                facts["score_ties"] = model.victim.score_ties
+        elif isinstance(source, Trained) and isinstance(model, TrainedModel):
+            # The name is this run's: the same vectors may have been trained from under another.
+            start = {"vectors": source.vectors and source.vectors.name}
+            facts = {"checkpoint": model.file, "training": model.checkpoint.training | start}
+            facts["adapter"] = source.model.name if source.is_a_users else None
+            facts["trained_on"] = source.trained_on if isinstance(source, Stored) else None
+        return schema.RecordedModel(
+            **self.opened.model_facts,
+            **facts,
+            versions=spec.system.versions,
+            weights=self.opened.weights,
+            loading=self.opened.loading,
+            randomised=not self.victim.deterministic,
+            max_tokens=self.victim.max_tokens,
+            texts_cut=sum(self.victim.cuts(self.evaluator.split.example(o.row)) for o in outcomes),
+        )
+
+    def _threat(self, spec: Spec, outcomes: Sequence[Outcome]) -> schema.RecordedThreat:
+        threat, own, words, sizes = self.evaluator.threat, spec.system.table, 0, []
+        # Asking what fits is slow, so the unread end of a text is left out then.
+        read = self.victim.max_tokens if threat.reads_context else None
+        for text in (outcome.text or "" for outcome in outcomes):
+            words += sum(map(is_word, Tokens(text).texts[:read]))
+            sizes += (Target.under(threat, 0, text, 0, read).sizes - 1).tolist()
+        mean = (
+            sum(sizes) / max(1, len(sizes)) if threat.members else threat.synonyms.mean_substitutes
+        )
+        return schema.RecordedThreat(
+            name=threat.name,
+            plugins=[schema.RecordedPlugin(**member.facts) for member in threat.members],
+            uses_table=threat.uses_table,
+            edits_first=threat.edits_first,
+            synonyms=threat.synonyms.name,
+            synonyms_checksum=threat.synonyms.checksum,
+            train_synonyms=own.name if spec.has_two_tables else None,
+            train_threats=[one.name for one in spec.system.trains_on],
+            train_checksum=own.checksum if spec.trained_on else None,
+            mean_substitutes=round(mean, 4),
+            swappable_share=round(min(1, len(sizes) / max(1, words)), 4),
+            max_swaps=threat.max_swaps,
+            max_queries=threat.max_queries,
+            protected=sorted(threat.protected),
+            settings=spec.threat.settings.settings,
+        )
