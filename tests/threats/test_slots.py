@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -259,3 +260,21 @@ def test_a_threat_that_gives_no_usable_slots_is_named(slots):
 def test_a_threat_must_define_one_of_its_two_methods():
     with pytest.raises(bench.InputError, match="does not define: substitutes or slots"):
         type("Idle", (bench.Threat,), {})(bench.Settings(), None, "cpu")
+
+
+def test_a_record_of_slots_is_shown_reported_and_verified(cli, small_flags):
+    flags = ["--defense=ran", f"--threat=synonyms+{SPACING}", "--attack=auto", "--json"]
+    assert cli("run", *small_flags, *flags, "--examples=12", "--board=b").status == 0
+    (record,) = (bench.Record.model_validate_json(f.read_text()) for f in Path("b").glob("*.json"))
+    assert "ran cannot train on the slots of spacing." in record.warnings
+
+    flags = ["--defense=orig", f"--threat={SPACING}", "--attack=auto", "--board=c"]
+    assert cli("run", *small_flags, *flags).status == 0
+    (record,) = (bench.Record.model_validate_json(f.read_text()) for f in Path("c").glob("*.json"))
+    assert record.threat.swappable_share > 0
+    joined = re.search(r"\[(\w+) (\w+) -> \1\2\]", cli("show", record.id, "--board=c").out)
+    assert cli("report", record.id, "--board=c", "--output=report.html").status == 0
+    assert joined[1] + joined[2] in Path("report.html").read_text()
+    verified = cli("verify", "--board=c")
+    assert verified.status == 0
+    assert re.search("Checked: .*swaps", verified.out)
