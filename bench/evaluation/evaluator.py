@@ -13,9 +13,9 @@ from bench.core.errors import UnsoundError
 from bench.core.progress import notice
 from bench.core.versions import stage_key
 from bench.data.dataset import Split
-from bench.evaluation.attack_run import AttackRun, add_outcomes
 from bench.evaluation.pacing import figure_so_far, first_finished
 from bench.evaluation.referee import Referee
+from bench.evaluation.refereed_attack import RefereedAttack, add_outcomes
 from bench.proofs.relaxation import PROOF_MARGIN
 from bench.records.metrics import accuracy, others
 from bench.records.outcome import Outcome
@@ -104,7 +104,7 @@ class Evaluator:
         if is_kept and self.only_resumes:
             self._keep_what_is_confirmed(attack, facts)
         with open_journal(self._attack_key(facts) if is_kept else None) as journal:
-            run = AttackRun(
+            run = RefereedAttack(
                 name=facts["name"],
                 referee=self.referee(attack.own_threat),
                 protocol=self.protocol,

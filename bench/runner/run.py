@@ -46,7 +46,7 @@ from bench.runner.stored import is_stored
 from bench.runner.sweep import listed
 from bench.runner.training import Training
 from bench.search.attack import Attack, Search
-from bench.search.trials import ROUNDING
+from bench.search.proof_attempt import ROUNDING
 from bench.spec.plugins import Facts, facts_of
 from bench.spec.spec import Spec
 from bench.storage.hub_branches import steady_branches

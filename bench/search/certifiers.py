@@ -11,9 +11,9 @@ from bench.core.errors import UnsoundError
 from bench.proofs.enumeration import level_sizes, with_swaps
 from bench.proofs.relaxation import PROOF_MARGIN, Relaxed
 from bench.records.outcome import Proof
+from bench.search.proof_attempt import Found, ProofAttempt
 from bench.search.requests import Asking, Decide, Work
 from bench.search.state import SearchState
-from bench.search.trials import Found, ProofAttempt
 from bench.text.edits import Edits
 from bench.threats.target import Target
 from bench.victims.victim import FREE, Box

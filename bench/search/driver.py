@@ -7,6 +7,7 @@ import numpy as np
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import stream
 from bench.search.certifiers import decide
+from bench.search.proof_attempt import ProofAttempt
 from bench.search.requests import (
     Asking,
     Claim,
@@ -19,7 +20,6 @@ from bench.search.requests import (
     checked_edits,
 )
 from bench.search.state import OutOfQueries, SearchState
-from bench.search.trials import ProofAttempt
 from bench.text.edits import Edits
 
 

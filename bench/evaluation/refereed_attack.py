@@ -46,7 +46,7 @@ def _older_objects_frozen() -> Iterator[None]:
 
 
 @dataclass
-class AttackRun:
+class RefereedAttack:
     name: str
     referee: Referee
     protocol: ProtocolSettings
