@@ -7,20 +7,21 @@ from bench.records.record import Record
 from bench.text.tokens import Tokens
 from bench.text.vocabulary import UNKNOWN
 from bench.training.defense import Defense
+from bench.victims.victim import Wrapper
 
 
 def on_the_threat(record: Record, evaluator: Evaluator, trained: Defense | None) -> Iterator[str]:
     threat, victim = record.threat, evaluator.victim
-    if threat.is_usual and not threat.trained_on:
-        return
-    if victim.has_bounds:
+    is_usual = threat.is_usual and not threat.trained_on
+    if victim.has_bounds and (not is_usual or isinstance(victim, Wrapper)):
         targets = evaluator.referee().targets([outcome.row for outcome in record.outcomes])
         if unbounded := sum(not victim.can_bound(target) for target in targets):
             yield (
                 f"Interval bounds do not apply to {unbounded:,} example(s), where an option of "
-                f"{threat.name} is several tokens. Only enumeration can prove those."
+                f"{threat.name} is several tokens, or comes out of a wrapper as no one known "
+                "word. Only enumeration can prove those."
             )
-    if trained:
+    if trained and not is_usual:
         yield from _on_the_training(record, evaluator, trained)
 
 
