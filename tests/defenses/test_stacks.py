@@ -113,10 +113,9 @@ def candidates(target):
 @example(["reshaping", "lower"], "so so good", "synonyms", 2e-4)
 @example(["normalise", "lower", "merging"], "Cast gооd plot bad", "synonyms", 2e-4)
 def test_every_proof_agrees_with_brute_force(inner, names, text, threat, shift):
-    victim, threat = model(*inner), toy.threat_model(threat, TABLE, max_swaps=2)
+    most = 1 if threat == "lookalikes" else 2
+    victim, threat = model(*inner), toy.threat_model(threat, TABLE, max_swaps=most)
     whole = bench.Target.under(threat, 0, text, 1)
-    if threat.members[0].facts["name"] == "lookalikes":
-        threat, whole = replace(threat, max_swaps=1), replace(whole, max_swaps=1)
     texts = list(map(whole.render, candidates(whole)))
     # The boundary goes just beside the worst candidate, on either side.
     with torch.no_grad():
