@@ -9,6 +9,7 @@ from bench.audit.verdicts import Verdict, failing_rows
 from bench.core.errors import NewerWarning
 from bench.evaluation.caveats import Unrepeatable
 from bench.evaluation.evaluator import Evaluator
+from bench.migrations.schema_1 import may_lack
 from bench.proofs.enumeration import level_sizes
 from bench.proofs.relaxation import PROOF_MARGIN
 from bench.records.outcome import Outcome
@@ -24,9 +25,6 @@ LUCKY_SHARE = 0.1
 # The share of a split on which another device may round a near tie the other way.
 NEAR_TIES = 1e-3
 SPLITS_AGAIN = 256
-#: These may lack a `NewerWarning`, and false alarms. The first two gave some figures past a limit
-#: on swaps.
-EARLIER_RELEASES = ("0.1.0", "0.2.0", "0.3.0", "0.4.0", "0.5.0", "0.6.0")
 OTHER_ROWS = (
     "The training rows here are not those that the model was trained on, so its validation "
     "accuracy and its warnings are not checked."
@@ -123,10 +121,9 @@ def _relaxed_again(rows: Sequence[int], record: Record, evaluator: Evaluator) ->
 def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Iterator[str]:
     """`new` is what a run with the same outcomes would write today."""
     release = record.environment.versions.get("robust-text-bench")
-    is_earlier = release in EARLIER_RELEASES[:2] and record.model.understood is None
-    may_lack_news = release in EARLIER_RELEASES and "others" not in record.model_fields_set
+    gaps = may_lack(release, record.model_fields_set, record.model.understood)
     told, true = ((one.model.understood or "").replace(CONSTANT, "") for one in (record, new))
-    if told != true and not is_earlier:
+    if told != true and not gaps.figures:
         yield f"It says otherwise how the model was understood. A rerun finds that it {true}."
     for part, names in _COMPARED.items():
         for name in names:
@@ -134,7 +131,7 @@ def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Itera
             if stated != found:
                 yield f"Its {part}.{name} is {stated}, where a rerun gives {found}."
     for name, figure in new.metrics.items():
-        is_excused = is_earlier or (may_lack_news and name == "false_alarms")
+        is_excused = gaps.figures or (gaps.warnings and name == "false_alarms")
         if name not in record.metrics and not is_excused:
             yield f"It lacks its {name}."
         elif abs(record.metrics.get(name, figure).value - figure.value) > NEAR_TIES:
@@ -142,7 +139,7 @@ def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Itera
     for name in sorted(record.metrics.keys() - new.metrics.keys()):
         if name.startswith(("robust_", "certified_")):
             said = f"Its {name} is a figure that this run cannot give."
-            if is_earlier and name.startswith("robust_within"):
+            if gaps.figures and name.startswith("robust_within"):
                 verdict.notes.append(said)
             else:
                 yield said
@@ -159,7 +156,7 @@ def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Itera
         verdict.notes.append(OTHER_ROWS)
         return
     for warning in _lacking(record, new):
-        if (is_earlier or may_lack_news) and isinstance(warning, NewerWarning):
+        if gaps.warnings and isinstance(warning, NewerWarning):
             verdict.notes.append(f"A run would now also warn: {warning}")
         else:
             yield f"It lacks this warning: {warning}"

@@ -3,16 +3,17 @@
 Its fields stay as they are, and so does the id. The spec is worked out from them.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 from bench import registry
 from bench.spec.defaults import changed_settings
-from bench.spec.spec import NO_DEFENSE, Ref, Spec
+from bench.spec.spec import NO_DEFENSE, Ref, Spec, flat
 from bench.storage.pretrained import served_name
 
 Json = Mapping[str, Any]
 
+_RELEASES = ("0.1.0", "0.2.0", "0.3.0", "0.4.0", "0.5.0", "0.6.0")
 #: What the earliest records lack, and what it was then.
 _LACKING: dict[str, Json] = {"ran": {"plain": 0}, "train": {"precision": "float32"}}
 #: The values of settings that are gone, at which today's code does the same.
@@ -22,7 +23,8 @@ _FORMER_DEFAULTS: dict[str, object] = {
     **{"auto.version": 1, "minimax.ramp": 0.0, "ibp.width": 100, "ibp.hidden": 300},
     **{"dne.warm_up": 2, "dne.step_floor": 0.0, "dne.detach_drawn": True},
 }
-_FORMER_DEFAULTS_UNDER: dict[str, Json] = {"dne": {"bert.whole_words": False}}
+_FORMER_UNDER_IBP = {"train.learning_rate": 3e-3, "bow.pair_hidden": 300}
+_FORMER_UNDER_IBP |= {f"{model}.dropout": 0.2 for model in ("bow", "decomatt", "infersent")}
 #: Of threats, then and now, so that old and new results still share a table.
 _CHECKSUMS = {
     "eefc5dd7dee3f77d3343647be3e1229474510cac80e0132de9c97e1ecf266fff":  # typos
@@ -34,6 +36,15 @@ _CHECKSUMS = {
 _READ_FILES = ("bert", "ga-lm", "lookalikes", "spelling", "strict", "typos")
 
 
+class Gaps(NamedTuple):
+    """What a run of today gives, and a record may lack because its release did not."""
+
+    #: How the model was understood, and any figure. It may also have some past a limit on swaps.
+    figures: bool
+    #: False alarms, and each `NewerWarning`.
+    warnings: bool
+
+
 def upgraded(record: Json) -> dict[str, Any]:
     """Raises KeyError, TypeError, AttributeError or ValueError if it is damaged."""
     kept = {name: value for name, value in record.items() if name != "former_defaults"}
@@ -43,14 +54,21 @@ def upgraded(record: Json) -> dict[str, Any]:
 def spec_of(record: Json) -> Spec:
     """The settings that were chosen show only in a spec, so a first one is made without them."""
     plain = _spec(record, set())
-    former = _FORMER_DEFAULTS | {**_FORMER_DEFAULTS_UNDER.get(record["defense"]["name"], {})}
-    settings, changed = plain.settings(), set(changed_settings(plain))
+    former = _FORMER_DEFAULTS | (_FORMER_UNDER_IBP if record["defense"]["name"] == "ibp" else {})
+    changed, chosen = set(changed_settings(plain)), set()
     for kind, ref in plain.refs():
-        if kind != "harness" and not registry.described(kind, ref.name):  # Defaults unknown.
-            changed |= {f"{ref.name}.{name}" for name in ref.settings}
-    changed -= {*record.get("former_defaults", ())}
-    chosen = {name for name in changed if former.get(name, ()) != settings[name]}
+        has_known_defaults = kind == "harness" or registry.described(kind, ref.name)
+        for name, value in flat({ref.name: ref.settings}).items():
+            if (name in changed or not has_known_defaults) and former.get(name, ()) != value:
+                chosen.add(name)
+    chosen -= {*record.get("former_defaults", ())}  # These were left out.
     return _spec(record, chosen) if chosen else plain
+
+
+def may_lack(release: str | None, fields: Collection[str], understood: str | None) -> Gaps:
+    """`fields` are those that the record has."""
+    is_first = release in _RELEASES[:2] and understood is None
+    return Gaps(is_first, is_first or (release in _RELEASES and "others" not in fields))
 
 
 def _spec(record: Json, chosen: set[str]) -> Spec:

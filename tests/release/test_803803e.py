@@ -12,10 +12,13 @@ import pytest
 
 import bench
 from bench import registry
-from bench.contracts.toy import paired
+from bench.contracts.toy import CPU, paired
 from bench.records.board import Board, DamagedRecord, read_record
 from bench.runner import run, training
-from bench.runner.plan import plan
+from bench.runner.flags import Flags
+from bench.runner.inputs import Inputs
+from bench.runner.plan import Planner, plan
+from bench.spec.spec import differing
 
 HERE = Path(__file__).parent
 #: The only fields that the migration does not keep.
@@ -158,6 +161,19 @@ def test_its_baseline_still_gates_the_corrected_defenses(release, cli, capsys):
             assert (f"{name} is at version 2, not 1" in notes) == (
                 f"with {name} " in verdict["name"]
             )
+
+
+def test_a_published_record_from_before_new_defaults_did_not_choose_the_old_ones():
+    flags = Flags(dataset="snli", model="bow", defense="ibp", attack="auto")
+    ((now,),) = Planner(flags, Inputs(CPU)).specs()
+    old = [
+        read_record(path).spec
+        for path in (HERE.parents[1] / "leaderboards/snli").glob("snli-bow-ibp-auto-*.json")
+    ]
+    then = next(spec for spec in old if spec.system.source.defense.version == 1)
+    changed = {*differing(now.settings(), then.settings())}
+    assert {"ibp.width", "bow.pair_layers", "bow.dropout", "auto.version"} <= changed
+    assert then.chosen() <= {"train.epochs", "train.rows"}
 
 
 @pytest.mark.slow
