@@ -111,7 +111,6 @@ def defense_facts(system: System, inputs: Inputs) -> Facts:
     """Of a stack, each setting is named after its member."""
     each: list[Facts] = [
         facts_of(inputs.choice("defense", Plugin, without_deleted_settings("defense", ref)))
-        | {"settings": ref.settings}
         for ref in system.defenses
     ]
     facts = each[0]

@@ -106,7 +106,7 @@ def rerun(release_grid, **flags):
 
 @pytest.mark.slow
 def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes_the_gate(
-    release, no_training, cli, monkeypatch
+    release, trainings, cli, monkeypatch
 ):
     def without_the_corrected(flags, **options):
         planned = plan(flags, **options)
@@ -123,6 +123,7 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
             filed.path.unlink()
     new, old = records + rerun("grid.toml"), Board("baseline").whole_records()
     shutil.rmtree("results/earlier")
+    assert len(trainings) == 1  # The probe's baseline, which has no record.
     new, old = (
         [r for r in side if not r.model.randomised or r.protocol["randomised"] == "published"]
         for side in (new, old)
@@ -170,7 +171,7 @@ def test_a_published_record_from_before_new_defaults_did_not_choose_the_old_ones
         read_record(path).spec
         for path in (HERE.parents[1] / "leaderboards/snli").glob("snli-bow-ibp-auto-*.json")
     ]
-    then = next(spec for spec in old if spec.system.source.defense.version == 1)
+    then = next(spec for spec in old if spec.settings()["ibp.width"] == 100)
     changed = {*differing(now.settings(), then.settings())}
     assert {"ibp.width", "bow.pair_layers", "bow.dropout", "auto.version"} <= changed
     assert then.chosen() <= {"train.epochs", "train.rows"}
