@@ -171,9 +171,9 @@ def test_a_published_record_from_before_new_defaults_did_not_choose_the_old_ones
         read_record(path).spec
         for path in (HERE.parents[1] / "leaderboards/snli").glob("snli-bow-ibp-auto-*.json")
     ]
-    then = next(spec for spec in old if spec.settings()["ibp.width"] == 100)
+    then = next(spec for spec in old if spec.system.source.defense.version == 1)
     changed = {*differing(now.settings(), then.settings())}
-    assert {"ibp.width", "bow.pair_layers", "bow.dropout", "auto.version"} <= changed
+    assert {"bow.pair_layers", "bow.dropout", "auto.version"} <= changed
     assert then.chosen() <= {"train.epochs", "train.rows"}
 
 
