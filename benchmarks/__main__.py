@@ -10,7 +10,8 @@ from scipy.stats import binomtest
 
 from benchmarks.cases import CASES
 from benchmarks.costly import SUITES
-from benchmarks.limits import LIMITS, MODELS
+from benchmarks.leaderboard import rows as leaderboard
+from benchmarks.limits import LIMITS, MODELS, THREATS
 from benchmarks.measuring import Figures, isolated
 from benchmarks.proofs import cells as proof_cells
 
@@ -160,7 +161,7 @@ def main(asked: Sequence[str]) -> None:
     parts = {"attacks": attacks(cases), "training": training()}
     parts |= {"scaling": scaling(), "extremes": extremes(), "ensemble": ensemble()}
     parts |= {"transformers": transformers(), "max-time": max_time(), "proofs": proofs()}
-    parts |= {"strict": strict(), "limits": limits()}
+    parts |= {"strict": strict(), "limits": limits(), "leaderboard": leaderboard()}
     parts["suites"] = suites([name for name in SUITES if name in asked] or list(SUITES))
     own = {"attacks": CASES.keys(), "suites": SUITES.keys()}
     if unknown := set(asked) - {*(known := [*parts, *CASES, *SUITES])}:

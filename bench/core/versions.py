@@ -33,6 +33,10 @@ def raised(cls: type, name: str) -> dict[str, int]:
     return {name: version for name, version in each.items() if version not in (None, 1)}
 
 
+def raised_bases(*classes: type) -> dict[str, int]:
+    return {name: version for cls in classes for name, version in raised(cls, "").items() if name}
+
+
 def code_key(cls: type, as_of: Mapping[str, int] | None = None) -> str:
     """Its version, or else its source; and the versions of its bases, now or `as_of` a record."""
     own = source_digest(cls) if declared(cls) is None else module_name(cls)

@@ -86,8 +86,9 @@ def open_system(spec: Spec, inputs: Inputs) -> OpenSystem:
         for ref, purifier in zip(spec.system.wrappers, purifiers, strict=True)
     )
     table = spec.system.table.but(name=bare.synonyms.name, checksum=bare.synonyms.checksum)
-    system = bare.system.but(wrappers=tuple(wrappers), table=table, seed=spec.system.seed)
-    return replace(bare, system=system, victim=victim)
+    stages = bare.system.source.stages | versions.raised_bases(*map(type, purifiers))
+    system = bare.system.but(source=bare.system.source.but(stages=stages), seed=spec.system.seed)
+    return replace(bare, system=system.but(wrappers=tuple(wrappers), table=table), victim=victim)
 
 
 def purifiers_of(spec: Spec, inputs: Inputs, table: Synonyms) -> list[Purifier]:

@@ -60,7 +60,6 @@ class Training:
         """With the checksums of its rows and of today's code."""
         source, model, defense = self._asked, self.blueprint.model, self.blueprint.defense
         stages = versions.raised_stages("training", *(["vectors"] if source.vectors else []))
-        stages |= versions.raised(model.plugin, "") | versions.raised(defense.plugin, "")
         threats = (
             pinned(one, self.inputs.choice("threat", Threat, one)) for one in source.trains_on
         )
@@ -69,7 +68,7 @@ class Training:
             defense=pinned(source.defense, defense),
             trains_on=tuple(threats),
             rows=self.corpus.checksum,
-            stages={name: version for name, version in stages.items() if name},
+            stages=stages | versions.raised_bases(model.plugin, defense.plugin),
         )
 
     @property

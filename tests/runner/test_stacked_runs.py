@@ -111,3 +111,17 @@ def test_members_of_a_grid_have_their_order_their_settings_and_their_words(small
 def test_a_stack_that_cannot_be_is_refused(linear, defense, said):
     with pytest.raises(bench.InputError, match=said):
         bench.run(**linear, defense=defense)
+
+
+def test_a_wrapper_has_the_versions_of_its_bases(linear, monkeypatch, capsys):
+    monkeypatch.setattr(registry, "_admitted", {})
+    base = registry.load("defense", "normalise", bench.Purifier)
+    Path("mine.py").write_text(
+        f"from {base.__module__} import {base.__name__} as Base\nclass Mine(Base):\n    version = 1"
+    )
+    (record,) = bench.run(**linear, defense="py:mine.py:Mine+minimax")
+    bench.load(record.id)
+    assert "may not predict" not in capsys.readouterr().err
+    monkeypatch.setattr(base, "version", 9)
+    bench.load(record.id)
+    assert f"{base.__name__} is at version 9" in capsys.readouterr().err
