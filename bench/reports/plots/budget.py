@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import cycle, product
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from bench.records.metrics import SWAP_BUDGETS
 from bench.records.record import Record
@@ -45,7 +44,7 @@ def _draw(heading: str, records: Sequence[Record]) -> Picture:
             100 * np.mean(held, axis=0), dashes, color=colour, marker=".", label=label
         )
     picture.axes.set(xlabel="swaps allowed", ylabel="accuracy, % (an upper bound)", ylim=(0, 100))
-    picture.axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    picture.axes.locator_params("x", integer=True)
     return picture.finished()
 
 

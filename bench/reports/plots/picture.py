@@ -35,6 +35,8 @@ class Picture:
         self._title = "\n".join(fill(printable(line), TITLE_WIDTH) for line in lines)
         self.axes = self.figure.subplots()
         self.axes.spines[["top", "right"]].set_visible(False)
+        self.axes.locator_params(nbins=6)
+        self.axes.set_title("", y=1)  # Otherwise its place is worked out.
 
     def finished(self, left: int = 0, below: int = 0) -> "Picture":
         """With its title and legend. `left` and `below` are the letters of long tick labels."""

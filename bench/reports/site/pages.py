@@ -46,7 +46,7 @@ def write_site(filed: Sequence[Filed], folder: Path, papers: bool) -> Path:
     for one in filed:
         # One at a time, since a board's outcomes are large, and only these pages need them.
         for record in with_outcomes([one]):
-            content[f"records/{record.id}.html"] = _record_page(record, texts)
+            content[f"records/{record.id}.html"] = _record_page(one.record, record, texts)
             records.append(one.record)
     content.update(_pages(records, papers))
     if any(record.dataset.source == "file" and record.counts for record in records):
@@ -91,7 +91,7 @@ def _pages(records: Sequence[Record], papers: bool) -> Iterator[tuple[str, bytes
         yield name, rendered(name, tables=tables, legend=legend)
 
 
-def _record_page(record: Record, texts: Texts) -> bytes:
+def _record_page(record: Record, whole: Record, texts: Texts) -> bytes:
     return rendered(
         "record.html",
         root="../",
@@ -99,9 +99,9 @@ def _record_page(record: Record, texts: Texts) -> bytes:
         model=model_title(record),
         tables=rows.record_tables([record], title(record)),
         words=indicator_tables([record], None) if record.indicators else [],
-        facts=facts_of(record),
+        facts=facts_of(whole),
         command=command_for(record),
-        outcomes=plainest([record], [o for o in record.outcomes if o.swaps], texts, EXAMPLES),
+        outcomes=plainest([record], [o for o in whole.outcomes if o.swaps], texts, EXAMPLES),
     )
 
 
