@@ -29,6 +29,7 @@ def heat_maps(
         free = [name for name in swept if name not in asked]
         free.sort(key=lambda name: not of_plugins([name], family[0].defense.name))
         names = [given.lower() if given else free.pop(0) for given in (x, y)]
+        free += [name for name in varying(family) if name not in swept]
         for part in split_by(family, free):
             sides = [len(split_by(part, [name])) for name in names]
             # Settings that moved in step fill only a diagonal.
@@ -64,8 +65,9 @@ def _draw(
         values[row, column] = 100 * mean_over_seeds(cell, metric)
         beside[row, column] = words_beside(one_a_seed(cell))
         if cell[0].spec.cell_key in chosen:
-            outline = Rectangle((column - 0.47, row - 0.47), 0.94, 0.94, fill=False, lw=2.5)
-            outline.set(color=COLOURS[1], label="Outlined: the best on validation accuracy")
+            corner, label = (column - 0.47, row - 0.47), "the best on validation accuracy"
+            outline = Rectangle(corner, 0.94, 0.94, fill=False, lw=2.5, color=COLOURS[1])
+            outline.set_label("" if axes.patches else label)
             axes.add_patch(outline)
     image = axes.imshow(values, origin="lower", aspect="auto", cmap="Blues")
     low, high = image.get_clim()
