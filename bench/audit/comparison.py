@@ -158,7 +158,7 @@ def _figures(before: Record, after: Record) -> Iterator[tuple[str, Passes, bool]
         if f"robust_within_{edits}" in before.metrics:
             yield f"Accuracy within {edits} edit(s)", partial(holds_within, swaps=edits), True
     if "certified_accuracy" in before.metrics:
-        counts = not effort.is_another_attack(before, after)
+        counts = not effort.proves_otherwise(before, after)
         yield "Certified accuracy", lambda outcome: outcome.proof is not None, counts
 
 

@@ -40,6 +40,12 @@ def is_another_attack(before: Record, after: Record) -> bool:
     return is_reset or after.attack.name in _changed_versions(before, after)
 
 
+def proves_otherwise(before: Record, after: Record) -> bool:
+    """A later version of a threat may allow more candidates than a proof can try."""
+    threats = {member.name for member in after.spec.threat.members}
+    return is_another_attack(before, after) or bool(threats & _changed_versions(before, after))
+
+
 def spends_otherwise(before: Record, after: Record) -> bool:
     """Whether the same limit on queries may cut off other searches."""
     return is_another_attack(before, after) or _LIMIT_STAGE in _changed_versions(before, after)
