@@ -110,7 +110,7 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
 ):
     def without_the_corrected(flags, **options):
         planned = plan(flags, **options)
-        new = (*LATER_DEFENSES, "dne", "ibp", *HASHED)
+        new = (*LATER_DEFENSES, "dne", "ibp", "doubled")
         old = [specs for specs in planned.models if specs[0].system.defense_name not in new]
         return replace(planned, models=old)
 
@@ -119,7 +119,7 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
     shutil.copytree("baseline", "results/earlier")
     records = rerun("function.toml")
     for filed in Board("baseline").scan()[0]:
-        if is_corrected(filed.record) or filed.record.defense.name in HASHED:
+        if is_corrected(filed.record):
             filed.path.unlink()
     new, old = records + rerun("grid.toml"), Board("baseline").whole_records()
     shutil.rmtree("results/earlier")

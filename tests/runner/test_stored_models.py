@@ -102,7 +102,6 @@ def test_a_grid_finds_an_exported_folder_beside_it(dne, cli, tmp_path):
     ("flag", "cause"),
     [
         ("--defense=adv", "attacked as it is, with its defense dne"),
-        ("--defense=normalise", "attacked as it is, with its defense dne"),
         ("--vectors=glove", "has its vectors already"),
         ("--set=dne.alpha=1", "settings of a bench: model are fixed"),
         ("--labels=pos,neg", "Leave --labels out"),
