@@ -89,7 +89,8 @@ class Run:
             )
 
         each = [holds(n) for n in budgets or [ANY_EDITS]]
-        return pd.Series(np.mean(each, axis=0), dtype=float)
+        share: NDArray[np.float64] = np.mean(each, axis=0)
+        return pd.Series(share)
 
     def open_part(self, *budgets: int) -> Marks:
         return self.held(*budgets) * self.unsettled
@@ -206,23 +207,25 @@ def standings(records: Iterable[Record], shown: Callable[[Record], bool] = bool)
     """
     model, by_age = ["contest", "model"], sorted(records, key=lambda record: record.created)
     found = frame(by_age, *model, "weights", "cell", *SEED, "examples")
-    weights = found.groupby([*model, "seed", "weights"])
-    found["newest"] = found.index.to_series().groupby(weights.ngroup()).transform("max")
-    everywhere = found.groupby("newest")["record"].agg(list).to_dict()
+    found["first"] = found.groupby(model, sort=False).ngroup()
+    # For each set of weights, the place of its newest record, counted from the end.
+    found["age"] = range(len(found), 0, -1)
+    found["age"] = found.groupby([*model, "seed", "weights"])["age"].transform("min")
+    everywhere = found.groupby("age")["record"].agg(list).to_dict()
+
     found = found.drop_duplicates([*model, "cell", *SEED, "examples"], keep="last")
+    found = found.sort_values(["first", "seed", "age"], kind="stable")
     # Seeds train different weights, but a ready model must be the same in each.
-    age = found.groupby([*model, *SEED, "examples"])["newest"].rank("dense", ascending=False)
+    nth = found.groupby([*model, *SEED, "examples"])["age"].rank("dense").astype(str)
     is_trained = [bool(record.model.training) for record in found["record"]]
-    found = found.assign(which=np.where(is_trained, age.astype(str), found["weights"]))
-    found = found.sort_values(["seed", "newest"], ascending=[True, False], kind="stable")
-    found["row"] = found.groupby([*model, "examples", "which"], sort=False).ngroup()
+    found["which"] = np.where(is_trained, nth, found["weights"])
+    found["row"] = found.groupby([*model, "examples", "which"]).ngroup()
 
     rows: dict[object, list[Run]] = {}
-    for (row, newest, drawn), own in found.groupby(["row", "newest", "attack_seed"], sort=False)[
-        "record"
-    ]:
+    runs = found.groupby(["row", "age", "attack_seed"], sort=False)["record"]
+    for (row, age, drawn), own in runs:
         # Pooling other draws of a randomised model would count its luck twice.
-        alike = [r for r in everywhere[newest] if r.attack_seed == drawn or not r.model.randomised]
+        alike = [r for r in everywhere[age] if r.attack_seed == drawn or not r.model.randomised]
         if current := list(filter(shown, own)):
             rows.setdefault(row, []).append(Run(current, alike))
     return list(map(Standing, rows.values()))
