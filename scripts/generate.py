@@ -8,6 +8,7 @@ from typing import Any
 
 from bench import registry
 from bench.core.plugin import Plugin
+from bench.core.versions import declared
 from bench.records.board import PUBLISHED, Board
 from bench.records.record import json_schema
 from bench.reports import entries as protocol
@@ -58,7 +59,10 @@ def with_tables(page: str, tables: list[str]) -> str:
 def described(plugin: type[Plugin]) -> dict[str, Any]:
     """With its rules for defaults, by which an entry is told from an ablation."""
     models = {name: registry.load("model", name, Plugin) for name in registry.built_in("model")}
-    return registry.manual(plugin) | {"rules": rules_of(plugin, models)}
+    found = registry.manual(plugin) | {"rules": rules_of(plugin, models)}
+    if (version := declared(plugin) or 1) > 1:  # By this, a board marks rows of earlier ones.
+        found["version"] = version
+    return found
 
 
 def of_the_code() -> dict[str, str]:
