@@ -19,7 +19,7 @@ from benchmarks.measuring import Figures
 LIMITS = (50, 300, 1000, 5000)
 THREATS = ("synonyms", "typos", "typos+lookalikes")
 #: The data, the model, and the number of examples.
-MODELS = (("mr", "tf-idf", 50), ("imdb", "tf-idf", 30), ("mr", "cnn", 50), ("imdb", "cnn", 30))
+MODELS = (("mr", "tf-idf", 50), ("imdb", "tf-idf", 30), ("mr", "cnn", 50))
 _MEMBERS = ("fewest", "lazy", "pwws", "ga", "random", "label-only", "exact")
 _ROWS = 8000
 _USUAL: dict[str, Any] = {"synonyms": "counter-fitted", "device": "cpu"}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from bench import registry
 from bench.audit.comparison import compare
 from bench.audit.verdicts import Verdict
 from bench.core.digests import digest
@@ -207,6 +208,7 @@ def _compared(
         verdict.failures.append(_why_missing(before.record, [one.record for one in board]))
         return verdict
     verdict.failures += _below_floors(after.record, floors)
+    verdict.failures += _edited_plugins(before.record, after.record)
     versions = version_changes(*(_versions(one.record) for one in (after, before)))
     if news := "; ".join(filter(None, [*versions, _differences(after.record, before.record)])):
         verdict.notes.append(f"Changed since the baseline: {news}.")
@@ -217,6 +219,15 @@ def _compared(
     except InputError as error:
         verdict.failures.append(str(error))
     return verdict
+
+
+def _edited_plugins(before: Record, after: Record) -> Iterator[str]:
+    """A user's threat that allows less would make any model look better."""
+    then = {one.name: one for one in before.spec.threat.members}
+    for now in after.spec.threat.members:
+        old, is_built_in = then.get(now.name, now), registry.described("threat", now.name)
+        if not is_built_in and old.version == now.version and old.checksum != now.checksum:
+            yield f"The code of the threat {now.name} has changed. Store a new baseline."
 
 
 def _below_floors(record: Record, floors: Mapping[str, float]) -> Iterator[str]:

@@ -125,8 +125,9 @@ def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Itera
     told, true = ((one.model.understood or "").replace(CONSTANT, "") for one in (record, new))
     if told != true and not gaps.figures:
         yield f"It says otherwise how the model was understood. A rerun finds that it {true}."
+    threats = [[one.version for one in side.spec.threat.members] for side in (record, new)]
     for part, names in _COMPARED.items():
-        for name in names:
+        for name in names if part != "threat" or threats[0] == threats[1] else ():
             stated, found = (getattr(getattr(one, part), name) for one in (record, new))
             if stated != found:
                 yield f"Its {part}.{name} is {stated}, where a rerun gives {found}."

@@ -224,8 +224,10 @@ def _no_longer_offered(record: Record) -> Iterator[str]:
     release = f"{release} (commit {made_by.commit[:7]})" if made_by.commit else release
     for kind, ref in record.spec.refs():
         try:
-            if registry.described(kind, ref.name):
+            if described := registry.described(kind, ref.name):
                 choice_of(kind, Plugin, ref)
+                if kind == "threat" and described.get("version", 1) != ref.version:
+                    yield f"{ref.name} now allows other edits. Release {release} repeats it."
         except InputError:
             changed = (
                 one for one in changed_settings(record.spec) if one.startswith(f"{ref.name}.")

@@ -4,7 +4,7 @@ import shlex
 
 from bench.core.settings import as_typed
 from bench.records.record import Record
-from bench.spec.spec import External, Spec, Stored, Trained
+from bench.spec.spec import External, Spec, Stored, Trained, flat
 from bench.text.named import USUAL_THREAT
 
 
@@ -37,6 +37,10 @@ def command_for(record: Record) -> str:
         fixed = {*spec.recipe(), "threat.min_count"}
         if "model" in record.files:  # The folder may have other wrappers.
             flags["defense"] = flags["defense"] or spec.system.defense_name
+        if flags["defense"]:
+            fixed -= {*flat({one.name: one.settings for one in spec.system.wrappers})}
+        if source.trained_on and not any("," in label for label in spec.system.labels or ()):
+            flags["labels"] = ",".join(spec.system.labels or ())
     elif isinstance(source, Trained) and source.is_a_users:
         fixed = {f"{source.model.name}.{name}" for name in ("encoder", "head")}
     words = ["bench", "run", *(f"--{flag}={v}" for flag, v in flags.items() if v not in (None, ""))]

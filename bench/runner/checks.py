@@ -102,3 +102,12 @@ def checked(spec: Spec, inputs: Inputs, may_call: bool = True) -> Spec:
 def _require_folders() -> None:
     require_writable(cache.root(), "cache", "Name another folder in BENCH_CACHE.")
     require_writable(cache.weights_root(), "weights to", "Name a folder in BENCH_WEIGHTS.")
+
+
+def require_sections_apart(spec: Spec) -> None:
+    names = [ref.name for _, ref in spec.refs() if ref.settings]
+    if shared := [name for name in names if names.count(name) > 1]:
+        raise InputError(
+            f"Two plugins of this run are named {shared[0]}, so their settings cannot be told "
+            "apart. Rename one."
+        )

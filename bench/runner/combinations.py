@@ -107,7 +107,7 @@ class Combinations:
                 for stack in self.stacks or [tuple(one.name for one in spec.system.defenses)]:
                     is_usable = all(fits(spec, "defense", name) for name in stack)
                     if is_usable and (attacks or not self.attacks):
-                        drafts.append((_defended(spec, stack), attacks))
+                        drafts.append((_defended(spec, stack) if self.stacks else spec, attacks))
         return drafts, reasons
 
     def with_defaults(
@@ -183,15 +183,18 @@ class Combinations:
 def _defended(spec: Spec, stack: Stack) -> Spec:
     """A stored model keeps the defense that trained it, and what its wrappers have learnt."""
     source, own = spec.system.source, {one.name: one for one in spec.system.wrappers}
-    wrappers = [
-        own.get(name) or Wrapper(name=name, values={}) for name in filter(is_wrapper, stack)
-    ]
+    wrappers = [_renewed(own.get(name, Wrapper(name=name))) for name in filter(is_wrapper, stack)]
     if not (is_wrapper(stack[-1]) or stack[-1] == NO_DEFENSE or isinstance(source, Stored)):
         registry.load("defense", stack[-1], Defense)
         if isinstance(source, External):
             source = to_train(TRANSFORMER, source.name, source.place)
         source = source.but(defense=Ref(name=stack[-1], values={}))
     return spec.but(system=spec.system.but(source=source, wrappers=tuple(wrappers)))
+
+
+def _renewed(wrapper: Wrapper) -> Wrapper:
+    """One that --defense names takes --set, and learns its words if it has none."""
+    return wrapper.but(values=dict(wrapper.settings), words=wrapper.words or None)
 
 
 def _is_among_all(kind: str, name: str) -> bool:

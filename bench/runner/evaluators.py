@@ -58,9 +58,12 @@ def threat_of(spec: Spec, inputs: Inputs, opened: OpenSystem) -> ThreatModel:
 
 def evaluator_of(spec: Spec, inputs: Inputs, opened: OpenSystem) -> Evaluator:
     source, known_by = inputs.data(spec.data), opened.weights or opened.resumes_by
+    facts: list[object] = [opened.model_facts, defense_facts(opened.system, inputs)]
+    if opened.system.wrappers:  # They may read the table, which a user's weights do not cover.
+        facts.append(opened.synonyms.checksum)
     return Evaluator(
         opened.victim,
-        known_by and digest(known_by, opened.model_facts, defense_facts(opened.system, inputs)),
+        known_by and digest(known_by, *facts),
         renumbered(source.split(spec.data.split), source.data.labels, opened.labels),
         opened.labels,
         threat_of(spec, inputs, opened),

@@ -13,6 +13,7 @@ from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
 from bench.core.python_files import is_python
+from bench.evaluation.caveats import Unrepeatable
 from bench.records.goals import labels_named
 from bench.runner.inputs import Inputs
 from bench.runner.training import Training
@@ -127,7 +128,7 @@ def warn_of_changes(record: str, changes: Sequence[str]) -> list[str]:
     if not changes:
         return []
     notice(said := f"The model may not predict as in record {record}: {'; '.join(changes)}.")
-    return [said]
+    return [Unrepeatable(said)]
 
 
 def changed_wrappers(system: System, inputs: Inputs) -> Iterator[str]:

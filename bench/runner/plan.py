@@ -292,6 +292,7 @@ class Planner:
                 one = spec.but(system=system, attack=attack, sample=spec.sample.but(seed=drawn))
                 if attack and issubclass(registry.load("attack", attack.name, AnyAttack), Probe):
                     one = one.but(undefended=self._undefended(draft, values, one))
+                checks.require_sections_apart(one)
                 known = flat({r.name: (r.values or {}) | r.settings for _, r in one.refs()})
                 swept = (f"{name}={known[name]}" for name in self.sweep.swept() if name in known)
                 yield one.but(swept=" ".join(swept))

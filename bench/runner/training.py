@@ -13,15 +13,17 @@ from torch import Tensor
 from bench.core import versions
 from bench.core.devices import device_name
 from bench.core.digests import digest
+from bench.core.errors import InputError
 from bench.core.files import writing
 from bench.core.progress import notice
 from bench.core.source_code import is_built_in
 from bench.data.dataset import Split
 from bench.models.model import Model
 from bench.records.record import Record
+from bench.runner.combinations import is_wrapper
 from bench.runner.inputs import Inputs, weights_file
 from bench.spec.plugins import pinned, without_deleted_settings
-from bench.spec.spec import Spec, Stored, Trained, differences
+from bench.spec.spec import NO_DEFENSE, Ref, Spec, Stored, Trained, differences
 from bench.storage import cache
 from bench.storage.tensor_files import DamagedFile
 from bench.threats.threat import Threat
@@ -140,7 +142,12 @@ class Training:
         for record in reversed(records):
             then, is_alike = record.spec.system.source, record.seed == self.spec.system.seed
             is_alike &= then.name == now.name
-            if is_alike and isinstance(then, Trained) and then.defense.name == now.defense.name:
+            if not (is_alike and isinstance(then, Trained)):
+                continue
+            with suppress(InputError):  # An older record may give a user's wrapper as the defense.
+                if is_wrapper(then.defense.name):
+                    then = then.but(defense=Ref(name=NO_DEFENSE))
+            if then.defense.name == now.defense.name:
                 found.append((record, self._changes(record.spec, then)))
         return found
 

@@ -144,3 +144,12 @@ def test_nor_for_a_trained_model_whose_data_is_gone(small, gate):
     with pytest.raises(bench.InputError):
         bench.run(**small, board="now")
     assert "A run failed" in gate("--min-clean=0").out
+
+
+def test_a_threat_whose_code_was_edited_is_another_measurement(gate, monkeypatch):
+    threat = "import bench\nclass Mine(bench.Threat):\n    def substitutes(self, t): return {}\n"
+    for board, options in (("base", "['fine', 'nice']"), ("now", "['nice']")):
+        monkeypatch.setattr(bench.registry, "_admitted", {})
+        Path("mine.py").write_text(threat.format(options))
+        run(board, ROWS[:3], threat="py:mine.py:Mine", synonyms=None)
+    assert (gate().status, "threat mine has changed" in gate().out) == (1, True)

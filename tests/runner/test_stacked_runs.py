@@ -9,6 +9,7 @@ import pytest
 
 import bench
 from bench import registry
+from bench.contracts.toy_transformers import save_classifier
 from bench.reports.command import command_for
 
 STACK = "normalise+spelling+minimax"
@@ -125,3 +126,32 @@ def test_a_wrapper_has_the_versions_of_its_bases(linear, monkeypatch, capsys):
     monkeypatch.setattr(base, "version", 9)
     bench.load(record.id)
     assert f"{base.__name__} is at version 9" in capsys.readouterr().err
+
+
+FIRST_SUBSTITUTE = """
+import bench
+class First(bench.Purifier):
+    def purify(self, text, rng):
+        return " ".join((self.synonyms.entries.get(word) or [word])[0] for word in text.split())
+"""
+
+
+def test_a_wrapper_with_another_table_is_not_served_the_first_one_s_outcomes(small, capsys):
+    save_classifier(Path("classifier"))
+    Path("p.py").write_text(FIRST_SUBSTITUTE)
+    Path("other.json").write_text('{"good": ["awful"]}')
+    flags = small | {"model": "./classifier", "defense": "py:p.py:First", "set": {}, "examples": 2}
+    for table, is_cached in (("table.json", False), ("other.json", False), ("table.json", True)):
+        bench.run(**flags, attack="random", train_synonyms=table)
+        assert ("outcomes of random are cached" in capsys.readouterr().err) == is_cached
+
+
+def test_a_wrapper_around_an_export_takes_settings_and_its_command_repeats_them(linear, cli):
+    (stored,) = bench.run(**linear | {"defense": "spelling", "attack": None})
+    assert cli("export", stored.id, "guard").status == 0
+    Path("other.csv").write_text("text,label\na goood film,pos\nan awfull plot,neg\n")
+    flags = {"dataset": "other.csv", "model": "bench:guard", "defense": "spelling"}
+    (record,) = bench.run(**flags, set={"spelling.distance": 2}, board="one")
+    assert record.defense.settings["distance"] == 2 != stored.defense.settings["distance"]
+    assert cli(*shlex.split(command_for(record))[1:], "--board=again").status == 0
+    assert next(Path("again").glob("*.json")).name.endswith(f"{record.id}.json")
