@@ -63,18 +63,20 @@ def load(kind: str, name: str, base: type[P]) -> type[P]:
     points = _points(kind, name.partition(":")[0])
     if not points:
         raise _unknown(kind, name)
-    packages = " and ".join(sorted(_package(point) for point in points))
     if len(points) > 1:
+        packages = " and ".join(sorted(map(_package, points)))
         raise InputError(f"The packages {packages} both offer the {kind} {name!r}. Uninstall one.")
     PLUGIN_PACKAGES.add(points[0].module.partition(".")[0])
     try:
         plugin = points[0].load()
     except Exception as error:
         raise InputError(
-            f"The {kind} {name!r} of {packages} cannot be imported. {describe(error)}"
+            f"The {kind} {name!r} of {_package(points[0])} cannot be imported. {describe(error)}"
         ) from None
     if not (isinstance(plugin, type) and issubclass(plugin, base)):
-        raise InputError(f"The {kind} {name!r} of {packages} is no subclass of {base.__name__}.")
+        raise InputError(
+            f"The {kind} {name!r} of {_package(points[0])} is no subclass of {base.__name__}."
+        )
     if ":" in name and not hasattr(plugin, "argument"):
         raise unknown_name(kind, name, names(kind))
     return plugin

@@ -84,9 +84,13 @@ def test_only_cnn_starts_on_the_clean_loss(small, model, ramp):
     assert [one.defense.settings["ramp"] for one in (usual, chosen)] == [ramp, 0.25]
 
 
-def test_a_baseline_without_the_ramp_still_gates(small, cli):
+def test_a_baseline_without_the_ramp_still_gates(small, cli, monkeypatch):
     flags = small | {"model": "cnn", "defense": "minimax", "attack": "pwws"}
-    bench.run(**flags | {"set": small["set"] | {"minimax.ramp": 0}}, board="base")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(
+            bench.registry.load("defense", "minimax", bench.Defense), "defaults_with", {}
+        )
+        bench.run(**flags, board="base")
     bench.run(**flags)
     gate = cli("check", "--baseline=base", "--tolerance=99")
     assert gate.status == 0

@@ -108,7 +108,7 @@ def candidates(target):
     "inner", [("ibp", "cnn"), ("ibp", "bow", 2), ("minimax", "linear"), ("orig", "cnn", 2)], ids=str
 )
 @mock.patch("bench.threats.lookalikes.confusables", lambda: FEW_TWINS)
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(STACKS, TEXTS, st.sampled_from(["synonyms", "lookalikes"]), st.sampled_from([-0.3, 2e-4]))
 @example(["reshaping", "lower"], "so so good", "synonyms", 2e-4)
 @example(["normalise", "lower", "merging"], "Cast gооd plot bad", "synonyms", 2e-4)

@@ -205,9 +205,9 @@ def leaning(margin):
     return victim
 
 
-def test_auto_proves_without_a_search_what_version_1_cannot():
+def test_auto_proves_without_a_search_what_enumeration_cannot():
     evaluator = evaluator_of(leaning(0.01), [LONG], toy.TABLE)
-    (new,), (old,) = run_attack(evaluator, "auto"), run_attack(evaluator, "auto", version=1)
+    (new,), (old,) = run_attack(evaluator, "auto"), run_attack(evaluator, "exact")
     assert (new.status, new.proof, new.queries) == ("held", "relaxation", 0)
     assert (old.status, old.proof) == ("held", None)
 
