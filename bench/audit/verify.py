@@ -81,6 +81,12 @@ class Auditor:
         def evaluator() -> Evaluator:
             return replace(evaluator_of(*opened()), fingerprint=None)
 
+        def predictions(record: Record) -> Iterator[str]:
+            faults = [*_against_the_model(self.texts.restore(record), evaluator())]
+            if faults and (changes := opened()[2].warnings):  # Then they show nothing.
+                raise InputError(changes[0])
+            yield from faults
+
         def anew(record: Record) -> Iterator[str]:
             if not record.counts:
                 yield from rerun.unattacked_proofs(record, evaluator())
@@ -97,7 +103,7 @@ class Auditor:
             step("swaps", self._against_the_threat)
         if verdict.failures:
             return verdict
-        step("predictions", lambda one: _against_the_model(self.texts.restore(one), evaluator()))
+        step("predictions", predictions)
         if record.counts and self.rerun:
             step(
                 "held examples",
