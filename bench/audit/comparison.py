@@ -186,7 +186,8 @@ def _by_class(
             change = _Change.of(passes, own)
             # In a small class, a single example is many points.
             is_many = change.fall * len(own) / len(pairs) > tolerance
-            if change.fall > tolerance and (is_many or change.chance < SIGNIFICANCE):
+            # Between equally good trainings, classes trade about twice what the whole moves.
+            if is_many or (change.fall > 2 * tolerance and change.chance < SIGNIFICANCE):
                 _fail(verdict, f"{kind} accuracy on {label}", change, own, after)
 
 

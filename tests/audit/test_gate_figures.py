@@ -153,3 +153,9 @@ def test_clipped_scores_fail_where_more_stands_and_fine_rounding_passes(reshape,
     measured("base", model, texts, **flags)
     measured("now", lambda batch: reshape(model(batch)), texts, **flags)
     assert ("The search was weaker" in failures(), bool(failures())) == (is_weaker, is_weaker)
+
+
+def test_a_gain_in_one_class_does_not_hide_a_loss_in_another():
+    measured("base", needing([9] * 5, alarms=[0, 1])), measured("now", needing([0, 0, 9, 9, 9]))
+    assert failures(tolerance=20).startswith("Clean accuracy on spam fell from 100.0 to 60.0")
+    assert not failures(tolerance=25)
