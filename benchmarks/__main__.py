@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 from benchmarks.cases import CASES
 from benchmarks.costly import SUITES
 from benchmarks.leaderboard import rows as leaderboard
-from benchmarks.limits import LIMITS, MODELS, THREATS
+from benchmarks.limits import LIMITS, MODELS
 from benchmarks.measuring import Figures, isolated
 from benchmarks.proofs import cells as proof_cells
 

@@ -18,8 +18,6 @@ WORDS = st.sampled_from(
     [*TABLE, "GREAT", "Awful,", "(good/bad)", "won't", "café", "плохо", "1990s"]
 )
 TEXTS = st.lists(WORDS | st.text(max_size=4), max_size=5).map(" ".join)
-# A word can have hundreds of options.
-WHOLE = {"exact.budget": 10**6}
 
 
 @cache

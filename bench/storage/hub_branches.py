@@ -19,6 +19,7 @@ from bench.storage.portable import copy_of, needed
 
 LOG_IN = "log in with `hf auth login`, or set HF_TOKEN"
 SECONDS_TO_ASK = 10
+REFUSED = (401, 403, 404)
 Commits = dict["Revision", str]
 
 _commits: ContextVar[Commits | None] = ContextVar("commits", default=None)
@@ -134,13 +135,14 @@ class Revision:
             info = HfApi().repo_info(
                 self.repo, revision=self.name, repo_type=self.kind, timeout=SECONDS_TO_ASK
             )
-        except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
-            raise InputError(
-                f"The Hugging Face hub no longer has {self}, or refuses it to you "
-                f"({type(error).__name__}). If it is private or gated, {LOG_IN}. To use {ours}, "
-                "set HF_HUB_OFFLINE=1."
-            ) from None
         except Exception as error:
+            # A mirror or a proxy gives the status without the hub's name for the error.
+            if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in REFUSED:
+                raise InputError(
+                    f"The Hugging Face hub no longer has {self}, or refuses it to you "
+                    f"(status {error.response.status_code}). If it is private or gated, {LOG_IN}. "
+                    f"To use {ours}, set HF_HUB_OFFLINE=1."
+                ) from None
             notice(
                 f"Could not ask the Hugging Face hub for {self} ({type(error).__name__}). Using "
                 f"{ours}, which may be out of date."

@@ -69,7 +69,11 @@ def purified(
     def clean(example: Example, seed: int) -> Example:
         text, rng = sentences_of(example)[-1], np.random.default_rng(seed)
         for purifier in purifiers:
-            text = purifier.purify(text, rng)
+            if not isinstance(text := purifier.purify(text, rng), str):
+                raise InputError(
+                    f"The defense's {type(purifier).__name__}.purify must return a text, and "
+                    f"returned {type(text).__name__}."
+                )
         return text if isinstance(example, str) else (example[0], text)
 
     return list(map(clean, examples, seeds.tolist()))
