@@ -25,7 +25,7 @@ test-slow: install
 	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 test-cross: install
-	BENCH_WHOLE_CROSS=1 $(BIN)/pytest -n 2 --dist worksteal -m slow bench/contracts/test_cells.py
+	BENCH_WHOLE_CROSS=1 $(BIN)/pytest -n 2 --dist worksteal -m slow bench/contracts/test_cells.py tests/training
 
 test-gpu: install
 	$(BIN)/python -m benchmarks.throughput $(DEVICE)

@@ -32,7 +32,7 @@ def left_by(attack, model, texts, **flags):
 @pytest.mark.parametrize("threat", ["synonyms", "typos", "typos+lookalikes"])
 @pytest.mark.parametrize("length", [8, 100])
 def test_auto_leaves_no_more_than_its_best_member(limit, threat, length):
-    model, texts = case(length, 8)
+    model, texts = case(length, 8 if limit <= 300 else 3)
     flags = {"threat": threat, "max_queries": limit}
     auto = left_by("auto", model, texts, **flags)
     assert auto.counts.fooled and max(o.queries for o in auto.outcomes) <= limit

@@ -6,14 +6,16 @@ import torch
 from scipy.stats import kstest
 
 from bench import BenchError, random_bits, uniform
-from bench.contracts.toy import CELLS, START, defended, fit, review_splits
+from bench.contracts.toy import CELLS, START, defended, fit, once_each, review_splits
 from bench.core.devices import full_precision
 from bench.training.optimiser import RowAdam, summed_by_row
 from bench.training.settings import TrainSettings
 from bench.training.steps import Passes
 
 
-@pytest.mark.parametrize(("model", "defense", "pairs"), [c for c in CELLS if c[0] != "bert"])
+@pytest.mark.parametrize(
+    ("model", "defense", "pairs"), once_each([c for c in CELLS if c[0] != "bert"])
+)
 @pytest.mark.slow
 def test_a_step_reads_nothing_back_from_the_device(model, defense, pairs):
     """A `meta` tensor has no values: reading one raises, and so does mixing in a CPU tensor."""
