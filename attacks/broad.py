@@ -59,9 +59,10 @@ class _Attempts:
         yield from self._find()
         if self.success is None:
             return self.strongest
-        if evaluation.guide.deterministic:  # Otherwise a success could not be shown again.
-            yield from self._shorten()
-        if evaluation.guide.deterministic and self._swaps > 1:
+        if not evaluation.guide.deterministic:  # A success could not be shown again.
+            return self.success
+        yield from self._shorten()
+        if self._swaps > 1:
             left = evaluation.queries_left(target)
             left = left and left - len(self._tried)
             few = Fewest(Fewest.Settings()).search(target, self.rng, evaluation.guide, left)

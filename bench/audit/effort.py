@@ -8,6 +8,7 @@ from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.records.outcome import Outcome
 from bench.records.record import NEEDS_SCORES, Record
+from bench.spec.spec import differing
 
 Pairs = Sequence[tuple[Outcome, Outcome]]
 # Finer rounding fails only where more examples stand.
@@ -29,8 +30,7 @@ def attack_plugin(record: Record) -> Any:
 
 def _changed_versions(before: Record, after: Record) -> set[str]:
     """Of the attack, the threats and the stages that measure."""
-    names = {*before.versions, *after.versions}
-    return {name for name in names if before.versions.get(name) != after.versions.get(name)}
+    return {*differing(before.versions, after.versions)}
 
 
 def is_another_attack(before: Record, after: Record) -> bool:

@@ -15,18 +15,13 @@ import bench
 import servers
 from bench.contracts.toy import paired
 from bench.records.board import Board
+from harness import holds
 
 RELEASE = "00be1ea"
 HERE = Path(__file__).parent
 #: The only fields that the migration does not keep.
 SCHEMA_1 = {"schema": 1, "former_defaults": {}}
 STORED = json.loads((HERE / RELEASE / "predictions.json").read_text())
-
-
-def holds(now, then):
-    if isinstance(then, dict):
-        return all(name in now and holds(now[name], value) for name, value in then.items())
-    return now == then
 
 
 def assert_predicts_as_then(model, record):

@@ -19,6 +19,7 @@ from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner, plan
 from bench.spec.spec import differing
+from harness import holds
 
 HERE = Path(__file__).parent
 #: The only fields that the migration does not keep.
@@ -39,13 +40,6 @@ def predict(texts):
 @pytest.fixture
 def no_training(monkeypatch):
     monkeypatch.setattr(training, "train", lambda *_: pytest.fail("it trained"))
-
-
-def holds(now, then):
-    """Whether `now` has all that `then` had."""
-    if isinstance(then, dict):
-        return all(name in now and holds(now[name], value) for name, value in then.items())
-    return now == then
 
 
 def results(records):

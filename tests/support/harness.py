@@ -48,3 +48,10 @@ def with_flags(usual, *own):
     """`usual` is spelt `--flag=value`, and gives way to `own`, since no flag may be repeated."""
     taken = {str(flag).partition("=")[0] for flag in own} - {"--set"}
     return [*(flag for flag in usual if flag.partition("=")[0] not in taken), *own]
+
+
+def holds(now, then):
+    """Whether `now` has all that `then` had."""
+    if isinstance(then, dict):
+        return all(name in now and holds(now[name], value) for name, value in then.items())
+    return now == then
