@@ -6,13 +6,13 @@ from typing import Any
 
 from bench.data.dataset import Split
 from bench.data.splits import evaluation_sample
-from bench.evaluation.evaluator import Evaluator
 from bench.runner.evaluators import evaluator_of
 from bench.runner.flags import Flags
 from bench.runner.opening import open_system
 from bench.runner.plan import plan
 from bench.runner.training import Training
-from bench.text.tokens import Tokens
+from bench.search.evaluation.evaluator import Evaluator
+from bench.threats.text.tokens import Tokens
 
 DISTILBERT = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 #: What the word models read. Both sides get texts cut to it, so neither tries unread words.

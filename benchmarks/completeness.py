@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from bench.attacks.auto import members
 
-from bench.registry import Choice
+from bench.core.registry import Choice
 from bench.search.attack import Attack, Evaluation
 from bench.spec.plugins import facts_of
 from benchmarks.cases import on_the_whole_split

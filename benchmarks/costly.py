@@ -7,12 +7,12 @@ from typing import Any
 import torch
 
 import bench
-from bench.audit.verify import Auditor
 from bench.core.devices import search_precision
-from bench.records.board import Board
+from bench.results.board import Board
 from bench.runner.flags import Flags
 from bench.runner.plan import plan
 from bench.runner.run import measure
+from bench.runner.verifying.verify import Auditor
 from benchmarks.cases import DISTILBERT, evaluator_for
 from benchmarks.measuring import Figures, timed
 from benchmarks.ours import attacked

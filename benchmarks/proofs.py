@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from bench.core.registry import Choice
 from bench.data.splits import fixed_shuffle
-from bench.registry import Choice
 from bench.runner.grid import read_grid
 from bench.search.attack import Attack
 from bench.spec.plugins import facts_of
-from bench.text.tokens import Tokens
 from bench.threats.target import Target
+from bench.threats.text.tokens import Tokens
 from bench.threats.threat_model import ThreatModel
 from benchmarks.cases import on_the_whole_split, training_for
 from benchmarks.measuring import Figures, peak_megabytes, timed

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bench.data.dataset import Split
-from bench.text.tokens import Tokens
+from bench.threats.text.tokens import Tokens
 from bench.victims.word_victim import WordVictim
 from benchmarks.cases import evaluator_for, training_for
 from benchmarks.measuring import Figures

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.evaluation.evaluator import Evaluator
-from bench.text.tokens import token_texts
+from bench.search.evaluation.evaluator import Evaluator
+from bench.threats.text.tokens import token_texts
 from bench.threats.threat_model import ThreatModel
 from bench.victims.hub_victim import HubVictim
 from bench.victims.textattack_bridge import import_textattack, model_wrapper

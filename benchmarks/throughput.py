@@ -8,12 +8,12 @@ import torch
 
 from bench.core.devices import choose_device, device_name
 from bench.core.errors import InputError
+from bench.core.registry import Choice
 from bench.data.dataset import Split
-from bench.evaluation.evaluator import Evaluator
 from bench.models.model import Model
-from bench.registry import Choice
-from bench.text.synonyms import load_synonyms
-from bench.text.vocabulary import Vocabulary
+from bench.search.evaluation.evaluator import Evaluator
+from bench.threats.text.synonyms import load_synonyms
+from bench.threats.text.vocabulary import Vocabulary
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.training.checkpoint import Blueprint
 from bench.training.defense import Defense

@@ -20,7 +20,7 @@ from lemminflect import getAllInflections, getAllLemmas
 from nltk.corpus.reader.wordnet import Synset, WordNetCorpusReader
 from wordfreq import top_n_list, zipf_frequency
 
-TABLE = Path(__file__).parents[1] / "bench" / "text" / "tables" / "wordnet.json.gz"
+TABLE = Path(__file__).parents[1] / "bench/threats/text/tables/wordnet.json.gz"
 MAX_SUBSTITUTES = 8
 # On the Zipf scale, 3 is once in a million words.
 MIN_WORD_FREQUENCY = 2.0

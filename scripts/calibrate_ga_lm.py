@@ -13,8 +13,8 @@ from bench.attacks.language_model import LanguageModel
 from bench.core.streams import stream
 from bench.data.source import Source
 from bench.data.splits import evaluation_sample
-from bench.text.synonyms import load_synonyms
 from bench.threats.target import Target
+from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 
 MAX_TOKENS = 300

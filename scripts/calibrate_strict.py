@@ -15,9 +15,9 @@ from scipy.special import log_expit
 
 from bench.data.source import Source
 from bench.data.splits import fixed_shuffle
-from bench.text.synonyms import load_synonyms
-from bench.text.tokens import Tokens
 from bench.threats.strict import WEIGHTS, Strict
+from bench.threats.text.synonyms import load_synonyms
+from bench.threats.text.tokens import Tokens
 
 LABELS = Path(__file__).parents[1] / "docs/labels/strict-calibration.csv"
 SENTENCES, TABLES = 150, ("wordnet", "counter-fitted")

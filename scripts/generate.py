@@ -6,14 +6,14 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-from bench import registry
+from bench.core import registry
 from bench.core.plugin import Plugin
 from bench.core.versions import declared
-from bench.records.board import PUBLISHED, Board
-from bench.records.record import json_schema
 from bench.reports import entries as protocol
 from bench.reports.formats import as_markdown
 from bench.reports.leaderboard import ENTRIES_LEGEND, LEGEND, entry_tables, leaderboard_tables
+from bench.results.board import PUBLISHED, Board
+from bench.results.record import json_schema
 from bench.spec.defaults import rules_of
 from results.board import commands_left
 from results.entries import read_entries

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 
 import torch
 
-from bench.records.board import PUBLISHED, Board
-from bench.records.record import Record
+from bench.core.storage.shipped import FOLDER, shipped_weights
 from bench.reports.entries import is_entry
-from bench.reports.groups import grouped
+from bench.results.board import PUBLISHED, Board
+from bench.results.names import grouped
+from bench.results.record import Record
 from bench.runner.inputs import Inputs
 from bench.runner.stored import with_weights
-from bench.storage.shipped import FOLDER, shipped_weights
-from bench.text.synonyms import Synonyms
+from bench.threats.text.synonyms import Synonyms
 
 
 def best_linear(records: list[Record]) -> Iterator[Record]:

@@ -19,8 +19,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from bench.core.storage import cache
 from bench.data.source import Source
-from bench.storage import cache
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^(?:<!-- (slow|not run: .+) -->\n)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE)

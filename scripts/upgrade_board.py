@@ -3,7 +3,7 @@
 import sys
 
 from bench.core.files import write_atomically
-from bench.records.board import Board, as_file
+from bench.results.board import Board, as_file
 
 if __name__ == "__main__":
     found, faults = Board(sys.argv[1:] or sys.exit(f"Usage: {sys.argv[0]} FOLDER...")).scan()

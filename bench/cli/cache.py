@@ -6,7 +6,7 @@ from bench.cli.options import BOARD, JSON, flag, switch
 from bench.cli.output import print_json
 from bench.core.errors import InputError
 from bench.core.progress import notice
-from bench.storage import cache
+from bench.core.storage import cache
 
 
 def command(

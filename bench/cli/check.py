@@ -18,9 +18,9 @@ def command(
     as_json: bool = JSON,
 ) -> None:
     """Exit with 1 if accuracy fell from a baseline's, or is below a floor."""
-    from bench.audit.gate import check, parse_floor
-    from bench.audit.verdicts import as_junit, as_summary
-    from bench.records.board import Board
+    from bench.reports.verdicts import as_junit, as_summary
+    from bench.results.board import Board
+    from bench.results.gate.gate import check, parse_floor
 
     given = {"robust": min_robust, "clean": min_clean}
     floors = {kind: parse_floor(f"--min-{kind}", v) for kind, v in given.items() if v is not None}

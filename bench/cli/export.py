@@ -15,7 +15,7 @@ def command(
     as_json: bool = JSON,
 ) -> None:
     """Write a record's defense, and its model if bench trained it, to a folder for bench.load."""
-    from bench.records.board import Board
+    from bench.results.board import Board
     from bench.runner.exports.folder import export
 
     folder = users_path(folder)

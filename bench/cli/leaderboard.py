@@ -31,12 +31,12 @@ def command(
 
     Entries follow one fixed protocol, and are the figures to cite. All else is an experiment.
     """
-    from bench.records.board import PUBLISHED, Board
     from bench.reports import entries, leaderboard, rows
     from bench.reports.formats import as_csv, as_latex, as_markdown
     from bench.reports.frame import selected, with_marks
     from bench.reports.summary import print_summary
     from bench.reports.terminal import open_console, print_tables
+    from bench.results.board import PUBLISHED, Board
 
     if html and layout:
         raise InputError("--html and --format ask for different things. Keep one.")

@@ -36,9 +36,9 @@ def command(board: Path | None = BOARD, as_json: bool = JSON) -> None:
 
 def _everything() -> dict[str, list[dict[str, Any]]]:
     """That a run can name or set."""
-    from bench import registry
+    from bench.core import registry
     from bench.spec.defaults import HARNESS_SETTINGS
-    from bench.text.named import NAMED_TABLES, NAMED_VECTORS
+    from bench.threats.text.named import NAMED_TABLES, NAMED_VECTORS
 
     listing = {f"{kind}s": plugins for kind, plugins in registry.catalogue().items()}
     for kind, table in {"synonyms": NAMED_TABLES, "vectors": NAMED_VECTORS}.items():

@@ -13,7 +13,7 @@ import typer
 from bench.core.progress import notice
 
 if TYPE_CHECKING:
-    from bench.audit.verdicts import Verdict
+    from bench.results.verdicts import Verdict
 
 
 def print_json(value: object) -> None:
@@ -21,7 +21,7 @@ def print_json(value: object) -> None:
 
 
 def report_verdicts(verdicts: "Sequence[Verdict]", as_json: bool) -> None:
-    from bench.audit.verdicts import as_lines
+    from bench.reports.verdicts import as_lines
 
     if as_json:
         print_json([asdict(verdict) | {"passed": not verdict.failures} for verdict in verdicts])

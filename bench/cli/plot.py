@@ -23,9 +23,9 @@ def command(
     as_json: bool = JSON,
 ) -> None:
     """Draw the board's records, as PNG and SVG: every kind, or one. Prints the files' paths."""
-    from bench.records.board import Board
     from bench.reports.frame import selected, with_marks
     from bench.reports.plots.gallery import KINDS, pictures
+    from bench.results.board import Board
 
     kind, out = kind and kind.lower(), users_path(out)
     if metric or x or y:

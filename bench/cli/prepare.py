@@ -6,8 +6,8 @@ from bench.cli.options import JSON, flag
 from bench.cli.output import output_diverted, print_json
 from bench.cli.run_flags import with_run_flags
 from bench.core.files import require_writable, users_path
+from bench.core.storage import cache
 from bench.runner.flags import Flags
-from bench.storage import cache
 
 
 @with_run_flags

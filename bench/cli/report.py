@@ -19,10 +19,10 @@ def command(
 
     It covers every record of those models on the same data.
     """
-    from bench.records.board import Board, Catalogue
-    from bench.records.texts import Texts
     from bench.reports.site.findings import subjects_of
     from bench.reports.site.report import write_report
+    from bench.results.board import Board, Catalogue
+    from bench.results.texts import Texts
     from bench.runner.sweep import listed
 
     catalogue = Catalogue(store := Board(board))

@@ -22,9 +22,9 @@ def command(
     if dry_run:
         _preview(flags, as_json)
         return
-    from bench.records.board import Board
     from bench.reports.results import print_run
     from bench.reports.terminal import open_console
+    from bench.results.board import Board
 
     failed = None
     try:
@@ -50,8 +50,8 @@ def command(
 
 
 def _preview(flags: Flags, as_json: bool) -> None:
-    from bench.records.board import Board
     from bench.reports.terminal import grid, open_console
+    from bench.results.board import Board
     from bench.runner.plan import plan
     from bench.runner.prepare import preview
 

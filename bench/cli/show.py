@@ -19,12 +19,12 @@ def command(
     as_json: bool = JSON,
 ) -> None:
     """Show a record's figures, settings, and adversarial examples or indicator words."""
-    from bench.records.board import Board
     from bench.reports.formats import adversarial_examples
-    from bench.reports.groups import is_probe
     from bench.reports.indicators import indicator_tables
     from bench.reports.results import print_board, print_record
     from bench.reports.terminal import open_console, print_tables
+    from bench.results.board import Board
+    from bench.results.names import is_probe
     from bench.runner.sweep import listed
 
     store, console = Board(board), open_console()
@@ -48,7 +48,7 @@ def command(
         print_tables(console, words)
         return
 
-    from bench.records.texts import Texts
+    from bench.results.texts import Texts
 
     try:
         record = Texts(dataset).restore(record)

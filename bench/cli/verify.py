@@ -25,12 +25,12 @@ def command(
     as_json: bool = JSON,
 ) -> None:
     """Audit records against their outcomes, data, table and weights."""
-    from bench.audit.coverage import coverage, parse_required, shortfalls
-    from bench.audit.verdicts import Verdict
-    from bench.audit.verify import Auditor
     from bench.core.devices import choose_device
-    from bench.records.board import Board
-    from bench.records.texts import Texts
+    from bench.results.board import Board
+    from bench.results.texts import Texts
+    from bench.results.verdicts import Verdict
+    from bench.runner.verifying.coverage import coverage, parse_required, shortfalls
+    from bench.runner.verifying.verify import Auditor
 
     if record_id is None and (dataset or synonyms or model):
         raise InputError("--dataset, --synonyms and --model are for one record. Give its id.")

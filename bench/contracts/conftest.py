@@ -6,7 +6,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from bench.contracts import toy
-from bench.text import vectors
+from bench.threats.text import vectors
 
 settings.register_profile(
     "quick",

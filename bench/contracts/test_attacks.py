@@ -12,9 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bench import Attack, registry
+from bench import Attack
 from bench.contracts.toy import BLACK_BOX, attack_texts, flips_when, offline, weighted
-from bench.text.tokens import apply_swaps
+from bench.core import registry
+from bench.threats.text.tokens import apply_swaps
 
 pytestmark = pytest.mark.parametrize("attack", BLACK_BOX)
 

@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bench
-from bench import registry
 from bench.contracts.toy import (
     ATTACKS,
     CELLS,
@@ -29,6 +28,7 @@ from bench.contracts.toy import (
     random_queries,
     review_splits,
 )
+from bench.core import registry
 
 TRAINING, PREDICTION, SOME_TRAINING, SOME_PREDICTION = (
     pytest.mark.parametrize(("model", "defense", "pairs"), cells)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import bench
 from bench.contracts.toy import PURIFIERS, TABLE
-from bench.registry import Choice
-from bench.text.synonyms import load_synonyms
+from bench.core.registry import Choice
+from bench.threats.text.synonyms import load_synonyms
 
 pytestmark = pytest.mark.parametrize("defense", PURIFIERS)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import bench
 from bench.contracts import toy
 from bench.contracts.toy import TABLE, attack_texts, every_text, flips_when, offline, threat_model
-from bench.text.tokens import Tokens, apply_swaps
+from bench.threats.text.tokens import Tokens, apply_swaps
 from bench.threats.threat_model import OutsideThreatModel
 
 pytestmark = pytest.mark.parametrize("threat", toy.THREATS)

@@ -15,16 +15,17 @@ import torch
 from hypothesis import strategies as st
 
 import bench
-from bench import Target, registry
+from bench import Target
+from bench.core import registry
 from bench.core.plugin import Plugin
+from bench.core.registry import Choice
 from bench.data.dataset import Split, sentences_of
-from bench.registry import Choice
 from bench.runner.combinations import expand
 from bench.runner.inputs import Inputs
 from bench.spec.spec import Ref
-from bench.text.synonyms import load_synonyms
-from bench.text.tokens import Swap, Tokens, apply_swaps
-from bench.text.vocabulary import Vocabulary
+from bench.threats.text.synonyms import load_synonyms
+from bench.threats.text.tokens import Swap, Tokens, apply_swaps
+from bench.threats.text.vocabulary import Vocabulary
 from bench.threats.threat_model import ThreatModel
 from bench.training.checkpoint import Blueprint
 from bench.training.loop import train

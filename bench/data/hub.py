@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import ClassVar
 
 from bench.core.errors import InputError
+from bench.core.storage.downloads import supplied_file
+from bench.core.storage.hub_branches import hub_file
 from bench.data.dataset import Data, Dataset, Split
 from bench.data.files.decoding import content_of
 from bench.data.files.structured import parquet_table
-from bench.storage.downloads import supplied_file
-from bench.storage.hub_branches import hub_file
 
 NO_GOLD_LABEL = -1
 

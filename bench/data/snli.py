@@ -2,10 +2,10 @@ import json
 
 from bench.core.digests import digest
 from bench.core.errors import InputError
+from bench.core.storage import cache
+from bench.core.storage.downloads import download, supplied_file
 from bench.data.dataset import Data, Split
 from bench.data.hub import NO_GOLD_LABEL, HubDataset
-from bench.storage import cache
-from bench.storage.downloads import download, supplied_file
 
 HARD_URL = "https://nlp.stanford.edu/projects/snli/snli_1.0_test_hard.jsonl"
 HARD_FILE = "snli/test_hard.parquet"

@@ -8,17 +8,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from bench import registry
+from bench.core import registry
 from bench.core.errors import BenchError, InputError, unknown_name
 from bench.core.files import is_bare_name, users_path, write_atomically
+from bench.core.registry import Choice
+from bench.core.storage import cache
 from bench.data import frames
 from bench.data.dataset import Data, Dataset, Example, Split, checked_examples, sentences_of
 from bench.data.files.columns import Columns
 from bench.data.files.layout import read_data
 from bench.data.labelled import divide, index_labels
 from bench.data.splits import train_and_validation
-from bench.registry import Choice
-from bench.storage import cache
 
 #: The splits of a single file for a model that bench did not train on it.
 WHOLE, HELD_OUT = "all", "held-out"

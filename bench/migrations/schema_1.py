@@ -6,10 +6,10 @@ Its fields stay as they are, and so does the id. The spec is worked out from the
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from bench import registry
+from bench.core import registry
+from bench.core.storage.pretrained import served_name
 from bench.spec.defaults import changed_settings
 from bench.spec.spec import NO_DEFENSE, Ref, Spec, flat
-from bench.storage.pretrained import served_name
 
 Json = Mapping[str, Any]
 

@@ -10,13 +10,18 @@ from torch import Tensor, nn
 from bench.core.devices import to_device
 from bench.core.errors import InputError
 from bench.core.settings import Added
+from bench.core.storage.pretrained import (
+    folder_digest,
+    from_pretrained,
+    model_folder,
+    without_folders,
+)
 from bench.models.model import Model, Task
 from bench.models.scoring.edited import Embed
 from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, PlainScorer, Scorer
 from bench.models.words import Encoded, Words, padded
-from bench.storage.pretrained import folder_digest, from_pretrained, model_folder, without_folders
-from bench.text.pieces import NO_PIECE, PieceVocabulary
-from bench.text.vocabulary import Vocabulary
+from bench.threats.text.pieces import NO_PIECE, PieceVocabulary
+from bench.threats.text.vocabulary import Vocabulary
 
 # RoBERTa's positions start at 2.
 UNUSED_POSITIONS = 2

@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from bench.core.settings import Added
 from bench.models.model import Task
+from bench.models.proofs.intervals import Values
+from bench.models.proofs.window_sums import Layer, WindowSum
 from bench.models.scoring.edited import Edited, Embed
 from bench.models.scoring.scorer import Scorer
 from bench.models.scoring.windows import WindowScorer
@@ -16,8 +18,6 @@ from bench.models.word_model import (
     sum_pool,
     with_dropout,
 )
-from bench.proofs.intervals import Values
-from bench.proofs.window_sums import Layer, WindowSum
 
 
 class BagOfWords(WordModel):

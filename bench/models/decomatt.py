@@ -8,12 +8,12 @@ from torch.nn.functional import linear, pad
 
 from bench.core.settings import Added
 from bench.models.model import Task
+from bench.models.proofs.intervals import NEGLIGIBLE, Interval, join
 from bench.models.scoring.edited import Embed
 from bench.models.scoring.lookup import Lookup
 from bench.models.scoring.scorer import PlainScorer, Scorer
 from bench.models.word_model import WordModel, feed_forward, sum_pool, with_dropout
 from bench.models.words import Words
-from bench.proofs.intervals import NEGLIGIBLE, Interval, join
 
 
 class Sentence(NamedTuple):

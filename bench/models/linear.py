@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from bench.models.model import Model, Task
+from bench.models.proofs.lattices import Options
+from bench.models.proofs.window_sums import Layer, LinearSum, WindowSum
 from bench.models.scoring.edited import Embed
 from bench.models.shared_weights import SharedWeights, rows_of
 from bench.models.word_model import sum_pool
 from bench.models.words import Encoded, Words
-from bench.proofs.lattices import Options
-from bench.proofs.window_sums import Layer, LinearSum, WindowSum
-from bench.text.vocabulary import PADDING, UNKNOWN
+from bench.threats.text.vocabulary import PADDING, UNKNOWN
 
 # A text's sum is divided by the root of its length plus this.
 SMOOTHING = 20

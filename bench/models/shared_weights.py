@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from bench.core.arrays import Ints
 from bench.core.devices import to_device
-from bench.proofs.lattices import Options
+from bench.models.proofs.lattices import Options
 
 
 class SharedWeights(nn.Module):

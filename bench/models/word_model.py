@@ -9,9 +9,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from bench.models.model import Model, Task
+from bench.models.proofs.intervals import Interval, Values, join
+from bench.models.proofs.window_sums import Layer
 from bench.models.words import Words
-from bench.proofs.intervals import Interval, Values, join
-from bench.proofs.window_sums import Layer
 
 
 class WordModel(Model):

@@ -10,7 +10,7 @@ from torch import Tensor
 from bench.core.arrays import Ints
 from bench.core.devices import to_device
 from bench.core.noise import random_bits
-from bench.text.vocabulary import PADDING
+from bench.threats.text.vocabulary import PADDING
 
 #: The ids of an example's sentences: its premise if it has one, then its text.
 Encoded = Sequence[Ints]

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from bench.records.metrics import edits_shown
-from bench.records.record import Estimate, Record
 from bench.reports.doubts import (
     FALSE_ALARMS,
     MEANINGS,
@@ -13,9 +11,11 @@ from bench.reports.doubts import (
     doubts_on,
     headers_beside,
 )
-from bench.reports.groups import defense_title, model_title, of_plugins, picked, seeds, spelt
 from bench.reports.standings import Figure, Run, Standing
 from bench.reports.table import Results, Shown, as_cells, percent
+from bench.results.metrics import edits_shown
+from bench.results.names import defense_title, model_title, of_plugins, picked, seeds, spelt
+from bench.results.record import Estimate, Record
 
 FEW_EDITS = "Few edits"
 CHOSEN = "* The best of its sweep on clean validation accuracy, and so not always the most robust."

@@ -3,9 +3,9 @@
 import shlex
 
 from bench.core.settings import as_typed
-from bench.records.record import Record
+from bench.results.record import Record
 from bench.spec.spec import External, Spec, Stored, Trained, flat
-from bench.text.named import USUAL_THREAT
+from bench.threats.text.named import USUAL_THREAT
 
 
 def command_for(record: Record) -> str:

@@ -5,10 +5,10 @@ from statistics import NormalDist, fmean
 
 import numpy as np
 
-from bench import registry
+from bench.core import registry
 from bench.core.versions import STAGES
-from bench.records.record import Estimate, Record
-from bench.records.statistics import SIGNIFICANCE, estimate
+from bench.results.record import Estimate, Record
+from bench.results.statistics import SIGNIFICANCE, estimate
 
 OPEN, FALSE_ALARMS = "Open", "False alarms"
 NOT_MEASURED = "not measured"

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from bench import registry
-from bench.records.record import Record
-from bench.reports.groups import of_plugins
+from bench.core import registry
+from bench.results.names import of_plugins
+from bench.results.record import Record
 from bench.spec.defaults import changed_settings
-from bench.text.named import COUNTER_FITTED_CHECKSUM, USUAL_THREAT
+from bench.threats.text.named import COUNTER_FITTED_CHECKSUM, USUAL_THREAT
 
 TABLE, ATTACK = "counter-fitted", "auto"
 EXAMPLES, TRANSFORMER_EXAMPLES = 1000, 200

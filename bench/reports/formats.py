@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from bench.core.progress import printable
-from bench.records.record import Record
 from bench.reports.rows import COLUMNS, flat_rows
 from bench.reports.table import Table, as_cells
+from bench.results.record import Record
 
 _WORDS = ("Model", "Defense", "Attack")
 _LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {

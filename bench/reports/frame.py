@@ -9,8 +9,8 @@ import pandas as pd
 from bench.core.digests import digest
 from bench.core.errors import InputError, unknown_name
 from bench.core.progress import notice
-from bench.records.record import Record
-from bench.reports.groups import names_of, spelt, title, varying
+from bench.results.names import names_of, spelt, title, varying
+from bench.results.record import Record
 from bench.runner.sweep import listed
 
 #: What a sweep is judged by.

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from bench.core.errors import InputError, unknown_name
 from bench.data.labelled import label_key
-from bench.records.record import Indicator, Record
 from bench.reports.table import Table, as_cells
+from bench.results.record import Indicator, Record
 
 LEGEND = (
     "Count: {split} hypotheses with the word. p(label|word): the share of those with the label. "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import inf
 
-from bench.records.record import Record
+from bench.core.storage.shipped import shipped_weights
 from bench.reports.builder import FEW_EDITS, Builder, figure_cell, warnings_of, with_open
 from bench.reports.doubts import OPEN, unfit_note
 from bench.reports.entries import (
@@ -16,7 +16,11 @@ from bench.reports.entries import (
     unusual_settings,
 )
 from bench.reports.frame import chosen_cells, comparable_groups
-from bench.reports.groups import (
+from bench.reports.published import published_figures, published_rows
+from bench.reports.rows import EDITS, record_tables
+from bench.reports.standings import Standing, ranks, standings, value_of, why_unranked
+from bench.reports.table import LOWER, Results, Shown
+from bench.results.names import (
     defense_title,
     grouped,
     is_probe,
@@ -26,12 +30,8 @@ from bench.reports.groups import (
     spelt,
     varying,
 )
-from bench.reports.published import published_figures, published_rows
-from bench.reports.rows import EDITS, record_tables
-from bench.reports.standings import Standing, ranks, standings, value_of, why_unranked
-from bench.reports.table import LOWER, Results, Shown
+from bench.results.record import Record
 from bench.spec.defaults import changed_settings
-from bench.storage.shipped import shipped_weights
 
 FEWER = "†"
 ELSEWHERE = ": models trained elsewhere"

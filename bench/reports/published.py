@@ -6,8 +6,8 @@ from importlib.resources import files
 
 import pandas as pd
 
-from bench.records.record import Record
 from bench.reports.table import Shown
+from bench.results.record import Record
 
 PAPERS = {"zhou2020": "Zhou et al. (2020)", "belinkov2019": "Belinkov et al. (2019)"}
 NOTE = (

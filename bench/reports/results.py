@@ -9,18 +9,18 @@ from rich.padding import Padding
 from rich.text import Text
 
 from bench.core.progress import duration
-from bench.records.outcome import Outcome
-from bench.records.record import Record
 from bench.reports import rows
 from bench.reports.builder import cells_beside
 from bench.reports.doubts import FALSE_ALARMS, headers_beside
 from bench.reports.entries import departures
-from bench.reports.groups import deployed_key, grouped, is_probe, seeds, spelt, within_threat
 from bench.reports.standings import Standing, standings
 from bench.reports.table import percent
 from bench.reports.terminal import plain, print_tables
-from bench.text.tokens import Swap
-from bench.text.twins import revealed
+from bench.results.names import deployed_key, grouped, is_probe, seeds, spelt, within_threat
+from bench.results.outcome import Outcome
+from bench.results.record import Record
+from bench.threats.text.tokens import Swap
+from bench.threats.text.twins import revealed
 
 EXAMPLES_AFTER_RUN = 3
 COMMON_SWAPS = 10

@@ -5,15 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from bench.records.board import Board, Folders
-from bench.records.metrics import SWAP_BUDGETS, edits_shown
-from bench.records.record import Record
 from bench.reports.builder import Builder, cell_beside
 from bench.reports.doubts import OPEN, doubts_on, figures_beside, unfit_note, why_unfit
 from bench.reports.frame import CRITERION, chosen_cells, comparable_groups
-from bench.reports.groups import grouped, is_probe, names_of, spelt, varying
 from bench.reports.published import published_rows
 from bench.reports.table import Results, percent
+from bench.results.board import Board, Folders
+from bench.results.metrics import SWAP_BUDGETS, edits_shown
+from bench.results.names import grouped, is_probe, names_of, spelt, varying
+from bench.results.record import Record
 
 SAMPLE_METRICS = {f"{name.lower()}_accuracy": name for name in ("Clean", "Robust", "Certified")}
 PROBE_METRICS = {

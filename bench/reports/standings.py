@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bench.records.metrics import edits_shown
-from bench.records.record import Record
-from bench.records.statistics import are_gains, estimate, is_beyond_seeds
 from bench.reports.doubts import why_unfit
 from bench.reports.frame import SEED, frame
-from bench.reports.groups import grouped, is_standard, within_threat
+from bench.results.metrics import edits_shown
+from bench.results.names import grouped, is_standard, within_threat
+from bench.results.record import Record
+from bench.results.statistics import are_gains, estimate, is_beyond_seeds
 
 #: For each example, whether it counts towards a figure, or how often. Comparable samples are the
 #: starts of one shuffle, so an example's position names it.

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
-from bench.records.record import Record
 from bench.reports.builder import FEW_EDITS
 from bench.reports.doubts import FALSE_ALARMS, OPEN, words_beside
 from bench.reports.entries import TABLE, is_entry
-from bench.reports.groups import grouped, model_title
 from bench.reports.leaderboard import ELSEWHERE, FEWER, entry_tables, overview_tables
 from bench.reports.table import LOWER, Results, mean_of, percent
 from bench.reports.terminal import SHORT_ID, grid, plain
+from bench.results.names import grouped, model_title
+from bench.results.record import Record
 
 WIDTH, ROWS, BEST = 100, 14, 3
 FIGURES = ("Clean", FEW_EDITS, "Robust", "Certified", OPEN, FALSE_ALARMS)

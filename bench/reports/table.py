@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from bench.records.record import Estimate, Record
+from bench.results.record import Estimate, Record
 
 #: After a figure that further attacks have brought down.
 LOWER = "‡"

@@ -9,10 +9,11 @@ from typing import Any, ParamSpec
 from bench.core.devices import choose_device
 from bench.core.errors import InputError
 from bench.core.python_files import PREFIX
+from bench.core.storage.hub_branches import steady_branches
 from bench.data.dataset import Example
 from bench.data.frames import referred_to
 from bench.data.source import Source
-from bench.records.record import Record
+from bench.results.record import Record
 from bench.runner.checks import checked
 from bench.runner.combinations import Combinations
 from bench.runner.flags import FLAGS, Flags
@@ -21,7 +22,6 @@ from bench.runner.plan import Planner
 from bench.runner.run import Failure, carry_out, measure
 from bench.runner.sweep import listed
 from bench.spec.spec import DataSpec
-from bench.storage.hub_branches import steady_branches
 from bench.victims.function import Predict, as_function
 
 Keywords = ParamSpec("Keywords")

@@ -5,21 +5,21 @@ from contextlib import suppress
 from operator import mul
 from typing import Any
 
-from bench import registry
-from bench.adapters.users_model import REMOTE_CHECKS, UsersModel
+from bench.core import registry
 from bench.core.errors import InputError
 from bench.core.files import require_writable
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
-from bench.evaluation.probe import Probe
+from bench.core.storage import cache
 from bench.models.model import Model
-from bench.records.goals import spelt_as
+from bench.results.goals import spelt_as
 from bench.runner.evaluators import attack_of, is_on_a_server, others_of, sample_of
 from bench.runner.inputs import Inputs
 from bench.runner.opening import adapter_for, open_system
 from bench.runner.training import Training
+from bench.search.evaluation.probe import Probe
 from bench.spec.spec import External, Spec
-from bench.storage import cache
+from bench.victims.adapters.users_model import REMOTE_CHECKS, UsersModel
 
 
 def require_fitting_settings(spec: Spec) -> None:

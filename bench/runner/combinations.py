@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
-from bench import registry
+from bench.core import registry
 from bench.core.errors import InputError
 from bench.core.plugin import Plugin, obstacle
 from bench.core.progress import notice

@@ -1,18 +1,18 @@
 """What a spec is measured with: its sample, its threat model, its attack and its evaluator."""
 
-from bench import registry
-from bench.adapters.kinds import is_remote
+from bench.core import registry
 from bench.core.digests import digest
+from bench.core.registry import Choice
 from bench.data.splits import fixed_shuffle
-from bench.evaluation.evaluator import Evaluator
 from bench.models.model import Model
-from bench.records.goals import goal_of, rows_for
-from bench.registry import Choice
+from bench.results.goals import goal_of, rows_for
 from bench.runner.inputs import Inputs
 from bench.runner.opening import OpenSystem, TrainedModel, defense_facts
 from bench.search.attack import AnyAttack
+from bench.search.evaluation.evaluator import Evaluator
 from bench.spec.spec import External, Spec, Trained
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
+from bench.victims.adapters.kinds import is_remote
 from bench.victims.columns import renumbered
 
 MOST_OTHERS, MOST_OTHERS_IF_COSTLY = 10_000, 500

@@ -7,8 +7,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
-from bench.adapters.kinds import adapter_of, is_remote
-from bench.adapters.prompted import Prompted
 from bench.core.errors import InputError, unknown_name
 from bench.core.python_files import PREFIX, file_and_name, is_python
 from bench.data.files.decoding import read_users_file
@@ -18,6 +16,8 @@ from bench.runner.inputs import WEIGHTS
 from bench.runner.stored import PREFIX as STORED
 from bench.runner.stored import is_stored
 from bench.runner.sweep import as_mapping, listed
+from bench.victims.adapters.kinds import adapter_of, is_remote
+from bench.victims.adapters.prompted import Prompted
 
 MAX_DEPTH = 10
 _PLUGINS, _JOINED = ("dataset", "model", "attack"), ("defense", "threat")

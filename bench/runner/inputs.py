@@ -8,26 +8,26 @@ from typing import Any, TypeVar
 
 import torch
 
-from bench import registry
-from bench.adapters.python import function_named
+from bench.core import registry
 from bench.core.devices import has_bfloat16
 from bench.core.errors import InputError
 from bench.core.files import users_path
+from bench.core.registry import Choice, P
+from bench.core.storage import cache
+from bench.core.storage.shipped import shipped_weights
+from bench.core.storage.tensor_files import DamagedFile
 from bench.data.source import Source, traits_of
 from bench.models.model import Model
-from bench.registry import Choice, P
 from bench.spec.plugins import choice_of, facts_of
 from bench.spec.spec import DataSpec, Ref, Resource, Spec, Stored, Trained
-from bench.storage import cache
-from bench.storage.shipped import shipped_weights
-from bench.storage.tensor_files import DamagedFile
-from bench.text.named import USUAL_THREAT
-from bench.text.synonyms import Synonyms, load_synonyms
-from bench.text.vectors import Vectors
+from bench.threats.text.named import USUAL_THREAT
+from bench.threats.text.synonyms import Synonyms, load_synonyms
+from bench.threats.text.vectors import Vectors
 from bench.threats.threat import Threat
 from bench.threats.threat_model import Member, ThreatModel
 from bench.training.checkpoint import Checkpoint
 from bench.training.corpus import Corpus
+from bench.victims.adapters.python import function_named
 from bench.victims.function import Function
 
 T = TypeVar("T")

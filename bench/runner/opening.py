@@ -4,24 +4,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from secrets import token_hex
 
-from bench.adapters.adapter import Adapter, Request
-from bench.adapters.prompts import labels_and_words, require_fitting
-from bench.adapters.users_model import UsersModel, open_users_model
 from bench.core import versions
 from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
 from bench.core.python_files import is_python
-from bench.evaluation.caveats import Unrepeatable
-from bench.records.goals import labels_named
+from bench.results.goals import labels_named
 from bench.runner.inputs import Inputs
 from bench.runner.training import Training
+from bench.search.evaluation.caveats import Unrepeatable
 from bench.spec.plugins import Facts, code_changes, facts_of, pinned, without_deleted_settings
 from bench.spec.spec import External, Spec, Stored, System, Trained, flat
-from bench.text.synonyms import Synonyms
+from bench.threats.text.synonyms import Synonyms
 from bench.training.checkpoint import Checkpoint
 from bench.training.defense import Defense
+from bench.victims.adapters.adapter import Adapter, Request
+from bench.victims.adapters.prompts import labels_and_words, require_fitting
+from bench.victims.adapters.users_model import UsersModel, open_users_model
 from bench.victims.columns import Asked
 from bench.victims.pace import Pace
 from bench.victims.purifier import Purified, Purifier

@@ -9,22 +9,19 @@ from itertools import chain, product
 
 from torch import cuda
 
-from bench import registry
-from bench.adapters.hub import Classifier, FromTheHub
-from bench.adapters.kinds import adapter_name, adapter_of, require_a_clear_key
-from bench.adapters.prompts import read_prompt
+from bench.core import registry
 from bench.core.devices import choose_device
 from bench.core.errors import InputError, unknown_name
 from bench.core.files import users_path
 from bench.core.plugin import Plugin
 from bench.core.python_files import is_python
+from bench.core.storage.pretrained import from_pretrained, model_folder
 from bench.data.dataset import Dataset
 from bench.data.files.columns import Columns
 from bench.data.source import HELD_OUT, WHOLE, traits_of
-from bench.evaluation.probe import Probe
 from bench.models.model import Model
-from bench.records.board import Board
-from bench.records.goals import labels_named, parse_goal
+from bench.results.board import Board
+from bench.results.goals import labels_named, parse_goal
 from bench.runner import checks, stored
 from bench.runner.combinations import Combinations, Drafts, expand, named_data, stacks_of, to_train
 from bench.runner.flags import DEFAULTS, Flags, parse_rate, parse_shard, parse_time, whole
@@ -34,6 +31,7 @@ from bench.runner.references import paths_of
 from bench.runner.sweep import Assignment, Sweep, listed
 from bench.runner.threats import ThreatFlags, table_of
 from bench.search.attack import AnyAttack
+from bench.search.evaluation.probe import Probe
 from bench.spec.defaults import Resolver, changeable
 from bench.spec.spec import (
     NO_DEFENSE,
@@ -49,9 +47,11 @@ from bench.spec.spec import (
     Trained,
     flat,
 )
-from bench.storage.pretrained import from_pretrained, model_folder
-from bench.text.vectors import Vectors
+from bench.threats.text.vectors import Vectors
 from bench.threats.threat_model import parse_max_swaps, protected_words
+from bench.victims.adapters.hub import Classifier, FromTheHub
+from bench.victims.adapters.kinds import adapter_name, adapter_of, require_a_clear_key
+from bench.victims.adapters.prompts import read_prompt
 from bench.victims.columns import by_name, match_columns
 from bench.victims.scales import SCALES
 

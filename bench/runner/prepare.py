@@ -5,7 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bench.records.record import Record
+from bench.core.storage.hub_branches import steady_branches
+from bench.core.storage.portable import gather, needed, noting_needs
+from bench.core.storage.tensor_files import DamagedFile
+from bench.results.record import Record
 from bench.runner.evaluators import attack_of, evaluator_of, sample_of
 from bench.runner.flags import Flags
 from bench.runner.inputs import weights_file
@@ -14,9 +17,6 @@ from bench.runner.plan import Plan, plan
 from bench.runner.training import Training
 from bench.spec.plugins import facts_of
 from bench.spec.spec import Stored, Trained
-from bench.storage.hub_branches import steady_branches
-from bench.storage.portable import gather, needed, noting_needs
-from bench.storage.tensor_files import DamagedFile
 from bench.training.checkpoint import Checkpoint
 
 

@@ -7,16 +7,16 @@ from typing import Any
 
 from bench.core.digests import digest
 from bench.core.progress import notice
+from bench.core.storage.journal import remembered
 from bench.core.versions import stage_key
 from bench.data.dataset import Split
 from bench.data.source import HELD_OUT, WHOLE
-from bench.evaluation.evaluator import Evaluator
-from bench.evaluation.probe import Probe, Report, Study
 from bench.runner.inputs import Inputs
 from bench.runner.training import Training
+from bench.search.evaluation.evaluator import Evaluator
+from bench.search.evaluation.probe import Probe, Report, Study
 from bench.spec.plugins import Facts
 from bench.spec.spec import Spec
-from bench.storage.journal import remembered
 from bench.victims.columns import renumbered
 from bench.victims.victim import Victim
 

@@ -7,28 +7,34 @@ from functools import cached_property
 from math import inf
 from typing import Any
 
-from bench.adapters.users_model import UsersModel
 from bench.core import versions
 from bench.data.source import Source
-from bench.evaluation.caveats import caveats, on_repeats, on_the_victim, on_training, unsteady
-from bench.evaluation.probe import Probe, Report
-from bench.evaluation.threat_caveats import on_the_relaxation, on_the_threat
-from bench.records import metrics
-from bench.records import record as schema
-from bench.records.environment import environment
-from bench.records.goals import rows_for
-from bench.records.outcome import Outcome
-from bench.records.record import SCHEMA_VERSION, Estimate, Record
+from bench.results import metrics
+from bench.results import record as schema
+from bench.results.environment import environment
+from bench.results.goals import rows_for
+from bench.results.outcome import Outcome
+from bench.results.record import SCHEMA_VERSION, Estimate, Record
 from bench.runner.evaluators import attack_of, evaluator_of, is_on_a_server, others_of, whole_splits
 from bench.runner.inputs import Inputs
 from bench.runner.opening import OpenSystem, TrainedModel, defense_facts
 from bench.runner.references import references_of
 from bench.search.attack import Attack
+from bench.search.evaluation.caveats import (
+    caveats,
+    on_repeats,
+    on_the_victim,
+    on_training,
+    unsteady,
+)
+from bench.search.evaluation.probe import Probe, Report
+from bench.search.evaluation.threat_caveats import on_the_relaxation, on_the_threat
 from bench.spec.plugins import facts_of, pinned
 from bench.spec.spec import External, Spec, Stored, Trained
-from bench.text.tokens import Tokens, is_word
 from bench.threats.target import Target
+from bench.threats.text.tokens import Tokens, is_word
 from bench.threats.threat import Threat
+from bench.victims.adapters.users_model import UsersModel
 from bench.victims.function import FunctionVictim
 from bench.victims.shortcuts import precision_of
 

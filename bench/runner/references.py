@@ -2,16 +2,16 @@
 
 import os
 
-from bench import registry
-from bench.adapters.hub import Classifier
-from bench.adapters.kinds import is_remote
+from bench.core import registry
 from bench.core.files import from_here, users_path
 from bench.core.python_files import PREFIX, file_and_name, is_python
 from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
 from bench.runner.stored import PREFIX as STORED
 from bench.spec.spec import External, Spec, Stored, Trained
-from bench.text.named import NAMED_TABLES, NAMED_VECTORS
+from bench.threats.text.named import NAMED_TABLES, NAMED_VECTORS
+from bench.victims.adapters.hub import Classifier
+from bench.victims.adapters.kinds import is_remote
 
 
 def paths_of(flags: Flags) -> dict[str, str]:

@@ -12,9 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench import registry
-from bench.adapters.kinds import adapter_of
-from bench.adapters.users_model import UsersModel
+from bench.core import registry
 from bench.core.devices import device_name
 from bench.core.errors import (
     BenchError,
@@ -27,14 +25,12 @@ from bench.core.errors import (
 )
 from bench.core.progress import notice
 from bench.core.python_files import PREFIX
+from bench.core.storage.hub_branches import steady_branches
 from bench.data.dataset import Split
-from bench.evaluation.pacing import prediction_rate
-from bench.evaluation.probe import Report
-from bench.evaluation.referee import NOT_FOOLED
-from bench.records.board import Board
-from bench.records.marks import marked
-from bench.records.outcome import Outcome
-from bench.records.record import Record
+from bench.results.board import Board
+from bench.results.marks import marked
+from bench.results.outcome import Outcome
+from bench.results.record import Record
 from bench.runner.evaluators import attack_of, evaluator_of, sample_of
 from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
@@ -46,10 +42,14 @@ from bench.runner.stored import is_stored
 from bench.runner.sweep import listed
 from bench.runner.training import Training
 from bench.search.attack import Attack, Search
+from bench.search.evaluation.pacing import prediction_rate
+from bench.search.evaluation.probe import Report
+from bench.search.evaluation.referee import NOT_FOOLED
 from bench.search.proof_attempt import ROUNDING
 from bench.spec.plugins import Facts, facts_of
 from bench.spec.spec import Spec
-from bench.storage.hub_branches import steady_branches
+from bench.victims.adapters.kinds import adapter_of
+from bench.victims.adapters.users_model import UsersModel
 from bench.victims.batching import Batcher
 from bench.victims.function import PROBE_TEXTS, FunctionVictim
 from bench.victims.victim import Victim, layers

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from pathlib import Path
 
-from bench import registry
+from bench.core import registry
 from bench.core.errors import InputError
 from bench.core.files import is_bare_name, users_path
 from bench.core.plugin import Plugin
-from bench.records.board import Board, DamagedRecord, Folders, read_record
-from bench.records.record import Record
-from bench.records.texts import Texts, place_of
+from bench.results.board import Board, DamagedRecord, Folders, read_record
+from bench.results.record import Record
+from bench.results.texts import Texts, place_of
 from bench.runner.combinations import is_wrapper
 from bench.runner.flags import Flags
 from bench.runner.inputs import WEIGHTS, Inputs

@@ -108,7 +108,7 @@ def _comma_list(text: str) -> list[str]:
     """Its items; a path or an address with a comma in it is one item."""
     items = [text] if "," in text and os.path.exists(text) else text.split(",")  # noqa: PTH110
     if "://" in text:
-        from bench.adapters.kinds import model_list  # It imports torch.
+        from bench.victims.adapters.kinds import model_list  # It imports torch.
 
         items = model_list(items)
     return [item.strip() for item in items if item.strip()]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from bench import registry
+from bench.core import registry
 from bench.core.errors import InputError, shortened
 from bench.core.files import is_bare_name, users_path
 from bench.core.plugin import Plugin
@@ -12,7 +12,7 @@ from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
 from bench.runner.sweep import listed
 from bench.spec.spec import Ref, Resource, Spec, Stored, Trained
-from bench.text.named import NAMED_TABLES, USUAL_THREAT
+from bench.threats.text.named import NAMED_TABLES, USUAL_THREAT
 from bench.threats.threat import Threat
 from bench.training.defense import Defense
 

@@ -17,15 +17,15 @@ from bench.core.errors import InputError
 from bench.core.files import writing
 from bench.core.progress import notice
 from bench.core.source_code import is_built_in
+from bench.core.storage import cache
+from bench.core.storage.tensor_files import DamagedFile
 from bench.data.dataset import Split
 from bench.models.model import Model
-from bench.records.record import Record
+from bench.results.record import Record
 from bench.runner.combinations import is_wrapper
 from bench.runner.inputs import Inputs, weights_file
 from bench.spec.plugins import pinned, without_deleted_settings
 from bench.spec.spec import NO_DEFENSE, Ref, Spec, Stored, Trained, differences
-from bench.storage import cache
-from bench.storage.tensor_files import DamagedFile
 from bench.threats.threat import Threat
 from bench.training.checkpoint import Blueprint, Checkpoint
 from bench.training.corpus import Corpus

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from bench.core.plugin import Plugin
 from bench.core.progress import track
 from bench.core.settings import Settings
-from bench.records.outcome import Outcome, Stop
+from bench.results.outcome import Outcome, Stop
 from bench.search.engine import Engine
 from bench.search.requests import Claim, SearchFunction, Steps
 from bench.threats.target import Target

@@ -8,14 +8,14 @@ import numpy as np
 
 from bench.core.arrays import Ints
 from bench.core.errors import UnsoundError
-from bench.proofs.enumeration import level_sizes, with_swaps
-from bench.proofs.relaxation import PROOF_MARGIN, Relaxed
-from bench.records.outcome import Proof
+from bench.models.proofs.enumeration import level_sizes, with_swaps
+from bench.models.proofs.relaxation import PROOF_MARGIN, Relaxed
+from bench.results.outcome import Proof
 from bench.search.proof_attempt import Found, ProofAttempt
 from bench.search.requests import Asking, Decide, Work
 from bench.search.state import SearchState
-from bench.text.edits import Edits
 from bench.threats.target import Target
+from bench.threats.text.edits import Edits
 from bench.victims.victim import FREE, Box
 
 # A box's bounds cost about as much as scoring this many candidates.

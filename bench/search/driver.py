@@ -20,7 +20,7 @@ from bench.search.requests import (
     checked_edits,
 )
 from bench.search.state import OutOfQueries, SearchState
-from bench.text.edits import Edits
+from bench.threats.text.edits import Edits
 
 
 def run_search(state: SearchState, search: SearchFunction) -> Asking[Claim]:

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from bench.core.arrays import Floats, Ints
-from bench.text.edits import Edits
 from bench.threats.target import Target
+from bench.threats.text.edits import Edits
 
 # A remembered candidate costs its scores, and this much in Python objects.
 ENTRY_BYTES = 110

@@ -3,10 +3,10 @@
 import numpy as np
 
 from bench.core.arrays import Floats, Ints
-from bench.records.outcome import Proof
+from bench.results.outcome import Proof
 from bench.search.requests import Asking, Work
 from bench.search.state import SearchState
-from bench.text.edits import Edits
+from bench.threats.text.edits import Edits
 
 # Within this of a tie, the plain path decides, and not a fast scorer: they agree to 1e-4.
 NEAR_TIE = 1e-2

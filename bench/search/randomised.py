@@ -8,12 +8,12 @@ from scipy.stats import fisher_exact
 
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import stream
-from bench.records.outcome import Stop
-from bench.records.statistics import SIGNIFICANCE
+from bench.results.outcome import Stop
+from bench.results.statistics import SIGNIFICANCE
 from bench.search.requests import Asking, Claim, Work
 from bench.search.state import SearchState
-from bench.text.edits import Edits
 from bench.threats.target import Target
+from bench.threats.text.edits import Edits
 from bench.victims.victim import Query, Victim
 
 CHECKS_AT_ONCE = 8

@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from bench.core.arrays import Floats, Ints
-from bench.records.outcome import Proof, Stop
-from bench.text.edits import Edits
+from bench.results.outcome import Proof, Stop
 from bench.threats.target import BLANK, CHOICE, Target
+from bench.threats.text.edits import Edits
 
 T = TypeVar("T")
 _NO_SUCH_OPTION = "a candidate chooses an option that its position does not have"

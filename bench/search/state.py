@@ -3,12 +3,12 @@
 import numpy as np
 
 from bench.core.arrays import Floats, Ints
-from bench.records.outcome import Stop
+from bench.results.outcome import Stop
 from bench.search.memory import Memory
 from bench.search.requests import Asking, Claim, Work
-from bench.text.edits import Edits
 from bench.threats.goal import has_no_label
 from bench.threats.target import BLANK, Target
+from bench.threats.text.edits import Edits
 from bench.victims.victim import Mixture, Query, Victim
 
 # Only thousands of classes, or millions of candidates, fill this. Some are then scored twice.

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from bench import registry
+from bench.core import registry
 from bench.core.errors import InputError
 from bench.core.plugin import Plugin
+from bench.core.registry import Choice
 from bench.core.settings import Settings
 from bench.core.versions import declared
-from bench.registry import Choice
 from bench.spec.plugins import R, choice_of, without_deleted_settings
 from bench.spec.spec import Ref, Spec, Trained, differing
 from bench.threats.threat_model import ProtocolSettings, ThreatSettings

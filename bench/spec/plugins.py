@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from bench import registry
-from bench.core import versions
+from bench.core import registry, versions
 from bench.core.digests import digest
 from bench.core.plugin import Plugin
+from bench.core.registry import Choice, P
 from bench.core.source_code import is_built_in
-from bench.registry import Choice, P
 from bench.spec.spec import Ref
 
 #: A plugin's name, settings and checksum, as the keys of outcomes and a record's fields have them.

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
 from pydantic.json_schema import SkipJsonSchema
 
-from bench import registry
+from bench.core import registry
 from bench.core.digests import digest
 from bench.data.labelled import label_key
-from bench.text.named import USUAL_THREAT
+from bench.threats.text.named import USUAL_THREAT
 
 NO_DEFENSE = "orig"
 #: The context in which a file is validated.

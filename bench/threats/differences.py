@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 from itertools import accumulate
 
-from bench.text.tokens import Swap
+from bench.threats.text.tokens import Swap
 from bench.threats.threat import Slot
 
 #: How much of the original and of the edited text some swaps account for, and those swaps.

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from bench.core.devices import full_precision
 from bench.core.errors import InputError
-from bench.storage.pretrained import from_pretrained, model_folder
+from bench.core.storage.pretrained import from_pretrained, model_folder
 
 PIECES_A_SIDE, PIECES_A_WORD, PIECES_A_PASS = 96, 8, 1024
 #: Of the hidden states, counted back from the output. The last layer is too bent on its task.

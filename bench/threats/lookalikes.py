@@ -6,7 +6,7 @@ from typing import Any
 import regex
 
 from bench.core.digests import digest
-from bench.text.twins import OTHER_INVISIBLES, TWINS, ZERO_WIDTH_SPACE, confusables
+from bench.threats.text.twins import OTHER_INVISIBLES, TWINS, ZERO_WIDTH_SPACE, confusables
 from bench.threats.threat import Threat
 from bench.threats.threat_model import MOST_SUBSTITUTES
 

@@ -11,12 +11,12 @@ from typing import Any
 from pydantic import Field, field_serializer
 
 from bench.core import settings as base
-from bench.storage.pretrained import folder_digest, model_folder, without_folders
-from bench.text.english import common_words, english_words, word_list_checksum
-from bench.text.grammar import may_follow, shared_forms
-from bench.text.tokens import Tokens, fold
+from bench.core.storage.pretrained import folder_digest, model_folder, without_folders
 from bench.threats.fit import Judges, Place
 from bench.threats.synonyms import SynonymSwaps
+from bench.threats.text.english import common_words, english_words, word_list_checksum
+from bench.threats.text.grammar import may_follow, shared_forms
+from bench.threats.text.tokens import Tokens, fold
 from bench.threats.threat import Offered
 
 #: From `scripts/calibrate_strict.py`. Their sum is the log-odds that a swap is sound.

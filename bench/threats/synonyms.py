@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bench.text.tokens import fold, is_word, match_case
+from bench.threats.text.tokens import fold, is_word, match_case
 from bench.threats.threat import Threat
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from bench.core.arrays import Flags, Floats, Ints
 from bench.data.dataset import Example
-from bench.text.edits import Edits
-from bench.text.tokens import Span, Swap, Tokens, apply_swaps, is_word
 from bench.threats.goal import Goal
+from bench.threats.text.edits import Edits
+from bench.threats.text.tokens import Span, Swap, Tokens, apply_swaps, is_word
 from bench.threats.threat import Slot
 from bench.threats.threat_model import ThreatModel
 

@@ -6,8 +6,8 @@ from typing import ClassVar, NamedTuple
 from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
-from bench.text.synonyms import Synonyms
-from bench.text.tokens import Tokens
+from bench.threats.text.synonyms import Synonyms
+from bench.threats.text.tokens import Tokens
 
 #: Substitutes, by the index of their token.
 Offered = Mapping[int, Sequence[str]]

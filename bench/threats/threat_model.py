@@ -18,14 +18,14 @@ from bench.core.digests import digest
 from bench.core.errors import BenchError, InputError, shortened
 from bench.core.files import users_path
 from bench.core.settings import Settings
+from bench.core.storage.journal import remembered
 from bench.data.files.decoding import read_users_file
-from bench.storage.journal import remembered
-from bench.text.named import USUAL_THREAT
-from bench.text.synonyms import Synonyms
-from bench.text.tokens import Span, Swap, Tokens, fold, folded_tokens, is_word, token_texts
 from bench.threats.differences import fewest_swaps
 from bench.threats.goal import Goal
 from bench.threats.synonyms import SynonymSwaps
+from bench.threats.text.named import USUAL_THREAT
+from bench.threats.text.synonyms import Synonyms
+from bench.threats.text.tokens import Span, Swap, Tokens, fold, folded_tokens, is_word, token_texts
 from bench.threats.threat import Offered, Slot, Threat
 
 MOST_SUBSTITUTES = 1024

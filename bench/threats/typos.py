@@ -5,8 +5,8 @@ from typing import Any
 
 import regex
 
-from bench.text.english import common_words, word_list_checksum
-from bench.text.tokens import fold, is_word
+from bench.threats.text.english import common_words, word_list_checksum
+from bench.threats.text.tokens import fold, is_word
 from bench.threats.threat import Threat
 
 FEWEST_LETTERS, MOST_LETTERS = 4, 40

@@ -13,7 +13,7 @@ from bench.core.arrays import Flags, Ints
 from bench.core.devices import to_device
 from bench.data.dataset import Example, Split
 from bench.models.words import Words
-from bench.text.vocabulary import PADDING, Vocabulary
+from bench.threats.text.vocabulary import PADDING, Vocabulary
 from bench.training.learner import Feed
 
 

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from bench.core.errors import InputError
+from bench.core.registry import Choice
+from bench.core.storage.tensor_files import read_tensors, tensors_digest, write_tensors
 from bench.models.model import Model, Task
-from bench.registry import Choice
-from bench.storage.tensor_files import read_tensors, tensors_digest, write_tensors
-from bench.text.synonyms import Synonyms
-from bench.text.vocabulary import Vocabulary
+from bench.threats.text.synonyms import Synonyms
+from bench.threats.text.vocabulary import Vocabulary
 from bench.training.defense import Defense
 from bench.training.loop import torch_stream
 

@@ -8,9 +8,9 @@ from bench.core.errors import InputError
 from bench.data.dataset import Split
 from bench.data.source import Source
 from bench.data.splits import hold_out
-from bench.text.synonyms import Synonyms
-from bench.text.tokens import fold, folded_tokens, is_word
-from bench.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
+from bench.threats.text.synonyms import Synonyms
+from bench.threats.text.tokens import fold, folded_tokens, is_word
+from bench.threats.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
 from bench.threats.threat_model import ThreatModel
 
 # Each is an id of a transformer, and takes time whenever the model is opened.

@@ -10,7 +10,7 @@ from bench.core.plugin import Plugin
 from bench.core.settings import Settings
 from bench.data.dataset import Split
 from bench.models.model import Model
-from bench.text.vocabulary import Vocabulary
+from bench.threats.text.vocabulary import Vocabulary
 from bench.training.batches import Batch, Batches
 from bench.training.learner import Learner
 from bench.victims.victim import Victim

@@ -14,8 +14,8 @@ from torch import Tensor
 from bench.core.devices import full_precision, without_denormals
 from bench.core.errors import BenchError
 from bench.core.progress import duration, notice, track
+from bench.core.storage.tensor_files import read_cached, write_tensors
 from bench.core.streams import derive_seed, stream
-from bench.storage.tensor_files import read_cached, write_tensors
 from bench.training.learner import B, Feed, Learner, Progress
 from bench.training.optimiser import Optimiser
 from bench.training.settings import TrainSettings, has_run_out, learning_rate

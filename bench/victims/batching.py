@@ -12,7 +12,7 @@ from bench.core.devices import full_precision, is_out_of_memory
 from bench.core.errors import describe
 from bench.core.progress import notice
 from bench.data.dataset import Example, sentences_of
-from bench.proofs.relaxation import Relaxed
+from bench.models.proofs.relaxation import Relaxed
 from bench.threats.target import Target
 from bench.victims.victim import Box, Mixture, Query, Victim
 

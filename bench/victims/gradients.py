@@ -14,9 +14,9 @@ from bench.core.devices import to_device
 from bench.models.model import Model
 from bench.models.scoring.edited import Embed
 from bench.models.words import Words, side_by_side
-from bench.text.tokens import Span, Tokens, space_before
-from bench.text.vocabulary import UNKNOWN, EncodedTarget, Vocabulary
 from bench.threats.target import Target
+from bench.threats.text.tokens import Span, Tokens, space_before
+from bench.threats.text.vocabulary import UNKNOWN, EncodedTarget, Vocabulary
 from bench.victims.victim import Mixture
 
 

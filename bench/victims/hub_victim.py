@@ -16,9 +16,9 @@ from torch import Tensor
 from bench.core.arrays import Flags, Ints
 from bench.core.devices import full_precision
 from bench.core.errors import InputError
+from bench.core.storage.pretrained import load_classifier
 from bench.data.dataset import Example, sentences_of
-from bench.storage.pretrained import load_classifier
-from bench.text.tokens import Tokens
+from bench.threats.text.tokens import Tokens
 from bench.victims.columns import Asked, Output, chosen_output, output_of_logits
 from bench.victims.transformer import (
     NO_LIMIT,

@@ -16,10 +16,10 @@ from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
 from bench.data.dataset import Example, sentences_of
-from bench.text.synonyms import Synonyms
-from bench.text.tokens import Swap, Tokens, apply_swaps, token_texts
 from bench.threats.merging import Merger, stretch_of_each, stretches
 from bench.threats.target import Target
+from bench.threats.text.synonyms import Synonyms
+from bench.threats.text.tokens import Swap, Tokens, apply_swaps, token_texts
 from bench.victims.victim import Encoder, MeanOfDraws, Victim, Wrapper, layers
 
 # Of the options in one stretch between spaces, that a proof checks one by one.

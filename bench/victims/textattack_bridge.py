@@ -14,8 +14,8 @@ import numpy as np
 from bench.core.arrays import Floats
 from bench.core.errors import BenchError, InputError, describe
 from bench.core.files import write_atomically
+from bench.core.storage import cache as store
 from bench.data.dataset import Example
-from bench.storage import cache as store
 from bench.victims.batching import Batcher
 from bench.victims.victim import Victim
 

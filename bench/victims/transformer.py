@@ -14,9 +14,9 @@ from bench.core.arrays import Flags, Floats, Ints
 from bench.core.devices import full_precision, to_device
 from bench.data.dataset import Example
 from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, by_length
-from bench.text.synonyms import load_synonyms
-from bench.text.tokens import space_before
 from bench.threats.target import Target
+from bench.threats.text.synonyms import load_synonyms
+from bench.threats.text.tokens import space_before
 from bench.threats.threat_model import ThreatModel
 from bench.victims.gradients import (
     by_mixture,

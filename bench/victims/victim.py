@@ -13,12 +13,12 @@ from torch import nn
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, sentences_of
-from bench.proofs.relaxation import Relaxation
-from bench.text.edits import Edits
-from bench.text.tokens import token_texts
-from bench.text.vocabulary import EncodedTarget
+from bench.models.proofs.relaxation import Relaxation
 from bench.threats.merging import Merger
 from bench.threats.target import BLANK_TEXT, Target
+from bench.threats.text.edits import Edits
+from bench.threats.text.tokens import token_texts
+from bench.threats.text.vocabulary import EncodedTarget
 
 STAND_IN_DRAWS = 8
 FREE = -1

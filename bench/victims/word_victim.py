@@ -13,13 +13,13 @@ from bench.core.arrays import Floats, Ints
 from bench.core.devices import full_precision, is_out_of_memory, to_device
 from bench.data.dataset import Example
 from bench.models.model import Model
+from bench.models.proofs.relaxation import Relaxation
 from bench.models.scoring.edited import Edited
 from bench.models.scoring.scorer import Scorer
 from bench.models.word_model import WordModel
 from bench.models.words import Words, side_by_side
-from bench.proofs.relaxation import Relaxation
-from bench.text.vocabulary import EncodedTarget, Vocabulary
 from bench.threats.target import Target
+from bench.threats.text.vocabulary import EncodedTarget, Vocabulary
 from bench.victims.gradients import option_gradients, text_gradients
 from bench.victims.shortcuts import multiply_adds_of
 from bench.victims.victim import FREE, Box, Encoder, Mixture, Query, Victim

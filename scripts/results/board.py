@@ -10,13 +10,13 @@ import torch
 
 from bench.core.progress import duration
 from bench.core.settings import as_typed
-from bench.records.record import Record
 from bench.reports.doubts import earlier_parts
 from bench.reports.entries import is_entry, is_from_elsewhere
-from bench.reports.groups import grouped, model_title
 from bench.reports.leaderboard import entry_tables
 from bench.reports.standings import standings
 from bench.reports.table import Results, mean_of, percent
+from bench.results.names import grouped, model_title
+from bench.results.record import Record
 from bench.runner.flags import Flags
 from bench.runner.grid import read_grid
 from bench.runner.inputs import Inputs

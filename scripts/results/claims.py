@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
 
-from bench.evaluation.caveats import ONE_LABEL
-from bench.records.record import Estimate
-from bench.reports.groups import grouped
 from bench.reports.standings import Figure
 from bench.reports.table import percent
+from bench.results.names import grouped
+from bench.results.record import Estimate
+from bench.search.evaluation.caveats import ONE_LABEL
 from results.entries import Entry
 from results.papers import ABLATIONS, ATTACKS, strengths
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from bench import registry
+from bench.core import registry
 from bench.core.plugin import Plugin
-from bench.records.record import Estimate, Record
-from bench.reports.groups import grouped, is_probe, spelt
 from bench.reports.standings import Figure, Standing, standings
+from bench.results.names import grouped, is_probe, spelt
+from bench.results.record import Estimate, Record
 from bench.runner.flags import Flags
 from bench.runner.grid import read_grid
 from bench.runner.inputs import Inputs

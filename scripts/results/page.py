@@ -5,9 +5,9 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from bench.records.record import Record
 from bench.reports.formats import markdown_table
 from bench.reports.table import Table, as_cells, percent
+from bench.results.record import Record
 from results import board, claims, papers, proofs, tables
 from results.entries import Entry
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from bench.records.record import Record
-from bench.records.statistics import paired_p_value
+from bench.results.record import Record
+from bench.results.statistics import paired_p_value
 from results.entries import Entry
 from results.tables import Row
 

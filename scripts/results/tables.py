@@ -6,13 +6,13 @@ from itertools import product
 
 from bench.data.hub import HubDataset
 from bench.data.source import traits_of
-from bench.records.record import Record
-from bench.records.statistics import estimate
 from bench.reports.builder import training_cell
 from bench.reports.frame import chosen_cells
-from bench.reports.groups import grouped, is_probe
 from bench.reports.indicators import fall_of
 from bench.reports.table import percent
+from bench.results.names import grouped, is_probe
+from bench.results.record import Record
+from bench.results.statistics import estimate
 from results.entries import Entry
 from results.papers import (
     ATTACKS,

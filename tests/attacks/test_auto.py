@@ -8,7 +8,7 @@ from bench.attacks.auto import Auto
 import bench
 from bench.contracts import toy
 from bench.contracts.toy import TABLE, attack_texts, defended, weighted
-from bench.evaluation.refereed_attack import RefereedAttack
+from bench.search.evaluation.refereed_attack import RefereedAttack
 
 RNG = random.Random(0)
 WORDS = {f"w{n}": [f"w{n}{letter}" for letter in "abc"] for n in range(12)}

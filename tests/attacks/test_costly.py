@@ -12,7 +12,7 @@ import bench
 from bench.contracts import toy
 from bench.contracts.toy import CPU, attack_texts, weighted
 from bench.contracts.toy_transformers import save_classifier
-from bench.records.board import Board
+from bench.results.board import Board
 from bench.victims import shortcuts
 from bench.victims.hub_victim import HubVictim
 from bench.victims.shortcuts import WithShortcuts

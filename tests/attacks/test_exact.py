@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import bench
 from bench.contracts.toy import CELLS, NEUTRAL, TABLE, attack_texts, defended, weighted
-from bench.proofs import enumeration
-from bench.text.synonyms import load_synonyms
+from bench.models.proofs import enumeration
+from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 from bench.victims.function import FunctionVictim
 from harness import evaluator_of, run_attack

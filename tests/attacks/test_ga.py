@@ -6,7 +6,7 @@ from bench.attacks.ga import Genetic, crossover
 
 from bench import Scores, Target
 from bench.contracts.toy import attack_texts, weighted
-from bench.text.synonyms import load_synonyms
+from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 
 TABLE = {f"w{n}": [f"up{n}", f"down{n}"] for n in range(50)}

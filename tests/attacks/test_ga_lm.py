@@ -7,7 +7,7 @@ from bench.attacks.language_model import LanguageModel, window
 import bench
 from bench import Target
 from bench.contracts.toy import CPU, TABLE, attack_texts, flips_when, offline, tiny
-from bench.text.synonyms import load_synonyms
+from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 
 TEXT = "Good cast, so the (film) was quite a bad one , is the plot so awful"

@@ -6,7 +6,7 @@ from bench.attacks.gradient import within_limit
 import bench
 from bench.contracts.toy import CELLS, CPU, TABLE, attack_texts, defended, flips_when
 from bench.contracts.toy_transformers import save_classifier
-from bench.text.synonyms import load_synonyms
+from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 from bench.victims.hub_victim import HubVictim
 from bench.victims.victim import Mixture

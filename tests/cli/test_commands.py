@@ -12,8 +12,8 @@ import torch
 
 from bench.contracts.toy import reviews, tiny, write_csv
 from bench.core import progress
+from bench.core.storage import cache
 from bench.runner import training
-from bench.storage import cache
 from harness import with_flags
 
 BENCH = [sys.executable, "-m", "bench"]

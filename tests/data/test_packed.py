@@ -13,8 +13,8 @@ import pytest
 from bench import InputError
 from bench.data.files import packed
 from bench.data.source import Source
-from bench.text.synonyms import load_synonyms
-from bench.text.vector_files import read_vectors
+from bench.threats.text.synonyms import load_synonyms
+from bench.threats.text.vector_files import read_vectors
 
 TABLE = b"text,label\ngood,pos\nbad,neg\n"
 

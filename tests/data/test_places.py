@@ -9,8 +9,8 @@ from openpyxl import Workbook
 
 import bench
 from bench.data.source import Source
-from bench.records.board import Board
-from bench.records.texts import Texts
+from bench.results.board import Board
+from bench.results.texts import Texts
 
 FRAME = pd.DataFrame({"text": [f"film number {n}" for n in range(30)], "label": ["a", "b"] * 15})
 

@@ -7,7 +7,7 @@ import bench
 from bench import InputError
 from bench.contracts.toy import TABLE, flips_when
 from bench.data.source import Source
-from bench.records.texts import Texts
+from bench.results.texts import Texts
 
 ROWS = [("See you at six", "ham"), ("Win a prize, now", "spam"), ("Call me later", "ham")]
 

@@ -18,7 +18,7 @@ from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner
 from bench.runner.training import Training
-from bench.text.synonyms import load_synonyms
+from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 from harness import backpropagated
 

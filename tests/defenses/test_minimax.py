@@ -88,7 +88,7 @@ def test_a_baseline_without_the_ramp_still_gates(small, cli, monkeypatch):
     flags = small | {"model": "cnn", "defense": "minimax", "attack": "pwws"}
     with monkeypatch.context() as earlier:
         earlier.setattr(
-            bench.registry.load("defense", "minimax", bench.Defense), "defaults_with", {}
+            bench.core.registry.load("defense", "minimax", bench.Defense), "defaults_with", {}
         )
         bench.run(**flags, board="base")
     bench.run(**flags)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import bench
 from bench.contracts import toy
 from bench.search.engine import Engine
-from bench.text.twins import confusables
+from bench.threats.text.twins import confusables
 from bench.threats.threat_model import Member, ProtocolSettings
 from bench.victims.function import FunctionVictim
 from bench.victims.purifier import Purified, purified

@@ -13,8 +13,8 @@ import transformers
 import bench
 from bench.contracts.toy import CPU, TABLE, reviews, write_csv
 from bench.contracts.toy_transformers import ENCODER, save_classifier, save_roberta
-from bench.storage import pretrained
-from bench.text.synonyms import load_synonyms
+from bench.core.storage import pretrained
+from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 from bench.victims import transformer
 from bench.victims.hub_victim import HubVictim

@@ -14,7 +14,7 @@ from bench.models.bow import BagOfWords
 from bench.models.scoring.prefixes import SharedLstm
 from bench.models.scoring.scorer import by_length
 from bench.search.memory import Memory
-from bench.text.synonyms import load_synonyms
+from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 from bench.victims.batching import Batcher
 

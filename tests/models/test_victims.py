@@ -5,7 +5,7 @@ import torch
 from bench import Target
 from bench.contracts.toy import TABLE, defended
 from bench.models.word_model import dropout
-from bench.text.synonyms import load_synonyms
+from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 from bench.victims.victim import Query
 

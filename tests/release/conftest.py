@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import registry
+from bench.core import registry
 
 HERE = Path(__file__).parent
 

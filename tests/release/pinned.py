@@ -21,9 +21,9 @@ import bench
 from bench.contracts.toy import paired, weighted
 from bench.core import versions
 from bench.core.digests import digest
-from bench.text.synonyms import load_synonyms
-from bench.text.vectors import Vectors
 from bench.threats.strict import Strict
+from bench.threats.text.synonyms import load_synonyms
+from bench.threats.text.vectors import Vectors
 
 HERE = Path(__file__).resolve().parent
 FILE = HERE / "pinned.json"

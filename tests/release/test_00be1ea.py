@@ -14,7 +14,7 @@ import pytest
 import bench
 import servers
 from bench.contracts.toy import paired
-from bench.records.board import Board
+from bench.results.board import Board
 from harness import holds
 
 RELEASE = "00be1ea"

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import bench
-from bench import registry
 from bench.contracts.toy import CPU, paired
-from bench.records.board import Board, DamagedRecord, read_record
+from bench.core import registry
+from bench.results.board import Board, DamagedRecord, read_record
 from bench.runner import run, training
 from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs

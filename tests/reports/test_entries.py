@@ -11,16 +11,16 @@ from scipy.stats import binomtest
 import bench
 import ship_entries
 from bench.contracts.toy import flips_when
-from bench.records.board import Board, with_outcomes
+from bench.core.storage import shipped
 from bench.reports.entries import departures, experiments, is_entry
-from bench.reports.groups import defense_title
 from bench.reports.leaderboard import entry_tables
 from bench.reports.plots.trade_off import trade_off_plots
 from bench.reports.summary import print_summary
+from bench.results.board import Board, with_outcomes
+from bench.results.names import defense_title
 from bench.runner.inputs import weights_file
 from bench.spec.spec import Wrapper
-from bench.storage import shipped
-from bench.text.synonyms import Synonyms
+from bench.threats.text.synonyms import Synonyms
 from bench.training.checkpoint import Checkpoint
 from browser import program
 from harness import reissued

@@ -6,11 +6,11 @@ from scipy.stats import binomtest
 
 import bench
 from bench.contracts.toy import flips_when
-from bench.records.board import Board
-from bench.records.statistics import estimate, paired_p_value
 from bench.reports.command import command_for
 from bench.reports.leaderboard import leaderboard_tables
 from bench.reports.plots.gallery import pictures
+from bench.results.board import Board
+from bench.results.statistics import estimate, paired_p_value
 from harness import reissued
 
 TEXTS = [f"good film {row}" for row in range(40)]

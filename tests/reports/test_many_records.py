@@ -10,9 +10,9 @@ from scipy.stats import ttest_ind
 
 import bench
 from bench.contracts.toy import flips_when, write_csv
-from bench.records.board import Board
-from bench.records.statistics import is_beyond_seeds, paired_p_value
 from bench.reports.standings import Figure, beating, ranks, standings
+from bench.results.board import Board
+from bench.results.statistics import is_beyond_seeds, paired_p_value
 from harness import reissued
 
 TEXTS = [f"good {row}" for row in range(40)]

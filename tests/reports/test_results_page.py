@@ -5,10 +5,10 @@ import pytest
 
 import bench
 from bench.contracts.toy import flips_when
-from bench.evaluation.caveats import ONE_LABEL
-from bench.records.board import PUBLISHED, Board
-from bench.records.statistics import estimate
 from bench.reports.published import published_figures
+from bench.results.board import PUBLISHED, Board
+from bench.results.statistics import estimate
+from bench.search.evaluation.caveats import ONE_LABEL
 from harness import reissued
 from results import claims, papers, tables
 from results.claims import Finding, Says

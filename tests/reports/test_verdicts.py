@@ -12,11 +12,6 @@ from rich.console import Console
 
 import bench
 from bench.contracts.toy import flips_when
-from bench.records import metrics
-from bench.records.board import Board
-from bench.records.outcome import Outcome
-from bench.records.record import Others, outcomes_digest
-from bench.records.texts import Texts
 from bench.reports import rows
 from bench.reports.formats import adversarial_examples, as_csv, as_latex, as_markdown
 from bench.reports.leaderboard import leaderboard_tables, overview_tables
@@ -26,8 +21,13 @@ from bench.reports.site.findings import subjects_of
 from bench.reports.site.pages import write_site
 from bench.reports.site.report import write_report
 from bench.reports.summary import print_summary
+from bench.results import metrics
+from bench.results.board import Board
+from bench.results.outcome import Outcome
+from bench.results.record import Others, outcomes_digest
+from bench.results.texts import Texts
 from bench.spec.spec import GoalSpec
-from bench.text.tokens import Swap
+from bench.threats.text.tokens import Swap
 from browser import WIDTHS, opened
 from harness import reissued
 

@@ -5,7 +5,7 @@ import pytest
 
 import bench
 from bench.contracts.toy import flips_when
-from bench.storage import cache
+from bench.core.storage import cache
 from bench.training.checkpoint import Checkpoint
 
 

@@ -9,9 +9,9 @@ import pytest
 
 import bench
 from bench.contracts.toy import TABLE, reviews, write_csv
+from bench.core.storage import cache
 from bench.core.versions import code_key
-from bench.evaluation.referee import Referee
-from bench.storage import cache
+from bench.search.evaluation.referee import Referee
 
 
 @pytest.fixture

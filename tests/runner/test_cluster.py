@@ -7,8 +7,8 @@ import torch
 from distributed import LocalCluster
 
 import bench
+from bench.core.storage import cache
 from bench.runner.cluster import client as cluster
-from bench.storage import cache
 
 DYING = """
 import os, pathlib, signal

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import bench
-from bench import registry
+from bench.core import registry
 
 EXAMPLES = Path(__file__).parents[2] / "examples/bench_extras"
 PURIFIER = """
@@ -118,7 +118,7 @@ def test_a_function_in_the_place_of_a_name_is_sent_to_evaluate():
 IMPOSSIBLE = """
 import bench
 from bench.defenses.ran import RandomSubstitution
-from bench.records.statistics import estimate
+from bench.results.statistics import estimate
 
 class Bounded(RandomSubstitution):
     def victim(self):

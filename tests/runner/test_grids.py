@@ -8,9 +8,9 @@ import pytest
 
 import bench
 from bench.core import files
+from bench.core.storage import cache
 from bench.runner import training
 from bench.runner.grid import read_grid
-from bench.storage import cache
 
 GRID = """
 dataset = "../reviews.csv"

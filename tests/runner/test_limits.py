@@ -12,10 +12,10 @@ import torch
 import bench
 from bench.contracts.toy import offline
 from bench.core.devices import choose_device
+from bench.core.storage.tensor_files import read_tensors, write_tensors
 from bench.runner.cluster import client as cluster
 from bench.runner.flags import Flags
 from bench.runner.plan import Planner, plan
-from bench.storage.tensor_files import read_tensors, write_tensors
 
 ROOT = Path(__file__).parents[2]
 

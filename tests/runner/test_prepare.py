@@ -7,7 +7,7 @@ import pytest
 import bench
 from bench.contracts.toy import TABLE, reviews, tiny
 from bench.data.imdb import Imdb
-from bench.text import vectors
+from bench.threats.text import vectors
 
 
 @pytest.fixture

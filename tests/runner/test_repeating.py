@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import bench
-from bench import registry
 from bench.contracts.toy_transformers import save_classifier
+from bench.core import registry
 from bench.core.files import from_here
 from bench.reports.command import command_for
 

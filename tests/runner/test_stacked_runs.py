@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import bench
-from bench import registry
 from bench.contracts.toy_transformers import save_classifier
+from bench.core import registry
 from bench.reports.command import command_for
 
 STACK = "normalise+spelling+minimax"

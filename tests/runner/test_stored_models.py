@@ -7,13 +7,13 @@ import shutil
 import pytest
 
 import bench
-from bench import registry
 from bench.contracts.toy import TABLE, reviews, write_csv
-from bench.records.board import Board
+from bench.core import registry
+from bench.core.storage import cache
 from bench.reports.command import command_for
 from bench.reports.standings import standings
+from bench.results.board import Board
 from bench.runner import training
-from bench.storage import cache
 from harness import with_flags
 
 PURIFIER = """

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import bench
 from bench.contracts.toy import attack_texts, flips_when, threat_model
-from bench.text.tokens import Swap
-from bench.text.twins import TWINS, revealed
+from bench.threats.text.tokens import Swap
+from bench.threats.text.twins import TWINS, revealed
 from bench.threats.threat_model import MOST_SUBSTITUTES, Member, OutsideThreatModel, ThreatModel
 from bench.threats.typos import NEIGHBOURS
 
@@ -150,7 +150,7 @@ def test_an_attack_that_leaves_the_threat_is_refused(tmp_path):
     )
     model = flips_when(lambda text: "god" in text)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bench.registry, "_admitted", {})
+        patch.setattr(bench.core.registry, "_admitted", {})
         _, (outcome,) = attack_texts(
             model, ["a good film"], None, "py:cheat.py:Cheat", threat="typos"
         )

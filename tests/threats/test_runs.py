@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import bench
-from bench import registry
 from bench.contracts.toy import TABLE, attack_texts, flips_when, offline, weighted
+from bench.core import registry
 from bench.reports.command import command_for
 from bench.runner.inputs import weights_file
 from bench.training.checkpoint import Checkpoint

@@ -13,12 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bench
-from bench import Slot, registry
+from bench import Slot
 from bench.contracts import test_threats as contract
 from bench.contracts.toy import ATTACKS, BLACK_BOX, TABLE, attack_texts, defended, flips_when
-from bench.proofs.enumeration import level_sizes, with_swaps
-from bench.text.synonyms import load_synonyms
-from bench.text.tokens import Swap, apply_swaps
+from bench.core import registry
+from bench.models.proofs.enumeration import level_sizes, with_swaps
+from bench.threats.text.synonyms import load_synonyms
+from bench.threats.text.tokens import Swap, apply_swaps
 from bench.threats.threat_model import Member, OutsideThreatModel, ThreatModel
 from harness import evaluator_of, run_attack
 from victim_kinds import VICTIMS, evaluator_for, margins_of, opened

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import bench
 from bench.contracts.toy import ATTACKS, every_text, threat_model
-from bench.text.twins import confusables
+from bench.threats.text.twins import confusables
 from bench.victims.victim import Mixture
 from harness import run_attack
 from victim_kinds import VICTIMS, evaluator_for, margins_of, opened

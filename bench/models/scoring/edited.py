@@ -11,8 +11,8 @@ from torch import Tensor
 from bench.core.arrays import Ints, places_of
 from bench.core.devices import to_device
 from bench.models.words import Words, padded
-from bench.text.edits import Edits
-from bench.text.vocabulary import EncodedTarget
+from bench.threats.text.edits import Edits
+from bench.threats.text.vocabulary import EncodedTarget
 
 
 @dataclass(frozen=True)

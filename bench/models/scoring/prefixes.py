@@ -11,8 +11,8 @@ from bench.core.arrays import Ints
 from bench.models.scoring.edited import Edited, Embed
 from bench.models.scoring.lookup import Lookup
 from bench.models.scoring.scorer import Scorer
-from bench.text.edits import Edits
-from bench.text.vocabulary import PADDING
+from bench.threats.text.edits import Edits
+from bench.threats.text.vocabulary import PADDING
 
 
 class PrefixScorer(Scorer):

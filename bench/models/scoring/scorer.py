@@ -12,8 +12,8 @@ from bench.core.arrays import Ints
 from bench.core.devices import to_device
 from bench.models.scoring.edited import Edited
 from bench.models.words import Words
-from bench.text.edits import Edits
-from bench.text.vocabulary import PADDING
+from bench.threats.text.edits import Edits
+from bench.threats.text.vocabulary import PADDING
 
 # Padding that costs as much as one more call of the model. On a GPU, calls cost far more.
 SPARE_TOKENS = 256

@@ -13,8 +13,8 @@ from bench.core.devices import to_device
 from bench.models.scoring.edited import Edited
 from bench.models.scoring.lookup import Lookup
 from bench.models.scoring.scorer import Scorer
-from bench.text.edits import Edits
-from bench.text.vocabulary import PADDING
+from bench.threats.text.edits import Edits
+from bench.threats.text.vocabulary import PADDING
 
 # Under ReLU, this at its centre makes a window of padding add nothing.
 _OFF = -1e30

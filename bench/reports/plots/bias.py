@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from math import prod
 
-from bench.records.record import Record
 from bench.reports.frame import mean_over_seeds, sweeps
-from bench.reports.groups import of_plugins, picked, spelt, split_by, varying
 from bench.reports.plots.picture import COLOURS, Picture
 from bench.reports.rows import BASELINES
+from bench.results.names import of_plugins, picked, spelt, split_by, varying
+from bench.results.record import Record
 
 CURVES = {
     "probe_accuracy": "probe, retrained on the frozen encoder",

@@ -5,12 +5,12 @@ from itertools import cycle, product
 
 import numpy as np
 
-from bench.records.metrics import SWAP_BUDGETS
-from bench.records.record import Record
 from bench.reports.doubts import words_beside
 from bench.reports.frame import comparable_groups, one_a_seed, split
-from bench.reports.groups import grouped, names_of, picked, spelt, varying
 from bench.reports.plots.picture import COLOURS, Picture
+from bench.results.metrics import SWAP_BUDGETS
+from bench.results.names import grouped, names_of, picked, spelt, varying
+from bench.results.record import Record
 
 MOST_SWAPS = 30
 

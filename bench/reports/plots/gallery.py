@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from bench.core.digests import digest
 from bench.core.errors import unknown_name
-from bench.records.record import Record
 from bench.reports.plots.bias import bias_plots
 from bench.reports.plots.budget import budget_plots
 from bench.reports.plots.heat_map import heat_maps
 from bench.reports.plots.picture import Picture, style
 from bench.reports.plots.trade_off import trade_off_plots
+from bench.results.record import Record
 
 #: Each kind, and the records that it needs.
 KINDS = {

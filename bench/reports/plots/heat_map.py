@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.patches import Rectangle
 
 from bench.core.errors import unknown_name
-from bench.records.record import Record
 from bench.reports.doubts import words_beside
 from bench.reports.frame import CRITERION, chosen_cells, mean_over_seeds, one_a_seed, sweeps
-from bench.reports.groups import of_plugins, picked, spelt, split_by, varying
 from bench.reports.plots.picture import COLOURS, Picture
+from bench.results.names import of_plugins, picked, spelt, split_by, varying
+from bench.results.record import Record
 
 
 def heat_maps(

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from itertools import cycle
 
-from bench.records.record import Record
 from bench.reports.builder import cells_beside
 from bench.reports.doubts import headers_beside
 from bench.reports.frame import comparable_groups
-from bench.reports.groups import model_title, within_threat
 from bench.reports.plots.picture import COLOURS, Picture
 from bench.reports.standings import standings
+from bench.results.names import model_title, within_threat
+from bench.results.record import Record
 
 
 def trade_off_plots(records: Sequence[Record]) -> Iterator[Picture]:

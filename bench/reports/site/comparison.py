@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 
-from bench.records.metrics import SWAP_BUDGETS, edits_shown
-from bench.records.record import Record
 from bench.reports.builder import cell_beside
 from bench.reports.doubts import FALSE_ALARMS, OPEN, headers_beside, why_unfit
-from bench.reports.groups import grouped, is_standard, names_of, spelt
 from bench.reports.site.findings import Finding, Subject
 from bench.reports.site.verdicts import threat_words
 from bench.reports.standings import Figure, Marks, Run, beating
 from bench.reports.table import Table, as_cells, percent
+from bench.results.metrics import SWAP_BUDGETS, edits_shown
+from bench.results.names import grouped, is_standard, names_of, spelt
+from bench.results.record import Record
 
 Pair = tuple[Finding, Finding]
 

@@ -7,20 +7,20 @@ import pandas as pd
 
 from bench.core.errors import InputError
 from bench.core.progress import notice
-from bench.records.board import Catalogue, with_outcomes
-from bench.records.record import Estimate, Record
 from bench.reports.doubts import FALSE_ALARMS, OPEN, headers_beside, why_unfit
 from bench.reports.entries import MAY_HAVE_SEEN, is_from_elsewhere
 from bench.reports.frame import comparable_groups
-from bench.reports.groups import (
+from bench.reports.results import MOST_MODELS
+from bench.reports.standings import ANY_EDITS, Figure, Run, standings
+from bench.results.board import Catalogue, with_outcomes
+from bench.results.names import (
     defense_title,
     deployed_key,
     is_standard,
     model_title,
     within_threat,
 )
-from bench.reports.results import MOST_MODELS
-from bench.reports.standings import ANY_EDITS, Figure, Run, standings
+from bench.results.record import Estimate, Record
 
 EDITS = {**{f"Up to {n}": n for n in (1, 2, 3, 5, 10)}, "Any number": ANY_EDITS}
 SEVERAL_RUNS = (

@@ -9,17 +9,17 @@ from pathlib import Path
 from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically, writing
 from bench.core.progress import notice
-from bench.records.board import Filed, with_outcomes
-from bench.records.record import Record
-from bench.records.texts import Texts
 from bench.reports import leaderboard, rows
 from bench.reports.command import command_for
 from bench.reports.entries import experiments, is_entry
-from bench.reports.groups import model_title, title
 from bench.reports.indicators import indicator_tables
 from bench.reports.plots.gallery import pictures
 from bench.reports.results import facts_of
 from bench.reports.site.rendering import plainest, rendered
+from bench.results.board import Filed, with_outcomes
+from bench.results.names import model_title, title
+from bench.results.record import Record
+from bench.results.texts import Texts
 
 EXAMPLES = 20
 #: Lists the files that the last build wrote, which are the only ones that the next may replace.

@@ -8,14 +8,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bench.core.errors import InputError
 from bench.core.progress import printable
-from bench.records.outcome import Outcome
-from bench.records.record import Record
-from bench.records.texts import Texts
+from bench.core.storage.downloads import no_downloads
 from bench.reports.builder import cell_beside
 from bench.reports.doubts import MEANINGS
 from bench.reports.results import pieces, readable
 from bench.reports.table import mean_of, percent
-from bench.storage.downloads import no_downloads
+from bench.results.outcome import Outcome
+from bench.results.record import Record
+from bench.results.texts import Texts
 
 
 def rendered(template: str, **values: Any) -> bytes:

@@ -8,16 +8,16 @@ from typing import Any
 from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically
 from bench.core.progress import notice
-from bench.records.texts import Texts
 from bench.reports.builder import warnings_of
 from bench.reports.command import command_for
 from bench.reports.doubts import headers_beside, unfit_note
-from bench.reports.groups import grouped
 from bench.reports.results import COMMON_SWAPS, weak_words
 from bench.reports.site import verdicts
 from bench.reports.site.comparison import comparison, shared_findings
 from bench.reports.site.findings import Finding, Subject
 from bench.reports.site.rendering import plainest, rendered
+from bench.results.names import grouped
+from bench.results.texts import Texts
 
 EXAMPLES = 8
 #: Beside the most used words, so many of those that fool most by themselves.

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from bench import registry
-from bench.records.record import Record
+from bench.core import registry
 from bench.reports.doubts import FALSE_ALARMS, FEWEST_EXAMPLES
 from bench.reports.site.findings import Finding, Subject
 from bench.reports.table import percent
+from bench.results.record import Record
 
 THREATS = {
     "synonyms": "synonym swaps",

@@ -18,13 +18,15 @@ from uuid import uuid4
 
 import torch
 
-from bench import registry
+from bench.core import registry
 from bench.core.arrays import chunks
 from bench.core.devices import choose_device
 from bench.core.errors import InputError, describe
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
 from bench.core.python_files import MODULE_PREFIX
+from bench.core.storage.hub_branches import settled_commits
+from bench.core.storage.tensor_files import DamagedFile
 from bench.runner.cluster import worker
 from bench.runner.cluster.worker import Order
 from bench.runner.evaluators import attack_of, evaluator_of, sample_of, whole_splits
@@ -34,8 +36,6 @@ from bench.runner.training import Training
 from bench.search.attack import Attack
 from bench.spec.plugins import facts_of
 from bench.spec.spec import Spec
-from bench.storage.hub_branches import settled_commits
-from bench.storage.tensor_files import DamagedFile
 from bench.training.checkpoint import Checkpoint
 
 try:

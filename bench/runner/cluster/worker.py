@@ -13,6 +13,7 @@ from bench.core.devices import choose_device
 from bench.core.digests import digest
 from bench.core.errors import BenchError
 from bench.core.plugin import Plugin
+from bench.core.storage.hub_branches import Commits, steady_branches
 from bench.core.versions import stage_key
 from bench.runner.evaluators import attack_of, evaluator_of
 from bench.runner.inputs import Inputs
@@ -21,10 +22,9 @@ from bench.runner.training import Training
 from bench.search.attack import Attack
 from bench.spec.plugins import facts_of
 from bench.spec.spec import Spec
-from bench.storage.hub_branches import Commits, steady_branches
-from bench.text.synonyms import Synonyms
-from bench.text.vectors import Vectors
-from bench.text.vocabulary import Vocabulary
+from bench.threats.text.synonyms import Synonyms
+from bench.threats.text.vectors import Vectors
+from bench.threats.text.vocabulary import Vocabulary
 from bench.training.checkpoint import Checkpoint
 from bench.training.corpus import Corpus
 

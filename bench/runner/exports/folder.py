@@ -6,8 +6,8 @@ import torch
 
 from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically, writing
-from bench.records.board import as_file
-from bench.records.record import Record
+from bench.results.board import as_file
+from bench.results.record import Record
 from bench.runner.exports.loaded import is_on_the_hub, wrappers_of_a_users_model
 from bench.runner.inputs import WEIGHTS, Inputs
 from bench.runner.opening import OpenSystem, TrainedModel, open_system

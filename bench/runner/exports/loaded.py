@@ -15,15 +15,15 @@ from bench.core.errors import BenchError, InputError
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, checked_examples, sentences_of
 from bench.data.source import Source
-from bench.records.board import Folders
-from bench.records.record import Record
+from bench.results.board import Folders
+from bench.results.record import Record
 from bench.runner.exports.proving import Answer, Prover
 from bench.runner.inputs import Inputs
 from bench.runner.opening import changed_wrappers, open_system, purifiers_of, warn_of_changes
 from bench.runner.stored import locate, with_weights
 from bench.spec.spec import External
-from bench.text.named import NAMED_TABLES
-from bench.text.synonyms import Synonyms
+from bench.threats.text.named import NAMED_TABLES
+from bench.threats.text.synonyms import Synonyms
 from bench.victims.batching import Batcher
 from bench.victims.purifier import Purified, Purifier, purified
 from bench.victims.textattack_bridge import model_wrapper

@@ -9,11 +9,11 @@ import numpy as np
 from bench.core.errors import BenchError, InputError
 from bench.data.dataset import Example, Split, sentences_of
 from bench.data.source import Source
-from bench.evaluation.evaluator import Evaluator
 from bench.runner.evaluators import threat_of
 from bench.runner.inputs import Inputs
 from bench.runner.opening import OpenSystem
 from bench.search.attack import Attack
+from bench.search.evaluation.evaluator import Evaluator
 from bench.spec.plugins import facts_of
 from bench.spec.spec import Ref, Spec
 from bench.threats.threat_model import ProtocolSettings

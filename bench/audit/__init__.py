@@ -1,1 +1,0 @@
-"""Judging records: against a baseline, and against their own evidence."""

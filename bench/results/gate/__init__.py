@@ -1,0 +1,1 @@
+"""`bench check`: records against a baseline, and against floors."""

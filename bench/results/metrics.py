@@ -1,0 +1,131 @@
+"""Counts and accuracies from outcomes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bench.results.outcome import Outcome
+from bench.results.record import Breakdown, ClassFigures, Counts, Estimate, Others, Quote, Record
+from bench.results.statistics import estimate
+from bench.threats.text.tokens import is_word, token_texts
+
+SWAP_BUDGETS = (1, 2, 3)
+QUOTES, MAX_QUOTE_LENGTH = 3, 200
+SHORT_HASH = 8
+
+
+def accuracy(predictions: ArrayLike, classes: ArrayLike) -> Estimate:
+    right = np.equal(predictions, classes)
+    return estimate(int(right.sum()), right.size)
+
+
+def clean_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
+    return estimate(sum(o.prediction == o.label for o in outcomes), len(outcomes))
+
+
+def robust_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
+    """Out of all examples: one that was wrong, or ended in an error, is not robust."""
+    return estimate(sum(outcome.stands for outcome in outcomes), len(outcomes))
+
+
+def robust_within(outcomes: Sequence[Outcome], swaps: int) -> Estimate:
+    """An upper bound, like robust accuracy: a shorter success may exist than the one found."""
+    return estimate(sum(holds_within(outcome, swaps) for outcome in outcomes), len(outcomes))
+
+
+def holds_within(outcome: Outcome, swaps: int) -> bool:
+    return outcome.stands or len(outcome.swaps) > swaps
+
+
+def edits_shown(record: Record) -> list[int]:
+    """The numbers of edits within which its accuracy comes first, if its threat says so."""
+    budgets = SWAP_BUDGETS if record.threat.edits_first else ()
+    return [edits for edits in budgets if f"robust_within_{edits}" in record.metrics]
+
+
+def breakdown(outcomes: Sequence[Outcome]) -> Breakdown:
+    """The outcomes must have their texts."""
+    of_class = defaultdict(list)
+    for outcome in outcomes:
+        of_class[outcome.label].append(outcome)
+    fooled = [o for o in outcomes if o.status == "fooled" or (o.status == "no-label" and o.swaps)]
+    shares = [
+        len(o.swaps) / max(len(o.swaps), sum(map(is_word, token_texts(o.text or ""))))
+        for o in fooled
+    ]
+    return Breakdown(
+        by_class={
+            label: ClassFigures(
+                examples=len(those),
+                clean_accuracy=clean_accuracy(those),
+                robust_accuracy=robust_accuracy(those),
+            )
+            for label, those in sorted(of_class.items())
+        },
+        fooled_by_swaps=dict(sorted(Counter(len(outcome.swaps) for outcome in fooled).items())),
+        mean_swap_share=round(fmean(shares), 4) if shares else None,
+    )
+
+
+def quotes(outcomes: Sequence[Outcome]) -> list[Quote]:
+    outcomes = [outcome for outcome in outcomes if outcome.status == "fooled"]
+    short = [o for o in outcomes if len(f"{o.text}{o.premise or ''}") <= MAX_QUOTE_LENGTH]
+    fields = [outcome.to_dict() for outcome in short if outcome.adversarial][:QUOTES]
+    return [Quote(**{name: one[name] for name in Quote.model_fields}) for one in fields]
+
+
+def certified_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
+    return estimate(sum(outcome.proof is not None for outcome in outcomes), len(outcomes))
+
+
+def others(outcomes: Sequence[Outcome], source: str) -> Others:
+    """From clean outcomes of the other labels."""
+    hashes: dict[str, list[str]] = {"flagged": [], "passed": [], "unanswered": []}
+    for outcome in outcomes:
+        kind = {source: "flagged", None: "unanswered"}.get(outcome.prediction, "passed")
+        hashes[kind].append(outcome.text_hash[:SHORT_HASH])
+    errors = sum(outcome.status == "error" for outcome in outcomes)
+    return Others(**{kind: " ".join(own) for kind, own in hashes.items()}, errors=errors)
+
+
+def false_alarms(found: Others) -> Estimate:
+    """An answer that is no label is never right, so only the texts that passed are left out."""
+    return estimate(found.examples - len(found.passed.split()), found.examples)
+
+
+def substitutes_removed(outcomes: Sequence[Outcome]) -> Estimate | None:
+    """Their share in the attacked examples, if the attack narrows the options."""
+    removed = sum(outcome.substitutes_removed or 0 for outcome in outcomes)
+    total = removed + sum(outcome.substitutes_kept or 0 for outcome in outcomes)
+    return estimate(removed, total) if total else None
+
+
+def of_sample(outcomes: Sequence[Outcome], attacked: bool, certified: bool) -> dict[str, Estimate]:
+    """Every metric that follows from the outcomes."""
+    figures = {"clean_accuracy": clean_accuracy(outcomes)}
+    if attacked:
+        figures["robust_accuracy"] = robust_accuracy(outcomes)
+        figures |= {f"robust_within_{n}": robust_within(outcomes, n) for n in SWAP_BUDGETS}
+    if certified:
+        figures["certified_accuracy"] = certified_accuracy(outcomes)
+    if removed := substitutes_removed(outcomes):
+        figures["substitutes_removed"] = removed
+    return figures
+
+
+def count(outcomes: Sequence[Outcome]) -> Counts:
+    statuses = Counter(outcome.status for outcome in outcomes)
+    return Counts(
+        wrong=statuses["wrong"],
+        fooled=statuses["fooled"],
+        held=statuses["held"],
+        open=statuses["open"],
+        error=statuses["error"],
+        no_label=statuses["no-label"],
+        claimed=sum(outcome.claimed for outcome in outcomes),
+        refused=sum(outcome.refused is not None for outcome in outcomes),
+        out_of_queries=sum(outcome.stopped == "max-queries" for outcome in outcomes),
+    )

@@ -1,0 +1,82 @@
+"""What became of one example."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_serializer
+
+from bench.data.dataset import Split
+from bench.threats.text.tokens import Swap, apply_swaps
+
+Status = Literal["wrong", "fooled", "held", "open", "error", "correct", "no-label"]
+Stop = Literal["succeeded", "finished", "max-queries", "nothing-to-swap", "proven", "undecided"]
+Proof = Literal["bounds", "enumeration", "branch-and-bound", "relaxation"]
+
+
+class Outcome(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    row: int = Field(ge=0)
+    """From 0, among the examples of the evaluated split."""
+    label: str
+    status: Status
+    """`wrong` is before any attack, and `correct` without one. `open` is a search that a limit cut
+    off. `no-label` is the answer to the original text, or if there are swaps, to the edited one."""
+    text_hash: str
+    text: str | None = None
+    """Never stored. Of a pair, the hypothesis."""
+    premise: str | None = None
+    """Never stored."""
+    prediction: str | None = None
+    """For the original text; null if the model failed on it, or answered with no label."""
+    adversarial_prediction: str | None = None
+    swaps: list[Swap] = []
+    queries: int = 0
+    no_label: int = 0
+    """Of those, how many the model answered with no label."""
+    stopped: Stop | None = None
+    """Why the search stopped."""
+    broken_by: str | None = None
+    proof: Proof | None = None
+    """What proves that no candidate fools the model."""
+    substitutes_kept: int | None = None
+    substitutes_removed: int | None = None
+    """By an attack that first narrows the options."""
+    claimed: bool = False
+    """Whether the attack claimed to have fooled the model."""
+    refused: str | None = None
+    """Why the referee refused that claim."""
+    lucky: bool = False
+    """Under the published protocol: fooled on the search's draw, but not on a fresh one."""
+    error: str | None = None
+
+    @field_serializer("swaps")
+    def _swaps_by_name(self, swaps: list[Swap]) -> list[dict[str, Any]]:
+        return [swap._asdict() for swap in swaps]
+
+    @property
+    def stands(self) -> bool:
+        """Whether it counts towards robust accuracy: no attack on it has succeeded."""
+        return self.status in ("held", "open")
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it stands only so far. Releases up to 0.6.0 stored these as `held`."""
+        return self.stands and self.stopped == "max-queries" and not self.proof
+
+    @property
+    def adversarial(self) -> str | None:
+        if not self.swaps or self.text is None:
+            return None
+        return apply_swaps(self.text, self.swaps)
+
+    def with_text_from(self, split: Split) -> Self:
+        texts = {"text": split.texts[self.row], "premise": split.premise(self.row)}
+        return self.model_copy(update=texts)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self.model_dump(mode="json"), "adversarial": self.adversarial}
+
+    def stored(self) -> dict[str, Any]:
+        """Without the text, and without an error's message, which may quote a text or a path."""
+        kept = self.model_dump(mode="json", exclude={"text", "premise"}, exclude_defaults=True)
+        return kept | ({"error": self.error.partition(": ")[0]} if self.error else {})

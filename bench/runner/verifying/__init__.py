@@ -1,0 +1,1 @@
+"""`bench verify`: records against their own evidence."""

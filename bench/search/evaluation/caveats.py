@@ -1,0 +1,188 @@
+"""What a reader should know before citing a record's figures."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from bench.core import registry
+from bench.core.errors import NewerWarning
+from bench.data.source import Source
+from bench.results.outcome import Outcome
+from bench.results.record import NEEDS_SCORES, Record
+from bench.search.attack import AnyAttack, Attack
+from bench.search.evaluation.evaluator import Evaluator
+from bench.search.evaluation.referee import NOT_FOOLED
+from bench.training.corpus import Corpus
+from bench.victims.columns import misordered
+from bench.victims.victim import Victim
+
+LOW_SWAPPABLE_SHARE = 0.1
+HIGH_REMOVED_SHARE = 0.8
+EXPECTED_REFUSALS = 0.05
+DRAWS_COMPARED, UNSTEADY_SHARE = 4, 0.1
+
+ONE_LABEL = "The model gives every example the same label, which no attack needs to change."
+
+
+class Unrepeatable(str):
+    """A warning that a rerun may word otherwise."""
+
+
+def caveats(record: Record) -> Iterator[str]:
+    yield from _on_the_model(record)
+    if errors := [outcome for outcome in record.outcomes if outcome.status == "error"]:
+        yield (
+            f"{len(errors):,} example(s) ended in an error and do not count as robust; "
+            f"the first is {record.where(errors[0].row)} ({errors[0].stored()['error']})."
+        )
+    silent = Counter(bool(o.swaps) for o in record.outcomes if o.status == "no-label")
+    if silent[False]:
+        yield (
+            f"The model answered {silent[False]:,} example(s) with no label. They do not count as "
+            "right."
+        )
+    if silent[True]:
+        yield (
+            f"On {silent[True]:,} example(s), an edit made the model answer with no label. They do "
+            "not count as robust."
+        )
+    if record.others and (unanswered := len(record.others.unanswered.split())):
+        yield NewerWarning(
+            f"The model failed on {unanswered:,} of the {record.others.examples:,} examples of the "
+            "other labels, or answered with no label. They count as false alarms."
+        )
+    if record.counts:
+        yield from _on_the_attack(record)
+
+
+def unsteady(evaluator: Evaluator, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    if not evaluator.victim.deterministic:
+        share = evaluator.referee().changes_between_draws(outcomes, DRAWS_COMPARED)
+        if share > UNSTEADY_SHARE:
+            # A user's function draws as it likes, so no rerun could demand this very figure.
+            yield (str if evaluator.victim.seeded else Unrepeatable)(
+                f"On {share:.0%} of the final texts, the verdict changes between {DRAWS_COMPARED} "
+                "fresh draws. An attacker who may ask again does better than this figure says."
+            )
+
+
+def on_training(record: Record, corpus: Corpus | None) -> Iterator[str]:
+    """`corpus` is what its model was trained on, if that is at hand."""
+    if (facts := record.model.training) is None:
+        return
+    yield from corpus.source.data.training_warnings if corpus else ()
+    if facts.rows < (facts.settings["rows"] or 0):
+        yield f"There are only {facts.rows:,} training rows, fewer than train.rows."
+    if missing := facts.words_without_vectors:
+        yield (
+            f"{facts.vectors} lacks {missing:,} of the vocabulary's {facts.vocabulary:,} words, "
+            "which start from small random vectors."
+        )
+
+
+def on_repeats(source: Source, split: str, corpus: Corpus | None) -> Iterator[str]:
+    """Without a `corpus`, a folder's training rows are taken for those of the user's model."""
+    own = source.data.train if source.kind == "file" and source.whole is None else None
+    inner, same, alike = source.repeats(split, corpus.splits[0] if corpus else own)
+    if same:
+        said = f"{same:,} {split} text(s) are also training texts."
+        yield said if corpus else NewerWarning(said)
+    if alike:
+        yield NewerWarning(
+            f"{alike:,} {split} text(s) differ from training texts only in letter case or spacing."
+        )
+    if inner:
+        yield NewerWarning(
+            f"{inner:,} of the {len(source.split(split)):,} texts repeat another, letter case and "
+            "spacing aside. Each counts as an example, so intervals are a little too narrow."
+        )
+
+
+def on_the_victim(
+    victim: Victim, attack: Attack | None, outcomes: Sequence[Outcome]
+) -> Iterator[str]:
+    if victim.depends_on_batch:
+        yield NewerWarning(
+            "The model scores a text differently alone and in a batch, so nothing is proven, and "
+            "the figures depend on how texts were batched. Make it score each text by itself."
+        )
+    is_blind = attack and attack.follows_scores and not (attack.has_members or victim.has_scores)
+    if is_blind and any(outcome.stands and outcome.queries for outcome in outcomes):
+        yield NewerWarning(f"{NEEDS_SCORES} These need none: {_scoreless()}.")
+
+
+def _scoreless() -> str:
+    """Of bench's own attacks, so that no other package is imported for a warning."""
+    found = []
+    for name in registry.built_in("attack"):
+        plugin = registry.load("attack", name, AnyAttack)
+        if issubclass(plugin, Attack) and (plugin.has_members or not plugin.follows_scores):
+            found.append(name)
+    return ", ".join(found)
+
+
+def _on_the_model(record: Record) -> Iterator[str]:
+    model, outcomes = record.model, record.outcomes
+    if left_out := record.dataset.left_out:
+        yield f"{left_out:,} {record.dataset.split} row(s) have no gold label, and are left out."
+    if model.trained_on:
+        yield (
+            f"The model was trained on other data, named {model.trained_on}. If that had some of "
+            "these texts, the figures flatter it."
+        )
+    if model.texts_cut:
+        most = f", which is {model.max_tokens:,} tokens at most" if model.max_tokens else ""
+        yield (
+            f"{model.texts_cut:,} of the {record.examples:,} texts are longer than the model "
+            f"reads{most}."
+        )
+    answers = [(outcome.prediction, outcome.label) for outcome in outcomes]
+    predictions = {prediction for prediction, _ in answers} - {None}
+    if len(predictions) == 1 and len({outcome.label for outcome in outcomes}) > 1:
+        yield ONE_LABEL
+    elif record.goal:  # Its sample or its threshold may well put a sound model below chance.
+        if not model.training and predictions and record.metrics["clean_accuracy"].high < 0.5:
+            yield "The model is mostly wrong on clean text. Check the goal's flags, and --labels."
+    elif not model.training and (warning := misordered(answers, record.dataset.labels)):
+        yield warning
+    elif predictions and record.metrics["clean_accuracy"].high < 1 / len(record.dataset.labels):
+        hint = "" if model.training else " Check the order of its columns, and --labels."
+        yield f"The model is worse than chance on clean text.{hint}"
+
+
+def _on_the_attack(record: Record) -> Iterator[str]:
+    counts, outcomes = record.counts, record.outcomes
+    assert counts is not None
+    if record.threat.swappable_share < LOW_SWAPPABLE_SHARE:
+        yield (
+            f"Only {record.threat.swappable_share:.1%} of the words have substitutes in "
+            f"{record.threat.synonyms if record.threat.is_usual else record.threat.name}. "
+            "Nothing to swap is not robustness."
+        )
+    removed = record.metrics.get("substitutes_removed")
+    if removed and removed.value > HIGH_REMOVED_SHARE:
+        yield f"The attack left out {removed.value:.0%} of the substitutes, so little was tried."
+    if record.open_examples:
+        yield NewerWarning(
+            f"{record.open_examples:,} example(s) are open: their search ran out of queries. "
+            "Robust accuracy counts them, so it may be that much too high. Raise --max-queries."
+        )
+    fooled = (outcome for outcome in outcomes if outcome.status == "fooled")
+    if hurried := sum(o.stopped == "max-queries" and len(o.swaps) > 1 for o in fooled):
+        yield NewerWarning(
+            f"On {hurried:,} fooled example(s), the queries ran out in the search for fewer edits, "
+            "so the accuracy within 1, 2 and 3 edits may be too high. Raise --max-queries."
+        )
+    for reason, refused in Counter(o.refused for o in outcomes if o.refused).items():
+        # A randomised model is now and then right on a text that fooled every check draw.
+        by_chance = record.model.randomised and reason == NOT_FOOLED
+        if not by_chance or refused > EXPECTED_REFUSALS * counts.claimed:
+            yield (
+                f"The referee refused {refused:,} of the attack's {counts.claimed:,} claim(s), "
+                f"because {reason}."
+            )
+    if record.model.randomised and record.protocol["randomised"] == "published":
+        yield (
+            "Under the published protocol a flip on any draw counts, luck included: "
+            f"{sum(o.lucky for o in outcomes):,} of the {counts.fooled:,} adversarial texts "
+            "did not fool a fresh draw."
+        )

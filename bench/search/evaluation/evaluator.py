@@ -1,0 +1,216 @@
+"""One victim on one split: its accuracy, and each example's outcome under an attack."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from bench.core.arrays import Ints
+from bench.core.deadline import limited_to
+from bench.core.digests import digest
+from bench.core.errors import UnsoundError
+from bench.core.progress import notice
+from bench.core.storage.journal import discard, open_journal, peek, remembered
+from bench.core.versions import stage_key
+from bench.data.dataset import Split
+from bench.models.proofs.relaxation import PROOF_MARGIN
+from bench.results.metrics import accuracy, others
+from bench.results.outcome import Outcome
+from bench.results.record import Estimate, Others
+from bench.search.attack import Attack
+from bench.search.evaluation.pacing import figure_so_far, first_finished
+from bench.search.evaluation.referee import Referee
+from bench.search.evaluation.refereed_attack import RefereedAttack, add_outcomes
+from bench.spec.plugins import Facts
+from bench.threats.threat_model import ProtocolSettings, ThreatModel
+from bench.victims.batching import Batcher
+from bench.victims.victim import Box, Victim
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    victim: Victim
+    #: All that determines the victim's answers. None if unknown, and then no outcome is cached.
+    fingerprint: str | None
+    split: Split
+    labels: Sequence[str]
+    threat: ThreatModel
+    protocol: ProtocolSettings
+    seed: int
+    #: For an attack's own models.
+    device: torch.device
+    #: Whether an attack may cache work that does not depend on the victim.
+    remembers: bool = True
+    #: Whether the fingerprint is only good for going on with a run that did not finish.
+    only_resumes: bool = False
+
+    def referee(self, own_threat: bool = False) -> Referee:
+        return Referee(self.victim, self.split, self.labels, self.threat, self.seed, own_threat)
+
+    def predictions(self) -> tuple[Ints, str | None]:
+        """The class given to each example of the split, and the first error. An error's is -1."""
+        with open_journal(self.key("whole split")) as journal:
+            if journal.entries:
+                return np.array(journal.entries[0]), None
+            outcomes = self.referee().clean_outcomes(range(len(self.split)))
+            index = {label: place for place, label in enumerate(self.labels)}
+            classes = [-1 if o.prediction is None else index[o.prediction] for o in outcomes]
+            errors = (f"{self.split.where(o.row)}: {o.error}" for o in outcomes if o.error)
+            error = next(errors, None)
+            journal.add([] if error else [classes])
+            return np.array(classes), error
+
+    @property
+    def is_predicted(self) -> bool:
+        key = self.key("whole split")
+        return bool(key and peek(key))
+
+    def keep_predictions(self, predictions: tuple[Ints, str | None]) -> None:
+        """Cache those that this same evaluator gave on another machine."""
+        if predictions[1] is None:
+            remembered(self.key("whole split"), predictions[0].tolist)
+
+    def whole_accuracy(self) -> Estimate:
+        return accuracy(self.predictions()[0], self.split.classes)
+
+    def others(self, rows: Sequence[int]) -> Others:
+        """What the model says, with no attack, of these rows of other labels than the source."""
+        source = self.threat.goal.source
+        assert source is not None
+        key = None if self.only_resumes else self.key("other labels", source, len(rows))
+        with open_journal(key) as journal:
+            if journal.entries:
+                return Others.model_validate(journal.entries[0])
+            found = others(self.referee().clean_outcomes(rows), self.labels[source])
+            journal.add([] if found.errors else [found.model_dump()])
+            return found
+
+    def attack_outcomes(
+        self,
+        rows: Sequence[int],
+        attack: Attack,
+        facts: Facts,
+        spent: Mapping[int, int] | None = None,
+        max_time: float | None = None,
+    ) -> tuple[list[Outcome], float]:
+        """The outcomes in the order of `rows`, and the seconds spent on them in all runs.
+
+        `spent` is given for a member of an ensemble: the queries that each row has used so far.
+        After `max_time` seconds, it gives those of the first rows that have one.
+        """
+        shares_a_limit = self.threat.max_queries is not None
+        is_kept = spent is None or not (shares_a_limit or self.only_resumes)
+        if is_kept and self.only_resumes:
+            self._keep_what_is_confirmed(attack, facts)
+        with open_journal(self._attack_key(facts) if is_kept else None) as journal:
+            run = RefereedAttack(
+                name=facts["name"],
+                referee=self.referee(attack.own_threat),
+                protocol=self.protocol,
+                device=self.device,
+                journal=journal,
+                version=facts["checksum"] if self.remembers else None,
+                spent=spent or {},
+                run_member=self.attack_outcomes,
+            )
+            missing = [row for row in rows if row not in run.outcomes]
+            if (cached := len(rows) - len(missing)) and spent is None:
+                notice(f"{cached:,} of {len(rows):,} outcomes of {run.name} are cached.")
+            if missing and spent is not None:
+                run.attack(missing, rows, attack, is_member=True)
+            elif missing:
+                try:
+                    with limited_to(max_time):
+                        run.attack(missing, rows, attack, is_member=False)
+                except KeyboardInterrupt:
+                    so_far = figure_so_far(rows, run.outcomes)
+                    notice(f"\nInterrupted {run.name} on {len(rows):,} examples: {so_far}.")
+                    raise
+        outcomes = first_finished(rows, run.outcomes)
+        if spent is None:  # What one member leaves open, the next may yet decide.
+            outcomes = [
+                o.model_copy(update={"status": "open"}) if o.is_open else o for o in outcomes
+            ]
+        return outcomes, sum(run.seconds[outcome.row] for outcome in outcomes)
+
+    def _keep_what_is_confirmed(self, attack: Attack, facts: Facts) -> None:
+        """The model behind an address may have changed since a run on it broke off.
+
+        That an example was lost can be asked again. That it stood cannot, short of a new search.
+        """
+        key = self._attack_key(facts)
+        entries = [(Outcome.model_validate(o), seconds) for o, seconds in peek(key)] if key else []
+        if not entries:
+            return
+        lost = [(outcome, seconds) for outcome, seconds in entries if not outcome.stands]
+        if not all(self.referee(attack.own_threat).confirms([outcome for outcome, _ in lost])):
+            notice("The model answers otherwise than in the run that broke off. Starting afresh.")
+            lost = []
+        self.forget(facts)
+        with open_journal(key) as journal:
+            add_outcomes(journal, lost)
+
+    def uncached(self, rows: Sequence[int], attack: Facts) -> list[int]:
+        key = self._attack_key(attack)
+        known = {outcome["row"] for outcome, _ in peek(key)} if key else set()
+        return [row for row in rows if row not in known]
+
+    def forget(self, attack: Facts) -> None:
+        if key := self._attack_key(attack):
+            discard(key)
+
+    def keep(self, attack: Facts, result: tuple[Sequence[Outcome], float]) -> None:
+        """Cache outcomes that this same evaluator gave on another machine."""
+        outcomes, seconds = result
+        with open_journal(self._attack_key(attack)) as journal:
+            add_outcomes(journal, [(outcome, seconds / len(outcomes)) for outcome in outcomes])
+
+    def with_proofs(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        """Mark what the victim's bounds prove. Attacks have tried those too, as a test of them."""
+        targets = self.referee().targets([outcome.row for outcome in outcomes])
+        boxes = [Box.whole(target) for target in targets if self.victim.can_bound(target)]
+        margins, failures = Batcher(self.victim).least_margins(boxes)
+        box_of, marked = {box.target.row: index for index, box in enumerate(boxes)}, []
+        for outcome in outcomes:
+            if (index := box_of.get(outcome.row)) is None:
+                marked.append(outcome)
+                continue
+            # Under a target, bounds may rule that class out where the model says a third.
+            is_moot = outcome.status == "wrong" and self.threat.goal.target is not None
+            if index in failures and (outcome.stands or outcome.status == "correct"):
+                failed = {"status": "error", "error": f"its bounds raised {failures[index]}"}
+                marked.append(outcome.model_copy(update=failed))
+            elif outcome.error or is_moot or index in failures or margins[index] <= PROOF_MARGIN:
+                marked.append(outcome)
+            elif outcome.status in ("fooled", "wrong"):
+                where = self.split.where(outcome.row)
+                raise UnsoundError(
+                    f"At {where}, a text is certified, yet ended as {outcome.status}"
+                )
+            else:
+                status = "held" if outcome.stands else outcome.status
+                proven = {"status": status, "proof": outcome.proof or "bounds"}
+                marked.append(outcome.model_copy(update=proven))
+        return marked
+
+    def _attack_key(self, attack: Facts) -> str | None:
+        threat = self.threat
+        swaps = threat.synonyms.checksum, [dict(member.facts) for member in threat.members]
+        limits = threat.max_swaps, threat.max_queries, sorted(threat.protected)
+        stages = {"query limit": threat.max_queries, "check draws": self.uses_check_draws}
+        used = [stage_key(stage) for stage, is_used in stages.items() if is_used]
+        return self.key(attack, swaps, limits, self.protocol.stored(), used)
+
+    @property
+    def uses_check_draws(self) -> bool:
+        return not self.victim.deterministic and self.protocol.randomised != "published"
+
+    def key(self, *what: object) -> str | None:
+        """Where to cache something about this victim on this split; None if it must not be."""
+        if self.fingerprint is None:
+            return None
+        # A source label picks examples, and changes the outcome of none.
+        aim = self.threat.goal.threshold, self.threat.goal.target
+        data = self.split.checksum, list(self.labels)
+        return digest(stage_key("evaluation"), self.fingerprint, data, self.seed, aim, what)
