@@ -33,9 +33,9 @@ from .runner.exports.loaded import load as load
 from .search.attack import Attack as Attack
 from .search.attack import Evaluation as Evaluation
 from .search.attack import Search as Search
-from .search.evaluation.probe import Probe as Probe
-from .search.evaluation.probe import Report as Report
-from .search.evaluation.probe import Study as Study
+from .search.probe import Probe as Probe
+from .search.probe import Report as Report
+from .search.probe import Study as Study
 from .search.requests import Decide as Decide
 from .search.requests import Fools as Fools
 from .search.requests import Gradient as Gradient

@@ -11,7 +11,7 @@ from bench.runner.flags import Flags
 from bench.runner.opening import open_system
 from bench.runner.plan import plan
 from bench.runner.training import Training
-from bench.search.evaluation.evaluator import Evaluator
+from bench.search.evaluator import Evaluator
 from bench.threats.text.tokens import Tokens
 
 DISTILBERT = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -11,7 +11,7 @@ from bench.core.registry import Choice
 from bench.models.words import Words
 from bench.results.outcome import Outcome
 from bench.search.attack import Attack
-from bench.search.evaluation.evaluator import Evaluator
+from bench.search.evaluator import Evaluator
 from bench.spec.plugins import facts_of
 from bench.victims.hub_victim import HubVictim
 from bench.victims.word_victim import WordVictim

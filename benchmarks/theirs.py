@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.search.evaluation.evaluator import Evaluator
+from bench.search.evaluator import Evaluator
 from bench.threats.text.tokens import token_texts
 from bench.threats.threat_model import ThreatModel
 from bench.victims.hub_victim import HubVictim

@@ -11,7 +11,7 @@ from bench.core.errors import InputError
 from bench.core.registry import Choice
 from bench.data.dataset import Split
 from bench.models.model import Model
-from bench.search.evaluation.evaluator import Evaluator
+from bench.search.evaluator import Evaluator
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.text.vocabulary import Vocabulary
 from bench.threats.threat_model import ProtocolSettings, ThreatModel

@@ -17,7 +17,7 @@ from bench.runner.evaluators import attack_of, is_on_a_server, others_of, sample
 from bench.runner.inputs import Inputs
 from bench.runner.opening import adapter_for, open_system
 from bench.runner.training import Training
-from bench.search.evaluation.probe import Probe
+from bench.search.probe import Probe
 from bench.spec.spec import External, Spec
 from bench.victims.adapters.users_model import REMOTE_CHECKS, UsersModel
 

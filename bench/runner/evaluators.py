@@ -9,7 +9,7 @@ from bench.results.goals import goal_of, rows_for
 from bench.runner.inputs import Inputs
 from bench.runner.opening import OpenSystem, TrainedModel, defense_facts
 from bench.search.attack import AnyAttack
-from bench.search.evaluation.evaluator import Evaluator
+from bench.search.evaluator import Evaluator
 from bench.spec.spec import External, Spec, Trained
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.victims.adapters.kinds import is_remote

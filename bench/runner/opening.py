@@ -13,7 +13,7 @@ from bench.core.python_files import is_python
 from bench.results.goals import labels_named
 from bench.runner.inputs import Inputs
 from bench.runner.training import Training
-from bench.search.evaluation.caveats import Unrepeatable
+from bench.search.caveats import Unrepeatable
 from bench.spec.plugins import Facts, code_changes, facts_of, pinned, without_deleted_settings
 from bench.spec.spec import External, Spec, Stored, System, Trained, flat
 from bench.threats.text.synonyms import Synonyms

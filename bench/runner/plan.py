@@ -31,7 +31,7 @@ from bench.runner.references import paths_of
 from bench.runner.sweep import Assignment, Sweep, listed
 from bench.runner.threats import ThreatFlags, table_of
 from bench.search.attack import AnyAttack
-from bench.search.evaluation.probe import Probe
+from bench.search.probe import Probe
 from bench.spec.defaults import Resolver, changeable
 from bench.spec.spec import (
     NO_DEFENSE,

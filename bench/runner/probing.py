@@ -13,8 +13,8 @@ from bench.data.dataset import Split
 from bench.data.source import HELD_OUT, WHOLE
 from bench.runner.inputs import Inputs
 from bench.runner.training import Training
-from bench.search.evaluation.evaluator import Evaluator
-from bench.search.evaluation.probe import Probe, Report, Study
+from bench.search.evaluator import Evaluator
+from bench.search.probe import Probe, Report, Study
 from bench.spec.plugins import Facts
 from bench.spec.spec import Spec
 from bench.victims.columns import renumbered

@@ -20,15 +20,8 @@ from bench.runner.inputs import Inputs
 from bench.runner.opening import OpenSystem, TrainedModel, defense_facts
 from bench.runner.references import references_of
 from bench.search.attack import Attack
-from bench.search.evaluation.caveats import (
-    caveats,
-    on_repeats,
-    on_the_victim,
-    on_training,
-    unsteady,
-)
-from bench.search.evaluation.probe import Probe, Report
-from bench.search.evaluation.threat_caveats import on_the_relaxation, on_the_threat
+from bench.search.caveats import caveats, on_repeats, on_the_measuring, on_training
+from bench.search.probe import Probe, Report
 from bench.spec.plugins import facts_of, pinned
 from bench.spec.spec import External, Spec, Stored, Trained
 from bench.threats.target import Target
@@ -82,15 +75,8 @@ class Recorder:
         tables = (self.opened.synonyms, self.evaluator.threat.synonyms)
         yield from dict.fromkeys(warning for table in tables for warning in table.warnings)
         yield from (*caveats(record), *report.warnings)
-        yield from on_the_threat(
-            record, self.evaluator, self.trained.defense if self.trained else None
-        )
-        yield from on_the_victim(self.victim, self.attack, record.outcomes)
-        if self.attack:
-            yield from self.attack.caveats(record.outcomes, self.victim)
-            if self.attack.relaxes:
-                yield from on_the_relaxation(record, self.evaluator)
-            yield from unsteady(self.evaluator, record.outcomes)
+        defense = self.trained.defense if self.trained else None
+        yield from on_the_measuring(record, self.evaluator, self.attack, defense)
         yield from on_repeats(self.source, self.spec.data.split, corpus)
 
     def _figures(self, outcomes: list[Outcome]) -> dict[str, Estimate]:

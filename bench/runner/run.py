@@ -42,10 +42,10 @@ from bench.runner.stored import is_stored
 from bench.runner.sweep import listed
 from bench.runner.training import Training
 from bench.search.attack import Attack, Search
-from bench.search.evaluation.pacing import prediction_rate
-from bench.search.evaluation.probe import Report
-from bench.search.evaluation.referee import NOT_FOOLED
-from bench.search.proof_attempt import ROUNDING
+from bench.search.certifiers import ROUNDING
+from bench.search.pacing import prediction_rate
+from bench.search.probe import Report
+from bench.search.referee import NOT_FOOLED
 from bench.spec.plugins import Facts, facts_of
 from bench.spec.spec import Spec
 from bench.victims.adapters.kinds import adapter_of

@@ -1,52 +1,57 @@
 """The bases of attacks, and the evaluation that an attack is handed."""
 
 from abc import ABC, abstractmethod
-from collections import abc
+from collections import abc, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from typing import Any, ClassVar, Protocol, TypeVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from numpy.random import Generator
 
+from bench.core.digests import digest
+from bench.core.errors import BenchError, describe
 from bench.core.plugin import Plugin
 from bench.core.progress import track
 from bench.core.settings import Settings
+from bench.core.storage.journal import remembered
 from bench.results.outcome import Outcome, Stop
 from bench.search.engine import Engine
+from bench.search.outcome_log import OutcomeLog
+from bench.search.referee import Referee
 from bench.search.requests import Claim, SearchFunction, Steps
 from bench.threats.target import Target
-from bench.threats.threat_model import ThreatModel
 from bench.victims.victim import Victim
 
 T = TypeVar("T")
 
 
-class Verdicts(Protocol):
-    """Where an attack's claims go. `submit` and `delegate` give the rows now decided."""
-
-    device: torch.device
-    threat: ThreatModel
-
-    def submit(self, claims: list[Claim]) -> list[int]: ...
-
-    def delegate(self, rows: list[int], name: str, attack: "Attack") -> list[int]: ...
-
-    def remembered(self, work: Callable[[], T], *about: object) -> T: ...
-
-
+@dataclass(eq=False)
 class Evaluation:
-    """The examples still to attack, and the ways to a verdict on them."""
+    """What an attack is handed: the examples still to attack, and the ways to a verdict on them."""
 
-    def __init__(self, targets: Sequence[Target], engine: Engine, verdicts: Verdicts) -> None:
-        #: For any model of the attack's own.
-        self.device = verdicts.device
-        self.victim: Victim = engine.victim
+    _name: str
+    #: Of the attack; None if it may cache no work of its own.
+    _version: str | None
+    #: By row.
+    _open: dict[int, Target]
+    #: The queries that each row used before this attack.
+    _spent: Mapping[int, int]
+    _engine: Engine
+    _referee: Referee
+    _log: OutcomeLog
+    #: Gives another attack's outcomes and seconds, on the rows that have spent these queries.
+    _run_member: Callable[[str, "Attack", Mapping[int, int]], tuple[list[Outcome], float]]
+    #: For any model of the attack's own.
+    device: torch.device
+
+    def __post_init__(self) -> None:
+        self.victim, self.seed = self._engine.victim, self._engine.seed
         #: What searches score: the victim, or the stand-in of a randomised one.
-        self.guide: Victim = engine.guide
-        self.seed, self.threat = engine.seed, verdicts.threat
-        self._open = {target.row: target for target in targets}
-        self._engine, self._verdicts = engine, verdicts
+        self.guide, self.threat = self._engine.guide, self._referee.threat
+        #: The outcomes of the members that have left a row open.
+        self._earlier: dict[int, list[Outcome]] = defaultdict(list)
 
     @property
     def targets(self) -> list[Target]:
@@ -55,15 +60,16 @@ class Evaluation:
 
     def queries_left(self, target: Target) -> int | None:
         """Under --max-queries."""
-        return self._engine.queries_left(target.row)
+        limit = self._referee.threat.max_queries
+        return None if limit is None else limit - self._queries_used(target.row)
 
     def search(
         self, search: SearchFunction, narrow: Callable[[Target], Target] | None = None
     ) -> None:
         """Run a search on every open example, in shared batches, after `narrow` has seen it."""
         with closing(_narrowed(self.targets, narrow)) as targets:
-            for claims in self._engine.run(search, targets):
-                self._close(self._verdicts.submit(claims))
+            for claims in self._engine.run(search, targets, self.queries_left):
+                self._submit(claims)
 
     def judge(self, target: Target, text: str | None, queries: int = 0) -> None:
         """Claim that `text` fools the model, or concede with None. An example is judged once."""
@@ -71,22 +77,67 @@ class Evaluation:
             raise ValueError(f"row {target.row} is not open, or was judged already")
         left = self.queries_left(target)
         conceded: Stop = "max-queries" if left is not None and queries >= left else "finished"
-        stopped = conceded if text is None else "succeeded"
-        self._close(self._verdicts.submit([Claim(target, text, queries, stopped)]))
+        self._submit([Claim(target, text, queries, conceded if text is None else "succeeded")])
 
     def attack(self, name: str, attack: "Attack") -> None:
         """Run another attack on the open examples. Those that it fools or proves are closed."""
-        if self._open:
-            self._close(self._verdicts.delegate(list(self._open), name, attack))
+        if not self._open:
+            return
+        spent = {row: self._queries_used(row) for row in self._open}
+        outcomes, seconds = self._run_member(name, attack, spent)
+        # Its time counts as it was measured, also if its outcomes came from the cache.
+        self._log.charge(outcomes, seconds)
+        self._close([outcome for outcome in outcomes if not outcome.stands or outcome.proof])
+        for outcome in outcomes:
+            if outcome.row in self._open:
+                self._earlier[outcome.row].append(outcome)
 
     def remembered(self, target: Target, work: Callable[[Target], T], *settings: object) -> T:
         """`work(target)`, cached as JSON for all victims. Name the settings that it depends on."""
         example = (target.premise, target.text, target.spans, target.options)
-        return self._verdicts.remembered(lambda: work(target), example, settings)
+        key = self._version and digest(self._version, example, settings)
+        return remembered(key, lambda: work(target))
 
-    def _close(self, rows: Sequence[int]) -> None:
-        for row in rows:
-            del self._open[row]
+    def carry_out(self, attack: "Attack") -> None:
+        """For the harness. An example that the attack leaves without a verdict is an error."""
+        cause = "the attack gave no verdict"
+        try:
+            attack.run(self)
+        except BenchError:
+            raise
+        except (Exception, SystemExit) as error:
+            cause = f"the attack raised {describe(error)}"
+        self._submit([Claim(target, error=cause) for target in self.targets])
+
+    def _queries_used(self, row: int) -> int:
+        return self._spent.get(row, 0) + sum(o.queries for o in self._earlier.get(row, ()))
+
+    def _submit(self, claims: list[Claim]) -> None:
+        replay = self._engine.protocol.randomised == "published"
+        self._close(self._referee.judge(claims, self._name, replay))
+
+    def _close(self, outcomes: list[Outcome]) -> None:
+        self._log.add([_after(outcome, self._earlier.pop(outcome.row, [])) for outcome in outcomes])
+        for outcome in outcomes:
+            del self._open[outcome.row]
+
+
+def _after(outcome: Outcome, earlier: list[Outcome]) -> Outcome:
+    """With what the attacks before it spent on the example, and any limit or refusal they met."""
+    if not earlier:
+        return outcome
+    update: dict[str, object] = {
+        count: sum(getattr(one, count) for one in (*earlier, outcome))
+        for count in ("queries", "no_label")
+    }
+    if outcome.status == "held":
+        if not outcome.proof and any(one.stopped == "max-queries" for one in earlier):
+            update["stopped"] = "max-queries"
+        if refused := next((one.refused for one in earlier if one.refused), None):
+            # A model that flipped for a search and not for the referee may not repeat itself.
+            update |= {"claimed": True, "refused": refused, "proof": None}
+            update |= {"stopped": "undecided"} if outcome.proof else {}
+    return outcome.model_copy(update=update)
 
 
 def _narrowed(

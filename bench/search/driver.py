@@ -6,8 +6,7 @@ import numpy as np
 
 from bench.core.arrays import Floats, Ints
 from bench.core.streams import stream
-from bench.search.certifiers import decide
-from bench.search.proof_attempt import ProofAttempt
+from bench.search.certifiers import ProofAttempt, decide
 from bench.search.requests import (
     Asking,
     Claim,

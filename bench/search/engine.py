@@ -45,17 +45,10 @@ class _Flight:
 
 class Engine:
     def __init__(
-        self,
-        victim: Victim,
-        protocol: ProtocolSettings,
-        seed: int,
-        queries_left: Callable[[int], int | None],
-        trial: Example | None = None,
+        self, victim: Victim, protocol: ProtocolSettings, seed: int, trial: Example | None = None
     ) -> None:
         """With a `trial` example to test them on, it takes shortcuts through a transformer."""
         self.victim, self.protocol, self.seed = victim, protocol, seed
-        #: For a row.
-        self.queries_left = queries_left
         direct = victim.deterministic or protocol.randomised == "published"
         self.guide = victim if direct else victim.stand_in()
         is_repeated = not victim.deterministic and direct  # The referee repeats the very draw.
@@ -65,9 +58,14 @@ class Engine:
         self._flights: list[_Flight] = []
         self._claims: list[Claim] = []
 
-    def run(self, search: SearchFunction, targets: Iterable[Target]) -> Iterator[list[Claim]]:
+    def run(
+        self,
+        search: SearchFunction,
+        targets: Iterable[Target],
+        queries_left: Callable[[Target], int | None],
+    ) -> Iterator[list[Claim]]:
         """The claims of the searches that ended, round by round."""
-        waiting, more = iter(targets), True
+        waiting, more = (self._state(target, queries_left(target)) for target in targets), True
         while more or self._flights:
             more = more and self._take_on(search, waiting)
             # If their memories have outgrown the budget, the youngest wait for the oldest to end.
@@ -86,7 +84,7 @@ class Engine:
                 claims, self._claims = self._claims, []
                 yield claims
 
-    def _take_on(self, search: SearchFunction, waiting: Iterator[Target]) -> bool:
+    def _take_on(self, search: SearchFunction, waiting: Iterator[SearchState]) -> bool:
         """Start searches until the round is full. Says whether any may still be waiting."""
         tokens = sum(flight.tokens for flight in self._flights)
         held = sum(flight.state.memory.bytes_held for flight in self._flights)
@@ -95,15 +93,15 @@ class Engine:
             and tokens < BATCHES_A_ROUND * self.guide.batch_tokens
             and held < MAX_BYTES // 2
         ):
-            if (target := next(waiting, None)) is None:
+            if (state := next(waiting, None)) is None:
                 return False
-            state, flying = self._state(target), len(self._flights)
+            flying = len(self._flights)
             self._advance(state, run_search(state, search), None)
             tokens += sum(flight.tokens for flight in self._flights[flying:])
         return True
 
-    def _state(self, target: Target) -> SearchState:
-        shared = (target, self.victim, self.seed, self.queries_left(target.row))
+    def _state(self, target: Target, max_queries: int | None) -> SearchState:
+        shared = (target, self.victim, self.seed, max_queries)
         if self.victim.deterministic:
             is_rounded = isinstance(self.guide, WithShortcuts) and self.guide.is_rounded
             return RoundedState(*shared) if is_rounded else SearchState(*shared)

@@ -10,7 +10,7 @@ from bench.reports.standings import Figure
 from bench.reports.table import percent
 from bench.results.names import grouped
 from bench.results.record import Estimate
-from bench.search.evaluation.caveats import ONE_LABEL
+from bench.search.caveats import ONE_LABEL
 from results.entries import Entry
 from results.papers import ABLATIONS, ATTACKS, strengths
 

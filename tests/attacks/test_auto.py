@@ -8,7 +8,7 @@ from bench.attacks.auto import Auto
 import bench
 from bench.contracts import toy
 from bench.contracts.toy import TABLE, attack_texts, defended, weighted
-from bench.search.evaluation.refereed_attack import RefereedAttack
+from bench.search.evaluator import Evaluator
 
 RNG = random.Random(0)
 WORDS = {f"w{n}": [f"w{n}{letter}" for letter in "abc"] for n in range(12)}
@@ -77,13 +77,13 @@ def test_it_lies_between_the_proofs_and_its_best_member(small, defense, max_swap
 def test_members_reuse_cached_outcomes_and_see_only_what_still_stands(small, monkeypatch):
     small["model"] = "lstm"  # On bow, the relaxation would decide every example.
     (pwws,) = bench.run(**small, attack="pwws")
-    held, hold = {}, RefereedAttack.attack
+    held, hold = {}, Evaluator._attack
 
-    def watched(self, rows, *arguments, **options):
-        held[self.name] = set(rows)
-        hold(self, rows, *arguments, **options)
+    def watched(self, rows, attack, facts, *arguments, **options):
+        held.setdefault(facts["name"], set()).update(rows)
+        hold(self, rows, attack, facts, *arguments, **options)
 
-    monkeypatch.setattr(RefereedAttack, "attack", watched)
+    monkeypatch.setattr(Evaluator, "_attack", watched)
     bench.run(**small, attack="auto")
     standing = {o.row for o in pwws.outcomes if o.status == "held"}
     assert 0 < len(standing) < 24

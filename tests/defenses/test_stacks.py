@@ -263,7 +263,7 @@ def test_gradients_pass_through_as_far_as_the_model_reads(name):
 
 def test_a_search_takes_shortcuts_through_a_stack_on_a_transformer():
     stack = stacked(model("orig", "bert"), "normalise", "merging")
-    guide = Engine(stack, ProtocolSettings(), 0, lambda row: None, "a film").guide
+    guide = Engine(stack, ProtocolSettings(), 0, "a film").guide
     assert guide is not stack and guide.multiply_adds == model("orig", "bert").multiply_adds > 0
     texts, seeds = ["a dеcent film", "a fine film"], np.zeros(2, int)
     np.testing.assert_allclose(*guide.predict(texts, seeds), atol=1e-6)

@@ -8,7 +8,7 @@ from bench.contracts.toy import flips_when
 from bench.reports.published import published_figures
 from bench.results.board import PUBLISHED, Board
 from bench.results.statistics import estimate
-from bench.search.evaluation.caveats import ONE_LABEL
+from bench.search.caveats import ONE_LABEL
 from harness import reissued
 from results import claims, papers, tables
 from results.claims import Finding, Says

@@ -11,18 +11,18 @@ import bench
 from bench.contracts.toy import TABLE, reviews, write_csv
 from bench.core.storage import cache
 from bench.core.versions import code_key
-from bench.search.evaluation.referee import Referee
+from bench.search.referee import Referee
 
 
 @pytest.fixture
 def judged(monkeypatch):
-    rows, before_attack = [], Referee.before_attack
+    rows, clean_outcomes = [], Referee.clean_outcomes
 
-    def watched(self, chosen, advance=None):
+    def watched(self, chosen):
         rows.extend(chosen)
-        return before_attack(self, chosen, advance)
+        return clean_outcomes(self, chosen)
 
-    monkeypatch.setattr(Referee, "before_attack", watched)
+    monkeypatch.setattr(Referee, "clean_outcomes", watched)
     return rows
 
 

@@ -7,7 +7,7 @@ from bench import Split
 from bench.contracts.toy import CPU, START, batch_of, own_settings
 from bench.core import registry
 from bench.migrations.schema_1 import spec_of
-from bench.search.evaluation.evaluator import Evaluator
+from bench.search.evaluator import Evaluator
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
 

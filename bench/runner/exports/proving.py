@@ -13,7 +13,7 @@ from bench.runner.evaluators import threat_of
 from bench.runner.inputs import Inputs
 from bench.runner.opening import OpenSystem
 from bench.search.attack import Attack
-from bench.search.evaluation.evaluator import Evaluator
+from bench.search.evaluator import Evaluator
 from bench.spec.plugins import facts_of
 from bench.spec.spec import Ref, Spec
 from bench.threats.threat_model import ProtocolSettings

@@ -13,8 +13,8 @@ from bench.results.outcome import Outcome
 from bench.results.record import Record
 from bench.results.verdicts import Verdict, failing_rows
 from bench.search.attack import Attack
-from bench.search.evaluation.caveats import Unrepeatable
-from bench.search.evaluation.evaluator import Evaluator
+from bench.search.caveats import Unrepeatable
+from bench.search.evaluator import Evaluator
 from bench.spec.plugins import choice_of, facts_of, pinned
 from bench.victims.batching import Batcher
 from bench.victims.function import CONSTANT

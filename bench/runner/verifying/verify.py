@@ -26,7 +26,7 @@ from bench.runner.stored import is_stored, named_by, with_weights
 from bench.runner.verifying import rerun
 from bench.runner.verifying.contradictions import OtherAttacks
 from bench.search.attack import Attack
-from bench.search.evaluation.evaluator import Evaluator
+from bench.search.evaluator import Evaluator
 from bench.spec.defaults import changed_settings
 from bench.spec.plugins import choice_of, without_deleted_settings
 from bench.spec.spec import External, Spec, differences, flat

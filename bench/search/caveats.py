@@ -1,19 +1,21 @@
 """What a reader should know before citing a record's figures."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from bench.core import registry
 from bench.core.errors import NewerWarning
 from bench.data.source import Source
-from bench.results.outcome import Outcome
 from bench.results.record import NEEDS_SCORES, Record
 from bench.search.attack import AnyAttack, Attack
-from bench.search.evaluation.evaluator import Evaluator
-from bench.search.evaluation.referee import NOT_FOOLED
+from bench.search.evaluator import Evaluator
+from bench.search.referee import NOT_FOOLED
+from bench.threats.text.tokens import Tokens
+from bench.threats.text.vocabulary import UNKNOWN
 from bench.training.corpus import Corpus
+from bench.training.defense import Defense
 from bench.victims.columns import misordered
-from bench.victims.victim import Victim
+from bench.victims.victim import Wrapper
 
 LOW_SWAPPABLE_SHARE = 0.1
 HIGH_REMOVED_SHARE = 0.8
@@ -54,12 +56,40 @@ def caveats(record: Record) -> Iterator[str]:
         yield from _on_the_attack(record)
 
 
-def unsteady(evaluator: Evaluator, outcomes: Sequence[Outcome]) -> Iterator[str]:
-    if not evaluator.victim.deterministic:
-        share = evaluator.referee().changes_between_draws(outcomes, DRAWS_COMPARED)
+def on_the_measuring(
+    record: Record, evaluator: Evaluator, attack: Attack | None, trained: Defense | None
+) -> Iterator[str]:
+    """Where a proof, a defense or an attack does not fit this model and threat."""
+    threat, victim = record.threat, evaluator.victim
+    is_usual = threat.is_usual and not threat.trained_on
+    if victim.has_bounds and (not is_usual or isinstance(victim, Wrapper)):
+        targets = evaluator.referee().targets([outcome.row for outcome in record.outcomes])
+        if unbounded := sum(not victim.can_bound(target) for target in targets):
+            yield (
+                f"Interval bounds do not apply to {unbounded:,} example(s), where an option of "
+                f"{threat.name} is several tokens, or comes out of a wrapper as no one known "
+                "word. Only enumeration can prove those."
+            )
+    if trained and not is_usual:
+        yield from _on_the_training(record, evaluator, trained)
+    if victim.depends_on_batch:
+        yield NewerWarning(
+            "The model scores a text differently alone and in a batch, so nothing is proven, and "
+            "the figures depend on how texts were batched. Make it score each text by itself."
+        )
+    if attack is None:
+        return
+    is_blind = attack.follows_scores and not (attack.has_members or victim.has_scores)
+    if is_blind and any(outcome.stands and outcome.queries for outcome in record.outcomes):
+        yield NewerWarning(f"{NEEDS_SCORES} These need none: {_scoreless()}.")
+    yield from attack.caveats(record.outcomes, victim)
+    if attack.relaxes:
+        yield from _on_the_relaxation(record, evaluator)
+    if not victim.deterministic:
+        share = evaluator.referee().changes_between_draws(record.outcomes, DRAWS_COMPARED)
         if share > UNSTEADY_SHARE:
             # A user's function draws as it likes, so no rerun could demand this very figure.
-            yield (str if evaluator.victim.seeded else Unrepeatable)(
+            yield (str if victim.seeded else Unrepeatable)(
                 f"On {share:.0%} of the final texts, the verdict changes between {DRAWS_COMPARED} "
                 "fresh draws. An attacker who may ask again does better than this figure says."
             )
@@ -95,19 +125,6 @@ def on_repeats(source: Source, split: str, corpus: Corpus | None) -> Iterator[st
             f"{inner:,} of the {len(source.split(split)):,} texts repeat another, letter case and "
             "spacing aside. Each counts as an example, so intervals are a little too narrow."
         )
-
-
-def on_the_victim(
-    victim: Victim, attack: Attack | None, outcomes: Sequence[Outcome]
-) -> Iterator[str]:
-    if victim.depends_on_batch:
-        yield NewerWarning(
-            "The model scores a text differently alone and in a batch, so nothing is proven, and "
-            "the figures depend on how texts were batched. Make it score each text by itself."
-        )
-    is_blind = attack and attack.follows_scores and not (attack.has_members or victim.has_scores)
-    if is_blind and any(outcome.stands and outcome.queries for outcome in outcomes):
-        yield NewerWarning(f"{NEEDS_SCORES} These need none: {_scoreless()}.")
 
 
 def _scoreless() -> str:
@@ -186,3 +203,46 @@ def _on_the_attack(record: Record) -> Iterator[str]:
             f"{sum(o.lucky for o in outcomes):,} of the {counts.fooled:,} adversarial texts "
             "did not fool a fresh draw."
         )
+
+
+def _on_the_relaxation(record: Record, evaluator: Evaluator) -> Iterator[str]:
+    if evaluator.victim.relaxation is None:
+        if record.attack and not record.attack.standard:
+            yield (
+                "The relaxation that was asked for does not apply. It needs bow or cnn, and a "
+                "deterministic prediction such as that of dne.predict=mean."
+            )
+        return
+    rows = [o.row for o in record.outcomes if o.stands and not o.proof]
+    if left := sum(not evaluator.victim.can_relax(t) for t in evaluator.referee().targets(rows)):
+        yield (
+            f"The relaxation does not apply to {left:,} example(s) that held unproven: an option "
+            "is not one token to the model, or there are too many options in a window, or classes."
+        )
+
+
+def _on_the_training(record: Record, evaluator: Evaluator, trained: Defense) -> Iterator[str]:
+    threat, defense, model = record.threat, record.defense.name, trained.model
+    each = (Tokens(outcome.text or "") for outcome in record.outcomes)
+    tokens = {token for one in each for token in one.texts[: model.settings.max_tokens]}
+    if threat.train_synonyms and not model.is_transformer():
+        table = evaluator.threat.synonyms
+        ids = [trained.vocabulary.id_of(s) for t in tokens for s in table.substitutes(t.lower())]
+        if unknown := ids.count(UNKNOWN):
+            yield (
+                f"The model was trained with {threat.train_synonyms}, and reads "
+                f"{unknown / len(ids):.0%} of the substitutes from {threat.synonyms} as unknown "
+                "words."
+            )
+    for member in evaluator.threat.members if trained.trains_on else ():
+        if member.has_slots:
+            yield f"{defense} cannot train on the slots of {member.facts['name']}."
+        if member.threat.uses_table:
+            continue
+        if (name := member.facts["name"]) not in threat.train_threats:
+            yield f"{defense} was not trained on {name}."
+        elif model.is_transformer() and trained.trains_on == "vector_substitutes":
+            which = "of each word" if getattr(model, "joined", None) else "that are one piece"
+            yield f"On a transformer, {defense} trains only on the few {name} {which}."
+        elif any(len(Tokens(one)) > 1 for token in tokens for one in member.substitutes(token)):
+            yield f"{defense} cannot train on those {name} that are several tokens."

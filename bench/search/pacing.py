@@ -1,16 +1,15 @@
-"""Taking a sample in parts, so that a long run soon has a figure for its first examples."""
+"""The pace of a run. It takes its sample in parts, and so soon has a figure for the first ones."""
 
+import gc
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import inf
 
 import numpy as np
 
 from bench.core.deadline import seconds_left
 from bench.data.dataset import Example
-from bench.results.metrics import robust_accuracy
-from bench.results.outcome import Outcome
 from bench.search.attack import Attack
 from bench.search.engine import MAX_SEARCHES, searches_at_once
 from bench.victims.batching import Batcher
@@ -42,17 +41,17 @@ def in_parts(rows: list[int], victim: Victim, attack: Attack) -> Iterator[list[i
         size = max(1, int(min(2 * size, largest, fitting)))
 
 
-def first_finished(rows: Sequence[int], outcomes: Mapping[int, Outcome]) -> list[Outcome]:
-    """Up to the first that is not. Later ones are no fair sample: easy examples end sooner."""
-    return [outcomes[row] for row in takewhile(outcomes.__contains__, rows)]
-
-
-def figure_so_far(rows: Sequence[int], outcomes: Mapping[int, Outcome]) -> str:
-    if not (finished := first_finished(rows, outcomes)):
-        return "no figure yet"
-    robust = robust_accuracy(finished)
-    figure = f"{100 * robust.value:.1f} ({100 * robust.low:.1f}-{100 * robust.high:.1f})"
-    return f"robust accuracy so far {figure}, on the first {len(finished):,}"
+@contextmanager
+def older_objects_frozen() -> Iterator[None]:
+    """Or each full collection walks all of torch and the vocabulary, for a quarter second."""
+    if gc.get_freeze_count():
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def prediction_rate(victim: Victim, examples: Sequence[Example]) -> float:

@@ -18,7 +18,7 @@ from bench.data.dataset import Split
 from bench.results.metrics import accuracy
 from bench.results.record import Estimate, Indicator
 from bench.search.attack import AnyAttack
-from bench.search.evaluation.evaluator import Evaluator
+from bench.search.evaluator import Evaluator
 from bench.training.head import Encodings, Head
 from bench.victims.victim import Encoder, Victim
 

@@ -2,29 +2,36 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from math import inf
 
 import numpy as np
 import torch
 
 from bench.core.arrays import Ints
-from bench.core.deadline import limited_to
+from bench.core.deadline import limited_to, seconds_left
 from bench.core.digests import digest
 from bench.core.errors import UnsoundError
-from bench.core.progress import notice
+from bench.core.progress import notice, track
+from bench.core.registry import Choice
 from bench.core.storage.journal import discard, open_journal, peek, remembered
 from bench.core.versions import stage_key
 from bench.data.dataset import Split
 from bench.models.proofs.relaxation import PROOF_MARGIN
 from bench.results.metrics import accuracy, others
-from bench.results.outcome import Outcome
+from bench.results.outcome import Outcome, Proof
 from bench.results.record import Estimate, Others
-from bench.search.attack import Attack
-from bench.search.evaluation.pacing import figure_so_far, first_finished
-from bench.search.evaluation.referee import Referee
-from bench.search.evaluation.refereed_attack import RefereedAttack, add_outcomes
-from bench.spec.plugins import Facts
+from bench.search.attack import Attack, Evaluation
+from bench.search.engine import Engine
+from bench.search.outcome_log import OutcomeLog, store
+from bench.search.pacing import in_parts, older_objects_frozen
+from bench.search.referee import Referee
+from bench.search.requests import Claim
+from bench.spec.plugins import Facts, facts_of
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.victims.batching import Batcher
+from bench.victims.columns import misordered
+from bench.victims.transformer import TRIAL_TEXTS
 from bench.victims.victim import Box, Victim
 
 
@@ -87,52 +94,97 @@ class Evaluator:
             return found
 
     def attack_outcomes(
-        self,
-        rows: Sequence[int],
-        attack: Attack,
-        facts: Facts,
-        spent: Mapping[int, int] | None = None,
-        max_time: float | None = None,
+        self, rows: Sequence[int], attack: Attack, facts: Facts, max_time: float | None = None
     ) -> tuple[list[Outcome], float]:
         """The outcomes in the order of `rows`, and the seconds spent on them in all runs.
 
-        `spent` is given for a member of an ensemble: the queries that each row has used so far.
         After `max_time` seconds, it gives those of the first rows that have one.
         """
-        shares_a_limit = self.threat.max_queries is not None
-        is_kept = spent is None or not (shares_a_limit or self.only_resumes)
-        if is_kept and self.only_resumes:
+        if self.only_resumes:
             self._keep_what_is_confirmed(attack, facts)
+        with open_journal(self._attack_key(facts)) as journal:
+            log, name = OutcomeLog(journal), facts["name"]
+            if cached := sum(row in log.outcomes for row in rows):
+                notice(f"{cached:,} of {len(rows):,} outcomes of {name} are cached.")
+            try:
+                if cached < len(rows):
+                    with limited_to(max_time), older_objects_frozen():
+                        self._attack_sample(rows, attack, facts, log)
+            except KeyboardInterrupt:
+                so_far = log.figure_so_far(rows)
+                notice(f"\nInterrupted {name} on {len(rows):,} examples: {so_far}.")
+                raise
+        outcomes, seconds = log.finished(rows)
+        # Only here: what one member leaves open, the next may yet decide.
+        final = [o.model_copy(update={"status": "open"}) if o.is_open else o for o in outcomes]
+        return final, seconds
+
+    def _attack_sample(
+        self, sample: Sequence[int], attack: Attack, facts: Facts, log: OutcomeLog
+    ) -> None:
+        rows = [row for row in sample if row not in log.outcomes]
+        # A slow model could spend all of --max-time on the clean texts of the whole sample.
+        if not (is_timed := seconds_left() < inf):
+            rows = self._right_ones(rows, log, is_whole=len(rows) == len(sample))
+        task, done = f"Attacking with {facts['name']}", len(sample) - len(rows)
+        with track(task, len(sample), done, partial(log.figure_so_far, sample)) as log.advance:
+            for part in in_parts(rows, self.victim, attack):
+                right = self._right_ones(part, log) if is_timed else part
+                self._attack(right, attack, facts, log, spent={})
+
+    def _right_ones(self, rows: list[int], log: OutcomeLog, is_whole: bool = False) -> list[int]:
+        """The others go to the log as they are."""
+        clean = self.referee().clean_outcomes(rows)
+        # The rows that a cache lacks are no fair sample: after a suite, all are misclassified.
+        if is_whole and self.threat.goal.tests_the_order:
+            answers = ((outcome.prediction, outcome.label) for outcome in clean)
+            if warning := misordered(answers, self.labels):
+                notice(warning)
+        log.add([outcome for outcome in clean if outcome.status != "correct"])
+        return [outcome.row for outcome in clean if outcome.status == "correct"]
+
+    def _member_outcomes(
+        self, name: str, attack: Attack, spent: Mapping[int, int]
+    ) -> tuple[list[Outcome], float]:
+        """Of an attack that another runs, on the rows that have spent these queries."""
+        facts = facts_of(Choice(name, type(attack), attack.settings))
+        # Under a limit, its outcomes depend on what the members before it have left.
+        is_kept = self.threat.max_queries is None and not self.only_resumes
         with open_journal(self._attack_key(facts) if is_kept else None) as journal:
-            run = RefereedAttack(
-                name=facts["name"],
-                referee=self.referee(attack.own_threat),
-                protocol=self.protocol,
-                device=self.device,
-                journal=journal,
-                version=facts["checksum"] if self.remembers else None,
-                spent=spent or {},
-                run_member=self.attack_outcomes,
-            )
-            missing = [row for row in rows if row not in run.outcomes]
-            if (cached := len(rows) - len(missing)) and spent is None:
-                notice(f"{cached:,} of {len(rows):,} outcomes of {run.name} are cached.")
-            if missing and spent is not None:
-                run.attack(missing, rows, attack, is_member=True)
-            elif missing:
-                try:
-                    with limited_to(max_time):
-                        run.attack(missing, rows, attack, is_member=False)
-                except KeyboardInterrupt:
-                    so_far = figure_so_far(rows, run.outcomes)
-                    notice(f"\nInterrupted {run.name} on {len(rows):,} examples: {so_far}.")
-                    raise
-        outcomes = first_finished(rows, run.outcomes)
-        if spent is None:  # What one member leaves open, the next may yet decide.
-            outcomes = [
-                o.model_copy(update={"status": "open"}) if o.is_open else o for o in outcomes
-            ]
-        return outcomes, sum(run.seconds[outcome.row] for outcome in outcomes)
+            log = OutcomeLog(journal)
+            if rows := [row for row in spent if row not in log.outcomes]:
+                task, done = f"Attacking with {name}", len(spent) - len(rows)
+                with track(task, len(spent), done) as log.advance:
+                    self._attack(rows, attack, facts, log, spent)
+        return log.finished(spent)
+
+    def _attack(
+        self,
+        rows: list[int],
+        attack: Attack,
+        facts: Facts,
+        log: OutcomeLog,
+        spent: Mapping[int, int],
+    ) -> None:
+        """The model has all these rows right."""
+        referee, name = self.referee(attack.own_threat), facts["name"]
+        targets = referee.targets(rows)
+        left = {target.row: target for target in targets if target.positions or attack.own_threat}
+        proof: Proof | None = "enumeration" if attack.proves and self.victim.deterministic else None
+        stuck = [
+            Claim(t, stopped="nothing-to-swap", proof=proof) for t in targets if t.row not in left
+        ]
+        log.add(referee.judge(stuck, name, replay=False))
+        if not left:
+            return
+        trial = (
+            self.split.example(next(iter(left)), TRIAL_TEXTS[1]) if attack.takes_shortcuts else None
+        )
+        engine = Engine(self.victim, self.protocol, self.seed, trial)
+        version = facts["checksum"] if self.remembers else None
+        Evaluation(
+            name, version, left, spent, engine, referee, log, self._member_outcomes, self.device
+        ).carry_out(attack)
 
     def _keep_what_is_confirmed(self, attack: Attack, facts: Facts) -> None:
         """The model behind an address may have changed since a run on it broke off.
@@ -149,7 +201,7 @@ class Evaluator:
             lost = []
         self.forget(facts)
         with open_journal(key) as journal:
-            add_outcomes(journal, lost)
+            store(journal, lost)
 
     def uncached(self, rows: Sequence[int], attack: Facts) -> list[int]:
         key = self._attack_key(attack)
@@ -164,35 +216,30 @@ class Evaluator:
         """Cache outcomes that this same evaluator gave on another machine."""
         outcomes, seconds = result
         with open_journal(self._attack_key(attack)) as journal:
-            add_outcomes(journal, [(outcome, seconds / len(outcomes)) for outcome in outcomes])
+            store(journal, [(outcome, seconds / len(outcomes)) for outcome in outcomes])
 
     def with_proofs(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         """Mark what the victim's bounds prove. Attacks have tried those too, as a test of them."""
         targets = self.referee().targets([outcome.row for outcome in outcomes])
         boxes = [Box.whole(target) for target in targets if self.victim.can_bound(target)]
         margins, failures = Batcher(self.victim).least_margins(boxes)
-        box_of, marked = {box.target.row: index for index, box in enumerate(boxes)}, []
-        for outcome in outcomes:
-            if (index := box_of.get(outcome.row)) is None:
-                marked.append(outcome)
-                continue
+        marked = {outcome.row: outcome for outcome in outcomes}
+        for index, box in enumerate(boxes):
+            outcome = marked[row := box.target.row]
             # Under a target, bounds may rule that class out where the model says a third.
             is_moot = outcome.status == "wrong" and self.threat.goal.target is not None
             if index in failures and (outcome.stands or outcome.status == "correct"):
-                failed = {"status": "error", "error": f"its bounds raised {failures[index]}"}
-                marked.append(outcome.model_copy(update=failed))
+                update = {"status": "error", "error": f"its bounds raised {failures[index]}"}
             elif outcome.error or is_moot or index in failures or margins[index] <= PROOF_MARGIN:
-                marked.append(outcome)
+                continue
             elif outcome.status in ("fooled", "wrong"):
-                where = self.split.where(outcome.row)
-                raise UnsoundError(
-                    f"At {where}, a text is certified, yet ended as {outcome.status}"
-                )
+                where, ending = self.split.where(row), outcome.status
+                raise UnsoundError(f"At {where}, a text is certified, yet ended as {ending}")
             else:
                 status = "held" if outcome.stands else outcome.status
-                proven = {"status": status, "proof": outcome.proof or "bounds"}
-                marked.append(outcome.model_copy(update=proven))
-        return marked
+                update = {"status": status, "proof": outcome.proof or "bounds"}
+            marked[row] = outcome.model_copy(update=update)
+        return list(marked.values())
 
     def _attack_key(self, attack: Facts) -> str | None:
         threat = self.threat

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from bench.core.progress import track
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, Split
-from bench.results.outcome import Outcome
+from bench.results.outcome import Outcome, Status
 from bench.search.requests import Claim
 from bench.threats.differences import any_edits
 from bench.threats.goal import NO_LABEL
@@ -20,6 +21,10 @@ from bench.victims.batching import Batcher
 from bench.victims.victim import Victim
 
 NOT_FOOLED = "the model is right on it"
+# All of a target that a proof depends on.
+_PROVEN = attrgetter(
+    "text", "premise", "label", "positions", "slot_spans", "options", "max_swaps", "goal"
+)
 
 
 @dataclass(frozen=True)
@@ -50,27 +55,22 @@ class Referee:
         return targets
 
     def clean_outcomes(self, rows: Sequence[int]) -> list[Outcome]:
-        with track("Predicting", len(rows)) as advance:
-            return self.before_attack(rows, advance)
-
-    def before_attack(
-        self, rows: Sequence[int], advance: Callable[[int], None] | None = None
-    ) -> list[Outcome]:
         """Each row as `correct`, `wrong`, `no-label` or `error`."""
         examples = [self.split.example(row) for row in rows]
         seeds = [derive_seed(self.seed, "clean", row) for row in rows]
-        outcomes, answers = [], self._predict(examples, seeds, advance)
+        with track("Predicting", len(rows)) as advance:
+            answers = self._predict(examples, seeds, advance)
+        outcomes = []
         for row, (prediction, error) in zip(rows, answers, strict=True):
-            label = self.labels[self.split.classes[row]]
-            status = "correct" if prediction == label else "wrong"
+            example = self._example(row)
+            status: Status = "correct" if prediction == example["label"] else "wrong"
             status = "error" if error else "no-label" if prediction is None else status
-            said: dict[str, Any] = {"status": status, "prediction": prediction, "error": error}
-            said["text_hash"] = self.split.text_hash(row)
-            outcomes.append(Outcome(row=row, label=label, **said))
+            outcomes.append(Outcome(**example, status=status, prediction=prediction, error=error))
         return outcomes
 
     def judge(self, claims: Sequence[Claim], attack: str, replay: bool) -> list[Outcome]:
         """Verdicts on examples that the model had right. `replay` is the published protocol."""
+        claims = [c if not c.proof or self._is_whole(c.target) else _unproven(c) for c in claims]
         outcomes = self._judge(claims, attack, replay)
         # Pruning moves a text towards the boundary, which must not cost the attack its success.
         again = {
@@ -146,15 +146,25 @@ class Referee:
         said = NO_LABEL if prediction is None else self.labels.index(prediction)
         return bool(self.threat.goal.is_met(np.array(said), self.split.classes[row]))
 
-    def _unless_fooled(self, claim: Claim) -> dict[str, Any]:
-        # From the split, not from the target, which has been in the attack's hands.
-        row, removed = claim.target.row, claim.target.removed
+    def _is_whole(self, given: Target) -> bool:
+        """Whether a proof about the attack's target is one about the example."""
+        whole, victim = self.target(given.row), self.victim
+        may_lack_positions = whole.is_token_by_token and not victim.reads_fixed_tokens
+        if not victim.is_provable or (
+            may_lack_positions and victim.cuts(whole.example(whole.text))
+        ):
+            return False
+        return _PROVEN(given) == _PROVEN(whole)
+
+    def _example(self, row: int) -> dict[str, Any]:
+        """From the split, not from the target, which has been in the attack's hands."""
         label = self.labels[self.split.classes[row]]
-        return {
-            "row": row,
-            "label": label,
-            "prediction": label,
-            "text_hash": self.split.text_hash(row),
+        return {"row": row, "label": label, "text_hash": self.split.text_hash(row)}
+
+    def _unless_fooled(self, claim: Claim) -> dict[str, Any]:
+        example, removed = self._example(claim.target.row), claim.target.removed
+        return example | {
+            "prediction": example["label"],
             "status": "error" if claim.error else "held",
             "error": claim.error,
             "queries": claim.queries,
@@ -189,3 +199,8 @@ class Referee:
             )
             for index, said in enumerate(self.threat.goal.decide(np.nan_to_num(scores)))
         ]
+
+
+def _unproven(claim: Claim) -> Claim:
+    stopped = "undecided" if claim.stopped == "proven" else claim.stopped
+    return claim._replace(proof=None, stopped=stopped)

@@ -1,1 +1,0 @@
-"""One victim on one split: the referee, the journal of outcomes, and probes."""
