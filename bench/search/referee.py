@@ -42,7 +42,7 @@ class Referee:
         text, premise = split.texts[row], split.premise(row)
         target = Target.under(self.threat, row, text, split.classes[row], read, premise)
         # Stored results under the usual threat count the queries of every option.
-        return self.victim.merger.merged(target) if self.threat.members else target
+        return self.victim.merged(target) if self.threat.members else target
 
     def targets(self, rows: Sequence[int]) -> list[Target]:
         if not self.threat.reads_context:

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bench.core import deadline
 from bench.core.arrays import Floats, Ints
@@ -21,13 +22,14 @@ BACKWARD_COST = 3
 # The scores of so many classes take about the memory of a token.
 CLASSES_A_TOKEN = 64
 _LEAST = float(np.finfo(np.float32).min)
+#: Why the victim failed, by the index of the text or of the request.
+Failures = dict[int, str]
 
 
 class Answers(NamedTuple):
     #: (items, classes); of no use where the item's owner failed.
     scores: Floats
-    #: Why the victim failed, by the index of the text or of the query.
-    failures: dict[int, str]
+    failures: Failures
 
 
 class Batcher:
@@ -35,23 +37,30 @@ class Batcher:
         self.victim = victim
 
     def predict(
-        self, examples: Sequence[Example], seeds: Ints, advance: Callable[[int], None] | None = None
+        self,
+        examples: Sequence[Example],
+        seeds: Ints | int = 0,
+        advance: Callable[[int], None] | None = None,
     ) -> Answers:
-        def score(items: Ints) -> Floats:
-            return self.victim.predict([examples[item] for item in items], seeds[items])
+        seed_of = np.broadcast_to(seeds, len(examples))
+        scores = np.full((len(examples), self.victim.classes), np.nan)
 
-        lengths = np.array(
-            [len(" ".join(sentences_of(e)).split()) for e in examples], dtype=np.int64
+        def score(items: Ints) -> None:
+            found = self.victim.predict([examples[item] for item in items], seed_of[items])
+            scores[items] = _checked(found, len(items), self.victim.classes)
+
+        words = np.array([len(" ".join(sentences_of(e)).split()) for e in examples], np.int64)
+        return Answers(
+            scores, self.run(score, words.clip(1, self.victim.max_tokens), None, advance)
         )
-        lengths = lengths.clip(1, self.victim.max_tokens)
-        return self._run(score, np.arange(len(examples)), lengths, advance)
 
     def score(self, queries: Sequence[Query]) -> Answers:
         counts = [len(query.candidates) for query in queries]
         owners = np.repeat(np.arange(len(queries)), counts)
         starts = np.cumsum(counts) - counts
+        scores = np.full((len(owners), self.victim.classes), np.nan)
 
-        def score(items: Ints) -> Floats:
+        def score(items: Ints) -> None:
             # Items of one cost stay in order, so each query's are one run of its candidates.
             parts, owned = [], owners[items]
             cuts = [0, *(np.flatnonzero(owned[1:] != owned[:-1]) + 1).tolist(), len(items)]
@@ -62,103 +71,90 @@ class Batcher:
                     rows = slice(start, start + end - first)
                     query = Query(query.target, query.candidates.take(rows), query.seeds[rows])
                 parts.append(query)
-            return self.victim.score(parts)
+            scores[items] = _checked(self.victim.score(parts), len(items), self.victim.classes)
 
         costs = np.array([self.victim.cost(query) for query in queries])
-        return self._run(score, owners, costs[owners], None)
+        return Answers(scores, self.run(score, costs[owners], owners))
 
     def least_margins(self, boxes: Sequence[Box]) -> Answers:
         """For each box, a bound on the margins of its candidates."""
+        least = np.full((len(boxes), 1), np.nan)
 
-        def bound(items: Ints) -> Floats:
+        def bound(items: Ints) -> None:
             chosen = [boxes[item] for item in items]
             with full_precision():
                 bounds = self.victim.bounds(chosen)
             if bounds.shape != (len(chosen), 2, self.victim.classes):
                 raise ValueError(f"the model's bounds have the shape {bounds.shape}")
             each = zip(chosen, bounds, strict=True)
-            margins = [t.goal.margin(low, high, t.label) for (t, _), (low, high) in each]
-            return np.array(margins).clip(_LEAST, -_LEAST)[:, None]
+            margins = [[t.goal.margin(low, high, t.label)] for (t, _), (low, high) in each]
+            least[items] = _checked(np.clip(margins, _LEAST, -_LEAST), len(items), 1)
 
-        lengths = np.array([self.victim.read_of(box.target) for box in boxes], dtype=np.int64)
-        margins, failures = self._run(bound, np.arange(len(boxes)), lengths, None, width=1)
-        return Answers(margins[:, 0], failures)
+        failures = self.run(bound, [self.victim.read_of(box.target) for box in boxes])
+        return Answers(least[:, 0], failures)
 
-    def gradients(self, mixtures: Sequence[Mixture]) -> tuple[list[Floats], dict[int, str]]:
+    def gradients(self, mixtures: Sequence[Mixture]) -> tuple[list[Floats], Failures]:
         found: list[Floats] = [np.empty(0)] * len(mixtures)
 
-        def score(items: Ints) -> Floats:
+        def find(items: Ints) -> None:
             gradients = self.victim.gradients([mixtures[item] for item in items])
             for item, gradient in zip(items, gradients, strict=True):
                 # A gradient only proposes, so one that is no number leaves the search blind.
                 found[item] = np.nan_to_num(gradient, posinf=0, neginf=0)
-            return np.zeros((len(items), 1))
 
         costs = [BACKWARD_COST * len(m.weights) * self.victim.read_of(m.target) for m in mixtures]
-        return found, self._run(score, np.arange(len(costs)), np.array(costs), None, 1).failures
+        return found, self.run(find, costs)
 
     def relaxations(
         self, requests: Sequence[tuple[Target, int]]
-    ) -> tuple[list[Relaxed | None], dict[int, str]]:
+    ) -> tuple[list[Relaxed | None], Failures]:
         """Each request is a target that the victim can relax, and the most splits to make."""
         found: list[Relaxed | None] = [None] * len(requests)
 
-        def bound(items: Ints) -> Floats:
+        def bound(items: Ints) -> None:
             assert self.victim.relaxation
             for splits in {requests[item][1] for item in items}:
                 chosen = [item for item in items if requests[item][1] == splits]
                 answers = self.victim.relaxation.bound([requests[n][0] for n in chosen], splits)
                 for item, answer in zip(chosen, answers, strict=True):
                     found[item] = answer
-            return np.zeros((len(items), 1))
 
-        lengths = np.array([self.victim.read_of(target) for target, _ in requests], dtype=np.int64)
-        return found, self._run(bound, np.arange(len(requests)), lengths, None, 1).failures
+        return found, self.run(bound, [self.victim.read_of(target) for target, _ in requests])
 
-    def _run(
+    def run(
         self,
-        score: Callable[[Ints], Floats],
-        owners: Ints,
-        lengths: Ints | Floats,
-        advance: Callable[[int], None] | None,
-        width: int | None = None,
-    ) -> Answers:
-        """`width` is that of an answer, if it is not a score for each class."""
-        answers = Answers(np.full((len(owners), width or self.victim.classes), np.nan), {})
-
-        def answer(items: Ints) -> list[Ints]:
-            """The parts to try again. Recursion would be a cycle, which keeps `answers` alive."""
-            if answers.failures:
-                items = items[~np.isin(owners[items], list(answers.failures))]
-            if not len(items):
-                return []
-            try:
-                answers.scores[items] = _checked(score(items), len(items), answers.scores.shape[1])
-                return []
-            except (Exception, SystemExit) as error:
-                failure, too_big = describe(error), is_out_of_memory(error)
-            # Outside the handler, whose traceback holds on to the batch's memory.
-            if len(items) == 1:
-                answers.failures[int(owners[items[0]])] = failure
-                return []
-            if too_big:
-                self._shrink(int(max(1, lengths[items[0]]) * len(items) / 2))
-            return np.array_split(items, 2)
-
-        for batch in self.victim.batches(lengths.clip(self.victim.classes // CLASSES_A_TOKEN)):
+        work: Callable[[Ints], None],
+        tokens: ArrayLike,
+        owners: Ints | None = None,
+        advance: Callable[[int], None] | None = None,
+    ) -> Failures:
+        """`work` on the indices of items of so many tokens. A batch that fails is halved, down to
+        the item at fault, and the other items of its owner are then left out."""
+        victim, usual_size, failures = self.victim, self.victim.batch_tokens, Failures()
+        lengths = np.asarray(tokens)
+        owners = np.arange(len(lengths)) if owners is None else owners
+        for batch in victim.batches(lengths.clip(victim.classes // CLASSES_A_TOKEN)):
             waiting = [batch]
             while waiting:
                 deadline.check()
-                waiting += reversed(answer(waiting.pop()))
+                items = waiting.pop()
+                if failures and not len(items := items[~np.isin(owners[items], list(failures))]):
+                    continue
+                try:
+                    work(items)
+                except (Exception, SystemExit) as error:
+                    if len(items) == 1:
+                        failures[int(owners[items[0]])] = describe(error)
+                        continue
+                    if is_out_of_memory(error):
+                        half = int(max(1, lengths[items[0]]) * len(items) / 2)
+                        victim.batch_tokens = min(victim.batch_tokens, half)
+                    waiting += reversed(np.array_split(items, 2))
             if advance:
                 advance(len(batch))
-        return answers
-
-    def _shrink(self, tokens: int) -> None:
-        if not self.victim.ran_out_of_memory:
+        if victim.batch_tokens < usual_size:
             notice("The model ran out of memory; going on with smaller batches.")
-        self.victim.ran_out_of_memory = True
-        self.victim.batch_tokens = min(self.victim.batch_tokens, tokens)
+        return failures
 
 
 def _checked(scores: Floats, count: int, width: int) -> Floats:

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import product, takewhile
 from math import prod
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from bench.threats.merging import Merger, stretch_of_each, stretches
 from bench.threats.target import Target
 from bench.threats.text.synonyms import Synonyms
 from bench.threats.text.tokens import Swap, Tokens, apply_swaps, token_texts
+from bench.threats.threat import Slot
 from bench.victims.victim import Encoder, MeanOfDraws, Victim, Wrapper, layers
 
 # Of the options in one stretch between spaces, that a proof checks one by one.
@@ -93,6 +94,7 @@ class Purified(Wrapper):
             self.purifiers, self.model = (purifier, *victim.purifiers), victim.model
         self.has_bounds = victim.has_bounds and purifier.deterministic
         self.adversary = victim.adversary and Purified(victim.adversary, purifier)
+        self._mergers = lru_cache(32)(lambda *stack: Merger(partial(_reading, *stack)))
 
     @property
     def deterministic(self) -> bool:  # type: ignore[override]
@@ -117,9 +119,19 @@ class Purified(Wrapper):
             return None
         return lambda texts: encode([self.purifier.purify(text, rng) for text in texts])
 
-    @cached_property
-    def merger(self) -> Merger:
-        return _PurifiedMerger(self)
+    def merged(self, target: Target) -> Target:
+        """Reads a stretch as the stack does, as far in as that is known for the whole text.
+
+        What a purifier keeps apart may change how it treats another stretch. So a layer further
+        in has a say only once every spelling of every stretch has a reading.
+        """
+        spellings, passed = _spellings(target), []
+        for purifier in self.purifiers:
+            narrowed, spellings = _read_among(purifier, spellings)
+            passed.append(narrowed)
+            if spellings is None:
+                return self._mergers(tuple(passed), None).merged(target)
+        return self._mergers(tuple(passed), self.model).merged(target)
 
     def handed_on(self, target: Target) -> Target | None:
         """If each option always becomes the same token."""
@@ -129,28 +141,6 @@ class Purified(Wrapper):
         text = purifier.purify(target.text, np.random.default_rng(0))
         guess = _token_for_token(target, text, readings)
         return guess if guess and _spellings(guess) == readings else None
-
-
-class _PurifiedMerger(Merger):
-    """Reads a stretch as the stack does, as far in as that is known for the whole text.
-
-    What a purifier keeps apart may change how it treats another stretch. So a layer further in
-    has a say only once every spelling of every stretch has a reading.
-    """
-
-    def __init__(self, victim: Purified) -> None:
-        super().__init__(victim.reading)
-        self._victim = victim
-        self._mergers = lru_cache(32)(lambda *stack: Merger(partial(_reading, *stack)))
-
-    def merged(self, target: Target) -> Target:
-        spellings, passed = _spellings(target), []
-        for purifier in self._victim.purifiers:
-            narrowed, spellings = _read_among(purifier, spellings)
-            passed.append(narrowed)
-            if spellings is None:
-                return self._mergers(tuple(passed), None).merged(target)
-        return self._mergers(tuple(passed), self._victim.model).merged(target)
 
 
 def _reading(purifiers: Sequence[Purifier], model: Victim | None, stretch: str) -> Hashable:
@@ -184,21 +174,14 @@ def _readings_of(purifier: Purifier, spellings: Spellings) -> Spellings:
     return known if len(known) == len(spellings) else ()
 
 
-class _Edit(NamedTuple):
-    """A position, counted from the start of its stretch."""
-
-    start: int
-    end: int
-    options: tuple[str, ...]
-
-
-def _edits_by_stretch(target: Target) -> list[tuple[str, tuple[_Edit, ...]]]:
+def _edits_by_stretch(target: Target) -> list[tuple[str, tuple[Slot, ...]]]:
+    """Each stretch with its positions, counted from its own start."""
     spans = stretches(target.text)
-    edits: list[list[_Edit]] = [[] for _ in spans]
+    edits: list[list[Slot]] = [[] for _ in spans]
     each = zip(stretch_of_each(target), target.positions, target.options, strict=True)
     for number, index, options in each:
         (start, end, _), shift = target.tokens[index], spans[number][0]
-        edits[number].append(_Edit(start - shift, end - shift, options))
+        edits[number].append(Slot(start - shift, end - shift, options))
     return [(target.text[a:b], tuple(own)) for (a, b), own in zip(spans, edits, strict=True)]
 
 
@@ -211,7 +194,7 @@ def _spellings(target: Target) -> list[Spellings] | None:
 
 
 @lru_cache(2**12)
-def _spellings_of(stretch: str, edits: tuple[_Edit, ...]) -> Spellings:
+def _spellings_of(stretch: str, edits: tuple[Slot, ...]) -> Spellings:
     if prod(len(edit.options) for edit in edits) > MOST_COMBINATIONS:
         return ()
     swaps = ([Swap(a, b, stretch[a:b], new) for new in options] for a, b, options in edits)

@@ -70,7 +70,6 @@ class Victim(ABC):
     max_tokens: int | None = None
     #: How many tokens to give it at once.
     batch_tokens: int = 8192
-    ran_out_of_memory = False
     #: The text that stands for an unknown word.
     blank: str = BLANK_TEXT
     #: A classifier of the hypothesis alone that the defense trained against.
@@ -137,8 +136,12 @@ class Victim(ABC):
         """Equal only for stretches between spaces that it cannot tell apart in any text."""
         return stretch
 
+    def merged(self, target: Target) -> Target:
+        """Without the options that read like an earlier one."""
+        return self._merger.merged(target)
+
     @cached_property
-    def merger(self) -> Merger:
+    def _merger(self) -> Merger:
         return Merger(self.reading)
 
     def can_bound(self, target: Target) -> bool:
@@ -195,7 +198,6 @@ class Wrapper(Victim):
     multiply_adds = _inner("multiply_adds")
     costly_network = _inner("costly_network")
     batch_tokens = _inner("batch_tokens")
-    ran_out_of_memory = _inner("ran_out_of_memory")
     batches = _inner("batches")
     cuts = _inner("cuts")
 
@@ -233,11 +235,8 @@ class Wrapper(Victim):
         return (read is inner or inner.is_word_for_word) and self.victim.can_bound(read)
 
     def bounds(self, boxes: Sequence[Box]) -> Floats:
-        read: dict[Target, Target] = {}
-        for target in {box.target for box in boxes}:
-            inner = self._inner_target(target)
-            assert inner
-            read[target] = self._within_reach(inner)
+        inner = {box.target: self._inner_target(box.target) for box in boxes}
+        read = {target: self._within_reach(one) for target, one in inner.items() if one}
         return self.victim.bounds(
             [Box(read[target], choices[: len(read[target].options)]) for target, choices in boxes]
         )

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from bench.core.arrays import Floats, Ints
-from bench.core.devices import full_precision, is_out_of_memory, to_device
+from bench.core.devices import full_precision, to_device
+from bench.core.errors import BenchError
 from bench.data.dataset import Example
 from bench.models.model import Model
 from bench.models.proofs.relaxation import Relaxation
@@ -20,6 +21,7 @@ from bench.models.word_model import WordModel
 from bench.models.words import Words, side_by_side
 from bench.threats.target import Target
 from bench.threats.text.vocabulary import EncodedTarget, Vocabulary
+from bench.victims.batching import Batcher
 from bench.victims.gradients import option_gradients, text_gradients
 from bench.victims.shortcuts import multiply_adds_of
 from bench.victims.victim import FREE, Box, Encoder, Mixture, Query, Victim
@@ -152,17 +154,14 @@ class WordVictim(Victim):
         assert isinstance(model, WordModel)
         encoded = [[self.vocabulary.encode(text, self.max_tokens)] for text in texts]
         table = np.empty((len(texts), model.encoding_size), dtype=np.float32)
-        waiting = list(self.batches(np.array([len(ids) for (ids,) in encoded])))
-        while waiting:
-            rows = waiting.pop()
-            try:
-                words = Words.of([encoded[row] for row in rows], model.device)
-                with full_precision():
-                    table[rows] = model.encode(self.embed(words.ids), words.mask).cpu().numpy()
-            except (RuntimeError, MemoryError) as error:
-                if len(rows) == 1 or not is_out_of_memory(error):
-                    raise
-                waiting += np.array_split(rows, 2)
+
+        @full_precision()
+        def fill(rows: Ints) -> None:
+            words = Words.of([encoded[row] for row in rows], model.device)
+            table[rows] = model.encode(self.embed(words.ids), words.mask).cpu().numpy()
+
+        for failure in Batcher(self).run(fill, [len(ids) for (ids,) in encoded]).values():
+            raise BenchError(f"The model failed to encode a hypothesis: {failure}")
         return table
 
     @torch.no_grad()

@@ -149,7 +149,7 @@ def test_under_edits_of_any_span_no_candidate_is_lost_or_wrongly_bounded(names, 
     stack, whole = stacked(victim, *names), bench.Target.under(threat, 0, "cast plot film", 1)
     every, kept = (
         margins_by_hand(victim, names, list(map(target.render, candidates(target))))
-        for target in (whole, stack.merger.merged(whole))
+        for target in (whole, stack.merged(whole))
     )
     assert np.abs(every[:, None] - kept).min(1).max() < 1e-5
     assert whole.is_token_by_token or not (stack.can_bound(whole) or stack.can_relax(whole))
@@ -200,8 +200,8 @@ def test_options_that_a_purifier_tells_apart_are_not_merged_by_what_lies_inside(
     stack = stacked(model("orig", "bow"), *names)
     target = bench.Target.under(toy.threat_model("synonyms", TABLE), 0, "cast film", 1)
     target = replace(target, options=[("cast", "fine", "Fine"), target.options[1]])
-    assert stack.merger.merged(target).options[0] == ("cast", "fine", "Fine")
-    assert stacked(stack, "lower").merger.merged(target).options[0] == ("cast", "fine")
+    assert stack.merged(target).options[0] == ("cast", "fine", "Fine")
+    assert stacked(stack, "lower").merged(target).options[0] == ("cast", "fine")
 
 
 def test_the_outermost_purifier_comes_first_and_each_draws_anew():
@@ -271,7 +271,7 @@ def test_a_search_takes_shortcuts_through_a_stack_on_a_transformer():
 
 def test_no_fact_of_a_victim_is_forgotten_by_the_wrapper():
     """A new one is passed on by `Wrapper`, or is listed here because a wrapper may change it."""
-    of_the_text = {"max_tokens", "tokens_read", "reads_fixed_tokens", "reading", "merger"}
+    of_the_text = {"max_tokens", "tokens_read", "reads_fixed_tokens", "reading", "merged"}
     derived = {"score", "score_as_texts", "cost", "read_of", "can_relax", "with_fixed_draws"}
     its_own = {"predict", "has_bounds", "stand_in", "adversary", "hypothesis_encoder"}
     left = {name for name in vars(Victim) if not name.startswith("_")} - set(vars(Wrapper))
