@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 
 from bench.core import registry
 from bench.core.storage.pretrained import served_name
+from bench.data.files.columns import NO_PREMISE
 from bench.spec.defaults import changed_settings
 from bench.spec.spec import NO_DEFENSE, Ref, Spec, flat
 
 Json = Mapping[str, Any]
 
+#: The columns with which earlier releases read a file in which bench now finds pairs.
+AS_SINGLE_TEXTS = {"premise_column": NO_PREMISE}
 _RELEASES = ("0.1.0", "0.2.0", "0.3.0", "0.4.0", "0.5.0", "0.6.0")
 #: What the earliest records lack, and what it was then.
 _LACKING: dict[str, Json] = {"ran": {"plain": 0}, "train": {"precision": "float32"}}

@@ -19,7 +19,7 @@ from bench.core.errors import InputError, unknown_name
 from bench.core.files import require_writable, users_path, write_atomically
 from bench.core.progress import notice
 from bench.data.files.decoding import content_of
-from bench.migrations import schema_1
+from bench.migrations import schema_1, schema_2
 from bench.results.examples import packed
 from bench.results.outcome import Outcome
 from bench.results.record import SCHEMA_VERSION, Record, seal_of
@@ -38,7 +38,7 @@ _INCIDENTAL: dict[str, Any] = {
     "threat": {"plugins": {"__all__": {"checksum"}}},
 }
 _INCIDENTAL |= dict.fromkeys(
-    ("created", "cost", "environment", "warnings", "files", "spec", "per_example"), True
+    ("created", "cost", "environment", "warnings", "guidance", "files", "spec", "per_example"), True
 )
 _OUTCOMES = TypeAdapter(list[Outcome])
 #: One board's folder, or for reading those of several.
@@ -217,7 +217,8 @@ def read_record(path: Path) -> Record:
         raise DamagedRecord(f"it has schema {version}, from a newer bench; upgrade to read it")
     try:
         content = schema_1.upgraded(content) if version == 1 else content
-        seal = content.pop("seal", None) if isinstance(content, dict) else None
+        content = schema_2.completed(content) if version in (1, 2) else content
+        seal = content.pop("seal", None) if version == 2 else None
         record = Record.model_validate(content, context=FROM_A_FILE)
     except ValidationError as error:
         fault = error.errors()[0]

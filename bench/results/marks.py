@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from bench.core.digests import digest
 from bench.core.files import write_atomically
 from bench.results.board import Board
 from bench.results.record import Record
+from bench.results.verdicts import Verdict
 
 #: Of a run that is still going, or whose process died; and of one that ended in an error.
 UNFINISHED, FAILED = ".unfinished", ".failed"
@@ -55,3 +57,24 @@ def marked(
         with suppress(OSError):  # Unless a record has come.
             for folder in made:
                 folder.rmdir()
+
+
+def verdicts_on_marks(
+    board: Board, without: Path | None, records: Sequence[Record]
+) -> Iterator[Verdict]:
+    for mark in (*board.files(f"*{UNFINISHED}", without), *board.files(f"*{FAILED}", without)):
+        try:
+            failed = FailedRun.model_validate_json(mark.read_bytes())
+        except ValidationError:  # The mark of an unfinished run holds only its command.
+            said = (
+                "A run has not finished, so the board may hold older results: "
+                f"{mark.read_text('utf-8', 'replace')[:300]}. Its model may have ended the process."
+            )
+        else:
+            if not (older := [record for record in records if failed.outdates(record, records)]):
+                continue
+            said = (
+                "A run failed, and the board has only older results of its model, such as "
+                f"{older[-1].id}: {failed.run[:300]}."
+            )
+        yield Verdict(str(mark), failures=[f"{said} Run it again, or remove this file."])

@@ -1,7 +1,8 @@
 """Counts and accuracies from outcomes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -12,32 +13,34 @@ from bench.results.record import Breakdown, ClassFigures, Counts, Estimate, Othe
 from bench.results.statistics import estimate
 from bench.threats.text.tokens import is_word, token_texts
 
+Passes = Callable[[Outcome], bool]
+
 SWAP_BUDGETS = (1, 2, 3)
 QUOTES, MAX_QUOTE_LENGTH = 3, 200
 SHORT_HASH = 8
 
 
+def _holds_within(swaps: int, outcome: Outcome) -> bool:
+    """An upper bound, like robust accuracy: a shorter success may exist than the one found."""
+    return outcome.stands or len(outcome.swaps) > swaps
+
+
+#: The figures that are a share of all examples, and whether an outcome counts towards each.
+SHARES: dict[str, Passes] = {
+    "clean_accuracy": lambda outcome: outcome.prediction == outcome.label,
+    "robust_accuracy": lambda outcome: outcome.stands,
+    **{f"robust_within_{swaps}": partial(_holds_within, swaps) for swaps in SWAP_BUDGETS},
+    "certified_accuracy": lambda outcome: outcome.proof is not None,
+}
+
+
+def share(figure: str, outcomes: Sequence[Outcome]) -> Estimate:
+    return estimate(sum(map(SHARES[figure], outcomes)), len(outcomes))
+
+
 def accuracy(predictions: ArrayLike, classes: ArrayLike) -> Estimate:
     right = np.equal(predictions, classes)
     return estimate(int(right.sum()), right.size)
-
-
-def clean_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
-    return estimate(sum(o.prediction == o.label for o in outcomes), len(outcomes))
-
-
-def robust_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
-    """Out of all examples: one that was wrong, or ended in an error, is not robust."""
-    return estimate(sum(outcome.stands for outcome in outcomes), len(outcomes))
-
-
-def robust_within(outcomes: Sequence[Outcome], swaps: int) -> Estimate:
-    """An upper bound, like robust accuracy: a shorter success may exist than the one found."""
-    return estimate(sum(holds_within(outcome, swaps) for outcome in outcomes), len(outcomes))
-
-
-def holds_within(outcome: Outcome, swaps: int) -> bool:
-    return outcome.stands or len(outcome.swaps) > swaps
 
 
 def edits_shown(record: Record) -> list[int]:
@@ -60,8 +63,8 @@ def breakdown(outcomes: Sequence[Outcome]) -> Breakdown:
         by_class={
             label: ClassFigures(
                 examples=len(those),
-                clean_accuracy=clean_accuracy(those),
-                robust_accuracy=robust_accuracy(those),
+                clean_accuracy=share("clean_accuracy", those),
+                robust_accuracy=share("robust_accuracy", those),
             )
             for label, those in sorted(of_class.items())
         },
@@ -75,10 +78,6 @@ def quotes(outcomes: Sequence[Outcome]) -> list[Quote]:
     short = [o for o in outcomes if len(f"{o.text}{o.premise or ''}") <= MAX_QUOTE_LENGTH]
     fields = [outcome.to_dict() for outcome in short if outcome.adversarial][:QUOTES]
     return [Quote(**{name: one[name] for name in Quote.model_fields}) for one in fields]
-
-
-def certified_accuracy(outcomes: Sequence[Outcome]) -> Estimate:
-    return estimate(sum(outcome.proof is not None for outcome in outcomes), len(outcomes))
 
 
 def others(outcomes: Sequence[Outcome], source: str) -> Others:
@@ -96,23 +95,13 @@ def false_alarms(found: Others) -> Estimate:
     return estimate(found.examples - len(found.passed.split()), found.examples)
 
 
-def substitutes_removed(outcomes: Sequence[Outcome]) -> Estimate | None:
-    """Their share in the attacked examples, if the attack narrows the options."""
-    removed = sum(outcome.substitutes_removed or 0 for outcome in outcomes)
-    total = removed + sum(outcome.substitutes_kept or 0 for outcome in outcomes)
-    return estimate(removed, total) if total else None
-
-
 def of_sample(outcomes: Sequence[Outcome], attacked: bool, certified: bool) -> dict[str, Estimate]:
     """Every metric that follows from the outcomes."""
-    figures = {"clean_accuracy": clean_accuracy(outcomes)}
-    if attacked:
-        figures["robust_accuracy"] = robust_accuracy(outcomes)
-        figures |= {f"robust_within_{n}": robust_within(outcomes, n) for n in SWAP_BUDGETS}
-    if certified:
-        figures["certified_accuracy"] = certified_accuracy(outcomes)
-    if removed := substitutes_removed(outcomes):
-        figures["substitutes_removed"] = removed
+    applies = {"clean": True, "robust": attacked, "certified": certified}
+    figures = {name: share(name, outcomes) for name in SHARES if applies[name.partition("_")[0]]}
+    removed = sum(outcome.substitutes_removed or 0 for outcome in outcomes)
+    if total := removed + sum(outcome.substitutes_kept or 0 for outcome in outcomes):
+        figures["substitutes_removed"] = estimate(removed, total)
     return figures
 
 

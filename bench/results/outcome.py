@@ -60,7 +60,7 @@ class Outcome(BaseModel):
 
     @property
     def is_open(self) -> bool:
-        """Whether it stands only so far. Releases up to 0.6.0 stored these as `held`."""
+        """Whether it stands only so far. Its status is `open` once no member is left to try."""
         return self.stands and self.stopped == "max-queries" and not self.proof
 
     @property

@@ -10,12 +10,12 @@ from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.results.examples import Examples, packed, summarised, unpacked
 from bench.results.outcome import Outcome
-from bench.spec.spec import GoalSpec, Spec
+from bench.spec.spec import GoalSpec, Spec, Stored, Trained
 from bench.threats.text.named import USUAL_THREAT
 
 SCHEMA_VERSION: Final = 2
 ID_LENGTH = 12
-#: Starts a warning that the gate acts on.
+#: What a warning and the gate say of `Guidance.lacks_scores`.
 NEEDS_SCORES = (
     "This attack needs scores, and the model gives only labels, or scores that tell no more, so "
     "the figure may be far too high."
@@ -175,9 +175,21 @@ class RecordedThreat(Fields):
     @property
     def trained_on(self) -> str | None:
         """As --train-synonyms takes it; None if there is nothing to say."""
-        names = self.train_threats or [USUAL_THREAT] * bool(self.train_synonyms)
-        table = [self.train_synonyms or self.synonyms] * (USUAL_THREAT in names)
-        return "+".join([*table, *(name for name in names if name != USUAL_THREAT)]) or None
+        names = [name for name in self.train_threats if name != USUAL_THREAT]
+        if USUAL_THREAT in self.train_threats or (self.train_synonyms and not names):
+            names.insert(0, self.train_synonyms or self.synonyms)
+        return "+".join(names) or None
+
+
+class Guidance(Fields):
+    """What the search had to go by. The gate fails one that had less than its baseline's."""
+
+    has_gradients: bool = False
+    """Of a user's model."""
+    lacks_scores: bool = False
+    """Whether examples stand against an attack that needs scores, which the model does not give."""
+    misleads: bool = False
+    """Whether the standard attack's blind members fooled many that its guided ones could not."""
 
 
 class Counts(Fields):
@@ -308,6 +320,7 @@ class Record(Fields):
     """Null without an attack on the texts."""
     breakdown: Breakdown | None = None
     others: Others | None = None
+    guidance: Guidance = Guidance()
     cost: Cost
     warnings: list[str]
     environment: Environment
@@ -415,6 +428,32 @@ class Record(Fields):
         seeds = {self.attack_seed} - {self.seed}
         name = digest(1, cell, results, *words, *detail, *seeds)
         return self.model_copy(update={"cell": cell[:ID_LENGTH], "id": name[:ID_LENGTH]})
+
+
+def fields_from(spec: Spec) -> dict[str, dict[str, Any]]:
+    """By part of a record, the fields that only repeat its spec."""
+    data, system, threat, source = spec.data, spec.system, spec.threat, spec.system.source
+    table, own = threat.table or system.table, {"name", "settings"}
+    return {
+        "record": {"seed": system.seed, "attack_seed": spec.sample.seed, "goal": spec.goal}
+        | {"examples": spec.sample.examples, "protocol": spec.protocol.settings},
+        "dataset": data.model_dump(include={*own, "checksum", "split"})
+        | {"labels": list(system.labels or ()), "source": data.kind},
+        "model": {
+            "name": source.name,
+            "versions": system.versions,
+            "adapter": source.model.name
+            if isinstance(source, Trained) and source.is_a_users
+            else None,
+            "trained_on": source.trained_on if isinstance(source, Stored) else None,
+        },
+        "defense": {"name": system.defense_name},
+        "attack": spec.attack.model_dump(include=own) if spec.attack else dict.fromkeys(own),
+        "threat": threat.model_dump(mode="json", include={"max_swaps", "max_queries", "protected"})
+        | {"name": threat.name, "settings": threat.settings.settings}
+        | {"uses_table": bool(threat.table), "train_threats": [t.name for t in system.trains_on]}
+        | {"synonyms": table.name, "synonyms_checksum": table.checksum},
+    }
 
 
 def seal_of(content: dict[str, Any]) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 from bench.core.digests import digest
 from bench.core.errors import InputError
-from bench.data.files.columns import NO_PREMISE
 from bench.data.source import Source, remembered_place
+from bench.migrations.schema_1 import AS_SINGLE_TEXTS
 from bench.results.record import Record
 
 
@@ -22,13 +22,11 @@ class Texts:
         facts = record.dataset
         source = self._open(record, facts.settings)
         if facts.source == "file" and source.data.test.premises is not None:
-            # An earlier release may have read this file as single texts.
             with suppress(InputError):
-                if source.split(facts.split).checksum != facts.checksum:
-                    single = self._open(record, facts.settings | {"premise_column": NO_PREMISE})
-                    return (
-                        single if single.split(facts.split).checksum == facts.checksum else source
-                    )
+                for columns in (facts.settings, facts.settings | AS_SINGLE_TEXTS):
+                    read = self._open(record, columns)
+                    if read.split(facts.split).checksum == facts.checksum:
+                        return read
         return source
 
     def _open(self, record: Record, settings: Mapping[str, Any]) -> Source:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from math import inf
-from typing import Any
 
 from bench.core import versions
 from bench.data.source import Source
@@ -22,7 +21,7 @@ from bench.runner.references import references_of
 from bench.search.attack import Attack
 from bench.search.caveats import caveats, on_repeats, on_the_measuring, on_training
 from bench.search.probe import Probe, Report
-from bench.spec.plugins import facts_of, pinned
+from bench.spec.plugins import Facts, facts_of, pinned
 from bench.spec.spec import External, Spec, Stored, Trained
 from bench.threats.target import Target
 from bench.threats.text.tokens import Tokens, is_word
@@ -51,6 +50,7 @@ class Recorder:
         self.attack = plugin if isinstance(plugin, Attack) else None
         self.probe = plugin if isinstance(plugin, Probe) else None
         self.own_threat = bool(self.attack and self.attack.own_threat)
+        self.is_standard = bool(self.attack and self.attack.is_standard)
         self.trained = opened.model if isinstance(opened.model, TrainedModel) else None
 
     @cached_property
@@ -80,11 +80,9 @@ class Recorder:
         yield from on_repeats(self.source, self.spec.data.split, corpus)
 
     def _figures(self, outcomes: list[Outcome]) -> dict[str, Estimate]:
-        split, evaluator, victim = self.spec.data.split, self.evaluator, self.victim
-        proves = victim.is_provable and (
-            victim.has_bounds or bool(self.attack and self.attack.proves)
-        )
-        figures = metrics.of_sample(outcomes, bool(self.attack), proves and not self.own_threat)
+        split, evaluator, attack = self.spec.data.split, self.evaluator, self.attack
+        proves = self.victim.is_provable and (self.victim.has_bounds or (attack and attack.proves))
+        figures = metrics.of_sample(outcomes, bool(attack), bool(proves) and not self.own_threat)
         for swaps in metrics.SWAP_BUDGETS:
             if swaps > self._swaps_tried(outcomes):
                 figures.pop(f"robust_within_{swaps}", None)  # So many were never tried.
@@ -116,10 +114,11 @@ class Recorder:
                 source = source.as_trained()  # The same run, whichever way its weights came.
         members = [pinned(m, self.inputs.choice("threat", Threat, m)) for m in spec.threat.members]
         used = spec.threat.table and spec.threat.table.but(name=table.name, checksum=table.checksum)
+        data = spec.data.but(kind=self.source.kind, settings=self.source.settings)
         # Of the data as it came, whatever the order of a model's columns.
         checksum = self.source.split(spec.data.split).checksum
         return spec.but(
-            data=spec.data.but(settings=self.source.settings, checksum=checksum),
+            data=data.but(checksum=checksum),
             system=system.but(source=source),
             threat=spec.threat.but(members=tuple(members), table=used),
             attack=spec.attack and self.choice and pinned(spec.attack, self.choice),
@@ -128,8 +127,8 @@ class Recorder:
 
     def _record(self, outcomes: list[Outcome], report: Report, seconds: float) -> Record:
         spec, source, split = self._pinned(len(outcomes)), self.source, self.evaluator.split
-        kind = {"standard": bool(self.attack and self.attack.is_standard)}
-        kind["own_threat"] = self.own_threat
+        given = schema.fields_from(spec)
+        kind = {"standard": self.is_standard, "own_threat": self.own_threat}
         is_rough = self.attack and self.attack.takes_shortcuts
         rows = len(rows_for(spec.goal, source.split(spec.data.split), source.data.labels))
         return Record(
@@ -138,29 +137,24 @@ class Recorder:
             cell="",
             created=datetime.now(UTC),
             spec=Spec.model_validate(spec.model_dump()),  # Without its paths and addresses.
-            seed=spec.system.seed,
-            attack_seed=spec.sample.seed,
-            examples=len(outcomes),
+            **given["record"],
             dataset=schema.RecordedData(
-                **spec.data.model_dump(include={"name", "settings", "checksum", "split"}),
+                **given["dataset"],
                 left_out=split.left_out,
                 rows=len(split),
                 rows_for_the_goal=None if rows == len(split) else rows,
-                labels=list(self.opened.labels),
-                source=source.kind,
                 synthetic=source.traits.synthetic,
                 places=split.places_of(outcome.row for outcome in outcomes),
             ),
-            model=self._model(spec, outcomes),
+            model=self._model(spec, outcomes, given["model"]),
             defense=schema.RecordedDefense(**defense_facts(spec.system, self.inputs)),
             attack=self.choice and schema.RecordedAttack(**facts_of(self.choice), **kind),
-            threat=self._threat(spec, outcomes),
-            goal=spec.goal,
-            protocol=spec.protocol.settings,
+            threat=self._threat(spec, outcomes, given["threat"]),
             metrics=report.metrics | self._figures(outcomes),
             counts=metrics.count(outcomes) if self.attack else None,
             breakdown=metrics.breakdown(outcomes) if self.attack else None,
             others=self.others,
+            guidance=self._guidance(outcomes),
             indicators=report.indicators,
             cost=schema.Cost(
                 train_seconds=round(self.trained.checkpoint.seconds if self.trained else 0, 2),
@@ -180,6 +174,17 @@ class Recorder:
             outcomes_checksum=schema.outcomes_digest(outcomes),
         )
 
+    def _guidance(self, outcomes: Sequence[Outcome]) -> schema.Guidance:
+        model, attack, victim = self.opened.model, self.attack, self.victim
+        needs_scores = bool(attack and attack.follows_scores and not attack.has_members)
+        is_blind = needs_scores and not victim.has_scores
+        return schema.Guidance(
+            has_gradients=isinstance(model, UsersModel) and bool(model.victim.gradients_at),
+            lacks_scores=is_blind and any(o.stands and o.queries for o in outcomes),
+            # The standard attack has no other caveat.
+            misleads=bool(attack and self.is_standard and attack.caveats(outcomes, victim)),
+        )
+
     def _versions(self) -> dict[str, int]:
         """Of all that measured."""
         stages = ["evaluation"]
@@ -195,9 +200,9 @@ class Recorder:
             found |= versions.raised(choice.plugin, choice.name)
         return found
 
-    def _model(self, spec: Spec, outcomes: list[Outcome]) -> schema.RecordedModel:
+    def _model(self, spec: Spec, outcomes: list[Outcome], given: Facts) -> schema.RecordedModel:
         source, model = spec.system.source, self.opened.model
-        facts: dict[str, Any] = {"checkpoint": None, "training": None}
+        facts: Facts = {"checkpoint": None, "training": None}
         if isinstance(source, External) and isinstance(model, UsersModel):
             facts |= model.facts | {"opened_by": source.adapter.name}
             facts["understood"] = understood(self.source, spec, model)
@@ -208,12 +213,8 @@ class Recorder:
             # The name is this run's: the same vectors may have been trained from under another.
             start = {"vectors": source.vectors and source.vectors.name}
             facts = {"checkpoint": model.file, "training": model.checkpoint.training | start}
-            facts["adapter"] = source.model.name if source.is_a_users else None
-            facts["trained_on"] = source.trained_on if isinstance(source, Stored) else None
         return schema.RecordedModel(
-            **self.opened.model_facts,
-            **facts,
-            versions=spec.system.versions,
+            **self.opened.model_facts | facts | given,
             weights=self.opened.weights,
             loading=self.opened.loading,
             randomised=not self.victim.deterministic,
@@ -221,7 +222,7 @@ class Recorder:
             texts_cut=sum(self.victim.cuts(self.evaluator.split.example(o.row)) for o in outcomes),
         )
 
-    def _threat(self, spec: Spec, outcomes: Sequence[Outcome]) -> schema.RecordedThreat:
+    def _threat(self, spec: Spec, outcomes: list[Outcome], given: Facts) -> schema.RecordedThreat:
         threat, own, words, sizes = self.evaluator.threat, spec.system.table, 0, []
         # Asking what fits is slow, so the unread end of a text is left out then.
         read = self.victim.max_tokens if threat.reads_context else None
@@ -232,19 +233,11 @@ class Recorder:
             sum(sizes) / max(1, len(sizes)) if threat.members else threat.synonyms.mean_substitutes
         )
         return schema.RecordedThreat(
-            name=threat.name,
+            **given,
             plugins=[schema.RecordedPlugin(**member.facts) for member in threat.members],
-            uses_table=threat.uses_table,
             edits_first=threat.edits_first,
-            synonyms=threat.synonyms.name,
-            synonyms_checksum=threat.synonyms.checksum,
             train_synonyms=own.name if spec.has_two_tables else None,
-            train_threats=[one.name for one in spec.system.trains_on],
             train_checksum=own.checksum if spec.trained_on else None,
             mean_substitutes=round(mean, 4),
             swappable_share=round(min(1, len(sizes) / max(1, words)), 4),
-            max_swaps=threat.max_swaps,
-            max_queries=threat.max_queries,
-            protected=sorted(threat.protected),
-            settings=spec.threat.settings.settings,
         )

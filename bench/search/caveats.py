@@ -79,8 +79,7 @@ def on_the_measuring(
         )
     if attack is None:
         return
-    is_blind = attack.follows_scores and not (attack.has_members or victim.has_scores)
-    if is_blind and any(outcome.stands and outcome.queries for outcome in record.outcomes):
+    if record.guidance.lacks_scores:
         yield NewerWarning(f"{NEEDS_SCORES} These need none: {_scoreless()}.")
     yield from attack.caveats(record.outcomes, victim)
     if attack.relaxes:

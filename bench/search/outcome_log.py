@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 
 from bench.core.storage.journal import Journal
-from bench.results.metrics import robust_accuracy
+from bench.results.metrics import share
 from bench.results.outcome import Outcome
 
 
@@ -42,7 +42,7 @@ class OutcomeLog:
     def figure_so_far(self, rows: Sequence[int]) -> str:
         if not (finished := self.finished(rows)[0]):
             return "no figure yet"
-        robust = robust_accuracy(finished)
+        robust = share("robust_accuracy", finished)
         figure = f"{100 * robust.value:.1f} ({100 * robust.low:.1f}-{100 * robust.high:.1f})"
         return f"robust accuracy so far {figure}, on the first {len(finished):,}"
 

@@ -1,5 +1,6 @@
 """No model that is worse on a figure passes, and none that is merely measured less hard."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from scipy.special import expit
 import bench
 from bench.results.board import Board
 from bench.results.gate.gate import check
+from bench.results.record import NEEDS_SCORES, RecordedAttack
+from bench.results.statistics import estimate
+from harness import reissued
 
 TABLE = {"a": ["x"], "b": ["y"], "c": ["z"], "d": ["w"]}
 SPAM, HAM = [f"a b c d {n}" for n in range(5)], [f"hello {n}" for n in range(3)]
@@ -159,3 +163,65 @@ def test_a_gain_in_one_class_does_not_hide_a_loss_in_another():
     measured("base", needing([9] * 5, alarms=[0, 1])), measured("now", needing([0, 0, 9, 9, 9]))
     assert failures(tolerance=20).startswith("Clean accuracy on spam fell from 100.0 to 60.0")
     assert not failures(tolerance=25)
+
+
+@pytest.mark.parametrize(
+    ("name", "now", "said"),
+    [
+        ("test_accuracy", 70, "test_accuracy fell from 80.0 to 70.0."),
+        ("validation_accuracy", 70, "validation_accuracy fell from 80.0 to 70.0."),
+        ("probe_accuracy", 90, "probe_accuracy rose from 80.0 to 90.0."),
+        ("test_accuracy", 75, ""),
+        ("test_accuracy", 90, ""),
+        ("probe_accuracy", 70, ""),
+        ("majority_accuracy", 90, ""),
+    ],
+)
+def test_figures_without_outcomes_are_compared_while_the_data_is_the_same(name, now, said):
+    def store(board, percent, texts=SPAM + HAM):
+        record = measured(board, needing([9] * 5), texts, attack=None)
+        record.attack = RecordedAttack(name="hypothesis-only", settings={}, checksum=None)
+        record.metrics[name] = estimate(percent, 100)
+        shutil.rmtree(board)
+        Board(board).save(reissued(record))
+
+    store("base", 80), store("now", now)
+    assert failures(tolerance=5) == said
+    store("now", now, [*SPAM, *HAM, "hello 3"])
+    assert not failures(tolerance=5)
+
+
+@pytest.mark.parametrize("is_worded", [False, True])
+@pytest.mark.parametrize(
+    ("board", "guidance", "words", "said"),
+    [
+        ("base", "has_gradients", "gives logits and gradients", "no longer gives gradients"),
+        ("now", "lacks_scores", NEEDS_SCORES, "the attack needs scores"),
+        ("now", "misleads", "It may mislead, and a better attack may go lower.", "now mislead"),
+    ],
+)
+def test_worse_guidance_fails_also_if_an_earlier_record_has_it_only_in_words(
+    board, guidance, words, said, is_worded
+):
+    records = {
+        "base": measured("base", needing([1] * 5), attack="pwws", max_swaps=1),
+        "now": measured("now", needing([9] * 5), attack="pwws", max_swaps=1),
+    }
+    assert not failures()
+    content = records[board].to_dict() | {"guidance": {guidance: True}}
+    if is_worded:
+        del content["guidance"]
+        content["warnings"], content["model"]["understood"] = [words], words
+    (file,) = Path(board).glob("*.json")
+    file.write_text(json.dumps(content))
+    assert said in failures()
+
+
+def test_a_floor_is_not_met_by_an_attack_that_lacks_its_scores():
+    def labels_only(texts):
+        return np.argmax(needing([9] * 5)(texts), axis=1)
+
+    assert not measured("now", needing([9] * 5), attack="pwws").guidance.lacks_scores
+    assert not failures(robust=50)
+    assert measured("now", labels_only, attack="pwws").guidance.lacks_scores
+    assert "It cannot meet --min-robust" in failures(robust=50)

@@ -125,6 +125,7 @@ def test_a_rerun_exposes_proofs_that_were_never_made(small, cli, attack):
     ("edit", "said"),
     [
         (lambda r: r.warnings.clear(), "It lacks this warning"),
+        (lambda r: setattr(r.guidance, "misleads", True), "Its guidance is"),
         (lambda r: setattr(r.model, "texts_cut", 3), "model.texts_cut is 3"),
         (lambda r: setattr(r.threat, "swappable_share", 1.0), "threat.swappable_share is 1.0"),
         (lambda r: setattr(r.model.training, "rows", 1), "of the training"),
@@ -187,7 +188,7 @@ def test_it_counts_what_it_checked_and_can_be_held_to_that(honest, small, cli):
 def test_a_spec_or_an_array_that_contradicts_the_record_fails(honest, cli):
     spec = honest.spec.but(threat=honest.spec.threat.but(max_queries=10**6))
     Board("forged").save(honest.model_copy(update={"spec": spec}))
-    assert "Its spec contradicts its other fields: --max-queries" in verify(cli, honest).out
+    assert "Its spec contradicts its other fields: threat.max_queries" in verify(cli, honest).out
     path = Board("forged").save(honest)
     flattering = honest.with_outcomes([o.model_copy(update=held(o) or {}) for o in honest.outcomes])
     path.write_text(json.dumps(flattering.to_dict()))

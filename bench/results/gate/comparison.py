@@ -1,22 +1,19 @@
 """A record against its baseline: every figure, on the examples that both have."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
 from bench.data.labelled import label_key
 from bench.results.gate import effort
-from bench.results.gate.effort import Pairs
-from bench.results.metrics import SWAP_BUDGETS, holds_within
-from bench.results.outcome import Outcome
+from bench.results.gate.effort import Pairs, Upgrade
+from bench.results.metrics import SHARES, SWAP_BUDGETS, Passes
 from bench.results.record import Others, Record
 from bench.results.statistics import SIGNIFICANCE, paired_p_value
 from bench.results.verdicts import Verdict, places
 
 T = TypeVar("T")
-Passes = Callable[[Outcome], bool]
 
 ROWS_NAMED = 20
 #: Of the baseline's examples, when the data has changed.
@@ -62,14 +59,15 @@ def compare(before: Record, after: Record, tolerance: float, verdict: Verdict) -
     """Both have their outcomes."""
     if not (pairs := _shared(before, after, verdict)):
         return
-    is_same = effort.is_same_model(before, after, pairs)
-    if is_same and effort.is_measured_otherwise(before, after):
+    is_same, upgrade = effort.is_same_model(before, after, pairs), Upgrade.between(before, after)
+    # Of unseen weights, an upgrade explains only a fall that a limit hid.
+    if is_same and (upgrade.limit if after.model.weights is None else upgrade.anything):
         judged = Verdict(verdict.name, notes=verdict.notes)
     else:
         judged = verdict
         verdict.failures += effort.why_weaker(before, after, pairs, tolerance, is_same)
     failed: list[_Change] = []
-    for name, passes, counts in _figures(before, after):
+    for name, passes, counts in _figures(before, after, upgrade):
         change = _Change.of(passes, pairs)
         if counts and change.fall > tolerance and change not in failed:
             _fail(judged, name, change, pairs, after)
@@ -138,28 +136,19 @@ def _numbered(keyed: Iterable[tuple[object, T]]) -> dict[tuple[object, int], T]:
     return numbered
 
 
-def _is_right(outcome: Outcome) -> bool:
-    return outcome.prediction == outcome.label
-
-
-def _stands(outcome: Outcome) -> bool:
-    return outcome.stands
-
-
-def _figures(before: Record, after: Record) -> Iterator[tuple[str, Passes, bool]]:
+def _figures(before: Record, after: Record, upgrade: Upgrade) -> Iterator[tuple[str, Passes, bool]]:
     """Each one's name, whether an outcome counts towards it, and whether its fall fails."""
-    yield "Clean accuracy", _is_right, True
+    yield "Clean accuracy", SHARES["clean_accuracy"], True
     if before.counts:
-        yield "Robust accuracy", _stands, True
+        yield "Robust accuracy", SHARES["robust_accuracy"], True
     if before.open_examples or after.open_examples:
-        counts = not effort.spends_otherwise(before, after)
+        counts = not (upgrade.attack or upgrade.limit)
         yield "Robust accuracy without open examples", lambda o: o.stands and not o.is_open, counts
     for edits in SWAP_BUDGETS:
-        if f"robust_within_{edits}" in before.metrics:
-            yield f"Accuracy within {edits} edit(s)", partial(holds_within, swaps=edits), True
-    if "certified_accuracy" in before.metrics:
-        counts = not effort.proves_otherwise(before, after)
-        yield "Certified accuracy", lambda outcome: outcome.proof is not None, counts
+        if (name := f"robust_within_{edits}") in before.metrics:
+            yield f"Accuracy within {edits} edit(s)", SHARES[name], True
+    if (name := "certified_accuracy") in before.metrics:
+        yield "Certified accuracy", SHARES[name], not (upgrade.attack or upgrade.threat)
 
 
 def _fail(verdict: Verdict, name: str, change: _Change, pairs: Pairs, after: Record) -> None:
@@ -179,11 +168,10 @@ def _by_class(
     before: Record, after: Record, pairs: Pairs, tolerance: float, verdict: Verdict
 ) -> None:
     """A gain in one class can hide a loss in another."""
-    figures = {"Clean": _is_right} | ({"Robust": _stands} if before.counts else {})
     for label in sorted({new.label for _, new in pairs}):
         own = [(old, new) for old, new in pairs if new.label == label]
-        for kind, passes in figures.items():
-            change = _Change.of(passes, own)
+        for kind in ("Clean", "Robust") if before.counts else ("Clean",):
+            change = _Change.of(SHARES[f"{kind.lower()}_accuracy"], own)
             # In a small class, a single example is many points.
             is_many = change.fall * len(own) / len(pairs) > tolerance
             # Between equally good trainings, classes trade about twice what the whole moves.

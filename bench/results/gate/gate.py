@@ -2,9 +2,6 @@
 
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-
-from pydantic import ValidationError
 
 from bench.core import registry
 from bench.core.digests import digest
@@ -12,7 +9,7 @@ from bench.core.errors import InputError
 from bench.core.versions import version_changes
 from bench.results.board import Board, Filed
 from bench.results.gate.comparison import compare
-from bench.results.marks import FAILED, UNFINISHED, FailedRun
+from bench.results.marks import verdicts_on_marks
 from bench.results.names import grouped, names_of
 from bench.results.record import NEEDS_SCORES, Record
 from bench.results.statistics import estimate
@@ -65,9 +62,7 @@ def check(
         if floors:
             verdict.failures += _outdated(after.record, records, {one.id for one in records})
         verdicts.append(verdict)
-    verdicts += map(_unfinished, board.files(f"*{UNFINISHED}", without=apart))
-    for mark in board.files(f"*{FAILED}", without=apart):
-        verdicts += _failed(mark, records)
+    verdicts += verdicts_on_marks(board, apart, records)
     for kind in floors:
         if not any(f"{kind}_accuracy" in one.record.metrics for one in filed):
             said = f"No record in {board} has a {kind} accuracy."
@@ -116,10 +111,6 @@ def _successor(
     return max(same, key=lambda other: current[other].record.created, default=key)
 
 
-def _versions(record: Record) -> dict[str, int]:
-    return record.model.versions | record.versions
-
-
 def _weights(record: Record) -> str | None:
     return record.model.weights or record.model.loading
 
@@ -164,29 +155,6 @@ def _start(record: Record) -> tuple[object, ...]:
     return spec.system.table.checksum, spec.threat.min_count, training and training.vectors
 
 
-def _unfinished(mark: Path) -> Verdict:
-    run = mark.read_text("utf-8", "replace")[:300]
-    said = (
-        f"A run has not finished, so the board may hold older results: {run}. Its model may have "
-        "ended the process. Run it again, or remove this file."
-    )
-    return Verdict(str(mark), failures=[said])
-
-
-def _failed(mark: Path, records: Sequence[Record]) -> Iterator[Verdict]:
-    try:
-        failed = FailedRun.model_validate_json(mark.read_bytes())
-    except ValidationError:
-        yield _unfinished(mark)
-        return
-    if older := [record.id for record in records if failed.outdates(record, records)]:
-        said = (
-            f"A run failed, and the board has only older results of its model, such as "
-            f"{older[-1]}: {failed.run[:300]}. Run it again, or remove this file."
-        )
-        yield Verdict(str(mark), failures=[said])
-
-
 def _never_attacked(records: Sequence[Record]) -> Iterator[Verdict]:
     for lineage in grouped(records, _lineage):
         newest = lineage[-1]
@@ -209,7 +177,9 @@ def _compared(
         return verdict
     verdict.failures += _below_floors(after.record, floors)
     verdict.failures += _edited_plugins(before.record, after.record)
-    versions = version_changes(*(_versions(one.record) for one in (after, before)))
+    versions = version_changes(
+        *(one.model.versions | one.versions for one in (after.record, before.record))
+    )
     if news := "; ".join(filter(None, [*versions, _differences(after.record, before.record)])):
         verdict.notes.append(f"Changed since the baseline: {news}.")
     new_warnings = (one for one in after.record.warnings if one not in before.record.warnings)
@@ -247,7 +217,7 @@ def _below_floors(record: Record, floors: Mapping[str, float]) -> Iterator[str]:
                 f"--max-time left only {record.examples:,} example(s), on which {name} "
                 f"may be as low as {100 * figure.low:.1f}, below {floor:g}. Give it more time."
             )
-        elif kind == "robust" and floor and any(NEEDS_SCORES in one for one in record.warnings):
+        elif kind == "robust" and floor and record.guidance.lacks_scores:
             yield f"{NEEDS_SCORES} It cannot meet --min-robust. Use --attack auto."
 
 

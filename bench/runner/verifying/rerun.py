@@ -5,16 +5,20 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.random import default_rng
 
-from bench.core.errors import NewerWarning
+from bench.core import registry
+from bench.core.errors import InputError, NewerWarning
+from bench.core.plugin import Plugin
 from bench.migrations.schema_1 import may_lack
 from bench.models.proofs.enumeration import level_sizes
 from bench.models.proofs.relaxation import PROOF_MARGIN
+from bench.results.names import of_plugins, picked
 from bench.results.outcome import Outcome
 from bench.results.record import Record
 from bench.results.verdicts import Verdict, failing_rows
 from bench.search.attack import Attack
 from bench.search.caveats import Unrepeatable
 from bench.search.evaluator import Evaluator
+from bench.spec.defaults import changed_settings
 from bench.spec.plugins import choice_of, facts_of, pinned
 from bench.victims.batching import Batcher
 from bench.victims.function import CONSTANT
@@ -25,6 +29,7 @@ LUCKY_SHARE = 0.1
 # The share of a split on which another device may round a near tie the other way.
 NEAR_TIES = 1e-3
 SPLITS_AGAIN = 256
+NOT_PROVEN = "are recorded as proven, but are not"
 OTHER_ROWS = (
     "The training rows here are not those that the model was trained on, so its validation "
     "accuracy and its warnings are not checked."
@@ -68,19 +73,11 @@ def attack_again(
         verdict.notes.append(said)
     each = zip(sample, again, strict=True)
     unproven = {a.row for a, b in each if a.proof not in (None, "relaxation") and not b.proof}
-    unproven |= {outcome.row for outcome in _unfounded(record, evaluator, choice.plugin.proves)}
-    yield from failing_rows(
-        record, "are recorded as proven, but are not", [o for o in held if o.row in unproven]
-    )
+    unproven |= {outcome.row for outcome in unfounded(record, evaluator, choice.plugin.proves)}
+    yield from failing_rows(record, NOT_PROVEN, [o for o in held if o.row in unproven])
 
 
-def unattacked_proofs(record: Record, evaluator: Evaluator) -> Iterator[str]:
-    yield from failing_rows(
-        record, "are recorded as proven, but are not", _unfounded(record, evaluator, False)
-    )
-
-
-def _unfounded(record: Record, evaluator: Evaluator, searches: bool) -> list[Outcome]:
+def unfounded(record: Record, evaluator: Evaluator, searches: bool) -> list[Outcome]:
     """Of all its proofs, those that a cheap check refutes."""
     victim, proven = evaluator.victim, [outcome for outcome in record.outcomes if outcome.proof]
     bounded = [o.model_copy(update={"proof": None}) for o in proven if o.proof == "bounds"]
@@ -125,6 +122,9 @@ def against_a_new_record(record: Record, new: Record, verdict: Verdict) -> Itera
     told, true = ((one.model.understood or "").replace(CONSTANT, "") for one in (record, new))
     if told != true and not gaps.figures:
         yield f"It says otherwise how the model was understood. A rerun finds that it {true}."
+    is_stated = "guidance" in record.model_fields_set and not gaps.figures
+    if is_stated and record.guidance != new.guidance:
+        yield f"Its guidance is {record.guidance}, where a rerun gives {new.guidance}."
     threats = [[one.version for one in side.spec.threat.members] for side in (record, new)]
     for part, names in _COMPARED.items():
         for name in names if part != "threat" or threats[0] == threats[1] else ():
@@ -174,3 +174,19 @@ def _lacking(record: Record, new: Record) -> Sequence[str]:
 
     expected = (warning for warning in new.warnings if not isinstance(warning, Unrepeatable))
     return [one for one in expected if {one, as_then(one)}.isdisjoint(record.warnings)]
+
+
+def no_longer_offered(record: Record) -> Iterator[str]:
+    made_by = record.environment
+    release = made_by.versions.get("robust-text-bench")
+    release = f"{release} (commit {made_by.commit[:7]})" if made_by.commit else release
+    for kind, ref in record.spec.refs():
+        try:
+            if described := registry.described(kind, ref.name):
+                choice_of(kind, Plugin, ref)
+                if kind == "threat" and described.get("version", 1) != ref.version:
+                    yield f"{ref.name} now allows other edits. Release {release} repeats it."
+        except InputError:
+            changed = picked(record, of_plugins(changed_settings(record.spec), ref.name))
+            settings = ", ".join(f"{name}={value}" for name, value in changed.items())
+            yield f"{ref.name} can no longer run with {settings}. Release {release} repeats it."
