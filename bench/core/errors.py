@@ -25,15 +25,11 @@ class InputError(BenchError):
 
 
 class UnsoundError(BenchError):
-    def __init__(self, evidence: str) -> None:
-        super().__init__(
-            f"{evidence}. The model's bounds are unsound, so no record is written. "
-            "Please report this."
-        )
-        self.evidence = evidence
+    """Raised with the evidence."""
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return type(self), (self.evidence,)
+    def __str__(self) -> str:
+        said = "The model's bounds are unsound, so no record is written. Please report this."
+        return f"{self.args[0]}. {said}"
 
 
 class NewerWarning(str):

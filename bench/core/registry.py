@@ -23,8 +23,8 @@ GROUPS = {kind: f"bench.{kind}s" for kind in _KINDS}
 
 P = TypeVar("P", bound=Plugin)
 
-_admitted: dict[tuple[str, str], type[Plugin]] = {}
-_references: dict[type[Plugin], str] = {}
+#: By kind and name: a user's own class, and its `py:FILE:NAME`.
+_admitted: dict[tuple[str, str], tuple[type[Plugin], str]] = {}
 
 
 def names(kind: str) -> list[str]:
@@ -45,21 +45,27 @@ def admit(kind: str, reference: str) -> str:
         raise InputError(f"An installed {kind} is called {name} already. Rename your class.")
     if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
         raise InputError(f"{reference} is no {kind}: it must derive from one of bench's bases.")
-    _admitted[kind, name], _references[plugin] = plugin, reference
+    _admitted[kind, name] = plugin, reference
     return name
 
 
 def admitted_from(kind: str, name: str) -> str | None:
     """The `py:FILE:NAME` of a plugin that is not installed."""
-    return _references[plugin] if (plugin := _admitted.get((kind, name))) else None
+    return _admitted[kind, name][1] if (kind, name) in _admitted else None
 
 
 def load(kind: str, name: str, base: type[P]) -> type[P]:
     """`NAME:ARGUMENT` is the plugin NAME, if that declares an `argument`."""
-    if own := _admitted.get((kind, name)):
-        if not issubclass(own, base):
-            raise InputError(f"The {kind} {name!r} is no subclass of {base.__name__}.")
-        return own
+    plugin, origin = _admitted.get((kind, name)) or _imported(kind, name)
+    if not (isinstance(plugin, type) and issubclass(plugin, base)):
+        raise InputError(f"The {kind} {name!r} of {origin} is no subclass of {base.__name__}.")
+    if ":" in name and not hasattr(plugin, "argument"):
+        raise unknown_name(kind, name, names(kind))
+    return plugin
+
+
+def _imported(kind: str, name: str) -> tuple[Any, str]:
+    """And its package."""
     points = _points(kind, name.partition(":")[0])
     if not points:
         raise _unknown(kind, name)
@@ -68,18 +74,11 @@ def load(kind: str, name: str, base: type[P]) -> type[P]:
         raise InputError(f"The packages {packages} both offer the {kind} {name!r}. Uninstall one.")
     PLUGIN_PACKAGES.add(points[0].module.partition(".")[0])
     try:
-        plugin = points[0].load()
+        return points[0].load(), _package(points[0])
     except Exception as error:
         raise InputError(
             f"The {kind} {name!r} of {_package(points[0])} cannot be imported. {describe(error)}"
         ) from None
-    if not (isinstance(plugin, type) and issubclass(plugin, base)):
-        raise InputError(
-            f"The {kind} {name!r} of {_package(points[0])} is no subclass of {base.__name__}."
-        )
-    if ":" in name and not hasattr(plugin, "argument"):
-        raise unknown_name(kind, name, names(kind))
-    return plugin
 
 
 def _unknown(kind: str, name: str) -> InputError:

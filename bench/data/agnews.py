@@ -7,6 +7,5 @@ class AgNews(HubDataset):
     repo = "fancyzhx/ag_news"
     revision = "eb185aade064a813bc0b7f42de02595523103ca4"
     repo_folder = "data"
-    local_folder = "ag_news"
     labels = ("World", "Sports", "Business", "Sci/Tech")
     official_training_rows = 120_000

@@ -7,9 +7,8 @@ from typing import Any
 from uuid import uuid4
 
 from bench.data.files.columns import Columns
-from bench.data.files.layout import UsersData, of_sheets
-from bench.data.files.sheet import Sheet
-from bench.data.files.structured import of_values
+from bench.data.files.json_tables import of_values
+from bench.data.files.layout import Parts, of_sheets
 
 NAME = "frame"
 _held: dict[str, Any] = {}
@@ -35,14 +34,15 @@ def referred_to(given: Any) -> Iterator[Any]:
             del _held[name]
 
 
-def read_frame(reference: str, columns: Columns) -> UsersData | None:
+def read_frame(reference: str, columns: Columns) -> Parts | None:
     """None, if that is no table's name."""
     if reference not in _held:
         return None
     sheets = of_values(path := Path(NAME), _plain(_held[reference]), columns)
-    if isinstance(sheets, Sheet):
-        return of_sheets(path, _by_position(sheets), columns, [])
-    return of_sheets(path, {key: _by_position(one) for key, one in sheets.items()}, columns, [])
+    for key, sheet in sheets.items():
+        # As `iloc` counts. A frame's own index may be private, or repeat.
+        sheets[key] = sheet._replace(rows=((n - 1, row) for n, row in sheet.rows), unit="position")
+    return of_sheets(path, sheets, columns, [])
 
 
 def _is_frame(given: object) -> bool:
@@ -67,8 +67,3 @@ def _plain(given: Any) -> Any:
         return {str(key): _plain(value) for key, value in given.items()}
     given = given.tolist() if hasattr(given, "tolist") else given
     return list(map(_plain, given)) if isinstance(given, list | tuple) else given
-
-
-def _by_position(sheet: Sheet) -> Sheet:
-    """As `iloc` counts. A frame's own index may be private, or repeat."""
-    return sheet._replace(rows=((n - 1, cells) for n, cells in sheet.rows), unit="position")

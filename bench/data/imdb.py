@@ -19,7 +19,6 @@ class Imdb(HubDataset):
     repo = "stanfordnlp/imdb"
     revision = "e6281661ce1c48d982bc483cf8a173c1bbeb5d31"
     repo_folder = "plain_text"
-    local_folder = "imdb"
     labels = ("negative", "positive")
     official_training_rows = 25_000
 

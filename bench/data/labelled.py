@@ -4,17 +4,29 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from typing import NamedTuple
 
 from bench.core.errors import InputError, NewerWarning
-from bench.data.dataset import Data, Split
-from bench.data.splits import hold_out
+from bench.data.dataset import Split
 
-TEST_SHARE = 0.2
 FEW_EXAMPLES = 3
 MAX_CHARACTERS, MAX_CLASSES = 100_000, 10_000
 FASTTEXT_MARK = "__label__"
 MISSING_VALUES = ("na", "n/a", "#n/a", "nan", "null", "-", "?")
+
+
+class Row(NamedTuple):
+    text: str
+    label: object
+    #: Where it stands, such as `line 968`.
+    place: str
+    premise: str | None = None
+    #: What a column of splits calls it, if there is one.
+    mark: str = ""
+
+    @property
+    def is_training(self) -> bool:
+        return self.mark.startswith("train")
 
 
 def label_key(label: object) -> str:
@@ -26,28 +38,26 @@ def label_key(label: object) -> str:
     return str(int(whole[1])) if whole else key
 
 
-def index_labels(
-    texts: Sequence[str], labels: Sequence[object], premises: Sequence[str] | None = None
-) -> tuple[list[str], Split]:
+def index_labels(source: object, rows: Sequence[Row]) -> tuple[list[str], Split]:
     """The labels' names, sorted as numbers if they all are, and the examples."""
-    if (longest := max(map(len, chain(texts, premises or ())))) > MAX_CHARACTERS:
-        raise InputError(f"A text has {longest:,} characters, and the limit is {MAX_CHARACTERS:,}.")
-    key_of = {
-        spelling: label_key(spelling)
-        for spelling in islice(set(map(str, labels)), 10 * MAX_CLASSES)
-    }
-    if len(set(key_of.values())) > MAX_CLASSES:
-        raise InputError(
-            f"There are over {MAX_CLASSES:,} different labels, which is the limit. "
-            "Is that the right column?"
-        )
-    keys = [key_of.get(spelling) or label_key(spelling) for spelling in map(str, labels)]
-    names: dict[str, str] = {}
-    for (key, spelling), _ in Counter(zip(keys, map(str, labels), strict=True)).most_common():
+    for row in rows:
+        if max(len(row.text), len(row.premise or "")) > MAX_CHARACTERS:
+            said = f"has over {MAX_CHARACTERS:,} characters, which is the limit."
+            raise InputError(f"{source}, {row.place}, {said}")
+    texts, labels, places, premises, _ = map(list, zip(*rows, strict=True))
+    key_of, names = {}, dict[str, str]()
+    # A class is named by its commonest spelling.
+    for spelling, _ in Counter(map(str, labels)).most_common():
+        key = key_of[spelling] = label_key(spelling)
         names.setdefault(key, key if is_number(key) else spelling.strip())
+        if len(names) > MAX_CLASSES:
+            said = f"There are over {MAX_CLASSES:,} different labels, which is the limit."
+            raise InputError(f"{said} Is that the right column?")
     ordered = sorted(names, key=int) if all(map(is_number, names)) else sorted(names)
     index = {key: place for place, key in enumerate(ordered)}
-    return [names[key] for key in ordered], Split(texts, [index[key] for key in keys], premises)
+    classes = [index[key_of[str(label)]] for label in labels]
+    whole = Split(texts, classes, None if premises[0] is None else premises, places=places)
+    return [names[key] for key in ordered], whole
 
 
 def doubtful_labels(labels: Sequence[str], whole: Split) -> Iterator[str]:
@@ -69,11 +79,6 @@ def doubtful_labels(labels: Sequence[str], whole: Split) -> Iterator[str]:
             f"Each of these counts as one class, but looks like several: {str(joined[:8])[1:-1]}. "
             "bench measures a model that chooses one label for a text."
         )
-
-
-def divide(labels: Sequence[str], whole: Split) -> Data:
-    test, train = hold_out(whole, max(1, round(TEST_SHARE * len(whole))))
-    return Data(labels, train, test)
 
 
 def is_number(key: str) -> bool:

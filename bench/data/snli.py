@@ -21,11 +21,10 @@ class Snli(HubDataset):
     repo = "stanfordnlp/snli"
     revision = "cdb5c3d5eed6ead6e5a341c8e56e669bb666725b"
     repo_folder = "plain_text"
-    local_folder = "snli"
     labels = ("entailment", "neutral", "contradiction")
     official_training_rows = 549_367
     text_columns = ("premise", "hypothesis")
-    has_validation = True
+    splits = ("train", "validation", "test")
 
     def load(self) -> Data:
         try:

@@ -1,27 +1,29 @@
 """Where a run's examples come from: a plugin, a user's file, or lists in memory."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
 from bench.core import registry
-from bench.core.errors import BenchError, InputError, unknown_name
+from bench.core.errors import BenchError, InputError, NewerWarning, unknown_name
 from bench.core.files import is_bare_name, users_path, write_atomically
 from bench.core.registry import Choice
 from bench.core.storage import cache
 from bench.data import frames
 from bench.data.dataset import Data, Dataset, Example, Split, checked_examples, sentences_of
+from bench.data.files import sheet
 from bench.data.files.columns import Columns
-from bench.data.files.layout import read_data
-from bench.data.labelled import divide, index_labels
-from bench.data.splits import train_and_validation
+from bench.data.files.layout import Parts, read_data
+from bench.data.labelled import Row, doubtful_labels, index_labels
+from bench.data.splits import divide, train_and_validation
 
 #: The splits of a single file for a model that bench did not train on it.
-WHOLE, HELD_OUT = "all", "held-out"
+WHOLE, HELD_OUT = sheet.WHOLE, "held-out"
 MIN_ROWS_TO_TRAIN = 10
 
 
@@ -38,7 +40,6 @@ def traits_of(reference: str) -> type[Dataset]:
 @dataclass(frozen=True)
 class Source:
     name: str
-    kind: Literal["plugin", "file", "memory"]
     data: Data
     plugin: Dataset | None = None
     #: Every example of a user's data, in its order.
@@ -60,27 +61,55 @@ class Source:
             plugin = choice.plugin(choice.settings)
             said = f"{choice.name} is synthetic: its figures show a method at work, and no more."
             warnings = [said] if plugin.synthetic else []
-            return cls(choice.name, "plugin", plugin.load(), plugin, warnings=warnings)
-        path, named = users_path(reference), Columns(*map(settings.get, Columns._fields))
-        if frame := frames.read_frame(reference, named):
-            return cls(frames.NAME, "memory", **frame._asdict())
+            return cls(choice.name, plugin.load(), plugin, warnings=warnings)
+        path, columns = users_path(reference), Columns(*map(settings.get, Columns._fields))
+        if parts := frames.read_frame(reference, columns):
+            return cls._of_parts(frames.NAME, None, parts, columns)
         name = path.resolve().name if path.is_dir() else path.name
-        return cls(name, "file", path=path, **read_data(path, named)._asdict())
+        try:
+            return cls._of_parts(name, path, read_data(path, columns), columns)
+        except MemoryError:
+            raise InputError(f"{path} does not fit in memory. Save a sample of it.") from None
+
+    @classmethod
+    def _of_parts(cls, name: str, path: Path | None, parts: Parts, given: Columns) -> "Source":
+        rows = [row for part in parts.values() for row in part.rows]
+        labels, whole = index_labels(path or name, rows)  # So all parts number their labels alike.
+        warnings = [warning for part in parts.values() for warning in part.warnings]
+        warnings += doubtful_labels(labels, whole)
+        *_, evaluated = parts.values()
+        columns = evaluated.named if len({part.named for part in parts.values()}) == 1 else given
+        source = partial(cls, name, path=path, columns=columns, reading=evaluated.reading)
+        if WHOLE in parts:
+            others = [n for n, row in enumerate(rows) if not row.is_training]
+            tested = [n for n in others if rows[n].mark.startswith("test")] or others
+            held_out = whole.take(tested) if 0 < len(others) < len(whole) else None
+            return source(divide(labels, whole), warnings=warnings, whole=whole, held_out=held_out)
+        numbers = iter(range(len(whole)))
+        splits = {key: whole.take(islice(numbers, len(part.rows))) for key, part in parts.items()}
+        training, test = (splits.get(split, whole.take([])) for split in ("train", "test"))
+        data = Data(labels, training, test, splits.get("validation"))
+        return source(data, warnings=[*warnings, *_doubtful_splits(data, parts)])
 
     @classmethod
     def in_memory(cls, texts: Iterable[object], labels: Iterable[object]) -> "Source":
         examples, given = checked_examples(texts), list(labels)
         if len(examples) != len(given) or not examples:
             raise InputError(f"There are {len(examples)} texts and {len(given)} labels.")
-        # An element of an array or a tensor becomes its Python value.
-        given = [label.tolist() if hasattr(label, "tolist") else label for label in given]
-        for row, label in enumerate(given):
+        rows = []
+        for n, (example, label) in enumerate(zip(examples, given, strict=True)):
+            # An element of an array or a tensor becomes its Python value.
+            label = label.tolist() if hasattr(label, "tolist") else label
             if not isinstance(label, str | int | float) or label != label:
-                raise InputError(f"The label of text {row} is {label!r}, not a word or a number.")
-        *premises, sentences = map(list, zip(*map(sentences_of, examples), strict=True))
-        names, whole = index_labels(sentences, given, *premises)
-        whole = replace(whole, places=[f"index {row}" for row in range(len(whole))])
-        return cls("texts", "memory", divide(names, whole), whole=whole)
+                raise InputError(f"The label of text {n} is {label!r}, not a word or a number.")
+            *premise, text = sentences_of(example)
+            rows.append(Row(text, label, f"index {n}", *premise))
+        names, whole = index_labels("The list of texts", rows)
+        return cls("texts", divide(names, whole), whole=whole)
+
+    @property
+    def kind(self) -> Literal["plugin", "file", "memory"]:
+        return "plugin" if self.plugin else "file" if self.path else "memory"
 
     @property
     def traits(self) -> type[Dataset]:
@@ -145,6 +174,19 @@ class Source:
         if self.path is not None:
             with suppress(BenchError):
                 write_atomically(_place_file(checksum), bytes(self.path.resolve()))
+
+
+def _doubtful_splits(data: Data, parts: Parts) -> Iterator[str]:
+    labels, tested = data.labels, set(data.test.classes)
+    if len({part.columns[-1] for part in parts.values() if part.columns}) > 1:
+        used = ", ".join(f"{name} {list(part.columns[-1:])}" for name, part in parts.items())
+        yield f"The splits take their labels from columns of different names: {used}."
+    if data.train and (unseen := tested - set(data.train.classes)):
+        names = ", ".join(repr(labels[index]) for index in sorted(unseen)[:8])
+        yield f"The test split has labels that the training split lacks: {names}."
+    if len(tested) == 1 < min(len(data.test), len(labels)):
+        said = f"Every test text has the label {labels[tested.pop()]!r}."
+        yield NewerWarning(f"{said} If that is a placeholder, use --split validation.")
 
 
 def _plain(example: Example) -> tuple[str, ...]:

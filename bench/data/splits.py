@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.data.dataset import Data, Split
 
-VALIDATION_SHARE = 0.1
+TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
 MAX_VALIDATION_ROWS = 2500
 MIN_VALIDATION_BLOCKS = 20
 
@@ -37,6 +37,11 @@ def hold_out(split: Split, count: int, block: int = 1) -> tuple[Split, Split]:
     order = (starts[:, None] + np.arange(block)).ravel()
     order = order[order < len(split)]
     return split.take(np.sort(order[:count]).tolist()), split.take(np.sort(order[count:]).tolist())
+
+
+def divide(labels: Sequence[str], whole: Split) -> Data:
+    test, train = hold_out(whole, max(1, round(TEST_SHARE * len(whole))))
+    return Data(labels, train, test)
 
 
 def train_and_validation(data: Data) -> tuple[Split, Split]:

@@ -4,16 +4,14 @@ from hypothesis import strategies as st
 
 from bench import InputError
 from bench.contracts.toy import write_csv
-from bench.data.files.columns import Columns
-from bench.data.files.layout import read_data
 from bench.data.source import Source
 
 CLEAN = 'text,label\n"fine, ""really""\nfine",1\nNA,0\n   ,1\n'
 
 
 def read_csv(path, **columns):
-    data, whole, warnings, *_ = read_data(path, Columns(**columns))
-    return data.labels, whole, warnings
+    source = Source.open(str(path), columns)
+    return source.data.labels, source.whole, source.warnings
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,14 @@ import pandas as pd
 import pytest
 
 import bench
-from bench.data.files.columns import Columns
-from bench.data.files.layout import read_data
+from bench.data.source import Source
 
 TEXTS, LABELS = ['café, "so-so"\nfine', "NA", "null", "=1+1 x"], [1, 0, -1, 1]
 FRAME = pd.DataFrame({"id": range(4), "Review Text": TEXTS, " Sentiment": LABELS})
+
+
+def opened(path):
+    return Source.open(str(path), {})
 
 
 def excel():
@@ -45,7 +48,8 @@ SAVED = {
 def test_every_format_gives_the_same_examples(name, zipped, tmp_path):
     path = tmp_path / (name + ".gz" * zipped)
     path.write_bytes(gzip.compress(SAVED[name]()) if zipped else SAVED[name]())
-    data, whole, *_ = read_data(path, Columns())
+    source = opened(path)
+    data, whole = source.data, source.whole
     # On single texts, -1 is a class like any other.
     assert (data.labels, whole.texts, whole.classes) == (["-1", "0", "1"], TEXTS, [2, 1, 0, 2])
 
@@ -71,7 +75,16 @@ def test_every_format_gives_the_same_examples(name, zipped, tmp_path):
 def test_a_fault_is_named_with_its_place(name, content, cause, tmp_path):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(bench.InputError, match=cause):
-        read_data(tmp_path / name, Columns())
+        opened(tmp_path / name)
+
+
+@pytest.mark.parametrize("kind", ["str", "category"])
+@pytest.mark.parametrize("name", ["csv", "json", "parquet"])
+def test_a_column_of_splits_is_read_to_its_end_and_may_have_gaps(name, kind, tmp_path):
+    frame = pd.DataFrame({"text": [f"film {n}" for n in range(1500)], "label": [0, 1, 1] * 500})
+    frame["split"] = pd.Series([None] + ["train"] * 1199 + ["test"] * 300, dtype=kind)
+    getattr(frame, f"to_{name}")(tmp_path / f"d.{name}")
+    assert opened(tmp_path / f"d.{name}").held_out.texts == frame.text[1200:].tolist()
 
 
 def test_columns_may_be_named_and_a_wrong_name_lists_the_real_ones(tmp_path, cli):
@@ -91,7 +104,7 @@ def test_a_folder_s_splits_share_their_labels_and_overlap_is_counted(tmp_path, s
     (folder / "train.csv").write_text("text,label\n" + "good,POS\nbad,neg\n" * 6)
     (folder / "my_dev.jsonl").write_text('{"text": "fine", "label": "pos"}')
     (folder / "test.tsv").write_text('label\ttext\npos\t"great" film\npos\tgood\n')
-    data = read_data(folder, Columns()).data
+    data = opened(folder).data
     assert (data.test.texts, data.test.classes) == (['"great" film', "good"], [1, 1])
     assert data.validation.texts == ["fine"]
     (record,) = bench.run(**small | {"dataset": "set"})
@@ -99,14 +112,14 @@ def test_a_folder_s_splits_share_their_labels_and_overlap_is_counted(tmp_path, s
     assert "1 test text(s) are also training texts." in record.warnings
     (folder / "test2.csv").write_text("text,label\na,pos")
     with pytest.raises(bench.InputError, match="could each be the test split"):
-        read_data(folder, Columns())
+        opened(folder)
 
 
 def test_the_first_formats_of_imdb_ag_news_and_snli(tmp_path):
     for place in ("train/pos/0_9", "train/neg/0_1", "train/unsup/0_0", "test/neg/1_2"):
         (path := tmp_path / f"imdb/{place}.txt").parent.mkdir(parents=True)
         path.write_text(f"{place}<br />")
-    imdb = read_data(tmp_path / "imdb", Columns()).data
+    imdb = opened(tmp_path / "imdb").data
     assert (imdb.labels, len(imdb.train), imdb.test.texts) == (
         ["neg", "pos"],
         2,
@@ -115,13 +128,13 @@ def test_the_first_formats_of_imdb_ag_news_and_snli(tmp_path):
 
     (tmp_path / "classes.txt").write_text("World\nSports\n")
     (tmp_path / "news.csv").write_text('"2","Title","Said ""so"""\n"1","A","b"\n')
-    news = read_data(tmp_path / "news.csv", Columns())
+    news = opened(tmp_path / "news.csv")
     assert (news.data.labels, news.whole.classes) == (["Sports", "World"], [0, 1])
     assert news.whole.texts[0] == 'Title Said "so"'
 
     header = "gold_label\tsentence1_parse\tsentence1\tsentence2\tlabel1\n"
     (tmp_path / "snli.txt").write_text(header + 'neutral\t( )\t"Hi"\tYes\tx\n-\t( )\ta\tb\tx\n')
-    snli = read_data(tmp_path / "snli.txt", Columns())
+    snli = opened(tmp_path / "snli.txt")
     assert (snli.whole.examples, "1 pair(s)" in snli.warnings[0]) == ([('"Hi"', "Yes")], True)
 
 

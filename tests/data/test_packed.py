@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from bench import InputError
-from bench.data.files import packed
+from bench.data.files import decoding
 from bench.data.source import Source
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.text.vector_files import read_vectors
@@ -31,7 +31,7 @@ PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zip":
 
 @pytest.fixture
 def low_limit(monkeypatch):
-    monkeypatch.setattr(packed, "ALWAYS_ALLOWED", packed.MEGABYTE)
+    monkeypatch.setattr(decoding, "ALWAYS_ALLOWED", decoding.MEGABYTE)
 
 
 @pytest.mark.parametrize("kind", PACKERS)
@@ -50,12 +50,12 @@ def test_a_gigabyte_is_refused_without_being_held():
         Source.open("d.csv.gz", {})
     most = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert most < 20 * packed.MEGABYTE
+    assert most < 20 * decoding.MEGABYTE
 
 
 @pytest.mark.parametrize("kind", PACKERS)
 def test_every_reader_has_a_limit(kind, low_limit):
-    (path := Path(f"big.{kind}")).write_bytes(PACKERS[kind](b"a" * 3 * packed.MEGABYTE))
+    (path := Path(f"big.{kind}")).write_bytes(PACKERS[kind](b"a" * 3 * decoding.MEGABYTE))
     for read in (lambda: Source.open(path.name, {}), lambda: load_synonyms(path)):
         with pytest.raises(InputError, match="unpacks to over 1 MB"):
             read()

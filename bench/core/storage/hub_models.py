@@ -34,10 +34,6 @@ def settings_in(file: Path) -> dict[str, Any]:
 
 
 def files_read(folder: Path) -> list[Path]:
-    return list(filter(Path.is_file, _files(folder)))
-
-
-def _files(folder: Path) -> list[Path]:
     """With the weights that its settings name, even if they are not there yet."""
     patterns = (*_PATTERNS, "model*.safetensors*", CODE)
     found = {path for pattern in patterns for path in folder.glob(pattern) if path.is_file()}
@@ -72,17 +68,17 @@ def _weights(folder: Path) -> list[str]:
     if not (folder / CONFIG).is_file():
         return []
     named = settings_in(folder / CONFIG).get("transformers_weights")
-    if not (named or (folder / INDEX).is_file()) or (not named and (folder / WEIGHTS).is_file()):
-        return [WEIGHTS]
-    shards = settings_in(folder / str(named or INDEX)) if not str(named).endswith("tensors") else {}
-    names = {*map(str, dict(shards.get("weight_map", {})).values()), str(named or INDEX)}
+    is_sharded = (folder / INDEX).is_file() and not (folder / WEIGHTS).is_file()
+    first = str(named or (INDEX if is_sharded else WEIGHTS))
+    index = {} if first.endswith("tensors") else settings_in(folder / first)
+    names = {first, *map(str, dict(index.get("weight_map", {})).values())}
     return sorted(name for name in names if ".." not in Path(name).parts)
 
 
 def folder_at(revision: Revision, with_code: bool) -> Path:
     """The model as the hub has it today, downloaded if need be."""
     patterns = (*_PATTERNS, CODE) if with_code else _PATTERNS
-    wanted = Wanted(revision.repo, revision.repo, patterns, _files, lack_in, _REMEDY)
+    wanted = Wanted(revision.repo, revision.repo, patterns, files_read, lack_in, _REMEDY)
     folder = revision.folder(wanted)
     if with_code and not any(folder.glob(CODE)):  # A run without --remote-code left that out.
         return revision.download(wanted, revision.commit or revision.name)

@@ -21,7 +21,11 @@ class Journal:
         self.path = path
         self.entries: list[Any] = []
         if path is not None and path.exists():
-            self._read(path)
+            self.entries = _whole_entries(content := path.read_bytes())
+            if content != (whole := _lines(self.entries)):
+                notice(f"The cached file {path} is damaged or cut short; rebuilding what it lacks.")
+                write_atomically(path, whole)
+            cache.mark_used(path)
 
     def add(self, entries: Iterable[Any]) -> None:
         entries = list(entries)
@@ -32,23 +36,14 @@ class Journal:
                 with self.path.open("ab") as file:
                     file.write(_lines(entries))
 
-    def _read(self, path: Path) -> None:
-        content = path.read_bytes()
-        self.entries = _whole_entries(content)
-        if content != (whole := _lines(self.entries)):
-            notice(f"The cached file {path} is damaged or cut short; rebuilding what it lacks.")
-            write_atomically(path, whole)
-        cache.mark_used(path)
-
 
 @contextmanager
 def open_journal(key: str | None) -> Iterator[Journal]:
     if key is None:
         yield Journal()
-        return
-    path = _file(key)
-    with cache.locked(path):
-        yield Journal(path)
+    else:
+        with cache.locked(path := _file(key)):
+            yield Journal(path)
 
 
 def remembered(key: str | None, work: Callable[[], T]) -> T:

@@ -11,13 +11,7 @@ from bench.core.errors import InputError, describe
 from bench.core.files import users_path
 from bench.core.storage import hub_models
 from bench.core.storage.hub_branches import Revision, is_commit
-from bench.core.storage.hub_models import (
-    ADAPTER_CONFIG,
-    CODE,
-    files_read,
-    has_tokenizer,
-    settings_in,
-)
+from bench.core.storage.hub_models import ADAPTER_CONFIG, CODE, has_tokenizer, settings_in
 
 _SENTENCEPIECE = ("sentencepiece", "google.protobuf")
 EXTRA = "Install the extra `hub`, as `pip install '.[hub]'` does in bench's folder."
@@ -47,7 +41,9 @@ def revision_of(name: str, folder: Path) -> str | None:
 def folder_digest(folder: Path, with_code: bool = False) -> str:
     """Of every file that loading reads. A model's own code may read any."""
     # No classifier reads a chat template, and a prompt is checksummed as it is rendered.
-    files = set(files_read(folder)) - {folder / hub_models.CHAT_TEMPLATE}
+    files = set(filter(Path.is_file, hub_models.files_read(folder))) - {
+        folder / hub_models.CHAT_TEMPLATE
+    }
     if with_code and any(folder.glob(CODE)):
         inside = (path for path in folder.rglob("*") if path.is_file())
         hidden = re.compile(r"(^|/)(\.|__pycache__)")
@@ -76,18 +72,15 @@ def load_classifier(folder: Path, run_code: bool = False) -> tuple[Any, Any]:
     """A sequence classifier and its tokenizer. An adapter is put on its base."""
     kind = "ModelForSequenceClassification"
     if (base := base_of(folder, run_code)) is None:
-        return from_pretrained(kind, folder, run_code), from_pretrained(
-            "Tokenizer", folder, run_code
-        )
+        network = from_pretrained(kind, folder, run_code)
+        return network, from_pretrained("Tokenizer", folder, run_code)
     from peft import PeftModel
     from safetensors import SafetensorError
     from safetensors.torch import load_file
 
-    def source(has_own: bool) -> Path:
-        return folder if has_own else base
-
-    config = from_pretrained("Config", source((folder / hub_models.CONFIG).is_file()), run_code)
-    tokenizer = from_pretrained("Tokenizer", source(has_tokenizer(folder)), run_code)
+    has_config = (folder / hub_models.CONFIG).is_file()
+    config = from_pretrained("Config", folder if has_config else base, run_code)
+    tokenizer = from_pretrained("Tokenizer", folder if has_tokenizer(folder) else base, run_code)
     try:
         saved = load_file(folder / hub_models.ADAPTER_WEIGHTS)
         own = {name.removeprefix("base_model.model."): t for name, t in saved.items()}

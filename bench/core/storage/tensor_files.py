@@ -27,13 +27,8 @@ def tensors_digest(tensors: Mapping[str, Tensor], text: str = "") -> str:
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> None:
-    stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    # safetensors refuses tensors that share memory, as tied weights do.
-    places = set()
-    for name, tensor in stored.items():
-        if (place := tensor.untyped_storage().data_ptr()) in places:
-            stored[name] = tensor.clone()
-        places.add(place)
+    # Copies, since safetensors refuses tensors that share memory, as tied weights do.
+    stored = {name: t.detach().to("cpu", copy=True).contiguous() for name, t in tensors.items()}
     text = json.dumps(facts)
     with replacing(path) as partial:
         try:
@@ -59,10 +54,8 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 def read_cached(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
     """A cache entry, or None if it has to be built."""
-    if not path.exists():
-        return None
     try:
-        return read_tensors(path)
+        return read_tensors(path) if path.exists() else None
     except DamagedFile:
         cache.discard_damaged(path)
         return None

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -25,15 +24,19 @@ def read_delimited(path: Path, content: str, columns: Columns) -> Sheet:
     for separator in SEPARATORS:
         with suppress(InputError):  # With the wrong separator, quotes are out of place.
             quoted = separator != "\t" or _is_quoted(content)
-            sheet, found = below_header(rows_of(path, content, separator, quoted), columns, "line")
-            if found:
-                return sheet
-            tried.append(sheet)
+            tried.append(below_header(rows_of(path, content, separator, quoted), columns, "line"))
+            if columns.is_header(tried[-1].header):
+                return tried[-1]
     # From what texts seldom hold by chance to what they often do.
     for way in ("\t", "|", MARKED, ";", ",", NUMBERED):
         with suppress(InputError):
-            if unnamed := _without_header(path, content, way, columns):
-                return unnamed
+            if isinstance(way, str):
+                quoted = way != "\t" or _is_quoted(content, may_join_lines=False)
+                sheet = by_content(rows_of(path, content, way, quoted), columns, "line")
+            else:
+                sheet = None if columns.given() else marked(path, content, way)
+            if sheet:
+                return sheet
     if not tried:
         raise InputError(f"{path} is not valid CSV. {QUOTING}")
     widest = max(reversed(tried), key=lambda sheet: len(sheet.header))
@@ -44,15 +47,6 @@ def read_delimited(path: Path, content: str, columns: Columns) -> Sheet:
             "labels line for line in test_labels.txt."
         )
     return widest
-
-
-def _without_header(
-    path: Path, content: str, way: str | Mapping[str, str], columns: Columns
-) -> Sheet | None:
-    if not isinstance(way, str):
-        return None if columns.given() else marked(path, content, way)
-    quoted = way != "\t" or _is_quoted(content, may_join_lines=False)
-    return by_content(rows_of(path, content, way, quoted), columns, "line")
 
 
 def _has_columns(path: Path, content: str) -> bool:

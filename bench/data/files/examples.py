@@ -1,4 +1,4 @@
-"""From one file to its examples. A row that cannot be read is an error, and none is dropped."""
+"""From a sheet to its examples. A row that cannot be read is an error, and none is dropped."""
 
 import ast
 import re
@@ -13,14 +13,11 @@ from typing import Any, NamedTuple
 from bench.core.errors import InputError, NewerWarning
 from bench.core.progress import notice
 from bench.data.files.columns import Columns, NoLabels, key_of
-from bench.data.files.decoding import content_of, decoded
-from bench.data.files.delimited import QUOTING, SEPARATORS, read_delimited, rows_of
-from bench.data.files.lines import fasttext, labels_beside, side_by_side
-from bench.data.files.packed import ZIP
+from bench.data.files.delimited import QUOTING, SEPARATORS
+from bench.data.files.json_tables import is_named_json
 from bench.data.files.sheet import ROWS_SAMPLED, Sheet, is_empty
-from bench.data.files.structured import read_excel, read_json, read_parquet
 from bench.data.files.unnamed import is_running_text
-from bench.data.labelled import MAX_CHARACTERS, label_key
+from bench.data.labelled import MAX_CHARACTERS, Row, label_key
 
 # How NLI data marks a pair on which the annotators did not agree.
 NO_GOLD_LABEL = {"-1", "-"}
@@ -30,23 +27,6 @@ ROWS_NAMED = 10
 SPLIT_NAMES = {"train", "training", "test", "testing", "trial", "dev", "val", "valid", "validation"}
 ONE_LABEL = "bench measures a model that chooses one label for a text. Keep one."
 FORMULA_ERRORS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
-CLASS_NAMES = "classes.txt"
-# Zstandard, 7-Zip and RAR.
-OTHER_ARCHIVES = (b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a")
-
-
-class Row(NamedTuple):
-    text: str
-    label: object
-    #: Where it stands, such as `line 968`.
-    place: str
-    premise: str | None = None
-    #: What a column of splits calls it, if there is one.
-    mark: str = ""
-
-    @property
-    def is_training(self) -> bool:
-        return self.mark.startswith("train")
 
 
 class Examples(NamedTuple):
@@ -67,13 +47,6 @@ class Examples(NamedTuple):
         return self._replace(rows=self.rows + other.rows, warnings=self.warnings + other.warnings)
 
 
-def read_examples(path: Path, columns: Columns) -> Examples:
-    warnings: list[str] = []
-    if isinstance(sheet := read_sheets(path, columns, warnings), dict):
-        raise InputError(f"{path} holds several splits itself. Name it, and not its folder.")
-    return examples_in(path, sheet, columns, warnings)
-
-
 def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str]) -> Examples:
     header, places = sheet.header, (sheet.found or columns).places(str(path), sheet.header)
     warnings += [f"In {path.name}, {what} is not read." for what in sheet.skipped]
@@ -92,15 +65,15 @@ def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str])
     marks_at = next((at for at, cells in others.items() if _name_splits(cells)), None)
     rows = _rows_in(path, sheet, places, marks_at, warnings)
     warnings += _unread_columns(path, header, others)
-    if marks_at is not None and any(row.is_training for row in rows.values()):
+    if not rows:
+        raise InputError(f"{path} has a header but no examples.")
+    if marks_at is not None and any(training := [row.is_training for row in rows.values()]):
         said = f"In {path.name}, the column {header[marks_at].strip()!r} marks splits. "
-        if all(row.is_training for row in rows.values()):
+        if all(training):
             said += "All rows are training rows, which flatter a model that has seen them."
         else:
             said += "Your own model is measured without its training rows; bench's do not use it."
         warnings.append(NewerWarning(said))
-    if not rows:
-        raise InputError(f"{path} has a header but no examples.")
     names = [key_of(header[at]) for at in places]
     named = columns if sheet.found else columns.needed(header)
     found = Examples(list(rows.values()), warnings, names, named, reading)
@@ -116,7 +89,7 @@ def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str])
             f"{len(blank):,} text(s) in {path.name} are empty, the first at {sheet.at(blank[0])}. "
             "They count as examples, and no attack can change them."
         )
-    if sheet.unit == "line" and not _is_named_json(path):
+    if sheet.unit == "line" and not is_named_json(path):
         warnings += _swallowed_rows(path, rows, labels)
     return found
 
@@ -138,9 +111,7 @@ def _rows_in(
     def text_in(number: int, cell: Any) -> str:
         if cell is None or isinstance(cell, list | dict | bytes) or cell != cell:
             raise fault(number, "has no text. Give it one, or remove the row.")
-        if len(text := str(cell)) > MAX_CHARACTERS:
-            raise fault(number, f"has over {MAX_CHARACTERS:,} characters, which is the limit.")
-        return text
+        return str(cell)
 
     for number, cells in sheet.rows:
         if len(cells) != width and (len(cells) < least or not is_empty(cells[width:])):
@@ -223,48 +194,8 @@ def _unread_columns(
 
 
 def _name_splits(cells: Sequence[Any]) -> bool:
-    marks = set(map(label_key, cells)) - {""}
+    marks = {label_key(cell) for cell in cells if cell is not None} - {""}
     return bool(marks) and marks <= SPLIT_NAMES
-
-
-def _is_named_json(path: Path) -> bool:
-    return ".json" in "".join(path.suffixes).lower()
-
-
-def read_sheets(path: Path, columns: Columns, warnings: list[str]) -> Sheet | dict[str, Sheet]:
-    """By its content first, since a name can mislead. Several, if the file holds splits."""
-    content = content_of(path)
-    if content.startswith(b"PAR1"):
-        return read_parquet(path, content, columns)
-    if content.startswith(ZIP):
-        return read_excel(path, content, columns)
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{path} is in Excel's old format. Save it as .xlsx or as CSV.")
-    if content[257:263] in (b"ustar\0", b"ustar ") or content.startswith(OTHER_ARCHIVES):
-        raise InputError(f"{path} is an archive. Unpack it, and name its file or folder.")
-    text = decoded(path, content, warnings)
-    if text.lstrip().startswith("```") and text.rstrip().endswith("```"):
-        raise InputError(f"{path} is inside a code fence. Remove its first and last line.")
-    if labels := labels_beside(path):
-        return side_by_side(path, text, labels, warnings)
-    if re.match(r'\s*(\{\s*["}]|\[\s*([{\]]|\[\s*"))', text) or _is_named_json(path):
-        return read_json(path, text, columns)
-    is_numbered = re.match(r'"?\d+"?,', text) and not columns.given()
-    if is_numbered and path.with_name(CLASS_NAMES).is_file():
-        return _ag_news(path, text)
-    return fasttext(path, text) or read_delimited(path, text, columns)
-
-
-def _ag_news(path: Path, text: str) -> Sheet:
-    """Zhang et al.'s format: no header; a class from 1, and then the parts of the text."""
-    listing = path.with_name(CLASS_NAMES)
-    lines = decoded(listing, content_of(listing), []).strip().splitlines()
-    names = {str(number): name.strip() for number, name in enumerate(lines, 1)}
-    rows = (
-        (n, [names.get(label_key(cells[0])), " ".join(cells[1:])])
-        for n, cells in rows_of(path, text, ",")
-    )
-    return Sheet(["label", "text"], rows)
 
 
 def _swallowed_rows(path: Path, rows: Mapping[int, Row], labels: set[str]) -> list[str]:

@@ -1,22 +1,19 @@
 """A user's data set: one table, or one for each split, in a file or in a folder."""
 
 import re
-from collections.abc import Callable, Mapping
-from functools import partial, reduce
-from itertools import islice
+from collections.abc import Callable, Collection, Mapping
+from functools import reduce
 from pathlib import Path
-from typing import NamedTuple
 
-from bench.core.errors import InputError, NewerWarning
+from bench.core.errors import InputError
 from bench.core.progress import notice
-from bench.data.dataset import Data, Split
-from bench.data.files import packed
 from bench.data.files.columns import Columns, NoLabels
-from bench.data.files.decoding import content_of, decoded
-from bench.data.files.examples import Examples, Row, examples_in, read_examples, read_sheets
+from bench.data.files.decoding import PACKED_SUFFIXES, content_of, decoded, reading
+from bench.data.files.examples import Examples, examples_in
+from bench.data.files.formats import read_sheets
 from bench.data.files.lines import labels_beside
-from bench.data.files.sheet import SPLIT_WORDS, Sheet, splits_named_by
-from bench.data.labelled import divide, doubtful_labels, index_labels
+from bench.data.files.sheet import SPLIT_WORDS, WHOLE, Sheet, splits_named_by
+from bench.data.labelled import Row
 
 #: Of one split in several formats, the first is read.
 SUFFIXES = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".txt")
@@ -26,88 +23,82 @@ WITHHELD = "-1"
 # train-00000-of-00003, and on the hub sometimes a hash after that.
 _SHARD = re.compile(r"-(\d{1,9})-of-(\d{1,9})(-[0-9a-f]+)?$")
 _LABELS_ONLY = re.compile(r"(?<![a-z])(labels?|y|targets?|gold|answers?)(?![a-z])")
-#: By split.
-Readers = Mapping[str, Callable[[], Examples]]
+#: One table under `WHOLE`, or else some of train, validation and test, in that order.
+Parts = dict[str, Examples]
 
 
-class UsersData(NamedTuple):
-    data: Data
-    #: Every example of a single file, in its order.
-    whole: Split | None
-    warnings: list[str]
-    #: Those that had to be named.
-    columns: Columns
-    #: Which column was read as what.
-    reading: str
-    #: Where a column of a single file marks training rows: its test rows, or else all the others.
-    held_out: Split | None = None
-
-
-def read_data(path: Path, columns: Columns) -> UsersData:
-    try:
-        if path.is_dir():
-            return _of_splits(path, _readers_in(path, columns), columns)
-        warnings: list[str] = []
-        return of_sheets(path, read_sheets(path, columns, warnings), columns, warnings)
-    except MemoryError:
-        raise InputError(f"{path} does not fit in memory. Save a sample of it.") from None
+def read_data(path: Path, columns: Columns) -> Parts:
+    if path.is_dir():
+        paths = _splits_in(path)
+        return _labelled_parts(path, paths, lambda split: _joined(path, paths[split], columns))
+    warnings: list[str] = []
+    return of_sheets(path, read_sheets(path, columns, warnings), columns, warnings)
 
 
 def of_sheets(
-    path: Path, sheets: Sheet | Mapping[str, Sheet], columns: Columns, warnings: list[str]
-) -> UsersData:
-    if isinstance(sheets, Sheet):
-        one = examples_in(path, sheets, columns, warnings)
-        labels, splits, warnings = _indexed({"all": one})
-        whole = splits["all"]
-        others = [n for n, row in enumerate(one.rows) if not row.is_training]
-        tested = [n for n in others if one.rows[n].mark.startswith("test")] or others
-        held_out = whole.take(tested) if 0 < len(others) < len(whole) else None
-        return UsersData(divide(labels, whole), whole, warnings, one.named, one.reading, held_out)
+    path: Path, sheets: Mapping[str, Sheet], columns: Columns, warnings: list[str]
+) -> Parts:
+    if WHOLE in sheets:
+        return {WHOLE: examples_in(path, sheets[WHOLE], columns, warnings)}
+    named = {split: [n for n in sheets if split in splits_named_by(n)] for split in SPLIT_WORDS}
 
-    def read(names: list[str]) -> Examples:
-        first, *others = (examples_in(path, sheets[name], columns, []) for name in names)
+    def read(split: str) -> Examples:
+        first, *others = (examples_in(path, sheets[name], columns, []) for name in named[split])
         for other in others:
             # CLINC150 keeps one class apart, as `oos_test`. Otherwise they are rival splits.
             if first.label_keys & other.label_keys:
-                said = f"{' and '.join(map(repr, names[:4]))} could each be the split. Keep one."
-                raise InputError(f"In {path}, {said}")
+                rivals = " and ".join(map(repr, named[split][:4]))
+                raise InputError(f"In {path}, {rivals} could each be the split. Keep one.")
             first = first.joined(other)
         return first
 
     notice(f"Reading {', '.join(map(repr, sheets))} in {path}.")
-    named = {split: [n for n in sheets if split in splits_named_by(n)] for split in SPLIT_WORDS}
-    readers = {split: partial(read, names) for split, names in named.items() if names}
-    found = _of_splits(path, readers, columns)
-    return found._replace(warnings=warnings + found.warnings)
+    parts = _labelled_parts(path, [split for split in named if named[split]], read)
+    next(iter(parts.values())).warnings[:0] = warnings  # Those about the file as a whole.
+    return parts
 
 
-def _of_splits(path: Path, readers: Readers, columns: Columns) -> UsersData:
-    parts = _labelled_parts(path, readers)
+def _labelled_parts(path: Path, splits: Collection[str], read: Callable[[str], Examples]) -> Parts:
+    """Without a test split whose labels are withheld, as GLUE's are."""
+    parts = {split: read(split) for split in splits if split != "test"}
+    known = {key for part in parts.values() for key in part.label_keys}
+    try:
+        if "test" in splits:
+            test = read("test")
+            if known and WITHHELD not in known and test.label_keys == {WITHHELD}:
+                raise NoLabels(f"Every test label in {path} is -1, which stands for none.")
+            parts["test"] = test
+    except NoLabels as error:
+        if "validation" not in parts:
+            raise
+        notice(f"The test split is left out. {error}")
     if len({row.premise is None for part in parts.values() for row in part.rows}) > 1:
         raise InputError(f"In {path}, only some of the splits have premises.")
-    labels, splits, warnings = _indexed(parts)
-    evaluated = "test" if "test" in parts else "validation"
-    training, test = (splits.get(name, splits[evaluated].take([])) for name in ("train", "test"))
-    if len({part.columns[-1] for part in parts.values() if part.columns}) > 1:
-        used = ", ".join(f"{name} {list(part.columns[-1:])}" for name, part in parts.items())
-        warnings.append(f"The splits take their labels from columns of different names: {used}.")
-    if unseen := len(training) and set(test.classes) - set(training.classes):
-        names = ", ".join(repr(labels[index]) for index in sorted(unseen)[:8])
-        warnings.append(f"The test split has labels that the training split lacks: {names}.")
-    if len(set(test.classes)) == 1 < min(len(test), len(labels)):
-        said = f"Every test text has the label {labels[test.classes[0]]!r}."
-        warnings.append(NewerWarning(f"{said} If that is a placeholder, use --split validation."))
-    data = Data(labels, training, test, splits.get("validation"))
-    named = {part.named for part in parts.values()}
-    needed = named.pop() if len(named) == 1 else columns
-    return UsersData(data, None, warnings, needed, parts[evaluated].reading)
+    return parts
 
 
-def _readers_in(folder: Path, columns: Columns) -> Readers:
-    places = _places_in(folder)
+def _joined(folder: Path, paths: list[Path], columns: Columns) -> Examples:
+    def read(path: Path) -> Examples:
+        if path.is_dir():
+            return _by_class(folder, path)
+        warnings: list[str] = []
+        if not (sheet := read_sheets(path, columns, warnings).get(WHOLE)):
+            raise InputError(f"{path} holds several splits itself. Name it, and not its folder.")
+        found, name = examples_in(path, sheet, columns, warnings), path.relative_to(folder)
+        rows = [row._replace(place=f"{row.place} of {name.as_posix()}") for row in found.rows]
+        return found._replace(rows=rows)
+
+    first, *others = map(read, paths)
+    for path, other in zip(paths[1:], others, strict=True):
+        if other.columns != first.columns:
+            raise InputError(f"{path} has other columns than {paths[0].name}. Give both the same.")
+    return reduce(Examples.joined, others, first)
+
+
+def _splits_in(folder: Path) -> dict[str, list[Path]]:
+    places = _paths_in(folder)
     if not places:  # The hub keeps the files one folder down.
-        below = list(filter(None, map(_places_in, filter(Path.is_dir, _visible(folder)))))
+        below = list(filter(None, map(_paths_in, filter(Path.is_dir, _visible(folder)))))
         if len(below) > 1:
             inner = sorted({paths[0].parent.name for one in below for paths in one.values()})
             raise InputError(f"{folder} holds several data sets: {', '.join(inner[:8])}. Name one.")
@@ -122,55 +113,10 @@ def _readers_in(folder: Path, columns: Columns) -> Readers:
     each = places.values()
     names = (f"{one.name} and {len(more)} more" if more else one.name for one, *more in each)
     notice(f"Reading {', '.join(names)} in {folder}.")
-    return {split: partial(_joined, folder, paths, columns) for split, paths in places.items()}
+    return places
 
 
-def _labelled_parts(path: Path, readers: Readers) -> dict[str, Examples]:
-    """Without a test split whose labels are withheld, as GLUE's are."""
-    parts = {split: read() for split, read in readers.items() if split != "test"}
-    if "test" not in readers:
-        return parts
-    try:
-        test = readers["test"]()
-        known = {key for part in parts.values() for key in part.label_keys}
-        if known and WITHHELD not in known and test.label_keys == {WITHHELD}:
-            raise NoLabels(f"Every test label in {path} is -1, which stands for none.")
-    except NoLabels as error:
-        if "validation" not in parts:
-            raise
-        notice(f"The test split is left out. {error}")
-        return parts
-    return parts | {"test": test}
-
-
-def _joined(folder: Path, paths: list[Path], columns: Columns) -> Examples:
-    def read(path: Path) -> Examples:
-        if path.is_dir():
-            return _by_class(folder, path)
-        found, name = read_examples(path, columns), path.relative_to(folder).as_posix()
-        return found._replace(rows=[r._replace(place=f"{r.place} of {name}") for r in found.rows])
-
-    first, *others = map(read, paths)
-    for path, other in zip(paths[1:], others, strict=True):
-        if other.columns != first.columns:
-            raise InputError(f"{path} has other columns than {paths[0].name}. Give both the same.")
-    return reduce(Examples.joined, others, first)
-
-
-def _indexed(parts: Mapping[str, Examples]) -> tuple[list[str], dict[str, Split], list[str]]:
-    """All parts number their labels alike."""
-    rows = [row for part in parts.values() for row in part.rows]
-    labels, whole = index_labels([row.text for row in rows], [row.label for row in rows])
-    classes, splits = iter(whole.classes), {}
-    for name, (own, *_) in parts.items():
-        texts, _, places, premises, _ = map(list, zip(*own, strict=True))
-        pairs = None if own[0].premise is None else premises
-        splits[name] = Split(texts, list(islice(classes, len(own))), pairs, places=places)
-    warnings = [warning for part in parts.values() for warning in part.warnings]
-    return labels, splits, [*warnings, *doubtful_labels(labels, whole)]
-
-
-def _places_in(folder: Path) -> dict[str, list[Path]]:
+def _paths_in(folder: Path) -> dict[str, list[Path]]:
     return {split: paths for split in SPLIT_WORDS if (paths := _files_of(folder, split))}
 
 
@@ -212,7 +158,7 @@ def _files_of(folder: Path, split: str) -> list[Path]:
 
 def _stem_and_suffix(path: Path) -> tuple[str, str]:
     name = Path(path.name.lower())
-    name = Path(name.stem) if name.suffix in packed.SUFFIXES else name
+    name = Path(name.stem) if name.suffix in PACKED_SUFFIXES else name
     return name.stem, name.suffix
 
 
@@ -232,7 +178,5 @@ def _by_class(root: Path, folder: Path) -> Examples:
 
 
 def _visible(folder: Path) -> list[Path]:
-    try:
+    with reading(folder, "folder"):
         return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
-    except OSError as error:
-        raise InputError(f"Cannot read the folder {folder}: {error.strerror}.") from None

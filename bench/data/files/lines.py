@@ -4,15 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 from bench.core.errors import InputError
 from bench.data.files.columns import Columns
 from bench.data.files.decoding import content_of, decoded
-from bench.data.files.sheet import ROWS_SAMPLED, Sheet
+from bench.data.files.sheet import ROWS_SAMPLED, Rows, Sheet
 from bench.data.files.unnamed import are_labels, are_phrases
 from bench.data.labelled import FASTTEXT_MARK
 
+HEADER = ("text", "label")
 _FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_MARK}(\S+)")
 _LABEL, _MARK = r"(?P<label>[\w+-]+(?: [\w+-]+){0,3})", r" ?(?::{2,3}|#{2,3}|=>) ?"
 #: Each with an example. After a space, `@name` is a mention.
@@ -33,34 +33,32 @@ def numbered_lines(content: str) -> list[tuple[int, str]]:
     return [(n, line) for n, line in enumerate(re.split(r"\r\n?|\n", content), 1) if line.strip()]
 
 
-def fasttext(path: Path, content: str) -> Sheet | None:
+def is_fasttext(content: str) -> bool:
     """`__label__spam Win now`"""
-    if not re.match(rf"\s*{FASTTEXT_MARK}[^\s,;]+\s|[^\n\r\t]* {FASTTEXT_MARK}\S+\s", content):
-        return None
+    return bool(re.match(rf"\s*{FASTTEXT_MARK}[^\s,;]+\s|[^\n\r\t]* {FASTTEXT_MARK}\S+\s", content))
 
-    def row(number: int, line: str) -> tuple[int, list[Any]]:
+
+def fasttext_rows(path: Path, content: str) -> Rows:
+    for number, line in numbered_lines(content):
         if not (labels := _FASTTEXT_LABEL.findall(line)):
             raise InputError(f"{path}, line {number}, has no {FASTTEXT_MARK}. Give it one.")
-        return number, [_FASTTEXT_LABEL.sub("", line).strip().removeprefix(", "), labels]
-
-    return Sheet(["text", "label"], (row(*line) for line in numbered_lines(content)))
+        yield number, [_FASTTEXT_LABEL.sub("", line).strip().removeprefix(", "), labels]
 
 
 def marked(path: Path, content: str, forms: Mapping[str, str]) -> Sheet | None:
     """`Sales rose , it said .@positive`, as in the Financial PhraseBank, and its like."""
     lines = numbered_lines(content)
+
+    def rows(form: str) -> Rows:
+        for number, line in lines:
+            if not (found := re.fullmatch(form, line)):
+                said = f"does not read like the others, as {forms[form]!r}. Give it its label."
+                raise InputError(f"{path}, line {number}, {said}")
+            yield number, [found["text"], found["label"]]
+
     # From the whole file, which may be sorted by its labels.
     sample = [line for _, line in lines[:: len(lines) // ROWS_SAMPLED + 1]]
-    if not (form := next((form for form in forms if _fits(form, sample)), None)):
-        return None
-
-    def row(number: int, line: str) -> tuple[int, list[Any]]:
-        if not (found := re.fullmatch(form, line)):
-            said = f"does not read like the others, as {forms[form]!r}. Give it its label."
-            raise InputError(f"{path}, line {number}, {said}")
-        return number, [found["text"], found["label"]]
-
-    return Sheet(["text", "label"], (row(*line) for line in lines))
+    return next((Sheet(HEADER, rows(form)) for form in forms if _fits(form, sample)), None)
 
 
 def _fits(form: str, lines: Sequence[str]) -> bool:
@@ -91,5 +89,4 @@ def side_by_side(path: Path, content: str, other: Path, warnings: list[str]) -> 
             "text one line, and its label the same line of the other file."
         )
     rows = list(enumerate(zip_longest(texts, labels), 1))
-    has_header = Columns().is_header(rows[0][1])
-    return Sheet(["text", "label"], iter(rows[has_header:]))
+    return Sheet(HEADER, iter(rows[1:] if Columns().is_header(rows[0][1]) else rows))

@@ -10,6 +10,8 @@ from bench.data.files.columns import Columns
 ROWS_SEARCHED_FOR_HEADER = 20
 #: Enough to tell what a column holds.
 ROWS_SAMPLED = 200
+#: In place of a split's name, for a file that is one table.
+WHOLE = "all"
 SPLIT_WORDS = {
     "train": {"train", "training"},
     "validation": {"validation", "valid", "val", "dev"},
@@ -56,15 +58,15 @@ def is_empty(cells: Iterable[Any]) -> bool:
     return not any(cell is not None and (type(cell) is not str or cell.strip()) for cell in cells)
 
 
-def below_header(rows: Rows, columns: Columns, unit: str) -> tuple[Sheet, bool]:
-    """From the first row that names the columns, and whether one does. If none, the widest."""
+def below_header(rows: Rows, columns: Columns, unit: str) -> Sheet:
+    """From the first row that names the text and the label. If none does, the widest at the top."""
     headers = []
     for number, cells in islice(rows, ROWS_SEARCHED_FOR_HEADER):
         headers.append(["" if cell is None else str(cell) for cell in cells])
         if columns.is_header(headers[-1]):
             *above, width = (sum(map(bool, cells)) for cells in headers)
             skipped = [f"what stands above the header at {unit} {number}"] if width in above else []
-            return Sheet(headers[-1], rows, unit, skipped), True
+            return Sheet(headers[-1], rows, unit, skipped)
     # pandas leaves the header's first cell empty, above its index.
     widest = max(headers[:3], key=lambda cells: bool(cells) + sum(map(bool, cells[1:])), default=[])
-    return Sheet(widest, rows, unit), False
+    return Sheet(widest, rows, unit)

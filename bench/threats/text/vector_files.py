@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.core.arrays import Floats
 from bench.core.errors import InputError
-from bench.data.files import packed
+from bench.data.files.decoding import reading, unpacked
 from bench.threats.text.tokens import fold
 
 MAX_LINE = 2**20
@@ -17,12 +17,8 @@ _SHAPE = "Each line must be a word and then its numbers, as in GloVe's and word2
 
 def read_vectors(path: Path, words: Collection[str]) -> dict[str, Floats]:
     """The vector of each of `words` that the file has. It may be packed."""
-    try:
-        with path.open("rb") as file, packed.unpacking(path, file) as stream:
-            found = _read(path, _lines(path, stream), set(words))
-    except packed.ERRORS as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read the vector file {path}: {cause}.") from None
+    with reading(path, "vector file"), path.open("rb") as file:
+        found = _read(path, _lines(path, unpacked(path, file)), set(words))
     if not found:
         raise InputError(f"{path} has a vector for no word of the data. {_SHAPE}")
     return found
