@@ -6,12 +6,11 @@ from typing import Any
 
 from bench.data.dataset import Split
 from bench.data.splits import evaluation_sample
-from bench.runner.evaluators import evaluator_of
-from bench.runner.flags import Flags
 from bench.runner.opening import open_system
 from bench.runner.plan import plan
 from bench.runner.training import Training
 from bench.search.evaluator import Evaluator
+from bench.spec.flags import Flags
 from bench.threats.text.tokens import Tokens
 
 DISTILBERT = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -55,13 +54,12 @@ def training_for(dataset: str, model: str, **flags: Any) -> Training:
         "board": tempfile.gettempdir(),
     }
     planned = plan(Flags(dataset=dataset, model=model, **usual | flags))
-    return Training(planned.models[0][0], planned.inputs)
+    return Training(planned.models[0][0])
 
 
 def on_the_whole_split(dataset: str, model: str, **flags: Any) -> Evaluator:
-    training = training_for(dataset, model, **flags)
-    spec, inputs = training.spec, training.inputs
-    return evaluator_of(spec, inputs, open_system(spec, inputs))
+    cell = training_for(dataset, model, **flags).cell
+    return open_system(cell).evaluator(cell)
 
 
 def evaluator_for(dataset: str, model: str, examples: int, defense: str = "orig") -> Evaluator:

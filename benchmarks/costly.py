@@ -9,10 +9,10 @@ import torch
 import bench
 from bench.core.devices import search_precision
 from bench.results.board import Board
-from bench.runner.flags import Flags
+from bench.runner.measuring import measure
 from bench.runner.plan import plan
-from bench.runner.run import measure
 from bench.runner.verifying.verify import Auditor
+from bench.spec.flags import Flags
 from benchmarks.cases import DISTILBERT, evaluator_for
 from benchmarks.measuring import Figures, timed
 from benchmarks.ours import attacked
@@ -62,7 +62,7 @@ def within(seconds: int) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["BENCH_CACHE"] = folder
         planned = plan(Flags(**_USUAL, model=DISTILBERT, max_time=seconds, board=folder))
-        (record,), took = timed(lambda: list(measure(planned.models, planned.inputs)))
+        (record,), took = timed(lambda: list(measure(planned.models)))
         assert isinstance(record, bench.Record), record
         (board := Board(folder)).save(record)
         auditor = Auditor(torch.device("cpu"), model=DISTILBERT)

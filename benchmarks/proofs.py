@@ -10,8 +10,8 @@ import numpy as np
 
 from bench.core.registry import Choice
 from bench.data.splits import fixed_shuffle
-from bench.runner.grid import read_grid
 from bench.search.attack import Attack
+from bench.spec.grid import read_grid
 from bench.spec.plugins import facts_of
 from bench.threats.target import Target
 from bench.threats.text.tokens import Tokens
@@ -51,7 +51,7 @@ def by_length(model: str, tokens: int) -> Figures:
     training = training_for("imdb", model, set={f"{model}.max_tokens": tokens})
     victim = training.untrained(training.initial_vectors()[0]).eval().victim()
     threat = ThreatModel(victim.vocabulary.synonyms)  # type: ignore[attr-defined]
-    reviews = training.inputs.data(training.spec.data).split("validation").texts
+    reviews = training.cell.data.split("validation").texts
     joined = (" ".join(reviews[n::LONG_EXAMPLES][:50]) for n in range(LONG_EXAMPLES))
     texts = [text[: Tokens(text)[tokens - 1].end] for text in joined]
     # With the label that it does not give, the first candidate ends the search.

@@ -33,8 +33,8 @@ def at_the_extreme(model: str, attack: str, tokens: int, classes: int) -> Figure
     """An untrained model that no swap fools, so that each search runs to its end."""
     trained = training_for("imdb", model, set={f"{model}.max_tokens": tokens})
     labels = [str(index) for index in range(classes)]
-    system = trained.spec.system.but(labels=tuple(labels))
-    trained = replace(trained, spec=trained.spec.but(system=system))
+    spec = trained.cell.spec.but(system=trained.cell.spec.system.but(labels=tuple(labels)))
+    trained = replace(trained, cell=replace(trained.cell, spec=spec))
     victim = trained.untrained(trained.initial_vectors()[0]).eval().victim()
     assert isinstance(victim, WordVictim)
     *_, last_bias = victim.model.classifier.parameters()  # type: ignore[union-attr]

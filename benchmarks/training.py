@@ -31,7 +31,7 @@ def ours(dataset: str, model: str, defense: str, rows: int | None = None) -> Fig
 
 def plain(dataset: str, model: str) -> Figures:
     trained = _trained(dataset, model, "orig")
-    encode = trained.corpus.vocabulary.encode
+    encode = trained.cell.corpus.vocabulary.encode
     training, validation = (
         [(torch.from_numpy(encode(t, TOKENS)), c) for t, c in zip(s.texts, s.classes, strict=True)]
         for s in trained.splits

@@ -7,7 +7,7 @@ from bench.cli.output import output_diverted, print_json
 from bench.cli.run_flags import with_run_flags
 from bench.core.files import require_writable, users_path
 from bench.core.storage import cache
-from bench.runner.flags import Flags
+from bench.spec.flags import Flags
 
 
 @with_run_flags

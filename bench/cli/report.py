@@ -23,7 +23,7 @@ def command(
     from bench.reports.site.report import write_report
     from bench.results.board import Board, Catalogue
     from bench.results.texts import Texts
-    from bench.runner.sweep import listed
+    from bench.spec.lists import listed
 
     catalogue = Catalogue(store := Board(board))
     names = [name for given in ids or () for name in listed("ID", given)]

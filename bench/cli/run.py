@@ -5,7 +5,7 @@ from bench.cli.output import output_diverted, print_json
 from bench.cli.run_flags import with_run_flags
 from bench.core.errors import CellsFailed
 from bench.core.progress import notice
-from bench.runner.flags import Flags
+from bench.spec.flags import Flags
 
 
 @with_run_flags
@@ -55,9 +55,9 @@ def _preview(flags: Flags, as_json: bool) -> None:
     from bench.runner.plan import plan
     from bench.runner.prepare import preview
 
+    (board := Board(flags.board)).require_writable()
     with output_diverted():
-        planned = plan(flags)
-        cells = list(preview(planned, Board(flags.board).written()))
+        cells = list(preview(planned := plan(flags), board.written()))
     for reason in planned.left_out:
         notice(f"Left out: {reason}")
     if as_json:

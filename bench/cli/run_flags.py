@@ -1,12 +1,13 @@
 """The flags that say what to run, which `run` and `prepare` share."""
 
 from collections.abc import Callable
+from dataclasses import Field, fields
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from typing import Any
 
 from bench.cli.options import flag
-from bench.runner.flags import FLAGS, Flags
+from bench.spec.flags import Flags
 
 
 def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -14,16 +15,22 @@ def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command, assigned=("__doc__", "__name__"))
     def wrapper(**values: Any) -> None:
-        given = {name: value for name in FLAGS if (value := values.pop(name)) is not None}
-        command(Flags(**given), **values)
+        own = {one.name: values.pop(one.name) for one in fields(Flags)}
+        command(Flags(**{name: v for name, v in own.items() if v is not None}), **values)
 
-    parameters = [*map(_option, FLAGS), *list(signature(command).parameters.values())[1:]]
+    parameters = [*map(_option, fields(Flags)), *list(signature(command).parameters.values())[1:]]
     wrapper.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
 
 
-def _option(name: str) -> Parameter:
-    metavar, help, typed, *_ = FLAGS[name]
-    option = flag(metavar, help, None, f"--{name.replace('_', '-')}")
-    return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=option, annotation=typed | None)
+def _option(one: Field[Any]) -> Parameter:
+    """A flag that also takes lists or paths in Python is text here."""
+    option = flag(
+        one.metadata["metavar"], one.metadata["help"], None, f"--{one.name.replace('_', '-')}"
+    )
+    typed: Any = next((kind for kind in (int, float, bool) if one.type in (kind, kind | None)), str)
+    typed = list[str] if one.name == "set" else typed
+    return Parameter(
+        one.name, Parameter.POSITIONAL_OR_KEYWORD, default=option, annotation=typed | None
+    )

@@ -25,7 +25,7 @@ def command(
     from bench.reports.terminal import open_console, print_tables
     from bench.results.board import Board
     from bench.results.names import is_probe
-    from bench.runner.sweep import listed
+    from bench.spec.lists import listed
 
     store, console = Board(board), open_console()
     record, *others = records = [store.find(name) for name in listed("ID", record_id)]

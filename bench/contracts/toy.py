@@ -20,8 +20,8 @@ from bench.core import registry
 from bench.core.plugin import Plugin
 from bench.core.registry import Choice
 from bench.data.dataset import Split, sentences_of
-from bench.runner.combinations import expand
 from bench.runner.inputs import Inputs
+from bench.spec.lists import expand
 from bench.spec.spec import Ref
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.text.tokens import Swap, Tokens, apply_swaps

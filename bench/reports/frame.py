@@ -11,7 +11,7 @@ from bench.core.errors import InputError, unknown_name
 from bench.core.progress import notice
 from bench.results.names import names_of, spelt, title, varying
 from bench.results.record import Record
-from bench.runner.sweep import listed
+from bench.spec.lists import listed
 
 #: What a sweep is judged by.
 CRITERION = "validation_accuracy"

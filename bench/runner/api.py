@@ -14,17 +14,21 @@ from bench.data.dataset import Example
 from bench.data.frames import referred_to
 from bench.data.source import Source
 from bench.results.record import Record
+from bench.runner.cell import Cell
 from bench.runner.checks import checked
-from bench.runner.combinations import Combinations
-from bench.runner.flags import FLAGS, Flags
 from bench.runner.inputs import Inputs
+from bench.runner.measuring import Failure, measure
 from bench.runner.plan import Planner
-from bench.runner.run import Failure, carry_out, measure
-from bench.runner.sweep import listed
-from bench.spec.spec import DataSpec
+from bench.runner.run import carry_out
+from bench.spec.flags import Flags
+from bench.spec.lists import labels_of
 from bench.victims.function import Predict, as_function
 
 Keywords = ParamSpec("Keywords")
+#: The flags that `evaluate` takes.
+_EVALUATES = {"attack", "examples", "attack_seed", "synonyms", "threat", "set", "protect", "device"}
+_EVALUATES |= {"max_swaps", "max_queries", "max_time", "threshold", "source_label", "target_label"}
+_EVALUATES |= {"scores", "name", "batch_size", "rate"}
 
 
 def _require_named(models: object) -> None:
@@ -74,27 +78,27 @@ def evaluate(
     """
     signature(evaluate).bind(predict, texts, labels, **keywords)
     function, source = as_function(predict, "`predict`"), Source.in_memory(texts, labels)
-    keywords["labels"] = None if classes is None else listed("`classes`", classes)
+    keywords["labels"] = None if classes is None else labels_of(classes, "`classes`")
     if keywords.get("examples") is None:
         keywords["examples"] = len(source.split("all"))
-    flags = Flags(seed=seed, **keywords)
+    if not keywords.get("name"):
+        keywords["name"] = str(getattr(predict, "__name__", type(predict).__name__))
+    # The data and the function are handed over, so these two name no file.
+    flags = Flags(dataset=f"memory/{source.name}", model=PREFIX, seed=seed, **keywords)
     inputs = Inputs(choose_device(flags.device), {"data": source, "function": function})
-    name = flags.name or str(getattr(predict, "__name__", type(predict).__name__))
-    planner, data = Planner(flags, inputs), DataSpec(name=source.name, kind="memory")
-    combinations = Combinations(inputs, None, planner.attacks)
-    planner.drafts = combinations.of([data], [planner.external(name, PREFIX)])
+    planner = Planner(flags, inputs)
     specs = [*chain(*planner.specs())]
-    if len(specs) > 1 or len(planner.attacks) > 1:
+    if len(specs) > 1 or planner.left_out:
         raise InputError(
             "`evaluate` gives one record: it takes one attack, threat and seed, and no sweep."
         )
     with steady_branches():
-        (result,) = measure([[checked(specs[0], inputs)]], inputs)
+        (result,) = measure([[checked(Cell(specs[0], inputs))]])
     if isinstance(result, Failure):
         raise result.error
     return result
 
 
 *_own, _ = signature(evaluate).parameters.values()
-_shared = [one for name, one in signature(Flags).parameters.items() if FLAGS[name].evaluate]
+_shared = [one for name, one in signature(Flags).parameters.items() if name in _EVALUATES]
 vars(evaluate)["__signature__"] = signature(evaluate).replace(parameters=[*_own, *_shared])

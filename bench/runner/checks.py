@@ -1,8 +1,8 @@
-"""Loading all that a spec needs, so that bad input shows before any training or any cost."""
+"""What a plan checks, so that bad input shows before any training or any cost."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from operator import mul
+from dataclasses import replace
 from typing import Any
 
 from bench.core import registry
@@ -13,16 +13,54 @@ from bench.core.progress import notice
 from bench.core.storage import cache
 from bench.models.model import Model
 from bench.results.goals import spelt_as
-from bench.runner.evaluators import attack_of, is_on_a_server, others_of, sample_of
-from bench.runner.inputs import Inputs
+from bench.runner.cell import Cell
+from bench.runner.drafts import Draft
 from bench.runner.opening import adapter_for, open_system
 from bench.runner.training import Training
 from bench.search.probe import Probe
+from bench.spec.flags import Flags
 from bench.spec.spec import External, Spec
+from bench.victims.adapters.hub import FromTheHub
+from bench.victims.adapters.kinds import adapter_of
 from bench.victims.adapters.users_model import REMOTE_CHECKS, UsersModel
 
 
+def is_probe(attack: str) -> bool:
+    return issubclass(registry.load("attack", attack, Plugin), Probe)
+
+
+def require_a_use_for_each_flag(flags: Flags, drafts: Sequence[Draft]) -> None:
+    given, sources = flags.given().keys(), [draft.spec.system.source for draft in drafts]
+    adapters = [adapter_of(one.place) for one in sources if isinstance(one, External)]
+    if "prompt" in given and not any(adapter.takes_prompt for adapter in adapters):
+        raise InputError("--prompt is for --model prompt:OWNER/NAME or chat:URL.")
+    if "scores" in given and all(adapter.takes_prompt for adapter in adapters):
+        raise InputError(
+            "--scores is for a function, a classifier or a server of your own that gives "
+            "numbers, such as --model py:model.py:predict."
+        )
+    if given & {"batch_size", "rate"} and all(issubclass(one, FromTheHub) for one in adapters):
+        raise InputError(
+            "--batch-size and --rate are for a function or an endpoint. The batches of "
+            "training are --set train.batch_size."
+        )
+    attacks = {name for draft in drafts for name in draft.attacks}
+    has_probe = any(map(is_probe, attacks))
+    if "max_time" in given and (has_probe or not attacks):
+        raise InputError("--max-time limits attacks on texts. Give one, as --attack auto.")
+    if "max_time" in given and (flags.workers or flags.scheduler):
+        raise InputError("--max-time does not work on a cluster. Leave one of them out.")
+    if drafts[0].spec.goal and has_probe:
+        raise InputError("A probe has no goal. Leave out --threshold and the --...-label flags.")
+
+
 def require_fitting_settings(spec: Spec) -> None:
+    names = [ref.name for _, ref in spec.refs() if ref.settings]
+    if shared := [name for name in names if names.count(name) > 1]:
+        raise InputError(
+            f"Two plugins of this run are named {shared[0]}, so their settings cannot be told "
+            "apart. Rename one."
+        )
     if not isinstance(source := spec.system.source, External):
         precision, model = source.train.settings["precision"], source.model.name
         if precision != "float32" and not registry.load("model", model, Model).gains_from_bfloat16:
@@ -39,75 +77,67 @@ def require_fitting_settings(spec: Spec) -> None:
         )
 
 
-def state_the_budgets(specs: Sequence[Spec], inputs: Inputs) -> None:
+def state_the_budgets(cells: Sequence[Cell]) -> None:
     """Before the first call to any endpoint."""
-    remote = [spec for spec in specs if is_on_a_server(spec)]
-    for name in dict.fromkeys(spec.system.source.name for spec in remote):
-        own = [_before_any_call(spec, inputs) for spec in remote if spec.system.source.name == name]
-        sizes = [len(sample_of(spec, inputs)) for spec in own]
-        # The referee asks about each original text, and about each success.
-        each = [3 + ((spec.threat.max_queries or 0) if spec.attack else 0) for spec in own]
-        others = sum(len(others_of(spec, inputs, is_costly=True)) for spec in own)
-        most = REMOTE_CHECKS + others + sum(map(mul, sizes, each))
+    remote = [_before_any_call(cell) for cell in cells if cell.is_on_a_server]
+    for name in dict.fromkeys(cell.spec.system.source.name for cell in remote):
+        own, most = [c for c in remote if c.spec.system.source.name == name], REMOTE_CHECKS
+        for cell in own:
+            queries = (cell.spec.threat.max_queries or 0) if cell.spec.attack else 0
+            # The referee asks about each original text, and about each success.
+            most += len(cell.sample()) * (3 + queries) + len(cell.others(is_costly=True))
         said = f"Budget: {name} gets up to about {most:,} texts."
-        if own[0].attack:
+        if own[0].spec.attack:
+            examples = max(len(cell.sample()) for cell in own)
             said += (
-                f" That is {own[0].threat.max_queries:,} queries in each attack on each of "
-                f"{max(sizes):,} examples, and some checks. --max-queries and --examples change it."
+                f" That is {own[0].spec.threat.max_queries:,} queries in each attack on each of "
+                f"{examples:,} examples, and some checks. --max-queries and --examples change it."
             )
         notice(said)
 
 
-def _before_any_call(spec: Spec, inputs: Inputs) -> Spec:
+def _before_any_call(cell: Cell) -> Cell:
     """Without its goal, if that names a label which only the endpoint could know."""
+    goal = None
     with suppress(InputError):
-        return spec.but(goal=spec.goal and spelt_as(spec.goal, inputs.data(spec.data).data.labels))
-    return spec.but(goal=None)
+        goal = cell.spec.goal and spelt_as(cell.spec.goal, cell.labels)
+    return replace(cell, spec=cell.spec.but(goal=goal))
 
 
-def checked(spec: Spec, inputs: Inputs, may_call: bool = True) -> Spec:
-    """With the labels of its goal in the data's spelling."""
-    data, attack, source = inputs.data(spec.data), attack_of(spec, inputs), spec.system.source
+def checked(cell: Cell, may_call: bool = True) -> Cell:
+    """Loads all that it needs. Gives it with the labels of its goal in the data's spelling."""
+    spec, inputs, attack, source = cell.spec, cell.inputs, cell.attack, cell.spec.system.source
     choices: list[Any] = [inputs.choice("defense", Plugin, one) for one in spec.system.wrappers]
     choices += [attack, *(inputs.choice("threat", Plugin, one) for one in spec.threat.members)]
-    inputs.attack_table(spec)
+    _ = cell.data, cell.attack_table
     if spec.trains:
         inputs.once("folders", _require_folders)
-        inputs.corpus(spec).require_trainable()
-        blueprint = Training(spec, inputs).blueprint
+        cell.corpus.require_trainable()
+        blueprint = Training(cell).blueprint
         blueprint.defense.plugin.check(blueprint.defense.settings, blueprint.labels)
         choices += [blueprint.model, blueprint.defense]
-    data.split(spec.data.split)
-    names = own = spec.system.labels or data.data.labels
-    if isinstance(source, External) and is_on_a_server(spec) and not may_call:
-        adapter_for(spec, source, inputs)
-        if spec.goal and not (spec := _before_any_call(spec, inputs)).goal:
+    _ = cell.split
+    names: Sequence[str] = spec.system.labels or cell.labels
+    own = names
+    if isinstance(source, External) and cell.is_on_a_server and not may_call:
+        adapter_for(cell, source)
+        if spec.goal and not (cell := _before_any_call(cell)).spec.goal:
             notice("The goal's labels are not all the data's. Only a real run can check them.")
     elif isinstance(source, External):
-        model = open_system(spec, inputs).model
+        model = open_system(cell).model
         assert isinstance(model, UsersModel)
         names, own = model.labels, model.own_labels
-    if spec.goal:
-        spec = spec.but(goal=(goal := spelt_as(spec.goal, names, own)))
-        if may_call and not sample_of(spec, inputs):
+    if cell.spec.goal:
+        cell = replace(cell, spec=spec.but(goal=(goal := spelt_as(cell.spec.goal, names, own))))
+        if may_call and not cell.sample():
             flags = " ".join(f"--{flag} {value}" for flag, value in goal.flags().items())
-            raise InputError(f"{data.name} has no example to attack under {flags}.")
-    for choice in filter(None, choices):
-        _ = choice.resources
+            raise InputError(f"{cell.data.name} has no example to attack under {flags}.")
+    _ = [choice.resources for choice in choices if choice]
     if attack and issubclass(attack.plugin, Probe) and attack.plugin.reads_hard(attack.settings):
-        _ = spec.data.split == "test" and data.hard
-    return spec
+        _ = spec.data.split == "test" and cell.data.hard
+    return cell
 
 
 def _require_folders() -> None:
     require_writable(cache.root(), "cache", "Name another folder in BENCH_CACHE.")
     require_writable(cache.weights_root(), "weights to", "Name a folder in BENCH_WEIGHTS.")
-
-
-def require_sections_apart(spec: Spec) -> None:
-    names = [ref.name for _, ref in spec.refs() if ref.settings]
-    if shared := [name for name in names if names.count(name) > 1]:
-        raise InputError(
-            f"Two plugins of this run are named {shared[0]}, so their settings cannot be told "
-            "apart. Rename one."
-        )

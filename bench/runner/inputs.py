@@ -12,27 +12,25 @@ from bench.core import registry
 from bench.core.devices import has_bfloat16
 from bench.core.errors import InputError
 from bench.core.files import users_path
+from bench.core.plugin import Plugin
 from bench.core.registry import Choice, P
 from bench.core.storage import cache
 from bench.core.storage.shipped import shipped_weights
 from bench.core.storage.tensor_files import DamagedFile
 from bench.data.source import Source, traits_of
-from bench.models.model import Model
+from bench.spec.flags import WEIGHTS
 from bench.spec.plugins import choice_of, facts_of
-from bench.spec.spec import DataSpec, Ref, Resource, Spec, Stored, Trained
+from bench.spec.spec import DataSpec, Ref, Resource, Spec, Stored
 from bench.threats.text.named import USUAL_THREAT
 from bench.threats.text.synonyms import Synonyms, load_synonyms
-from bench.threats.text.vectors import Vectors
 from bench.threats.threat import Threat
-from bench.threats.threat_model import Member, ThreatModel
+from bench.threats.threat_model import Member
 from bench.training.checkpoint import Checkpoint
-from bench.training.corpus import Corpus
 from bench.victims.adapters.python import function_named
 from bench.victims.function import Function
+from bench.victims.purifier import Purifier
 
 T = TypeVar("T")
-#: In an exported folder.
-WEIGHTS = "bench.safetensors"
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,9 @@ class Inputs:
             self._loaded[key] = load(*names)
         found: T = self.given[kind] if kind in self.given else self._loaded[key]
         return found
+
+    def with_given(self, **more: Any) -> "Inputs":
+        return replace(self, given=self.given | more)
 
     def trains_in_bfloat16(self) -> bool:
         return self.ask_for_bfloat16() if self.ask_for_bfloat16 else has_bfloat16(self.device)
@@ -77,18 +78,6 @@ class Inputs:
     def table(self, table: Resource) -> Synonyms:
         return self.once("synonyms", load_synonyms, table.reference)
 
-    def synonyms(self, spec: Spec) -> Synonyms:
-        """The table that its model and its defenses are given."""
-        if isinstance(spec.system.source, Stored):
-            return replace(self.checkpoint(spec).vocabulary.synonyms, name=spec.system.table.name)
-        return self.table(spec.system.table)
-
-    def attack_table(self, spec: Spec) -> Synonyms | None:
-        """None if it is the model's own, or if the threat needs none."""
-        if spec.threat.table and (spec.has_two_tables or spec.system.trains_beyond_a_table):
-            return self.once("attack table", load_synonyms, spec.threat.table.reference)
-        return None
-
     def members(self, refs: Sequence[Ref], table: Synonyms) -> list[Member]:
         """Of a threat model, which needs none for a table alone. Each may hold models."""
 
@@ -100,31 +89,16 @@ class Inputs:
             return []
         return [self.once("member", made, ref, table.checksum) for ref in refs]
 
-    def corpus(self, spec: Spec) -> Corpus:
-        data, table, source = self.data(spec.data), self.synonyms(spec), spec.system.source
-        assert isinstance(source, Trained)
-        corpus = Corpus(data, source.train.settings["rows"], table, spec.threat.min_count)
-        names: tuple[object, ...] = (id(data), table.name, id(table.entries))
-        if spec.trains and spec.system.trains_beyond_a_table:
-            swaps = ThreatModel(table, members=self.members(source.trains_on, table))
-            pieces = registry.load("model", source.model.name, Model).is_transformer()
-            corpus = replace(corpus, swaps=swaps, reads_pieces=pieces)
-            names += (source.trains_on, pieces)
-        return self.once("corpus", lambda *_: corpus, *names, corpus.rows, corpus.min_count)
-
-    def vectors(self, source: Trained) -> Vectors | None:
-        if (vectors := source.vectors) is None:
-            return None
-        if isinstance(source, Stored) and vectors.checksum:  # Its file may be gone.
-            return Vectors(vectors.name, Path(vectors.name), vectors.checksum)
-        return self.once("vectors", Vectors.open, vectors.reference)
-
     def checkpoint(self, spec: Spec) -> Checkpoint:
         """Of a stored model."""
         if not isinstance(source := spec.system.source, Stored):
             raise InputError(f"That record is of {source.name}, which bench did not train.")
         names = source.checkpoint, source.weights, source.place
         return self.once("checkpoint", lambda *_: _read(source, spec.system.table), *names)
+
+
+def is_wrapper(defense: str) -> bool:
+    return issubclass(registry.load("defense", defense, Plugin), Purifier)
 
 
 def weights_file(checkpoint: str, folder: str | None = None) -> Path:

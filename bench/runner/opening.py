@@ -10,19 +10,22 @@ from bench.core.errors import InputError
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
 from bench.core.python_files import is_python
-from bench.results.goals import labels_named
+from bench.results.goals import goal_of, labels_named
+from bench.runner.cell import Cell
 from bench.runner.inputs import Inputs
 from bench.runner.training import Training
 from bench.search.caveats import Unrepeatable
+from bench.search.evaluator import Evaluator
 from bench.spec.plugins import Facts, code_changes, facts_of, pinned, without_deleted_settings
-from bench.spec.spec import External, Spec, Stored, System, Trained, flat
+from bench.spec.spec import External, Stored, System, Trained, flat
 from bench.threats.text.synonyms import Synonyms
+from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.training.checkpoint import Checkpoint
 from bench.training.defense import Defense
 from bench.victims.adapters.adapter import Adapter, Request
 from bench.victims.adapters.prompts import labels_and_words, require_fitting
 from bench.victims.adapters.users_model import UsersModel, open_users_model
-from bench.victims.columns import Asked
+from bench.victims.columns import Asked, renumbered
 from bench.victims.pace import Pace
 from bench.victims.purifier import Purified, Purifier
 from bench.victims.victim import Victim
@@ -68,18 +71,47 @@ class OpenSystem:
         """Why its server is failing, if it is."""
         return self.model.trouble if isinstance(self.model, UsersModel) else None
 
-
-def open_system(spec: Spec, inputs: Inputs) -> OpenSystem:
-    """It is trained first, if the spec asks for weights that do not exist."""
-    if isinstance(source := spec.system.source, External):
-        names = source, spec.data, spec.system.labels, spec.system.table.reference
-        has_threshold = bool(spec.goal and spec.goal.threshold)
-        bare = inputs.once(
-            "user's", lambda *_: _external(spec, source, inputs), names, has_threshold
+    def threat(self, cell: Cell) -> ThreatModel:
+        table, threat = cell.attack_table, cell.spec.threat
+        if table and threat.min_count and isinstance(self.model, TrainedModel):
+            table = table.restricted_to(set(self.model.checkpoint.vocabulary.words))
+        table = table or self.synonyms
+        return ThreatModel(
+            *(table, threat.max_swaps, threat.max_queries, frozenset(threat.protected)),
+            goal=goal_of(cell.spec.goal, self.labels, self.victim.may_give_no_label),
+            members=cell.inputs.members(threat.members, table),
+            remembers=cell.data.kind != "memory",
         )
+
+    def evaluator(self, cell: Cell) -> Evaluator:
+        known_by, threat = self.weights or self.resumes_by, self.threat(cell)
+        facts: list[object] = [self.model_facts, defense_facts(self.system, cell.inputs)]
+        if self.system.wrappers:  # They may read the table, which a user's weights do not cover.
+            facts.append(self.synonyms.checksum)
+        return Evaluator(
+            self.victim,
+            known_by and digest(known_by, *facts),
+            renumbered(cell.split, cell.labels, self.labels),
+            self.labels,
+            threat,
+            ProtocolSettings.parse("protocol", cell.spec.protocol.settings),
+            cell.spec.sample.seed,
+            cell.inputs.device,
+            remembers=threat.remembers,
+            only_resumes=self.weights is None,
+        )
+
+
+def open_system(cell: Cell, checkpoint: Checkpoint | None = None) -> OpenSystem:
+    """Without a `checkpoint`, a model whose weights do not exist yet is trained first."""
+    spec, inputs = cell.spec, cell.inputs
+    if isinstance(source := spec.system.source, External):
+        has_threshold = bool(spec.goal and spec.goal.threshold)
+        names = source, spec.data, spec.system.labels, spec.system.table.reference, has_threshold
+        bare = inputs.once("user's", lambda *_: _external(cell, source), *names)
     else:
-        bare = _trained(spec, source, inputs)
-    victim, purifiers = bare.victim, purifiers_of(spec, inputs, bare.synonyms)
+        bare = _trained(cell, source, checkpoint)
+    victim, purifiers = bare.victim, purifiers_of(cell, bare.synonyms)
     for purifier in reversed(purifiers):
         victim = Purified(victim, purifier)
     wrappers = (
@@ -92,11 +124,12 @@ def open_system(spec: Spec, inputs: Inputs) -> OpenSystem:
     return replace(bare, system=system.but(wrappers=tuple(wrappers), table=table), victim=victim)
 
 
-def purifiers_of(spec: Spec, inputs: Inputs, table: Synonyms) -> list[Purifier]:
+def purifiers_of(cell: Cell, table: Synonyms) -> list[Purifier]:
     """The outermost first."""
+    spec, inputs = cell.spec, cell.inputs
 
     def texts() -> Iterator[str]:
-        yield from inputs.data(spec.data).train_and_validation[0].texts
+        yield from cell.data.train_and_validation[0].texts
 
     purifiers = []
     for ref in spec.system.wrappers:
@@ -124,65 +157,60 @@ def defense_facts(system: System, inputs: Inputs) -> Facts:
     return facts | {"words": words}
 
 
-def warn_of_changes(record: str, changes: Sequence[str]) -> list[str]:
+def warn_of_changes(cell: Cell, record: str, changes: Sequence[str] = ()) -> list[str]:
+    """Of these in its model's code, and of any in the wrappers that came from the record."""
+    system, changes = cell.spec.system, [*changes]
+    for ref in (one for one in system.wrappers if one.values is None):
+        now = cell.inputs.choice("defense", Plugin, ref)
+        changes += code_changes(ref, now, system.source.stages)
     if not changes:
         return []
     notice(said := f"The model may not predict as in record {record}: {'; '.join(changes)}.")
     return [Unrepeatable(said)]
 
 
-def changed_wrappers(system: System, inputs: Inputs) -> Iterator[str]:
-    """Of those that came from a record."""
-    for ref in system.wrappers:
-        if ref.values is None:
-            yield from code_changes(
-                ref, inputs.choice("defense", Plugin, ref), system.source.stages
-            )
-
-
-def _trained(spec: Spec, source: Trained, inputs: Inputs) -> OpenSystem:
-    training, warnings = Training(spec, inputs), []
+def _trained(cell: Cell, source: Trained, checkpoint: Checkpoint | None) -> OpenSystem:
+    training, warnings = Training(cell), []
     blueprint = training.blueprint
     if isinstance(source, Stored):
-        checkpoint, file = inputs.checkpoint(spec), source.checkpoint
+        checkpoint, file = cell.inputs.checkpoint(cell.spec), source.checkpoint
         changes = [*code_changes(source.model, blueprint.model, source.stages)]
         changes += code_changes(source.defense, blueprint.defense, source.stages)
-        warnings = warn_of_changes(
-            source.record, [*changes, *changed_wrappers(spec.system, inputs)]
-        )
+        warnings = warn_of_changes(cell, source.record, changes)
     else:
-        checkpoint = inputs.given.get("checkpoint") or training.checkpoint()
-        file, source = training.key, training.source
+        checkpoint, file, source = (
+            checkpoint or training.checkpoint(),
+            training.key,
+            training.source,
+        )
     defense = blueprint.restore(checkpoint)
     return OpenSystem(
-        spec.system.but(source=source, labels=tuple(blueprint.labels)),
+        cell.spec.system.but(source=source, labels=tuple(blueprint.labels)),
         TrainedModel(defense, checkpoint, file),
         defense.victim(),
         blueprint.labels,
         # The name is this run's: the same table may have been trained on under another.
-        replace(inputs.synonyms(spec), entries=checkpoint.vocabulary.synonyms.entries),
+        replace(cell.synonyms, entries=checkpoint.vocabulary.synonyms.entries),
         facts_of(blueprint.model) | {"name": source.name},
         checkpoint.checksum,
         warnings=warnings,
     )
 
 
-def _external(spec: Spec, source: External, inputs: Inputs) -> OpenSystem:
-    adapter, table = adapter_for(spec, source, inputs), inputs.synonyms(spec)
-    opened = inputs.function(source.place) if is_python(source.place) else adapter.open()
-    split = inputs.data(spec.data).split(spec.data.split)
-    model = open_users_model(adapter, opened, split, _asked(spec, source, inputs), table)
+def _external(cell: Cell, source: External) -> OpenSystem:
+    adapter, table = adapter_for(cell, source), cell.synonyms
+    opened = cell.inputs.function(source.place) if is_python(source.place) else adapter.open()
+    model = open_users_model(adapter, opened, cell.split, _asked(cell, source), table)
     weights, settings = adapter.fingerprint(), model.settings
     checksum = weights and digest(versions.code_key(model.versioned), model.reading)
-    stages = versions.raised(model.versioned, source.name)
-    found = {
-        "output": settings.get("output"),
-        "revision": model.facts["revision"],
-        "stages": stages,
-    }
-    source = source.but(**found, answer_words=tuple(model.facts.get("answer_words", ())) or None)
+    source = source.but(
+        output=settings.get("output"),
+        revision=model.facts["revision"],
+        stages=versions.raised(model.versioned, source.name),
+        answer_words=tuple(model.facts.get("answer_words", ())) or None,
+    )
     return OpenSystem(
-        spec.system.but(source=source, labels=tuple(model.labels)),
+        cell.spec.system.but(source=source, labels=tuple(model.labels)),
         model,
         model.victim,
         model.labels,
@@ -193,25 +221,22 @@ def _external(spec: Spec, source: External, inputs: Inputs) -> OpenSystem:
     )
 
 
-def _asked(spec: Spec, source: External, inputs: Inputs) -> Asked:
-    about = source.about or [*filter(None, [source.output]), *labels_named(spec.goal)]
-    labels, has_threshold = spec.system.labels_flag, bool(spec.goal and spec.goal.threshold)
-    data = inputs.data(spec.data).data
-    return Asked(data.labels, labels, about, has_threshold, source.scores)
+def _asked(cell: Cell, source: External) -> Asked:
+    goal, given = cell.spec.goal, cell.spec.system.labels_flag
+    about = source.about or [*filter(None, [source.output]), *labels_named(goal)]
+    return Asked(cell.labels, given, about, bool(goal and goal.threshold), source.scores)
 
 
-def adapter_for(spec: Spec, source: External, inputs: Inputs) -> Adapter:
+def adapter_for(cell: Cell, source: External) -> Adapter:
     """Nothing is opened yet."""
-    data, choice = inputs.data(spec.data), inputs.choice("adapter", Adapter, source.adapter)
-    pairs = data.split(spec.data.split).premises is not None
-    words = labels = _asked(spec, source, inputs).expected
+    choice, asked = cell.inputs.choice("adapter", Adapter, source.adapter), _asked(cell, source)
+    words = labels = asked.expected
+    pairs, device = cell.split.premises is not None, cell.inputs.device
     if choice.plugin.takes_prompt:
         if source.prompt is None:
             raise InputError(f"{source.name} needs --prompt FILE, with {{text}} in that file.")
         require_fitting(source.prompt, pairs)
-        labels, words = labels_and_words(data.data.labels, spec.system.labels_flag)
-    pace = Pace(source.batch_size, source.rate)
-    request = Request(
-        source.place, labels, pairs, inputs.device, source.prompt, words, source.remote_code, pace
-    )
+        labels, words = labels_and_words(asked.labels, asked.given)
+    place, pace = source.place, Pace(source.batch_size, source.rate)
+    request = Request(place, labels, pairs, device, source.prompt, words, source.remote_code, pace)
     return choice.plugin(choice.settings, request)

@@ -11,12 +11,11 @@ from bench.core.storage.journal import remembered
 from bench.core.versions import stage_key
 from bench.data.dataset import Split
 from bench.data.source import HELD_OUT, WHOLE
-from bench.runner.inputs import Inputs
+from bench.runner.cell import Cell
 from bench.runner.training import Training
 from bench.search.evaluator import Evaluator
 from bench.search.probe import Probe, Report, Study
 from bench.spec.plugins import Facts
-from bench.spec.spec import Spec
 from bench.victims.columns import renumbered
 from bench.victims.victim import Victim
 
@@ -33,24 +32,24 @@ class _Undefended:
         return self._training.untrained(self._training.initial_vectors()[0]).eval().victim()
 
 
-def run_probe(
-    spec: Spec, inputs: Inputs, evaluator: Evaluator, probe: Probe, facts: Facts
-) -> tuple[Report, float]:
+def run_probe(cell: Cell, evaluator: Evaluator, probe: Probe, facts: Facts) -> tuple[Report, float]:
     """The report, and the seconds that it took when it was made."""
-    source, plain, splits = inputs.data(spec.data), spec.undefended, {}
+    spec, source, splits = cell.spec, cell.data, {}
+    plain = Cell(spec.undefended, cell.inputs) if spec.undefended else None
     if spec.data.split not in (WHOLE, HELD_OUT) and source.data.train:
-        both = inputs.corpus(plain).splits if plain else source.train_and_validation
+        both = plain.corpus.splits if plain else source.train_and_validation
         splits = dict(zip(("train", "validation"), both, strict=True))
     if spec.data.split == "test" and probe.reads_hard(probe.settings) and source.hard:
         splits["hard"] = source.hard
-    undefended = _Undefended(Training(plain, inputs)) if plain else None
+    undefended = _Undefended(Training(plain)) if plain else None
     study = Study(
         evaluator,
         digest(facts["checksum"], stage_key("probes"), spec.sample.seed),
         spec.data.split,
-        {n: renumbered(one, source.data.labels, evaluator.labels) for n, one in splits.items()},
+        {n: renumbered(one, cell.labels, evaluator.labels) for n, one in splits.items()},
         undefended,
-        is_defended=plain is not None and plain.system.defense_name != spec.system.defense_name,
+        is_defended=plain is not None
+        and plain.spec.system.defense_name != spec.system.defense_name,
     )
 
     def work() -> dict[str, Any]:

@@ -14,8 +14,7 @@ from bench.results.environment import environment
 from bench.results.goals import rows_for
 from bench.results.outcome import Outcome
 from bench.results.record import SCHEMA_VERSION, Estimate, Record
-from bench.runner.evaluators import attack_of, evaluator_of, is_on_a_server, others_of, whole_splits
-from bench.runner.inputs import Inputs
+from bench.runner.cell import Cell
 from bench.runner.opening import OpenSystem, TrainedModel, defense_facts
 from bench.runner.references import references_of
 from bench.search.attack import Attack
@@ -42,10 +41,10 @@ def understood(source: Source, spec: Spec, model: UsersModel) -> str:
 class Recorder:
     """Of one spec."""
 
-    def __init__(self, spec: Spec, inputs: Inputs, opened: OpenSystem) -> None:
-        self.spec, self.inputs, self.opened, self.victim = spec, inputs, opened, opened.victim
-        self.source, self.evaluator = inputs.data(spec.data), evaluator_of(spec, inputs, opened)
-        self.choice = attack_of(spec, inputs)
+    def __init__(self, cell: Cell, opened: OpenSystem) -> None:
+        self.cell, self.spec, self.inputs, self.source = cell, cell.spec, cell.inputs, cell.data
+        self.opened, self.victim = opened, opened.victim
+        self.evaluator, self.choice = opened.evaluator(cell), cell.attack
         plugin = self.choice.plugin(self.choice.settings) if self.choice else None
         self.attack = plugin if isinstance(plugin, Attack) else None
         self.probe = plugin if isinstance(plugin, Probe) else None
@@ -55,8 +54,7 @@ class Recorder:
 
     @cached_property
     def others(self) -> schema.Others | None:
-        is_costly = self.victim.multiply_adds > 0 or is_on_a_server(self.spec)
-        rows = others_of(self.spec, self.inputs, is_costly)
+        rows = self.cell.others(self.victim.multiply_adds > 0 or self.cell.is_on_a_server)
         return self.evaluator.others(rows) if rows else None
 
     def record_of(
@@ -70,7 +68,7 @@ class Recorder:
         return record.identified()
 
     def _warnings(self, record: Record, report: Report) -> Iterator[str]:
-        corpus = self.inputs.corpus(self.spec) if self.spec.is_on_training_data else None
+        corpus = self.cell.corpus if self.spec.is_on_training_data else None
         yield from (*self.source.warnings, *self.opened.warnings, *on_training(record, corpus))
         tables = (self.opened.synonyms, self.evaluator.threat.synonyms)
         yield from dict.fromkeys(warning for table in tables for warning in table.warnings)
@@ -91,7 +89,7 @@ class Recorder:
         whole = "hard_accuracy" if split == "hard" else "test_accuracy"
         if split != "validation" and len(outcomes) == len(evaluator.split):
             figures[whole] = figures["clean_accuracy"]
-        elif split != "validation" and split in whole_splits(self.spec):
+        elif split != "validation" and split in self.cell.whole_splits():
             figures[whole] = evaluator.whole_accuracy()
         if self.spec.is_on_training_data:
             on_validation = replace(evaluator, split=self.source.split("validation"))
@@ -170,7 +168,7 @@ class Recorder:
             ),
             quotes=metrics.quotes(outcomes) if source.traits.public else [],
             versions=self._versions(),
-            files=references_of(self.spec, self.inputs),
+            files=references_of(self.cell),
             outcomes_checksum=schema.outcomes_digest(outcomes),
         )
 

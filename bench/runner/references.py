@@ -5,38 +5,29 @@ import os
 from bench.core import registry
 from bench.core.files import from_here, users_path
 from bench.core.python_files import PREFIX, file_and_name, is_python
-from bench.runner.flags import Flags
-from bench.runner.inputs import Inputs
-from bench.runner.stored import PREFIX as STORED
-from bench.spec.spec import External, Spec, Stored, Trained
+from bench.runner.cell import Cell
+from bench.spec.flags import STORED
+from bench.spec.spec import External, Stored, Trained
 from bench.threats.text.named import NAMED_TABLES, NAMED_VECTORS
 from bench.victims.adapters.hub import Classifier
 from bench.victims.adapters.kinds import is_remote
 
 
-def paths_of(flags: Flags) -> dict[str, str]:
-    """Of the files of which a spec has only the content."""
-    given = {"prompt": flags.prompt, "protect": flags.protect}
-    return {flag: from_here(str(path)) for flag, path in given.items() if _is_file(path)}
-
-
-def references_of(spec: Spec, inputs: Inputs) -> dict[str, str]:
+def references_of(cell: Cell) -> dict[str, str]:
     """By flag or setting, and only for those that name a file or a folder of the user's."""
-    system, source = spec.system, spec.system.source
+    spec, system, source = cell.spec, cell.spec.system, cell.spec.system.source
     resources = {"synonyms": spec.threat.table or system.table}
     if spec.has_two_tables:
         resources["train-synonyms"] = system.table
     if isinstance(source, Trained) and source.vectors:
         resources["vectors"] = source.vectors
     paths = {
-        flag: one.reference
+        flag: one.origin or one.reference
         for flag, one in resources.items()
         if str(one.reference).lower() not in (NAMED_VECTORS if flag == "vectors" else NAMED_TABLES)
     }
-    paths["dataset"] = inputs.data(spec.data).path
-    found = {flag: from_here(path) for flag, path in paths.items() if _is_file(path)} | spec.paths
-    if not (isinstance(source, External) and source.prompt):
-        found.pop("prompt", None)
+    paths |= {"dataset": cell.data.path, **spec.paths}
+    found = {flag: from_here(path) for flag, path in paths.items() if _is_file(path)}
     if model := _model(source):
         found["model"] = model
     for kind in ("defense", "attack", "threat"):
@@ -66,13 +57,10 @@ def _model(source: Trained | External) -> str | None:
     if isinstance(source, Stored):
         return STORED + from_here(place)
     if isinstance(source, Trained):
-        folder = Classifier.hub_place(place)
-        return Classifier.prefix + from_here(folder) if _is_file(folder) else None
-    if is_remote(place):
-        return None
+        place = Classifier.prefix + Classifier.hub_place(place)
     if is_python(place):
         return _python(place)
     if _is_file(place):
         return from_here(place)
     prefix, _, folder = place.partition(":")
-    return f"{prefix}:{from_here(folder)}" if _is_file(folder) else None
+    return f"{prefix}:{from_here(folder)}" if _is_file(folder) and not is_remote(place) else None

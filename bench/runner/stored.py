@@ -10,21 +10,13 @@ from bench.core.plugin import Plugin
 from bench.results.board import Board, DamagedRecord, Folders, read_record
 from bench.results.record import Record
 from bench.results.texts import Texts, place_of
-from bench.runner.combinations import is_wrapper
-from bench.runner.flags import Flags
-from bench.runner.inputs import WEIGHTS, Inputs
+from bench.runner.cell import Cell
+from bench.runner.inputs import Inputs, is_wrapper
 from bench.runner.threats import table_of
+from bench.spec.flags import RECORD, STORED, WEIGHTS, Flags
 from bench.spec.plugins import choice_of
 from bench.spec.spec import NO_DEFENSE, DataSpec, Ref, Spec, Stored, Trained, Wrapper
 from bench.victims.columns import by_name, match_columns
-
-PREFIX = "bench:"
-#: In an exported folder. It is not named .json, so that no board reads it.
-RECORD = "bench.record"
-
-
-def is_stored(reference: str) -> bool:
-    return reference.lower().startswith(PREFIX)
 
 
 def locate(name: str | Path, board: Folders) -> tuple[Record, str | None]:
@@ -40,28 +32,34 @@ def locate(name: str | Path, board: Folders) -> tuple[Record, str | None]:
 
 def named_by(reference: str, board: Folders) -> tuple[Record, str | None]:
     """`bench:ID|DIR`. A run's board may be new, so an id is looked for on the usual one too."""
-    if not (name := reference[len(PREFIX) :]):
-        raise InputError(f"{reference!r} needs a record's id or a folder, as {PREFIX}9b61c04d058b.")
+    if not (name := reference[len(STORED) :]):
+        raise InputError(f"{reference!r} needs a record's id or a folder, as {STORED}9b61c04d058b.")
     if board is not None:
         with suppress(InputError):
             return locate(name, board)
     return locate(name, None)
 
 
+def spec_of(record: Record) -> Spec:
+    """An older record may give a user's wrapper as the defense, which only the plugin can tell."""
+    spec, source = record.spec, record.spec.system.source
+    with suppress(InputError):  # A plugin that is not installed shows when it is needed.
+        if isinstance(source, Trained) and is_wrapper(source.defense.name):
+            wrapper = Wrapper(**dict(source.defense), words=tuple(record.defense.words))
+            source = source.but(defense=Ref(name=NO_DEFENSE))
+            return spec.but(system=spec.system.but(source=source, wrappers=(wrapper,)))
+    return spec
+
+
 def with_weights(record: Record, folder: str | None = None) -> Spec:
     """Its spec, where a model that bench trained is not trained again."""
-    spec, model = record.spec, record.model
+    spec, model = spec_of(record), record.model
     if not isinstance(source := spec.system.source, Trained):
         return spec
     if not (model.checkpoint and model.weights):
         raise InputError(f"Record {record.id} does not say where its weights are.")
     found = {"checkpoint": model.checkpoint, "weights": model.weights, "place": folder}
     stored = Stored.model_validate(dict(source) | found | {"kind": "stored", "record": record.id})
-    with suppress(InputError):  # A plugin that is not installed shows when it is needed.
-        if is_wrapper(stored.defense.name):  # Only the plugin can tell.
-            wrapper = Wrapper(**dict(stored.defense), words=tuple(record.defense.words))
-            spec = spec.but(system=spec.system.but(wrappers=(wrapper,)))
-            stored = stored.but(defense=Ref(name=NO_DEFENSE))
     return spec.with_source(stored)
 
 
@@ -75,16 +73,21 @@ def draft_of(record: Record, folder: str | None, usual: Spec, flags: Flags, inpu
         except InputError as error:
             raise InputError(f"{error} If it is from a file, add --defense py:FILE:NAME.") from None
     if flags.vectors is not None:
-        raise InputError(f"{PREFIX}{record.id} has its vectors already. Leave --vectors out.")
-    table = own.threat.table or system.table
+        raise InputError(f"{STORED}{record.id} has its vectors already. Leave --vectors out.")
+    files = record.files
+    origin = files.get("train-synonyms" if own.has_two_tables else "synonyms")
+    system = system.but(table=system.table.but(origin=origin))
+    table = own.threat.table.but(origin=files.get("synonyms")) if own.threat.table else system.table
     if flags.synonyms is not None:
         loaded = inputs.table(table := table_of(flags.synonyms))
         known = loaded.restricted_to(set(words.words)) if own.threat.min_count else loaded
         if known.checksum == words.synonyms.checksum:
-            table = system.table
+            table = system.table.but(origin=table.place)
         elif system.trains_beyond_a_table and loaded.name == system.table.name:
             system = system.but(table=system.table.but(place=table.place))
     source = system.source.but(trained_on=record.model.trained_on or record.dataset.name)
+    if isinstance(source, Stored) and source.vectors:
+        source = source.but(vectors=source.vectors.but(origin=files.get("vectors")))
     threat = usual.threat.but(table=table, settings=own.threat.settings)
     return usual.but(system=system.but(source=source), threat=threat)
 
@@ -102,14 +105,14 @@ def data_of(record: Record, inputs: Inputs) -> DataSpec:
     raise InputError(f"{data.name} is gone, or changed since record {record.id}. Give --dataset.")
 
 
-def on_its_data(spec: Spec, stored: Stored, given: list[str] | None, inputs: Inputs) -> Spec:
+def on_its_data(cell: Cell, stored: Stored, given: list[str]) -> Spec:
     """With its outputs matched to the data's labels. `given` is --labels."""
-    data, columns, name = inputs.data(spec.data), spec.system.labels or (), PREFIX + stored.record
-    labels = data.data.labels
+    spec, data, labels = cell.spec, cell.data, cell.labels
+    columns, name = spec.system.labels or (), STORED + stored.record
     names, _ = match_columns(labels, given or by_name(labels, columns), len(columns))
     spec = spec.but(system=spec.system.but(labels=tuple(names)))
-    if inputs.corpus(spec).checksum == stored.rows:
-        if names != [*labels]:
+    if cell.corpus.checksum == stored.rows:
+        if names != labels:
             raise InputError(f"{name} was trained on these labels. Leave --labels out.")
         return spec.with_source(stored.but(trained_on=None))
     if data.name == stored.trained_on and data.whole:

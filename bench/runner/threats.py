@@ -1,17 +1,17 @@
 """--threat and --train-synonyms: what a model is attacked with, and what its defense trains on."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from bench.core import registry
 from bench.core.errors import InputError, shortened
 from bench.core.files import is_bare_name, users_path
 from bench.core.plugin import Plugin
-from bench.runner.combinations import expand, parts_of
-from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
-from bench.runner.sweep import listed
-from bench.spec.spec import Ref, Resource, Spec, Stored, Trained
+from bench.spec.defaults import Resolver
+from bench.spec.flags import Flags
+from bench.spec.lists import expand, listed, parts_of
+from bench.spec.spec import Resource, Spec, Stored, Trained
 from bench.threats.text.named import NAMED_TABLES, USUAL_THREAT
 from bench.threats.threat import Threat
 from bench.training.defense import Defense
@@ -26,47 +26,47 @@ def table_of(given: object) -> Resource:
     return Resource(name=str(given), place=str(given))
 
 
-@dataclass(frozen=True)
 class ThreatFlags:
-    unions: Sequence[Union]
-    #: Of --train-synonyms: its table, if it names one, and all that it names.
-    table: Resource | None
-    trained: Union
-
-    @classmethod
-    def of(cls, flags: Flags) -> "ThreatFlags":
+    def __init__(self, flags: Flags, inputs: Inputs) -> None:
         unions: list[Union] = []
-        for given in listed("--threat", USUAL_THREAT if flags.threat is None else flags.threat):
+        for given in listed("--threat", flags.threat) or [USUAL_THREAT]:
             names = expand("threat", parts := parts_of(given))
             for name in names:
                 registry.load("threat", name, Threat)
             unions += [tuple(sorted(names))] if len(parts) > 1 else [(name,) for name in names]
-        return cls(list(dict.fromkeys(unions)), *_training(flags.train_synonyms))
+        self.unions, self.inputs = list(dict.fromkeys(unions)), inputs
+        #: Of --train-synonyms: its table, if it names one, and all that it names.
+        self.table, self.trained = _training(flags.train_synonyms)
+        #: Of --set.
+        self.sections = {name for union in (*unions, self.trained) for name in union}
 
-    @property
-    def sections(self) -> list[str]:
-        """Of --set."""
-        return sorted({name for union in (*self.unions, self.trained) for name in union})
+    def applied(self, spec: Spec, resolver: Resolver) -> Iterator[Spec]:
+        """Under each of the unions."""
+        load, ref = self.inputs.table, partial(resolver.new, "threat")
+        for union in self.unions:
+            system, source = spec.system, spec.system.source
+            table = spec.threat.table if _uses_table(union) else None
+            if self.table and not isinstance(source, Stored):
+                is_same = table and load(table).checksum == load(self.table).checksum
+                system = system.but(table=table if is_same else self.table)
+            if isinstance(source, Trained) and not source.trains_beyond_a_table:
+                own = self.trained or _for_training(union)
+                own = (USUAL_THREAT,) if isinstance(source, Stored) else own
+                is_plain = {*own, *_for_training(union)} == {USUAL_THREAT}
+                if is_plain or not registry.load("defense", source.defense.name, Defense).trains_on:
+                    own = ()
+                system = system.but(source=source.but(trains_on=tuple(map(ref, own))))
+            threat = spec.threat.but(members=tuple(map(ref, union)), table=table)
+            yield spec.but(system=system, threat=threat)
 
-    def applied(self, spec: Spec, union: Union, ref: Callable[[str], Ref], inputs: Inputs) -> Spec:
-        """Under one of the unions. `ref` gives a threat its settings."""
-        system, source = spec.system, spec.system.source
-        table = spec.threat.table if _uses_table(union) else None
-        if self.table and not isinstance(source, Stored):
-            is_same = table and inputs.table(table).checksum == inputs.table(self.table).checksum
-            system = system.but(table=table if is_same else self.table)
-        if isinstance(source, Trained) and not source.trains_beyond_a_table:
-            own = self.trained or _for_training(union)
-            own = (USUAL_THREAT,) if isinstance(source, Stored) else own
-            is_plain = {*own, *_for_training(union)} == {USUAL_THREAT}
-            if is_plain or not registry.load("defense", source.defense.name, Defense).trains_on:
-                own = ()
-            system = system.but(source=source.but(trains_on=tuple(map(ref, own))))
-        threat = spec.threat.but(members=tuple(map(ref, union)), table=table)
-        return spec.but(system=system, threat=threat)
+    def require_a_use(self, drafts: Sequence[Spec]) -> None:
+        if self.trained and not any(map(self._changes, drafts)):
+            raise InputError(
+                "--train-synonyms is for a defense that this run trains on swaps, such as adv."
+            )
 
-    def change(self, draft: Spec) -> bool:
-        """Whether --train-synonyms changes it. A table's words enter any trained vocabulary."""
+    def _changes(self, draft: Spec) -> bool:
+        """Whether --train-synonyms does. A table's words enter any trained vocabulary."""
         if isinstance(draft.system.source, Stored):
             return False
         *_, inner = each = [registry.load("defense", d.name, Plugin) for d in draft.system.defenses]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ from torch import Tensor
 from bench.core import versions
 from bench.core.devices import device_name
 from bench.core.digests import digest
-from bench.core.errors import InputError
 from bench.core.files import writing
 from bench.core.progress import notice
 from bench.core.source_code import is_built_in
@@ -22,13 +21,13 @@ from bench.core.storage.tensor_files import DamagedFile
 from bench.data.dataset import Split
 from bench.models.model import Model
 from bench.results.record import Record
-from bench.runner.combinations import is_wrapper
-from bench.runner.inputs import Inputs, weights_file
+from bench.runner.cell import Cell
+from bench.runner.inputs import weights_file
+from bench.runner.stored import spec_of
 from bench.spec.plugins import pinned, without_deleted_settings
-from bench.spec.spec import NO_DEFENSE, Ref, Spec, Stored, Trained, differences
+from bench.spec.spec import Spec, Stored, Trained, differences
 from bench.threats.threat import Threat
 from bench.training.checkpoint import Blueprint, Checkpoint
-from bench.training.corpus import Corpus
 from bench.training.defense import Defense
 from bench.training.loop import torch_stream, train
 from bench.training.settings import TrainSettings
@@ -36,61 +35,50 @@ from bench.training.settings import TrainSettings
 
 @dataclass(frozen=True)
 class Training:
-    spec: Spec
-    inputs: Inputs
+    cell: Cell
     #: Applied to the training and validation rows. The vocabulary stays that of the corpus.
     edit: Callable[[Split], Split] = lambda split: split
 
-    @property
-    def _asked(self) -> Trained:
-        source = self.spec.system.source
-        assert isinstance(source, Trained)
-        return source
-
     @cached_property
     def blueprint(self) -> Blueprint:
-        spec, inputs, source = self.spec, self.inputs, self._asked
+        spec, inputs, source = self.cell.spec, self.cell.inputs, self.cell.trained
         model = inputs.choice("model", Model, without_deleted_settings("model", source.model))
         if isinstance(source, Stored):
             model = replace(model, stored_resources=inputs.checkpoint(spec).resources)
         defense = without_deleted_settings("defense", source.defense)
-        labels = spec.system.labels or inputs.data(spec.data).data.labels
+        labels = spec.system.labels or self.cell.labels
         return Blueprint(model, inputs.choice("defense", Defense, defense), labels, inputs.device)
 
     @cached_property
     def source(self) -> Trained:
         """With the checksums of its rows and of today's code."""
-        source, model, defense = self._asked, self.blueprint.model, self.blueprint.defense
+        source, model, defense = self.cell.trained, self.blueprint.model, self.blueprint.defense
         stages = versions.raised_stages("training", *(["vectors"] if source.vectors else []))
-        threats = (
-            pinned(one, self.inputs.choice("threat", Threat, one)) for one in source.trains_on
-        )
+        choose = partial(self.cell.inputs.choice, "threat", Threat)
         return source.but(
             model=pinned(source.model, model),
             defense=pinned(source.defense, defense),
-            trains_on=tuple(threats),
-            rows=self.corpus.checksum,
+            trains_on=tuple(pinned(one, choose(one)) for one in source.trains_on),
+            rows=self.cell.corpus.checksum,
             stages=stages | versions.raised_bases(model.plugin, defense.plugin),
         )
 
     @property
-    def corpus(self) -> Corpus:
-        return self.inputs.corpus(self.spec)
-
-    @property
     def settings(self) -> TrainSettings:
-        return TrainSettings.parse("train", TrainSettings.added() | self._asked.train.settings)
+        return TrainSettings.parse(
+            "train", TrainSettings.added() | self.cell.trained.train.settings
+        )
 
     @cached_property
     def splits(self) -> tuple[Split, Split]:
-        training, validation = map(self.edit, self.corpus.splits)
+        training, validation = map(self.edit, self.cell.corpus.splits)
         return training, validation
 
     @cached_property
     def key(self) -> str:
-        corpus, unused = self.corpus, self.blueprint.defense.plugin.prediction_settings
+        corpus, unused = self.cell.corpus, self.blueprint.defense.plugin.prediction_settings
         rows = [split.checksum for split in self.splits], list(corpus.source.data.labels)
-        data = rows, corpus.synonyms.checksum, corpus.min_count, self.spec.system.seed
+        data = rows, corpus.synonyms.checksum, corpus.min_count, self.cell.spec.system.seed
         return digest(self.source.identity(unused), data)[: cache.KEY_LENGTH]
 
     @property
@@ -113,7 +101,7 @@ class Training:
                     with writing(path):
                         aside = path.replace(path.with_suffix(".damaged"))
                     notice(f"{path} is damaged ({fault}). It is kept as {aside.name}.")
-            checkpoint = (make or self._train)()
+            checkpoint = make() if make else self.train(*self.initial_vectors())
             checkpoint.write(path)
             self.state_file.unlink(missing_ok=True)
         return checkpoint
@@ -128,27 +116,23 @@ class Training:
 
     def why_again(self, records: Sequence[Record]) -> str | None:
         """Why the weights of the nearest earlier record of this model will not do."""
-        own = (one for one in self._earlier(records) if one[0].dataset.name == self.spec.data.name)
+        spec = self.cell.spec
+        own = (one for one in self._earlier(records) if one[0].dataset.name == spec.data.name)
         if (nearest := min(own, key=lambda one: len(one[1]), default=None)) is None:
             return None
         record, file = nearest[0], _file_of(nearest[0])
         rest = "its plugins' files have changed" if file.exists() else f"{file} is gone"
         why = "; ".join(nearest[1]) or rest
-        return f"Training {self.spec.model_title} without the weights of record {record.id}: {why}."
+        return f"Training {spec.model_title} without the weights of record {record.id}: {why}."
 
     def _earlier(self, records: Sequence[Record]) -> list[tuple[Record, list[str]]]:
         """Those of its model, defense and seed, the newest first, each with how it differs."""
-        now, found = self.source, []
+        now, seed, found = self.source, self.cell.spec.system.seed, []
         for record in reversed(records):
-            then, is_alike = record.spec.system.source, record.seed == self.spec.system.seed
-            is_alike &= then.name == now.name
-            if not (is_alike and isinstance(then, Trained)):
-                continue
-            with suppress(InputError):  # An older record may give a user's wrapper as the defense.
-                if is_wrapper(then.defense.name):
-                    then = then.but(defense=Ref(name=NO_DEFENSE))
-            if then.defense.name == now.defense.name:
-                found.append((record, self._changes(record.spec, then)))
+            if (record.spec.system.source.name, record.seed) == (now.name, seed):
+                then = spec_of(record).system.source
+                if isinstance(then, Trained) and then.defense.name == now.defense.name:
+                    found.append((record, self._changes(record.spec, then)))
         return found
 
     def _changes(self, earlier: Spec, then: Trained) -> list[str]:
@@ -158,7 +142,7 @@ class Training:
             own = source.named(defense.plugin.prediction_settings)
             return own | {"threat.min_count": spec.threat.min_count, "the table": str(table)[:12]}
 
-        ours = named(now, self.spec, self.corpus.vocabulary.synonyms.checksum)
+        ours = named(now, self.cell.spec, self.cell.corpus.vocabulary.synonyms.checksum)
         changes = differences(ours, named(then, earlier, earlier.system.table.checksum))
         if raised := versions.version_changes(now.versions, then.versions):
             return changes + raised
@@ -171,41 +155,42 @@ class Training:
     def _fits(self, record: Record, checkpoint: Checkpoint) -> bool:
         return (
             checkpoint.checksum == record.model.weights
-            and checkpoint.training["checksum"] == self.corpus.checksum
-            and checkpoint.vocabulary.checksum == self.corpus.vocabulary.checksum
+            and checkpoint.training["checksum"] == self.cell.corpus.checksum
+            and checkpoint.vocabulary.checksum == self.cell.corpus.vocabulary.checksum
             and digest(checkpoint.resources) == digest(self.blueprint.model.resources)
         )
 
     def initial_vectors(self) -> tuple[Tensor, int]:
-        if (vectors := self.inputs.vectors(self._asked)) is None:
+        """With the number of words that have none."""
+        if (vectors := self.cell.vectors) is None:
             return torch.empty(0, 0), 0
-        return vectors.load(self.corpus.vocabulary, self.inputs.device)
+        return vectors.load(self.cell.corpus.vocabulary, self.cell.inputs.device)
 
     def untrained(self, vectors: Tensor) -> Defense:
-        pairs, seed = self.splits[0].premises is not None, self.spec.system.seed
-        defense = self.blueprint.build(vectors, self.corpus.vocabulary, pairs, seed)
-        with torch_stream(self.inputs.device, seed, "pretrained"):
+        pairs, seed = self.splits[0].premises is not None, self.cell.spec.system.seed
+        defense = self.blueprint.build(vectors, self.cell.corpus.vocabulary, pairs, seed)
+        with torch_stream(self.cell.inputs.device, seed, "pretrained"):
             defense.model.load_pretrained()
         encode, read = defense.vocabulary.encode_example, defense.model.settings.max_tokens
         defense.model.choose_features(encode(one, read) for one in self.splits[0].examples)
         return defense
 
-    def _train(self) -> Checkpoint:
-        words, (vectors, missing) = self.corpus.vocabulary, self.initial_vectors()
+    def train(self, vectors: Tensor, missing: int) -> Checkpoint:
+        words = self.cell.corpus.vocabulary
         notice(f"Training on {len(self.splits[0]):,} examples.")
-        defense, seed = self.untrained(vectors), self.spec.system.seed
+        defense, seed = self.untrained(vectors), self.cell.spec.system.seed
         feeds = [defense.batches(split, self.settings.batch_size) for split in self.splits]
         history = train(defense, feeds[0], feeds[1], self.settings, seed, self.state_file)
         facts = {
             "settings": self.settings.stored(),
-            "checksum": self.corpus.checksum,
+            "checksum": self.cell.corpus.checksum,
             "rows": len(self.splits[0]),
-            "vectors_checksum": self._asked.vectors and self._asked.vectors.checksum,
+            "vectors_checksum": self.cell.trained.vectors and self.cell.trained.vectors.checksum,
             "vocabulary": len(words),
             "words_without_vectors": missing,
             "validation_scores": [round(score, 6) for score in history.scores],
             "best_epoch": history.best_epoch,
-            "device": device_name(self.inputs.device),
+            "device": device_name(self.cell.inputs.device),
         }
         weights = {name: tensor.cpu() for name, tensor in defense.state_dict().items()}
         shape, resources = list(vectors.shape), self.blueprint.model.resources

@@ -10,6 +10,7 @@ from bench.core.plugin import Plugin
 from bench.core.registry import Choice
 from bench.core.settings import Settings
 from bench.core.versions import declared
+from bench.spec.lists import section_of
 from bench.spec.plugins import R, choice_of, without_deleted_settings
 from bench.spec.spec import Ref, Spec, Trained, differing
 from bench.threats.threat_model import ProtocolSettings, ThreatSettings
@@ -65,11 +66,8 @@ def defaults(
     """
 
     def wishes(owner: str, section: str) -> list[dict[str, Any]]:
-        return [
-            {n.rpartition(".")[2]: v for n, v in values.items() if n.rpartition(".")[0] == section}
-            for when, values in rules.get(owner, ())
-            if when.items() <= situation._asdict().items()
-        ]
+        own, now = rules.get(owner, ()), situation._asdict().items()
+        return [_in_section(section, values) for when, values in own if when.items() <= now]
 
     if kind == "train":
         return [one for owner in ("dataset", "model", "defense") for one in wishes(owner, kind)]
@@ -77,10 +75,14 @@ def defaults(
     return [{n: one[n] for n in names if n in one} for one in of_the_defense] + wishes(kind, "")
 
 
-class Resolver:
-    """Gives a draft its settings. `asked` has those of --set, by section."""
+def _in_section(section: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {n.rpartition(".")[2]: v for n, v in values.items() if section_of(n) == section}
 
-    def __init__(self, draft: Spec, asked: Mapping[str, Mapping[str, Any]], pairs: bool) -> None:
+
+class Resolver:
+    """Gives a draft its settings. `asked` has those of --set."""
+
+    def __init__(self, draft: Spec, asked: Mapping[str, Any], pairs: bool) -> None:
         self._asked, source, data = asked, draft.system.source, draft.data
         names = {"dataset": data.name} if data.kind == "plugin" else {}
         if isinstance(source, Trained):
@@ -89,9 +91,8 @@ class Resolver:
         self._situation = Situation(data.name, names.get("model", ""), pairs)
         if isinstance(source, Trained):
             model, defense = self._of("model", source.model), self._of("defense", source.defense)
-            source = source.but(
-                model=model, defense=defense, train=self._of("harness", source.train)
-            )
+            train = self._of("harness", source.train)
+            source = source.but(model=model, defense=defense, train=train)
             is_costly = self._plugins["model"].is_transformer()
         else:
             source = source.but(adapter=self._of("adapter", source.adapter))
@@ -112,11 +113,9 @@ class Resolver:
 
     def _of(self, kind: str, draft: R) -> R:
         """The draft's own values are weaker than any default. One without any is a record's."""
-        name, asked = draft.name, self._asked.get(draft.name, {})
+        name, asked = draft.name, _in_section(draft.name, self._asked)
         if draft.values is None:
-            return (
-                _predicting_otherwise(draft, asked) if asked and changeable(kind, draft) else draft
-            )
+            return _changed(draft, asked) if asked and changeable(kind, draft) else draft
         plugin = None if kind == "harness" else registry.load(kind, name, Plugin)
         models = {self._situation.model: self._plugins["model"]} if self._situation.model else {}
         plugins = self._plugins | ({kind: plugin} if plugin else {})
@@ -150,7 +149,8 @@ def changeable(kind: str, ref: Ref) -> tuple[str, ...]:
     return getattr(plugin, "prediction_settings", ())
 
 
-def _predicting_otherwise(stored: R, asked: Mapping[str, Any]) -> R:
+def _changed(stored: R, asked: Mapping[str, Any]) -> R:
+    """A stored model's defense, which is to predict otherwise."""
     name, free = stored.name, changeable("defense", stored)
     kept = without_deleted_settings("defense", stored)
     settings = choice_of("defense", Plugin, kept.but(settings=kept.settings | {**asked})).settings

@@ -74,6 +74,8 @@ class Resource(Value):
     checksum: str | None = None
     #: A path, or the table itself.
     place: Local[Any] = None
+    #: Of a stored model's, which is not read again: the file that it came from.
+    origin: Local[Any] = None
 
     @property
     def reference(self) -> Any:
@@ -286,8 +288,8 @@ class Spec(Value):
     undefended: Local["Spec | None"] = None
     #: Its value of each setting that the run sweeps.
     swept: Local[str] = ""
-    #: By flag, the files of which it has only the content.
-    paths: Local[dict[str, str]] = {}
+    #: --protect and --prompt as they were given, since it has only their content.
+    paths: Local[dict[str, Any]] = {}
 
     def with_source(self, source: Trained | External) -> Self:
         return self.but(system=self.system.but(source=source))

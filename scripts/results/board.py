@@ -17,10 +17,10 @@ from bench.reports.standings import standings
 from bench.reports.table import Results, mean_of, percent
 from bench.results.names import grouped, model_title
 from bench.results.record import Record
-from bench.runner.flags import Flags
-from bench.runner.grid import read_grid
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner
+from bench.spec.flags import Flags
+from bench.spec.grid import read_grid
 from bench.spec.spec import Spec
 from results.entries import EARLIER_MARK
 from results.tables import Row

@@ -13,10 +13,10 @@ from bench.core.plugin import Plugin
 from bench.reports.standings import Figure, Standing, standings
 from bench.results.names import grouped, is_probe, spelt
 from bench.results.record import Estimate, Record
-from bench.runner.flags import Flags
-from bench.runner.grid import read_grid
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner
+from bench.spec.flags import Flags
+from bench.spec.grid import read_grid
 from bench.spec.spec import Spec, differing
 
 #: On figures from an earlier version of their defense.

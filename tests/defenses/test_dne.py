@@ -8,9 +8,9 @@ from torch.nn.functional import cross_entropy
 
 from bench import Progress, Words
 from bench.contracts.toy import CPU, START, batch_of, defended
-from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner
+from bench.spec.flags import Flags
 from harness import backpropagated
 
 # Word 2 has the substitutes 3 and 4, which lead on to 5 and 6, and back. Word 7 is three hops off.

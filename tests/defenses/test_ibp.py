@@ -14,10 +14,11 @@ from torch.nn.functional import cross_entropy
 import bench
 from bench import Box, Interval, Progress, Target, Words
 from bench.contracts.toy import CELLS, CPU, NEUTRAL, TABLE, batch_of, defended, fit, vocabulary
-from bench.runner.flags import Flags
+from bench.runner.cell import Cell
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner
 from bench.runner.training import Training
+from bench.spec.flags import Flags
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 from harness import backpropagated
@@ -184,7 +185,7 @@ def test_on_pairs_bow_has_jia_et_al_s_layers(dataset, shapes):
     planner = Planner(Flags(dataset=dataset, model="bow", defense="ibp"), inputs := Inputs(CPU))
     ((cell,),) = planner.specs()
     words = vocabulary()
-    blueprint = Training(cell, inputs).blueprint
+    blueprint = Training(Cell(cell, inputs)).blueprint
     built = blueprint.build(torch.zeros(len(words), 384), words, dataset == "toy-nli", 0)
     layers = [*built.project.modules(), *built.model.modules()]
     assert [one.weight.shape for one in layers if isinstance(one, torch.nn.Linear)] == shapes

@@ -3,9 +3,9 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from bench.contracts.toy import defended, fit
 from bench.models.infersent import InferSent, MaxPooledBiLstm
-from bench.runner.flags import Flags
 from bench.runner.plan import plan
 from bench.runner.training import Training
+from bench.spec.flags import Flags
 
 
 def test_the_encoder_equals_torch_s_packed_bidirectional_lstm():
@@ -29,7 +29,7 @@ def test_the_vectors_stay_frozen(tmp_path):
 def test_the_defaults_are_the_paper_s_and_smaller_on_the_toy_data(tmp_path):
     (tmp_path / "pairs.csv").write_text("premise,hypothesis,label\n" + "a,b,x\nc,d,y\n" * 9)
     planned = plan(Flags(dataset="pairs.csv,toy-nli", model="infersent"))
-    paper, toy = (Training(cell, planned.inputs) for (cell,) in planned.models)
+    paper, toy = (Training(cell) for (cell,) in planned.models)
     assert (InferSent.Settings().units, InferSent.Settings().hidden) == (2048, 512)
     assert paper.settings.to_dict() == {
         **{"epochs": 20, "rows": None, "batch_size": 64, "optimiser": "sgd", "learning_rate": 0.1},

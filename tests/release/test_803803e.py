@@ -15,9 +15,9 @@ from bench.contracts.toy import CPU, paired
 from bench.core import registry
 from bench.results.board import Board, DamagedRecord, read_record
 from bench.runner import run, training
-from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner, plan
+from bench.spec.flags import Flags
 from bench.spec.spec import differing
 from harness import holds
 
@@ -105,7 +105,7 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
     def without_the_corrected(flags, **options):
         planned = plan(flags, **options)
         new = (*LATER_DEFENSES, "dne", "ibp", "doubled")
-        old = [specs for specs in planned.models if specs[0].system.defense_name not in new]
+        old = [cells for cells in planned.models if cells[0].spec.system.defense_name not in new]
         return replace(planned, models=old)
 
     monkeypatch.setattr(run, "plan", without_the_corrected)

@@ -16,10 +16,10 @@ from bench.core.storage import cache
 from bench.reports.command import command_for
 from bench.reports.standings import standings
 from bench.results.board import PUBLISHED, Board
-from bench.runner.flags import Flags
 from bench.runner.plan import plan
 from bench.runner.stored import with_weights
 from bench.spec import defaults
+from bench.spec.flags import Flags
 from bench.spec.plugins import choice_of
 from bench.spec.spec import Spec
 from bench.training.settings import TrainSettings
@@ -274,7 +274,8 @@ def test_records_from_before_a_setting_are_of_the_cell_that_has_its_earlier_valu
 
 def test_a_spec_holds_only_plain_values_and_no_place(small):
     flags = small | {"dataset": str(Path("reviews.csv").absolute())}
-    ((spec, _),) = plan(Flags(**flags, defense="dne", attack="ga,pwws", protect=["plot"])).models
+    ((cell, _),) = plan(Flags(**flags, defense="dne", attack="ga,pwws", protect=["plot"])).models
+    spec = cell.spec
     assert str(Path.cwd()) not in (stored := spec.model_dump_json())
     assert Spec.model_validate_json(stored).named() == spec.named()
 

@@ -10,7 +10,7 @@ import bench
 from bench.core import files
 from bench.core.storage import cache
 from bench.runner import training
-from bench.runner.grid import read_grid
+from bench.spec.grid import read_grid
 
 GRID = """
 dataset = "../reviews.csv"

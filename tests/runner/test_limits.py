@@ -14,8 +14,8 @@ from bench.contracts.toy import offline
 from bench.core.devices import choose_device
 from bench.core.storage.tensor_files import read_tensors, write_tensors
 from bench.runner.cluster import client as cluster
-from bench.runner.flags import Flags
 from bench.runner.plan import Planner, plan
+from bench.spec.flags import Flags
 
 ROOT = Path(__file__).parents[2]
 
@@ -87,7 +87,7 @@ def test_the_workers_of_a_cluster_choose_the_device_and_the_precision(small, mon
     flags = {"dataset": small["dataset"], "model": "bert", "set": offline("bert")}
     planned = plan(Flags(**flags, scheduler="tcp://127.0.0.1:1", device="cuda"))
     assert planned.inputs.device.type == "cpu"
-    assert planned.models[0][0].settings()["train.precision"] == "bfloat16"
+    assert planned.models[0][0].spec.settings()["train.precision"] == "bfloat16"
 
 
 def test_the_manual_s_sbatch_script_names_its_shell():

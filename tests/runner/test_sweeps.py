@@ -3,16 +3,15 @@ import pytest
 import bench
 from bench.contracts.toy import CPU
 from bench.reports.frame import chosen_cells
-from bench.runner.evaluators import attack_of
-from bench.runner.flags import Flags
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner, plan
 from bench.runner.training import Training
+from bench.spec.flags import Flags
 
 
 def cells(*settings, **flags):
     planned = plan(Flags(dataset="toy-nli", model="bow", set=settings, **flags))
-    defenses = [Training(cell, planned.inputs).blueprint.defense for (cell,) in planned.models]
+    defenses = [Training(cell).blueprint.defense for (cell,) in planned.models]
     return [(defense.name, *defense.settings.to_dict().values())[:3] for defense in defenses]
 
 
@@ -29,7 +28,7 @@ def test_names_joined_by_commas_move_in_step_and_equal_values_count_once():
 
 def test_a_sweep_of_an_attack_shares_its_model():
     planned = plan(Flags(attack="pwws,ga", set={"ga.population": [2, 3]}))
-    (attacks,) = ([attack_of(cell, planned.inputs) for cell in cells] for cells in planned.models)
+    (attacks,) = ([cell.attack for cell in cells] for cells in planned.models)
     assert [getattr(a.settings, "population", None) for a in attacks] == [None, 2, 3]
 
 
@@ -48,7 +47,7 @@ def test_a_bad_value_anywhere_in_a_sweep_is_refused_before_any_work():
     ],
 )
 def test_what_was_left_out_fits_what_was_named(flags, expected):
-    drafts, _ = Planner(Flags(**flags), Inputs(CPU)).drafts
+    drafts = Planner(Flags(**flags), Inputs(CPU)).drafts
     assert {(one.data.name, one.system.source.name) for one, _ in drafts} == {expected}
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import bench
 from bench.contracts import toy
-from bench.runner.flags import parse_time
+from bench.spec.flags import parse_time
 
 MODEL = """
 import time

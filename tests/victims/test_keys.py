@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 import bench
-from bench.runner.sweep import listed
+from bench.spec.lists import listed
 from bench.victims.adapters.keys import Secrets, is_on_this_machine, key_for
 from servers import endpoint
 

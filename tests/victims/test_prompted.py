@@ -8,9 +8,9 @@ import transformers
 
 import bench
 from bench.contracts import toy
-from bench.runner.flags import Flags
 from bench.runner.opening import open_system
 from bench.runner.plan import plan
+from bench.spec.flags import Flags
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 from bench.victims.victim import Mixture
@@ -23,7 +23,7 @@ TEMPLATE = "{% for m in messages %}<|end|>{{ m.content }}<|end|>{% endfor %}so\n
 def opened(data, model, **flags):
     Path("prompt.txt").write_text(PROMPT)
     planned = plan(Flags(**data, model=f"prompt:{model}", prompt="prompt.txt", **flags))
-    return open_system(planned.models[0][0], planned.inputs).victim
+    return open_system(planned.models[0][0]).victim
 
 
 def tiny(kind):

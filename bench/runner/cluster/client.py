@@ -7,7 +7,6 @@ import logging
 import os
 import pickle
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,15 +26,13 @@ from bench.core.progress import notice
 from bench.core.python_files import MODULE_PREFIX
 from bench.core.storage.hub_branches import settled_commits
 from bench.core.storage.tensor_files import DamagedFile
+from bench.runner.cell import Cell
 from bench.runner.cluster import worker
 from bench.runner.cluster.worker import Order
-from bench.runner.evaluators import attack_of, evaluator_of, sample_of, whole_splits
-from bench.runner.inputs import Inputs
 from bench.runner.opening import open_system
 from bench.runner.training import Training
 from bench.search.attack import Attack
 from bench.spec.plugins import facts_of
-from bench.spec.spec import Spec
 from bench.training.checkpoint import Checkpoint
 
 try:
@@ -48,24 +45,40 @@ except ImportError:
 SHARD_EXAMPLES = 50
 CONNECT_SECONDS = 20
 
-
-#: The specs of a model, and why it could not be trained, if so.
-Done = tuple[Sequence[Spec], Exception | None]
+#: The cells of a model, and why it could not be trained, if so.
+Done = tuple[Sequence[Cell], Exception | None]
 
 
 def cached_by_workers(
-    models: Sequence[Sequence[Spec]], inputs: Inputs, cluster: int | str, device: str
+    models: Sequence[Sequence[Cell]], cluster: int | str, device: str
 ) -> Iterator[Done]:
     """Each model, as soon as workers have done what they can of it."""
     with _client(cluster, device) as client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        dispatch = _Dispatch(client, inputs, device)
-        for specs in filter(_travels, models):
-            dispatch.start(specs)
-        for specs in filterfalse(_travels, models):
-            notice(f"Running here, since workers cannot rebuild it: {specs[0].model_title}")
-            yield specs, None
-        yield from dispatch.results()
+        shared: dict[object, Any] = {}
+        started = (_Job(cells, client, device, shared) for cells in filter(_travels, models))
+        jobs = {job.weights: job for job in started}
+        for cells in filterfalse(_travels, models):
+            notice(f"Running here, since workers cannot rebuild it: {cells[0].spec.model_title}")
+            yield cells, None
+        finished: Any = distributed.as_completed(list(jobs))  # type: ignore[no-untyped-call]
+        for future in finished:
+            job = jobs.pop(future)
+            try:
+                if future is job.weights:
+                    job.hand_out(future.result())
+                    jobs |= dict.fromkeys(job.tasks, job)
+                    finished.update(job.tasks)
+                else:
+                    job.tasks.pop(future)(future.result())
+            except Exception as error:
+                if future is job.weights:
+                    yield job.cells, error
+                    continue
+                title = job.cells[0].spec.model_title
+                notice(f"A task of {title} is redone here. {describe(error)}")
+            if not job.tasks:
+                yield job.cells, None
 
 
 def workers_have_bfloat16(scheduler: str, device: str) -> bool:
@@ -74,93 +87,61 @@ def workers_have_bfloat16(scheduler: str, device: str) -> bool:
         return bool(client.submit(worker.trains_in_bfloat16, device, pure=False).result())
 
 
-def _travels(specs: Sequence[Spec]) -> bool:
-    refs = {(kind, ref.name) for spec in specs for kind, ref in spec.refs()}
+def _travels(cells: Sequence[Cell]) -> bool:
+    refs = {(kind, ref.name) for cell in cells for kind, ref in cell.spec.refs()}
     named = (one for one in refs if one[0] in ("defense", "attack"))
     modules = (registry.load(kind, name, Plugin).__module__ for kind, name in named)
-    return specs[0].trains and not any(module.startswith(MODULE_PREFIX) for module in modules)
+    return cells[0].spec.trains and not any(one.startswith(MODULE_PREFIX) for one in modules)
 
 
-class _Dispatch:
-    def __init__(self, client: Any, inputs: Inputs, device: str) -> None:
-        self.client, self.inputs, self.device = client, inputs, device
-        self.finished: Any = distributed.as_completed()  # type: ignore[no-untyped-call]
-        self._sent: dict[object, Any] = {}
-        #: For each task: its model's specs, what takes its result, and whether it is the training.
-        self._about: dict[Any, tuple[Sequence[Spec], Callable[[Any], None], bool]] = {}
-        self._open: Counter[int] = Counter()
+class _Job:
+    """One model: its training, and then the tasks that need its weights."""
 
-    def start(self, specs: Sequence[Spec]) -> None:
-        training, name = Training(specs[0], self.inputs), uuid4().hex
-        corpus = self._send(id(training.corpus), lambda: training.corpus)
-        source = self.inputs.vectors(training.source)
-        commits = settled_commits()
-        order = partial(Order, device=self.device, vectors=source, model=name, commits=commits)
-        orders = [
-            order(spec, worker.code_of(spec, self.inputs), table=self.inputs.attack_table(spec))
-            for spec in specs
-        ]
-        try:
-            weights = self._send(name, partial(Checkpoint.read, training.file))
-        except DamagedFile:
-            vectors = self._send((id(training.corpus), source), training.initial_vectors)
-            weights = self.client.submit(worker.train, orders[0], corpus, vectors, pure=False)
-        self._sent.pop(name, None)  # So that the cluster may forget them once they are used.
-        self._watch(weights, specs, partial(self._attack, specs, orders, corpus, weights), True)
-
-    def results(self) -> Iterator[Done]:
-        for future in self.finished:
-            specs, take, is_training = self._about.pop(future)
-            self._open[id(specs)] -= 1
-            try:
-                take(future.result())
-            except Exception as error:
-                if is_training and not self._open[id(specs)]:
-                    yield specs, error
-                    continue
-                notice(f"A task of {specs[0].model_title} is redone here. {describe(error)}")
-            if not self._open[id(specs)]:
-                yield specs, None
-
-    def _attack(
-        self, specs: Sequence[Spec], orders: list[Order], corpus: Any, weights: Any, got: Checkpoint
+    def __init__(
+        self, cells: Sequence[Cell], client: Any, device: str, shared: dict[object, Any]
     ) -> None:
-        """Store the weights, and hand out what the cache lacks of their specs."""
-        inputs, source = self.inputs, self.inputs.data(specs[0].data)
-        if Training(specs[0], inputs).checkpoint(lambda: got).checksum != got.checksum:
+        """`shared` has what was sent for other models, and may serve this one too."""
+        self.cells, self.submit = cells, partial(client.submit, pure=False)
+        first, training = cells[0], Training(cells[0])
+        order = partial(Order, model=uuid4().hex, device=device, commits=settled_commits())
+        self.orders = [order(cell.spec, worker.code_of(cell), cell.attack_table) for cell in cells]
+        #: Those that have not ended, each with what caches its result.
+        self.tasks: dict[Any, Callable[[Any], None]] = {}
+        if (rows := id(first.corpus)) not in shared:
+            shared[rows] = self._send(first.corpus)
+        self.corpus = shared[rows]
+        try:
+            self.weights = self._send(Checkpoint.read(training.file))
+        except DamagedFile:
+            if (start := (rows, first.vectors)) not in shared:
+                shared[start] = self._send(training.initial_vectors())
+            self.weights = self.submit(worker.train, self.orders[0], self.corpus, shared[start])
+
+    def _send(self, value: object) -> Any:
+        """As a task and not by `scatter`, so that Dask can make it again if a worker dies."""
+        return self.submit(pickle.loads, cloudpickle.dumps(value))
+
+    def hand_out(self, weights: Checkpoint) -> None:
+        """Store the weights, and start a task for all that the cache lacks of the cells."""
+        first = self.cells[0]
+        if Training(first).checkpoint(lambda: weights).checksum != weights.checksum:
             return  # Another run stored its own meanwhile, so this model is measured here.
-        notice(f"Trained: {specs[0].model_title}")
-        opened, asked = open_system(specs[0], replace(inputs, given={"checkpoint": got})), set()
-
-        def submit(order: Order, work: str | list[int], take: Callable[[Any], None]) -> None:
-            future = self.client.submit(worker.evaluate, order, corpus, weights, work, pure=False)
-            self._watch(future, specs, take, False)
-
-        for spec, order in zip(specs, orders, strict=True):
-            evaluator, attack = evaluator_of(spec, inputs, opened), attack_of(spec, inputs)
-            for name in whole_splits(spec):
-                whole = replace(evaluator, split=source.split(name))
+        notice(f"Trained: {first.spec.model_title}")
+        opened, asked = open_system(first, weights), set()
+        for cell, order in zip(self.cells, self.orders, strict=True):
+            evaluator, attack = opened.evaluator(cell), cell.attack
+            evaluate = partial(self.submit, worker.evaluate, order, self.corpus, self.weights)
+            for name in cell.whole_splits():
+                whole = replace(evaluator, split=cell.data.split(name))
                 if not whole.is_predicted and whole.key() not in asked:
                     asked.add(whole.key())
-                    submit(order, name, whole.keep_predictions)
+                    self.tasks[evaluate(name)] = whole.keep_predictions
             if attack and issubclass(attack.plugin, Attack):
-                rows, facts = sample_of(spec, inputs), facts_of(attack)
+                rows, facts = cell.sample(), facts_of(attack)
                 missing = set(evaluator.uncached(rows, facts))
                 for shard in chunks(rows, SHARD_EXAMPLES):
                     if left := [row for row in shard if row in missing]:
-                        submit(order, left, partial(evaluator.keep, facts))
-
-    def _send(self, key: object, make: Callable[[], object]) -> Any:
-        """As a task and not by `scatter`, so that Dask can make it again if a worker dies."""
-        if key not in self._sent:
-            packed = cloudpickle.dumps(make())
-            self._sent[key] = self.client.submit(pickle.loads, packed, pure=False)
-        return self._sent[key]
-
-    def _watch(self, future: Any, specs: Sequence[Spec], take: Any, is_training: bool) -> None:
-        self._about[future] = specs, take, is_training
-        self._open[id(specs)] += 1
-        self.finished.add(future)
+                        self.tasks[evaluate(left)] = partial(evaluator.keep, facts)
 
 
 @contextmanager

@@ -8,10 +8,12 @@ from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically, writing
 from bench.results.board import as_file
 from bench.results.record import Record
+from bench.runner.cell import Cell
 from bench.runner.exports.loaded import is_on_the_hub, wrappers_of_a_users_model
-from bench.runner.inputs import WEIGHTS, Inputs
+from bench.runner.inputs import Inputs
 from bench.runner.opening import OpenSystem, TrainedModel, open_system
-from bench.runner.stored import RECORD, with_weights
+from bench.runner.stored import with_weights
+from bench.spec.flags import RECORD, WEIGHTS
 from bench.spec.spec import External
 from bench.victims.word_victim import WordVictim
 
@@ -27,9 +29,9 @@ def export(record: Record, folder: Path) -> list[str]:
     require_writable(folder, "folder", "Name another.")
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Name a new folder, so that nothing is lost.")
-    inputs = Inputs(torch.device("cpu"))
+    cell = Cell(with_weights(record), Inputs(torch.device("cpu")))
     if isinstance(record.spec.system.source, External):
-        wrappers_of_a_users_model(record, inputs)  # So that a folder that cannot open is refused.
+        wrappers_of_a_users_model(record, cell)  # So that a folder that cannot open is refused.
         notes = [
             f"It holds {record.defense.name} and its settings, and not your model. Give that the "
             "texts from `purify(texts)`."
@@ -37,7 +39,7 @@ def export(record: Record, folder: Path) -> list[str]:
         if is_on_the_hub(record):
             notes[0] += " `predict(texts)` does so with the hub's copy."
     else:
-        notes = _write_weights(open_system(with_weights(record), inputs), record, folder)
+        notes = _write_weights(open_system(cell), record, folder)
     write_atomically(folder / RECORD, as_file(record.to_dict(unset=False)))
     return notes
 

@@ -19,16 +19,17 @@ from bench.results.outcome import Outcome
 from bench.results.record import Record
 from bench.results.texts import Texts
 from bench.results.verdicts import Verdict, failing_rows
-from bench.runner.evaluators import evaluator_of
+from bench.runner.cell import Cell
 from bench.runner.inputs import Inputs
 from bench.runner.opening import OpenSystem, open_system
 from bench.runner.recording import Recorder
-from bench.runner.stored import is_stored, named_by, with_weights
+from bench.runner.stored import named_by, with_weights
 from bench.runner.verifying import consistency, rerun
 from bench.search.attack import Attack
 from bench.search.evaluator import Evaluator
+from bench.spec.flags import is_stored
 from bench.spec.plugins import without_deleted_settings
-from bench.spec.spec import External, Spec
+from bench.spec.spec import External
 from bench.threats.text.named import NAMED_TABLES
 from bench.threats.text.synonyms import Synonyms, load_synonyms
 from bench.threats.threat_model import OutsideThreatModel, ThreatModel
@@ -90,7 +91,7 @@ class Auditor:
             )
         return self._threats[key]
 
-    def open(self, record: Record) -> tuple[Spec, Inputs, OpenSystem]:
+    def open(self, record: Record) -> tuple[Cell, OpenSystem]:
         given: dict[str, object] = {"data": self.texts.source(record)}
         spec = with_weights(record)
         source, inputs = spec.system.source, Inputs(self.device, given)
@@ -112,16 +113,16 @@ class Auditor:
         elif self.model:
             notice("--model is not used: bench trained this record's model, and has its weights.")
         if spec.threat.table and spec.trained_on:
-            given["attack table"] = self.table(record)
+            given["attack_table"] = self.table(record)
         spec = spec.with_source(source)
         # A named data set's training rows may be more or fewer here, with the same test rows.
         if spec.is_on_training_data and spec.data.kind == "plugin":
             rows = inputs.checkpoint(spec).training["checksum"]
-            name = None if inputs.corpus(spec).checksum == rows else spec.data.name
+            name = None if Cell(spec, inputs).corpus.checksum == rows else spec.data.name
             spec = spec.with_source(source.but(trained_on=name))
-        if (opened := open_system(spec, inputs)).weights != record.model.weights:
+        if (opened := open_system(cell := Cell(spec, inputs))).weights != record.model.weights:
             raise InputError("--model has other weights than the record.")
-        return spec, inputs, opened
+        return cell, opened
 
 
 @dataclass(frozen=True)
@@ -220,12 +221,13 @@ class _Audit:
         yield from failing_rows(record, "have swaps that the threat model does not allow", outside)
 
     @cached_property
-    def _opened(self) -> tuple[Spec, Inputs, OpenSystem]:
+    def _opened(self) -> tuple[Cell, OpenSystem]:
         return self.auditor.open(self.record)
 
     def _evaluator(self) -> Evaluator:
         """It takes nothing from the cache."""
-        return replace(evaluator_of(*self._opened), fingerprint=None)
+        cell, opened = self._opened
+        return replace(opened.evaluator(cell), fingerprint=None)
 
     def _predictions(self) -> Iterator[str]:
         """With the draws that the referee took, where the model is randomised."""
@@ -235,7 +237,7 @@ class _Audit:
         referee = evaluator.referee(own_threat=bool(record.attack and record.attack.own_threat))
         known = [o for o in record.outcomes if o.prediction is not None or o.status == "no-label"]
         denied = [o for o, holds in zip(known, referee.confirms(known), strict=True) if not holds]
-        if denied and (changes := self._opened[2].warnings):  # Then they show nothing.
+        if denied and (changes := self._opened[1].warnings):  # Then they show nothing.
             raise InputError(changes[0])
         said = "get another prediction, or have an adversarial text that does not fool the model"
         yield from failing_rows(record, said, denied)

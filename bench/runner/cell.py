@@ -1,0 +1,118 @@
+"""A cell: one spec, and through it its data, sample, tables, plugins and training rows."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bench.core import registry
+from bench.core.registry import Choice
+from bench.data.dataset import Split
+from bench.data.source import Source
+from bench.data.splits import fixed_shuffle
+from bench.models.model import Model
+from bench.results.goals import rows_for
+from bench.runner.inputs import Inputs
+from bench.search.attack import AnyAttack
+from bench.spec.spec import External, Spec, Stored, Trained
+from bench.threats.text.synonyms import Synonyms, load_synonyms
+from bench.threats.text.vectors import Vectors
+from bench.threats.threat_model import ThreatModel
+from bench.training.corpus import Corpus
+from bench.victims.adapters.kinds import is_remote
+
+MOST_OTHERS, MOST_OTHERS_IF_COSTLY = 10_000, 500
+
+
+@dataclass(frozen=True)
+class Cell:
+    spec: Spec
+    inputs: Inputs
+
+    @property
+    def data(self) -> Source:
+        return self.inputs.data(self.spec.data)
+
+    @property
+    def labels(self) -> list[str]:
+        """The data's, which the classes of its splits index."""
+        return list(self.data.data.labels)
+
+    @property
+    def split(self) -> Split:
+        return self.data.split(self.spec.data.split)
+
+    def sample(self) -> list[int]:
+        return rows_for(self.spec.goal, self.split, self.labels)[: self.spec.sample.examples]
+
+    def others(self, is_costly: bool) -> list[int]:
+        """Under a source label, the rows of the other labels on which false alarms are counted."""
+        if (goal := self.spec.goal) is None or goal.source_label is None:
+            return []
+        classes, labels = self.split.classes, self.labels
+        rows = [r for r in fixed_shuffle(len(classes)) if labels[classes[r]] != goal.source_label]
+        return rows[: MOST_OTHERS_IF_COSTLY if is_costly else MOST_OTHERS]
+
+    def whole_splits(self) -> list[str]:
+        """Those on all of which its record has an accuracy.
+
+        That leaves out the evaluated one for a transformer, which is slow, or a user's function.
+        """
+        names = {"validation"} if self.spec.is_on_training_data else set()
+        if isinstance(self.spec.system.source, Trained) and not self._is_transformer:
+            names.add(self.spec.data.split)
+        return sorted(names)
+
+    @property
+    def attack(self) -> Choice[AnyAttack] | None:
+        ref = self.spec.attack
+        return self.inputs.choice("attack", AnyAttack, ref) if ref else None
+
+    @property
+    def is_on_a_server(self) -> bool:
+        return isinstance(source := self.spec.system.source, External) and is_remote(source.place)
+
+    @property
+    def synonyms(self) -> Synonyms:
+        """The table that its model and its defenses are given."""
+        system = self.spec.system
+        if isinstance(system.source, Stored):
+            words = self.inputs.checkpoint(self.spec).vocabulary
+            return replace(words.synonyms, name=system.table.name)
+        return self.inputs.table(system.table)
+
+    @property
+    def attack_table(self) -> Synonyms | None:
+        """None if it is the model's own, or if the threat needs none."""
+        spec = self.spec
+        if spec.threat.table and (spec.has_two_tables or spec.system.trains_beyond_a_table):
+            return self.inputs.once("attack_table", load_synonyms, spec.threat.table.reference)
+        return None
+
+    @property
+    def trained(self) -> Trained:
+        """Its model, where that is known to be none of a user's."""
+        source = self.spec.system.source
+        assert isinstance(source, Trained)
+        return source
+
+    @property
+    def _is_transformer(self) -> bool:
+        return registry.load("model", self.trained.model.name, Model).is_transformer()
+
+    @property
+    def corpus(self) -> Corpus:
+        data, table, source = self.data, self.synonyms, self.trained
+        corpus = Corpus(data, source.train.settings["rows"], table, self.spec.threat.min_count)
+        names: tuple[object, ...] = (id(data), table.name, id(table.entries))
+        if self.spec.trains and source.trains_beyond_a_table:
+            swaps = ThreatModel(table, members=self.inputs.members(source.trains_on, table))
+            corpus = replace(corpus, swaps=swaps, reads_pieces=self._is_transformer)
+            names += (source.trains_on, corpus.reads_pieces)
+        return self.inputs.once("corpus", lambda *_: corpus, *names, corpus.rows, corpus.min_count)
+
+    @property
+    def vectors(self) -> Vectors | None:
+        if (vectors := self.trained.vectors) is None:
+            return None
+        if isinstance(self.trained, Stored) and vectors.checksum:  # Its file may be gone.
+            return Vectors(vectors.name, Path(vectors.name), vectors.checksum)
+        return self.inputs.once("vectors", Vectors.open, vectors.reference)
