@@ -13,7 +13,7 @@ from bench.results.outcome import Outcome
 from bench.search.attack import Attack
 from bench.search.evaluator import Evaluator
 from bench.spec.plugins import facts_of
-from bench.victims.hub_victim import HubVictim
+from bench.victims.adapters.hub import HubVictim
 from bench.victims.word_victim import WordVictim
 from benchmarks.cases import CASES, evaluator_for
 from benchmarks.measuring import Figures, timed

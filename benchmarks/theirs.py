@@ -9,7 +9,7 @@ import torch
 from bench.search.evaluator import Evaluator
 from bench.threats.text.tokens import token_texts
 from bench.threats.threat_model import ThreatModel
-from bench.victims.hub_victim import HubVictim
+from bench.victims.adapters.hub import HubVictim
 from bench.victims.textattack_bridge import import_textattack, model_wrapper
 from benchmarks.cases import CASES, evaluator_for
 from benchmarks.measuring import Figures, timed

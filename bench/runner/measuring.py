@@ -25,7 +25,8 @@ from bench.search.referee import NOT_FOOLED
 from bench.spec.plugins import Facts, facts_of
 from bench.victims.adapters.users_model import UsersModel
 from bench.victims.batching import Batcher
-from bench.victims.function import PROBE_TEXTS, FunctionVictim
+from bench.victims.function import PROBE_TEXTS
+from bench.victims.function_victim import FunctionVictim
 from bench.victims.victim import Victim, layers
 
 ERRORS_SHOWN = 3

@@ -26,7 +26,7 @@ from bench.victims.adapters.adapter import Adapter, Request
 from bench.victims.adapters.prompts import labels_and_words, require_fitting
 from bench.victims.adapters.users_model import UsersModel, open_users_model
 from bench.victims.columns import Asked, renumbered
-from bench.victims.pace import Pace
+from bench.victims.function import Pace
 from bench.victims.purifier import Purified, Purifier
 from bench.victims.victim import Victim
 

@@ -26,7 +26,7 @@ from bench.threats.target import Target
 from bench.threats.text.tokens import Tokens, is_word
 from bench.threats.threat import Threat
 from bench.victims.adapters.users_model import UsersModel
-from bench.victims.function import FunctionVictim
+from bench.victims.function_victim import FunctionVictim
 from bench.victims.shortcuts import precision_of
 
 

@@ -3,7 +3,7 @@
 Of a multi-label model, which gives each label a probability of its own, one column is measured.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -60,13 +60,9 @@ class Output(NamedTuple):
     column: int
     name: str
 
-    @property
-    def classes(self) -> list[str]:
-        return [f"not {self.name}", self.name]
-
-    @property
-    def decided_by(self) -> str:
-        return f"whether the probability of {self.name} is above 0.5"
+    def understanding(self, gives: str) -> "Understanding":
+        rule = f"whether the probability of {self.name} is above 0.5"
+        return Understanding(gives, rule, [f"not {self.name}", self.name], self)
 
     def labels_in(self, asked: Asked) -> Sequence[str]:
         """What the data calls a text without this label, and one with it."""
@@ -79,7 +75,7 @@ class Output(NamedTuple):
         elif len(given) == 2:
             spelt = {label_key(label): label for label in given}
         if own in spelt and len(spelt) <= 2:
-            without = next((v for key, v in spelt.items() if key != own), self.classes[0])
+            without = next((v for key, v in spelt.items() if key != own), f"not {self.name}")
             return [without, spelt[own]]
         for pair in _NO_AND_YES:
             if spelt.keys() <= {*pair}:
@@ -91,12 +87,21 @@ class Output(NamedTuple):
         )
 
 
+class Understanding(NamedTuple):
+    """What a user's model gives, and what of that decides."""
+
+    gives: str = "a score for each class"
+    decided_by: str = "the greatest score"
+    #: What it calls its classes, if it says.
+    labels: Sequence[str] | None = None
+    output: Output | None = None
+
+
 def named_output(names: Sequence[str], about: Sequence[str]) -> Output | None:
     """The first of `about` that is one of the model's labels."""
     columns = {label_key(name): column for column, name in enumerate(names)}
-    for key in filter(columns.__contains__, map(label_key, about)):
-        return Output(columns[key], names[columns[key]])
-    return None
+    found = (columns[key] for key in map(label_key, about) if key in columns)
+    return next((Output(column, names[column]) for column in found), None)
 
 
 def chosen_output(names: Sequence[str], asked: Asked) -> Output:
@@ -119,14 +124,9 @@ def may_be_alone(names: Sequence[str], asked: Asked) -> bool:
     return is_yes_or_no and named_output(names, asked.about) is not None
 
 
-def output_of_logits(
-    names: Sequence[str], asked: Asked, sample: Callable[[], Floats]
-) -> Output | None:
-    """Of logits that may be meant for a softmax, or each for a sigmoid. None for the former."""
-    if not may_be_alone(names, asked):
-        return None
+def output_of_logits(names: Sequence[str], asked: Asked, logits: Floats) -> Output | None:
+    """Where a label `may_be_alone`: that one, unless these logits seem meant for a softmax."""
     output = named_output(names, asked.about)
-    logits = sample()
     if np.allclose(np.logaddexp.reduce(logits, axis=1), 0, atol=NOISE):  # A softmax's logarithms.
         return None
     # One logit may be held fixed, as in [0, s], and the others measured from it.

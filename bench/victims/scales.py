@@ -3,6 +3,7 @@
 from typing import Literal, get_args
 
 import numpy as np
+from scipy.special import expit
 
 from bench.core.arrays import Floats
 from bench.core.errors import InputError
@@ -36,12 +37,24 @@ def doubt(numbers: Floats, readings: str, *scales: Scale) -> Doubt:
     )
 
 
+def out_of_range(numbers: Floats, scale: Scale) -> Floats:
+    """NaN and infinity are faults of one text, and are left out."""
+    numbers = numbers[np.isfinite(numbers)]
+    shares = as_chances(numbers, scale)
+    return numbers[(shares < -NOISE) | (shares > 1 + NOISE)]
+
+
 def fits(numbers: Floats, scale: Scale) -> bool:
-    """Whether none is out of its range. NaN and infinity are faults of one text, and pass."""
-    if scale not in CERTAIN:
-        return True
-    shares = numbers[np.isfinite(numbers)] / CERTAIN[scale]
-    return bool(((shares >= -NOISE) & (shares <= 1 + NOISE)).all())
+    return not len(out_of_range(numbers, scale))
+
+
+def as_chances(numbers: Floats, scale: Scale) -> Floats:
+    """Each by itself."""
+    return np.asarray(numbers / CERTAIN[scale] if scale in CERTAIN else expit(numbers))
+
+
+def is_any_below_half(numbers: Floats, scale: Scale) -> bool:
+    return bool((as_chances(numbers, scale) < 0.5).any())
 
 
 def sum_gap(chances: Floats) -> float:

@@ -15,9 +15,8 @@ from bench.core.devices import full_precision, to_device
 from bench.data.dataset import Example
 from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, by_length
 from bench.threats.target import Target
-from bench.threats.text.synonyms import load_synonyms
-from bench.threats.text.tokens import space_before
-from bench.threats.threat_model import ThreatModel
+from bench.threats.text.tokens import Tokens, space_before
+from bench.victims.columns import Understanding
 from bench.victims.gradients import (
     by_mixture,
     felt_spans,
@@ -42,6 +41,7 @@ class TransformerVictim(Victim):
     """A network of `transformers`, read through its own tokenizer."""
 
     reads_fixed_tokens = False
+    understanding: Understanding
     #: Whether texts may share a pass, and whether texts of different lengths may.
     _may_batch = _may_pad = True
 
@@ -93,18 +93,16 @@ class TransformerVictim(Victim):
         self._by_length(run, encoded, together=self._may_pad)
         return by_mixture((slopes[row] for row in range(len(points))), mixtures)
 
-    def _look_for_gradients(self, trial: Example) -> None:
-        premise = None if isinstance(trial, str) else trial[0]
-        target = Target.under(ThreatModel(load_synonyms({"a": ["b"]})), 0, "a", 0, None, premise)
+    def _look_for_gradients(self, trial: Example) -> str:
+        """What its `understanding` says of them."""
+        if not self._has_offsets:
+            return ", but its gradient is of no use without a fast tokenizer"
+        # Only its goal and its label count.
+        target, self.gradients_at = Target(0, "", 0, Tokens(""), [], [], 0), None
         with suppress(Exception):
-            gradient = self._by_piece(self.encode([trial]), np.arange(1), [target])
-            self.gradients_at = (
-                "candidates" if self._has_offsets and gradient.nan_to_num().any() else None
-            )
-
-    def _said_of_gradients(self) -> str:
-        lack = "zero or missing" if self._has_offsets else "of no use without a fast tokenizer"
-        return " and gradients" if self.gradients_at else f", but its gradient is {lack}"
+            if self._by_piece(self.encode([trial]), np.arange(1), [target]).nan_to_num().any():
+                self.gradients_at = "candidates"
+        return " and gradients" if self.gradients_at else ", but its gradient is zero or missing"
 
     def _by_length(self, run: Any, encoded: Any, together: bool) -> Tensor:
         lengths = np.array([len(ids) for ids in encoded["input_ids"]])

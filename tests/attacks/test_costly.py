@@ -14,7 +14,7 @@ from bench.contracts.toy import CPU, attack_texts, weighted
 from bench.contracts.toy_transformers import save_classifier
 from bench.results.board import Board
 from bench.victims import shortcuts
-from bench.victims.hub_victim import HubVictim
+from bench.victims.adapters.hub import HubVictim
 from bench.victims.shortcuts import WithShortcuts
 from harness import evaluator_of, reissued, run_attack
 

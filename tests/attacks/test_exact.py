@@ -14,7 +14,7 @@ from bench.contracts.toy import CELLS, NEUTRAL, TABLE, attack_texts, defended, w
 from bench.models.proofs import enumeration
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
-from bench.victims.function import FunctionVictim
+from bench.victims.function_victim import FunctionVictim
 from harness import evaluator_of, run_attack
 
 WORDS = st.lists(st.sampled_from([*TABLE, *TABLE, *NEUTRAL]), min_size=1, max_size=5)

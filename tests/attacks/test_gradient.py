@@ -8,7 +8,7 @@ from bench.contracts.toy import CELLS, CPU, TABLE, attack_texts, defended, flips
 from bench.contracts.toy_transformers import save_classifier
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
-from bench.victims.hub_victim import HubVictim
+from bench.victims.adapters.hub import HubVictim
 from bench.victims.victim import Mixture
 from harness import evaluator_of, run_attack
 

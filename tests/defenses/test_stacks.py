@@ -17,7 +17,7 @@ from bench.contracts import toy
 from bench.search.engine import Engine
 from bench.threats.text.twins import confusables
 from bench.threats.threat_model import Member, ProtocolSettings
-from bench.victims.function import FunctionVictim
+from bench.victims.function_victim import FunctionVictim
 from bench.victims.purifier import Purified, purified
 from bench.victims.victim import FREE, Box, Mixture, Victim, Wrapper
 from harness import evaluator_of, run_attack

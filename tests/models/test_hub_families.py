@@ -17,7 +17,7 @@ from bench.core.storage import pretrained
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 from bench.victims import transformer
-from bench.victims.hub_victim import HubVictim
+from bench.victims.adapters.hub import HubVictim
 from bench.victims.victim import Mixture
 
 TEXTS = ["A good film", "so", "the plot was bad , quite so bad", "the cast is poor " * 9]

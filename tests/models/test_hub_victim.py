@@ -6,7 +6,7 @@ import transformers
 import bench
 from bench.contracts.toy import CPU, TABLE, write_csv
 from bench.contracts.toy_transformers import save_classifier
-from bench.victims.hub_victim import HubVictim
+from bench.victims.adapters.hub import HubVictim
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta"])

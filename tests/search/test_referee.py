@@ -3,7 +3,7 @@ import pytest
 
 import bench
 from bench.contracts.toy import flips_when
-from bench.victims.function import FunctionVictim
+from bench.victims.function_victim import FunctionVictim
 from harness import evaluator_of, run_attack
 
 TABLE = {"good": ["fine", "nice"], "film": ["movie"]}

@@ -12,7 +12,7 @@ from bench.defenses.spelling import Spelling
 import bench
 from bench.contracts import toy_transformers
 from bench.contracts.toy import CPU, defended, threat_model
-from bench.victims.hub_victim import HubVictim
+from bench.victims.adapters.hub import HubVictim
 from bench.victims.purifier import Purified
 from harness import evaluator_of
 

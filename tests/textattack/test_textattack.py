@@ -7,7 +7,7 @@ import pytest
 
 import bench
 from bench.contracts.toy import TABLE, flips_when, reviews, weighted
-from bench.victims.function import FunctionVictim
+from bench.victims.function_victim import FunctionVictim
 from harness import evaluator_of
 
 pytestmark = pytest.mark.skipif(

@@ -21,7 +21,7 @@ from bench.search.evaluator import Evaluator
 from bench.spec.defaults import changed_settings
 from bench.spec.plugins import choice_of, facts_of, pinned
 from bench.victims.batching import Batcher
-from bench.victims.function import CONSTANT
+from bench.victims.function_victim import CONSTANT
 from bench.victims.shortcuts import precision_of
 
 # Another version of an attack, or other draws, may fool this share of what held.

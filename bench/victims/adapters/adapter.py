@@ -9,7 +9,7 @@ import torch
 
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
-from bench.victims.pace import Pace
+from bench.victims.function import Pace
 
 
 @dataclass(frozen=True)

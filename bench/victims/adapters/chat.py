@@ -72,9 +72,8 @@ class Chat(Adapter):
 
     @classmethod
     def board_name(cls, place: str) -> str:
-        return PREFIX + shown(checked_url(place[len(PREFIX) :])).removesuffix(ROUTE).removesuffix(
-            "/v1"
-        )
+        address = shown(checked_url(place[len(PREFIX) :]))
+        return PREFIX + address.removesuffix(ROUTE).removesuffix("/v1")
 
     def open(self) -> Function:
         request, url = self.request, checked_url(self.request.place[len(PREFIX) :])
@@ -209,11 +208,7 @@ class Chat(Adapter):
                 notice(f"This answer is no label{cut}: {self._client.quoted(reply.text)!r}")
             return np.full(len(words), NO_LABEL_SCORE)
         self._gave_a_label = True
-        scores, decided = _guide(reply, words, said), np.array([said])
-        rows = (
-            only(decided, len(words)) if scores is None else with_decisions(scores[None], decided)
-        )
-        return np.asarray(rows[0])
+        return np.asarray(with_decisions(_guide(reply, words, said), np.array([said]))[0])
 
 
 def _left_to_try(waiting: list[dict[str, Any]], failure: CallFailed) -> list[dict[str, Any]]:
@@ -250,8 +245,8 @@ def _text_of(part: dict[str, Any]) -> str:
     return "" if part.get("type") in ("thinking", "reasoning") else str(part.get("text", ""))
 
 
-def _guide(reply: _Reply, words: Sequence[str], said: int) -> Floats | None:
-    """From the first token after any thought that starts the said word and no other."""
+def _guide(reply: _Reply, words: Sequence[str], said: int) -> Floats:
+    """One row, from the first token after any thought that starts the said word and no other."""
 
     def word_of(token: str) -> int | None:
         start = token.strip(DECORATION + ".").casefold()
@@ -267,5 +262,5 @@ def _guide(reply: _Reply, words: Sequence[str], said: int) -> Floats | None:
                 if (word := word_of(other)) is not None:
                     scores[word] = np.logaddexp(scores[word], score)
             scores = np.maximum(scores, min(score for _, score in likeliest) - UNLISTED)
-            return np.asarray(scores - np.logaddexp.reduce(scores))
-    return None
+            return np.array([scores - np.logaddexp.reduce(scores)])
+    return only(np.array([said]), len(words))

@@ -24,7 +24,7 @@ from bench.victims.adapters.keys import (
     key_for,
     server_of,
 )
-from bench.victims.pace import Pace
+from bench.victims.function import Pace
 
 T = TypeVar("T")
 FIRST_WAIT, LONGEST_BACK_OFF, LONGEST_WAIT, WAIT_WORTH_A_NOTICE = 0.5, 30.0, 600.0, 5.0

@@ -1,5 +1,6 @@
 """A local language model as a classifier."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -17,7 +18,7 @@ from bench.core.errors import InputError, describe
 from bench.core.progress import notice
 from bench.core.storage.pretrained import load_language_model
 from bench.data.dataset import Example
-from bench.victims.adapters.adapter import Adapter
+from bench.victims.adapters.adapter import Adapter, Request
 from bench.victims.adapters.hub import FromTheHub
 from bench.victims.adapters.prompts import filled
 from bench.victims.adapters.thoughts import (
@@ -27,6 +28,7 @@ from bench.victims.adapters.thoughts import (
     may_be_thinking,
     unknown_thought,
 )
+from bench.victims.columns import Understanding
 from bench.victims.transformer import TRIAL_TEXTS, TransformerVictim, padded, positions_of, readable
 
 # Of a log-probability: what another order of sums may change.
@@ -53,12 +55,10 @@ class Prompted(FromTheHub):
     settings: Settings
 
     def open(self) -> "PromptedVictim":
-        request = self.request
-        network, tokenizer = load_language_model(self.folder, request.remote_code)
+        network, tokenizer = load_language_model(self.folder, self.request.remote_code)
         kind = _Seq2Seq if network.config.is_encoder_decoder else _Causal
         is_chat = self.settings.template and bool(getattr(tokenizer, "chat_template", None))
-        self._victim = kind(network, tokenizer, len(request.labels), request.device)
-        self._victim.prepare(str(request.prompt), request.answer_words, is_chat, request.pairs)
+        self._victim = kind(network, tokenizer, self.request, is_chat)
         return self._victim
 
     def fingerprint(self) -> str:
@@ -71,11 +71,10 @@ class Prompted(FromTheHub):
 class PromptedVictim(TransformerVictim):
     """A class's logit is the log-probability of its answer, summed over the answer's pieces."""
 
-    decided_by = "the likeliest answer"
-
-    def prepare(self, prompt: str, words: Sequence[str], is_chat: bool, pairs: bool) -> None:
-        self.prompt, self.words, self.is_chat = prompt, words, is_chat
-        self.max_pieces = positions_of(self.network)
+    def __init__(self, network: Any, tokenizer: Any, request: Request, is_chat: bool) -> None:
+        super().__init__(network, tokenizer, len(request.labels), request.device)
+        prompt, words, pairs = str(request.prompt), request.answer_words, request.pairs
+        self.prompt, self.is_chat, self.max_pieces = prompt, is_chat, positions_of(network)
         self.trials = [(TRIAL_TEXTS[0], text) if pairs else text for text in TRIAL_TEXTS]
         #: Whether a message's content is a list of typed parts, and what follows the template.
         self._in_parts, self._ending = False, ""
@@ -88,7 +87,7 @@ class PromptedVictim(TransformerVictim):
                 f"The prompt ends in {tag!r}, which seems to open a thought, and bench does not "
                 "know how that ends. End the prompt where the answer begins."
             )
-        self.answers = self._pieces_of_answers()
+        self.answers = self._pieces_of_answers(words)
         if len(set(self.answers)) < len(words) or not all(self.answers):
             raise InputError(
                 f"The model's tokenizer cannot tell these answers apart: {', '.join(words)}. "
@@ -98,11 +97,13 @@ class PromptedVictim(TransformerVictim):
         stems = {answer[:-1] for answer in self.answers}
         self.stems = sorted(a for a in stems if not any(a != b and _starts(b, a) for b in stems))
         try:
-            self._skip_its_own_thought()
-            self._speed_up()
+            self._warm_up()
         except Exception as error:
             raise InputError(f"The model fails on this prompt. {describe(error)}") from None
-        self._look_for_gradients(self.trials[0])
+        how = "in its chat template" if is_chat else "as plain text"
+        gives = f"the probabilities of {', '.join(map(repr, words[:12]))} after the prompt {how}"
+        gives += self._look_for_gradients(self.trials[0])
+        self.understanding = Understanding(gives, "the likeliest answer")
         with torch.no_grad():
             share = float(self.logits(self.encode(self.trials[1:]), np.arange(1)).exp().sum())
         if share < UNLIKELY:
@@ -137,15 +138,6 @@ class PromptedVictim(TransformerVictim):
                 f"thought, and bench does not know how that ends. {_WITHOUT_TEMPLATE}"
             )
 
-    def _skip_its_own_thought(self) -> None:
-        """For a model that opens a thought where its template does not."""
-
-    @property
-    def gives(self) -> str:
-        how = "in its chat template" if self.is_chat else "as plain text"
-        answers = ", ".join(map(repr, self.words[:12]))
-        return f"the probabilities of {answers} after the prompt {how}{self._said_of_gradients()}"
-
     def rendered(self, example: Example) -> str:
         text = readable(filled(self.prompt, example))
         return (self._in_template(text) if self.is_chat else text) + self._ending
@@ -167,17 +159,16 @@ class PromptedVictim(TransformerVictim):
 
     def spans(self, encoded: Any, row: int, example: Example) -> tuple[Ints, Ints, Flags]:
         marked = _MARK if isinstance(example, str) else (example[0], _MARK)
-        starts, ends = np.array(encoded.encodings[row].offsets).T - self.rendered(marked).find(
-            _MARK
-        )
+        start = self.rendered(marked).find(_MARK)
+        starts, ends = np.array(encoded.encodings[row].offsets).T - start
         return starts, ends, ends > 0
 
-    def _pieces_of_answers(self) -> list[tuple[int, ...]]:
-        raise NotImplementedError
+    @abstractmethod
+    def _pieces_of_answers(self, words: Sequence[str]) -> list[tuple[int, ...]]: ...
 
-    def _speed_up(self) -> None:
-        """Also shows that the model runs."""
-        self.predict(self.trials, np.zeros(2, dtype=np.int64))
+    def _warm_up(self) -> None:
+        """Shows that the model runs."""
+        self._logits_of(self.trials)
 
     def _summed(self, next_pieces: Tensor) -> Tensor:
         """From logits, (texts times stems, steps, pieces), to (texts, classes)."""
@@ -202,10 +193,8 @@ class _Causal(PromptedVictim):
         # No piece sees the padding after it, so that needs no mask.
         inputs = padded(pieces, 0, self.device)
         lasts = np.repeat([len(text) - skipped - 1 for text in texts], len(self.stems))
-        steps = (lasts[:, None] + np.arange(1 + max(map(len, self.stems)))).clip(
-            max=inputs.shape[1] - 1
-        )
-        where = np.arange(len(pieces))[:, None], steps
+        steps = lasts[:, None] + np.arange(1 + max(map(len, self.stems)))
+        where = np.arange(len(pieces))[:, None], steps.clip(max=inputs.shape[1] - 1)
         past = deepcopy(self._cache) if skipped else {}
         for cache in past.values():
             cache.batch_repeat_interleave(len(pieces))
@@ -223,19 +212,19 @@ class _Causal(PromptedVictim):
             raise ValueError("the prompt and the text are empty")
         # A text's first characters may join the prefix's last piece.
         fits = all(_starts(text[:-1], self._prefix) for text in encoded["input_ids"])
-        encoded.skipped = len(self._prefix) * fits
+        encoded.skipped = len(self._prefix) if fits else 0
         return encoded
 
     def spans(self, encoded: Any, row: int, example: Example) -> tuple[Ints, Ints, Flags]:
         (starts, ends, is_text), read = super().spans(encoded, row, example), encoded.skipped
         return starts[read:], ends[read:], is_text[read:]
 
-    def _pieces_of_answers(self) -> list[tuple[int, ...]]:
+    def _pieces_of_answers(self, words: Sequence[str]) -> list[tuple[int, ...]]:
         space = "" if self.is_chat or self._ending or self.prompt[-1].isspace() else " "
         # After a word, since some tokenizers put a space before the start of any text.
         before = "A\n" if not space else "A:"
         known = len(self._pieces_of(before))
-        answers = [tuple(self._pieces_of(before + space + word)[known:]) for word in self.words]
+        answers = [tuple(self._pieces_of(before + space + word)[known:]) for word in words]
         # Otherwise `spam bot` could never be likelier than `spam`.
         if any(a != b and _starts(b, a) for a in answers for b in answers):
             end = self.tokenizer.eos_token_id if self.is_chat else self._pieces_of("A\n")[-1]
@@ -243,19 +232,17 @@ class _Causal(PromptedVictim):
         return answers
 
     @torch.no_grad()
-    def _skip_its_own_thought(self) -> None:
-        if self.is_chat:
+    def _warm_up(self) -> None:
+        if self.is_chat:  # The model may open a thought where its template does not.
             inputs = padded(self.encode(self.trials[1:])["input_ids"], 0, self.device)
             likeliest = self.network(input_ids=inputs, use_cache=False).logits[0, -1].argmax()
             self._ending += empty_thought(self.tokenizer.decode([int(likeliest)]))
-
-    def _speed_up(self) -> None:
-        """Computes the prefix once, unless that changes the scores, as in some recurrent models."""
+        # The prefix is computed once, unless that changes the scores, as in some recurrent models.
         seeds = np.zeros(2, dtype=np.int64)
         plain = self.predict(self.trials, seeds)
         before = self.rendered((_MARK, _MARK)).partition(_MARK)[0].rstrip()
         prefix = self.tokenizer(before, add_special_tokens=not self.is_chat)["input_ids"][:-1]
-        with suppress(Exception), torch.no_grad(), full_precision():
+        with suppress(Exception), full_precision():
             inputs = padded([prefix], 0, self.device)
             output = self.network.base_model(inputs, use_cache=True)
             name = "cache" if "cache" in output else "past_key_values"
@@ -285,9 +272,9 @@ class _Seq2Seq(PromptedVictim):
         )
         return self._summed(output.logits)
 
-    def _pieces_of_answers(self) -> list[tuple[int, ...]]:
+    def _pieces_of_answers(self, words: Sequence[str]) -> list[tuple[int, ...]]:
         """With the marks of a whole target, such as its end."""
-        return list(map(tuple, self.tokenizer(text_target=list(self.words))["input_ids"]))
+        return list(map(tuple, self.tokenizer(text_target=list(words))["input_ids"]))
 
 
 def _starts(pieces: Sequence[int], start: Sequence[int]) -> bool:

@@ -2,29 +2,28 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bench.core.arrays import Floats
 from bench.core.digests import digest, file_digest
 from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.python_files import PREFIX, file_and_name, is_python
 from bench.data.dataset import Example, Split, sentences_of
-from bench.data.labelled import is_number, label_key
 from bench.data.splits import evaluation_sample
 from bench.threats.target import Target
 from bench.threats.text.synonyms import Synonyms
 from bench.threats.threat_model import ThreatModel
-from bench.victims.adapters.adapter import Adapter
-from bench.victims.adapters.hub import Classifier
+from bench.victims.adapters.adapter import Adapter, Request
+from bench.victims.adapters.hub import Classifier, HubVictim
 from bench.victims.batching import Batcher
-from bench.victims.columns import Asked, by_name, match_columns, named_output
-from bench.victims.function import PROBE_TEXTS, SAMPLE_TEXTS, Function, FunctionVictim, as_function
-from bench.victims.hub_victim import HubVictim
+from bench.victims.columns import Asked, Understanding, by_name, match_columns, named_output
+from bench.victims.function import PROBE_TEXTS, as_function
+from bench.victims.function_victim import SAMPLE_TEXTS, FunctionVictim
+from bench.victims.transformer import TransformerVictim
 from bench.victims.victim import Victim
 
 CLASSES_NAMED, SUBSTITUTES_TRIED = 12, 8
@@ -54,12 +53,12 @@ class UsersModel:
     @property
     def own_labels(self) -> Sequence[str]:
         """Its own name for each, where it has one."""
-        return getattr(self.victim, "own_labels", None) or self.labels
+        return _understanding(self.victim).labels or self.labels
 
     @property
     def settings(self) -> dict[str, Any]:
         """Those that its results depend on."""
-        own, output = self.adapter.settings.stored(), getattr(self.victim, "output", None)
+        own, output = self.adapter.settings.stored(), _understanding(self.victim).output
         kept = {name: value for name, value in own.items() if name not in self.adapter.unrecorded}
         return kept | ({"output": output.name} if output else {})
 
@@ -87,14 +86,14 @@ class UsersModel:
         more = f" and {len(classes) - CLASSES_NAMED:,} more" if len(classes) > CLASSES_NAMED else ""
         steady = "deterministic" if victim.is_provable else "may sample"
         steady = "depends on its batch" if victim.depends_on_batch else steady
-        output = getattr(victim, "output", None)
+        gives, decided_by, _, output = _understanding(victim)
         parts = [
             f"reads {columns}",
             f"classes in order {', '.join(classes[:CLASSES_NAMED])}{more}",
-            f"gives {getattr(victim, 'gives', 'a score for each class')}",
+            f"gives {gives}",
             *([f"is measured on its label {output.name}"] if output else []),
             steady if victim.deterministic else "randomised",
-            f"decided by {threshold or getattr(victim, 'decided_by', 'the greatest score')}",
+            f"decided by {threshold or decided_by}",
         ]
         return "; ".join(parts)
 
@@ -112,26 +111,25 @@ def open_users_model(
         asked = asked._replace(given=request.labels)
     size = REMOTE_TEXTS if adapter.is_remote else SAMPLE_TEXTS
     sample = split.take(evaluation_sample(split, size)).examples
+    fixed: list[Example] = [
+        (_FIXED_TEXTS[0], one) if request.pairs else one for one in _FIXED_TEXTS
+    ]
     if isinstance(model, Victim):
         victim = model
         if isinstance(victim, HubVictim):
-            victim.fit(asked, [*sample[:LOGIT_TEXTS], *_fixed_texts(request.pairs)])
+            victim.fit(asked, [*sample[:LOGIT_TEXTS], *fixed])
         elif asked.scale:
             raise InputError("--scores does not fit: this adapter reads its model itself.")
     else:
-        function = model if isinstance(model, Function) else as_function(model, request.place)
+        function = replace(as_function(model, request.place), pace=request.pace)
         swapped = partial(_with_swaps, sample[:PROBE_TEXTS], table)
-        victim = FunctionVictim(
-            function, sample, asked, request.pace, lambda: _fixed_texts(request.pairs) + swapped()
-        )
+        victim = FunctionVictim(function, sample, asked, lambda: fixed + swapped())
         adapter.require_usable()
-        if asked.has_threshold and not asked.given:
-            _require_clear_probability(victim, asked.about[0])
         if request.place != PREFIX:
-            facts["code"], texts = _code_digest(victim, adapter), swapped()
+            facts["code"], texts = _code_digest(victim, request, fixed), swapped()
             facts["answers"] = _scores_digest(victim, texts) if victim.is_provable else None
             if adapter.is_remote:
-                behaviour = facts["answers"] or digest(_scores(victim, texts).argmax(-1).tolist())
+                behaviour = facts["answers"] or _labels_digest(victim, texts)
         victim.require_rightly_read()
     if adapter.is_costly(adapter.settings) and not victim.multiply_adds:
         victim.multiply_adds = USUAL_MULTIPLY_ADDS
@@ -139,30 +137,23 @@ def open_users_model(
     if asked.has_threshold and isinstance(victim, FunctionVictim):
         for names in (opened.own_labels, opened.labels):  # The data's names go before the model's.
             if column := named_output(names, asked.about[:1]):
-                victim.pin(column.column)
+                victim.reader.pinned = column.column
     return opened
+
+
+def _understanding(victim: Victim) -> Understanding:
+    if isinstance(victim, FunctionVictim | TransformerVictim):
+        return victim.understanding
+    return Understanding()
 
 
 def _labels_of(victim: Victim, asked: Asked) -> Sequence[str]:
     """The data's name for each of its classes."""
-    own, output = getattr(victim, "own_labels", None), getattr(victim, "output", None)
+    _, _, own, output = _understanding(victim)
     if output:
-        columns = output.labels_in(asked)
-    else:
-        columns = asked.given or (own and by_name(asked.labels, own, asked.about))
+        return match_columns(asked.labels, output.labels_in(asked), victim.classes)[0]
+    columns = asked.given or (own and by_name(asked.labels, own, asked.about))
     return match_columns(asked.labels, columns, victim.classes)[0]
-
-
-def _require_clear_probability(victim: FunctionVictim, label: str) -> None:
-    """One number is the second class's, but a threshold on the first suggests otherwise."""
-    reader = victim.reader
-    if reader.form == "number" and not reader.is_named:
-        first, second = reader.classes
-        if label_key(label) == label_key(first) and not is_number(first):
-            raise InputError(
-                f"The model gives one probability. If it is that of {first}, give --labels "
-                f"{second},{first}. If it is that of {second}, give --labels {first},{second}."
-            )
 
 
 def _with_swaps(sample: Sequence[Example], table: Synonyms) -> list[Example]:
@@ -176,14 +167,8 @@ def _with_swaps(sample: Sequence[Example], table: Synonyms) -> list[Example]:
     return texts
 
 
-def _fixed_texts(pairs: bool) -> list[Example]:
-    return [(_FIXED_TEXTS[0], text) if pairs else text for text in _FIXED_TEXTS]
-
-
-def _code_digest(victim: Victim, adapter: Adapter) -> str:
+def _code_digest(victim: Victim, request: Request, texts: Sequence[Example]) -> str:
     """Its file or its prompt, and what can be told of its weights whatever the data."""
-    request = adapter.request
-    texts = _fixed_texts(request.pairs)
     own = digest(request.prompt, list(request.answer_words))
     if is_python(request.place):
         own = file_digest(users_path(file_and_name(request.place)[0]))
@@ -191,8 +176,9 @@ def _code_digest(victim: Victim, adapter: Adapter) -> str:
 
 
 def _scores_digest(victim: Victim, texts: Sequence[Example]) -> str:
-    return hashlib.sha256((_scores(victim, texts).round(4) + 0.0).tobytes()).hexdigest()
+    scores = Batcher(victim).predict(texts).scores
+    return hashlib.sha256((scores.round(4) + 0.0).tobytes()).hexdigest()
 
 
-def _scores(victim: Victim, texts: Sequence[Example]) -> Floats:
-    return Batcher(victim).predict(texts, np.zeros(len(texts), dtype=np.int64)).scores
+def _labels_digest(victim: Victim, texts: Sequence[Example]) -> str:
+    return digest(Batcher(victim).predict(texts).scores.argmax(-1).tolist())
