@@ -24,9 +24,9 @@ from bench.contracts.toy import (
     review_splits,
 )
 from bench.core.devices import choose_device, full_precision
+from bench.training.learner import Passes
 from bench.training.optimiser import Optimiser
 from bench.training.settings import TrainSettings
-from bench.training.steps import Passes
 from harness import evaluator_of, run_attack
 
 ASKED = os.environ.get("BENCH_TEST_DEVICE")

@@ -17,8 +17,7 @@ from bench.core.storage.pretrained import (
     without_folders,
 )
 from bench.models.model import Model, Task
-from bench.models.scoring.edited import Embed
-from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, PlainScorer, Scorer
+from bench.models.scoring.scorer import TRANSFORMER_SPARE_TOKENS, Embed, PlainScorer, Scorer
 from bench.models.words import Encoded, Words, padded
 from bench.threats.text.pieces import NO_PIECE, PieceVocabulary
 from bench.threats.text.vocabulary import Vocabulary

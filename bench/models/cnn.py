@@ -8,8 +8,7 @@ from bench.core.settings import Added
 from bench.models.model import Task
 from bench.models.proofs.intervals import Interval, Values
 from bench.models.proofs.window_sums import Layer, WindowSum
-from bench.models.scoring.edited import Embed
-from bench.models.scoring.scorer import Scorer
+from bench.models.scoring.scorer import Embed, Scorer
 from bench.models.scoring.windows import WindowScorer
 from bench.models.word_model import WordModel, feed_forward, mean_pool, relu_layers
 

@@ -9,9 +9,8 @@ from torch.nn.functional import linear, pad
 from bench.core.settings import Added
 from bench.models.model import Task
 from bench.models.proofs.intervals import NEGLIGIBLE, Interval, join
-from bench.models.scoring.edited import Embed
 from bench.models.scoring.lookup import Lookup
-from bench.models.scoring.scorer import PlainScorer, Scorer
+from bench.models.scoring.scorer import Embed, PlainScorer, Scorer
 from bench.models.word_model import WordModel, feed_forward, sum_pool, with_dropout
 from bench.models.words import Words
 

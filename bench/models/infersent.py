@@ -7,9 +7,8 @@ from bench.core.arrays import Ints
 from bench.models.lstm import lstm_states
 from bench.models.model import Task
 from bench.models.proofs.intervals import NEGLIGIBLE, Values, join
-from bench.models.scoring.edited import Edited, Embed
 from bench.models.scoring.prefixes import PrefixScorer, SharedLstm
-from bench.models.scoring.scorer import Scorer
+from bench.models.scoring.scorer import Edited, Embed, Scorer
 from bench.models.word_model import WordModel, feed_forward
 from bench.models.words import Words
 from bench.threats.text.vocabulary import PADDING

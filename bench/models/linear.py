@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 from bench.models.model import Model, Task
 from bench.models.proofs.lattices import Options
 from bench.models.proofs.window_sums import Layer, LinearSum, WindowSum
-from bench.models.scoring.edited import Embed
+from bench.models.scoring.scorer import Embed
 from bench.models.shared_weights import SharedWeights, rows_of
 from bench.models.word_model import sum_pool
 from bench.models.words import Encoded, Words

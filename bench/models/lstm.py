@@ -7,9 +7,8 @@ from torch import Tensor, nn
 from bench.core.settings import Added
 from bench.models.model import Task
 from bench.models.proofs.intervals import Interval, Values
-from bench.models.scoring.edited import Edited, Embed
 from bench.models.scoring.prefixes import PrefixScorer, SharedLstm
-from bench.models.scoring.scorer import Scorer
+from bench.models.scoring.scorer import Edited, Embed, Scorer
 from bench.models.word_model import WordModel, feed_forward, mean_pool
 from bench.threats.text.vocabulary import PADDING
 

@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from bench.core import settings as base
 from bench.core.plugin import Plugin
 from bench.models.proofs.window_sums import WindowSum
-from bench.models.scoring.edited import Embed
-from bench.models.scoring.scorer import PlainScorer, Scorer
+from bench.models.scoring.scorer import Embed, PlainScorer, Scorer
 from bench.models.words import Encoded, Words
 from bench.threats.text.vocabulary import Vocabulary
 

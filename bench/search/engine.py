@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,8 +34,7 @@ def searches_at_once(victim: Victim) -> int:
     return MAX_SLOW_SEARCHES if is_slow else MAX_SEARCHES
 
 
-@dataclass
-class _Flight:
+class _Flight(NamedTuple):
     state: SearchState
     steps: Asking[Claim]
     work: Work
@@ -78,7 +76,12 @@ class Engine:
                 (by_kind[flight.work.kind] if goes_on else paused).append(flight)
             self._flights = []
             for flights in by_kind.values():
-                self._serve(flights)
+                answers, failures = self._answer([flight.work for flight in flights])
+                for index, (flight, answer) in enumerate(zip(flights, answers, strict=True)):
+                    if index in failures:
+                        self._fail(flight.state, failures[index])
+                    else:
+                        self._advance(flight.state, flight.steps, answer)
             self._flights += paused
             if self._claims:
                 claims, self._claims = self._claims, []
@@ -101,25 +104,16 @@ class Engine:
         return True
 
     def _state(self, target: Target, max_queries: int | None) -> SearchState:
-        shared = (target, self.victim, self.seed, max_queries)
-        if self.victim.deterministic:
-            is_rounded = isinstance(self.guide, WithShortcuts) and self.guide.is_rounded
-            return RoundedState(*shared) if is_rounded else SearchState(*shared)
-        if self.protocol.randomised == "published":
-            return PublishedState(*shared)
-        return StandInState(*shared, self.protocol.checks)
-
-    def _serve(self, flights: list[_Flight]) -> None:
-        answers, failures = self._answer([flight.work for flight in flights])
-        for index, (flight, answer) in enumerate(zip(flights, answers, strict=True)):
-            if index in failures:
-                self._fail(flight.state, failures[index])
-            else:
-                self._advance(flight.state, flight.steps, answer)
+        kind: type[SearchState] = SearchState
+        if not self.victim.deterministic:
+            kind = PublishedState if self.protocol.randomised == "published" else StandInState
+        elif isinstance(self.guide, WithShortcuts) and self.guide.is_rounded:
+            kind = RoundedState
+        return kind(target, self.victim, self.seed, max_queries, self.protocol.checks)
 
     def _advance(self, state: SearchState, steps: Asking[Claim], answer: Any) -> None:
         try:
-            work = next(steps) if answer is None else steps.send(answer)
+            work = steps.send(answer)
         except StopIteration as end:
             self._claims.append(end.value._replace(no_label=state.no_label))
         except UnsoundError:

@@ -191,11 +191,10 @@ class Evaluator:
 
         That an example was lost can be asked again. That it stood cannot, short of a new search.
         """
-        key = self._attack_key(facts)
-        entries = [(Outcome.model_validate(o), seconds) for o, seconds in peek(key)] if key else []
-        if not entries:
+        if not (entries := peek(key) if (key := self._attack_key(facts)) else []):
             return
-        lost = [(outcome, seconds) for outcome, seconds in entries if not outcome.stands]
+        timed = ((Outcome.model_validate(stored), seconds) for stored, seconds in entries)
+        lost = [(outcome, seconds) for outcome, seconds in timed if not outcome.stands]
         if not all(self.referee(attack.own_threat).confirms([outcome for outcome, _ in lost])):
             notice("The model answers otherwise than in the run that broke off. Starting afresh.")
             lost = []

@@ -45,7 +45,7 @@ class Report(BaseModel):
     warnings: list[str] = []
 
 
-@dataclass(frozen=True)
+@dataclass
 class Study:
     """What a probe is handed."""
 
@@ -58,18 +58,10 @@ class Study:
     undefended: Undefended | None
     is_defended: bool
 
-    @property
-    def victim(self) -> Victim:
-        return self._evaluator.victim
-
-    @property
-    def labels(self) -> Sequence[str]:
-        return self._evaluator.labels
-
-    @property
-    def split(self) -> Split:
-        """The whole of the evaluated split."""
-        return self._evaluator.split
+    def __post_init__(self) -> None:
+        self.victim, self.labels = self._evaluator.victim, self._evaluator.labels
+        #: The whole of the evaluated split.
+        self.split = self._evaluator.split
 
     def rng(self, purpose: str) -> Generator:
         return stream(self._evaluator.seed, "probe", purpose)

@@ -12,9 +12,8 @@ from bench.results.outcome import Stop
 from bench.results.statistics import SIGNIFICANCE
 from bench.search.requests import Asking, Claim, Work
 from bench.search.state import SearchState
-from bench.threats.target import Target
 from bench.threats.text.edits import Edits
-from bench.victims.victim import Query, Victim
+from bench.victims.victim import Query
 
 CHECKS_AT_ONCE = 8
 # Where the usual check draws cannot tell a text from the original, it gets so many times as many.
@@ -33,11 +32,8 @@ class _Drawing(SearchState):
 class StandInState(_Drawing):
     """Against the model's stand-in. A flip counts once it survives the real model."""
 
-    def __init__(
-        self, target: Target, victim: Victim, seed: int, max_queries: int | None, checks: int
-    ) -> None:
-        super().__init__(target, victim, seed, max_queries)
-        self.checks = checks
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._flips: dict[int, list[bool]] = {}
 
     def fools(self, candidate: Ints) -> Asking[bool]:

@@ -1,5 +1,7 @@
 """What one example's search may ask, with its memory of scores and its limit."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from bench.core.arrays import Floats, Ints
@@ -21,6 +23,7 @@ class OutOfQueries(Exception):
     pass
 
 
+@dataclass(eq=False)
 class SearchState:
     """Against a deterministic model, where one score says all."""
 
@@ -29,15 +32,21 @@ class SearchState:
     #: Whether its scores are the model's own, as a proof needs.
     is_exact = True
 
-    def __init__(self, target: Target, victim: Victim, seed: int, max_queries: int | None) -> None:
-        self.target, self.victim, self.seed, self.max_queries = target, victim, seed, max_queries
+    target: Target
+    victim: Victim
+    seed: int
+    max_queries: int | None
+    #: The draws of a randomised model that a flip must survive.
+    checks: int
+
+    def __post_init__(self) -> None:
         self.queries = 0
         #: Candidates that the model answered with no label.
         self.no_label = 0
-        self.memory = Memory(target, victim.classes)
+        self.memory = Memory(self.target, self.victim.classes)
         #: What to submit if the queries run out: the search's latest success, or its nearest miss.
         self.success: Ints | None = None
-        self.strongest, self._least_margin = target.original, np.inf
+        self.strongest, self._least_margin = self.target.original, np.inf
         #: Of the candidates that flipped the scores, one with the fewest swaps.
         self.shortest: Ints | None = None
         self._has_a_single_swap = False
@@ -131,8 +140,8 @@ class RoundedState(SearchState):
 
     is_exact = False
 
-    def __init__(self, target: Target, victim: Victim, seed: int, max_queries: int | None) -> None:
-        super().__init__(target, victim, seed, max_queries)
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._verdicts: dict[int, bool] = {}
 
     def fools(self, candidate: Ints) -> Asking[bool]:

@@ -14,8 +14,13 @@ from bench.core import settings as base
 from bench.core.storage.pretrained import folder_digest, model_folder, without_folders
 from bench.threats.fit import Judges, Place
 from bench.threats.synonyms import SynonymSwaps
-from bench.threats.text.english import common_words, english_words, word_list_checksum
-from bench.threats.text.grammar import may_follow, shared_forms
+from bench.threats.text.english import (
+    common_words,
+    english_words,
+    may_follow,
+    shared_forms,
+    word_list_checksum,
+)
 from bench.threats.text.tokens import Tokens, fold
 from bench.threats.threat import Offered
 

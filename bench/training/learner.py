@@ -1,7 +1,9 @@
-"""What the training loop trains, and what it feeds it."""
+"""What the training loop trains, what it feeds it, and the passes over one batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +12,10 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from bench.core.arrays import Ints, chunks
+from bench.core.devices import is_out_of_memory
+from bench.core.errors import BenchError
+from bench.core.progress import notice
+from bench.training.settings import TrainSettings
 
 B = TypeVar("B")
 
@@ -70,3 +76,59 @@ class Feed(ABC, Generic[B]):
 
     def _by_length(self, rows: Ints) -> list[Ints]:
         return chunks(rows[np.argsort(self.lengths[rows], kind="stable")], self.size)
+
+
+class Passes(Generic[B]):
+    """In the chosen precision, and in parts if memory is short."""
+
+    def __init__(self, learner: Learner[B], settings: TrainSettings) -> None:
+        self.learner, self.device = learner, learner.device
+        in_bfloat16 = partial(torch.autocast, self.device.type, torch.bfloat16)
+        self._precision = in_bfloat16 if settings.precision == "bfloat16" else nullcontext
+        self._most_rows: int | None = None
+
+    def backpropagate(
+        self, feed: Feed[B], rows: Ints, progress: Progress, rng: Generator
+    ) -> Tensor:
+        """Leave the batch's gradient on the parameters, and give its loss."""
+
+        def work(part: Ints) -> Tensor:
+            terms = iter(self.learner.losses(feed.batch(part), progress, rng))
+            total = torch.zeros((), device=self.device)
+            while True:
+                # Only the forward pass: autograd must run outside autocast.
+                with self._precision():
+                    loss = next(terms, None)
+                if loss is None:
+                    return total
+                loss = loss if len(part) == len(rows) else loss * (len(part) / len(rows))
+                torch.autograd.backward(loss)
+                total += loss.detach()
+
+        return torch.stack(self._in_parts(work, rows)).sum()
+
+    @torch.no_grad()
+    def validate(self, feed: Feed[B], rng: Generator) -> float:
+        def work(part: Ints) -> Tensor:
+            return self.learner.validate(feed.batch(part), rng)
+
+        scores = [score for rows in feed.in_order() for score in self._in_parts(work, rows)]
+        return float(torch.cat(scores).float().mean())
+
+    def _in_parts(self, work: Callable[[Ints], Tensor], rows: Ints) -> list[Tensor]:
+        while True:
+            size = min(len(rows), self._most_rows or len(rows))
+            try:
+                return [work(part) for part in np.array_split(rows, -(-len(rows) // size))]
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            # Outside the handler, whose traceback holds on to the batch's memory.
+            if size == 1:
+                raise BenchError(
+                    "Training ran out of memory on a single example. Use a smaller model, lower "
+                    "its max_tokens, or use a device with more memory."
+                )
+            self.learner.zero_grad()
+            self._most_rows = size // 2
+            notice(f"Out of memory; adding up each step from parts of {size // 2} example(s).")

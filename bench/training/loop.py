@@ -16,10 +16,9 @@ from bench.core.errors import BenchError
 from bench.core.progress import duration, notice, track
 from bench.core.storage.tensor_files import read_cached, write_tensors
 from bench.core.streams import derive_seed, stream
-from bench.training.learner import B, Feed, Learner, Progress
+from bench.training.learner import B, Feed, Learner, Passes, Progress
 from bench.training.optimiser import Optimiser
 from bench.training.settings import TrainSettings, has_run_out, learning_rate
-from bench.training.steps import Passes
 
 
 @dataclass
@@ -90,7 +89,10 @@ def train(
                     f"Training diverged in epoch {epoch + 1}: the loss is {mean_loss}. "
                     "Lower train.learning_rate, or any step size of the defense."
                 )
-            history.scores.append(_validate(passes, validation, seed))
+            learner.eval()
+            # The same draws after every epoch, so that epochs differ only in their weights.
+            with torch_stream(learner.device, seed, "validation"), full_precision():
+                history.scores.append(passes.validate(validation, stream(seed, "validation")))
             if history.best_epoch == epoch + 1:
                 best = {name: t.to("cpu", copy=True) for name, t in learner.state_dict().items()}
             seconds = time.monotonic() - started
@@ -104,14 +106,6 @@ def train(
     learner.load_state_dict(best)
     learner.eval()
     return history
-
-
-@torch.no_grad()
-def _validate(passes: Passes[B], batches: Feed[B], seed: int) -> float:
-    passes.learner.eval()
-    # The same draws after every epoch, so that epochs differ only in their weights.
-    with torch_stream(passes.device, seed, "validation"), full_precision():
-        return passes.validate(batches, stream(seed, "validation"))
 
 
 def _save(

@@ -62,15 +62,9 @@ class RowAdam(RowSgd):
     def _move(self, rows: Tensor, gradient: Tensor, rate: float) -> None:
         wholes = (self.table, self.state["mean"], self.state["square"])
         weights, mean, square = parts = [whole.index_select(0, rows) for whole in wholes]
-        tensors: tuple[Any, ...] = (
-            [weights],
-            [gradient],
-            [mean],
-            [square],
-            [],
-            [self.state["step"]],
-        )
-        adam(*tensors, lr=rate, beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON, **_PLAIN)
+        steps = [self.state["step"]]
+        rates: dict[str, Any] = {"lr": rate, "beta1": BETAS[0], "beta2": BETAS[1], "eps": EPSILON}
+        adam([weights], [gradient], [mean], [square], [], steps, **rates, **_PLAIN)
         for whole, part in zip(wholes, parts, strict=True):
             whole.index_copy_(0, rows, part)
 

@@ -12,7 +12,7 @@ from torch.nn.functional import embedding_bag
 from bench.core.arrays import Floats, Ints
 from bench.core.devices import to_device
 from bench.models.model import Model
-from bench.models.scoring.edited import Embed
+from bench.models.scoring.scorer import Embed
 from bench.models.words import Words, side_by_side
 from bench.threats.target import Target
 from bench.threats.text.tokens import Span, Tokens, space_before

@@ -15,8 +15,7 @@ from bench.core.errors import BenchError
 from bench.data.dataset import Example
 from bench.models.model import Model
 from bench.models.proofs.relaxation import Relaxation
-from bench.models.scoring.edited import Edited
-from bench.models.scoring.scorer import Scorer
+from bench.models.scoring.scorer import Edited, Scorer
 from bench.models.word_model import WordModel
 from bench.models.words import Words, side_by_side
 from bench.threats.target import Target

@@ -8,7 +8,7 @@ import bench
 from bench.contracts.toy import TABLE, offline, threat_model, tiny
 from bench.threats.fit import LAYER, Judges
 from bench.threats.strict import Strict
-from bench.threats.text.grammar import may_follow, shared_forms
+from bench.threats.text.english import may_follow, shared_forms
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.text.tokens import Tokens
 from bench.threats.threat_model import OutsideThreatModel

@@ -8,9 +8,9 @@ from scipy.stats import kstest
 from bench import BenchError, random_bits, uniform
 from bench.contracts.toy import CELLS, START, defended, fit, once_each, review_splits
 from bench.core.devices import full_precision
+from bench.training.learner import Passes
 from bench.training.optimiser import RowAdam, summed_by_row
 from bench.training.settings import TrainSettings
-from bench.training.steps import Passes
 
 
 @pytest.mark.parametrize(

@@ -31,20 +31,15 @@ def level_sizes(target: Target, limit: float) -> Iterator[int]:
 
 def with_swaps(target: Target, swaps: int) -> Iterator[Edits]:
     """Each candidate with exactly so many swaps, once, in chunks of about `CHUNK`."""
-    for bases, firsts in _stems(target, swaps - 1):
-        yield from _extended(target, bases, firsts)
-
-
-def _stems(target: Target, swaps: int) -> Iterator[tuple[Ints, Ints]]:
-    """Candidates, and for each the first position that is free after its last swap."""
-    if not swaps:
-        yield target.original[None], np.zeros(1, dtype=np.int64)
+    if swaps == 1:
+        yield from _extended(target, target.original[None], np.zeros(1, dtype=np.int64))
         return
-    for edits in with_swaps(target, swaps):
-        yield edits[:], target.next_free[edits.positions]
+    for fewer in with_swaps(target, swaps - 1):
+        yield from _extended(target, fewer[:], target.next_free[fewer.positions])
 
 
 def _extended(target: Target, bases: Ints, firsts: Ints) -> Iterator[Edits]:
+    """Each base with one more swap, at or after its first free position."""
     singles = target.substitutions(target.original, np.arange(len(target.positions)))
     starts = singles.positions.searchsorted(firsts)
     counts = len(singles) - starts

@@ -5,7 +5,6 @@ Where windows do not overlap and there is no hidden layer, it is exact.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -20,10 +19,8 @@ from bench.models.proofs.intervals import Interval
 from bench.models.proofs.lattices import Options
 from bench.models.proofs.linear_bounds import Units, line_below
 from bench.models.proofs.window_sums import WindowSum
+from bench.models.words import Words
 from bench.threats.text.vocabulary import PADDING
-
-if TYPE_CHECKING:
-    from bench.models.words import Words
 
 #: Of a window of ordinary words. Past this, one batch would not fit in memory.
 MOST_EDGES = 5_000
@@ -49,7 +46,7 @@ class TrainingBound:
             )
 
     def margins(
-        self, model: WindowSum, words: "Words", classes: Ints, dropped: Flags | None = None
+        self, model: WindowSum, words: Words, classes: Ints, dropped: Flags | None = None
     ) -> Tensor:
         """(batch, classes): no candidate brings the true class's lead over a class below this.
 

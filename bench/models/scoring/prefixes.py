@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from bench.core.arrays import Ints
-from bench.models.scoring.edited import Edited, Embed
 from bench.models.scoring.lookup import Lookup
-from bench.models.scoring.scorer import Scorer
+from bench.models.scoring.scorer import Edited, Embed, Scorer
 from bench.threats.text.edits import Edits
 from bench.threats.text.vocabulary import PADDING
 

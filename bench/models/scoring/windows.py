@@ -10,9 +10,8 @@ from torch.nn.functional import embedding_bag
 
 from bench.core.arrays import Ints, places_of
 from bench.core.devices import to_device
-from bench.models.scoring.edited import Edited
 from bench.models.scoring.lookup import Lookup
-from bench.models.scoring.scorer import Scorer
+from bench.models.scoring.scorer import Edited, Scorer
 from bench.threats.text.edits import Edits
 from bench.threats.text.vocabulary import PADDING
 

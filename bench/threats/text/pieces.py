@@ -3,18 +3,15 @@
 from collections.abc import Hashable, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain, product
-from typing import TYPE_CHECKING
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from bench.core.arrays import Ints
+from bench.threats.target import Target
 from bench.threats.text.synonyms import Synonyms
 from bench.threats.text.tokens import Token, Tokens, fold, match_case, space_before
 from bench.threats.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
-
-if TYPE_CHECKING:
-    from bench.threats.target import Target
 
 NO_PIECE = -1
 MAX_PIECES_A_WORD = 12
@@ -78,7 +75,7 @@ class PieceVocabulary(Vocabulary):
     def encode(self, text: str, max_tokens: int) -> Ints:
         return np.array(self._read(text, Tokens(text)[:max_tokens])[0], dtype=np.int64)
 
-    def holds(self, target: "Target") -> bool:
+    def holds(self, target: Target) -> bool:
         table = self._spellings[" ", CASES[0]]
         words = chain.from_iterable(target.options)
         return target.is_word_for_word and all(fold(word) in table for word in words)
@@ -86,7 +83,7 @@ class PieceVocabulary(Vocabulary):
     def reading(self, stretch: str) -> Hashable:
         return stretch
 
-    def _positions(self, target: "Target") -> tuple[Sequence[int], list[int]]:
+    def _positions(self, target: Target) -> tuple[Sequence[int], list[int]]:
         text, tokens = target.text, target.tokens[: max(target.positions, default=0) + 1]
         starts = self._read(text, tokens)[1]
         return [starts[index] for index in target.positions], [

@@ -4,18 +4,16 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import chain, repeat
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bench.core.arrays import Ints
 from bench.core.digests import digest
 from bench.data.dataset import Example, sentences_of
+from bench.threats.target import Target
 from bench.threats.text.synonyms import Synonyms
 from bench.threats.text.tokens import fold, folded_tokens
-
-if TYPE_CHECKING:
-    from bench.threats.target import Target
 
 PADDING, UNKNOWN = 0, 1
 # Neither is one token, so no text can spell them.
@@ -64,7 +62,7 @@ class Vocabulary:
     def encode_example(self, example: Example, max_tokens: int) -> list[Ints]:
         return [self.encode(sentence, max_tokens) for sentence in sentences_of(example)]
 
-    def holds(self, target: "Target") -> bool:
+    def holds(self, target: Target) -> bool:
         """Whether each candidate's ids are the original's, with one id for each option."""
         return target.is_word_for_word
 
@@ -72,7 +70,7 @@ class Vocabulary:
         """Equal for stretches between spaces that give the same ids in any text."""
         return tuple(map(self._ids.get, folded_tokens(stretch)))
 
-    def encode_target(self, target: "Target", max_tokens: int) -> EncodedTarget:
+    def encode_target(self, target: Target, max_tokens: int) -> EncodedTarget:
         if not self.holds(target):
             raise ValueError("an option has no id of its own, so only its text can be read")
         places, ids = self._positions(target)
@@ -84,7 +82,7 @@ class Vocabulary:
         sentences = self.encode_example(target.example(target.text), max_tokens)
         return EncodedTarget(sentences, np.array(places, dtype=np.int64), options, {})
 
-    def _positions(self, target: "Target") -> tuple[Sequence[int], list[int]]:
+    def _positions(self, target: Target) -> tuple[Sequence[int], list[int]]:
         """Each position's place among the text's ids, and its options' ids, end to end."""
         # Most are in lower case, and need no folding.
         words, known = chain.from_iterable(target.options), self._ids.get
