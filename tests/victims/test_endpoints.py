@@ -303,7 +303,7 @@ class Shelf(bench.Adapter):
         shift = self.settings.shift
         return lambda texts: calls.append(len(texts)) or [chance(t) + shift for t in texts]
 """
-    install("shelf", source, "[bench.victims.adapters]\nshelf = shelf:Shelf\n")
+    install("shelf", source, "[bench.adapters]\nshelf = shelf:Shelf\n")
     from shelf import calls
 
     flags = data | {
