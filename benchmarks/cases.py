@@ -53,8 +53,7 @@ def training_for(dataset: str, model: str, **flags: Any) -> Training:
         "device": "cpu",
         "board": tempfile.gettempdir(),
     }
-    planned = plan(Flags(dataset=dataset, model=model, **usual | flags))
-    return Training(planned.models[0][0])
+    return Training(plan(Flags(dataset=dataset, model=model, **usual | flags))[0][0])
 
 
 def on_the_whole_split(dataset: str, model: str, **flags: Any) -> Evaluator:

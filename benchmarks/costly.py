@@ -62,7 +62,7 @@ def within(seconds: int) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["BENCH_CACHE"] = folder
         planned = plan(Flags(**_USUAL, model=DISTILBERT, max_time=seconds, board=folder))
-        (record,), took = timed(lambda: list(measure(planned.models)))
+        (record,), took = timed(lambda: list(measure(planned)))
         assert isinstance(record, bench.Record), record
         (board := Board(folder)).save(record)
         auditor = Auditor(torch.device("cpu"), model=DISTILBERT)

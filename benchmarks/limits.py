@@ -59,7 +59,7 @@ def _cnn(dataset: str, examples: int, board: str) -> Attacking:
 
 def _tf_idf(dataset: str, examples: int, board: str) -> Attacking:
     planned = plan(Flags(dataset=dataset, model="bow", board=board, **_USUAL))
-    source = planned.models[0][0].data
+    source = planned[0][0].data
     train, test = source.train_and_validation[0], source.split("test")
     train = train.take(evaluation_sample(train, _ROWS))
     model = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10, max_iter=300))

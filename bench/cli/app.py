@@ -3,23 +3,12 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 
 import typer
 
-from bench.cli import (
-    cache,
-    check,
-    export,
-    leaderboard,
-    listing,
-    plot,
-    prepare,
-    report,
-    run,
-    show,
-    verify,
-)
+from bench.cli import cache, export, judging, leaderboard, listing, plot, report, running, show
 from bench.cli.options import Command, flag
 from bench.core.errors import BenchError, describe, users_line
 from bench.core.progress import notice
@@ -31,21 +20,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (
-    run,
-    report,
-    leaderboard,
-    show,
-    plot,
-    check,
-    verify,
-    export,
-    listing,
-    prepare,
-    cache,
-):
-    name = "list" if module is listing else module.__name__.rpartition(".")[2]
-    app.command(name, cls=Command)(module.command)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "run": running.run,
+    "report": report.command,
+    "leaderboard": leaderboard.command,
+    "show": show.command,
+    "plot": plot.command,
+    "check": judging.check,
+    "verify": judging.verify,
+    "export": export.command,
+    "list": listing.command,
+    "prepare": running.prepare,
+    "cache": cache.command,
+}
+for name, command in _COMMANDS.items():
+    app.command(name, cls=Command)(command)
 
 
 def _version(wanted: bool) -> None:

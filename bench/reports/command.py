@@ -4,6 +4,7 @@ import shlex
 
 from bench.core.settings import as_typed
 from bench.results.record import Record
+from bench.spec.lists import labels_text
 from bench.spec.spec import External, Spec, Stored, Trained, flat
 from bench.threats.text.named import USUAL_THREAT
 
@@ -39,8 +40,8 @@ def command_for(record: Record) -> str:
             flags["defense"] = flags["defense"] or spec.system.defense_name
         if flags["defense"]:
             fixed -= {*flat({one.name: one.settings for one in spec.system.wrappers})}
-        if source.trained_on and not any("," in label for label in spec.system.labels or ()):
-            flags["labels"] = ",".join(spec.system.labels or ())
+        if source.trained_on:
+            flags["labels"] = labels_text(spec.system.labels or ())
     elif isinstance(source, Trained) and source.is_a_users:
         fixed = {f"{source.model.name}.{name}" for name in ("encoder", "head")}
     words = ["bench", "run", *(f"--{flag}={v}" for flag, v in flags.items() if v not in (None, ""))]
@@ -66,14 +67,14 @@ def _model(spec: Spec) -> dict[str, object]:
             }
         prompt = None if source.prompt is None else "PROMPT_FILE"
         flags |= {"prompt": prompt, "scores": source.scores}
-        is_default = list(labels) == sorted(labels) and source.answer_words in (None, labels)
-        if not (is_default and any("," in label for label in labels)):  # --labels would split it.
-            flags["labels"] = ",".join(spec.system.labels_flag or ())
+        flags["labels"] = labels_text(spec.system.labels_flag or ())
         return flags
     # Its head may have had the labels in another order.
     columns = list(map(int, str(source.model.settings.get("head", "")).split()))
     if columns != sorted(columns) == list(range(len(labels))):
-        flags["labels"] = ",".join(label for _, label in sorted(zip(columns, labels, strict=True)))
+        flags["labels"] = labels_text(
+            label for _, label in sorted(zip(columns, labels, strict=True))
+        )
     return flags
 
 

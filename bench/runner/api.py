@@ -14,7 +14,6 @@ from bench.data.dataset import Example
 from bench.data.frames import referred_to
 from bench.data.source import Source
 from bench.results.record import Record
-from bench.runner.cell import Cell
 from bench.runner.checks import checked
 from bench.runner.inputs import Inputs
 from bench.runner.measuring import Failure, measure
@@ -93,7 +92,7 @@ def evaluate(
             "`evaluate` gives one record: it takes one attack, threat and seed, and no sweep."
         )
     with steady_branches():
-        (result,) = measure([[checked(Cell(specs[0], inputs))]])
+        (result,) = measure([[checked(planner.cell(specs[0]))]])
     if isinstance(result, Failure):
         raise result.error
     return result

@@ -26,6 +26,8 @@ MOST_OTHERS, MOST_OTHERS_IF_COSTLY = 10_000, 500
 class Cell:
     spec: Spec
     inputs: Inputs
+    #: Whether only `--defense all` asked for it.
+    is_optional: bool = False
 
     @property
     def data(self) -> Source:

@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from bench.core import registry
-from bench.core.errors import InputError, unknown_name
+from bench.core.errors import InputError
 from bench.core.plugin import Plugin, obstacle
 from bench.core.progress import notice
 from bench.core.python_files import is_python
@@ -17,7 +17,7 @@ from bench.models.model import Model
 from bench.results.goals import labels_named, parse_goal
 from bench.runner import stored
 from bench.runner.inputs import Inputs, is_wrapper
-from bench.spec.flags import DEFAULTS, Flags, is_stored, parse_count, parse_rate
+from bench.spec.flags import DEFAULTS, Flags, is_stored, one_of, parse_count, parse_rate
 from bench.spec.lists import expand, listed, parts_of, usable
 from bench.spec.spec import (
     NO_DEFENSE,
@@ -115,10 +115,8 @@ class Drafter:
         if adapter.takes_prompt and flags.prompt is not None:
             source = source.but(prompt=read_prompt(flags.prompt))
             spec = spec.but(paths=spec.paths | {"prompt": flags.prompt})
-        if not adapter.takes_prompt and flags.scores is not None:
-            if (scores := str(flags.scores).strip().lower()) not in SCALES:
-                raise unknown_name("--scores", str(flags.scores), SCALES)
-            source = source.but(scores=scores)
+        if not adapter.takes_prompt:
+            source = source.but(scores=one_of("--scores", flags.scores, SCALES))
         if not issubclass(adapter, FromTheHub):
             rate = None if flags.rate is None else parse_rate(flags.rate)
             source = source.but(batch_size=parse_count("--batch-size", flags.batch_size), rate=rate)

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import torch
 
 from bench.core import registry
-from bench.core.devices import has_bfloat16
 from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.plugin import Plugin
@@ -40,8 +39,6 @@ class Inputs:
     device: torch.device
     #: By kind, what is handed over and so not loaded: a caller's texts, or what a worker is sent.
     given: dict[str, Any] = field(default_factory=dict)
-    #: Whether training will have bfloat16, if it is not on `device`.
-    ask_for_bfloat16: Callable[[], bool] | None = None
     _loaded: dict[str, Any] = field(default_factory=dict)
 
     def once(self, kind: str, load: Callable[..., T], *names: object) -> T:
@@ -53,9 +50,6 @@ class Inputs:
 
     def with_given(self, **more: Any) -> "Inputs":
         return replace(self, given=self.given | more)
-
-    def trains_in_bfloat16(self) -> bool:
-        return self.ask_for_bfloat16() if self.ask_for_bfloat16 else has_bfloat16(self.device)
 
     def data(self, data: DataSpec) -> Source:
         settings = data.settings if data.values is None else data.values

@@ -33,15 +33,15 @@ ERRORS_SHOWN = 3
 
 
 class Failure(NamedTuple):
-    cell: str
+    cell: Cell
     error: BaseException
 
     def __str__(self) -> str:
         if isinstance(self.error, BenchError):
-            return f"{self.cell}: {self.error}"
+            return f"{self.cell.spec}: {self.error}"
         frames = [] if users_line(self.error) else extract_tb(self.error.__traceback__)
         place = "".join(f" (in {Path(f.filename).name}, line {f.lineno})" for f in frames[-1:])
-        return f"{self.cell}: {describe(self.error)}{place}"
+        return f"{self.cell.spec}: {describe(self.error)}{place}"
 
 
 def measure(models: Iterable[Sequence[Cell]]) -> Iterator[Record | Failure]:
@@ -71,7 +71,7 @@ def _measure_model(
         opened = open_system(first)
         _require_steady(opened.victim, first.split.take(rows[:PROBE_TEXTS]))
     except Exception as error:
-        yield from (Failure(str(cell.spec), error) for cell in cells)
+        yield from (Failure(cell, error) for cell in cells)
         return
     if isinstance(opened.model, UsersModel):
         notice(f"Understood: it {understood(first.data, first.spec, opened.model)}.")
@@ -80,7 +80,7 @@ def _measure_model(
         try:
             done = _Measurement(cell, opened, rows, timed)
         except Exception as error:
-            yield Failure(str(cell.spec), error)
+            yield Failure(cell, error)
             continue
         if cell.spec.sample.max_time:
             timed.append(done)
@@ -156,7 +156,7 @@ class _Measurement:
                 examples = self.cell.split.take(rows).examples
                 record.cost.texts_a_second = prediction_rate(self.opened.victim, examples)
         except Exception as error:
-            return Failure(str(self.cell.spec), error)
+            return Failure(self.cell, error)
         if len(outcomes) < len(rows):
             said = f"--max-time ended the attack after {len(outcomes):,} of {len(rows):,} examples."
             record.warnings.append(said)

@@ -178,11 +178,8 @@ def _trained(cell: Cell, source: Trained, checkpoint: Checkpoint | None) -> Open
         changes += code_changes(source.defense, blueprint.defense, source.stages)
         warnings = warn_of_changes(cell, source.record, changes)
     else:
-        checkpoint, file, source = (
-            checkpoint or training.checkpoint(),
-            training.key,
-            training.source,
-        )
+        checkpoint = checkpoint or training.checkpoint()
+        file, source = training.key, training.source
     defense = blueprint.restore(checkpoint)
     return OpenSystem(
         cell.spec.system.but(source=source, labels=tuple(blueprint.labels)),

@@ -1,18 +1,17 @@
 """From flags to cells."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, partial
 from itertools import chain, product
 from typing import Any
 
-from torch import cuda
+import torch
 
 from bench.core import registry
-from bench.core.devices import choose_device
-from bench.core.errors import InputError, unknown_name
+from bench.core.devices import choose_device, has_bfloat16
+from bench.core.errors import InputError
 from bench.core.files import users_path
+from bench.core.progress import notice
 from bench.core.storage.pretrained import from_pretrained, model_folder
 from bench.data.dataset import Dataset
 from bench.data.source import HELD_OUT, WHOLE, traits_of
@@ -23,7 +22,7 @@ from bench.runner.drafts import Draft, Drafter
 from bench.runner.inputs import Inputs
 from bench.runner.threats import ThreatFlags, table_of
 from bench.spec.defaults import Resolver, changeable
-from bench.spec.flags import DEFAULTS, Flags, parse_shard, parse_time, whole
+from bench.spec.flags import DEFAULTS, Flags, one_of, parse_shard, parse_time, whole
 from bench.spec.grid import merged, read_grid
 from bench.spec.lists import Sweep, labels_of, listed
 from bench.spec.spec import NO_DEFENSE, DataSpec, Ref, Resource, Spec, Stored, Trained, flat
@@ -36,25 +35,14 @@ SPLITS = ("test", "validation", "hard")
 MAX_CELLS = 100_000
 
 
-@dataclass(frozen=True)
-class Plan:
-    #: The cells of each model.
-    models: Sequence[Sequence[Cell]]
-    #: Why some cells do not exist.
-    left_out: Sequence[str]
-    inputs: Inputs
-    #: The names of those that only `--defense all` asked for.
-    optional: Collection[str]
-
-
-def plan(flags: Flags, may_call: bool = False) -> Plan:
-    """Everything is loaded and checked here, so that bad input shows before any training.
+def plan(flags: Flags, may_call: bool = False) -> list[list[Cell]]:
+    """The cells of each model. All is loaded and checked, so bad input shows before any training.
 
     An endpoint is tried only if it `may_call`.
     """
     if flags.workers is not None and (flags.scheduler is not None or flags.workers < 1):
         raise InputError("Give --workers a number from 1 up, or give --scheduler, but not both.")
-    inputs, shard, grid = _inputs(flags), parse_shard(flags.shard), flags.grid
+    inputs, shard, grid = Inputs(own_device(flags)), parse_shard(flags.shard), flags.grid
     runs = read_grid(users_path(grid), flags.trust) if grid else []
     planners, count = [], 0
     for number, one in enumerate([Flags(**merged(r, flags.given())) for r in runs] or [flags], 1):
@@ -64,29 +52,20 @@ def plan(flags: Flags, may_call: bool = False) -> Plan:
                 raise InputError(f"That makes over {MAX_CELLS:,} cells, the limit. Ask for fewer.")
     require_a_clear_key(draft.spec.system.source.place for p in planners for draft in p.drafts)
     models: list[list[Cell]] = []
-    optional: set[str] = set()
     for number, planner in enumerate(planners, 1):
         with _in_run(grid, number):
-            own = [[Cell(spec, inputs) for spec in specs] for specs in planner.specs()]
+            own = [[*map(planner.cell, specs)] for specs in planner.specs()]
             checks.state_the_budgets([*chain(*own)])
             models += [[checks.checked(cell, may_call) for cell in cells] for cells in own]
-        if "all" in (named := {n.lower() for n in listed("--defense", planner.flags.defense)}):
-            optional |= {
-                str(c.spec) for c in chain(*own) if c.spec.system.defense_name not in named
-            }
-    left_out = [reason for planner in planners for reason in planner.left_out]
-    return Plan(models[shard], list(dict.fromkeys(left_out)), inputs, optional)
+    for reason in dict.fromkeys(reason for planner in planners for reason in planner.left_out):
+        notice(f"Left out: {reason}")
+    return models[shard]
 
 
-def _inputs(flags: Flags) -> Inputs:
-    if flags.scheduler is None:
-        return Inputs(choose_device(flags.device))
-    from bench.runner.cluster.client import workers_have_bfloat16
-
-    # --device is for the workers. This may be a login node, which has none of their GPUs.
-    is_lacking = str(flags.device).strip().lower().startswith("cuda") and not cuda.is_available()
-    ask = cache(partial(workers_have_bfloat16, flags.scheduler, flags.device))
-    return Inputs(choose_device("cpu" if is_lacking else flags.device), ask_for_bfloat16=ask)
+def own_device(flags: Flags) -> torch.device:
+    """Under --scheduler, --device is for the workers. A login node has none of their GPUs."""
+    is_theirs = flags.scheduler is not None and str(flags.device).strip().lower().startswith("cuda")
+    return choose_device("cpu" if is_theirs and not torch.cuda.is_available() else flags.device)
 
 
 @contextmanager
@@ -103,9 +82,7 @@ class Planner:
     def __init__(self, flags: Flags, inputs: Inputs) -> None:
         self.flags, self.inputs = flags, inputs
         self.sweep, self.threats = Sweep(flags.set or {}), ThreatFlags(flags, inputs)
-        self.split = "test" if flags.split is None else flags.split.lower()
-        if self.split not in SPLITS:
-            raise unknown_name("split", str(flags.split), SPLITS)
+        self.split = one_of("split", flags.split, SPLITS) or "test"
         place = DEFAULTS["vectors"] if flags.vectors is None else str(flags.vectors)
         vectors = inputs.once("vectors", Vectors.open, place)
         self.vectors = Resource(name=vectors.name, checksum=vectors.checksum, place=place)
@@ -144,6 +121,10 @@ class Planner:
             [spec.but(sample=spec.sample.but(max_time=share)) for spec in group.values()]
             for group in groups.values()
         ]
+
+    def cell(self, spec: Spec) -> Cell:
+        named = {name.lower() for name in listed("--defense", self.flags.defense)}
+        return Cell(spec, self.inputs, "all" in named and spec.system.defense_name not in named)
 
     def _sections(self, draft: Draft) -> list[str]:
         """Those of --set that apply to it."""
@@ -190,9 +171,16 @@ class Planner:
 
     def _ready_to_train(self, source: Trained) -> Trained:
         model = registry.load("model", source.model.name, Model)
-        if model.gains_from_bfloat16 and self.inputs.trains_in_bfloat16():
+        if model.gains_from_bfloat16 and self._trains_in_bfloat16():
             source = source.but(train=source.train.but(values={"precision": "bfloat16"}))
         return source.but(vectors=self.vectors if model.takes_vectors else None)
+
+    def _trains_in_bfloat16(self) -> bool:
+        if (address := self.flags.scheduler) is None:
+            return has_bfloat16(self.inputs.device)
+        from bench.runner.cluster.client import workers_have_bfloat16
+
+        return self.inputs.once("bfloat16", workers_have_bfloat16, address, self.flags.device)
 
     def _split(self, spec: Spec) -> str:
         if spec.is_on_training_data or self.split != "test" or spec.data.kind == "plugin":

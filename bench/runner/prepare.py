@@ -1,16 +1,16 @@
 """Looking ahead without training: `bench prepare` and `bench run --dry-run`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from bench.core.storage.hub_branches import steady_branches
 from bench.core.storage.portable import gather, needed, noting_needs
 from bench.core.storage.tensor_files import DamagedFile
-from bench.results.record import Record
+from bench.results.board import Board
 from bench.runner.inputs import weights_file
 from bench.runner.opening import open_system
-from bench.runner.plan import Plan, plan
+from bench.runner.plan import plan
 from bench.runner.training import Training
 from bench.spec.flags import Flags
 from bench.spec.plugins import facts_of
@@ -18,10 +18,10 @@ from bench.spec.spec import Stored
 from bench.training.checkpoint import Checkpoint
 
 
-def prepare(flags: Flags, root: Path) -> list[Path]:
+def fill_cache(flags: Flags, root: Path) -> list[Path]:
     """Fills `root` with all that the run would download or embed, and no more. Gives the files."""
     with steady_branches(), noting_needs() as needs:
-        for cell, *_ in plan(flags).models:
+        for cell, *_ in plan(flags):
             if isinstance(source := cell.spec.system.source, Stored) and not source.place:
                 needed(weights_file(source.checkpoint))
             elif cell.spec.trains and (vectors := cell.vectors):
@@ -34,9 +34,11 @@ def prepare(flags: Flags, root: Path) -> list[Path]:
     return [root / place for place in needs]
 
 
-def preview(planned: Plan, records: Sequence[Record]) -> Iterator[dict[str, Any]]:
-    """Each cell, and how much of it is cached. `records` are those of the board."""
-    for cells in planned.models:
+def preview(flags: Flags) -> Iterator[dict[str, Any]]:
+    """Each cell, and how much of it is cached."""
+    (board := Board(flags.board)).require_writable()
+    records = board.written()
+    for cells in plan(flags):
         first, found = cells[0], None
         weights = "yes" if isinstance(first.spec.system.source, Stored) else None
         if first.spec.trains:

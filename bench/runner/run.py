@@ -15,8 +15,9 @@ from bench.core.storage.hub_branches import steady_branches
 from bench.results.board import Board
 from bench.results.marks import marked
 from bench.results.record import Record
+from bench.runner.cell import Cell
 from bench.runner.measuring import Failure, measure
-from bench.runner.plan import Plan, plan
+from bench.runner.plan import own_device, plan
 from bench.runner.training import Training
 from bench.spec.flags import Flags, is_stored
 from bench.spec.lists import listed
@@ -28,17 +29,15 @@ def carry_out(flags: Flags) -> list[Record]:
     board, records, failures = Board(flags.board), [], []
     board.require_writable()
     with marked(board, _command_of(flags), *_named_in(flags)):
-        planned = plan(flags, may_call=True)
-        for reason in planned.left_out:
-            notice(f"Left out: {reason}")
+        models = plan(flags, may_call=True)
         there = f" here, and --device {flags.device} on the workers" if flags.scheduler else ""
-        notice(f"Device: {device_name(planned.inputs.device)}{there}")
-        _get_ready_to_train(planned, board)
-        for result in _results(planned, flags):
+        notice(f"Device: {device_name(own_device(flags))}{there}")
+        _get_ready_to_train(models, board)
+        for result in _results(models, flags):
             if isinstance(result, Record):
                 notice(f"Saved {board.save(result)}")
                 records.append(result)
-            elif isinstance(result.error, DoesNotApply) and result.cell in planned.optional:
+            elif isinstance(result.error, DoesNotApply) and result.cell.is_optional:
                 notice(f"Left out: {result}")
             else:
                 notice(f"Failed: {result}")
@@ -48,10 +47,10 @@ def carry_out(flags: Flags) -> list[Record]:
     return records
 
 
-def _get_ready_to_train(planned: Plan, board: Board) -> None:
+def _get_ready_to_train(models: list[list[Cell]], board: Board) -> None:
     """Looks for weights through the board, and fetches vectors, before any training."""
     earlier = cache(board.written)
-    for cell, *_ in planned.models:
+    for cell, *_ in models:
         if not cell.spec.trains or (training := Training(cell)).file.exists():
             continue
         if found := training.found_through(earlier()):
@@ -63,14 +62,14 @@ def _get_ready_to_train(planned: Plan, board: Board) -> None:
             notice(why)
 
 
-def _results(planned: Plan, flags: Flags) -> Iterator[Record | Failure]:
+def _results(models: list[list[Cell]], flags: Flags) -> Iterator[Record | Failure]:
     if (cluster := flags.workers or flags.scheduler) is None:
-        yield from measure(planned.models)
+        yield from measure(models)
         return
     from bench.runner.cluster.client import cached_by_workers
 
-    for cells, error in cached_by_workers(planned.models, cluster, flags.device):
-        yield from (Failure(str(cell.spec), error) for cell in cells) if error else measure([cells])
+    for cells, error in cached_by_workers(models, cluster, flags.device):
+        yield from (Failure(cell, error) for cell in cells) if error else measure([cells])
 
 
 def _command_of(flags: Flags) -> str:

@@ -1,14 +1,14 @@
 """The one table of flags, which feeds the command, the Python keywords and grid files."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
 from typing import Any
 
-from bench.core.errors import InputError, shortened
+from bench.core.errors import InputError, shortened, unknown_name
 from bench.spec.lists import Overrides
 
 Names = str | Path | Sequence[str | Path] | None
@@ -103,6 +103,12 @@ class Flags:
 
 def is_stored(model: str) -> bool:
     return model.lower().startswith(STORED)
+
+
+def one_of(what: str, given: object, known: Collection[str]) -> str | None:
+    if given is not None and str(given).strip().lower() not in known:
+        raise unknown_name(what, str(given), known)
+    return None if given is None else str(given).strip().lower()
 
 
 def parse_count(flag: str, given: object) -> int | None:

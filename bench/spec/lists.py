@@ -49,6 +49,12 @@ def labels_of(given: object, flag: str = "--labels") -> list[str]:
     return listed(flag, given)
 
 
+def labels_text(labels: Iterable[str]) -> str:
+    """What `labels_of` reads back."""
+    quoted = ('"' + one.replace('"', '""') + '"' if {*one} & {*',"'} else one for one in labels)
+    return ",".join(quoted)
+
+
 def parts_of(joined: str) -> list[str]:
     """Of A+B. A `+` inside a path divides nothing."""
     return re.split(r"\s*\+\s*(?=py:|[\w-]+\s*(?:\+|$))", joined.strip(), flags=re.IGNORECASE)

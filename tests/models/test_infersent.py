@@ -29,7 +29,7 @@ def test_the_vectors_stay_frozen(tmp_path):
 def test_the_defaults_are_the_paper_s_and_smaller_on_the_toy_data(tmp_path):
     (tmp_path / "pairs.csv").write_text("premise,hypothesis,label\n" + "a,b,x\nc,d,y\n" * 9)
     planned = plan(Flags(dataset="pairs.csv,toy-nli", model="infersent"))
-    paper, toy = (Training(cell) for (cell,) in planned.models)
+    paper, toy = (Training(cell) for (cell,) in planned)
     assert (InferSent.Settings().units, InferSent.Settings().hidden) == (2048, 512)
     assert paper.settings.to_dict() == {
         **{"epochs": 20, "rows": None, "batch_size": 64, "optimiser": "sgd", "learning_rate": 0.1},

@@ -4,7 +4,6 @@ import gzip
 import json
 import re
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -105,8 +104,7 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
     def without_the_corrected(flags, **options):
         planned = plan(flags, **options)
         new = (*LATER_DEFENSES, "dne", "ibp", "doubled")
-        old = [cells for cells in planned.models if cells[0].spec.system.defense_name not in new]
-        return replace(planned, models=old)
+        return [cells for cells in planned if cells[0].spec.system.defense_name not in new]
 
     monkeypatch.setattr(run, "plan", without_the_corrected)
     # The weights are found through the records on the board.

@@ -274,7 +274,7 @@ def test_records_from_before_a_setting_are_of_the_cell_that_has_its_earlier_valu
 
 def test_a_spec_holds_only_plain_values_and_no_place(small):
     flags = small | {"dataset": str(Path("reviews.csv").absolute())}
-    ((cell, _),) = plan(Flags(**flags, defense="dne", attack="ga,pwws", protect=["plot"])).models
+    ((cell, _),) = plan(Flags(**flags, defense="dne", attack="ga,pwws", protect=["plot"]))
     spec = cell.spec
     assert str(Path.cwd()) not in (stored := spec.model_dump_json())
     assert Spec.model_validate_json(stored).named() == spec.named()

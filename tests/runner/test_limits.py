@@ -86,8 +86,8 @@ def test_the_workers_of_a_cluster_choose_the_device_and_the_precision(small, mon
     monkeypatch.setattr(cluster, "workers_have_bfloat16", lambda _, device: device == "cuda")
     flags = {"dataset": small["dataset"], "model": "bert", "set": offline("bert")}
     planned = plan(Flags(**flags, scheduler="tcp://127.0.0.1:1", device="cuda"))
-    assert planned.inputs.device.type == "cpu"
-    assert planned.models[0][0].spec.settings()["train.precision"] == "bfloat16"
+    assert planned[0][0].inputs.device.type == "cpu"
+    assert planned[0][0].spec.settings()["train.precision"] == "bfloat16"
 
 
 def test_the_manual_s_sbatch_script_names_its_shell():

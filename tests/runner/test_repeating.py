@@ -11,6 +11,7 @@ from bench.contracts.toy_transformers import save_classifier
 from bench.core import registry
 from bench.core.files import from_here
 from bench.reports.command import command_for
+from bench.results.board import Board
 
 FILES = {
     "my data/reviews.csv": "text,label\na good film,pos\na bad film,neg\ngood fun,pos\n",
@@ -99,3 +100,24 @@ def test_a_transformer_that_was_trained_from_a_folder_is_trained_again(small, cl
     (record,) = bench.run(**small | flags | {"set": settings, "examples": 4})
     again = cli(*shlex.split(command_for(record))[1:], "--json")
     assert [one["id"] for one in json.loads(again.out)] == [record.id]
+
+
+def test_a_stored_model_s_command_finds_the_files_that_it_was_trained_from(small, cli):
+    Path("lists").mkdir()
+    Path("lists/table.json").write_text(FILES["lists/table.json"])
+    Path("lists/v.txt").write_text("good 1 0\nbad 0 1\n")
+    (first,) = bench.run(**small | {"synonyms": "lists/table.json", "vectors": "lists/v.txt"})
+    (record,) = bench.run(model=f"bench:{first.id}", attack="pwws", examples=4)
+    words = shlex.split(command_for(record))
+    assert {"--synonyms=lists/table.json", "--vectors=lists/v.txt"} <= {*words}
+    assert [one["id"] for one in json.loads(cli(*words[1:], "--json").out)] == [record.id]
+
+
+def test_a_label_with_a_comma_is_quoted(project, cli):
+    Path("own.csv").write_text('text,label\na good film,"good, very"\na bad film,poor\n')
+    flags = ["--dataset=own.csv", "--model=py:models/m.py:f", "--synonyms=lists/table.json"]
+    (first,) = json.loads(cli("run", *flags, '--labels=poor, "good, very"', "--json").out)
+    assert first["dataset"]["labels"] == ["poor", "good, very"]
+    assert first["metrics"]["clean_accuracy"]["value"] == 1
+    again = cli(*shlex.split(command_for(Board().find(first["id"])))[1:], "--json")
+    assert [one["id"] for one in json.loads(again.out)] == [first["id"]]

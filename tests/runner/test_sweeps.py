@@ -11,7 +11,7 @@ from bench.spec.flags import Flags
 
 def cells(*settings, **flags):
     planned = plan(Flags(dataset="toy-nli", model="bow", set=settings, **flags))
-    defenses = [Training(cell).blueprint.defense for (cell,) in planned.models]
+    defenses = [Training(cell).blueprint.defense for (cell,) in planned]
     return [(defense.name, *defense.settings.to_dict().values())[:3] for defense in defenses]
 
 
@@ -28,7 +28,7 @@ def test_names_joined_by_commas_move_in_step_and_equal_values_count_once():
 
 def test_a_sweep_of_an_attack_shares_its_model():
     planned = plan(Flags(attack="pwws,ga", set={"ga.population": [2, 3]}))
-    (attacks,) = ([cell.attack for cell in cells] for cells in planned.models)
+    (attacks,) = ([cell.attack for cell in cells] for cells in planned)
     assert [getattr(a.settings, "population", None) for a in attacks] == [None, 2, 3]
 
 

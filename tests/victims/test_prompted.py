@@ -23,7 +23,7 @@ TEMPLATE = "{% for m in messages %}<|end|>{{ m.content }}<|end|>{% endfor %}so\n
 def opened(data, model, **flags):
     Path("prompt.txt").write_text(PROMPT)
     planned = plan(Flags(**data, model=f"prompt:{model}", prompt="prompt.txt", **flags))
-    return open_system(planned.models[0][0]).victim
+    return open_system(planned[0][0]).victim
 
 
 def tiny(kind):
