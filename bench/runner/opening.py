@@ -24,7 +24,7 @@ from bench.training.checkpoint import Checkpoint
 from bench.training.defense import Defense
 from bench.victims.adapters.adapter import Adapter, Request
 from bench.victims.adapters.prompts import labels_and_words, require_fitting
-from bench.victims.adapters.users_model import UsersModel, open_users_model
+from bench.victims.adapters.users_model import UsersModel
 from bench.victims.columns import Asked, renumbered
 from bench.victims.function import Pace
 from bench.victims.purifier import Purified, Purifier
@@ -197,7 +197,7 @@ def _trained(cell: Cell, source: Trained, checkpoint: Checkpoint | None) -> Open
 def _external(cell: Cell, source: External) -> OpenSystem:
     adapter, table = adapter_for(cell, source), cell.synonyms
     opened = cell.inputs.function(source.place) if is_python(source.place) else adapter.open()
-    model = open_users_model(adapter, opened, cell.split, _asked(cell, source), table)
+    model = UsersModel(adapter, opened, cell.split, _asked(cell, source), table)
     weights, settings = adapter.fingerprint(), model.settings
     checksum = weights and digest(versions.code_key(model.versioned), model.reading)
     source = source.but(

@@ -31,7 +31,10 @@ Parsed = NDArray[Any] | list[Named]
 def parsed(answer: Any, count: int) -> Parsed:
     """Without the containers of any library."""
     answer = _unwrapped(answer, count)
-    if isinstance(answer, list) and answer and (named := _by_name(answer)):
+    if isinstance(answer, list) and answer and _named(answer[0]):
+        named = [one for one in map(_named, answer) if one]
+        if len(named) < len(answer):
+            raise ValueError("the model gave answers of different forms")
         if len(named) != count:
             raise ValueError(f"the model gave {len(named)} answer(s) for {count} text(s)")
         return named
@@ -108,15 +111,6 @@ def _label_and_score(keys: Any) -> tuple[Any, Any] | None:
         for names in (_LABEL_KEYS, _SCORE_KEYS)
     )
     return None if label is None else (label, score)
-
-
-def _by_name(items: list[Any]) -> list[Named] | None:
-    if _named(items[0]) is None:
-        return None
-    named = [one for one in map(_named, items) if one]
-    if len(named) < len(items):
-        raise ValueError("the model gave answers of different forms")
-    return named
 
 
 def _named(item: Any) -> Named | None:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from itertools import compress
+from operator import not_
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -45,8 +46,7 @@ class WordVictim(Victim):
             self.costly_network, self.multiply_adds = model, multiply_adds_of(model)
         if model.device.type != "cpu":
             self.batch_tokens = GPU_BATCH_TOKENS
-        self._encoded: WeakKeyDictionary[Target, EncodedTarget] = WeakKeyDictionary()
-        self._held: WeakKeyDictionary[Target, bool] = WeakKeyDictionary()
+        self._encoded: WeakKeyDictionary[Target, EncodedTarget | None] = WeakKeyDictionary()
 
     def forward(self, words: Words, seeds: Ints) -> Tensor:
         """Log-probabilities, (batch, classes)."""
@@ -66,19 +66,19 @@ class WordVictim(Victim):
         return self._run(Words.of(encoded, self.model.device), seeds)
 
     def score(self, queries: Sequence[Query]) -> Floats:
-        is_held = np.array([self._holds(query.target) for query in queries])
+        targets = [self._encode(query.target) for query in queries]
+        is_held, held = np.array(list(map(bool, targets))), [one for one in targets if one]
         if is_held.all():
-            return self._score_as_ids(queries)
+            return self._score_as_ids(queries, held)
         rows = is_held.repeat([len(query.seeds) for query in queries])
         scores = np.empty((len(rows), self.classes))
         scores[~rows] = self.score_as_texts([*compress(queries, ~is_held)], ONE_UNKNOWN_TOKEN)
-        if is_held.any():
-            scores[rows] = self._score_as_ids([*compress(queries, is_held)])
+        if held:
+            scores[rows] = self._score_as_ids([*compress(queries, is_held)], held)
         return scores
 
-    def _score_as_ids(self, queries: Sequence[Query]) -> Floats:
+    def _score_as_ids(self, queries: Sequence[Query], targets: Sequence[EncodedTarget]) -> Floats:
         """Goes from choices straight to ids, touching no string."""
-        targets = [self._encode(query.target) for query in queries]
         edited = Edited.of(targets, [query.candidates for query in queries], self.model.device)
         if self._scorer:
             with torch.inference_mode(), full_precision():
@@ -91,7 +91,7 @@ class WordVictim(Victim):
 
     def cost(self, query: Query) -> float:
         tokens = self.read_of(query.target)
-        scorer = self._scorer if self._holds(query.target) else None
+        scorer = self._scorer if self._encode(query.target) else None
         own = scorer.cost(tokens, query.candidates) if scorer else tokens
         return own + self.classes / CLASSES_A_TOKEN
 
@@ -107,21 +107,19 @@ class WordVictim(Victim):
 
     def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
         """Of the model on these vectors, also where a defense predicts in another way."""
-        held = [mixture for mixture in mixtures if self._holds(mixture.target)]
-        targets = [self._encode(mixture.target) for mixture in held]
-        others = [mixture for mixture in mixtures if not self._holds(mixture.target)]
-        exact = iter(option_gradients(self.model, self.embed, held, targets) if held else ())
-        rough = iter(
-            text_gradients(self.model, self.embed, others, self.vocabulary) if others else ()
-        )
-        return [next(exact if self._holds(mixture.target) else rough) for mixture in mixtures]
+        targets = [self._encode(mixture.target) for mixture in mixtures]
+        held, others = [*compress(mixtures, targets)], [*compress(mixtures, map(not_, targets))]
+        model, embed, encoded = self.model, self.embed, [one for one in targets if one]
+        exact = iter(option_gradients(model, embed, held, encoded) if held else ())
+        rough = iter(text_gradients(model, embed, others, self.vocabulary) if others else ())
+        return [next(exact if target else rough) for target in targets]
 
     def reading(self, stretch: str) -> Hashable:
         reads_ids = type(self).predict is WordVictim.predict
         return self.vocabulary.reading(stretch) if reads_ids else stretch
 
     def can_bound(self, target: Target) -> bool:
-        return self.has_bounds and self._holds(target)
+        return self.has_bounds and self._encode(target) is not None
 
     @cached_property
     @torch.no_grad()
@@ -132,11 +130,11 @@ class WordVictim(Victim):
         is_plain &= not any(part._forward_hooks or part._forward_pre_hooks for part in parts)
         if not (is_plain and self.deterministic and (model := self.model.window_sum(self.embed))):
             return None
-        return Relaxation(model, lambda one: self._encode(one) if self._holds(one) else None)
+        return Relaxation(model, self._encode)
 
     def options_of(self, boxes: Sequence[Box]) -> tuple[Words, Tensor]:
         """A text of each box, and the ids that its tokens may have: (batch, tokens, choices)."""
-        encoded = [self._encode(box.target) for box in boxes]
+        encoded = [one for box in boxes if (one := self._encode(box.target))]
         ids, start = side_by_side([target.sentences for target in encoded])
         choices = ids[..., None].repeat(max(t.options.shape[1] for t in encoded) - 1, axis=2)
         for row, (_, fixed), (_, places, options, _) in zip(choices, boxes, encoded, strict=True):
@@ -168,15 +166,12 @@ class WordVictim(Victim):
         with full_precision():
             return _to_host(self.forward(words, seeds))
 
-    def _holds(self, target: Target) -> bool:
-        if (holds := self._held.get(target)) is None:
-            holds = self._held[target] = self.vocabulary.holds(target)
-        return holds
-
-    def _encode(self, target: Target) -> EncodedTarget:
-        if (encoded := self._encoded.get(target)) is None:
-            encoded = self._encoded[target] = self.vocabulary.encode_target(target, self.max_tokens)
-        return encoded
+    def _encode(self, target: Target) -> EncodedTarget | None:
+        """None, if an option has no id of its own."""
+        if target not in self._encoded:
+            holds, encode = self.vocabulary.holds(target), self.vocabulary.encode_target
+            self._encoded[target] = encode(target, self.max_tokens) if holds else None
+        return self._encoded[target]
 
 
 def _to_host(scores: Tensor) -> Floats:

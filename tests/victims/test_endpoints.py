@@ -289,6 +289,24 @@ def test_flags_that_cannot_apply_are_refused(server, data, flags, advice):
     assert not server.calls
 
 
+def test_an_adapter_s_victim_may_name_its_attributes_as_it_likes(install, data):
+    source = """
+import numpy as np
+import bench
+class Own(bench.Victim):
+    output = gives = "a layer"
+    def predict(self, examples, seeds):
+        return np.log([[0.4, 0.6]] * len(examples))
+class Rack(bench.Adapter):
+    def open(self):
+        return Own(2)
+"""
+    install("rack", source, "[bench.adapters]\nrack = rack:Rack\n")
+    (record,) = bench.run(**data, model="rack:one")
+    assert "gives a score for each class" in record.model.understood
+    assert record.model.settings == {}
+
+
 def test_an_adapter_of_another_package_gets_batching_and_a_cache(install, data):
     source = """
 import bench

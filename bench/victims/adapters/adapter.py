@@ -9,6 +9,7 @@ import torch
 
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
+from bench.data.dataset import Example
 from bench.victims.function import Pace
 
 
@@ -27,6 +28,10 @@ class Request:
     answer_words: Sequence[str]
     remote_code: bool
     pace: Pace
+
+    def as_examples(self, texts: Sequence[str]) -> list[Example]:
+        """Trial texts in the data's form. In pairs, the first is each one's premise."""
+        return [(texts[0], text) if self.pairs else text for text in texts]
 
 
 class Adapter(Plugin, ABC):

@@ -84,16 +84,15 @@ class Chat(Adapter):
         #: Whether an answer has had a thought in it.
         self._thinks = False
         model = self._model(f"{base}/models")
-        self.revision = model and served_name(self._client.named(model))
+        self.revision = model and served_name(self._client.secrets.hidden_in_name(model))
         self._first = self._negotiate({"model": model} if model else {})
         self._require_room(self._first)
         self._gave_a_label = word_said(self._first.text, request.answer_words) is not None
-        name = self.board_name(request.place)
         return Function(
             self._predict,
             request.labels,
             "answers",
-            name=name,
+            name=self.board_name(request.place),
             is_paced=True,
             trouble=self._client.trouble,
             may_sample="temperature" not in self._options,
@@ -108,22 +107,20 @@ class Chat(Adapter):
         )
         if self._first.is_cut or not self._first.text.strip():
             advice += " If it thinks first, allow more tokens with --set chat.max_tokens=4096."
-        sample = self._client.quoted(self._first.text)
+        sample = self._client.secrets.quoted(self._first.text)
         raise InputError(f"No trial answer of the model has a label. One is {sample!r}. {advice}")
 
     def _model(self, path: str) -> str | None:
         """A server that lists none may well need no name."""
         names: list[str] = []
         with suppress(CallFailed):
-            names = self._client.get(
-                path, lambda answer: [str(one["id"]) for one in answer["data"]]
-            )
+            names = self._client.once(None, lambda got: [str(m["id"]) for m in got["data"]], path)
         if given := self.settings.model:
             # A record has the name without its folder.
             meant = [name for name in names if given in (name, served_name(name))]
             return meant[0] if len(meant) == 1 else given
         if len(names) > 1:
-            some = ", ".join(map(self._client.named, names[:8]))
+            some = ", ".join(map(self._client.secrets.hidden_in_name, names[:8]))
             raise InputError(
                 f"The server has {len(names):,} models, such as {some}. Name one "
                 "with --set chat.model=NAME."
@@ -161,7 +158,7 @@ class Chat(Adapter):
         if not reply.is_cut or is_plain or self.settings.max_tokens >= ROOM_TO_THINK:
             return
         try:
-            whole = self._client.attempt(self._greeting | {self._limit: ROOM_TO_THINK}, _reply)
+            whole = self._client.once(self._greeting | {self._limit: ROOM_TO_THINK}, _reply)
         except CallFailed:
             whole = reply
         gains_a_label = whole.is_cut or word_said(whole.text, words) is not None
@@ -187,7 +184,7 @@ class Chat(Adapter):
 
     @property
     def _greeting(self) -> dict[str, Any]:
-        return self._body((GREETING, GREETING) if self.request.pairs else GREETING)
+        return self._body(*self.request.as_examples([GREETING]))
 
     def _body(self, example: Example) -> dict[str, Any]:
         message = {"role": "user", "content": filled(str(self.request.prompt), example)}
@@ -205,7 +202,7 @@ class Chat(Adapter):
             if len(self._strays) < ANSWERS_QUOTED and reply.text not in self._strays:
                 self._strays.add(reply.text)
                 cut = ", and chat.max_tokens cut it short" if reply.is_cut else ""
-                notice(f"This answer is no label{cut}: {self._client.quoted(reply.text)!r}")
+                notice(f"This answer is no label{cut}: {self._client.secrets.quoted(reply.text)!r}")
             return np.full(len(words), NO_LABEL_SCORE)
         self._gave_a_label = True
         return np.asarray(with_decisions(_guide(reply, words, said), np.array([said]))[0])

@@ -30,11 +30,12 @@ T = TypeVar("T")
 FIRST_WAIT, LONGEST_BACK_OFF, LONGEST_WAIT, WAIT_WORTH_A_NOTICE = 0.5, 30.0, 600.0, 5.0
 # An overloaded server gets this many times the retries.
 PATIENCE_WITH_OVERLOAD = 3
-MAX_ANSWER_BYTES, MAX_QUOTED = 64 * 2**20, 200
+MAX_ANSWER_BYTES = 64 * 2**20
 TOO_LARGE, OVERLOADED = 413, 429
 JSON = {"Content-Type": "application/json"}
 #: These blame the request, and not the server.
 BAD_REQUESTS = (400, TOO_LARGE, 422)
+_WRONG_FORM = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 
 
 class EndpointSettings(Settings):
@@ -94,7 +95,7 @@ def shown(url: httpx.URL) -> str:
 class Client:
     def __init__(self, url: httpx.URL, settings: EndpointSettings, pace: Pace) -> None:
         self.url, self.settings, self.pace = url, settings, pace
-        key, self._secrets = key_for(url), Secrets(url)
+        key, self.secrets = key_for(url), Secrets(url)
         self._http = httpx.Client(
             headers=JSON | ({"Authorization": f"Bearer {key}"} if key else {}),
             timeout=settings.timeout,
@@ -111,10 +112,6 @@ class Client:
         answer = self._patiently(body, read)
         self._known_good = lambda: self._patiently(body, read)
         return answer
-
-    def attempt(self, body: Any, read: Callable[[Any], T]) -> T:
-        """One call, whose failure says nothing of the server."""
-        return self._once(self.url, body, read)
 
     def refusal(self, failure: CallFailed, protocol: str) -> InputError:
         """For a first call that failed."""
@@ -153,9 +150,6 @@ class Client:
             return self._known_good is not None and self._known_good() is not None
         return False
 
-    def get(self, path: str, read: Callable[[Any], T]) -> T:
-        return self._once(self.url.copy_with(path=path), None, read)
-
     def _patiently(self, body: Any, read: Callable[[Any], T]) -> T:
         back_off = wait_exponential(FIRST_WAIT, LONGEST_BACK_OFF)
         retrying = Retrying(
@@ -167,7 +161,7 @@ class Client:
             before_sleep=_mention,
             reraise=True,
         )
-        answer: T = retrying(self._once, self.url, body, read)
+        answer: T = retrying(self.once, body, read)
         self._latest_failure = None
         return answer
 
@@ -186,26 +180,27 @@ class Client:
         may_pass = failure.status in (None, 408) or (failure.status or 0) >= 500
         return self.settings.retries if may_pass else 0
 
-    def _once(self, url: httpx.URL, body: Any, read: Callable[[Any], T]) -> T:
+    def once(self, body: Any, read: Callable[[Any], T], path: str | None = None) -> T:
+        """One call, whose failure says nothing of the server. Without a body it is a GET."""
         self.pace.wait()
-        response, content = self._exchange(url, body)
-        if not response.is_success:
-            text = content.decode(errors="replace")
-            status, wait = response.status_code, _retry_after(response)
-            # What a server says of a wrong key often quotes a part of it.
-            said = "" if status in (401, 403) else self.quoted(text)
-            said = (
-                "it redirects; name the address that it leads to" if response.is_redirect else said
-            )
-            if wait > LONGEST_WAIT:
-                said += f" It asks to wait {duration(wait)}"
-            cause = f"it answered {status} ({said.strip()})" if said else f"it answered {status}"
-            raise CallFailed(cause, status, wait, text)
-        try:
-            return read(json.loads(content))
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError):
-            said = self.quoted(content.decode(errors="replace"))
-            raise CallFailed(f"its answer is not of the expected form ({said})") from None
+        response, content = self._exchange(
+            self.url.copy_with(path=path) if path else self.url, body
+        )
+        if response.is_success:
+            with suppress(*_WRONG_FORM):
+                return read(json.loads(content))
+        text = content.decode(errors="replace")
+        said, status = self.secrets.quoted(text), response.status_code
+        if response.is_success:
+            raise CallFailed(f"its answer is not of the expected form ({said})")
+        if status in (401, 403):  # What a server says of a wrong key often quotes a part of it.
+            said = ""
+        elif response.is_redirect:
+            said = "it redirects; name the address that it leads to"
+        if (wait := _retry_after(response)) > LONGEST_WAIT:
+            said += f" It asks to wait {duration(wait)}"
+        cause = f"it answered {status} ({said.strip()})" if said else f"it answered {status}"
+        raise CallFailed(cause, status, wait, text)
 
     def _exchange(self, url: httpx.URL, body: Any) -> tuple[httpx.Response, bytes]:
         timeout, content = self.settings.timeout, bytearray()
@@ -227,16 +222,8 @@ class Client:
             raise TimedOut(f"it gave no answer in {timeout:g} s") from None
         except httpx.HTTPError as error:
             kind = NotConnected if isinstance(error, httpx.ConnectError) else CallFailed
-            raise kind(f"the connection failed ({self.quoted(str(error))})") from None
+            raise kind(f"the connection failed ({self.secrets.quoted(str(error))})") from None
         return response, bytes(content)
-
-    def named(self, name: str) -> str:
-        """A label or a model's id, without any secret that it echoes."""
-        return self._secrets.hidden_in_name(name)
-
-    def quoted(self, text: str) -> str:
-        """The start of something that the server said, without any secret that it echoes."""
-        return " ".join(self._secrets.hidden_in(text[: 10 * MAX_QUOTED]).split())[:MAX_QUOTED]
 
 
 def _failure(state: RetryCallState) -> CallFailed:

@@ -17,6 +17,7 @@ KEY_VARIABLE, HOSTS_VARIABLE = "BENCH_API_KEY", "BENCH_API_KEY_HOST"
 SHORTEST_PART = 4
 #: A name may share a few letters with a secret by chance, as `review` does with `preview`.
 ECHO = 8
+MAX_QUOTED = 200
 
 
 def key_for(url: httpx.URL) -> str:
@@ -67,6 +68,10 @@ class Secrets:
         """Of a label or a model, which must otherwise stay as it is."""
         is_echo = not self._echoes.isdisjoint(_parts_of(_plain(name).lower(), ECHO))
         return self.hidden_in(name) if is_echo else name
+
+    def quoted(self, text: str) -> str:
+        """The start of something that the server said."""
+        return " ".join(self.hidden_in(text[: 10 * MAX_QUOTED]).split())[:MAX_QUOTED]
 
     def hidden_in(self, text: str) -> str:
         """A server may echo a secret escaped, or cut short, so every part of one is hidden."""

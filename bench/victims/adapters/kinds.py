@@ -33,12 +33,9 @@ def is_remote(reference: str | None) -> bool:
 
 def require_a_clear_key(references: Iterable[str | None]) -> None:
     """Of all the models of a run: the key must not reach a server that it is not for."""
-    addresses = (_ADDRESS.search(one) for one in references if one and _takes_the_key(one))
-    require_one_owner(checked_url(address[0]) for address in addresses if address)
-
-
-def _takes_the_key(reference: str) -> bool:
-    return is_remote(reference) and issubclass(adapter_of(reference).Settings, EndpointSettings)
+    for_servers = (one for one in references if one and is_remote(one))
+    keyed = (one for one in for_servers if issubclass(adapter_of(one).Settings, EndpointSettings))
+    require_one_owner(checked_url(found[0]) for found in map(_ADDRESS.search, keyed) if found)
 
 
 def model_list(pieces: Sequence[str]) -> list[str]:

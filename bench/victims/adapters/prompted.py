@@ -73,13 +73,13 @@ class PromptedVictim(TransformerVictim):
 
     def __init__(self, network: Any, tokenizer: Any, request: Request, is_chat: bool) -> None:
         super().__init__(network, tokenizer, len(request.labels), request.device)
-        prompt, words, pairs = str(request.prompt), request.answer_words, request.pairs
+        prompt, words = str(request.prompt), request.answer_words
         self.prompt, self.is_chat, self.max_pieces = prompt, is_chat, positions_of(network)
-        self.trials = [(TRIAL_TEXTS[0], text) if pairs else text for text in TRIAL_TEXTS]
+        self.trials = request.as_examples(TRIAL_TEXTS)
         #: Whether a message's content is a list of typed parts, and what follows the template.
         self._in_parts, self._ending = False, ""
         if is_chat:
-            self._fit_the_template(pairs)
+            self._fit_the_template(request.pairs)
         elif ends_in_a_thought(prompt):
             self._ending = closing(prompt)
         elif tag := unknown_thought(prompt):

@@ -45,7 +45,7 @@ class Tei(Adapter):
         #: The server does not say when it cuts a text, so it is told not to, until one needs it.
         self._lets_it_cut = False
         try:
-            self._client.greet(*_call([(GREETING, GREETING) if self.request.pairs else GREETING]))
+            self._client.greet(*_call(self.request.as_examples([GREETING])))
         except CallFailed as failure:
             raise self._client.refusal(failure, "Text Embeddings Inference's /predict") from None
         return Function(
@@ -59,7 +59,7 @@ class Tei(Adapter):
         )
 
     def _predict(self, examples: Sequence[Example], **options: bool) -> list[dict[str, float]]:
-        named = cache(self._client.named)
+        named = cache(self._client.secrets.hidden_in_name)
         answers = self._answers(examples, **options)
         return [{named(label): score for label, score in one.items()} for one in answers]
 

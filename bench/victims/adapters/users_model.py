@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bench.core.arrays import Floats
 from bench.core.digests import digest, file_digest
 from bench.core.errors import InputError
 from bench.core.files import users_path
@@ -17,7 +18,7 @@ from bench.data.splits import evaluation_sample
 from bench.threats.target import Target
 from bench.threats.text.synonyms import Synonyms
 from bench.threats.threat_model import ThreatModel
-from bench.victims.adapters.adapter import Adapter, Request
+from bench.victims.adapters.adapter import Adapter
 from bench.victims.adapters.hub import Classifier, HubVictim
 from bench.victims.batching import Batcher
 from bench.victims.columns import Asked, Understanding, by_name, match_columns, named_output
@@ -39,44 +40,92 @@ _FIXED_TEXTS = (
 )
 
 
-@dataclass(frozen=True)
 class UsersModel:
-    adapter: Adapter
-    victim: Victim
-    #: The data's name for each of its classes.
-    labels: Sequence[str]
-    #: What else its record says of it.
-    facts: dict[str, Any]
     #: Of an endpoint: a checksum of its scores on a few texts, or if those vary, of its labels.
-    behaviour: str | None
+    behaviour: str | None = None
+
+    def __init__(
+        self, adapter: Adapter, opened: Any, split: Split, asked: Asked, table: Synonyms
+    ) -> None:
+        self.adapter, request = adapter, adapter.request
+        #: What else its record says of it.
+        self.facts: dict[str, Any] = {"revision": getattr(adapter, "revision", None)}
+        #: How a function's numbers are read, on which its outcomes depend as on its weights.
+        self.reading: list[str] = []
+        #: The class whose version its results have.
+        self.versioned: type = HubVictim if type(adapter) is Classifier else type(adapter)
+        if asked.scale:
+            self.facts["scores"] = asked.scale
+        if adapter.takes_prompt:
+            self.facts |= {"prompt": request.prompt, "answer_words": list(request.answer_words)}
+            asked = asked._replace(given=request.labels)
+        size = REMOTE_TEXTS if adapter.is_remote else SAMPLE_TEXTS
+        sample = split.take(evaluation_sample(split, size)).examples
+        if isinstance(opened, HubVictim):
+            opened.fit(asked, [*sample[:LOGIT_TEXTS], *request.as_examples(_FIXED_TEXTS)])
+        elif not isinstance(opened, Victim):
+            opened = self._of_function(opened, sample, asked, table)
+        elif asked.scale:
+            raise InputError("--scores does not fit: this adapter reads its model itself.")
+        self.victim: Victim = opened
+        if adapter.is_costly(adapter.settings) and not opened.multiply_adds:
+            opened.multiply_adds = USUAL_MULTIPLY_ADDS
+        self._match_labels(asked)
+
+    def _of_function(
+        self, model: Any, sample: Sequence[Example], asked: Asked, table: Synonyms
+    ) -> FunctionVictim:
+        request = self.adapter.request
+        function = replace(as_function(model, request.place), pace=request.pace)
+        fixed = request.as_examples(_FIXED_TEXTS)
+        swapped = partial(_with_swaps, sample[:PROBE_TEXTS], table)
+        victim = FunctionVictim(function, sample, asked, lambda: fixed + swapped())
+        self.adapter.require_usable()
+        self.reading = [victim.reader.form, victim.reader.scale]
+        if request.place != PREFIX:
+            # Its file or its prompt, and what can be told of its weights whatever the data.
+            own, scores = (
+                digest(request.prompt, list(request.answer_words)),
+                Batcher(victim).predict,
+            )
+            if is_python(request.place):
+                own = file_digest(users_path(file_and_name(request.place)[0]))
+            self.facts["code"] = digest(own, victim.is_provable and _checksum(scores(fixed).scores))
+            answers = _checksum(scores(swapped()).scores) if victim.is_provable else None
+            self.facts["answers"] = answers
+            if self.adapter.is_remote:
+                self.behaviour = answers or digest(scores(swapped()).scores.argmax(-1).tolist())
+        victim.require_rightly_read()
+        return victim
+
+    def _match_labels(self, asked: Asked) -> None:
+        _, _, own, output = self._understanding
+        columns = output.labels_in(asked) if output else asked.given
+        columns = columns or (own and by_name(asked.labels, own, asked.about))
+        #: The data's name for each of its classes, and its own where it has one.
+        self.labels = match_columns(asked.labels, columns, self.victim.classes)[0]
+        self.own_labels = own or self.labels
+        if asked.has_threshold and isinstance(self.victim, FunctionVictim):
+            for names in (self.own_labels, self.labels):  # The data's names go before the model's.
+                if found := named_output(names, asked.about[:1]):
+                    self.victim.reader.pinned = found.column
 
     @property
-    def own_labels(self) -> Sequence[str]:
-        """Its own name for each, where it has one."""
-        return _understanding(self.victim).labels or self.labels
+    def _understanding(self) -> Understanding:
+        if isinstance(self.victim, FunctionVictim | TransformerVictim):
+            return self.victim.understanding
+        return Understanding()
 
     @property
     def settings(self) -> dict[str, Any]:
         """Those that its results depend on."""
-        own, output = self.adapter.settings.stored(), _understanding(self.victim).output
+        own, output = self.adapter.settings.stored(), self._understanding.output
         kept = {name: value for name, value in own.items() if name not in self.adapter.unrecorded}
         return kept | ({"output": output.name} if output else {})
 
     @property
     def trouble(self) -> str | None:
         return self.victim.function.trouble() if isinstance(self.victim, FunctionVictim) else None
-
-    @property
-    def reading(self) -> list[object]:
-        """How a function's numbers are read, on which its outcomes depend as on its weights."""
-        if not isinstance(self.victim, FunctionVictim):
-            return []
-        return [self.victim.reader.form, self.victim.reader.scale]
-
-    @property
-    def versioned(self) -> type:
-        """The class whose version its results have."""
-        return HubVictim if type(self.adapter) is Classifier else type(self.adapter)
 
     def understood(self, columns: str, threshold: str | None) -> str:
         """One line on how it was understood. Raises if an answer has since shown that wrong."""
@@ -86,7 +135,7 @@ class UsersModel:
         more = f" and {len(classes) - CLASSES_NAMED:,} more" if len(classes) > CLASSES_NAMED else ""
         steady = "deterministic" if victim.is_provable else "may sample"
         steady = "depends on its batch" if victim.depends_on_batch else steady
-        gives, decided_by, _, output = _understanding(victim)
+        gives, decided_by, _, output = self._understanding
         parts = [
             f"reads {columns}",
             f"classes in order {', '.join(classes[:CLASSES_NAMED])}{more}",
@@ -96,64 +145,6 @@ class UsersModel:
             f"decided by {threshold or decided_by}",
         ]
         return "; ".join(parts)
-
-
-def open_users_model(
-    adapter: Adapter, model: Any, split: Split, asked: Asked, table: Synonyms
-) -> UsersModel:
-    """`model` is what the adapter opened."""
-    request = adapter.request
-    facts: dict[str, Any] = {"revision": getattr(adapter, "revision", None)}
-    facts |= {"scores": asked.scale} if asked.scale else {}
-    behaviour = None
-    if adapter.takes_prompt:
-        facts |= {"prompt": request.prompt, "answer_words": list(request.answer_words)}
-        asked = asked._replace(given=request.labels)
-    size = REMOTE_TEXTS if adapter.is_remote else SAMPLE_TEXTS
-    sample = split.take(evaluation_sample(split, size)).examples
-    fixed: list[Example] = [
-        (_FIXED_TEXTS[0], one) if request.pairs else one for one in _FIXED_TEXTS
-    ]
-    if isinstance(model, Victim):
-        victim = model
-        if isinstance(victim, HubVictim):
-            victim.fit(asked, [*sample[:LOGIT_TEXTS], *fixed])
-        elif asked.scale:
-            raise InputError("--scores does not fit: this adapter reads its model itself.")
-    else:
-        function = replace(as_function(model, request.place), pace=request.pace)
-        swapped = partial(_with_swaps, sample[:PROBE_TEXTS], table)
-        victim = FunctionVictim(function, sample, asked, lambda: fixed + swapped())
-        adapter.require_usable()
-        if request.place != PREFIX:
-            facts["code"], texts = _code_digest(victim, request, fixed), swapped()
-            facts["answers"] = _scores_digest(victim, texts) if victim.is_provable else None
-            if adapter.is_remote:
-                behaviour = facts["answers"] or _labels_digest(victim, texts)
-        victim.require_rightly_read()
-    if adapter.is_costly(adapter.settings) and not victim.multiply_adds:
-        victim.multiply_adds = USUAL_MULTIPLY_ADDS
-    opened = UsersModel(adapter, victim, _labels_of(victim, asked), facts, behaviour)
-    if asked.has_threshold and isinstance(victim, FunctionVictim):
-        for names in (opened.own_labels, opened.labels):  # The data's names go before the model's.
-            if column := named_output(names, asked.about[:1]):
-                victim.reader.pinned = column.column
-    return opened
-
-
-def _understanding(victim: Victim) -> Understanding:
-    if isinstance(victim, FunctionVictim | TransformerVictim):
-        return victim.understanding
-    return Understanding()
-
-
-def _labels_of(victim: Victim, asked: Asked) -> Sequence[str]:
-    """The data's name for each of its classes."""
-    _, _, own, output = _understanding(victim)
-    if output:
-        return match_columns(asked.labels, output.labels_in(asked), victim.classes)[0]
-    columns = asked.given or (own and by_name(asked.labels, own, asked.about))
-    return match_columns(asked.labels, columns, victim.classes)[0]
 
 
 def _with_swaps(sample: Sequence[Example], table: Synonyms) -> list[Example]:
@@ -167,18 +158,5 @@ def _with_swaps(sample: Sequence[Example], table: Synonyms) -> list[Example]:
     return texts
 
 
-def _code_digest(victim: Victim, request: Request, texts: Sequence[Example]) -> str:
-    """Its file or its prompt, and what can be told of its weights whatever the data."""
-    own = digest(request.prompt, list(request.answer_words))
-    if is_python(request.place):
-        own = file_digest(users_path(file_and_name(request.place)[0]))
-    return digest(own, victim.is_provable and _scores_digest(victim, texts))
-
-
-def _scores_digest(victim: Victim, texts: Sequence[Example]) -> str:
-    scores = Batcher(victim).predict(texts).scores
+def _checksum(scores: Floats) -> str:
     return hashlib.sha256((scores.round(4) + 0.0).tobytes()).hexdigest()
-
-
-def _labels_digest(victim: Victim, texts: Sequence[Example]) -> str:
-    return digest(Batcher(victim).predict(texts).scores.argmax(-1).tolist())
