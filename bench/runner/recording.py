@@ -113,10 +113,9 @@ class Recorder:
         members = [pinned(m, self.inputs.choice("threat", Threat, m)) for m in spec.threat.members]
         used = spec.threat.table and spec.threat.table.but(name=table.name, checksum=table.checksum)
         data = spec.data.but(kind=self.source.kind, settings=self.source.settings)
-        # Of the data as it came, whatever the order of a model's columns.
-        checksum = self.source.split(spec.data.split).checksum
         return spec.but(
-            data=data.but(checksum=checksum),
+            # Of the data as it came, whatever the order of a model's columns.
+            data=data.but(checksum=self.cell.split.checksum),
             system=system.but(source=source),
             threat=spec.threat.but(members=tuple(members), table=used),
             attack=spec.attack and self.choice and pinned(spec.attack, self.choice),

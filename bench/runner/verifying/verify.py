@@ -1,5 +1,6 @@
 """`bench verify`: a record against its data, its threat and its model."""
 
+import gc
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -27,6 +28,7 @@ from bench.runner.stored import named_by, with_weights
 from bench.runner.verifying import consistency, rerun
 from bench.search.attack import Attack
 from bench.search.evaluator import Evaluator
+from bench.search.pacing import older_objects_frozen
 from bench.spec.flags import is_stored
 from bench.spec.plugins import without_deleted_settings
 from bench.spec.spec import External
@@ -48,20 +50,21 @@ class Auditor:
     #: As --model names it.
     model: str | None = None
     board: Folders = None
-
     _threats: dict[str, ThreatModel] = field(default_factory=dict, init=False)
 
     def verify(self, filed: Filed) -> Verdict:
         """Reading the record has checked its schema, and that its content gives its id."""
         verdict = Verdict.on(filed.record)
-        try:
-            record = filed.whole()
-            if filed.record.each.tobytes() != record.each.tobytes():
-                verdict.failures.append("Its per_example does not follow from its outcomes.")
-        except InputError as error:
-            verdict.failures.append(str(error))
-        else:
-            _Audit(self, record, verdict).run()
+        with older_objects_frozen():
+            try:
+                record = filed.whole()
+                if filed.record.each.tobytes() != record.each.tobytes():
+                    verdict.failures.append("Its per_example does not follow from its outcomes.")
+            except InputError as error:
+                verdict.failures.append(str(error))
+            else:
+                _Audit(self, record, verdict).run()
+            gc.collect()  # Or the next record's audit would freeze this one's model.
         return verdict
 
     @cached_property
@@ -82,13 +85,11 @@ class Auditor:
         """Records share one, because it remembers the options of each word that it has met."""
         facts, refs = record.threat, record.spec.threat.members
         table = self.table(record) if facts.uses_table else Synonyms(facts.synonyms, {})
-        limits = facts.max_swaps, facts.protected
-        key = digest(table.name, table.checksum, [ref.identity for ref in refs], limits)
+        swaps, words = facts.max_swaps, facts.protected
+        key = digest(table.name, table.checksum, [ref.identity for ref in refs], swaps, words)
         if key not in self._threats:
-            members, protected = self._inputs.members(refs, table), frozenset(facts.protected)
-            self._threats[key] = ThreatModel(
-                table, facts.max_swaps, None, protected, members=members
-            )
+            members = self._inputs.members(refs, table)
+            self._threats[key] = ThreatModel(table, swaps, None, frozenset(words), members=members)
         return self._threats[key]
 
     def open(self, record: Record) -> tuple[Cell, OpenSystem]:
