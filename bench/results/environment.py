@@ -17,13 +17,18 @@ CODE = ("bench", "defenses", "attacks", "pyproject.toml")
 
 def environment(device: torch.device, search_precision: str | None = None) -> Environment:
     return Environment(
-        versions={"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
+        versions=_versions(),
         commit=_commit(),
         device=device_name(device),
         platform=f"{platform.system()} {platform.machine()}",
         search_precision=search_precision,
         threads=torch.get_num_threads(),
     )
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
 
 
 @cache
