@@ -1,8 +1,8 @@
 """Defaults: the one place that knows which of a run's plugins has the last word on a setting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from bench.core import registry
 from bench.core.errors import InputError
@@ -12,7 +12,7 @@ from bench.core.settings import Settings
 from bench.core.versions import declared
 from bench.spec.lists import section_of
 from bench.spec.plugins import R, choice_of, without_deleted_settings
-from bench.spec.spec import Ref, Spec, Trained, differing
+from bench.spec.spec import Ref, Spec, Trained, differing, flat
 from bench.threats.threat_model import ProtocolSettings, ThreatSettings
 from bench.training.settings import TrainSettings
 
@@ -22,32 +22,22 @@ HARNESS_SETTINGS: dict[str, type[Settings]] = {
     "threat": ThreatSettings,
     "protocol": ProtocolSettings,
 }
-#: When it applies, by the fields of `Situation`; and values for the plugin's own settings, or for
-#: those that start with `model.` or `train.`.
+#: When it applies: on which `dataset`, with which `model`, on `pairs`, or if the model is `costly`.
+#: And values for the plugin's own settings, or for those that start with `model.` or `train.`.
 Rule = tuple[Mapping[str, Any], Mapping[str, Any]]
-
-
-class Situation(NamedTuple):
-    dataset: str
-    #: The plugin that bench trains, if any.
-    model: str = ""
-    pairs: bool = False
-    costly: bool = False
+Values = dict[str, Any]
 
 
 def rules_of(plugin: type[Plugin], models: Mapping[str, type[Plugin]]) -> list[Rule]:
     """All that it declares about defaults. A later rule wins."""
-
-    def under(section: str, values: Mapping[str, Any]) -> dict[str, Any]:
-        return {f"{section}.{name}": value for name, value in values.items()}
 
     def fitting(values: Mapping[str, Any]) -> dict[str, Any]:
         """A subclass may inherit a wish for a setting that it lacks."""
         return {n: v for n, v in values.items() if "." in n or n in plugin.Settings.model_fields}
 
     rules: list[Rule] = [
-        ({}, under("train", plugin.train_defaults)),
-        ({}, under("model", getattr(plugin, "model_defaults", {}))),
+        ({}, flat({"train": plugin.train_defaults})),
+        ({}, flat({"model": getattr(plugin, "model_defaults", {})})),
         ({"costly": True}, fitting(getattr(plugin, "costly_defaults", {}))),
     ]
     rules += [({"model": n}, fitting(v)) for n, v in getattr(plugin, "defaults_with", {}).items()]
@@ -57,48 +47,48 @@ def rules_of(plugin: type[Plugin], models: Mapping[str, type[Plugin]]) -> list[R
     return [rule for rule in rules if rule[1]]
 
 
-def defaults(
-    kind: str, rules: Mapping[str, Sequence[Rule]], situation: Situation, names: Sequence[str]
-) -> list[dict[str, Any]]:
+def _layers(
+    kind: str, known: Collection[str], rules: Mapping[str, Sequence[Rule]], situation: Values
+) -> list[Values]:
     """What overrides the fields' own defaults, the weakest first.
 
-    `kind` is that of a plugin with settings of these `names`, or `train`. `rules` are by kind.
+    `kind` is `train`, or that of a plugin with these `known` settings. `rules` are by kind.
     """
 
-    def wishes(owner: str, section: str) -> list[dict[str, Any]]:
-        own, now = rules.get(owner, ()), situation._asdict().items()
+    def wishes(owner: str, section: str) -> list[Values]:
+        own, now = rules.get(owner, ()), situation.items()
         return [_in_section(section, values) for when, values in own if when.items() <= now]
 
     if kind == "train":
         return [one for owner in ("dataset", "model", "defense") for one in wishes(owner, kind)]
     of_the_defense = wishes("defense", kind) if kind == "model" else []
-    return [{n: one[n] for n in names if n in one} for one in of_the_defense] + wishes(kind, "")
+    return [{n: one[n] for n in known if n in one} for one in of_the_defense] + wishes(kind, "")
 
 
-def _in_section(section: str, values: Mapping[str, Any]) -> dict[str, Any]:
+def _in_section(section: str, values: Mapping[str, Any]) -> Values:
     return {n.rpartition(".")[2]: v for n, v in values.items() if section_of(n) == section}
+
+
+def _merged(layers: Sequence[Values]) -> Values:
+    return {name: value for layer in layers for name, value in layer.items()}
 
 
 class Resolver:
     """Gives a draft its settings. `asked` has those of --set."""
 
-    def __init__(self, draft: Spec, asked: Mapping[str, Any], pairs: bool) -> None:
+    def __init__(self, draft: Spec, asked: Values, pairs: bool) -> None:
         self._asked, source, data = asked, draft.system.source, draft.data
-        names = {"dataset": data.name} if data.kind == "plugin" else {}
-        if isinstance(source, Trained):
-            names |= {"model": source.model.name, "defense": source.defense.name}
+        names = _owners(draft)
         self._plugins: dict[str, Any] = {k: registry.load(k, n, Plugin) for k, n in names.items()}
-        self._situation = Situation(data.name, names.get("model", ""), pairs)
+        self._situation: Values = names | {"dataset": data.name, "pairs": pairs}
         if isinstance(source, Trained):
             model, defense = self._of("model", source.model), self._of("defense", source.defense)
-            train = self._of("harness", source.train)
-            source = source.but(model=model, defense=defense, train=train)
-            is_costly = self._plugins["model"].is_transformer()
+            source = source.but(model=model, defense=defense, train=self._of("train", source.train))
+            self._situation["costly"] = self._plugins["model"].is_transformer()
         else:
             source = source.but(adapter=self._of("adapter", source.adapter))
             adapter: Any = choice_of("adapter", Plugin, source.adapter)
-            is_costly = adapter.plugin.is_costly(adapter.settings)
-        self._situation = self._situation._replace(costly=is_costly)
+            self._situation["costly"] = adapter.plugin.is_costly(adapter.settings)
         wrappers = tuple(self._of("defense", one) for one in draft.system.wrappers)
         self.spec = draft.but(
             data=self._of("dataset", data),
@@ -116,22 +106,19 @@ class Resolver:
         name, asked = draft.name, _in_section(draft.name, self._asked)
         if draft.values is None:
             return _changed(draft, asked) if asked and changeable(kind, draft) else draft
-        plugin = None if kind == "harness" else registry.load(kind, name, Plugin)
-        models = {self._situation.model: self._plugins["model"]} if self._situation.model else {}
+        plugin = registry.load(kind, name, Plugin) if kind in registry.GROUPS else None
+        models = {self._situation[k]: one for k, one in self._plugins.items() if k == "model"}
         plugins = self._plugins | ({kind: plugin} if plugin else {})
         rules = {owner: rules_of(one, models) for owner, one in plugins.items()}
-        known = (plugin.Settings if plugin else HARNESS_SETTINGS[name]).names()
-        owner = "train" if (kind, name) == ("harness", "train") else kind
-        layers = [draft.values, *defaults(owner, rules, self._situation, known)]
+        known = plugin.Settings.names() if plugin else ()
+        layers = [draft.values, *_layers(kind, known, rules, self._situation)]
 
-        def parsed(*layers: Mapping[str, Any]) -> Settings:
-            if owner == "train":
+        def parsed(*layers: Values) -> Any:
+            if kind == "train":
                 return TrainSettings.layered(layers)
-            values = {setting: value for layer in layers for setting, value in layer.items()}
-            if plugin is None:
-                return HARNESS_SETTINGS[name].parse(name, values)
-            settings: Settings = Choice.of(kind, Plugin, name, values).settings
-            return settings
+            if kind == "harness":
+                return HARNESS_SETTINGS[name].parse(name, _merged(layers))
+            return Choice.of(kind, Plugin, name, _merged(layers)).settings
 
         settings, unrecorded = parsed(*layers, asked), getattr(plugin, "unrecorded", ())
         chosen = differing(settings.to_dict(), parsed(*layers).to_dict()) if asked else []
@@ -141,6 +128,14 @@ class Resolver:
             chosen=tuple(sorted({*chosen, *draft.chosen} - {*unrecorded})),
             values=settings.as_given(),
         )
+
+
+def _owners(spec: Spec) -> dict[str, str]:
+    """By kind, the plugins that have a say in others' defaults."""
+    names = {"dataset": spec.data.name} if spec.data.kind == "plugin" else {}
+    if isinstance(source := spec.system.source, Trained):
+        names |= {"model": source.model.name, "defense": source.defense.name}
+    return names
 
 
 def changeable(kind: str, ref: Ref) -> tuple[str, ...]:
@@ -166,34 +161,25 @@ def _changed(stored: R, asked: Mapping[str, Any]) -> R:
 
 def changed_settings(spec: Spec) -> list[str]:
     """Those that are not at today's default, or are gone. Only built-in plugins are known."""
-    source, sections, changed = spec.system.source, spec.sections(), []
-    model = defense = ""
-    if isinstance(source, Trained):
-        model, defense = source.model.name, source.defense.name
-    dataset = spec.data.name if spec.data.kind == "plugin" else ""
+    owners, sections, changed = _owners(spec), spec.sections(), []
     for kind, ref in spec.refs():
-        if (usual := _built_in_defaults(kind, ref.name, dataset, model, defense)) is not None:
+        if (usual := _built_in_defaults(kind, ref.name, **owners)) is not None:
             own = sections[ref.name].items()
             changed += [f"{ref.name}.{n}" for n, v in own if n not in usual or usual[n] != v]
     return changed
 
 
 @cache
-def _built_in_defaults(
-    kind: str, name: str, dataset: str, model: str, defense: str
-) -> dict[str, Any] | None:
+def _built_in_defaults(kind: str, name: str, **owners: str) -> Values | None:
     """From `plugins.json`, so that reading a board imports no plugin."""
-    names = {"dataset": dataset, "model": model, "defense": defense, kind: name}
-    about = {owner: registry.described(owner, one) for owner, one in names.items()}
+    about = {k: registry.described(k, one) for k, one in (owners | {kind: name}).items()}
     rules = {owner: one.get("rules", ()) for owner, one in about.items()}
-    situation = Situation(dataset, model, "pairs" in about["dataset"].get("needs", ()))
+    situation: Values = owners | {"pairs": "pairs" in about.get("dataset", {}).get("needs", ())}
+    if (kind, name) == ("harness", "train"):
+        return TrainSettings.layered(_layers(name, (), rules, situation)).to_dict()
     if kind == "harness":
-        if name != "train":
-            return HARNESS_SETTINGS[name]().to_dict() if name in HARNESS_SETTINGS else None
-        return TrainSettings.layered(defaults(name, rules, situation, ())).to_dict()
+        return HARNESS_SETTINGS[name]().to_dict() if name in HARNESS_SETTINGS else None
     if not about[kind]:
         return None
     usual = {setting["name"]: setting["default"] for setting in about[kind]["settings"]}
-    for values in defaults(kind, rules, situation, list(usual)):
-        usual |= values
-    return usual
+    return usual | _merged(_layers(kind, usual, rules, situation))
