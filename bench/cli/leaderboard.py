@@ -33,7 +33,7 @@ def command(
     """
     from bench.reports import entries, leaderboard, rows
     from bench.reports.formats import as_csv, as_latex, as_markdown
-    from bench.reports.frame import selected, with_marks
+    from bench.reports.groups import selected, with_marks
     from bench.reports.summary import print_summary
     from bench.reports.terminal import open_console, print_tables
     from bench.results.board import PUBLISHED, Board

@@ -23,7 +23,7 @@ def command(
     as_json: bool = JSON,
 ) -> None:
     """Draw the board's records, as PNG and SVG: every kind, or one. Prints the files' paths."""
-    from bench.reports.frame import selected, with_marks
+    from bench.reports.groups import selected, with_marks
     from bench.reports.plots.gallery import KINDS, pictures
     from bench.results.board import Board
 

@@ -20,11 +20,8 @@ def command_for(record: Record) -> str:
         flags |= {name.replace("_", "-"): column for name, column in data.settings.items()}
     if data.kind == "memory":
         flags["dataset"] = "YOUR_FILE"
-    implied = {
-        "threat": [USUAL_THREAT],
-        "split": ["all", "held-out"],
-        "attack-seed": [flags["seed"]],
-    }
+    implied = {"threat": [USUAL_THREAT], "split": ["all", "held-out"]}
+    implied["attack-seed"] = [flags["seed"]]
     flags |= {flag: None for flag, values in implied.items() if flags[flag] in values}
     flags |= _model(spec) | _files(spec, record.files)
     settings = {name: record.files.get(name, value) for name, value in spec.settings().items()}
@@ -56,15 +53,13 @@ def _model(spec: Spec) -> dict[str, object]:
     source, labels = spec.system.source, spec.system.labels or ()
     if isinstance(source, Stored) or (isinstance(source, Trained) and not source.is_a_users):
         return {}
-    flags: dict[str, object] = (
-        {} if ":" in source.name else {"model": "YOUR_MODEL", "name": source.name}
-    )
+    flags: dict[str, object] = {}
+    if ":" not in source.name:
+        flags = {"model": "YOUR_MODEL", "name": source.name}
     if isinstance(source, External):
         if source.revision and source.name.startswith(("hf:", "prompt:")):
-            flags = {
-                "model": f"{source.name.partition('@')[0]}@{source.revision}",
-                "name": source.name,
-            }
+            pinned = f"{source.name.partition('@')[0]}@{source.revision}"
+            flags = {"model": pinned, "name": source.name}
         prompt = None if source.prompt is None else "PROMPT_FILE"
         flags |= {"prompt": prompt, "scores": source.scores}
         flags["labels"] = labels_text(spec.system.labels_flag or ())
@@ -80,10 +75,8 @@ def _model(spec: Spec) -> dict[str, object]:
 
 def _files(spec: Spec, files: dict[str, str]) -> dict[str, str]:
     """The flags that named a user's files, of which a spec has only the names."""
-    flags, name = (
-        {flag: file for flag, file in files.items() if "." not in flag},
-        spec.system.source.name,
-    )
+    flags = {flag: file for flag, file in files.items() if "." not in flag}
+    name = spec.system.source.name
     table = flags.pop("train-synonyms", None if spec.has_two_tables else flags.get("synonyms"))
     if table and spec.trained_on:
         flags["train-synonyms"] = spec.trained_on.replace(spec.system.table.name, table, 1)

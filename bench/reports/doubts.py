@@ -1,6 +1,6 @@
 """What may flatter a figure: what is shown beside it, and when nothing follows from it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import NormalDist, fmean
 
 import numpy as np
@@ -71,17 +71,27 @@ def doubts_on(record: Record) -> list[str]:
     return [note, *record.warnings] if earlier else record.warnings
 
 
+def warnings_of(records: Sequence[Record]) -> Iterator[str]:
+    """Their doubts. One that is not on all of their attacks names those that it is on."""
+    attacks = {record.attack.name for record in records if record.attack}
+    each = [(record.attack, doubts_on(record)) for record in records]
+    for text in dict.fromkeys(text for _, doubts in each for text in doubts):
+        own = {attack.name: None for attack, doubts in each if attack and text in doubts}
+        yield f"({', '.join(own)}) {text}" if 0 < len(own) < len(attacks) else text
+
+
 def why_unfit(record: Record) -> str | None:
     """Why it gets no rank and no verdict: the rest of a sentence that starts with its name."""
     if record.examples < FEWEST_EXAMPLES:
         return f"was tested on only {record.examples} example(s), which is too few to conclude"
-    errors, wrong = (int((record.each["status"] == status).sum()) for status in (b"e", b"w"))
+    each = record.each
+    errors, wrong = (int(np.count_nonzero(each["status"] == status)) for status in (b"e", b"w"))
     if errors > (record.examples - wrong) / 2:
         return f"ended in an error on {errors:,} of {record.examples:,} examples"
-    answered = record.each[record.each["prediction"] >= 0]
-    if not len(answered):
-        return "answered no example with a label" if len(record.each) else None
-    return _is_no_filter(record) or _has_one_answer(answered) or _guesses(record)
+    if not (answered := each["prediction"] >= 0).any():
+        return "answered no example with a label" if len(each) else None
+    answers = each["label"][answered], each["prediction"][answered]
+    return _is_no_filter(record) or _has_one_answer(*answers) or _guesses(record)
 
 
 def unfit_note(why: str | None) -> str:
@@ -105,11 +115,9 @@ def _is_no_filter(record: Record) -> str | None:
     return None
 
 
-def _has_one_answer(answered: np.ndarray) -> str | None:
-    labels = np.unique(answered["label"])
-    is_usual = answered["prediction"] == np.bincount(answered["prediction"]).argmax()
-    shares = (is_usual[answered["label"] == label].mean() for label in labels)
-    if len(labels) < 2 or any(share < NEARLY_ALL for share in shares):
+def _has_one_answer(labels: np.ndarray, answers: np.ndarray) -> str | None:
+    is_usual, classes = answers == np.bincount(answers).argmax(), np.unique(labels)
+    if len(classes) < 2 or any(is_usual[labels == one].mean() < NEARLY_ALL for one in classes):
         return None
     return f"gives {'every' if is_usual.all() else 'nearly every'} example the same label"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from bench.core.progress import printable
 from bench.reports.rows import COLUMNS, flat_rows
-from bench.reports.table import Table, as_cells
+from bench.reports.table import Table
 from bench.results.record import Record
 
 _WORDS = ("Model", "Defense", "Attack")
@@ -97,8 +97,8 @@ def adversarial_examples(record: Record, layout: str) -> str:
 def _csv(
     headers: Sequence[str], rows: Iterable[Mapping[str, object]], line_end: str, keep: str = ""
 ) -> str:
-    cells = as_cells(headers, [[_inert(row[header], keep) for header in headers] for row in rows])
-    return cells.to_csv(index=False, lineterminator=line_end)
+    cells = [[_inert(row[header], keep) for header in headers] for row in rows]
+    return Table("", headers, cells).cells.to_csv(index=False, lineterminator=line_end)
 
 
 def _escaped(text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from bench.core.errors import InputError, unknown_name
 from bench.data.labelled import label_key
-from bench.reports.table import Table, as_cells
+from bench.reports.table import Table
 from bench.results.record import Indicator, Record
 
 LEGEND = (
@@ -32,7 +32,7 @@ def indicator_tables(records: Sequence[Record], asked: str | None) -> Iterator[T
     for label in labels:
         headers, *rows = zip(*_columns(records, label), strict=True)
         notes = [LEGEND.format(split=data.split)] if label == labels[-1] else []
-        yield Table(f"Indicator words for {label}", as_cells(headers, rows), notes)
+        yield Table(f"Indicator words for {label}", headers, rows, notes)
 
 
 def _columns(records: Sequence[Record], label: str) -> Iterator[list[str]]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from rich.console import Console
@@ -10,7 +11,6 @@ from rich.text import Text
 
 from bench.core.progress import duration
 from bench.reports import rows
-from bench.reports.builder import cells_beside
 from bench.reports.doubts import FALSE_ALARMS, headers_beside
 from bench.reports.entries import departures
 from bench.reports.standings import Standing, standings
@@ -61,10 +61,9 @@ def print_run(console: Console, records: Sequence[Record], board_flags: str = ""
 
 
 def _worst_case(row: Standing) -> str:
-    one, cells = row.lead, cells_beside(row)
+    one, held = row.lead, percent(row.worst_case.estimate if row.worst_case else None)
     name = f"{one.model.name} with {one.defense.name} on {one.dataset.name}, seed {seeds(one)}"
-    beside = (f"{header.lower()} {cells[header]}" for header in headers_beside(row.records))
-    held = percent(row.worst_case.estimate if row.worst_case else None)
+    beside = row.words_beside(headers_beside(row.records))
     return f"Held against every attack, {name}: {', '.join([held, *beside])}"
 
 
@@ -87,9 +86,8 @@ def pieces(outcome: Outcome) -> Iterator[tuple[str, Swap | None]]:
     """Each stretch of the text, shortened if it is long, and the swap that follows it."""
     text, done = outcome.text, 0
     for swap in outcome.swaps:
-        before = (
-            _shortened(text[done : swap.start], CONTEXT if done else 0, CONTEXT) if text else " "
-        )
+        head = CONTEXT if done else 0
+        before = _shortened(text[done : swap.start], head, CONTEXT) if text else " "
         yield before, swap._replace(new=revealed(swap.new, swap.old))
         done = swap.end
     yield _shortened((text or "")[done:], CONTEXT, 0), None
@@ -131,11 +129,11 @@ class WeakWord(NamedTuple):
 def weak_words(outcomes: Iterable[Outcome], most: int | None = None) -> list[WeakWord]:
     """One for each original word, whatever it was swapped for. The most used comes first."""
     each = [outcome.swaps for outcome in outcomes if outcome.swaps]
-    times = Counter(word for swaps in each for word in {swap.old.lower() for swap in swaps})
+    times = Counter([word for swaps in each for word in {swap.old.lower() for swap in swaps}])
     alone = Counter(swaps[0].old.lower() for swaps in each if len(swaps) == 1)
-    words = sorted(times, key=lambda word: (-times[word], -alone[word], word))[:most]
+    words = sorted(times, key=lambda word: (-times[word], -alone.get(word, 0), word))[:most]
     substitutes = {word: Counter[str]() for word in words}
-    for swap in (swap for swaps in each for swap in swaps if swap.old.lower() in substitutes):
+    for swap in [swap for swaps in each for swap in swaps if swap.old.lower() in substitutes]:
         new = revealed(swap.new, swap.old.lower())
         substitutes[swap.old.lower()][new if "<U+" in new else new.lower()] += 1
     found = []
@@ -175,7 +173,7 @@ def _facts(record: Record) -> Iterator[tuple[str, str | None]]:
         if detail.mean_swap_share is not None:
             yield "Words swapped in a fooled example", f"{detail.mean_swap_share:.1%}"
     for name, field in (("Fooled by", "broken_by"), ("Proven by", "proof")):
-        tally = Counter(filter(None, (getattr(outcome, field) for outcome in record.outcomes)))
+        tally = Counter(filter(None, map(attrgetter(field), record.outcomes)))
         yield name, ", ".join(f"{how} {count}" for how, count in tally.most_common())
     if training := model.training:
         epochs = f"epoch {training.best_epoch} of {len(training.validation_scores)} kept"

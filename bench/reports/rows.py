@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from bench.reports.builder import Builder, cell_beside
-from bench.reports.doubts import OPEN, doubts_on, figures_beside, unfit_note, why_unfit
-from bench.reports.frame import CRITERION, chosen_cells, comparable_groups
-from bench.reports.published import published_rows
-from bench.reports.table import Results, percent
+from bench.reports import doubts
+from bench.reports.builder import Builder
+from bench.reports.doubts import FALSE_ALARMS, OPEN, doubts_on, figures_beside, why_unfit
+from bench.reports.groups import CRITERION, chosen_cells, comparable_groups
+from bench.reports.table import Table, percent
 from bench.results.board import Board, Folders
 from bench.results.metrics import SWAP_BUDGETS, edits_shown
 from bench.results.names import grouped, is_probe, names_of, spelt, varying
@@ -30,12 +30,8 @@ BASELINES = {
     "random_encoder_accuracy": "probe on a random encoder",
     "hypothesis_only_accuracy": "hypothesis-only model",
 }
-METRICS = (
-    *SAMPLE_METRICS,
-    *(f"robust_within_{n}" for n in SWAP_BUDGETS),
-    *PROBE_METRICS,
-    *BASELINES,
-)
+WITHIN = {edits: f"robust_within_{edits}" for edits in SWAP_BUDGETS}
+METRICS = (*SAMPLE_METRICS, *WITHIN.values(), *PROBE_METRICS, *BASELINES)
 LEGEND = "Accuracy in percent of N examples, with its 95% interval."
 PROBE_LEGEND = (
     "Accuracy on whole splits; on the {rows:,} {split} pairs, 95% intervals reach {reach:.1f} "
@@ -63,37 +59,36 @@ def leaderboard(board: Folders = None) -> pd.DataFrame:
     return pd.DataFrame(flat_rows(Board(board).records()), columns=list(COLUMNS))
 
 
-def tables(records: Iterable[Record]) -> list[Results]:
+def tables(records: Iterable[Record]) -> list[Table]:
     return [one for name, own in comparable_groups(records) for one in record_tables(own, name)]
 
 
-def record_tables(records: Sequence[Record], title: str, papers: bool = False) -> Iterator[Results]:
+def record_tables(records: Sequence[Record], title: str, papers: bool = False) -> Iterator[Table]:
     """Of comparable records: one for the attacks, and one for each probe."""
-    for own in grouped(sorted(records, key=_place), lambda r: is_probe(r) and _place(r)[1]):
-        builder, data = Builder(own, varying(own), chosen_cells(own)), own[0].dataset
-        edits = {f"robust_within_{n}": header for n, header in builder.edits.items()}
-        of_sample = {"clean_accuracy": ""} | edits | SAMPLE_METRICS
+    in_order = sorted(records, key=_place) if len(records) > 1 else records
+    for own in grouped(in_order, lambda record: is_probe(record) and names_of(record)["attack"]):
+        probe, data = is_probe(own[0]), own[0].dataset
+        builder = Builder(own, varying(own), papers and probe)
+        edits = {WITHIN[n]: header for n, header in builder.edits.items()}
+        shown = PROBE_METRICS if probe else {"clean_accuracy": ""} | edits | SAMPLE_METRICS
+        shown = shown | {CRITERION: "Val"} if builder.chosen else shown
+        figures = {m: header for m, header in shown.items() if any(m in r.metrics for r in own)}
         for record in own:
-            cells = {h: percent(record.metrics.get(m), False) for m, h in PROBE_METRICS.items()}
-            cells |= {header: percent(record.metrics.get(m)) for m, header in of_sample.items()}
-            cells |= {h: cell_beside(h, one, True) for h, one in figures_beside(record).items()}
-            unfit = unfit_note(why_unfit(record)) if record.counts else ""
+            beside, metrics = figures_beside(record), record.metrics
+            cells = {h: percent(metrics.get(m), m not in PROBE_METRICS) for m, h in figures.items()}
+            cells[OPEN] = percent(beside[OPEN], interval=False)
+            cells[FALSE_ALARMS] = percent(beside[FALSE_ALARMS], missing=doubts.NOT_MEASURED)
+            unfit = doubts.unfit_note(why_unfit(record)) if record.counts else ""
             said = (unfit, builder.other_settings(record), _baselines(record), *doubts_on(record))
             builder.add(record, [record], cells, *said)
-        shown = of_sample | {CRITERION: "Val"} if builder.chosen else of_sample
-        shown = PROBE_METRICS if is_probe(own[0]) else shown
-        figures = [h for metric, h in shown.items() if any(metric in r.metrics for r in own)]
-        if is_probe(own[0]):
-            headers = ["Model", "Defense", *figures, *builder.beside, "Train", "Seed"]
-            legend = PROBE_LEGEND.format(
-                rows=data.rows, split=data.split, reach=98 / data.rows**0.5
-            )
-            published = published_rows(own, probe=True) if papers else ([], [])
-            name = f"{title}: {names_of(own[0])['attack']}"
-            yield builder.table(name, headers, [legend, *builder.meanings], published)
+        measured, notes = [*figures.values(), *builder.beside], builder.meanings
+        if probe:
+            reach, name = 98 / data.rows**0.5, f"{title}: {names_of(own[0])['attack']}"
+            notes = [PROBE_LEGEND.format(rows=data.rows, split=data.split, reach=reach), *notes]
+            yield builder.table(name, ["Model", "Defense", *measured, "Train", "Seed"], *notes)
         else:
-            headers = ["Model", "Defense", "Attack", *figures, *builder.beside, "N", "Seed"]
-            yield builder.table(title, headers, ([EDITS] if edits else []) + builder.meanings)
+            headers = ["Model", "Defense", "Attack", *measured, "N", "Seed"]
+            yield builder.table(title, headers, *([EDITS, *notes] if edits else notes))
 
 
 def _place(record: Record) -> tuple[Any, ...]:
@@ -105,7 +100,7 @@ def _place(record: Record) -> tuple[Any, ...]:
     figure = record.metrics.get("robust_accuracy") or record.metrics["clean_accuracy"]
     # Open examples count as lost, and false alarms are taken off.
     less = sum(one.value for one in figures_beside(record).values() if one)
-    first = sum(less - record.metrics[f"robust_within_{n}"].value for n in edits_shown(record))
+    first = sum(less - record.metrics[WITHIN[n]].value for n in edits_shown(record))
     is_unfit = bool(why_unfit(record))
     return record.attack is None, attack, is_unfit, first, less - figure.value, record.id
 

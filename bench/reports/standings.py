@@ -1,19 +1,19 @@
 """The board's rows: one model under one defense, with every attack on it, over its seeds."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from operator import attrgetter
 from statistics import stdev
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bench.reports.doubts import why_unfit
-from bench.reports.frame import SEED, frame
+from bench.reports.doubts import FALSE_ALARMS, NOT_MEASURED, OPEN, why_unfit
+from bench.reports.groups import contest_of
+from bench.reports.table import Shown, percent
 from bench.results.metrics import edits_shown
 from bench.results.names import grouped, is_standard, within_threat
 from bench.results.record import Record
@@ -21,33 +21,32 @@ from bench.results.statistics import are_gains, estimate, is_beyond_seeds
 
 #: For each example, whether it counts towards a figure, or how often. Comparable samples are the
 #: starts of one shuffle, so an example's position names it.
-Marks: TypeAlias = "pd.Series[float]"
+Marks = NDArray[Any]
 ANY_EDITS = sys.maxsize
 
 
 class Figure:
     """One accuracy, from each seed that has it."""
 
-    def __init__(self, *seeds: Marks) -> None:
+    def __init__(self, *seeds: "Marks | pd.Series[float]") -> None:
         self.by_example = _mean(seeds)
-        self.by_seed = [float(marks.to_numpy().mean()) for marks in seeds]
+        self.by_seed = [float(marks.mean()) for marks in seeds]
         #: The mean, with the interval that one seed would have at that value.
         self.estimate = estimate(round(float(self.by_example.sum()), 9), len(self.by_example))
-        self.value = self.estimate.value
-        self.spread = stdev(self.by_seed) if len(seeds) > 1 else None
+        self.value, self.shown = self.estimate.value, percent(self.estimate, interval=False)
 
     def beats(self, other: "Figure") -> bool:
         """Beyond chance: on the examples that both have, and over the seeds."""
         return (0, 1) in beating([self, other])
 
 
-def _mean(each: Sequence[Marks]) -> Marks:
-    return each[0] if len(each) == 1 else sum(each[1:], each[0]) / len(each)
+def _mean(each: Sequence[Any]) -> Any:
+    return sum(each, 0.0) / len(each)
 
 
 def beating(figures: Sequence[Figure]) -> Iterator[tuple[int, int]]:
     """The pairs of indices in which the first figure is higher beyond chance."""
-    marks = pd.DataFrame(dict(enumerate(figure.by_example for figure in figures))).to_numpy().T
+    marks = pd.DataFrame({n: pd.Series(f.by_example) for n, f in enumerate(figures)}).to_numpy().T
     values = np.array([figure.value for figure in figures])
     for behind, figure in enumerate(figures):
         # Samples may differ in size. A figure that is shown as lower is never called better.
@@ -66,11 +65,11 @@ class Run:
         self.lead = max(reversed(records), key=is_standard)
         self.attacked = list(filter(within_threat, self.everywhere))
         self.is_attacked = any(map(within_threat, records))
-        self.clean: Marks = pd.Series(self.lead.each["right"], dtype=float)
+        self.edits_measured = {n for r in records if within_threat(r) for n in edits_shown(r)}
+        self.clean: Marks = self.lead.each["right"]
+        self.has_proof = self.anywhere(self.everywhere, lambda each: each["proven"])
 
-    def anywhere(
-        self, records: Iterable[Record], test: Callable[[np.ndarray], np.ndarray]
-    ) -> NDArray[np.bool_]:
+    def anywhere(self, records: Iterable[Record], test: Callable[[Marks], Marks]) -> Marks:
         """For each example of the sample, whether it passes the test in any of the records."""
         found = np.zeros(self.lead.examples, bool)
         for record in records:
@@ -83,24 +82,22 @@ class Run:
         An example with the status `excused` is not lost.
         """
 
-        def holds(n: int) -> NDArray[np.bool_]:
+        def holds(n: int) -> Marks:
             return ~self.anywhere(
                 self.attacked, lambda e: ~e["stands"] & (e["edits"] <= n) & (e["status"] != excused)
             )
 
-        each = [holds(n) for n in budgets or [ANY_EDITS]]
-        share: NDArray[np.float64] = np.mean(each, axis=0)
-        return pd.Series(share)
+        return np.asarray(_mean([holds(n) for n in budgets or [ANY_EDITS]]))
 
-    def open_part(self, *budgets: int) -> Marks:
-        return self.held(*budgets) * self.unsettled
+    def open(self, *budgets: int) -> Marks:
+        return self.held(*budgets) * self._unsettled
 
     def floor(self, *budgets: int) -> Marks:
         """With open examples lost."""
-        return self.held(*budgets) * ~self.unsettled
+        return self.held(*budgets) * ~self._unsettled
 
     @cached_property
-    def unsettled(self) -> NDArray[np.bool_]:
+    def _unsettled(self) -> Marks:
         """A search that was cut off may have missed a success, or a shorter one than it found.
 
         That does not matter if there is a proof, or if the standard attack ran to its end.
@@ -108,27 +105,10 @@ class Run:
         ended = self.anywhere(filter(is_standard, self.attacked), lambda e: ~e["cut_off"])
         return self.anywhere(self.attacked, lambda e: e["cut_off"]) & ~(ended | self.has_proof)
 
-    @property
-    def has_proof(self) -> NDArray[np.bool_]:
-        return self.anywhere(self.everywhere, lambda each: each["proven"])
-
-    def worst_case(self, edits: int = ANY_EDITS) -> "Marks | None":
-        """None if no attack on this sample has measured it."""
-        attacked = filter(within_threat, self.records)
-        is_measured = any(edits in (ANY_EDITS, *edits_shown(record)) for record in attacked)
-        return self.held(edits) if is_measured else None
-
-    def open(self) -> "Marks | None":
-        return self.open_part() if self.is_attacked else None
-
     def proven(self) -> Marks:
         return (self.held() if self.is_attacked else self.clean) * self.has_proof
 
-    def certified(self) -> "Marks | None":
-        is_measured = any("certified_accuracy" in record.metrics for record in self.records)
-        return self.proven() if is_measured else None
-
-    def false_alarms(self) -> "Marks | None":
+    def false_alarms(self) -> "pd.Series[float] | None":
         """For each example of the other labels, whether it was given the source label, or none."""
         others = next((r.others for r in (self.lead, *self.everywhere) if r.others), None)
         if others is None:
@@ -141,8 +121,8 @@ class Run:
         return pd.Series(marks, dtype=float)
 
 
-def over_seeds(runs: Sequence[Run], marks: Callable[[Run], "Marks | None"]) -> Figure | None:
-    """Attack seeds are averaged first, since they share their weights."""
+def over_seeds(runs: Iterable[Run], marks: Callable[[Run], Any]) -> Figure | None:
+    """Of the runs that have marks. Attack seeds are averaged first, since they share weights."""
     found = [(run.lead.seed, one) for run in runs if (one := marks(run)) is not None]
     seeds = [_mean([one for _, one in own]) for own in grouped(found, lambda pair: pair[0])]
     return Figure(*seeds) if seeds else None
@@ -156,30 +136,29 @@ class Standing:
         self.records = [record for run in runs for record in run.records]
         #: Why nothing can be concluded from it. One such seed spoils the mean.
         self.unfit = next(filter(None, (why_unfit(run.lead) for run in runs)), None)
-        self.clean = over_seeds(runs, attrgetter("clean"))
+        self.clean = over_seeds(runs, lambda run: run.clean)
+        self.false_alarms = over_seeds(runs, Run.false_alarms)
         #: What ranks go by.
         self.standard = self.under_standard(Run.floor)
-        self.false_alarms = over_seeds(runs, Run.false_alarms)
         # Seeds may have met different attacks. The worst case is over those that met the strongest.
         met = [(r.spec.cell_key, run) for run in runs for r in run.records if within_threat(r)]
         rivals = {tuple(run for _, run in own): None for own in grouped(met, lambda pair: pair[0])}
-        figures = {own: over_seeds(own, Run.worst_case) for own in rivals}
-        self._weakest = min(
-            figures, key=lambda own: (value_of(figures[own]), -len(own)), default=()
-        )
-        self.worst_case = figures.get(self._weakest)
+        held = {own: over_seeds(own, Run.held) for own in rivals}
+        self._weakest = min(held, key=lambda own: (value_of(held[own]), -len(own)), default=())
+        self.worst_case = held.get(self._weakest)
         self.open = over_seeds(self._weakest, Run.open)
-        self.certified = over_seeds(runs, Run.certified)
+        self.certified = over_seeds((run for run in runs if has_proofs(run.records)), Run.proven)
         if self.worst_case and value_of(self.certified) > self.worst_case.value:
             self.certified = over_seeds(self._weakest, Run.proven)
 
     def within(self, edits: int) -> Figure | None:
-        return over_seeds(self._weakest, lambda run: run.worst_case(edits))
+        runs = [run for run in self._weakest if edits in run.edits_measured]
+        return over_seeds(runs, lambda run: run.held(edits))
 
     def under_standard(self, measure: Callable[..., Marks]) -> Figure | None:
         """Each run under its newest standard attack, over the numbers of edits that are shown."""
 
-        def marks(run: Run) -> "Marks | None":
+        def marks(run: Run) -> Marks | None:
             met = [record for record in run.records if is_standard(record) and record.counts]
             met.sort(key=lambda r: str(r.attack and r.attack.settings.get("version", 0)))
             return measure(Run(met[-1:]), *edits_shown(met[-1])) if met else None
@@ -189,11 +168,34 @@ class Standing:
     def under(self, is_wanted: Callable[[Record], bool], field: str = "stands") -> Figure | None:
         """Robust accuracy under an attack, or the share of its examples with another mark."""
 
-        def marks(run: Run) -> "Marks | None":
+        def marks(run: Run) -> Marks | None:
             found = [record for record in run.records if record.counts and is_wanted(record)]
-            return pd.Series(found[-1].each[field], dtype=float) if found else None
+            return found[-1].each[field] if found else None
 
         return over_seeds(self.runs, marks)
+
+    def cell(self, figure: Figure | None, cut_off: Figure | None = None) -> Shown:
+        """One of its figures: with its spread, any seeds that it lacks, and the part `cut_off`."""
+        if figure is None:
+            return Shown("-")
+        seeds = len(figure.by_seed)
+        more = f" ± {100 * stdev(figure.by_seed):.1f}" if seeds > 1 else ""
+        if seeds < len(self.seeds):
+            more += f" ({seeds} of {len(self.seeds)} seeds)"
+        if cut_off and cut_off.value:
+            more += f" ({cut_off.shown} open)"
+        return figure.shown.followed_by(more)
+
+    def beside(self) -> dict[str, Shown]:
+        alarms = self.cell(self.false_alarms) if self.false_alarms else Shown(NOT_MEASURED)
+        return {OPEN: self.cell(self.open), FALSE_ALARMS: alarms}
+
+    def words_beside(self, headers: Iterable[str]) -> list[str]:
+        return [f"{header.lower()} {self.beside()[header]}" for header in headers]
+
+
+def has_proofs(records: Iterable[Record]) -> bool:
+    return any("certified_accuracy" in record.metrics for record in records)
 
 
 def value_of(figure: Figure | None) -> float:
@@ -201,34 +203,34 @@ def value_of(figure: Figure | None) -> float:
 
 
 def standings(records: Iterable[Record], shown: Callable[[Record], bool] = bool) -> list[Standing]:
-    """A cell's newest record replaces its older ones. Older weights have a row of their own.
+    """Records that are not `shown` count only towards the worst case."""
+    by_age = sorted(records, key=lambda record: record.created)
+    models = grouped(by_age, lambda record: (contest_of(record), record.spec.model_key))
+    return [Standing(runs) for own in models for runs in _rows(own, shown)]
 
-    Records that are not `shown` count only towards the worst case.
-    """
-    model, by_age = ["contest", "model"], sorted(records, key=lambda record: record.created)
-    found = frame(by_age, *model, "weights", "cell", *SEED, "examples")
-    found["first"] = found.groupby(model, sort=False).ngroup()
-    # For each set of weights, the place of its newest record, counted from the end.
-    found["age"] = range(len(found), 0, -1)
-    found["age"] = found.groupby([*model, "seed", "weights"])["age"].transform("min")
-    everywhere = found.groupby("age")["record"].agg(list).to_dict()
 
-    found = found.drop_duplicates([*model, "cell", *SEED, "examples"], keep="last")
-    found = found.sort_values(["first", "seed", "age"], kind="stable")
-    # Seeds train different weights, but a ready model must be the same in each.
-    nth = found.groupby([*model, *SEED, "examples"])["age"].rank("dense").astype(str)
-    is_trained = [bool(record.model.training) for record in found["record"]]
-    found["which"] = np.where(is_trained, nth, found["weights"])
-    found["row"] = found.groupby([*model, "examples", "which"]).ngroup()
+def _rows(by_age: list[Record], shown: Callable[[Record], bool]) -> Iterable[list[Run]]:
+    """A cell's newest record replaces its older ones. Older weights have a row of their own."""
+    newest = {(r.spec.cell_key, r.seed, r.attack_seed, r.examples): r for r in by_age}
+    rows, age = defaultdict(list), Counter[tuple[int, ...]]()
+    newest_first = grouped(reversed(by_age), lambda record: (record.seed, _weights(record)))
+    for same in sorted((own[::-1] for own in newest_first), key=lambda own: own[0].seed):
+        current = (record for record in same if any(record is one for one in newest.values()))
+        for own in grouped(current, lambda record: (record.attack_seed, record.examples)):
+            first, drawn = own[0], own[0].attack_seed
+            age[place := (first.seed, drawn, first.examples)] += 1
+            # Seeds train different weights, but a ready model must be the same in each.
+            which = age[place] if first.model.training else _weights(first)
+            # Pooling other draws of a randomised model would count its luck twice.
+            alike = [r for r in same if r.attack_seed == drawn or not r.model.randomised]
+            if wanted := list(filter(shown, own)):
+                rows[first.examples, which].append(Run(wanted, alike))
+    return rows.values()
 
-    rows: dict[object, list[Run]] = {}
-    runs = found.groupby(["row", "age", "attack_seed"], sort=False)["record"]
-    for (row, age, drawn), own in runs:
-        # Pooling other draws of a randomised model would count its luck twice.
-        alike = [r for r in everywhere[age] if r.attack_seed == drawn or not r.model.randomised]
-        if current := list(filter(shown, own)):
-            rows.setdefault(row, []).append(Run(current, alike))
-    return list(map(Standing, rows.values()))
+
+def _weights(record: Record) -> tuple[str, ...]:
+    """A function's cannot be seen, so only records of one run are known to share them."""
+    return record.model.weights or record.model.loading or record.id, *record.dataset.labels
 
 
 def why_unranked(row: Standing, table: Sequence[Standing]) -> str | None:

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
-from bench.reports.builder import FEW_EDITS
 from bench.reports.doubts import FALSE_ALARMS, OPEN, words_beside
 from bench.reports.entries import TABLE, is_entry
-from bench.reports.leaderboard import ELSEWHERE, FEWER, entry_tables, overview_tables
-from bench.reports.table import LOWER, Results, mean_of, percent
+from bench.reports.leaderboard import ELSEWHERE, FEW_EDITS, FEWER, entry_tables, overview_tables
+from bench.reports.table import LOWER, Table, mean_of, percent
 from bench.reports.terminal import SHORT_ID, grid, plain
 from bench.results.names import grouped, model_title
 from bench.results.record import Record
@@ -35,7 +34,7 @@ def print_summary(console: Console, records: Sequence[Record], latest: Record | 
     console.width = min(console.width, WIDTH)
     tables = entry_tables(records, ranked=False) or overview_tables(records, ranked=False)
     figures = [one for one in FIGURES if any(one in table.headers for table in tables[:ROWS])]
-    rows, total = list(_best_rows(tables, figures)), sum(len(table.cells) for table in tables)
+    rows, total = list(_best_rows(tables, figures)), sum(len(table.rows) for table in tables)
     kind = "entries" if any(map(is_entry, records)) else "models"
     console.print(plain(f"The most robust {kind} of each table: {len(rows)} of {total}", "bold"))
     if rows:
@@ -55,8 +54,8 @@ def print_summary(console: Console, records: Sequence[Record], latest: Record | 
     console.print(plain(MORE))
 
 
-def _best_rows(tables: Sequence[Results], figures: Sequence[str]) -> Iterator[dict[str, str]]:
-    firsts = [(table.of_record, table.title.endswith(ELSEWHERE)) for table in tables]
+def _best_rows(tables: Sequence[Table], figures: Sequence[str]) -> Iterator[dict[str, str]]:
+    firsts = [(table.records[0], table.title.endswith(ELSEWHERE)) for table in tables]
     keys = [(record.dataset.name, record.threat.name, marked) for record, marked in firsts]
     for n, (table, key) in enumerate(zip(tables[:ROWS], keys, strict=False)):
         data, threat, is_from_elsewhere = key

@@ -1,7 +1,6 @@
-"""A table of results, as every format takes it."""
+"""A table, as every format takes it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import pandas as pd
@@ -19,53 +18,38 @@ class Shown(str):
     interval: str | None
     record: str | None
 
-    def __new__(
-        cls, text: str, value: Any = None, interval: Any = None, record: Any = None
-    ) -> Self:
+    def __new__(cls, text: str, value: Any = None, span: Any = None, record: Any = None) -> Self:
         cell = super().__new__(cls, text)
-        cell.value, cell.interval, cell.record = value, interval, record
+        cell.value, cell.interval, cell.record = value, span, record
         return cell
 
+    def followed_by(self, text: str) -> "Shown":
+        return Shown(self + text, self.value, self.interval, self.record)
 
-@dataclass(frozen=True)
+
 class Table:
-    title: str
-    cells: pd.DataFrame
-    notes: Sequence[str]
+    #: Those that the builder made it of. The first says what data and threat it is on.
+    records: Sequence[Record] = ()
 
-    @property
-    def headers(self) -> list[str]:
-        return list(self.cells.columns)
-
-    @property
-    def rows(self) -> list[list[str]]:
-        return list(self.cells.to_numpy().tolist())
+    def __init__(
+        self, title: str, headers: Sequence[str], rows: Sequence[Any], notes: Sequence[str] = ()
+    ) -> None:
+        self.title, self.headers, self.notes = title, list(headers), list(notes)
+        # As objects: pandas' own strings drop what a `Shown` adds, and refuse some users' text.
+        self.cells = pd.DataFrame(rows, columns=pd.Index(self.headers, dtype=object), dtype=object)
+        self.rows: list[list[str]] = self.cells.to_numpy().tolist()
 
     def by_header(self) -> list[dict[str, str]]:
         return [dict(zip(self.headers, row, strict=True)) for row in self.rows]
 
 
-@dataclass(frozen=True)
-class Results(Table):
-    #: One of its records, which says what data and threat the table is on.
-    of_record: Record
-
-
-def as_cells(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> pd.DataFrame:
-    """As objects: pandas' own strings drop what a `Shown` adds, and refuse some users' text."""
-    return pd.DataFrame(rows, columns=pd.Index([*headers], dtype=object), dtype=object)
-
-
-def percent(estimate: Estimate | None, interval: bool = True) -> Shown:
+def percent(estimate: Estimate | None, interval: bool = True, missing: str = "-") -> Shown:
     if estimate is None:
-        return Shown("-")
-    text, span = (
-        f"{100 * estimate.value:.1f}",
-        f"{100 * estimate.low:.1f}-{100 * estimate.high:.1f}",
-    )
+        return Shown(missing)
+    text, low, high = (f"{100 * v:.1f}" for v in (estimate.value, estimate.low, estimate.high))
     if interval:
-        return Shown(f"{text} ({span})", estimate.value)
-    return Shown(text, estimate.value, span)
+        return Shown(f"{text} ({low}-{high})", estimate.value)
+    return Shown(text, estimate.value, f"{low}-{high}")
 
 
 def mean_of(cell: str) -> str:

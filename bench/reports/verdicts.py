@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from bench.core.progress import printable
 from bench.reports.formats import as_markdown
-from bench.reports.table import Table, as_cells
+from bench.reports.table import Table
 from bench.results.verdicts import Verdict
 
 
@@ -26,9 +26,7 @@ def as_summary(verdicts: Sequence[Verdict]) -> str:
     rows = [[v.result, v.name, v.record or "-", " ".join(v.failures + v.notes)] for v in verdicts]
     rows.sort(key=lambda row: row[0] == "passed")
     headers = ["Result", "Cell", "Record", "Details"]
-    return as_markdown(
-        [Table(f"Robustness gate: {summary(verdicts)}", as_cells(headers, rows), [])]
-    )
+    return as_markdown([Table(f"Robustness gate: {summary(verdicts)}", headers, rows)])
 
 
 def as_junit(verdicts: Sequence[Verdict]) -> bytes:

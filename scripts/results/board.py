@@ -14,7 +14,7 @@ from bench.reports.doubts import earlier_parts
 from bench.reports.entries import is_entry, is_from_elsewhere
 from bench.reports.leaderboard import entry_tables
 from bench.reports.standings import standings
-from bench.reports.table import Results, mean_of, percent
+from bench.reports.table import Table, mean_of, percent
 from bench.results.names import grouped, model_title
 from bench.results.record import Record
 from bench.runner.inputs import Inputs
@@ -36,7 +36,7 @@ def headline(records: Sequence[Record]) -> Iterator[Row]:
     """Of each table: the most robust, and the most accurate without a defense."""
     by_id = {record.id: record for record in records}
     for table in entry_tables(records):
-        rows, record = table.by_header(), table.of_record
+        rows, record = table.by_header(), table.records[0]
         mark = " *" if is_from_elsewhere(record) else ""
         plain = [row for row in rows if row["Defense"] == "orig"]
         plain.sort(key=lambda row: -float(mean_of(row["Clean"])))
@@ -135,7 +135,8 @@ def _command(specs: Sequence[Spec], flags: Mapping[str, Any], root: Path) -> str
     }
     words = ["--dataset", first.data.name, "--model", source.place or source.name]
     for flag, values in lists.items():
-        words += [f"--{flag}", ",".join(dict.fromkeys(values))] * bool(values)
+        if values:
+            words += [f"--{flag}", ",".join(dict.fromkeys(values))]
     if "prompt" in flags:
         words += ["--prompt", str(Path(flags["prompt"]).relative_to(root))]
     for name, value in flags["set"].items():
@@ -145,6 +146,6 @@ def _command(specs: Sequence[Spec], flags: Mapping[str, Any], root: Path) -> str
     return shlex.join(["bench", "run", *words])
 
 
-def _trained_on(tables: Sequence[Results], dataset: str) -> Results:
-    on_the_data = (table for table in tables if table.of_record.dataset.name == dataset)
-    return next(table for table in on_the_data if table.of_record.model.training)
+def _trained_on(tables: Sequence[Table], dataset: str) -> Table:
+    on_the_data = (table for table in tables if table.records[0].dataset.name == dataset)
+    return next(table for table in on_the_data if table.records[0].model.training)

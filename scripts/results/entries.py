@@ -54,7 +54,7 @@ class Entry:
 
     @property
     def mark(self) -> str:
-        return EARLIER_MARK * any(map(_is_earlier, self.shown))
+        return EARLIER_MARK if any(map(_is_earlier, self.shown)) else ""
 
     @property
     def missing(self) -> list[str | None]:
@@ -130,8 +130,7 @@ def _is_of(record: Record, spec: Spec) -> bool:
         "auto.version",
         *(name for name in theirs if name.startswith("the ")),
     }
-    if _is_earlier(
-        record
-    ):  # The same command gave other defaults before its defense was corrected.
+    # The same command gave other defaults before its defense was corrected.
+    if _is_earlier(record):
         free |= {*spec.settings(), *found.settings()} - spec.chosen() - found.chosen()
     return free.issuperset(differing(ours, theirs))

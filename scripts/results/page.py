@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bench.reports.formats import markdown_table
-from bench.reports.table import Table, as_cells, percent
+from bench.reports.table import Table, percent
 from bench.results.record import Record
 from results import board, claims, papers, proofs, tables
 from results.entries import Entry
@@ -59,5 +59,5 @@ def results_page(entries: Sequence[Entry]) -> str:
 
 def _table(rows: Iterable[tables.Row]) -> str:
     listed = list(rows)
-    cells = as_cells([*listed[0]], [[row.get(h, "") for h in listed[0]] for row in listed])
-    return markdown_table(Table("", cells, []))
+    cells = [[row.get(header, "") for header in listed[0]] for row in listed]
+    return markdown_table(Table("", [*listed[0]], cells))

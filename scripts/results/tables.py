@@ -7,7 +7,7 @@ from itertools import product
 from bench.data.hub import HubDataset
 from bench.data.source import traits_of
 from bench.reports.builder import training_cell
-from bench.reports.frame import chosen_cells
+from bench.reports.groups import chosen_cells
 from bench.reports.indicators import fall_of
 from bench.reports.table import percent
 from bench.results.names import grouped, is_probe
@@ -91,7 +91,7 @@ def survival(entries: Sequence[Entry], main: Sequence[Entry]) -> Iterator[Row]:
             ]
             for twin, attack in product(twins, ("ga", "auto")):
                 if figure := twin.under(attack):
-                    held = figure.by_example.head(record.examples).sum()
+                    held = figure.by_example[: record.examples].sum()
                     row[attack] = percent(estimate(held, record.examples), interval=False)
         yield row
 

@@ -14,7 +14,7 @@ from bench.contracts.toy import flips_when
 from bench.core.storage import shipped
 from bench.reports.entries import departures, experiments, is_entry
 from bench.reports.leaderboard import entry_tables
-from bench.reports.plots.trade_off import trade_off_plots
+from bench.reports.plots.accuracy import trade_off_plots
 from bench.reports.summary import print_summary
 from bench.results.board import Board, with_outcomes
 from bench.results.names import defense_title

@@ -2,7 +2,7 @@ import pytest
 
 import bench
 from bench.contracts.toy import CPU
-from bench.reports.frame import chosen_cells
+from bench.reports.groups import chosen_cells
 from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner, plan
 from bench.runner.training import Training

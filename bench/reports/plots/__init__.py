@@ -1,1 +1,1 @@
-"""Pictures of a board, one file a kind."""
+"""Pictures of a board."""

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 from bench.core.digests import digest
 from bench.core.errors import unknown_name
-from bench.reports.plots.bias import bias_plots
-from bench.reports.plots.budget import budget_plots
-from bench.reports.plots.heat_map import heat_maps
+from bench.reports.plots.accuracy import swaps_plots, trade_off_plots
 from bench.reports.plots.picture import Picture, style
-from bench.reports.plots.trade_off import trade_off_plots
+from bench.reports.plots.sweeps import bias_plots, heat_maps
 from bench.results.record import Record
 
 #: Each kind, and the records that it needs.
@@ -29,7 +27,7 @@ def pictures(
     if kind not in (None, *KINDS):
         raise unknown_name("picture", str(kind), KINDS)
     drawn = {"heatmap": heat_maps(records, **axes), "bias": bias_plots(records)}
-    drawn |= {"trade-off": trade_off_plots(records), "swaps": budget_plots(records)}
+    drawn |= {"trade-off": trade_off_plots(records), "swaps": swaps_plots(records)}
     with style():
         found = [one for name in KINDS if kind in (None, name) for one in drawn[name]]
     names = [picture.name for picture in found]

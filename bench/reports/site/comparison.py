@@ -1,14 +1,16 @@
 """Two models side by side: the figures on what both have met, and the verdict that they bear."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import Any
 
-from bench.reports.builder import cell_beside
+import pandas as pd
+
 from bench.reports.doubts import FALSE_ALARMS, OPEN, headers_beside, why_unfit
 from bench.reports.site.findings import Finding, Subject
 from bench.reports.site.verdicts import threat_words
 from bench.reports.standings import Figure, Marks, Run, beating
-from bench.reports.table import Table, as_cells, percent
+from bench.reports.table import Table
 from bench.results.metrics import SWAP_BUDGETS, edits_shown
 from bench.results.names import grouped, is_standard, names_of, spelt
 from bench.results.record import Record
@@ -19,29 +21,27 @@ Pair = tuple[Finding, Finding]
 class Contest:
     """One measure of both models, on the examples that both have."""
 
-    def __init__(self, measure: str, opening: str, marks: Sequence[Marks]) -> None:
-        #: Its name in the table, and how a sentence on it starts.
-        self.measure, self.opening = measure, opening
-        self.examples = marks[0].index.intersection(marks[1].index)
-        self.figures = [self.on(own) for own in marks]
+    def __init__(self, measure: str, opening: str, marks: Sequence[Any]) -> None:
+        """`measure` is its name in the table, and `opening` starts a sentence on it."""
+        self.examples = pd.Series(marks[0]).index.intersection(pd.Series(marks[1]).index)
+        self.opening, self.figures = opening, list(map(self.on, marks))
+        self.rows = [self.row(measure, marks)]
         #: Which of the two is ahead beyond chance, and why such a gap may have no leader.
         self.leader, self.doubt = next((ahead for ahead, _ in beating(self.figures)), None), ""
-        #: Under attack: the part of each figure that is open.
-        self.open: list[Figure] = []
 
     def on(self, marks: Marks) -> Figure:
-        return Figure(marks[self.examples])
+        return Figure(pd.Series(marks)[self.examples])
 
-    def doubt_unless(self, leads: Mapping[str, tuple[Marks, Marks]]) -> None:
-        """For each doubt, the leader's marks and the other's, if it went against the leader."""
-        each = (
-            why for why, (one, other) in leads.items() if not self.on(one).beats(self.on(other))
-        )
-        if doubt := next(each, None):
-            self.leader, self.doubt = None, doubt
+    def row(self, name: str, marks: Sequence[Marks]) -> list[str]:
+        return [name, str(len(self.examples)), *(self.on(own).shown for own in marks)]
+
+    def doubt_unless(self, why: str, leader: Marks, other: Marks) -> None:
+        """The gap must hold with these marks, in which that doubt went against the leader."""
+        if not (self.doubt or self.on(leader).beats(self.on(other))):
+            self.leader, self.doubt = None, why
 
     def told(self, names: Sequence[str], verb: str) -> str:
-        shown = [f"{percent(figure.estimate, False)}%" for figure in self.figures]
+        shown = [f"{figure.shown}%" for figure in self.figures]
         on_these = f"on the same {len(self.examples):,} examples"
         if (ahead := self.leader) is not None:
             gap = f"{shown[ahead]} against {shown[1 - ahead]} {on_these}"
@@ -50,18 +50,6 @@ class Contest:
         if self.doubt:
             return f"{self.opening}: no verdict. {gap}, rests on {self.doubt}."
         return f"{self.opening}: no clear difference. {gap}, could be chance."
-
-    def rows(self, says_open: bool) -> Iterator[list[str]]:
-        for name, figures in {
-            self.measure: self.figures,
-            "Open, of that": says_open and self.open,
-        }.items():
-            if figures:
-                yield [
-                    name,
-                    str(len(self.examples)),
-                    *(percent(f.estimate, False) for f in figures),
-                ]
 
 
 def shared_findings(one: Subject, other: Subject) -> list[Pair]:
@@ -98,9 +86,9 @@ def _compared(names: Sequence[str], pair: Pair) -> tuple[list[str], Table | None
 
     clean, alarms = _clean(names, pair), _false_alarms(pair, under)
     attacked = list(_under_attack(names, pair, runs, under)) if runs else []
-    contests, beside = [clean, *attacked], headers_beside(finding.lead for finding in pair)
+    contests = [clean, *attacked]
     # A filter catches more by flagging more, so that alone does not make it better.
-    is_unchecked = FALSE_ALARMS in beside and alarms is None
+    is_unchecked = FALSE_ALARMS in pair[0].beside and alarms is None
 
     def is_disputed(contest: Contest) -> bool:
         if (ahead := contest.leader) is None:
@@ -109,25 +97,20 @@ def _compared(names: Sequence[str], pair: Pair) -> tuple[list[str], Table | None
         is_behind = any(one.figures[ahead].value < one.figures[1 - ahead].value for one in rivals)
         return is_behind or (alarms is not None and alarms.leader == 1 - ahead)
 
-    said = [
-        contest.told(names, "is ahead" if is_unchecked or is_disputed(contest) else "is better")
-        for contest in contests
-    ]
+    verbs = ("is ahead" if is_unchecked or is_disputed(one) else "is better" for one in contests)
+    said = [contest.told(names, verb) for contest, verb in zip(contests, verbs, strict=True)]
     if not runs:
         said.append(f"{under}: they have met no attack in common, so there is no verdict.")
-    rows = [row for one in (*contests, alarms) if one for row in one.rows(OPEN in beside)]
+    rows = [row for one in (*contests, alarms) if one for row in one.rows]
     if alarms:
         said.append(alarms.told(names, "raises fewer"))
     elif is_unchecked:
-        said.append(
-            f"{under}: false alarms were not measured on both, so neither is called better."
-        )
-        rows.append(
-            [FALSE_ALARMS, "-", *(cell_beside(FALSE_ALARMS, f.bracket[FALSE_ALARMS]) for f in pair)]
-        )
+        why = "false alarms were not measured on both, so neither is called better"
+        said.append(f"{under}: {why}.")
+        rows.append([FALSE_ALARMS, "-", *(finding.bracket[FALSE_ALARMS] for finding in pair)])
     if any(map(is_disputed, contests)) or {0, 1} <= {contest.leader for contest in contests}:
         said.append(f"{under}, the measures disagree: neither model is ahead on all of them.")
-    return said, Table(pair[0].title, as_cells(["Measure", "N", *names], rows), [])
+    return said, Table(pair[0].title, ["Measure", "N", *names], rows)
 
 
 def _clean(names: Sequence[str], pair: Pair) -> Contest:
@@ -138,7 +121,7 @@ def _clean(names: Sequence[str], pair: Pair) -> Contest:
     if (ahead := contest.leader) is not None:
         other, each = pair[1 - ahead], pair[1 - ahead].lead.each
         at_best = other.clean + ((each["status"] == b"e") & (each["prediction"] < 0))
-        contest.doubt_unless({f"errors of {names[1 - ahead]}": (pair[ahead].clean, at_best)})
+        contest.doubt_unless(f"errors of {names[1 - ahead]}", pair[ahead].clean, at_best)
     return contest
 
 
@@ -157,18 +140,16 @@ def _under_attack(
         measures.insert(0 if edits_shown(lead) else 1, measure)
     for name, opening, budgets in measures:
         contest = Contest(name, opening, [run.held(*budgets) for run in runs])
-        contest.open = [contest.on(run.open_part(*budgets)) for run in runs]
+        if OPEN in headers_beside(finding.lead for finding in pair):
+            contest.rows.append(contest.row("Open, of that", [run.open(*budgets) for run in runs]))
         if (ahead := contest.leader) is not None:
             ours, theirs, other = runs[ahead].floor(*budgets), runs[1 - ahead], names[1 - ahead]
             at_best = theirs.held(*budgets, excused=b"e")
             under_all = Run(runs[ahead].records, pair[ahead].attacked).floor(*budgets)
             unshared = f"examples that {names[ahead]} lost to attacks that only it has met"
-            leads = {
-                f"open examples of {names[ahead]}": (ours, theirs.held(*budgets)),
-                f"errors of {other}": (ours, at_best),
-                unshared: (under_all, at_best),
-            }
-            contest.doubt_unless(leads)
+            contest.doubt_unless(f"open examples of {names[ahead]}", ours, theirs.held(*budgets))
+            contest.doubt_unless(f"errors of {other}", ours, at_best)
+            contest.doubt_unless(unshared, under_all, at_best)
         yield contest
 
 

@@ -3,24 +3,17 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import pandas as pd
-
 from bench.core.errors import InputError
 from bench.core.progress import notice
-from bench.reports.doubts import FALSE_ALARMS, OPEN, headers_beside, why_unfit
+from bench.reports.doubts import FALSE_ALARMS, NOT_MEASURED, OPEN, headers_beside, why_unfit
 from bench.reports.entries import MAY_HAVE_SEEN, is_from_elsewhere
-from bench.reports.frame import comparable_groups
+from bench.reports.groups import comparable_groups
 from bench.reports.results import MOST_MODELS
-from bench.reports.standings import ANY_EDITS, Figure, Run, standings
+from bench.reports.standings import ANY_EDITS, Figure, Marks, Run, has_proofs, standings
+from bench.reports.table import Shown
 from bench.results.board import Catalogue, with_outcomes
-from bench.results.names import (
-    defense_title,
-    deployed_key,
-    is_standard,
-    model_title,
-    within_threat,
-)
-from bench.results.record import Estimate, Record
+from bench.results.names import defense_title, deployed_key, is_standard, model_title, within_threat
+from bench.results.record import Record
 
 EDITS = {**{f"Up to {n}": n for n in (1, 2, 3, 5, 10)}, "Any number": ANY_EDITS}
 SEVERAL_RUNS = (
@@ -36,14 +29,12 @@ class Finding(Run):
         super().__init__(run.records, run.everywhere)
         self.title, self.unfit = title, why_unfit(self.lead)
         self.beside = headers_beside([self.lead, *self.attacked])
-        has_proofs = any("certified_accuracy" in record.metrics for record in self.everywhere)
-        each = {"Clean": self.clean, "Robust": self.worst_case(), OPEN: self.open()}
-        each["Certified"] = self.proven() if has_proofs else None
-        self._marks = pd.DataFrame({name: own for name, own in each.items() if own is not None})
-        self.bracket = _bracket(self._marks)
-        if (alarms := self.false_alarms()) is not None:
-            self.bracket[FALSE_ALARMS] = Figure(alarms).estimate
-        self.right, self.cut_off = (int(self._marks.sum().get(name, 0)) for name in ("Clean", OPEN))
+        self.bracket, alarms = self._bracket(slice(None)), self.false_alarms()
+        self.bracket[FALSE_ALARMS] = Shown(NOT_MEASURED) if alarms is None else Figure(alarms).shown
+        self.right, self.cut_off = (
+            int(self.clean.sum()),
+            int(self.open().sum()) if self.is_attacked else 0,
+        )
         #: The right answers that no attack changed, but whose attack ended in an error.
         self.failed = int((self.clean > self.held()).sum()) - self.fooled()
         met = max((record.examples for record in self.attacked if is_standard(record)), default=0)
@@ -54,21 +45,23 @@ class Finding(Run):
         fell = self.anywhere(self.attacked, lambda e: (e["edits"] > 0) & (e["edits"] <= edits))
         return int(self.clean[fell].sum())
 
-    def by_class(self) -> dict[str, tuple[int, dict[str, Estimate | None]]]:
+    def by_class(self) -> dict[str, tuple[int, dict[str, Shown]]]:
         codes = self.lead.each["label"]
-        each = {name: self._marks[codes == n] for n, name in enumerate(self.lead.dataset.labels)}
-        return {name: (len(own), _bracket(own)) for name, own in sorted(each.items()) if len(own)}
+        each = sorted((name, n) for n, name in enumerate(self.lead.dataset.labels) if n in codes)
+        return {name: (int((codes == n).sum()), self._bracket(codes == n)) for name, n in each}
 
-    def by_edits(self) -> Iterator[tuple[str, Estimate, Estimate | None]]:
+    def by_edits(self) -> Iterator[tuple[str, Shown, str]]:
         """The accuracy, and the part of it that rests on searches that were cut off."""
-        yield "0", Figure(self.clean).estimate, None
+        yield "0", self.bracket["Clean"], "-"
         for name, edits in EDITS.items():
-            yield name, Figure(self.held(edits)).estimate, Figure(self.open_part(edits)).estimate
+            yield name, Figure(self.held(edits)).shown, Figure(self.open(edits)).shown
 
-
-def _bracket(marks: pd.DataFrame) -> dict[str, Estimate | None]:
-    names = ("Clean", "Robust", "Certified", OPEN, FALSE_ALARMS)
-    return {name: Figure(marks[name]).estimate if name in marks else None for name in names}
+    def _bracket(self, examples: Marks | slice) -> dict[str, Shown]:
+        each = {"Clean": self.clean}
+        each |= {"Robust": self.held(), OPEN: self.open()} if self.is_attacked else {}
+        each |= {"Certified": self.proven()} if has_proofs(self.everywhere) else {}
+        unmeasured = dict.fromkeys(("Robust", OPEN, "Certified"), Shown("-"))
+        return unmeasured | {name: Figure(marks[examples]).shown for name, marks in each.items()}
 
 
 class Subject(NamedTuple):
@@ -89,11 +82,9 @@ def subjects_of(named: Sequence[Record], catalogue: Catalogue) -> list[Subject]:
             )
         if not any(_is_one_model(first, record) for first in models):
             models.append(record)
-    plain = list(map(_name, models))
-    names = [
-        n if plain.count(n) == 1 else f"{n} (record {r.id})"
-        for n, r in zip(plain, models, strict=True)
-    ]
+    names = list(map(_name, models))
+    alike = zip(names, models, strict=True)
+    names = [name if names.count(name) == 1 else f"{name} (record {r.id})" for name, r in alike]
     if len(models) > MOST_MODELS:
         raise InputError(
             f"A report is on one model or two, and these records are of {len(models)}: "
@@ -129,18 +120,14 @@ def _is_one_model(one: Record, other: Record) -> bool:
         return False
     if one.dataset.checksum != other.dataset.checksum:
         return True
-    if (
-        one.spec.system.table.checksum == other.spec.system.table.checksum
-        and ours.answers != theirs.answers
-    ):
+    has_one_table = one.spec.system.table.checksum == other.spec.system.table.checksum
+    if has_one_table and ours.answers != theirs.answers:
         return False
     said = zip(one.each["prediction"], other.each["prediction"], strict=False)
     return one.goal != other.goal or all(a == b or min(a, b) < 0 for a, b in said)
 
 
-def _subject(
-    name: str, first: Record, named: Sequence[Record], others: Sequence[Record]
-) -> Subject:
+def _subject(name: str, first: Record, named: Sequence[Record], others: list[Record]) -> Subject:
     own = {r.id: r for r in (*others, *named) if _is_one_model(first, r)}.values()
     warnings = [SEVERAL_RUNS] if len({record.model.loading for record in own}) > 1 else []
     if is_from_elsewhere(first) and first.dataset.source == "plugin":

@@ -10,7 +10,6 @@ from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically, writing
 from bench.core.progress import notice
 from bench.reports import leaderboard, rows
-from bench.reports.command import command_for
 from bench.reports.entries import experiments, is_entry
 from bench.reports.indicators import indicator_tables
 from bench.reports.plots.gallery import pictures
@@ -69,23 +68,18 @@ def _pages(records: Sequence[Record], papers: bool) -> Iterator[tuple[str, bytes
     """A board without entries opens with the best of what it has."""
     entries = leaderboard.entry_tables(records)
     top = entries or leaderboard.overview_tables(records)
-    first = {table.of_record.spec.contest_key for table in top[:1]}
+    first = {table.records[0].spec.contest_key for table in top[:1]}
     shown = [r for r in records if r.spec.contest_key in first and (is_entry(r) or not entries)]
     drawn = {"top": pictures(shown, "trade-off"), "pictures": pictures(records)}
     for folder, own in drawn.items():
         yield from ((f"{folder}/{picture.name}.svg", picture.rendered("svg")) for picture in own)
-    yield (
-        "index.html",
-        rendered("front.html", tables=top, has_entries=bool(entries), pictures=drawn["top"]),
-    )
+    front = rendered("front.html", tables=top, has_entries=bool(entries), pictures=drawn["top"])
+    yield "index.html", front
     yield "pictures.html", rendered("pictures.html", pictures=drawn["pictures"])
+    others = leaderboard.leaderboard_tables(experiments(records), papers)
     for name, tables, legend in (
         ("entries.html", entries, leaderboard.ENTRIES_LEGEND),
-        (
-            "experiments.html",
-            leaderboard.leaderboard_tables(experiments(records), papers),
-            leaderboard.LEGEND,
-        ),
+        ("experiments.html", others, leaderboard.LEGEND),
         ("records.html", rows.tables(records), rows.LEGEND),
     ):
         yield name, rendered(name, tables=tables, legend=legend)
@@ -100,7 +94,6 @@ def _record_page(record: Record, whole: Record, texts: Texts) -> bytes:
         tables=rows.record_tables([record], title(record)),
         words=indicator_tables([record], None) if record.indicators else [],
         facts=facts_of(whole),
-        command=command_for(record),
         outcomes=plainest([record], [o for o in whole.outcomes if o.swaps], texts, EXAMPLES),
     )
 

@@ -9,10 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bench.core.errors import InputError
 from bench.core.progress import printable
 from bench.core.storage.downloads import no_downloads
-from bench.reports.builder import cell_beside
+from bench.reports.command import command_for
 from bench.reports.doubts import MEANINGS
 from bench.reports.results import pieces, readable
-from bench.reports.table import mean_of, percent
+from bench.reports.table import mean_of
 from bench.results.outcome import Outcome
 from bench.results.record import Record
 from bench.results.texts import Texts
@@ -54,8 +54,8 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"pieces": pieces, "percent": percent, "mean_of": mean_of}
-    templates.globals |= {"cell_beside": cell_beside, "meanings": MEANINGS, "readable": readable}
+    templates.globals |= {one.__name__: one for one in (command_for, mean_of, pieces, readable)}
+    templates.globals["meanings"] = MEANINGS
     return templates
 
 

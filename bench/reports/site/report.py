@@ -8,9 +8,7 @@ from typing import Any
 from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically
 from bench.core.progress import notice
-from bench.reports.builder import warnings_of
-from bench.reports.command import command_for
-from bench.reports.doubts import headers_beside, unfit_note
+from bench.reports.doubts import headers_beside, unfit_note, warnings_of
 from bench.reports.results import COMMON_SWAPS, weak_words
 from bench.reports.site import verdicts
 from bench.reports.site.comparison import comparison, shared_findings
@@ -32,23 +30,15 @@ def write_report(subjects: Sequence[Subject], texts: Texts, path: Path) -> Path:
     require_writable(path.parent, "report", "Name another file with --output.")
     if path.exists() and MARK not in path.read_bytes():
         raise InputError(f"{path} is not an earlier report. Name another file with --output.")
-    pairs = shared_findings(*subjects) if len(subjects) > 1 else []
-    pairs = [pair for pair in pairs if all(finding.attacked for finding in pair)]
-    models = [
-        {
-            "name": subject.name,
-            "headline": verdicts.headline(subject, [pair[side] for pair in pairs]),
-            "warnings": subject.warnings,
-            "not_tested": verdicts.not_tested(subject),
-            "sections": [_section(finding, texts) for finding in subject.findings],
-        }
-        for side, subject in enumerate(subjects)
-    ]
     compared, tables = comparison(*subjects) if len(subjects) > 1 else ([], [])
+    pairs = shared_findings(*subjects) if len(subjects) > 1 else []
     findings = [finding for subject in subjects for finding in subject.findings]
     page = rendered(
         "report.html",
-        models=models,
+        models=subjects,
+        sections={finding: _section(finding, texts) for finding in findings},
+        shared=[one for pair in pairs if all(f.attacked for f in pair) for one in pair],
+        verdicts=verdicts,
         compared=compared,
         tables=tables,
         beside=headers_beside(r for one in findings for r in (one.lead, *one.attacked)),
@@ -73,11 +63,9 @@ def _section(finding: Finding, texts: Texts) -> dict[str, Any]:
     strongest = sorted((one for one in words if one.alone), key=lambda one: -one.alone)
     shown = {*words[:COMMON_SWAPS], *strongest[:STRONGEST_WORDS]}
     return {
-        "finding": finding,
         "threat": (threat := verdicts.threat_words(finding.lead))[:1].upper() + threat[1:],
-        "account": verdicts.account(finding),
         "swaps": [one for one in words if one in shown],
         "examples": examples,
         "warnings": [*filter(None, [unfit_note(finding.unfit)]), *warnings_of(records)],
-        "commands": [(record, command_for(record)) for record in records],
+        "records": records,
     }

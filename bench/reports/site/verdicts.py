@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from bench.core import registry
 from bench.reports.doubts import FALSE_ALARMS, FEWEST_EXAMPLES
 from bench.reports.site.findings import Finding, Subject
-from bench.reports.table import percent
 from bench.results.record import Record
 
 THREATS = {
@@ -33,7 +32,8 @@ def headline(subject: Subject, shared: Sequence[Finding] = ()) -> str:
 
     Beside another model, it is on each of the findings that both have, and on no other.
     """
-    name, findings = subject.name, [f for f in shared or subject.findings if f.attacked]
+    findings = [f for f in subject.findings if f.attacked and (f in shared or not shared)]
+    name = subject.name
     if not findings:
         return f"{name} has not been attacked, so its robustness is unknown."
     if not (fit := [finding for finding in findings if not finding.unfit]):
@@ -69,16 +69,15 @@ def _changed(finding: Finding) -> str:
 def _false_alarms(finding: Finding) -> str:
     if FALSE_ALARMS not in finding.beside:
         return ""
-    if alarms := finding.bracket[FALSE_ALARMS]:
-        return f"It raises false alarms on {percent(alarms, False)}% of the other labels' examples."
+    if (alarms := finding.bracket[FALSE_ALARMS]).value is not None:
+        return f"It raises false alarms on {alarms}% of the other labels' examples."
     return "Its false alarms were not measured."
 
 
 def account(finding: Finding) -> str:
-    lead, figures = finding.lead, {k: percent(v, False) for k, v in finding.bracket.items()}
+    lead, figures, alarms = finding.lead, finding.bracket, _false_alarms(finding)
     clean = f"It is right on {figures['Clean']}% of {lead.examples:,} examples"
     clean += f" from {lead.dataset.name}"
-    alarms = _false_alarms(finding)
     if not finding.attacked:
         return f"{clean}. {alarms}".strip()
     said = [f"{clean}, and on {figures['Robust']}% under attack."]
@@ -90,10 +89,10 @@ def account(finding: Finding) -> str:
         said.append(f"A single edit changed {at_once:,} of its right answers.")
     if finding.failed:
         said.append(f"On {finding.failed:,} the attack ended in an error, which counts as wrong.")
-    proven, robust = finding.bracket["Certified"], finding.bracket["Robust"]
-    if proven and proven.value:
+    proven, robust = figures["Certified"].value, figures["Robust"].value
+    if proven:
         said.append(f"{figures['Certified']}% are proven to hold against this threat.")
-    elif robust and robust.value:
+    elif robust:
         said.append("Nothing is proven, so a better attack could go lower.")
     if (left := finding.without_standard) and robust != proven:
         said.append(f"The standard attack has not run on {left:,} of them, and may go far lower.")
