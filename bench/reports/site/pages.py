@@ -32,6 +32,7 @@ def _no_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # Or the first collection would go through all that was made meanwhile.
         gc.enable()
 
 
