@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import io
 import json
@@ -14,6 +15,15 @@ import pytest
 from bench.cli.app import main
 from bench.contracts.conftest import isolated, random_vectors, small  # noqa: F401
 from bench.runner import training
+
+# With torch and transformers imported, collecting at the usual rate is a twentieth of the time.
+gc.set_threshold(20_000, 20, 20)
+
+
+@pytest.fixture(autouse=True)
+def own_import_path(monkeypatch):
+    """Each `py:` file adds its folder, which every later look for a plugin would visit too."""
+    monkeypatch.setattr(sys, "path", [*sys.path])
 
 
 @pytest.fixture

@@ -94,12 +94,9 @@ def once_each(cells):
     return [cell for cell in cells if cell not in left]
 
 
-DEFENSES = sorted({defense for _, defense, pairs in CELLS if not pairs})
-
-
 @cache
 def tiny(kind):
-    """The folder of a tiny `bert`, `roberta`, `masked` or `gpt2`."""
+    """The folder of a tiny `bert`, `masked` or `gpt2`."""
     from bench.contracts import toy_transformers
 
     folder = tempfile.mkdtemp()

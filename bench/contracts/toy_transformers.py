@@ -4,7 +4,7 @@ import string
 
 import torch
 import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 # `decent`, `lousy` and `picture` take several pieces.
 WHOLE_WORDS = "the a film plot cast was is quite so good great bad awful fine grand poor okay movie"
@@ -23,7 +23,7 @@ def save_bert(folder):
     return folder
 
 
-def _byte_pairs(special):
+def byte_pairs(special):
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -35,19 +35,6 @@ def _byte_pairs(special):
     return tokenizer
 
 
-def save_roberta(folder):
-    pairs = _byte_pairs(["<s>", "<pad>", "</s>", "<unk>"])
-    pairs.post_processor = processors.RobertaProcessing(
-        ("</s>", 2), ("<s>", 0), add_prefix_space=False
-    )
-    marks = {"cls_token": "<s>", "sep_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"}
-    transformers.PreTrainedTokenizerFast(tokenizer_object=pairs, **marks).save_pretrained(folder)
-    sizes = {"vocab_size": pairs.get_vocab_size(), "max_position_embeddings": 66}
-    config = transformers.RobertaConfig(type_vocab_size=1, **sizes, **ENCODER)
-    transformers.RobertaModel(config).save_pretrained(folder)
-    return folder
-
-
 def save_masked(folder):
     config = transformers.AutoConfig.from_pretrained(save_bert(folder))
     transformers.BertForMaskedLM(config).save_pretrained(folder)
@@ -55,7 +42,7 @@ def save_masked(folder):
 
 
 def save_gpt2(folder):
-    pairs = _byte_pairs(["<|end|>"])
+    pairs = byte_pairs(["<|end|>"])
     transformers.PreTrainedTokenizerFast(
         tokenizer_object=pairs, bos_token="<|end|>"
     ).save_pretrained(folder)
@@ -63,14 +50,4 @@ def save_gpt2(folder):
     config = transformers.GPT2Config(initializer_range=0.3, **tokens, **SIZES)
     torch.manual_seed(0)
     transformers.GPT2LMHeadModel(config).save_pretrained(folder)
-    return folder
-
-
-def save_classifier(folder, kind="bert", labels=("neg", "pos")):
-    """With a head, whose classes have these names."""
-    encoder = (save_bert if kind == "bert" else save_roberta)(folder)
-    torch.manual_seed(0)
-    names = {"id2label": dict(enumerate(labels))}
-    network = transformers.AutoModelForSequenceClassification.from_pretrained(encoder, **names)
-    network.save_pretrained(folder)
     return folder

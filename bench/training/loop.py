@@ -46,7 +46,8 @@ def torch_stream(device: torch.device, *purpose: int | str) -> Iterator[None]:
     """Seed torch's global generator, which layers draw from, and give the caller's back after."""
     gpus = [] if device.type == "cpu" else [device.index or 0]
     with torch.random.fork_rng(gpus, device_type=device.type if gpus else "cuda"):
-        torch.manual_seed(derive_seed(*purpose))
+        # `torch.manual_seed` is slow, and also seeds the GPUs, whose generators were not forked.
+        (torch if gpus else torch.default_generator).manual_seed(derive_seed(*purpose))
         yield
 
 

@@ -11,11 +11,11 @@ import transformers
 import bench
 from bench.contracts import toy
 from bench.contracts.toy import CPU, attack_texts, weighted
-from bench.contracts.toy_transformers import save_classifier
 from bench.results.board import Board
 from bench.victims import shortcuts
 from bench.victims.adapters.hub import HubVictim
 from bench.victims.shortcuts import WithShortcuts
+from checkpoints import save_classifier
 from harness import evaluator_of, reissued, run_attack
 
 RNG = random.Random(0)

@@ -5,11 +5,11 @@ from bench.attacks.gradient import within_limit
 
 import bench
 from bench.contracts.toy import CELLS, CPU, TABLE, attack_texts, defended, flips_when
-from bench.contracts.toy_transformers import save_classifier
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 from bench.victims.adapters.hub import HubVictim
 from bench.victims.victim import Mixture
+from checkpoints import save_classifier
 from harness import evaluator_of, run_attack
 
 TEXT = "a good film , bad plot , great"

@@ -1,6 +1,5 @@
 """Purifiers around purifiers, against brute force on the real texts."""
 
-import itertools
 from dataclasses import replace
 from functools import cache, reduce
 from unittest import mock
@@ -99,8 +98,13 @@ def margins_by_hand(victim, names, texts):
 
 
 def candidates(target):
-    every = map(np.array, itertools.product(*map(range, target.sizes)))
-    return [one for one in every if np.count_nonzero(one) <= target.max_swaps]
+    found = [target.original]
+    for place, size in enumerate(target.sizes):
+        stems = [one for one in found if np.count_nonzero(one) < target.max_swaps]
+        found += [
+            np.r_[one[:place], new, one[place + 1 :]] for one in stems for new in range(1, size)
+        ]
+    return found
 
 
 @pytest.mark.slow

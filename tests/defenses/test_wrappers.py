@@ -15,9 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bench
-from bench.contracts import toy, toy_transformers
+from bench.contracts import toy
 from bench.reports.command import command_for
 from bench.runner.exports.folder import export
+from checkpoints import save_classifier
 from harness import reissued
 
 
@@ -214,7 +215,7 @@ def test_attacks_see_a_users_model_with_its_wrapper_and_it_can_be_exported(small
 
 
 def test_an_exported_wrapper_predicts_with_the_hub_s_model(small, tmp_path, mock_hub):
-    folder = toy_transformers.save_classifier(tmp_path / "tiny")
+    folder = save_classifier(tmp_path / "tiny")
     flags = {"model": "./tiny", "dataset": "reviews.csv", "examples": 6, "labels": "pos,neg"}
     (record,) = bench.run(**flags, defense="spelling")
     model = record.model.model_copy(update={"name": "hf:owner/tiny", "revision": "a" * 40})

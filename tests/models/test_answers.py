@@ -23,8 +23,8 @@ from sklearn.svm import LinearSVC
 
 import bench
 from bench.contracts.toy import TABLE, attack_texts, reviews, weighted, write_csv
-from bench.contracts.toy_transformers import save_classifier
 from bench.core import progress
+from checkpoints import save_classifier
 
 WEIGHTS = {"good": 2.0, "fine": -1.0, "great": 3.0, "grand": 1.5, "bad": -2.0, "poor": -0.5}
 SWAPS = {"good": ["fine"], "great": ["grand"], "bad": ["poor"]}

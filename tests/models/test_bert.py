@@ -9,20 +9,22 @@ from safetensors.torch import load_file, save_file
 import bench
 from bench import InputError
 from bench.contracts.toy import attack_texts, defended, offline, tiny
+from checkpoints import save_roberta
 
 TEXTS = ["A lousy picture, so Good!", "decent", "the unheard plot...\nwas (GREAT).  --"]
 
 
 @pytest.mark.parametrize("pairs", [False, True])
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
-def test_it_reads_what_the_encoder_s_own_tokenizer_gives(kind, pairs):
-    defense = defended(model="bert", pairs=pairs, own={"encoder": tiny(kind)})
+def test_it_reads_what_the_encoder_s_own_tokenizer_gives(kind, pairs, tmp_path):
+    folder = tiny(kind) if kind == "bert" else str(save_roberta(tmp_path / kind))
+    defense = defended(model="bert", pairs=pairs, own={"encoder": folder})
     sentences = [TEXTS[::-1], TEXTS] if pairs else [TEXTS]
-    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny(kind))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     inputs = tokenizer(*sentences, padding=True, return_tensors="pt")
     with torch.no_grad():
         expected = defense.model.network(**inputs).logits.log_softmax(-1)
-        pretrained = transformers.AutoModel.from_pretrained(tiny(kind)).eval()
+        pretrained = transformers.AutoModel.from_pretrained(folder).eval()
         torch.testing.assert_close(
             defense.model.network.base_model(**inputs)[0], pretrained(**inputs)[0]
         )

@@ -12,13 +12,14 @@ import transformers
 
 import bench
 from bench.contracts.toy import CPU, TABLE, reviews, write_csv
-from bench.contracts.toy_transformers import ENCODER, save_classifier, save_roberta
+from bench.contracts.toy_transformers import ENCODER
 from bench.core.storage import pretrained
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 from bench.victims import transformer
 from bench.victims.adapters.hub import HubVictim
 from bench.victims.victim import Mixture
+from checkpoints import save_classifier, save_roberta
 
 TEXTS = ["A good film", "so", "the plot was bad , quite so bad", "the cast is poor " * 9]
 TOKENS = {"vocab_size": 400, "pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}

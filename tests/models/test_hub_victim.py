@@ -5,8 +5,8 @@ import transformers
 
 import bench
 from bench.contracts.toy import CPU, TABLE, write_csv
-from bench.contracts.toy_transformers import save_classifier
 from bench.victims.adapters.hub import HubVictim
+from checkpoints import save_classifier
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta"])

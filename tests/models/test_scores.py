@@ -14,8 +14,8 @@ from scipy.special import expit, softmax
 
 import bench
 from bench.contracts import toy
-from bench.contracts.toy_transformers import save_classifier
 from bench.reports.command import command_for
+from checkpoints import save_classifier
 from servers import endpoint
 
 SWAPS = {"idiot": ["fool"], "moron": ["dunce"], "friend": ["pal"]}

@@ -18,6 +18,7 @@ from bench.contracts import toy, toy_transformers
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
 import servers
+from checkpoints import save_classifier
 
 TRAINED = """\
 dataset = "reviews.csv"
@@ -160,7 +161,7 @@ def write_inputs():
     toy_transformers.save_bert(Path("encoder"))
     toy_transformers.save_masked(Path("masked"))
     toy_transformers.save_gpt2(Path("language-model"))
-    toy_transformers.save_classifier(Path("classifier"), labels=("pos", "neg"))
+    save_classifier(Path("classifier"), labels=("pos", "neg"))
     Path("theirs.py").write_text(THEIRS)
     Path("trained.toml").write_text(TRAINED)
     Path("ready.toml").write_text(READY)

@@ -58,11 +58,12 @@ def test_attack_columns_keep_one_order_whatever_the_figures():
 
 @pytest.mark.slow
 def test_an_attack_at_its_defaults_shares_the_paper_s_column_beside_a_variant():
-    records = Board("@published").whole_records()
+    own = (one for one in Board("@published").readable() if one.record.dataset.name == "agnews")
+    records = [one.whole() for one in own if one.record.attack.name == "ga-lm"]
     # The published protocol has a table of its own.
-    usual = [r for r in records if r.protocol.get("randomised") != "published"]
-    own = [r for r in usual if r.dataset.name == "agnews"]
-    rows = rows_of(*(r for r in own if r.attack.name == "ga-lm"), papers=True)
+    rows = rows_of(
+        *(r for r in records if r.protocol.get("randomised") != "published"), papers=True
+    )
     assert [h for h in rows[0] if h.startswith("ga-lm")] == ["ga-lm", "ga-lm population=300"]
     assert all(float(row["ga-lm"]) > 0 for row in rows)
 

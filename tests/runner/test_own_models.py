@@ -14,8 +14,8 @@ from sklearn.svm import LinearSVC
 
 import bench
 from bench.contracts.toy import TABLE, attack_texts, flips_when, reviews, weighted
-from bench.contracts.toy_transformers import save_classifier
 from bench.core.storage import cache
+from checkpoints import save_classifier
 
 TEXTS, LABELS = map(list, zip(*reviews(40), strict=True))
 SCORES = weighted({"good": 1, "great": 1, "fine": -3, "bad": -1, "awful": -1, "poor": 3})

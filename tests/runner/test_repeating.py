@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import bench
-from bench.contracts.toy_transformers import save_classifier
 from bench.core import registry
 from bench.core.files import from_here
 from bench.reports.command import command_for
 from bench.results.board import Board
+from checkpoints import save_classifier
 
 FILES = {
     "my data/reviews.csv": "text,label\na good film,pos\na bad film,neg\ngood fun,pos\n",

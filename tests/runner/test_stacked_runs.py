@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import bench
-from bench.contracts.toy_transformers import save_classifier
 from bench.core import registry
 from bench.reports.command import command_for
+from checkpoints import save_classifier
 
 STACK = "normalise+spelling+minimax"
 THEIRS = """

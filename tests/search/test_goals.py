@@ -16,11 +16,11 @@ from scipy.special import softmax
 
 import bench
 from bench.contracts import toy
-from bench.contracts.toy_transformers import save_classifier
 from bench.search.evaluator import Evaluator
 from bench.threats.goal import Goal
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
+from checkpoints import save_classifier
 from harness import reissued, run_attack
 
 GOALS = st.builds(

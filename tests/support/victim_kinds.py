@@ -10,10 +10,10 @@ from bench.defenses.normalise import Normalise
 from bench.defenses.spelling import Spelling
 
 import bench
-from bench.contracts import toy_transformers
 from bench.contracts.toy import CPU, defended, threat_model
 from bench.victims.adapters.hub import HubVictim
 from bench.victims.purifier import Purified
+from checkpoints import save_classifier
 from harness import evaluator_of
 
 # `fone` is also a typo of `fine`. No model has seen it, or `yarn`.
@@ -27,7 +27,7 @@ def opened(name):
     """The victim, and the bias of its second class."""
     if name.startswith("hub"):
         with TemporaryDirectory() as folder:
-            victim = HubVictim(toy_transformers.save_classifier(Path(folder), name[4:]), CPU)
+            victim = HubVictim(save_classifier(Path(folder), name[4:]), CPU)
         return victim, [*victim.network.parameters()][-1]
     if name in ("normalise", "spelling"):
         plugin, (inner, bias) = Normalise if name == "normalise" else Spelling, opened("cnn")

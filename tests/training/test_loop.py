@@ -2,14 +2,14 @@ import pytest
 import torch
 
 from bench import BenchError
-from bench.contracts.toy import DEFENSES, defended, fit
+from bench.contracts.toy import CELLS, defended, fit
 
 
 def assert_same_weights(one, other):
     torch.testing.assert_close(one.state_dict(), other.state_dict(), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("defense", DEFENSES)
+@pytest.mark.parametrize("defense", sorted({one for _, one, pairs in CELLS if not pairs}))
 @pytest.mark.parametrize("stop_at", [0.1, 0.5, 0.9])
 @pytest.mark.slow
 def test_a_stopped_training_resumes_to_the_same_weights(defense, stop_at, tmp_path):

@@ -9,12 +9,13 @@ from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 
 import bench
-from bench.contracts.toy_transformers import save_classifier, save_gpt2
+from bench.contracts.toy_transformers import save_gpt2
 from bench.core.storage import portable
 from bench.core.storage.hub_branches import steady_branches
 from bench.core.storage.pretrained import folder_digest, model_folder
 from bench.data.imdb import Imdb
 from bench.models.bert import Bert
+from checkpoints import save_classifier
 
 OLD, NEW = "a" * 40, "b" * 40
 

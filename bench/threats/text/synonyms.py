@@ -4,7 +4,7 @@ import gzip
 import json
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -61,13 +61,18 @@ def load_synonyms(source: str | Path | Mapping[str, Sequence[str]]) -> Synonyms:
         return _tidy("custom", source.items())
     name, path = str(source).lower(), users_path(str(source))
     if name == "wordnet":
-        packed = files("bench.threats.text.tables").joinpath("wordnet.json.gz").read_bytes()
-        return _tidy(name, json.loads(gzip.decompress(packed)).items())
+        return _wordnet()
     if name == "counter-fitted":
         return _tidy(name, _read(_counter_fitted_file()))
     if is_bare_name(path):
         raise unknown_name("synonym table", str(source), [*NAMED_TABLES, "FILE.json"])
     return _tidy(path.name, _read(path))
+
+
+@lru_cache(1)
+def _wordnet() -> Synonyms:
+    packed = files("bench.threats.text.tables").joinpath("wordnet.json.gz").read_bytes()
+    return _tidy("wordnet", json.loads(gzip.decompress(packed)).items())
 
 
 def _counter_fitted_file() -> Path:
