@@ -3,13 +3,17 @@
 import io
 import os
 import sys
-from collections.abc import Callable
 from importlib.metadata import version
 
 import typer
 
-from bench.cli import cache, export, judging, leaderboard, listing, plot, report, running, show
+from bench.cli.boards import leaderboard, plot
+from bench.cli.cache import cache
+from bench.cli.judging import check, verify
+from bench.cli.listing import listing
 from bench.cli.options import Command, flag
+from bench.cli.records import export, report, show
+from bench.cli.running import prepare, run
 from bench.core.errors import BenchError, describe, users_line
 from bench.core.progress import notice
 
@@ -20,21 +24,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "run": running.run,
-    "report": report.command,
-    "leaderboard": leaderboard.command,
-    "show": show.command,
-    "plot": plot.command,
-    "check": judging.check,
-    "verify": judging.verify,
-    "export": export.command,
-    "list": listing.command,
-    "prepare": running.prepare,
-    "cache": cache.command,
-}
-for name, command in _COMMANDS.items():
-    app.command(name, cls=Command)(command)
+_COMMANDS = run, report, leaderboard, show, plot, check, verify, export, listing, prepare, cache
+for command in _COMMANDS:
+    app.command("list" if command is listing else command.__name__, cls=Command)(command)
 
 
 def _version(wanted: bool) -> None:

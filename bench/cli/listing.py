@@ -6,7 +6,7 @@ from bench.cli.output import print_json
 from bench.core.settings import as_typed
 
 
-def command(board: Path | None = BOARD, as_json: bool = JSON) -> None:
+def listing(board: Path | None = BOARD, as_json: bool = JSON) -> None:
     """List the data sets, models, defenses, attacks, threats and adapters, with their settings."""
     from rich.padding import Padding
     from rich.text import Text

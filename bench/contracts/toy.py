@@ -22,7 +22,7 @@ from bench.core.registry import Choice
 from bench.data.dataset import Split, sentences_of
 from bench.runner.inputs import Inputs
 from bench.spec.lists import expand
-from bench.spec.spec import Ref
+from bench.spec.parts import Ref
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.text.tokens import Swap, Tokens, apply_swaps
 from bench.threats.text.vocabulary import Vocabulary

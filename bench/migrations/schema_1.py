@@ -10,7 +10,8 @@ from bench.core import registry
 from bench.core.storage.pretrained import served_name
 from bench.data.files.columns import NO_PREMISE
 from bench.spec.defaults import changed_settings
-from bench.spec.spec import NO_DEFENSE, Ref, Spec, flat
+from bench.spec.parts import NO_DEFENSE, Ref, flat
+from bench.spec.spec import Spec
 
 Json = Mapping[str, Any]
 

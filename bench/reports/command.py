@@ -5,7 +5,8 @@ import shlex
 from bench.core.settings import as_typed
 from bench.results.record import Record
 from bench.spec.lists import labels_text
-from bench.spec.spec import External, Spec, Stored, Trained, flat
+from bench.spec.parts import External, Stored, Trained, flat
+from bench.spec.spec import Spec
 from bench.threats.text.named import USUAL_THREAT
 
 

@@ -23,7 +23,7 @@ from bench.migrations import schema_1, schema_2
 from bench.results.examples import packed
 from bench.results.outcome import Outcome
 from bench.results.record import SCHEMA_VERSION, Record, seal_of
-from bench.spec.spec import FROM_A_FILE
+from bench.spec.parts import FROM_A_FILE
 
 READ_FOLDER = Path("leaderboards")
 WRITE_FOLDER = READ_FOLDER / "local"

@@ -8,7 +8,7 @@ from bench.core.errors import InputError, shortened
 from bench.data.dataset import Split
 from bench.data.labelled import label_key
 from bench.data.splits import fixed_shuffle
-from bench.spec.spec import GoalSpec
+from bench.spec.parts import GoalSpec
 from bench.threats.goal import Goal
 
 _FLAGS = {

@@ -10,7 +10,8 @@ from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.results.examples import Examples, packed, summarised, unpacked
 from bench.results.outcome import Outcome
-from bench.spec.spec import GoalSpec, Spec, Stored, Trained
+from bench.spec.parts import GoalSpec, Stored, Trained
+from bench.spec.spec import Spec
 from bench.threats.text.named import USUAL_THREAT
 
 SCHEMA_VERSION: Final = 2

@@ -12,7 +12,8 @@ from bench.models.model import Model
 from bench.results.goals import rows_for
 from bench.runner.inputs import Inputs
 from bench.search.attack import AnyAttack
-from bench.spec.spec import External, Spec, Stored, Trained
+from bench.spec.parts import External, Stored, Trained
+from bench.spec.spec import Spec
 from bench.threats.text.synonyms import Synonyms, load_synonyms
 from bench.threats.text.vectors import Vectors
 from bench.threats.threat_model import ThreatModel

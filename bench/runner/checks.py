@@ -19,7 +19,8 @@ from bench.runner.opening import adapter_for, open_system
 from bench.runner.training import Training
 from bench.search.probe import Probe
 from bench.spec.flags import Flags
-from bench.spec.spec import External, Spec
+from bench.spec.parts import External
+from bench.spec.spec import Spec
 from bench.victims.adapters.hub import FromTheHub
 from bench.victims.adapters.kinds import adapter_of
 from bench.victims.adapters.users_model import REMOTE_CHECKS, UsersModel

@@ -19,20 +19,20 @@ from bench.runner import stored
 from bench.runner.inputs import Inputs, is_wrapper
 from bench.spec.flags import DEFAULTS, Flags, is_stored, one_of, parse_count, parse_rate
 from bench.spec.lists import expand, listed, parts_of, usable
-from bench.spec.spec import (
+from bench.spec.parts import (
     NO_DEFENSE,
     DataSpec,
     External,
     Ref,
     Resource,
     Sample,
-    Spec,
     Stored,
     System,
     ThreatSpec,
     Trained,
     Wrapper,
 )
+from bench.spec.spec import Spec
 from bench.threats.threat_model import parse_max_swaps, protected_words
 from bench.training.defense import Defense
 from bench.victims.adapters.hub import FromTheHub

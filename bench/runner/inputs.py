@@ -18,8 +18,9 @@ from bench.core.storage.shipped import shipped_weights
 from bench.core.storage.tensor_files import DamagedFile
 from bench.data.source import Source, traits_of
 from bench.spec.flags import WEIGHTS
+from bench.spec.parts import DataSpec, Ref, Resource, Stored
 from bench.spec.plugins import choice_of, facts_of
-from bench.spec.spec import DataSpec, Ref, Resource, Spec, Stored
+from bench.spec.spec import Spec
 from bench.threats.text.named import USUAL_THREAT
 from bench.threats.text.synonyms import Synonyms, load_synonyms
 from bench.threats.threat import Threat

@@ -16,8 +16,8 @@ from bench.runner.inputs import Inputs
 from bench.runner.training import Training
 from bench.search.caveats import Unrepeatable
 from bench.search.evaluator import Evaluator
+from bench.spec.parts import External, Stored, System, Trained, flat
 from bench.spec.plugins import Facts, code_changes, facts_of, pinned, without_deleted_settings
-from bench.spec.spec import External, Stored, System, Trained, flat
 from bench.threats.text.synonyms import Synonyms
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.training.checkpoint import Checkpoint

@@ -25,7 +25,8 @@ from bench.spec.defaults import Resolver, changeable
 from bench.spec.flags import DEFAULTS, Flags, one_of, parse_shard, parse_time, whole
 from bench.spec.grid import merged, read_grid
 from bench.spec.lists import Sweep, labels_of, listed
-from bench.spec.spec import NO_DEFENSE, DataSpec, Ref, Resource, Spec, Stored, Trained, flat
+from bench.spec.parts import NO_DEFENSE, DataSpec, Ref, Resource, Stored, Trained, flat
+from bench.spec.spec import Spec
 from bench.threats.text.vectors import Vectors
 from bench.victims.adapters.hub import Classifier
 from bench.victims.adapters.kinds import require_a_clear_key

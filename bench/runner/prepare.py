@@ -13,8 +13,8 @@ from bench.runner.opening import open_system
 from bench.runner.plan import plan
 from bench.runner.training import Training
 from bench.spec.flags import Flags
+from bench.spec.parts import Stored
 from bench.spec.plugins import facts_of
-from bench.spec.spec import Stored
 from bench.training.checkpoint import Checkpoint
 
 

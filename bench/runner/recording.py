@@ -20,8 +20,9 @@ from bench.runner.references import references_of
 from bench.search.attack import Attack
 from bench.search.caveats import caveats, on_repeats, on_the_measuring, on_training
 from bench.search.probe import Probe, Report
+from bench.spec.parts import External, Stored, Trained
 from bench.spec.plugins import Facts, facts_of, pinned
-from bench.spec.spec import External, Spec, Stored, Trained
+from bench.spec.spec import Spec
 from bench.threats.target import Target
 from bench.threats.text.tokens import Tokens, is_word
 from bench.threats.threat import Threat

@@ -7,7 +7,7 @@ from bench.core.files import from_here, users_path
 from bench.core.python_files import PREFIX, file_and_name, is_python
 from bench.runner.cell import Cell
 from bench.spec.flags import STORED
-from bench.spec.spec import External, Stored, Trained
+from bench.spec.parts import External, Stored, Trained
 from bench.threats.text.named import NAMED_TABLES, NAMED_VECTORS
 from bench.victims.adapters.hub import Classifier
 from bench.victims.adapters.kinds import is_remote

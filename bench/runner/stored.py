@@ -14,8 +14,9 @@ from bench.runner.cell import Cell
 from bench.runner.inputs import Inputs, is_wrapper
 from bench.runner.threats import table_of
 from bench.spec.flags import RECORD, STORED, WEIGHTS, Flags
+from bench.spec.parts import NO_DEFENSE, DataSpec, Ref, Stored, Trained, Wrapper
 from bench.spec.plugins import choice_of
-from bench.spec.spec import NO_DEFENSE, DataSpec, Ref, Spec, Stored, Trained, Wrapper
+from bench.spec.spec import Spec
 from bench.victims.columns import by_name, match_columns
 
 

@@ -11,7 +11,8 @@ from bench.runner.inputs import Inputs
 from bench.spec.defaults import Resolver
 from bench.spec.flags import Flags
 from bench.spec.lists import expand, listed, parts_of
-from bench.spec.spec import Resource, Spec, Stored, Trained
+from bench.spec.parts import Resource, Stored, Trained
+from bench.spec.spec import Spec
 from bench.threats.text.named import NAMED_TABLES, USUAL_THREAT
 from bench.threats.threat import Threat
 from bench.training.defense import Defense

@@ -24,8 +24,9 @@ from bench.results.record import Record
 from bench.runner.cell import Cell
 from bench.runner.inputs import weights_file
 from bench.runner.stored import spec_of
+from bench.spec.parts import Stored, Trained
 from bench.spec.plugins import pinned, without_deleted_settings
-from bench.spec.spec import Spec, Stored, Trained, differences
+from bench.spec.spec import Spec, differences
 from bench.threats.threat import Threat
 from bench.training.checkpoint import Blueprint, Checkpoint
 from bench.training.defense import Defense

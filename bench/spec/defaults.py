@@ -11,8 +11,9 @@ from bench.core.registry import Choice
 from bench.core.settings import Settings
 from bench.core.versions import declared
 from bench.spec.lists import section_of
+from bench.spec.parts import Ref, Trained, flat
 from bench.spec.plugins import R, choice_of, without_deleted_settings
-from bench.spec.spec import Ref, Spec, Trained, differing, flat
+from bench.spec.spec import Spec, differing
 from bench.threats.threat_model import ProtocolSettings, ThreatSettings
 from bench.training.settings import TrainSettings
 

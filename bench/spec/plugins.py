@@ -8,7 +8,7 @@ from bench.core.digests import digest
 from bench.core.plugin import Plugin
 from bench.core.registry import Choice, P
 from bench.core.source_code import is_built_in
-from bench.spec.spec import Ref
+from bench.spec.parts import Ref
 
 #: A plugin's name, settings and checksum, as the keys of outcomes and a record's fields have them.
 Facts = dict[str, Any]

@@ -19,7 +19,7 @@ from bench.reports.summary import print_summary
 from bench.results.board import Board, with_outcomes
 from bench.results.names import defense_title
 from bench.runner.inputs import weights_file
-from bench.spec.spec import Wrapper
+from bench.spec.parts import Wrapper
 from bench.threats.text.synonyms import Synonyms
 from bench.training.checkpoint import Checkpoint
 from browser import program

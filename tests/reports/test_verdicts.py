@@ -26,7 +26,7 @@ from bench.results.board import Board
 from bench.results.outcome import Outcome
 from bench.results.record import Others, outcomes_digest
 from bench.results.texts import Texts
-from bench.spec.spec import GoalSpec
+from bench.spec.parts import GoalSpec
 from bench.threats.text.tokens import Swap
 from browser import WIDTHS, opened
 from harness import reissued

@@ -136,3 +136,12 @@ def test_a_grid_may_have_any_line_ends_and_keys_in_any_case(tmp_path):
     grid.write_text("examples\xa0= 5", encoding="utf-8")
     with pytest.raises(bench.InputError, match="non-breaking space"):
         read_grid(grid, trust=False)
+
+
+def test_a_key_takes_what_its_python_keyword_takes(tmp_path):
+    (grid := tmp_path / "g.toml").write_text("seed = '0,1'\nprotect = ['a.b']\nrate = 5")
+    assert read_grid(grid, False) == [{"seed": "0,1", "protect": ["a.b"], "rate": 5, "set": {}}]
+    for line in ("seed = [true]", "rate = true", "model = [1]", "set = ['a.b=1']", "workers = 2"):
+        grid.write_text(line)
+        with pytest.raises(bench.InputError, match=r"is not allowed|Unknown key 'workers'"):
+            read_grid(grid, False)

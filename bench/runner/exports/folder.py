@@ -14,7 +14,7 @@ from bench.runner.inputs import Inputs
 from bench.runner.opening import OpenSystem, TrainedModel, open_system
 from bench.runner.stored import with_weights
 from bench.spec.flags import RECORD, WEIGHTS
-from bench.spec.spec import External
+from bench.spec.parts import External
 from bench.victims.word_victim import WordVictim
 
 HUB_FOLDER = "huggingface"

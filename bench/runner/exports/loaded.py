@@ -23,8 +23,8 @@ from bench.runner.opening import OpenSystem, open_system, purifiers_of, warn_of_
 from bench.runner.stored import locate, with_weights
 from bench.search.attack import Attack
 from bench.search.evaluator import Evaluator
+from bench.spec.parts import External, Ref
 from bench.spec.plugins import facts_of
-from bench.spec.spec import External, Ref
 from bench.threats.text.named import NAMED_TABLES
 from bench.threats.text.synonyms import Synonyms
 from bench.threats.threat_model import ProtocolSettings, ThreatModel

@@ -14,7 +14,8 @@ from bench.results.names import within_threat
 from bench.results.outcome import Outcome
 from bench.results.record import Record, fields_from
 from bench.results.verdicts import failing_rows
-from bench.spec.spec import differences, flat
+from bench.spec.parts import flat
+from bench.spec.spec import differences
 
 NOT_THE_SAMPLE = "Its examples are not the evaluation sample."
 

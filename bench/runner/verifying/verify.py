@@ -30,8 +30,8 @@ from bench.search.attack import Attack
 from bench.search.evaluator import Evaluator
 from bench.search.pacing import older_objects_frozen
 from bench.spec.flags import is_stored
+from bench.spec.parts import External
 from bench.spec.plugins import without_deleted_settings
-from bench.spec.spec import External
 from bench.threats.text.named import NAMED_TABLES
 from bench.threats.text.synonyms import Synonyms, load_synonyms
 from bench.threats.threat_model import OutsideThreatModel, ThreatModel

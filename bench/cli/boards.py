@@ -1,10 +1,16 @@
+"""`bench leaderboard` and `bench plot`, which show a whole board."""
+
+from itertools import product
 from pathlib import Path
+
+import typer
 
 from bench.cli.options import BOARD, JSON, flag, only, switch
 from bench.cli.output import print_json
-from bench.core.errors import InputError, unknown_name
-from bench.core.files import users_path
+from bench.core.errors import InputError
+from bench.core.files import require_writable, users_path, write_atomically
 from bench.core.progress import notice
+from bench.spec.flags import one_of
 
 FORMATS = ("table", "markdown", "latex", "csv", "json")
 VIEWS = ("summary", "entries", "experiments", "all")
@@ -13,7 +19,7 @@ FEW_RECORDS = 8
 RANKED_ANEW = "Ranks are among the rows that pass the filters, and not on the whole board."
 
 
-def command(
+def leaderboard(
     view: str | None = flag("NAME", f"{', '.join(VIEWS)}. A long board opens with its summary."),
     layout: str | None = flag("NAME", f"{', '.join(FORMATS)}. Default: table.", None, "--format"),
     html: Path | None = flag("DIR", "Write a static site there."),
@@ -31,7 +37,8 @@ def command(
 
     Entries follow one fixed protocol, and are the figures to cite. All else is an experiment.
     """
-    from bench.reports import entries, leaderboard, rows
+    from bench.reports import entries, rows
+    from bench.reports import leaderboard as boards
     from bench.reports.formats import as_csv, as_latex, as_markdown
     from bench.reports.groups import selected, with_marks
     from bench.reports.summary import print_summary
@@ -40,16 +47,13 @@ def command(
 
     if html and layout:
         raise InputError("--html and --format ask for different things. Keep one.")
-    layout = (layout or ("json" if as_json else "table")).lower()
-    if layout not in FORMATS:
-        raise unknown_name("format", layout, FORMATS)
+    layout = one_of("format", layout, FORMATS) or ("json" if as_json else "table")
+    view = one_of("view", view, VIEWS)
     if as_json and layout != "json":
         raise InputError(f"--json and --format {layout} ask for different things. Keep one.")
     lists_records = not html and (each or layout in ("csv", "json"))
     if papers and lists_records:
         raise InputError("--papers adds rows to the tables, and not to a list of records.")
-    if view is not None and (view := view.lower()) not in VIEWS:
-        raise unknown_name("view", view, VIEWS)
     if view and html:
         raise InputError("The site has a page for each view. Leave --view out.")
     if view == "summary" and (layout != "table" or each):
@@ -95,9 +99,8 @@ def command(
         from bench.reports.site.pages import write_site
 
         wanted = {record.id for record in records}
-        page = write_site(
-            [one for one in filed if one.record.id in wanted], users_path(html), papers
-        )
+        shown = [one for one in filed if one.record.id in wanted]
+        page = write_site(shown, users_path(html), papers)
         print_json(str(page)) if as_json else print(page)
     elif layout == "json":
         print_json([record.to_dict() for record in records])
@@ -109,15 +112,54 @@ def command(
         if each:
             tables, legend = rows.tables(records), rows.LEGEND
         elif view == "entries":
-            tables, legend = leaderboard.entry_tables(records), leaderboard.ENTRIES_LEGEND
+            tables, legend = boards.entry_tables(records), boards.ENTRIES_LEGEND
         else:
-            tables, legend = (
-                leaderboard.leaderboard_tables(records, papers, latest),
-                leaderboard.LEGEND,
-            )
+            tables, legend = boards.leaderboard_tables(records, papers, latest), boards.LEGEND
         if is_ranked_anew:
             legend += f" {RANKED_ANEW}"
         if layout != "table":
             print((as_latex if layout == "latex" else as_markdown)(tables, legend), end="")
         elif tables:
             print_tables(open_console(), tables, legend)
+
+
+def plot(
+    kind: str | None = typer.Argument(None, help="trade-off, swaps, heatmap or bias."),
+    out: Path = flag("DIR", "Default: ./plots.", Path("plots")),
+    metric: str | None = flag("NAME", "Of a heat map. Default: validation_accuracy."),
+    x: str | None = flag("SETTING", "Across a heat map."),
+    y: str | None = flag("SETTING", "Up a heat map."),
+    dataset: str | None = only("data sets"),
+    model: str | None = only("models"),
+    defense: str | None = only("defenses"),
+    attack: str | None = only("attacks"),
+    board: list[Path] | None = BOARD,
+    as_json: bool = JSON,
+) -> None:
+    """Draw the board's records, as PNG and SVG: every kind, or one. Prints the files' paths."""
+    from bench.reports.groups import selected, with_marks
+    from bench.reports.plots.gallery import KINDS, pictures
+    from bench.results.board import Board
+
+    kind, out = kind and kind.lower(), users_path(out)
+    if metric or x or y:
+        if kind not in (None, "heatmap"):
+            raise InputError("--metric, --x and --y are for heat maps: `bench plot heatmap`.")
+        kind = "heatmap"
+    if x and y and x.lower() == y.lower():
+        raise InputError("--x and --y name the same setting. Give two different ones.")
+    require_writable(out, "folder", "Name another with --out.")
+    store = Board(board)
+    filters = {"dataset": dataset, "model": model, "defense": defense, "attack": attack}
+    drawn = pictures(with_marks(selected(store.records(), filters)), kind, metric=metric, x=x, y=y)
+    if not drawn:
+        needs = KINDS[kind] if kind else " ".join(KINDS.values())
+        raise InputError(f"There is nothing to draw in {store}. {needs}")
+    paths = []
+    for picture, suffix in product(drawn, ("png", "svg")):
+        write_atomically(path := out / f"{picture.name}.{suffix}", picture.rendered(suffix))
+        paths.append(str(path))
+    if as_json:
+        print_json(paths)
+    else:
+        print(*paths, sep="\n")
