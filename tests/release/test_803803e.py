@@ -142,7 +142,10 @@ def test_what_kept_its_version_trains_nothing_gives_the_same_outcomes_and_passes
 
 @pytest.mark.slow
 def test_its_baseline_still_gates_the_corrected_defenses(release, cli, capsys):
+    # Through these records it finds the stored weights, and trains only what has changed.
+    shutil.copytree("baseline", "results/earlier")
     rerun("function.toml"), rerun("grid.toml")
+    shutil.rmtree("results/earlier")
     gate = cli("check", "--board=results", "--baseline=baseline", "--tolerance=100", "--json")
     every, later = json.loads(gate.out), "|".join(LATER_DEFENSES)
     verdicts = [one for one in every if not re.search(f"with ({later}) ", one["name"])]
