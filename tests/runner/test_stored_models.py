@@ -143,7 +143,7 @@ def test_the_attack_s_seed_moves_the_attack_and_not_the_weights(dne, small, cli)
         row.under(lambda _: True),
         [r.metrics["robust_accuracy"].value for r in (dne, other)],
     )
-    assert (len(row.seeds), robust.spread) == (1, None)
+    assert (len(row.seeds), len(robust.by_seed)) == (1, 1)
     assert robust.estimate.value == pytest.approx(sum(each) / 2)
 
     Board("base").save(dne), Board("now").save(other)
