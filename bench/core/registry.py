@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.resources import files
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from bench.core.errors import PLUGIN_PACKAGES, InputError, describe, unknown_name
@@ -58,14 +57,14 @@ def load(kind: str, name: str, base: type[P]) -> type[P]:
     """`NAME:ARGUMENT` is the plugin NAME, if that declares an `argument`."""
     plugin, origin = _admitted.get((kind, name)) or _imported(kind, name)
     if not (isinstance(plugin, type) and issubclass(plugin, base)):
+        origin = origin if isinstance(origin, str) else _package(origin)  # Slow, so only here.
         raise InputError(f"The {kind} {name!r} of {origin} is no subclass of {base.__name__}.")
     if ":" in name and not hasattr(plugin, "argument"):
         raise unknown_name(kind, name, names(kind))
     return plugin
 
 
-def _imported(kind: str, name: str) -> tuple[Any, str]:
-    """And its package."""
+def _imported(kind: str, name: str) -> tuple[Any, EntryPoint]:
     points = _points(kind, name.partition(":")[0])
     if not points:
         raise _unknown(kind, name)
@@ -74,7 +73,7 @@ def _imported(kind: str, name: str) -> tuple[Any, str]:
         raise InputError(f"The packages {packages} both offer the {kind} {name!r}. Uninstall one.")
     PLUGIN_PACKAGES.add(points[0].module.partition(".")[0])
     try:
-        return points[0].load(), _package(points[0])
+        return points[0].load(), points[0]
     except Exception as error:
         raise InputError(
             f"The {kind} {name!r} of {_package(points[0])} cannot be imported. {describe(error)}"
@@ -186,8 +185,14 @@ def _points(kind: str, name: str) -> list[EntryPoint]:
 
 def _installed(kind: str) -> Sequence[EntryPoint]:
     """Reading every package's metadata is slow, so it is done again only if a folder changed."""
-    folders = tuple((p, p.stat().st_mtime_ns) for p in map(Path, sys.path) if p.is_dir())
-    return _scanned(folders)[kind]
+    return _scanned(tuple((folder, _changed_at(folder)) for folder in sys.path))[kind]
+
+
+def _changed_at(folder: str) -> int | None:
+    try:
+        return os.stat(folder or ".").st_mtime_ns  # noqa: PTH116 (A Path costs more than this.)
+    except OSError:
+        return None
 
 
 @lru_cache(1)

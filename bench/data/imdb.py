@@ -28,5 +28,7 @@ class Imdb(HubDataset):
         data = replace(super().load(), related_rows=125)
         if (limit := self.settings.shorter_than) is None:
             return data
-        lengths = (len(re.findall(r"\w+|[^\w\s]", text)) for text in data.test.texts)
-        return replace(data, test=data.test.take(n for n, k in enumerate(lengths) if k < limit))
+        # The group is atomic, or a review that is just too short would backtrack for ever.
+        is_long = re.compile(rf"(?>\s*(?:\w+|\S)){{{limit}}}").match
+        short = (row for row, text in enumerate(data.test.texts) if not is_long(text))
+        return replace(data, test=data.test.take(short))
