@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+from bench.core.digests import file_digest
 from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.progress import notice
@@ -70,3 +71,21 @@ def download(url: str, path: Path, is_right: Callable[[Path], bool], remedy: str
             path.unlink()
             cause = "another file came"
         raise InputError(f"Could not download {url} ({cause}), and it is not cached. {remedy}")
+
+
+def pinned_file(relative: str, url: str, sha256: str, what: str, flag: str) -> Path:
+    """From $BENCH_DATA if that is set, and otherwise from `url`."""
+
+    def is_right(path: Path) -> bool:
+        return file_digest(path) == sha256
+
+    if (path := supplied_file(relative)) is None:
+        path = cache.entry("downloads", sha256, Path(relative).suffix)
+        remedy = f"Connect, or set BENCH_DATA to a folder that holds {relative}."
+        download(url, path, is_right, remedy)
+    elif not is_right(path):
+        raise InputError(
+            f"{path} is not {what}: its checksum differs. Replace it with {url}, or give its path "
+            f"to {flag} to use it as it is."
+        )
+    return path

@@ -9,11 +9,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from bench.core.digests import digest, file_digest
+from bench.core.digests import digest
 from bench.core.errors import InputError, unknown_name
 from bench.core.files import is_bare_name, users_path
-from bench.core.storage import cache
-from bench.core.storage.downloads import download, supplied_file
+from bench.core.storage.downloads import pinned_file
 from bench.data.files.decoding import read_users_file, why_not_json
 from bench.threats.text.named import NAMED_TABLES
 from bench.threats.text.tokens import fold, is_word
@@ -63,7 +62,8 @@ def load_synonyms(source: str | Path | Mapping[str, Sequence[str]]) -> Synonyms:
     if name == "wordnet":
         return _wordnet()
     if name == "counter-fitted":
-        return _tidy(name, _read(_counter_fitted_file()))
+        pin = COUNTER_FITTED_FILE, COUNTER_FITTED_URL, COUNTER_FITTED_SHA256
+        return _tidy(name, _read(pinned_file(*pin, "the counter-fitted table", "--synonyms")))
     if is_bare_name(path):
         raise unknown_name("synonym table", str(source), [*NAMED_TABLES, "FILE.json"])
     return _tidy(path.name, _read(path))
@@ -73,24 +73,6 @@ def load_synonyms(source: str | Path | Mapping[str, Sequence[str]]) -> Synonyms:
 def _wordnet() -> Synonyms:
     packed = files("bench.threats.text.tables").joinpath("wordnet.json.gz").read_bytes()
     return _tidy("wordnet", json.loads(gzip.decompress(packed)).items())
-
-
-def _counter_fitted_file() -> Path:
-    path = supplied_file(COUNTER_FITTED_FILE)
-    if path is None:
-        remedy = f"Connect, or set BENCH_DATA to a folder that holds {COUNTER_FITTED_FILE}."
-        path = cache.entry("downloads", COUNTER_FITTED_SHA256, ".json")
-        download(COUNTER_FITTED_URL, path, _is_counter_fitted, remedy)
-    elif not _is_counter_fitted(path):
-        raise InputError(
-            f"{path} is not the counter-fitted table: its checksum differs. Replace it with "
-            f"{COUNTER_FITTED_URL}, or give its path to --synonyms to use it as it is."
-        )
-    return path
-
-
-def _is_counter_fitted(path: Path) -> bool:
-    return file_digest(path) == COUNTER_FITTED_SHA256
 
 
 def _read(path: Path) -> Iterable[tuple[str, Any]]:
