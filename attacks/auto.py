@@ -18,6 +18,7 @@ from .label_only import LabelOnly
 from .lazy import Lazy
 from .pwws import Pwws
 from .random_swaps import RandomSwaps
+from .tricks import Tricks
 
 #: Raise it with any change to the members, their order or their settings.
 VERSION = 2
@@ -37,12 +38,14 @@ class Auto(Attack):
         """Of the suite, so that each record says which members it had."""
 
     # Its results change with any member's.
-    version = 1 + sum(member.version - 1 for member in (Exact, *_SEARCHES))
+    version = 1 + sum(member.version - 1 for member in (Exact, Tricks, *_SEARCHES))
     proves = is_standard = has_members = takes_shortcuts = relaxes = True
     settings: Settings
 
     def run(self, evaluation: Evaluation) -> None:
         suite = sparing_members if evaluation.victim.multiply_adds else members
+        if evaluation.threat.has_tricks:
+            suite = members_for_tricks
         for name, member in suite(evaluation):
             evaluation.attack(name, member)
         for target in evaluation.targets:
@@ -103,6 +106,24 @@ def sparing_members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     if not has_gradients:
         settings = LabelOnly.Settings(rounds=12, trials=32, only_without_scores=True)
         yield "label-only", LabelOnly(settings)
+
+
+def members_for_tricks(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
+    """For a threat with so many options, or so long ones, that `ga` would take minutes a text."""
+    victim, threat = evaluation.victim, evaluation.threat
+    budget = COSTLY_BUDGET if victim.multiply_adds else Exact.Settings().budget
+    if victim.has_bounds and victim.deterministic:
+        yield "exact", Exact(Exact.Settings(budget=0))  # Bounds alone.
+    is_few = threat.edits_first or threat.max_swaps is not None
+    if is_few and threat.max_queries is None:
+        yield "fewest", Fewest(Fewest.Settings())
+    yield "tricks", Tricks(Tricks.Settings())
+    if victim.has_bounds or not threat.adds_any_text:
+        yield "exact", Exact(Exact.Settings(budget=budget, whole=not victim.has_bounds))
+    # With scores, only to show whether they mislead.
+    yield "random", RandomSwaps(RandomSwaps.Settings(tries=32 if victim.has_scores else 128))
+    if not victim.has_scores:
+        yield "label-only", LabelOnly(LabelOnly.Settings(only_without_scores=True))
 
 
 def _openers(evaluation: Evaluation, budget: int) -> Iterator[tuple[str, Attack]]:

@@ -47,7 +47,7 @@ class Climb:
         self.target, self.rng, self.passes, self.has_gradients = target, rng, passes, has_gradients
         self.at, self.odds = target.original, np.inf
         self.strongest, self.least_margin = target.original, np.inf
-        self.spent = 0
+        self.spent, self.has_fooled = 0, False
         #: How each option changed the odds against the original word, when it was last scored.
         self.effects = np.where(target.is_option, 0.0, np.inf)
         self._known: set[bytes] = set()
@@ -65,7 +65,8 @@ class Climb:
         self.spent += len(fresh)
         if margins.min() <= self.least_margin:
             self.strongest, self.least_margin = trials[margins.argmin()], margins.min()
-            if (yield Fools(self.strongest)):
+            self.has_fooled = yield Fools(self.strongest)
+            if self.has_fooled:
                 raise Ended
         if odds.min() < self.odds:
             self.at, self.odds = trials[odds.argmin()], odds.min()

@@ -30,9 +30,11 @@ from bench.contracts.toy import (
 )
 from bench.core import registry
 
+#: The others fit themselves.
+LEARNING = [c for c in CELLS if "training" in registry.load("model", c[0], bench.Model).offers]
 TRAINING, PREDICTION, SOME_TRAINING, SOME_PREDICTION = (
     pytest.mark.parametrize(("model", "defense", "pairs"), cells)
-    for cells in (CELLS, PREDICTING, once_each(CELLS), once_each(PREDICTING))
+    for cells in (LEARNING, PREDICTING, once_each(LEARNING), once_each(PREDICTING))
 )
 TEXTS = ["good", "", "a great film , so so decent", "unheard of", "the plot was bad " * 30]
 
@@ -61,7 +63,8 @@ def victims(model, defense, pairs):
     examples=st.lists(st.tuples(SENTENCES, SENTENCES), min_size=1, max_size=3), seed=st.integers(0)
 )
 def test_scoring_choices_equals_predicting_their_texts(model, defense, pairs, examples, seed):
-    queries = random_queries(examples, pairs, np.random.default_rng(seed), blanks=model != "bert")
+    reads_words = model != "bert" and (model, defense, pairs) in LEARNING
+    queries = random_queries(examples, pairs, np.random.default_rng(seed), blanks=reads_words)
     real, stand_in = victims(model, defense, pairs)
     assert stand_in.deterministic
     for victim in {real, stand_in}:
@@ -112,8 +115,10 @@ def test_it_runs_under_every_attack_and_loads_again(model, defense, pairs, small
     monkeypatch.setattr(registry, "load", lambda k, *a: Toy if k == "dataset" else load(k, *a))
     settings = small["set"] | {"train.epochs": 2} | offline(model, *ATTACKS)
     flags = {"dataset": "toy", "model": model, "defense": defense, "set": settings}
-    records = bench.run(**small | flags, attack=ATTACKS, examples=4)
-    assert [record.attack.name for record in records] == ATTACKS
+    offers = registry.load("model", model, bench.Model).offers
+    fitting = [one for one in ATTACKS if registry.load("attack", one, bench.Attack).needs <= offers]
+    records = bench.run(**small | flags, attack=fitting, examples=4)
+    assert [record.attack.name for record in records] == fitting
     assert not any(record.counts.error for record in records)
 
     outcomes = records[0].outcomes

@@ -53,13 +53,15 @@ def test_enumeration_asks_about_every_text_within_the_limits_and_no_other(threat
         seen, flags = set(), {"threat": threat, **limits}
         flags["set"] = offline(threat) | {"exact.budget": 10**6}
         record, _ = attack_texts(flips_when(seen.add), ["awful film"], TABLE, "exact", **flags)
-        assert (record.threat.name, record.metrics["certified_accuracy"].value) == (threat, 1)
+        # Where the options are a few of all that it allows, trying them proves nothing.
+        proven = 0 if threat_model(threat).adds_any_text else 1
+        assert (record.threat.name, record.metrics["certified_accuracy"].value) == (threat, proven)
         return seen
 
     every, singles = (allowed_texts(threat, "awful film", swaps) for swaps in (2, 1))
     assert asked(max_swaps=2) == every > singles == asked(max_swaps=1)
     protected = asked(max_swaps=2, protect=["film"])
-    assert protected == {text for text in every if "film" in Tokens(text).texts}
+    assert protected == {text for text in every if "film" in text.split()}
 
 
 @pytest.mark.slow

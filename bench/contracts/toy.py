@@ -20,6 +20,7 @@ from bench.core import registry
 from bench.core.plugin import Plugin
 from bench.core.registry import Choice
 from bench.data.dataset import Split, sentences_of
+from bench.models.text_model import TextModel
 from bench.runner.inputs import Inputs
 from bench.spec.lists import expand
 from bench.spec.parts import Ref
@@ -114,6 +115,8 @@ def offline(*names):
     if "strict" in names:
         settings |= {"strict.language_model": tiny("masked"), "strict.encoder": tiny("bert")}
         settings |= {"strict.threshold": -1e6}
+    if "padding" in names:
+        settings |= {"padding.words": 12}
     if "ga-lm" in names:
         settings |= {"ga-lm.model": tiny("gpt2"), "ga-lm.threshold": 1e6}
     return settings
@@ -209,11 +212,14 @@ def defended(
     guard = Choice.of("defense", bench.Defense, defense, settings)
     small |= dict.fromkeys(("shared", "neighbours", "ends"), defense == "minimax")
     wishes = {**guard.plugin.model_defaults, **small}
+    wishes |= {"label": "yes", "false_alarms": 0.1}
     known = registry.load("model", model, bench.Model).Settings.names()
     values = {name: value for name, value in wishes.items() if name in known} | own_settings(model)
     network = Choice.of("model", bench.Model, model, values | (own or {}))
     blueprint = Blueprint(network, guard, ["no", "yes", "neutral"][:classes], CPU)
     built = blueprint.build(vectors, words, pairs, seed=0)
+    if isinstance(built.model, TextModel):  # Untrained, it reads nothing.
+        built.model.fit(*review_splits(), np.random.default_rng(0))
     built.model.load_pretrained()
     built.model.choose_features(
         built.vocabulary.encode_example(one, 300) for one in review_splits(pairs)[0].examples

@@ -1,11 +1,11 @@
 """Typed settings, as `--set section.name=value` gives them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_jsonable_python
 
 from bench.core.errors import InputError, shortened, unknown_name
@@ -86,3 +86,16 @@ class Settings(BaseModel):
         """For keys and records: without the added settings that change nothing."""
         before = self.added().items()
         return dict(item for item in self.to_dict().items() if item not in before)
+
+
+class Flagging(Settings):
+    """The settings of a filter, or of a defense for one. A run always gives `label` a value."""
+
+    label: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
+    """The label that it flags. Left out: that of --threshold or --source-label, or the rarest."""
+
+    def class_among(self, labels: Sequence[str]) -> int:
+        for spelt in (str, str.casefold):
+            if (own := spelt(str(self.label))) in (names := list(map(spelt, labels))):
+                return names.index(own)
+        raise unknown_name("label", str(self.label), list(labels))

@@ -1,10 +1,13 @@
 """What became of one example."""
 
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
 from bench.data.dataset import Split
+from bench.threats.passages import by_mark, has_marks, revealed
 from bench.threats.text.tokens import Swap, apply_swaps
 
 Status = Literal["wrong", "fooled", "held", "open", "error", "correct", "no-label"]
@@ -30,6 +33,8 @@ class Outcome(BaseModel):
     """For the original text; null if the model failed on it, or answered with no label."""
     adversarial_prediction: str | None = None
     swaps: list[Swap] = []
+    stored_swaps: list[Swap] | None = Field(None, exclude=True, repr=False)
+    """If `swaps` hold whole texts: the same with a hash in place of each."""
     queries: int = 0
     no_label: int = 0
     """Of those, how many the model answered with no label."""
@@ -69,9 +74,17 @@ class Outcome(BaseModel):
             return None
         return apply_swaps(self.text, self.swaps)
 
-    def with_text_from(self, split: Split) -> Self:
-        texts = {"text": split.texts[self.row], "premise": split.premise(self.row)}
-        return self.model_copy(update=texts)
+    def with_text_from(
+        self, split: Split, passages: Callable[[], Mapping[str, str]] = dict
+    ) -> Self:
+        """`passages` gives the other texts that its swaps may hold, by their marks."""
+        text = split.texts[self.row]
+        update: dict[str, Any] = {"text": text, "premise": split.premise(self.row)}
+        if any(map(has_marks, self.swaps)):
+            known = ChainMap(by_mark([text]), passages())  # type: ignore[arg-type]
+            update["swaps"] = [revealed(swap, known) for swap in self.swaps]
+            update["stored_swaps"] = self.stored_swaps or self.swaps
+        return self.model_copy(update=update)
 
     def to_dict(self) -> dict[str, Any]:
         return {**self.model_dump(mode="json"), "adversarial": self.adversarial}
@@ -79,4 +92,6 @@ class Outcome(BaseModel):
     def stored(self) -> dict[str, Any]:
         """Without the text, and without an error's message, which may quote a text or a path."""
         kept = self.model_dump(mode="json", exclude={"text", "premise"}, exclude_defaults=True)
+        if self.stored_swaps:
+            kept["swaps"] = self._swaps_by_name(self.stored_swaps)
         return kept | ({"error": self.error.partition(": ")[0]} if self.error else {})

@@ -75,7 +75,7 @@ class RecordedData(Fields):
     rows: int = Field(ge=1)
     """In the evaluated split."""
     rows_for_the_goal: int | None = None
-    """Those of them that the goal applies to, if it has a source or a target label."""
+    """Those of them that the goal and the threat apply to, if that is not all."""
     left_out: int
     """Further rows of that split, which have no gold label."""
     labels: list[str]
@@ -162,7 +162,7 @@ class RecordedThreat(Fields):
     mean_substitutes: float
     """Over the words that have any: the table's under `synonyms`, and otherwise the sample's."""
     swappable_share: float
-    """The share of the sample's words that have substitutes."""
+    """The share of the sample's words that have substitutes; 1 if whole texts are in play."""
     max_swaps: int | str | None
     max_queries: int | None
     protected: list[str] = []

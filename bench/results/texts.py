@@ -1,7 +1,8 @@
 """Putting the texts back into stored outcomes, which hold only their hashes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from bench.core.digests import digest
@@ -9,6 +10,10 @@ from bench.core.errors import InputError
 from bench.data.source import Source, remembered_place
 from bench.migrations.schema_1 import AS_SINGLE_TEXTS
 from bench.results.record import Record
+from bench.spec.parts import Ref
+from bench.spec.plugins import choice_of
+from bench.threats.passages import by_mark
+from bench.threats.threat import Threat
 
 
 class Texts:
@@ -52,8 +57,26 @@ class Texts:
         # In the file as it is now, which may have other titles or another format.
         places = split.places_of(outcome.row for outcome in record.outcomes)
         facts = record.dataset.model_copy(update={"places": places})
-        outcomes = [outcome.with_text_from(split) for outcome in record.outcomes]
+        passages = cache(lambda: by_mark([*split.texts, *_users_texts(record)]))
+        outcomes = [outcome.with_text_from(split, passages) for outcome in record.outcomes]
         return record.model_copy(update={"dataset": facts}).with_outcomes(outcomes)
+
+
+def threats_with_their_files(record: Record) -> list[Ref]:
+    """Its threats, with the folders that their settings leave out."""
+
+    def placed(ref: Ref) -> Ref:
+        files = {n: record.files.get(f"{ref.name}.{n}", own) for n, own in ref.settings.items()}
+        return ref if files == ref.settings else ref.but(values=files)
+
+    return list(map(placed, record.spec.threat.members))
+
+
+def _users_texts(record: Record) -> Iterator[str]:
+    for ref in threats_with_their_files(record):
+        with suppress(InputError):  # Their marks are then shown.
+            choice = choice_of("threat", Threat, ref)
+            yield from choice.plugin.users_texts(choice.settings)
 
 
 def place_of(record: Record) -> str | None:

@@ -1,6 +1,7 @@
 """A cell: one spec, and through it its data, sample, tables, plugins and training rows."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from bench.core import registry
@@ -9,13 +10,15 @@ from bench.data.dataset import Split
 from bench.data.source import Source
 from bench.data.splits import fixed_shuffle
 from bench.models.model import Model
-from bench.results.goals import rows_for
+from bench.results.goals import goal_of, rows_for
 from bench.runner.inputs import Inputs
 from bench.search.attack import AnyAttack
+from bench.search.scene import scene_of
 from bench.spec.parts import External, Stored, Trained
 from bench.spec.spec import Spec
 from bench.threats.text.synonyms import Synonyms, load_synonyms
 from bench.threats.text.vectors import Vectors
+from bench.threats.threat import Threat
 from bench.threats.threat_model import ThreatModel
 from bench.training.corpus import Corpus
 from bench.victims.adapters.kinds import is_remote
@@ -43,8 +46,29 @@ class Cell:
     def split(self) -> Split:
         return self.data.split(self.spec.data.split)
 
+    def rows(self, of_any_threat: bool = False) -> list[int]:
+        """All that its goal and its threat apply to, in the order of every sample."""
+        rows, refs = rows_for(self.spec.goal, self.split, self.labels), self.spec.threat.members
+        plugins = [registry.load("threat", ref.name, Threat) for ref in refs]
+        if of_any_threat or any(one.applies_to is Threat.applies_to for one in plugins):
+            return rows
+        members, texts = self.inputs.members(refs, Synonyms("", {})), self.split.texts
+        return [row for row in rows if any(one.threat.applies_to(texts[row]) for one in members)]
+
     def sample(self) -> list[int]:
-        return rows_for(self.spec.goal, self.split, self.labels)[: self.spec.sample.examples]
+        return self.rows()[: self.spec.sample.examples]
+
+    @property
+    def texts_to_add(self) -> int:
+        """How many of the user's a threat picks from. An error, if it needs some and has none."""
+        refs, table = self.spec.threat.members, Synonyms("", {})
+        adding = [one for one in refs if registry.load("threat", one.name, Threat).adds_any_text]
+        if not adding:
+            return 0
+        scene = partial(scene_of, goal_of(self.spec.goal, self.labels, False), self.split)
+        return len(
+            ThreatModel(table, members=self.inputs.members(adding, table)).within(scene).passages
+        )
 
     def others(self, is_costly: bool) -> list[int]:
         """Under a source label, the rows of the other labels on which false alarms are counted."""

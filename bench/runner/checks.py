@@ -15,6 +15,7 @@ from bench.models.model import Model
 from bench.results.goals import spelt_as
 from bench.runner.cell import Cell
 from bench.runner.drafts import Draft
+from bench.runner.flagging import with_flagged_labels
 from bench.runner.opening import adapter_for, open_system
 from bench.runner.training import Training
 from bench.search.probe import Probe
@@ -87,6 +88,7 @@ def state_the_budgets(cells: Sequence[Cell]) -> None:
             queries = (cell.spec.threat.max_queries or 0) if cell.spec.attack else 0
             # The referee asks about each original text, and about each success.
             most += len(cell.sample()) * (3 + queries) + len(cell.others(is_costly=True))
+            most += cell.texts_to_add if cell.spec.attack else 0  # Each is ranked once.
         said = f"Budget: {name} gets up to about {most:,} texts."
         if own[0].spec.attack:
             examples = max(len(cell.sample()) for cell in own)
@@ -130,13 +132,25 @@ def checked(cell: Cell, may_call: bool = True) -> Cell:
         names, own = model.labels, model.own_labels
     if cell.spec.goal:
         cell = replace(cell, spec=spec.but(goal=(goal := spelt_as(cell.spec.goal, names, own))))
-        if may_call and not cell.sample():
+        if may_call and not cell.rows(of_any_threat=True):
             flags = " ".join(f"--{flag} {value}" for flag, value in goal.flags().items())
             raise InputError(f"{cell.data.name} has no example to attack under {flags}.")
     _ = [choice.resources for choice in choices if choice]
+    if may_call or not cell.is_on_a_server:
+        _require_something_to_try(cell := with_flagged_labels(cell, names))
     if attack and issubclass(attack.plugin, Probe) and attack.plugin.reads_hard(attack.settings):
         _ = spec.data.split == "test" and cell.data.hard
     return cell
+
+
+def _require_something_to_try(cell: Cell) -> None:
+    spec = cell.spec
+    if not cell.sample():
+        raise InputError(
+            f"The threat {spec.threat.name} has no edit of any text that is to be attacked in "
+            f"{cell.data.name} ({spec.data.split}). Its file must have the very texts of the data."
+        )
+    _ = cell.texts_to_add
 
 
 def _require_folders() -> None:

@@ -11,7 +11,6 @@ from bench.data.source import Source
 from bench.results import metrics
 from bench.results import record as schema
 from bench.results.environment import environment
-from bench.results.goals import rows_for
 from bench.results.outcome import Outcome
 from bench.results.record import SCHEMA_VERSION, Estimate, Record
 from bench.runner.cell import Cell
@@ -24,7 +23,7 @@ from bench.spec.parts import External, Stored, Trained
 from bench.spec.plugins import Facts, facts_of, pinned
 from bench.spec.spec import Spec
 from bench.threats.target import Target
-from bench.threats.text.tokens import Tokens, is_word
+from bench.threats.text.tokens import is_word
 from bench.threats.threat import Threat
 from bench.victims.adapters.users_model import UsersModel
 from bench.victims.function_victim import FunctionVictim
@@ -62,7 +61,7 @@ class Recorder:
         self, outcomes: list[Outcome], report: Report | None = None, seconds: float = 0
     ) -> Record:
         """`report` is a probe's."""
-        outcomes = [outcome.with_text_from(self.evaluator.split) for outcome in outcomes]
+        outcomes = list(map(self.evaluator.referee().with_texts, outcomes))
         record = self._record(outcomes, report := report or Report(metrics={}), seconds)
         record = record.with_outcomes(outcomes)
         record.warnings += self._warnings(record, report)
@@ -73,6 +72,8 @@ class Recorder:
         yield from (*self.source.warnings, *self.opened.warnings, *on_training(record, corpus))
         tables = (self.opened.synonyms, self.evaluator.threat.synonyms)
         yield from dict.fromkeys(warning for table in tables for warning in table.warnings)
+        if left_out := len(self.cell.rows(of_any_threat=True)) - len(self.cell.rows()):
+            yield f"{left_out:,} text(s) are left out: {record.threat.name} has no edit of them."
         yield from (*caveats(record), *report.warnings)
         defense = self.trained.defense if self.trained else None
         yield from on_the_measuring(record, self.evaluator, self.attack, defense)
@@ -128,7 +129,7 @@ class Recorder:
         given = schema.fields_from(spec)
         kind = {"standard": self.is_standard, "own_threat": self.own_threat}
         is_rough = self.attack and self.attack.takes_shortcuts
-        rows = len(rows_for(spec.goal, source.split(spec.data.split), source.data.labels))
+        rows = len(self.cell.rows())
         return Record(
             schema=SCHEMA_VERSION,
             id="0",
@@ -222,11 +223,15 @@ class Recorder:
 
     def _threat(self, spec: Spec, outcomes: list[Outcome], given: Facts) -> schema.RecordedThreat:
         threat, own, words, sizes = self.evaluator.threat, spec.system.table, 0, []
+        reached = 0
         # Asking what fits is slow, so the unread end of a text is left out then.
         read = self.victim.max_tokens if threat.reads_context else None
         for text in (outcome.text or "" for outcome in outcomes):
-            words += sum(map(is_word, Tokens(text).texts[:read]))
-            sizes += (Target.under(threat, 0, text, 0, read).sizes - 1).tolist()
+            target = Target.under(threat, 0, text, 0, read)
+            words += (own_words := sum(map(is_word, target.tokens.texts[:read])))
+            sizes += (target.sizes - 1).tolist()
+            is_all = target.is_open_ended or (0, len(text)) in target.slot_spans
+            reached += own_words if is_all else len(target.sizes)
         mean = (
             sum(sizes) / max(1, len(sizes)) if threat.members else threat.synonyms.mean_substitutes
         )
@@ -237,5 +242,5 @@ class Recorder:
             train_synonyms=own.name if spec.has_two_tables else None,
             train_checksum=own.checksum if spec.trained_on else None,
             mean_substitutes=round(mean, 4),
-            swappable_share=round(min(1, len(sizes) / max(1, words)), 4),
+            swappable_share=round(min(1, reached / max(1, words)), 4),
         )

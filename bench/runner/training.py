@@ -20,6 +20,7 @@ from bench.core.storage import cache
 from bench.core.storage.tensor_files import DamagedFile
 from bench.data.dataset import Split
 from bench.models.model import Model
+from bench.models.text_model import TextModel
 from bench.results.record import Record
 from bench.runner.cell import Cell
 from bench.runner.inputs import weights_file
@@ -30,7 +31,7 @@ from bench.spec.spec import Spec, differences
 from bench.threats.threat import Threat
 from bench.training.checkpoint import Blueprint, Checkpoint
 from bench.training.defense import Defense
-from bench.training.loop import torch_stream, train
+from bench.training.loop import fit, torch_stream, train
 from bench.training.settings import TrainSettings
 
 
@@ -172,16 +173,22 @@ class Training:
         defense = self.blueprint.build(vectors, self.cell.corpus.vocabulary, pairs, seed)
         with torch_stream(self.cell.inputs.device, seed, "pretrained"):
             defense.model.load_pretrained()
-        encode, read = defense.vocabulary.encode_example, defense.model.settings.max_tokens
-        defense.model.choose_features(encode(one, read) for one in self.splits[0].examples)
+        encode, settings = defense.vocabulary.encode_example, defense.model.settings
+        defense.model.choose_features(
+            encode(e, settings.max_tokens) for e in self.splits[0].examples
+        )
         return defense
 
     def train(self, vectors: Tensor, missing: int) -> Checkpoint:
         words = self.cell.corpus.vocabulary
         notice(f"Training on {len(self.splits[0]):,} examples.")
         defense, seed = self.untrained(vectors), self.cell.spec.system.seed
-        feeds = [defense.batches(split, self.settings.batch_size) for split in self.splits]
-        history = train(defense, feeds[0], feeds[1], self.settings, seed, self.state_file)
+        if isinstance(defense.model, TextModel):
+            history, device = fit(defense.model, *self.splits, seed), torch.device("cpu")
+        else:
+            feeds = [defense.batches(split, self.settings.batch_size) for split in self.splits]
+            history = train(defense, feeds[0], feeds[1], self.settings, seed, self.state_file)
+            device = self.cell.inputs.device
         facts = {
             "settings": self.settings.stored(),
             "checksum": self.cell.corpus.checksum,
@@ -191,7 +198,7 @@ class Training:
             "words_without_vectors": missing,
             "validation_scores": [round(score, 6) for score in history.scores],
             "best_epoch": history.best_epoch,
-            "device": device_name(self.cell.inputs.device),
+            "device": device_name(device),
         }
         weights = {name: tensor.cpu() for name, tensor in defense.state_dict().items()}
         shape, resources = list(vectors.shape), self.blueprint.model.resources

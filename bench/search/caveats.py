@@ -70,7 +70,7 @@ def on_the_measuring(
                 f"{threat.name} is several tokens, or comes out of a wrapper as no one known "
                 "word. Only enumeration can prove those."
             )
-    if trained and not is_usual:
+    if trained and "training" in trained.model.offers and not is_usual:
         yield from _on_the_training(record, evaluator, trained)
     if victim.depends_on_batch:
         yield NewerWarning(

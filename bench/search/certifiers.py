@@ -122,11 +122,12 @@ def by_enumeration(attempt: ProofAttempt, request: Decide) -> Asking[Proof | Non
     target, budget = attempt.target, request.budget
     totals = list(accumulate(level_sizes(target, budget)))
     proof: Proof | None = None
-    if totals[-1] <= budget or not _has_bounds(attempt.state):
+    is_countable = totals[-1] <= budget and not target.is_open_ended
+    if is_countable or not _has_bounds(attempt.state):
         for swaps in range(1, 1 + sum(total <= budget for total in totals)):
             for candidates in with_swaps(target, swaps):
                 yield from attempt.margins(candidates)
-        proof = "enumeration" if totals[-1] <= budget else None
+        proof = "enumeration" if is_countable else None
     elif totals[0] <= budget and (yield from _branch(attempt, budget - totals[0])):
         proof = "branch-and-bound"
     return proof if proof and (yield from attempt.is_sound()) else None
@@ -153,9 +154,12 @@ def _branch(attempt: ProofAttempt, budget: int) -> Asking[bool]:
     margins = yield from attempt.margins(singles)
     # The positions that move the margin most loosen the bounds most.
     order = margins[target.least_of_each(margins, singles.positions)].argsort(kind="stable")
+    order = order[~target.is_open_end[order]]  # Their options are not all that they take.
     stack = [(0, Box.whole(target).choices[None])]
     while stack:
         depth, boxes = stack.pop()
+        if depth == len(order):
+            return False
         if len(boxes) > BOXES_AT_ONCE:
             stack.append((depth, boxes[BOXES_AT_ONCE:]))
         size = int(target.sizes[order[depth]])

@@ -27,6 +27,7 @@ from bench.search.outcome_log import OutcomeLog, store
 from bench.search.pacing import in_parts, older_objects_frozen
 from bench.search.referee import Referee
 from bench.search.requests import Claim
+from bench.search.scene import scene_of
 from bench.spec.plugins import Facts, facts_of
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.victims.batching import Batcher
@@ -51,6 +52,10 @@ class Evaluator:
     remembers: bool = True
     #: Whether the fingerprint is only good for going on with a run that did not finish.
     only_resumes: bool = False
+
+    def __post_init__(self) -> None:
+        scene = partial(scene_of, self.threat.goal, self.split, self.victim)
+        object.__setattr__(self, "threat", self.threat.within(scene))
 
     def referee(self, own_threat: bool = False) -> Referee:
         return Referee(self.victim, self.split, self.labels, self.threat, self.seed, own_threat)
@@ -172,7 +177,9 @@ class Evaluator:
         left = {target.row: target for target in targets if target.positions or attack.own_threat}
         proof: Proof | None = "enumeration" if attack.proves and self.victim.deterministic else None
         stuck = [
-            Claim(t, stopped="nothing-to-swap", proof=proof) for t in targets if t.row not in left
+            Claim(t, stopped="nothing-to-swap", proof=None if t.is_open_ended else proof)
+            for t in targets
+            if t.row not in left
         ]
         log.add(referee.judge(stuck, name, replay=False))
         if not left:
@@ -246,7 +253,8 @@ class Evaluator:
         limits = threat.max_swaps, threat.max_queries, sorted(threat.protected)
         stages = {"query limit": threat.max_queries, "check draws": self.uses_check_draws}
         used = [stage_key(stage) for stage, is_used in stages.items() if is_used]
-        return self.key(attack, swaps, limits, self.protocol.stored(), used)
+        source = [threat.goal.source] if threat.adds_any_text else []  # It picks the added texts.
+        return self.key(attack, swaps, limits, self.protocol.stored(), used, *source)
 
     @property
     def uses_check_draws(self) -> bool:
@@ -256,7 +264,6 @@ class Evaluator:
         """Where to cache something about this victim on this split; None if it must not be."""
         if self.fingerprint is None:
             return None
-        # A source label picks examples, and changes the outcome of none.
         aim = self.threat.goal.threshold, self.threat.goal.target
         data = self.split.checksum, list(self.labels)
         return digest(stage_key("evaluation"), self.fingerprint, data, self.seed, aim, what)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
@@ -14,6 +15,7 @@ from bench.results.outcome import Outcome, Status
 from bench.search.requests import Claim
 from bench.threats.differences import any_edits
 from bench.threats.goal import NO_LABEL
+from bench.threats.passages import by_mark, hidden
 from bench.threats.target import Target
 from bench.threats.text.tokens import Swap, apply_swaps
 from bench.threats.threat_model import OutsideThreatModel, ThreatModel
@@ -23,7 +25,8 @@ from bench.victims.victim import Victim
 NOT_FOOLED = "the model is right on it"
 # All of a target that a proof depends on.
 _PROVEN = attrgetter(
-    "text", "premise", "label", "positions", "slot_spans", "options", "max_swaps", "goal"
+    *("text", "premise", "label", "goal"),
+    *("positions", "slot_spans", "is_open_ended", "options", "max_swaps"),
 )
 
 
@@ -85,7 +88,7 @@ class Referee:
         """Whether the model still predicts as in each, and its edited text still fools it."""
         clean = self.clean_outcomes([outcome.row for outcome in outcomes])
         edited = [
-            Claim(self.target(o.row), apply_swaps(self.split.texts[o.row], o.swaps))
+            Claim(self.target(o.row), self._final_text(o))
             for o in outcomes
             if o.swaps and not o.lucky
         ]
@@ -98,9 +101,7 @@ class Referee:
     def changes_between_draws(self, outcomes: Sequence[Outcome], draws: int) -> float:
         """The share of final texts on which fresh draws disagree whether the model is right."""
         judged = [outcome for outcome in outcomes if outcome.status != "error"]
-        texts = [
-            self.split.example(o.row, apply_swaps(self.split.texts[o.row], o.swaps)) for o in judged
-        ]
+        texts = [self.split.example(o.row, self._final_text(o)) for o in judged]
         rights = []
         for draw in range(draws):
             answers = self._predict(texts, [derive_seed(self.seed, draw, o.row) for o in judged])
@@ -133,7 +134,7 @@ class Referee:
             elif self._is_success(prediction, verdict["row"]):
                 verdict |= {
                     "status": "no-label" if prediction is None else "fooled",
-                    "swaps": swaps[index],
+                    "swaps": self._for_storing(swaps[index], verdict["row"]),
                     "adversarial_prediction": prediction,
                     "broken_by": attack,
                     "lucky": not self._is_success(afresh, verdict["row"]),
@@ -141,6 +142,19 @@ class Referee:
             elif verdict["claimed"]:
                 verdict["refused"] = NOT_FOOLED
         return [Outcome(**verdict) for verdict in verdicts]
+
+    def with_texts(self, outcome: Outcome) -> Outcome:
+        return outcome.with_text_from(self.split, lambda: self._passages)
+
+    @cached_property
+    def _passages(self) -> dict[str, str]:
+        return by_mark(self.threat.passages)
+
+    def _final_text(self, outcome: Outcome) -> str:
+        return apply_swaps(self.split.texts[outcome.row], self.with_texts(outcome).swaps)
+
+    def _for_storing(self, swaps: list[Swap], row: int) -> list[Swap]:
+        return [hidden(swap, self.split.texts[row], self.threat.passages) for swap in swaps]
 
     def _is_success(self, prediction: str | None, row: int) -> bool:
         said = NO_LABEL if prediction is None else self.labels.index(prediction)

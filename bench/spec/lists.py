@@ -75,14 +75,18 @@ def expand(kind: str, names: object) -> list[str]:
 
 
 def usable(kind: str, base: type[P]) -> dict[str, type[P]]:
-    """The plugins that load, and need no argument."""
+    """The plugins that load, and need no argument and no file."""
     plugins = {}
     for name in registry.names(kind):
         try:
             plugins[name] = registry.load(kind, name, base)
         except InputError as error:
             notice(f"Left out: {error}")
-    return {name: plugin for name, plugin in plugins.items() if not hasattr(plugin, "argument")}
+    return {
+        name: plugin
+        for name, plugin in plugins.items()
+        if not (hasattr(plugin, "argument") or getattr(plugin, "needs_a_file", False))
+    }
 
 
 class Sweep:

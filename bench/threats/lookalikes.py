@@ -7,8 +7,7 @@ import regex
 
 from bench.core.digests import digest
 from bench.threats.text.twins import OTHER_INVISIBLES, TWINS, ZERO_WIDTH_SPACE, confusables
-from bench.threats.threat import Threat
-from bench.threats.threat_model import MOST_SUBSTITUTES
+from bench.threats.threat import MOST_SUBSTITUTES, Threat
 
 MOST_CHARACTERS = 40
 

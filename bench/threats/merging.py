@@ -26,12 +26,24 @@ def stretch_of_each(target: Target) -> list[int]:
 
 
 class Merger:
-    """`reading` is equal for stretches between spaces that may stand for each other in any text."""
+    """`reading` is equal for stretches between spaces that may stand for each other in any text.
 
-    def __init__(self, reading: Callable[[str], Hashable]) -> None:
+    With `reads_alone` that holds for any parts of a text, with or without spaces around them.
+    """
+
+    def __init__(self, reading: Callable[[str], Hashable], reads_alone: bool = False) -> None:
+        self._reads_alone = reads_alone
         self._reading, self._firsts = reading, lru_cache(2**16)(self._firsts_of)
 
     def merged(self, target: Target) -> Target:
+        if self._reads_alone:
+            each = zip(target.options, target.is_open_end, strict=True)
+            return target.keeping(
+                [
+                    [True] * len(own[1:]) if is_open else self._firsts("", own, "")
+                    for own, is_open in each
+                ]
+            )
         text, spans = target.text, stretches(target.text)
         starts, ends = [start for start, _ in spans], [end for _, end in spans]
         touched = [range(bisect_left(ends, a), bisect_right(starts, b)) for a, b in target.spans]
@@ -50,5 +62,7 @@ class Merger:
         first_of: dict[Hashable, int] = {}
         spelt = (left + option + right for option in options)
         # Nothing but spaces is no stretch, and so has no reading.
-        readings = (self._reading(one) if one.strip() else object() for one in spelt)
+        readings = (
+            self._reading(one) if one.strip() or self._reads_alone else object() for one in spelt
+        )
         return tuple(first_of.setdefault(one, n) == n for n, one in enumerate(readings))[1:]

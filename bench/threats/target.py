@@ -1,6 +1,6 @@
 """One example under attack, as a choice at each position that can be swapped."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import compress
@@ -12,7 +12,7 @@ from bench.data.dataset import Example
 from bench.threats.goal import Goal
 from bench.threats.text.edits import Edits
 from bench.threats.text.tokens import Span, Swap, Tokens, apply_swaps, is_word
-from bench.threats.threat import Slot
+from bench.threats.threat import Slot, Trick
 from bench.threats.threat_model import ThreatModel
 
 #: In a query, the choice that makes a word unknown to the model.
@@ -48,6 +48,8 @@ class Target:
     goal: Goal = field(default_factory=Goal)
     #: The span of each position. Empty where all are tokens that no option deletes.
     slot_spans: Sequence[Span] = ()
+    #: Whether any text may stand before or after it, of which the options there are only a few.
+    is_open_ended: bool = False
 
     @classmethod
     def under(
@@ -77,7 +79,10 @@ class Target:
             options = [each[index] for index in positions]
         limit = min(threat.swap_limit(tokens), len(positions))
         return cls(
-            row, text, label, tokens, positions, options, limit, premise, None, threat.goal, spans
+            *(row, text, label, tokens, positions, options, limit, premise),
+            goal=threat.goal,
+            slot_spans=spans,
+            is_open_ended=threat.adds_any_text,
         )
 
     def narrowed(self, keep: Sequence[Sequence[bool]]) -> "Target":
@@ -124,6 +129,20 @@ class Target:
     def spans(self) -> Sequence[Span]:
         """Where each position is in the original."""
         return self.slot_spans or self.tokens.spans(self.positions)
+
+    @cached_property
+    def is_open_end(self) -> Flags:
+        """For each position, whether it takes any text."""
+        ends = {(0, 0), (len(self.text), len(self.text))} if self.is_open_ended else ()
+        return np.array([span in ends for span in self.spans], dtype=bool)
+
+    def candidates_of(self, tricks: Iterable[Trick]) -> Ints:
+        """Each as far as the options allow it, but whatever `max_swaps` is. None repeats."""
+        choice_of = [{one: n for n, one in enumerate(own)} for own in self.options]
+        each = list(zip(self.spans, choice_of, strict=True))
+        found = (tuple(own.get(trick.get(span), 0) for span, own in each) for trick in tricks)  # type: ignore[arg-type]
+        made = [one for one in dict.fromkeys(found) if any(one)]
+        return np.array(made, dtype=CHOICE).reshape(len(made), len(each))
 
     @cached_property
     def next_free(self) -> Ints:

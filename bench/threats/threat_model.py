@@ -3,8 +3,8 @@
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from numbers import Integral
@@ -26,9 +26,8 @@ from bench.threats.synonyms import SynonymSwaps
 from bench.threats.text.named import USUAL_THREAT
 from bench.threats.text.synonyms import Synonyms
 from bench.threats.text.tokens import Span, Swap, Tokens, fold, folded_tokens, is_word, token_texts
-from bench.threats.threat import Offered, Slot, Threat
+from bench.threats.threat import MOST_SUBSTITUTES, Offered, Scene, Slot, Threat, Trick
 
-MOST_SUBSTITUTES = 1024
 # A threat is asked what fits so many tokens at a time, so the unread end of a text costs nothing.
 TOKENS_A_BLOCK = 100
 
@@ -100,10 +99,11 @@ class Member(NamedTuple):
         found = self.listed(self.threat.substitutes(token))
         return [one for one in dict.fromkeys(found) if one != token]
 
-    def slots(self, text: str) -> list[Slot]:
-        """One for each span."""
+    def slots(self, text: str, edited: str | None = None) -> list[Slot]:
+        """One for each span. With `edited`, those that the referee needs for it."""
         found: dict[Span, list[str]] = defaultdict(list)
-        given: Any = self.threat.slots(text)
+        threat = self.threat
+        given: Any = threat.slots(text) if edited is None else threat.slots_behind(text, edited)
         for slot in given if isinstance(given, Iterable) else [given]:
             is_slot = isinstance(slot, Slot) and all(isinstance(n, Integral) for n in slot[:2])
             if not (is_slot and 0 <= slot.start <= slot.end <= len(text)):
@@ -153,6 +153,27 @@ class ThreatModel:
     def edits_first(self) -> bool:
         return any(member.threat.edits_first for member in self._members)
 
+    @property
+    def adds_any_text(self) -> bool:
+        return any(member.threat.adds_any_text for member in self.members)
+
+    @property
+    def has_tricks(self) -> bool:
+        return any(type(member.threat).tricks is not Threat.tricks for member in self.members)
+
+    @cached_property
+    def passages(self) -> list[str]:
+        return [passage for member in self.members for passage in member.threat.passages]
+
+    def tricks(self, text: str) -> Iterator[Trick]:
+        return (trick for member in self.members for trick in member.threat.tricks(text))
+
+    def within(self, scene: Callable[[], Scene]) -> "ThreatModel":
+        if all(type(member.threat).within is Threat.within for member in self.members):
+            return self
+        each = [member._replace(threat=member.threat.within(scene())) for member in self.members]
+        return replace(self, members=each)
+
     @cached_property
     def reads_context(self) -> bool:
         return any(member.reads_context for member in self._members)
@@ -177,7 +198,9 @@ class ThreatModel:
             return each
         return [self._at(tokens, n) if len(own) > 1 else own for n, own in enumerate(each)]
 
-    def slots_in(self, tokens: Tokens, only_fitting: bool = True) -> list[Slot]:
+    def slots_in(
+        self, tokens: Tokens, only_fitting: bool = True, edited: str | None = None
+    ) -> list[Slot]:
         """All that may change, tokens too: one slot for each span, in the order of the text."""
         text = tokens.text
         each = (
@@ -186,7 +209,7 @@ class ThreatModel:
         spans = tokens.spans(range(len(tokens)))
         offered = {span: own[1:] for span, own in zip(spans, each, strict=True) if len(own) > 1}
         for member in self._members:
-            for start, end, options in member.slots(text):
+            for start, end, options in member.slots(text, edited):
                 old, earlier = text[start:end], offered.get((start, end), ())
                 swaps = (Swap(start, end, old, new) for new in options if new != old)
                 if own := [swap.new for swap in swaps if self._spares_protected(text, swap)]:
@@ -254,12 +277,12 @@ class ThreatModel:
     def swaps_between(self, original: str, edited: str) -> list[Swap]:
         """The swaps that give `edited`, worked out from the two texts alone."""
         before = Tokens(original)
-        swaps = fewest_swaps(original, edited, self.slots_in(before, only_fitting=False))
+        swaps = fewest_swaps(original, edited, self.slots_in(before, False, edited))
         if swaps is None:
             raise OutsideThreatModel(self._why_no_edit(before, Tokens(edited)))
         # Asking what fits is slow, so the whole text is asked about only if these swaps fail.
         if self.reads_context and not all(self._fits(before, swap) for swap in swaps):
-            swaps = fewest_swaps(original, edited, self.slots_in(before))
+            swaps = fewest_swaps(original, edited, self.slots_in(before, True, edited))
         if swaps is None:
             raise OutsideThreatModel("it swaps in a word that does not fit its place")
         if len(swaps) > self.swap_limit(before):

@@ -11,7 +11,7 @@ from bench.threats.threat import Threat
 
 FEWEST_LETTERS, MOST_LETTERS = 4, 40
 # Where a character is a syllable or a word, dropping one changes the meaning.
-_NO_ALPHABET = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
+NO_ALPHABET = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
 _ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 # Each row lies a part of a key to the right of the row above it.
 _AROUND = ((0, -1), (0, 1), (-1, 0), (-1, 1), (1, -1), (1, 0))
@@ -36,7 +36,7 @@ class Typos(Threat):
     def substitutes(self, token: str) -> Sequence[str]:
         parts = regex.findall(r"\X", token)  # A letter keeps its accents.
         letters = [index for index, part in enumerate(parts) if part[0].isalpha()]
-        if not FEWEST_LETTERS <= len(letters) <= MOST_LETTERS or _NO_ALPHABET.search(token):
+        if not FEWEST_LETTERS <= len(letters) <= MOST_LETTERS or NO_ALPHABET.search(token):
             return ()
         # Another common word may change the meaning.
         slips, common = _slips(parts, letters[1:-1]), common_words()

@@ -10,9 +10,11 @@ from bench.core.plugin import Plugin
 from bench.core.settings import Settings
 from bench.data.dataset import Split
 from bench.models.model import Model
+from bench.models.text_model import TextModel
 from bench.threats.text.vocabulary import Vocabulary
 from bench.training.batches import Batch, Batches
 from bench.training.learner import Learner
+from bench.victims.text_victim import TextVictim
 from bench.victims.victim import Victim
 from bench.victims.word_victim import WordVictim
 
@@ -54,6 +56,8 @@ class Defense(Plugin, Learner[Batch]):
 
     def victim(self) -> Victim:
         """The trained model as it would be deployed."""
+        if isinstance(self.model, TextModel):
+            return TextVictim(self.model)
         return WordVictim(self.model, self.vocabulary)
 
     def clean_logits(self, batch: Batch) -> Tensor:

@@ -16,6 +16,8 @@ from bench.core.errors import BenchError
 from bench.core.progress import duration, notice, track
 from bench.core.storage.tensor_files import read_cached, write_tensors
 from bench.core.streams import derive_seed, stream
+from bench.data.dataset import Split
+from bench.models.text_model import TextModel
 from bench.training.learner import B, Feed, Learner, Passes, Progress
 from bench.training.optimiser import Optimiser
 from bench.training.settings import TrainSettings, has_run_out, learning_rate
@@ -107,6 +109,14 @@ def train(
     learner.load_state_dict(best)
     learner.eval()
     return history
+
+
+def fit(model: TextModel, training: Split, validation: Split, seed: int) -> History:
+    """A model that fits itself does so in what counts as one epoch."""
+    started = time.monotonic()
+    model.fit(training, validation, stream(seed, "fitting"))
+    is_right = model.logits(validation.texts).argmax(1) == validation.classes
+    return History([float(is_right.mean())], time.monotonic() - started)
 
 
 def _save(

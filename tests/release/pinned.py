@@ -105,6 +105,9 @@ def under_a_threat(threat, defense="orig"):
         "    return [[0, 1 + len(t) % 3] for t in texts]\n"
     )
     flags = {"dataset": "one.csv", "synonyms": "table.json", "max_swaps": 1, "labels": "0,1"}
+    if threat == "rewordings":
+        Path("variants.csv").write_text(f'text,variant\n"{text}",A poor film.\n"{text}",Dire.\n')
+        flags["set"] = {"rewordings.file": "variants.csv"}
     (record,) = bench.run(
         **flags, model="py:watch.py:predict", threat=threat, defense=defense, attack="exact"
     )
@@ -158,6 +161,10 @@ CASES = {
     "frugal": partial(hub_classifier, "frugal"),
     "minilm": minilm,
     **{name: partial(under_a_threat, name) for name in ("synonyms", "typos", "lookalikes")},
+    **{name: partial(under_a_threat, name) for name in ("disguise", "padding", "rewordings")},
+    "tricks": partial(on_a_function, "tricks", threat="disguise"),
+    "auto with tricks": partial(on_a_function, "auto", threat="padding+synonyms"),
+    "monotone": partial(trained, "monotone", "orig"),
     "strict": strict,
     "normalise": partial(under_a_threat, "lookalikes", "normalise"),
     "spelling": partial(under_a_threat, "typos", "spelling"),

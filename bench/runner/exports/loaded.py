@@ -104,7 +104,7 @@ class LoadedModel:
             if one.error:
                 raise BenchError(f"The proof of text {one.row} failed. {one.error}")
             probability = float(probabilities[one.row, said[one.row]])
-            edited = one.with_text_from(split).adversarial
+            edited = evaluator.referee().with_texts(one).adversarial
             answers.append(Answer(one.label, probability, one.proof is not None, edited))
         return answers
 

@@ -36,8 +36,9 @@ def against_its_spec(record: Record) -> Iterator[str]:
 def against_its_outcomes(record: Record) -> Iterator[str]:
     outcomes, goal, counts = record.outcomes, record.goal, record.counts
     rows, order = [outcome.row for outcome in outcomes], fixed_shuffle(record.dataset.rows)
-    # Which rows a goal passes over shows only in the data.
-    order = list(filter({*rows}.__contains__, order)) if goal else order
+    # Which rows a goal or a threat passes over shows only in the data.
+    is_narrowed = goal or record.dataset.rows_for_the_goal
+    order = list(filter({*rows}.__contains__, order)) if is_narrowed else order
     if rows != order[: record.examples] or not all(applies_to(goal, o.label) for o in outcomes):
         yield NOT_THE_SAMPLE
     if unknown := {*labels_named(goal)} - {*record.dataset.labels}:

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 
 import torch
@@ -15,10 +15,10 @@ from bench.core.plugin import Plugin
 from bench.core.progress import notice
 from bench.results import metrics
 from bench.results.board import Board, Filed, Folders
-from bench.results.goals import rows_for
+from bench.results.goals import goal_of
 from bench.results.outcome import Outcome
 from bench.results.record import Record
-from bench.results.texts import Texts
+from bench.results.texts import Texts, threats_with_their_files
 from bench.results.verdicts import Verdict, failing_rows
 from bench.runner.cell import Cell
 from bench.runner.inputs import Inputs
@@ -29,9 +29,11 @@ from bench.runner.verifying import consistency, rerun
 from bench.search.attack import Attack
 from bench.search.evaluator import Evaluator
 from bench.search.pacing import older_objects_frozen
+from bench.search.scene import scene_of
 from bench.spec.flags import is_stored
 from bench.spec.parts import External
 from bench.spec.plugins import without_deleted_settings
+from bench.spec.spec import Spec
 from bench.threats.text.named import NAMED_TABLES
 from bench.threats.text.synonyms import Synonyms, load_synonyms
 from bench.threats.threat_model import OutsideThreatModel, ThreatModel
@@ -83,7 +85,7 @@ class Auditor:
 
     def threat(self, record: Record) -> ThreatModel:
         """Records share one, because it remembers the options of each word that it has met."""
-        facts, refs = record.threat, record.spec.threat.members
+        facts, refs = record.threat, threats_with_their_files(record)
         table = self.table(record) if facts.uses_table else Synonyms(facts.synonyms, {})
         swaps, words = facts.max_swaps, facts.protected
         key = digest(table.name, table.checksum, [ref.identity for ref in refs], swaps, words)
@@ -94,7 +96,7 @@ class Auditor:
 
     def open(self, record: Record) -> tuple[Cell, OpenSystem]:
         given: dict[str, object] = {"data": self.texts.source(record)}
-        spec = with_weights(record)
+        spec = with_weights(record).but(threat=_with_threats_files(record).threat)
         source, inputs = spec.system.source, Inputs(self.device, given)
         if isinstance(source, External):
             if self.model is None or is_stored(self.model):
@@ -197,8 +199,10 @@ class _Audit:
         true = {row: (split.text_hash(row), labels[split.classes[row]]) for row in rows}
         other = [o for o in record.outcomes if true.get(o.row) != (o.text_hash, o.label)]
         yield from failing_rows(record, "have another text or label than the data", other)
-        if record.goal and rows != rows_for(record.goal, split, labels)[: len(rows)]:
-            yield consistency.NOT_THE_SAMPLE
+        if record.goal or record.dataset.rows_for_the_goal:
+            cell = Cell(_with_threats_files(record), Inputs(self.auditor.device, {"data": source}))
+            if rows != cell.rows()[: len(rows)]:
+                yield consistency.NOT_THE_SAMPLE
 
     def _swaps(self) -> Iterator[str]:
         record, facts = self.record, self.record.threat
@@ -218,6 +222,13 @@ class _Audit:
         except InputError:
             if threat.has_slots:  # Only the text says which spans it offers.
                 raise
+        if threat.adds_any_text:
+            source = self.auditor.texts.source(record)
+            goal, split = (
+                goal_of(record.goal, source.data.labels, False),
+                source.split(record.dataset.split),
+            )
+            threat = threat.within(partial(scene_of, goal, split))
         outside = [outcome for outcome in edited.outcomes if not _is_allowed(outcome, threat)]
         yield from failing_rows(record, "have swaps that the threat model does not allow", outside)
 
@@ -253,6 +264,11 @@ class _Audit:
             yield from failing_rows(self.record, rerun.NOT_PROVEN, unproven)
         new = Recorder(*self._opened).record_of(self.record.outcomes)
         yield from rerun.against_a_new_record(self.record, new, self.verdict)
+
+
+def _with_threats_files(record: Record) -> Spec:
+    members = tuple(threats_with_their_files(record))
+    return record.spec.but(threat=record.spec.threat.but(members=members))
 
 
 def _not_installed(record: Record) -> Iterator[str]:
