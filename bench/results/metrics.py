@@ -1,5 +1,6 @@
 """Counts and accuracies from outcomes."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,8 +9,18 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bench.data.dataset import Split, sentences_of
 from bench.results.outcome import Outcome
-from bench.results.record import Breakdown, ClassFigures, Counts, Estimate, Others, Quote, Record
+from bench.results.record import (
+    Breakdown,
+    ClassFigures,
+    Counts,
+    Estimate,
+    LengthBand,
+    Others,
+    Quote,
+    Record,
+)
 from bench.results.statistics import estimate
 from bench.threats.text.tokens import is_word, token_texts
 
@@ -18,6 +29,8 @@ Passes = Callable[[Outcome], bool]
 SWAP_BUDGETS = (1, 2, 3)
 QUOTES, MAX_QUOTE_LENGTH = 3, 200
 SHORT_HASH = 8
+#: Where each band of length starts. In characters, since some scripts have no spaces.
+LENGTH_BANDS = (0, 50, 100, 200, 500, 2000)
 
 
 def _holds_within(swaps: int, outcome: Outcome) -> bool:
@@ -93,6 +106,27 @@ def others(outcomes: Sequence[Outcome], source: str) -> Others:
 def false_alarms(found: Others) -> Estimate:
     """An answer that is no label is never right, so only the texts that passed are left out."""
     return estimate(found.examples - len(found.passed.split()), found.examples)
+
+
+def false_alarms_by_length(found: Others, split: Split, rows: Sequence[int]) -> list[LengthBand]:
+    """`found` is of these rows. Its hashes say what became of each, so no model is asked."""
+    left = Counter(f"{found.flagged} {found.unanswered}".split())
+    alarms: dict[int, list[bool]] = defaultdict(list)
+    for row in rows:
+        length = sum(map(len, sentences_of(split.example(row))))
+        short = split.text_hash(row)[:SHORT_HASH]
+        left[short] -= 1  # A text may repeat, and a randomised model may flag only one copy.
+        alarms[bisect_right(LENGTH_BANDS, length) - 1].append(left[short] >= 0)
+    longest = [*(start - 1 for start in LENGTH_BANDS[1:]), None]
+    return [
+        LengthBand(
+            shortest=LENGTH_BANDS[band],
+            longest=longest[band],
+            examples=len(own),
+            false_alarms=sum(own),
+        )
+        for band, own in sorted(alarms.items())
+    ]
 
 
 def of_sample(outcomes: Sequence[Outcome], attacked: bool, certified: bool) -> dict[str, Estimate]:

@@ -210,6 +210,23 @@ class Counts(Fields):
     """Searches that --max-queries cut short."""
 
 
+class LengthBand(Fields):
+    """The examples of the other labels that have so many characters, with a pair's premise."""
+
+    shortest: int = Field(ge=0)
+    longest: int | None
+    """Null in the last band, which has no limit."""
+    examples: int = Field(ge=1)
+    false_alarms: int = Field(ge=0)
+    """How many of them were flagged, or got no answer."""
+
+    @model_validator(mode="after")
+    def _is_a_share(self) -> Self:
+        if self.false_alarms > self.examples:
+            raise ValueError("it has more false alarms than examples")
+        return self
+
+
 class Others(Fields):
     """Under a source label: the examples of the other labels, with no attack.
 
@@ -224,6 +241,8 @@ class Others(Fields):
     """Those on which it failed, or answered with no label."""
     errors: int = Field(ge=0)
     """How many of those were failures."""
+    by_length: list[LengthBand] = []
+    """The bands that have examples, the shortest first. Older records have none."""
 
     @property
     def examples(self) -> int:

@@ -18,7 +18,7 @@ from bench.core.storage.journal import discard, open_journal, peek, remembered
 from bench.core.versions import stage_key
 from bench.data.dataset import Split
 from bench.models.proofs.relaxation import PROOF_MARGIN
-from bench.results.metrics import accuracy, others
+from bench.results.metrics import accuracy, false_alarms_by_length, others
 from bench.results.outcome import Outcome, Proof
 from bench.results.record import Estimate, Others
 from bench.search.attack import Attack, Evaluation
@@ -93,10 +93,12 @@ class Evaluator:
         key = None if self.only_resumes else self.key("other labels", source, len(rows))
         with open_journal(key) as journal:
             if journal.entries:
-                return Others.model_validate(journal.entries[0])
-            found = others(self.referee().clean_outcomes(rows), self.labels[source])
-            journal.add([] if found.errors else [found.model_dump()])
-            return found
+                found = Others.model_validate(journal.entries[0])
+            else:
+                found = others(self.referee().clean_outcomes(rows), self.labels[source])
+                journal.add([] if found.errors else [found.model_dump(exclude_unset=True)])
+        bands = false_alarms_by_length(found, self.split, rows)
+        return found.model_copy(update={"by_length": bands})
 
     def attack_outcomes(
         self, rows: Sequence[int], attack: Attack, facts: Facts, max_time: float | None = None

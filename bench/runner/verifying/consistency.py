@@ -53,6 +53,10 @@ def against_its_outcomes(record: Record) -> Iterator[str]:
     alarms = record.others and metrics.false_alarms(record.others)
     if record.metrics.get("false_alarms") != alarms:
         yield "Its false alarms do not follow from its examples of the other labels."
+    if (others := record.others) and (bands := others.by_length):
+        examples, flagged = sum(b.examples for b in bands), sum(b.false_alarms for b in bands)
+        if (examples, examples - flagged) != (others.examples, len(others.passed.split())):
+            yield "Its false alarms by length do not add up to its false alarms."
     if record.breakdown:
         sides = (metrics.breakdown(outcomes), record.breakdown)
         if len({side.model_dump_json(exclude={"mean_swap_share"}) for side in sides}) > 1:

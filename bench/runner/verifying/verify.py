@@ -203,6 +203,10 @@ class _Audit:
             cell = Cell(_with_threats_files(record), Inputs(self.auditor.device, {"data": source}))
             if rows != cell.rows()[: len(rows)]:
                 yield consistency.NOT_THE_SAMPLE
+            if (others := record.others) and others.by_length:
+                counted = cell.others(is_costly=False)[: others.examples]
+                if others.by_length != metrics.false_alarms_by_length(others, split, counted):
+                    yield "Its false alarms by length do not follow from the data's texts."
 
     def _swaps(self) -> Iterator[str]:
         record, facts = self.record, self.record.threat
