@@ -15,9 +15,9 @@ from bench.models.monotone.runs import in_parts
 from bench.models.monotone.weights import Weights
 from bench.threats.text.skeleton import skeleton_codes
 
-# These were chosen by cross-validation on the training rows of `sms`, and checked on other data.
+# These were chosen on held-out training rows of `sms`, of `agnews`, and of insults from `imdb`.
 #: A run must stand in so many flagged texts. The weight of the loss against that of the penalty.
-FEWEST_TEXTS, LOSS_WEIGHT = 2, 0.01
+FEWEST_TEXTS, LOSS_WEIGHT = 2, 0.05
 #: Training also sees so many harmless texts joined, in up to so many rows.
 JOINED, MOST_JOINED_ROWS = 5, 2000
 #: And up to so many copies of the flagged texts with letters dropped, in about so many rows.

@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.core.arrays import Flags, Ints
 
-SHORTEST, LONGEST = 2, 5
+SHORTEST, LONGEST = 2, 6
 # A key is a hash of a run, and then its length. With the run's place it fits 63 bits, which sort
 # several times as fast as pairs do. Runs that share a hash share a weight, which harms no proof.
 _LENGTH_BITS, _PLACE_BITS, _HASH_BITS = 3, 26, 34
