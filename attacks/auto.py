@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from pydantic import Field
 
@@ -43,10 +44,13 @@ class Auto(Attack):
     settings: Settings
 
     def run(self, evaluation: Evaluation) -> None:
-        suite = sparing_members if evaluation.victim.multiply_adds else members
-        if evaluation.threat.has_tricks:
-            suite = members_for_tricks
-        for name, member in suite(evaluation):
+        threat = evaluation.threat
+        usual = sparing_members if evaluation.victim.multiply_adds else members
+        # A union gets all that each of its parts would get alone.
+        suites = [members_for_tricks] if threat.members_with_tricks else []
+        if threat.members_with_tricks < max(1, len(threat.members)):
+            suites.append(usual)
+        for name, member in chain.from_iterable(suite(evaluation) for suite in suites):
             evaluation.attack(name, member)
         for target in evaluation.targets:
             evaluation.judge(target, None)
@@ -114,8 +118,10 @@ def members_for_tricks(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     budget = COSTLY_BUDGET if victim.multiply_adds else Exact.Settings().budget
     if victim.has_bounds and victim.deterministic:
         yield "exact", Exact(Exact.Settings(budget=0))  # Bounds alone.
-    is_few = threat.edits_first or threat.max_swaps is not None
-    if is_few and threat.max_queries is None:
+    if threat.max_queries is not None:  # All options of one word could take every query.
+        yield "tricks", Tricks(Tricks.Settings(persist=False))
+        yield from _openers(evaluation, budget)
+    elif threat.edits_first or threat.max_swaps is not None:
         yield "fewest", Fewest(Fewest.Settings())
     yield "tricks", Tricks(Tricks.Settings())
     if victim.has_bounds or not threat.adds_any_text:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
+import bench
 from bench import Attack, Candidates, Evaluation, Steps, Target
 
 from .climb import Climb, Ended, Moves, passes_for
@@ -17,8 +18,13 @@ AT_ONCE = {False: 8, True: 2}
 class Tricks(Attack):
     """Try each of the threat's tricks on the whole text, then two at once, then place by place."""
 
+    class Settings(bench.Settings):
+        persist: bool = True
+        """If no trick works, go on from the strongest with every option of each place."""
+
     version = 1
     takes_shortcuts = True
+    settings: Settings
 
     def run(self, evaluation: Evaluation) -> None:
         evaluation.search(partial(self.search, evaluation=evaluation))
@@ -31,9 +37,10 @@ class Tricks(Attack):
             yield from _in_turn(climb, whole, AT_ONCE[is_costly])
             if climb.at.any():
                 yield from _in_turn(climb, np.where(whole, whole, climb.at), AT_ONCE[is_costly])
-            yield from climb.sweep(rng.permutation(len(target.positions)))
-            yield from climb.descend(patience=2)
-            yield from climb.persist()
+            if self.settings.persist:
+                yield from climb.sweep(rng.permutation(len(target.positions)))
+                yield from climb.descend(patience=2)
+                yield from climb.persist()
         except Ended:
             if climb.has_fooled and np.count_nonzero(climb.strongest) > 1 and not is_costly:
                 # A trick changes every word. The engine keeps any shorter success that it sees.

@@ -158,8 +158,8 @@ class ThreatModel:
         return any(member.threat.adds_any_text for member in self.members)
 
     @property
-    def has_tricks(self) -> bool:
-        return any(type(member.threat).tricks is not Threat.tricks for member in self.members)
+    def members_with_tricks(self) -> int:
+        return sum(type(member.threat).tricks is not Threat.tricks for member in self.members)
 
     @cached_property
     def passages(self) -> list[str]:
