@@ -29,6 +29,7 @@ from .results.record import Indicator as Indicator
 from .results.record import Record as Record
 from .runner.api import evaluate as evaluate
 from .runner.api import run as run
+from .runner.augmenting import augment as augment
 from .runner.exports.loaded import load as load
 from .search.attack import Attack as Attack
 from .search.attack import Evaluation as Evaluation

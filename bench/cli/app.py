@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import typer
 
+from bench.cli.augmenting import augment
 from bench.cli.boards import leaderboard, plot
 from bench.cli.cache import cache
 from bench.cli.judging import check, verify
@@ -24,8 +25,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS = run, report, leaderboard, show, plot, check, verify, export, listing, prepare, cache
-for command in _COMMANDS:
+_WITH_RECORDS = run, report, leaderboard, show, plot, check, verify, export
+for command in (*_WITH_RECORDS, augment, listing, prepare, cache):
     app.command("list" if command is listing else command.__name__, cls=Command)(command)
 
 

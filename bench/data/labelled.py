@@ -23,6 +23,8 @@ class Row(NamedTuple):
     premise: str | None = None
     #: What a column of splits calls it, if there is one.
     mark: str = ""
+    #: Among the rows of its table, from 0. A pair without a gold label counts too.
+    position: int = 0
 
     @property
     def is_training(self) -> bool:
@@ -44,7 +46,7 @@ def index_labels(source: object, rows: Sequence[Row]) -> tuple[list[str], Split]
         if max(len(row.text), len(row.premise or "")) > MAX_CHARACTERS:
             said = f"has over {MAX_CHARACTERS:,} characters, which is the limit."
             raise InputError(f"{source}, {row.place}, {said}")
-    texts, labels, places, premises, _ = map(list, zip(*rows, strict=True))
+    texts, labels, places, premises, *_ = map(list, zip(*rows, strict=True))
     key_of, names = {}, dict[str, str]()
     # A class is named by its commonest spelling.
     for spelling, _ in Counter(map(str, labels)).most_common():

@@ -78,6 +78,12 @@ class Source:
         warnings = [warning for part in parts.values() for warning in part.warnings]
         warnings += doubtful_labels(labels, whole)
         *_, evaluated = parts.values()
+        if evaluated.has_copies:
+            said = (
+                f"{name} has copies that bench augment made of training rows, so a model that was "
+                "trained on any of it is flattered here. Test on rows that were never augmented."
+            )
+            warnings.append(NewerWarning(said))
         columns = evaluated.named if len({part.named for part in parts.values()}) == 1 else given
         source = partial(cls, name, path=path, columns=columns, reading=evaluated.reading)
         if WHOLE in parts:
@@ -103,7 +109,7 @@ class Source:
             if not isinstance(label, str | int | float) or label != label:
                 raise InputError(f"The label of text {n} is {label!r}, not a word or a number.")
             *premise, text = sentences_of(example)
-            rows.append(Row(text, label, f"index {n}", *premise))
+            rows.append(Row(text, label, f"index {n}", premise[0] if premise else None))
         names, whole = index_labels("The list of texts", rows)
         return cls("texts", divide(names, whole), whole=whole)
 
@@ -151,7 +157,7 @@ class Source:
         """
         if (key := (name, training.checksum if training else None)) not in self._repeats:
             examples, seen = self.split(name).examples, set(training.examples if training else ())
-            plain, plain_seen = list(map(_plain, examples)), set(map(_plain, seen))
+            plain, plain_seen = list(map(plain_form, examples)), set(map(plain_form, seen))
             same = sum(example in seen for example in examples)
             alike = sum(example in plain_seen for example in plain) - same
             self._repeats[key] = len(plain) - len(set(plain)), same, alike
@@ -189,7 +195,7 @@ def _doubtful_splits(data: Data, parts: Parts) -> Iterator[str]:
         yield NewerWarning(f"{said} If that is a placeholder, use --split validation.")
 
 
-def _plain(example: Example) -> tuple[str, ...]:
+def plain_form(example: Example) -> tuple[str, ...]:
     return tuple(" ".join(sentence.casefold().split()) for sentence in sentences_of(example))
 
 

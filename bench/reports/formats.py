@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from bench.core.progress import printable
+from bench.data.files.writing import starts_like_a_formula
 from bench.reports.rows import COLUMNS, flat_rows
 from bench.reports.table import Table
 from bench.results.record import Record
@@ -115,6 +116,4 @@ def _inert(value: object, keep: str) -> object:
     if not isinstance(value, str):
         return value
     text = printable(value, keep)
-    if re.fullmatch(r"-?\d+", text):  # A label such as -1 must stay that label.
-        return text
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return f"'{text}" if starts_like_a_formula(text) else text

@@ -10,7 +10,7 @@ from bench.core.plugin import Plugin
 from bench.runner.inputs import Inputs
 from bench.spec.defaults import Resolver
 from bench.spec.flags import Flags
-from bench.spec.lists import expand, listed, parts_of
+from bench.spec.lists import parts_of, unions_of
 from bench.spec.parts import Resource, Stored, Trained
 from bench.spec.spec import Spec
 from bench.threats.text.named import NAMED_TABLES, USUAL_THREAT
@@ -29,13 +29,10 @@ def table_of(given: object) -> Resource:
 
 class ThreatFlags:
     def __init__(self, flags: Flags, inputs: Inputs) -> None:
-        unions: list[Union] = []
-        for given in listed("--threat", flags.threat) or [USUAL_THREAT]:
-            names = expand("threat", parts := parts_of(given))
-            for name in names:
-                registry.load("threat", name, Threat)
-            unions += [tuple(sorted(names))] if len(parts) > 1 else [(name,) for name in names]
-        self.unions, self.inputs = list(dict.fromkeys(unions)), inputs
+        unions = unions_of(flags.threat)
+        for name in (name for union in unions for name in union):
+            registry.load("threat", name, Threat)
+        self.unions, self.inputs = unions, inputs
         #: Of --train-synonyms: its table, if it names one, and all that it names.
         self.table, self.trained = _training(flags.train_synonyms)
         #: Of --set.

@@ -16,6 +16,8 @@ Seeds = int | str | Sequence[int] | None
 Table = str | Path | Mapping[str, Sequence[str]] | None
 File = str | Path | None
 DEFAULTS = {"dataset": "mr", "model": "lstm", "vectors": "minilm"}
+#: Of each row, in `bench augment`. From `scripts/measure_augment.py`.
+COPIES = 2
 #: Starts the --model of one that bench has trained.
 STORED = "bench:"
 #: In an exported folder. The record is not named .json, so that no board reads it.

@@ -14,6 +14,7 @@ from bench.core.plugin import Plugin
 from bench.core.progress import notice
 from bench.core.python_files import is_python
 from bench.core.registry import P
+from bench.threats.text.named import USUAL_THREAT
 
 Overrides = Mapping[str, Any] | Sequence[str]
 MAX_VARIANTS = 10_000
@@ -72,6 +73,15 @@ def expand(kind: str, names: object) -> list[str]:
         else:
             expanded.append(lower if lower.partition(":")[0] in registry.names(kind) else name)
     return list(dict.fromkeys(expanded))
+
+
+def unions_of(threats: object) -> list[tuple[str, ...]]:
+    """Of --threat: for each of its items, the names in alphabetical order."""
+    unions: list[tuple[str, ...]] = []
+    for given in listed("--threat", threats) or [USUAL_THREAT]:
+        names = expand("threat", parts := parts_of(given))
+        unions += [tuple(sorted(names))] if len(parts) > 1 else [(name,) for name in names]
+    return list(dict.fromkeys(unions))
 
 
 def usable(kind: str, base: type[P]) -> dict[str, type[P]]:

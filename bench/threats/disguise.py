@@ -179,8 +179,9 @@ class Disguise(Threat):
         numbers = {
             (at, at): b for at in _gaps_in_long_numbers(text) for b in self._number_breaks[:1]
         }
-        for index in range(sum(change.wholly for _, change in self._changes)):
-            yield {word[:2]: self._wholes(word.text)[index] for word in words} | numbers
+        spans, styles = [word[:2] for word in words], (self._wholes(word.text) for word in words)
+        for spelt in zip(*styles, strict=True) if words else [()]:
+            yield dict(zip(spans, spelt, strict=True)) | numbers
         if "joins" in self.settings.kinds:
             yield dict.fromkeys(_spaces_between_words(text), "")
 

@@ -1,4 +1,4 @@
-"""Edited texts at random, as training and `bench augment` take them."""
+"""Edited texts at random, as training takes them."""
 
 import numpy as np
 from numpy.random import Generator

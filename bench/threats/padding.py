@@ -102,9 +102,9 @@ class Padding(Threat):
     def _pool(self) -> list[str]:
         """The texts within the limit. The longest comes first, since of equals it dilutes most."""
         texts, limit = dict.fromkeys(self.passages or FILLER), self.settings.words
-        if pool := [text for text in texts if limit is None or _words(text) <= limit]:
+        if pool := [text for text in texts if limit is None or words_in(text) <= limit]:
             return sorted(pool, key=len, reverse=True)
-        least = min(map(_words, texts))
+        least = min(map(words_in, texts))
         raise InputError(f"No harmless text fits padding.words={limit}. The shortest has {least}.")
 
     @cached_property
@@ -118,7 +118,7 @@ class Padding(Threat):
         else:  # So few lines need no ranking. Any of them may be the one that the model leans on.
             found += [*self._pool, *(_joined(self._pool, words) for words in self._lengths)]
             found += (_joined([line], max(self._lengths)) for line in self._pool)
-        return sorted(dict.fromkeys(filter(None, found)), key=_words)
+        return sorted(dict.fromkeys(filter(None, found)), key=words_in)
 
     @cached_property
     def _lengths(self) -> list[int]:
@@ -143,13 +143,13 @@ class Padding(Threat):
             at = waiting.pop()
             for text in by_start.get(edited[at : at + 2], ()):
                 if edited.startswith(text, at) and (end := at + len(text)) not in words_up_to:
-                    words_up_to[end] = words_up_to[at] + _words(text)
+                    words_up_to[end] = words_up_to[at] + words_in(text)
                     waiting.append(end)
         fitting = (end for end, words in words_up_to.items() if limit is None or words <= limit)
         return [edited[:end] for end in sorted(fitting) if end]
 
 
-def _words(text: str) -> int:
+def words_in(text: str) -> int:
     """Where a script has no spaces, twenty characters count as a word."""
     return sum(-(-len(stretch) // 20) for stretch in text.split())
 
@@ -160,7 +160,7 @@ def _joined(texts: Sequence[str], words: int) -> str:
     for text in cycle(texts):
         if passed == len(texts):
             break
-        if (size := _words(text)) <= words:
+        if (size := words_in(text)) <= words:
             taken.append(text)
             words, passed = words - size, 0
         else:

@@ -184,8 +184,14 @@ class ThreatModel:
         return any(member.has_slots for member in self._members)
 
     @cached_property
-    def options(self) -> Mapping[str, tuple[str, ...]]:
+    def options(self) -> dict[str, tuple[str, ...]]:
         return _Options(self._members, self.protected)
+
+    def forget(self, tokens: Iterable[str]) -> None:
+        """Frees the memory of their options, and of what fits which text."""
+        self._fitting.clear()
+        for token in tokens:
+            self.options.pop(token, None)
 
     def substitutes(self, token: str) -> Sequence[str]:
         """In some text. `options_in` says which of them fit a given one."""

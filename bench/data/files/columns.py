@@ -42,6 +42,8 @@ PAIRS = (
 )
 #: As --premise-column: the file has single texts, whatever its columns are called.
 NO_PREMISE = "none"
+#: What `bench augment` adds: the row that a copy came from, and the threat that made it.
+COPY_COLUMNS = ("source_row", "edit")
 _BY_NUMBER = " If it has no header, name both by number: --text-column 4 --label-column 2."
 
 

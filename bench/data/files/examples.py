@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from bench.core.errors import InputError, NewerWarning
 from bench.core.progress import notice
-from bench.data.files.columns import Columns, NoLabels, key_of
+from bench.data.files.columns import COPY_COLUMNS, Columns, NoLabels, key_of
 from bench.data.files.delimited import QUOTING, SEPARATORS
 from bench.data.files.json_tables import is_named_json
 from bench.data.files.sheet import ROWS_SAMPLED, Sheet, is_empty
@@ -38,13 +38,21 @@ class Examples(NamedTuple):
     named: Columns = Columns()
     #: Which column was read as what, for the user.
     reading: str = "each .txt file as a text, and its folder as the label"
+    #: `columns` as the file spells them, if it names them.
+    header: Sequence[str] = ()
+    #: Whether `bench augment` wrote it.
+    has_copies: bool = False
+    #: Its rows, with those that were left out.
+    size: int = 0
 
     @property
     def label_keys(self) -> set[str]:
         return set(map(label_key, {row.label for row in self.rows}))
 
     def joined(self, other: "Examples") -> "Examples":
-        return self._replace(rows=self.rows + other.rows, warnings=self.warnings + other.warnings)
+        rows = self.rows + [row._replace(position=self.size + row.position) for row in other.rows]
+        warnings = self.warnings + other.warnings
+        return self._replace(rows=rows, warnings=warnings, size=self.size + other.size)
 
 
 def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str]) -> Examples:
@@ -76,7 +84,10 @@ def examples_in(path: Path, sheet: Sheet, columns: Columns, warnings: list[str])
         warnings.append(NewerWarning(said))
     names = [key_of(header[at]) for at in places]
     named = columns if sheet.found else columns.needed(header)
-    found = Examples(list(rows.values()), warnings, names, named, reading)
+    found = Examples(list(rows.values()), warnings, names, named, reading, size=len(rows))
+    if not sheet.found:
+        spelt = [header[at].strip() for at in places]
+        found = found._replace(header=spelt, has_copies={*COPY_COLUMNS} <= {*header})
     labels = found.label_keys
     if len(places) == 3:
         found = found._replace(rows=_with_gold_labels(path, found))
@@ -103,7 +114,7 @@ def _rows_in(
     # A text that was cut at a separator runs on into columns that the header leaves unnamed.
     room = len(header) if sentences_at[-1] == width - 1 else width
     key, name_of = cache(label_key), cache(key_of)
-    rows, strays, unlabelled = {}, [], []
+    rows, strays, unlabelled = dict[int, Row](), [], []
 
     def fault(number: int, said: str) -> InputError:
         return InputError(f"{path}, {sheet.at(number)}, {said}")
@@ -136,7 +147,7 @@ def _rows_in(
         if is_label_header and key_of(text) == key_of(header[sentences_at[-1]]):
             raise fault(number, "repeats the header. Remove it.")
         mark = key(str(cells[marks_at])) if marks_at is not None and marks_at < len(cells) else ""
-        rows[number] = Row(text, label, sheet.place(number), premise, mark)
+        rows[number] = Row(text, label, sheet.place(number), premise, mark, len(rows))
     if unlabelled:
         error = fault(unlabelled[0], "has no label that is a word or a number. Give it one.")
         raise error if rows else NoLabels(str(error))

@@ -164,17 +164,18 @@ def _stem_and_suffix(path: Path) -> tuple[str, str]:
 
 def _by_class(root: Path, folder: Path) -> Examples:
     """IMDB's format: a folder for each label, and a text file for each example."""
-    rows, warnings = [], list[str]()
+    rows, warnings = list[Row](), list[str]()
     for label in _visible(folder):
         if label.is_dir() and label.name != UNLABELLED:
             for path in _visible(label):
                 if path.suffix.lower() != ".txt":
                     raise InputError(f"{path} is no .txt file. Move it out of {label}.")
                 text = decoded(path, content_of(path), warnings)
-                rows.append(Row(text, label.name, path.relative_to(root).as_posix()))
+                place = path.relative_to(root).as_posix()
+                rows.append(Row(text, label.name, place, position=len(rows)))
     if not rows:
         raise InputError(f"{folder} needs a folder of .txt files for each label.")
-    return Examples(rows, warnings[:1])
+    return Examples(rows, warnings[:1], size=len(rows))
 
 
 def _visible(folder: Path) -> list[Path]:

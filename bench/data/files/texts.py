@@ -50,7 +50,8 @@ def read_columns(path: Path, first: str, second: str | None = None) -> Iterator[
         for number, cells in sheet.rows:
             place = f"{path}, {sheet.at(number)},"
             if not is_empty(cells[len(sheet.header) :]):
-                raise InputError(f"{place} has more cells than the header. {QUOTING}")
+                remedy = QUOTING if second else f"{QUOTING} Or give a .txt file, with one a line."
+                raise InputError(f"{place} has more cells than the header. {remedy}")
             own = [cells[at] if at < len(cells) else None for at in places]
             if any(isinstance(cell, list | dict | bytes) for cell in own):
                 raise InputError(f"{place} has a cell that is no text. Give each text its own row.")

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, overload
@@ -52,6 +52,9 @@ class Tokens(Sequence[Token]):
 
     def __len__(self) -> int:
         return len(self.texts)
+
+    def __iter__(self) -> Iterator[Token]:
+        return map(Token, *self._spans, self.texts)
 
     @overload
     def __getitem__(self, index: int) -> Token: ...
