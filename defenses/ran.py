@@ -28,6 +28,7 @@ class RandomSubstitution(Defense):
         """Copies of the unchanged text that vote beside the draws. DNE's code had 15 and 1 draw."""
 
     version = 1
+    trains_on_copies = True
     prediction_settings = ("draws", "power", "stand_in", "plain")
     settings: Settings
 
@@ -38,6 +39,7 @@ class RandomSubstitution(Defense):
         options = torch.from_numpy(vocabulary.options(vocabulary.substitutes))
         self.register_buffer("options", options, persistent=False)
         self.register_buffer("sizes", 1 + (options != options[:, :1]).sum(1), persistent=False)
+        self.has_swaps = any(vocabulary.substitutes)
 
     def losses(self, batch: Batch, progress: Progress, rng: Generator) -> Iterator[Tensor]:
         yield cross_entropy(self.clean_logits(batch), batch.labels)
@@ -50,7 +52,8 @@ class RandomSubstitution(Defense):
         return (draws.argmax(-1) == batch.labels).float().mean(0)
 
     def victim(self) -> Victim:
-        return WordEnsemble(self)
+        """It draws only from its table: a text that it disguised or padded would be read worse."""
+        return WordEnsemble(self) if self.has_swaps else super().victim()
 
     def draw(self, words: Words, seeds: Tensor) -> Words:
         # One number a token, so that a swap at one position moves no other position's draw.
@@ -63,8 +66,13 @@ class RandomSubstitution(Defense):
         return logits
 
     def _on_copies(self, batch: Batch, rng: Generator) -> Iterator[Tensor]:
-        for _ in range(self.settings.copies):
-            yield self.draw_logits(batch.words, fresh_seeds(batch.words, rng))
+        count = self.settings.copies
+        edited = batch.edited_copies(count, rng)
+        each = [batch.words] * count if edited is None or self.has_swaps else []
+        if edited is not None:
+            each += (edited.with_ids(edited.ids[first::count]) for first in range(count))
+        for words in each:  # An edited text is drawn from too, as it will be in prediction.
+            yield self.draw_logits(words, fresh_seeds(words, rng))
 
 
 class WordEnsemble(Ensemble):

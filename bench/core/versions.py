@@ -10,6 +10,8 @@ from bench.core.source_code import is_built_in, source_digest
 STAGES = {"vectors": 1, "training": 1, "evaluation": 1, "probes": 1}
 # These two are part of a result only under --max-queries, and on a randomised model.
 STAGES |= {"query limit": 2, "check draws": 2}
+# And this one only where a defense trains on edited copies of its texts.
+STAGES |= {"copies": 1}
 
 
 def stage_key(stage: str) -> str:

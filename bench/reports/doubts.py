@@ -54,7 +54,8 @@ def words_beside(records: Sequence[Record]) -> list[str]:
 
 def earlier_parts(record: Record) -> list[str]:
     """The parts of bench that made it at an earlier version."""
-    parts = [(kind, ref.name) for kind, ref in record.spec.refs() if kind in ("defense", "threat")]
+    parts = [("defense", ref.name) for ref in record.spec.system.defenses]
+    parts += [("threat", ref.name) for ref in record.spec.threat.members]
     now = {name: registry.described(kind, name).get("version", 1) for kind, name in parts}
     if record.counts and record.model.randomised and record.protocol["randomised"] != "published":
         now["the check draws stage"] = STAGES["check draws"]

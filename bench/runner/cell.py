@@ -21,6 +21,7 @@ from bench.threats.text.vectors import Vectors
 from bench.threats.threat import Threat
 from bench.threats.threat_model import ThreatModel
 from bench.training.corpus import Corpus
+from bench.training.defense import Defense
 from bench.victims.adapters.kinds import is_remote
 
 MOST_OTHERS, MOST_OTHERS_IF_COSTLY = 10_000, 500
@@ -131,9 +132,12 @@ class Cell:
         corpus = Corpus(data, source.train.settings["rows"], table, self.spec.threat.min_count)
         names: tuple[object, ...] = (id(data), table.name, id(table.entries))
         if self.spec.trains and source.trains_beyond_a_table:
-            swaps = ThreatModel(table, members=self.inputs.members(source.trains_on, table))
+            members = self.inputs.members(source.trains_on, table)
+            swaps = ThreatModel(table, members=members, remembers=data.kind != "memory")
+            copies = registry.load("defense", source.defense.name, Defense).trains_on_copies
             corpus = replace(corpus, swaps=swaps, reads_pieces=self._is_transformer)
-            names += (source.trains_on, corpus.reads_pieces)
+            corpus = replace(corpus, has_copies=copies)
+            names += (source.trains_on, corpus.reads_pieces, copies)
         return self.inputs.once("corpus", lambda *_: corpus, *names, corpus.rows, corpus.min_count)
 
     @property

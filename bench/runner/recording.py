@@ -110,7 +110,8 @@ class Recorder:
         spec, system, table = self.spec, self.opened.system, self.evaluator.threat.synonyms
         if isinstance(source := system.source, Trained):
             source = source.but(trains_on=spec.system.trains_on)
-            if isinstance(source, Stored) and source.trained_on is None:
+            # This run's goal and threat settings need not be those that its copies were drawn by.
+            if isinstance(source, Stored) and source.trained_on is None and not source.copies:
                 source = source.as_trained()  # The same run, whichever way its weights came.
         members = [pinned(m, self.inputs.choice("threat", Threat, m)) for m in spec.threat.members]
         used = spec.threat.table and spec.threat.table.but(name=table.name, checksum=table.checksum)

@@ -32,6 +32,8 @@ def references_of(cell: Cell) -> dict[str, str]:
         found["model"] = model
     for kind in ("defense", "attack", "threat"):
         own = {r.name: registry.admitted_from(kind, r.name) for k, r in spec.refs() if k == kind}
+        if kind == "threat":  # Without those that are only trained on.
+            own = {member.name: own[member.name] for member in spec.threat.members}
         if any(own.values()):
             found[kind] = "+".join(_python(one) if one else name for name, one in own.items())
     for kind, ref in spec.refs():

@@ -25,11 +25,12 @@ from bench.results.record import Record
 from bench.runner.cell import Cell
 from bench.runner.inputs import weights_file
 from bench.runner.stored import spec_of
-from bench.spec.parts import Stored, Trained
+from bench.spec.parts import Copies, Stored, Trained
 from bench.spec.plugins import pinned, without_deleted_settings
 from bench.spec.spec import Spec, differences
 from bench.threats.threat import Threat
 from bench.training.checkpoint import Blueprint, Checkpoint
+from bench.training.copies import Editor
 from bench.training.defense import Defense
 from bench.training.loop import fit, torch_stream, train
 from bench.training.settings import TrainSettings
@@ -55,15 +56,40 @@ class Training:
     def source(self) -> Trained:
         """With the checksums of its rows and of today's code."""
         source, model, defense = self.cell.trained, self.blueprint.model, self.blueprint.defense
-        stages = versions.raised_stages("training", *(["vectors"] if source.vectors else []))
+        uses = {"training": True, "vectors": source.vectors, "copies": self._copies}
+        stages = versions.raised_stages(*(stage for stage, is_used in uses.items() if is_used))
         choose = partial(self.cell.inputs.choice, "threat", Threat)
         return source.but(
             model=pinned(source.model, model),
             defense=pinned(source.defense, defense),
             trains_on=tuple(pinned(one, choose(one)) for one in source.trains_on),
+            copies=self._copies,
             rows=self.cell.corpus.checksum,
             stages=stages | versions.raised_bases(model.plugin, defense.plugin),
         )
+
+    @cached_property
+    def _copies(self) -> Copies | None:
+        if self._editor is None:
+            return None
+        label, members = self._source_label, self.cell.corpus.copied
+        checksum = digest([dict(member.facts) for member in members], label)
+        return Copies(threats=tuple(self._editor.threats), source_label=label, checksum=checksum)
+
+    @cached_property
+    def _editor(self) -> Editor | None:
+        corpus, label = self.cell.corpus, self._source_label
+        if not (corpus.swaps and corpus.copied):
+            return None
+        threat = replace(corpus.swaps, members=corpus.copied)
+        flagged = None if label is None else self.cell.labels.index(label)
+        return Editor(threat, self.splits[0], flagged, corpus.reads_pieces)
+
+    @property
+    def _source_label(self) -> str | None:
+        # Another pair's hypothesis says something about this premise too, so it is not harmless.
+        goal, has_pairs = self.cell.spec.goal, self.splits[0].premises is not None
+        return None if goal is None or has_pairs else goal.source_label
 
     @property
     def settings(self) -> TrainSettings:
@@ -186,7 +212,8 @@ class Training:
         if isinstance(defense.model, TextModel):
             history, device = fit(defense.model, *self.splits, seed), torch.device("cpu")
         else:
-            feeds = [defense.batches(split, self.settings.batch_size) for split in self.splits]
+            size, editor = self.settings.batch_size, self._editor
+            feeds = [defense.batches(split, size, editor) for split in self.splits]
             history = train(defense, feeds[0], feeds[1], self.settings, seed, self.state_file)
             device = self.cell.inputs.device
         facts = {

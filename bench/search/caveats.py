@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
 from bench.core import registry
-from bench.core.errors import NewerWarning
+from bench.core.errors import InputError, NewerWarning
 from bench.data.source import Source
 from bench.results.record import NEEDS_SCORES, Record
 from bench.search.attack import AnyAttack, Attack
 from bench.search.evaluator import Evaluator
 from bench.search.referee import NOT_FOOLED
+from bench.spec.parts import Copies, Trained
 from bench.threats.text.tokens import Tokens
 from bench.threats.text.vocabulary import UNKNOWN
+from bench.threats.threat import Threat
 from bench.training.corpus import Corpus
 from bench.training.defense import Defense
 from bench.victims.columns import misordered
@@ -233,15 +236,43 @@ def _on_the_training(record: Record, evaluator: Evaluator, trained: Defense) -> 
                 f"{unknown / len(ids):.0%} of the substitutes from {threat.synonyms} as unknown "
                 "words."
             )
+    source = record.spec.system.source
+    copies = source.copies if isinstance(source, Trained) else None
+    yield from _on_the_slots(record, copies)
     for member in evaluator.threat.members if trained.trains_on else ():
-        if member.has_slots:
-            yield f"{defense} cannot train on the slots of {member.facts['name']}."
         if member.threat.uses_table:
             continue
         if (name := member.facts["name"]) not in threat.train_threats:
             yield f"{defense} was not trained on {name}."
+        elif copies and name in copies.threats:
+            if member.threat.adds_any_text:
+                yield (
+                    f"{defense} trained only on {name} that leaves the whole text in view. No "
+                    "training helps against enough of it to push the text out of the window."
+                )
+            elif copies.source_label and type(member.threat).substitutes is not Threat.substitutes:
+                yield (
+                    f"{defense} trained on many edits of {name} only in texts of "
+                    f"{copies.source_label}, so the model may give that label to any text with "
+                    "many words that it cannot read, such as one in another language."
+                )
+        elif copies or type(member.threat).substitutes is Threat.substitutes:
+            continue
         elif model.is_transformer() and trained.trains_on == "vector_substitutes":
             which = "of each word" if getattr(model, "joined", None) else "that are one piece"
             yield f"On a transformer, {defense} trains only on the few {name} {which}."
         elif any(len(Tokens(one)) > 1 for token in tokens for one in member.substitutes(token)):
             yield f"{defense} cannot train on those {name} that are several tokens."
+
+
+def _on_the_slots(record: Record, copies: Copies | None) -> Iterator[str]:
+    """Of each threat that it is said to have trained on, whichever it is attacked with."""
+    defense = record.defense.name
+    for name in record.threat.train_threats:
+        with suppress(InputError):  # A stored model needs none of them installed.
+            if registry.load("threat", name, Threat).slots is Threat.slots:
+                continue
+            if copies is None:
+                yield f"{defense} cannot train on the slots of {name}."
+            elif name not in copies.threats:
+                yield f"{defense} was not trained on {name}, which has no edit of a training text."

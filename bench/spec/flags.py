@@ -54,7 +54,7 @@ class Flags:
         "NAME", "synonyms, strict, typos or lookalikes; A+B allows both. Default: synonyms."
     )
     train_synonyms: Table = _flag(
-        "NAME|FILE", "What the defense trains on: a table, typos, or A+B. Default: the attack's."
+        "NAME|FILE", "What the defense trains on: a table, a threat, or A+B. Default: the attack's."
     )
     vectors: File = _flag("NAME|FILE", "minilm, glove or a file. Default: minilm.")
     max_swaps: int | str | None = _flag("N|N%", "Limit the swaps in an example: 3, or 15%.")

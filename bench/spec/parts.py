@@ -13,6 +13,7 @@ NO_DEFENSE = "orig"
 #: The context in which a file is validated.
 FROM_A_FILE = {"from_a_file": True}
 SHORT_CHECKSUM = 12
+TRAINING_COPIES = "the checksum of the training copies"
 T = TypeVar("T")
 
 
@@ -84,6 +85,17 @@ class DataSpec(Ref):
     place: Local[str | None] = None
 
 
+class Copies(Value):
+    """The edited copies of its texts that a defense trains on, beside its table."""
+
+    threats: tuple[str, ...]
+    """Those that they are drawn under. One that has no edit of any training text is not here."""
+    source_label: str | None = None
+    """The label that was taken for the attacker's. Texts of the others were taken as harmless."""
+    checksum: str
+    """Of that label, and of the threats' code, settings and files."""
+
+
 class Trained(Value):
     """A model that bench trains."""
 
@@ -94,6 +106,7 @@ class Trained(Value):
     defense: Ref
     trains_on: tuple[Ref, ...] = ()
     """The threats that the defense trains on, unless they and the attack's are just a table."""
+    copies: Copies | None = None
     train: Ref
     vectors: Resource | None = None
     rows: str | None = None
@@ -126,7 +139,10 @@ class Trained(Value):
         named["--vectors"] = self.vectors and (short(self.vectors.checksum) or self.vectors.name)
         if self.trains_beyond_a_table:
             named["--train-synonyms"] = "+".join(threat.name for threat in self.trains_on)
-        return named
+        return named | self.named_copies()
+
+    def named_copies(self) -> dict[str, Any]:
+        return {TRAINING_COPIES: short(self.copies.checksum)} if self.copies else {}
 
     def identity(self, unused: Collection[str]) -> tuple[object, ...]:
         """With its data, all that decides its weights. A later setting leaves it as it was."""
@@ -134,7 +150,8 @@ class Trained(Value):
         threats = self.trains_on if self.trains_beyond_a_table else ()
         refs = (self.model, self.defense.but(settings=kept), self.train, *threats)
         vectors = self.vectors and (self.vectors.checksum or self.vectors.name)
-        return [ref.identity for ref in refs], vectors, self.rows, self.stages
+        copies = [self.copies.checksum] if self.copies else []
+        return [ref.identity for ref in refs], vectors, self.rows, self.stages, *copies
 
 
 class Stored(Trained):

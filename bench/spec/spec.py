@@ -10,6 +10,7 @@ from typing import Any, Self
 from bench.core.digests import digest
 from bench.data.labelled import label_key
 from bench.spec.parts import (
+    TRAINING_COPIES,
     DataSpec,
     External,
     GoalSpec,
@@ -56,6 +57,9 @@ class Spec(Value):
         if self.attack:
             yield "attack", self.attack
         yield from (("threat", member) for member in self.threat.members)
+        if self.trains and self.system.trains_beyond_a_table:
+            attacked = {member.name for member in self.threat.members}
+            yield from (("threat", r) for r in self.system.trains_on if r.name not in attacked)
         yield from (("harness", ref) for ref in (self.threat.settings, self.protocol))
 
     def _system_refs(self) -> list[tuple[str, Ref]]:
@@ -88,6 +92,7 @@ class Spec(Value):
             named["the training data"] = short(source.rows)
             named["--vectors"] = source.vectors and source.vectors.name
             named["the vector file"] = source.vectors and short(source.vectors.checksum)
+            named |= source.named_copies()
         # A table's words are in any trained vocabulary.
         if self.trained_on or (isinstance(source, Trained) and self.threat.table is None):
             named["--train-synonyms"] = self.trained_on
@@ -137,7 +142,7 @@ class Spec(Value):
         # Of the tables, the checksums are compared.
         free |= {"the data", "the training data", "--synonyms", "--train-synonyms"}
         if self.system.trains_on and self.trained_on == old.trained_on:
-            free.add("the training swaps")  # They follow the rows.
+            free |= {"the training swaps", TRAINING_COPIES}  # They follow the rows.
         if self.data.checksum == old.data.checksum:
             free.add("--dataset")
         if ours.get("the vector file"):

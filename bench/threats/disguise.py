@@ -165,6 +165,10 @@ class Disguise(Threat):
     def resources(cls, settings: Any) -> dict[str, Any]:
         return {"words": word_list_checksum()}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's workers are sent it, and a cache of a local function cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "_wholes"}
+
     def substitutes(self, token: str) -> Sequence[str]:
         return self._options(token)
 

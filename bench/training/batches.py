@@ -12,8 +12,10 @@ from torch import Tensor
 from bench.core.arrays import Flags, Ints
 from bench.core.devices import to_device
 from bench.data.dataset import Example, Split
-from bench.models.words import Words
+from bench.models.model import Model
+from bench.models.words import Words, padded
 from bench.threats.text.vocabulary import PADDING, Vocabulary
+from bench.training.copies import Editor
 from bench.training.learner import Feed
 
 
@@ -31,6 +33,13 @@ class Batch:
     def examples(self) -> list[Example]:
         split = self._source.split
         return [split.example(first, split.texts[last]) for first, last in self._rows[[0, -1]].T]
+
+    def edited_copies(self, count: int, rng: np.random.Generator) -> Words | None:
+        """So many of each example, as neighbours, drawn under the threat that is trained on.
+
+        None, if the vocabulary's substitutes hold all of that threat. No premise is edited.
+        """
+        return self._source.edited_copies(self.words, self._rows[-1], count, rng)
 
     def with_other_premises(self, chosen: Flags, rng: np.random.Generator) -> "Batch":
         """Each chosen pair gets the premise of another, drawn uniformly from the whole split."""
@@ -61,9 +70,16 @@ class Batches(Feed[Batch]):
     """The split stays on the device. The host has a copy, from which it knows a batch's shapes."""
 
     def __init__(
-        self, split: Split, vocabulary: Vocabulary, max_tokens: int, size: int, device: torch.device
+        self,
+        split: Split,
+        vocabulary: Vocabulary,
+        model: Model,
+        size: int,
+        device: torch.device,
+        editor: Editor | None = None,
     ) -> None:
-        self.split, self.device = split, device
+        self.split, self.device, max_tokens = split, device, model.settings.max_tokens
+        self._vocabulary, self._model, self._editor = vocabulary, model, editor
         self.classes = np.array(split.classes, dtype=np.int64)
         self.labels = to_device(self.classes, device)
         self.on_host = [
@@ -76,6 +92,24 @@ class Batches(Feed[Batch]):
 
     def batch(self, rows: Ints) -> Batch:
         return self.assembled(np.stack([rows] * len(self.on_host)))
+
+    def edited_copies(
+        self, words: Words, rows: Ints, count: int, rng: np.random.Generator
+    ) -> Words | None:
+        if self._editor is None:
+            return None
+        encode, most = self._vocabulary.encode, self._model.settings.max_tokens
+        premises, encoded = words.host_ids[:, : words.text_start], []
+        share = rng.random()  # One for the batch, which costs as much as its longest text.
+        for row, premise in zip(rows.tolist(), premises, strict=True):
+            text, own = self.split.texts[row], self.split.classes[row]
+            for before, rest in self._editor.copies(text, own, count, share, most, rng):
+                ids = encode(before + rest, most)
+                # A transformer counts pieces, so it may leave unread what fits as tokens.
+                is_cut = before and self._model.cuts([premise, ids])
+                encoded.append(encode(rest, most) if is_cut else ids)
+        ids = np.hstack([premises.repeat(count, axis=0), padded(encoded)])
+        return Words.from_host(ids, words.text_start, self.device)
 
     def assembled(self, rows: Ints) -> Batch:
         """`rows` is (sentences, batch)."""

@@ -13,6 +13,7 @@ from bench.models.model import Model
 from bench.models.text_model import TextModel
 from bench.threats.text.vocabulary import Vocabulary
 from bench.training.batches import Batch, Batches
+from bench.training.copies import Editor
 from bench.training.learner import Learner
 from bench.victims.text_victim import TextVictim
 from bench.victims.victim import Victim
@@ -26,6 +27,8 @@ class Defense(Plugin, Learner[Batch]):
     prediction_settings: ClassVar[tuple[str, ...]] = ()
     #: Which of the vocabulary's swaps it trains on, if any.
     trains_on: ClassVar[Literal["substitutes", "vector_substitutes"] | None] = "substitutes"
+    #: Whether it also trains on `Batch.edited_copies`, and so on options of several tokens.
+    trains_on_copies: ClassVar[bool] = False
     #: Defaults for the settings of the model, where it has them.
     model_defaults: ClassVar[Mapping[str, Any]] = {}
     #: Its own defaults that differ with a model: {model: {setting: value}}.
@@ -64,5 +67,5 @@ class Defense(Plugin, Learner[Batch]):
         logits: Tensor = self.model.classify(self.model.embed(batch.words.ids), batch.words)
         return logits
 
-    def batches(self, split: Split, size: int) -> Batches:
-        return Batches(split, self.vocabulary, self.model.settings.max_tokens, size, self.device)
+    def batches(self, split: Split, size: int, editor: Editor | None = None) -> Batches:
+        return Batches(split, self.vocabulary, self.model, size, self.device, editor)

@@ -52,14 +52,14 @@ def outcomes_of(record):
     return {"versions": record.model.versions | record.versions, "exact": listed, "close": []}
 
 
-def trained(model, defense, data="reviews.csv", attack=None):
+def trained(model, defense, data="reviews.csv", attack=None, **more):
     settings = {"train.epochs": 2, "train.learning_rate": 0.01, "train.batch_size": 8}
     settings |= {
         name: v for one in (model, defense, attack) for name, v in SMALL.get(one, {}).items()
     }
     flags = {"synonyms": "table.json", "vectors": "vectors.txt", "device": "cpu", "examples": 1}
     (record,) = bench.run(
-        dataset=data, model=model, defense=defense, attack=attack, set=settings, **flags
+        dataset=data, model=model, defense=defense, attack=attack, set=settings, **flags, **more
     )
     if attack:
         figures = [f"{name} {figure.value:.3f}" for name, figure in sorted(record.metrics.items())]
@@ -135,6 +135,12 @@ CASES = {
     **{name: partial(trained, "cnn", name) for name in ("eibc", "ascc", "freelb")},
     "minimax": partial(trained, "linear", "minimax"),
     "minimax on bow": partial(trained, "bow", "minimax"),
+    **{
+        f"{name} on edited copies": partial(
+            trained, "bow", name, threat="disguise+padding", source_label="pos"
+        )
+        for name in ("adv", "ran")
+    },
     "dne on bert": partial(trained, "bert", "dne"),
     **{
         f"{name} on pairs": partial(trained, name, "orig", "pairs.csv")

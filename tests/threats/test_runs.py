@@ -139,10 +139,11 @@ def test_each_defense_trains_on_typos_and_lookalikes_or_says_what_it_cannot(smal
     (record,) = bench.run(**flags, threat="lookalikes+typos", attack="pwws", examples=4)
     said = " ".join(record.warnings)
     assert record.counts.error == record.counts.refused == 0
-    assert ("that are one piece" in said) == ((model, defense) == ("bert", "adv"))
+    assert bool(record.spec.system.source.copies) == (defense in ("adv", "ran"))
+    assert "that are one piece" not in said
     assert ("few typos of each word" in said) == ((model, defense) == ("bert", "dne"))
     assert ("Interval bounds do not apply" in said) == (defense == "ibp")
-    assert ("that are several tokens" in said) == (model == "bow" or defense == "ran")
+    assert ("that are several tokens" in said) == (model == "bow" and defense in ("dne", "ibp"))
 
 
 @pytest.mark.slow

@@ -264,10 +264,10 @@ def test_a_threat_must_define_one_of_its_two_methods():
 
 
 def test_a_record_of_slots_is_shown_reported_and_verified(cli, small_flags):
-    flags = ["--defense=ran", f"--threat=synonyms+{SPACING}", "--attack=auto", "--json"]
+    flags = ["--defense=dne", f"--threat=synonyms+{SPACING}", "--attack=auto", "--json"]
     assert cli("run", *small_flags, *flags, "--examples=12", "--board=b").status == 0
     (record,) = (bench.Record.model_validate_json(f.read_text()) for f in Path("b").glob("*.json"))
-    assert "ran cannot train on the slots of spacing." in record.warnings
+    assert "dne cannot train on the slots of spacing." in record.warnings
 
     flags = ["--defense=orig", f"--threat={SPACING}", "--attack=auto", "--board=c"]
     assert cli("run", *small_flags, *flags).status == 0
