@@ -1,6 +1,7 @@
 """The board: a folder of records, each beside its outcomes. Boards merge by copying."""
 
 import gzip
+import hashlib
 import json
 import re
 import shlex
@@ -29,6 +30,8 @@ READ_FOLDER = Path("leaderboards")
 WRITE_FOLDER = READ_FOLDER / "local"
 #: Names the board that ships in the package.
 PUBLISHED = "@published"
+#: Of the outcomes' file: as a run writes it, and a quarter smaller on the published board.
+AS_WRITTEN, PACKED = ".outcomes.jsonl.gz", ".outcomes.jsonl.bz2"
 # What may differ between two runs that gave the same result.
 _INCIDENTAL: dict[str, Any] = {
     "model": {"loading", "code", "answers", "revision", "understood", "opened_by"}
@@ -55,9 +58,14 @@ class Filed(NamedTuple):
     path: Path
     record: Record
 
+    @property
+    def outcomes_file(self) -> Path:
+        usual, packed = (self.path.with_suffix(one) for one in (AS_WRITTEN, PACKED))
+        return packed if packed.exists() and not usual.exists() else usual
+
     def whole(self) -> Record:
         """With its outcomes, but not their texts."""
-        return self.record.with_outcomes(_read_outcomes(_outcomes_file(self.path), self.record))
+        return self.record.with_outcomes(_read_outcomes(self.outcomes_file, self.record))
 
 
 class Board:
@@ -87,9 +95,9 @@ class Board:
         path = next(path for path in paths if _may_write(record, path))
         if self.is_default and not (ignore := self.write_folder / ".gitignore").exists():
             write_atomically(ignore, b"*\n")
-        lines = "".join(json.dumps(outcome.stored()) + "\n" for outcome in record.outcomes)
+        lines = as_lines(outcome.stored() for outcome in record.outcomes)
         # Outcomes first, so that no record is ever seen without them.
-        write_atomically(_outcomes_file(path), gzip.compress(lines.encode(), mtime=0))
+        write_atomically(path.with_suffix(AS_WRITTEN), gzip.compress(lines, mtime=0))
         write_atomically(path, as_file(record.to_dict()))
         return path
 
@@ -186,10 +194,6 @@ def _located(name: str | Path) -> tuple[Path, Path | None]:
     return (folder := Path(str(files("bench.leaderboards")))), folder / WRITE_FOLDER.name
 
 
-def _outcomes_file(record_file: Path) -> Path:
-    return record_file.with_suffix(".outcomes.jsonl.gz")
-
-
 def _may_write(record: Record, path: Path) -> bool:
     """Whether nothing would be lost: the place is free, or holds no other readable result."""
     with suppress(DamagedRecord):
@@ -203,6 +207,11 @@ def as_file(content: dict[str, Any]) -> bytes:
     fields = content.items()
     lines = (f"{json.dumps(name)}: {json.dumps(v, separators=(',', ':'))}" for name, v in fields)
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
+def as_lines(outcomes: Iterable[dict[str, Any]]) -> bytes:
+    """Spelt as their checksum spells them, so that a reader can check the bytes as they are."""
+    return "".join(json.dumps(outcome, sort_keys=True) + "\n" for outcome in outcomes).encode()
 
 
 def read_record(path: Path) -> Record:
@@ -238,7 +247,12 @@ def read_record(path: Path) -> Record:
 
 def _read_outcomes(path: Path, record: Record) -> list[Outcome]:
     with suppress(InputError, ValueError, RecursionError):
-        stored = json.loads(b"[%b]" % b",".join(content_of(path).splitlines()))
+        listed = b"[%b]" % b", ".join(content_of(path).splitlines())
+        if hashlib.sha256(b"[%b]" % listed).hexdigest() == record.outcomes_checksum:
+            with suppress(ValidationError):  # pydantic's own parser refuses a lone surrogate.
+                if len(outcomes := _OUTCOMES.validate_json(listed)) == record.examples:
+                    return outcomes
+        stored = json.loads(listed)  # Older files are spelt otherwise than their checksum.
         if digest(stored) == record.outcomes_checksum and len(stored) == record.examples:
             return _OUTCOMES.validate_python(stored)
     raise InputError(f"The outcomes in {path} are missing or damaged. Run the cell again.")

@@ -66,6 +66,10 @@ def content_of(path: Path, role: str = "data file") -> bytes:
         file = io.BytesIO(content := path.read_bytes())
         if (stream := unpacked(path, file)) is file:
             return content
+        start = stream.read(MEGABYTE)
+        require_modest(path, len(content), len(start))
+        if len(start) < MEGABYTE:
+            return start
         # Measured first, so that a refusal takes no memory.
         while stream.read(MEGABYTE):
             require_modest(path, len(content), stream.tell())
