@@ -389,9 +389,11 @@ class Record(Fields):
     @property
     def each(self) -> Examples:
         """A few numbers for each example. Empty if an older record's outcomes are lost."""
-        if self._each is None and self._outcomes:
+        if (known := self._each) is not None:  # A private attribute is slow to read.
+            return known
+        if self._outcomes:
             self._each = summarised(self._outcomes, self.dataset.labels)
-        elif self._each is None:
+        else:
             try:
                 self._each = unpacked(self.per_example, self.examples)
             except (ValueError, zlib.error):

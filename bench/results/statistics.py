@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from itertools import product
 from math import log, sqrt
 from statistics import NormalDist, fmean
 
@@ -42,25 +43,21 @@ def paired_p_value(differences: Iterable[float]) -> float:
 def _p_value(differences: tuple[float, ...]) -> float:
     if not differences:
         return 1.0
-    from scipy import stats
+    from scipy import special  # scipy.stats takes five times as long to import.
 
     values, sizes = np.array(differences), np.abs(differences)
     if sizes.min() == sizes.max():
-        return float(stats.binomtest(int((values > 0).sum()), len(values)).pvalue)
+        fewer = min(int((values > 0).sum()), int((values < 0).sum()))
+        return min(1.0, 2 * float(special.bdtr(fewer, len(values), 0.5)))
     if len(values) <= _MOST_ENUMERATED:
-
-        def total(flipped: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
-            return np.asarray(flipped.sum(axis).round(_DIGITS - 3))  # So that equal sums tie.
-
-        every_flip = 2 ** len(values)
-        test = stats.permutation_test(
-            (values,), total, permutation_type="samples", n_resamples=every_flip
-        )
-        return float(test.pvalue)
+        sums = np.array(list(product((1, -1), repeat=len(values)))) @ values
+        # Rounded, so that equal sums tie. The first has no sign flipped.
+        reach = np.abs(sums).round(_DIGITS - 3)
+        return float((reach >= reach[0]).mean())
     # The sum moves in steps. Without this correction for continuity, p would be too small.
     step = np.diff(np.unique(sizes), prepend=0).min()
     distance = max(0, abs(values.sum()) - step)
-    return float(2 * stats.norm.sf(distance, scale=np.linalg.norm(values)))
+    return float(2 * special.ndtr(-distance / np.linalg.norm(values)))
 
 
 def are_gains(differences: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -94,6 +91,6 @@ def is_beyond_seeds(ours: Sequence[float], theirs: Sequence[float]) -> bool:
 
 @cache
 def _t_quantile(freedom: int) -> float:
-    from scipy import stats
+    from scipy import special
 
-    return float(stats.t.ppf(1 - SIGNIFICANCE / 2, freedom))
+    return float(special.stdtrit(freedom, 1 - SIGNIFICANCE / 2))

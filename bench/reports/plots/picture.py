@@ -7,9 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.backends.backend_mixed import MixedModeRenderer
+from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
@@ -21,6 +24,7 @@ COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
     *("#882255", "#999933", "#BBBBBB", "#332288"),
 )
+DPI, POINTS = 150, 72
 TITLE_WIDTH, NAME_WIDTH = 76, 40
 #: In inches: a line and a letter of text, a legend's mark, the axes, and their ticks and label.
 LINE, LETTER, MARK, HEIGHT, LABELS = 0.2, 0.08, 0.6, 3.8, 0.7
@@ -63,18 +67,42 @@ class Picture:
         return 0
 
     def rendered(self, kind: str) -> bytes:
-        content = io.BytesIO()
         with style():
-            # Without a date, so that the same board gives the same file.
-            metadata = {"Date": None} if kind == "svg" else None
-            self.figure.savefig(content, format=kind, dpi=150, metadata=metadata)
+            if kind == "svg":
+                return self._svg().encode()
+            self.figure.savefig(content := io.BytesIO(), format=kind, dpi=DPI)
+        return content.getvalue()
+
+    def _svg(self) -> str:
+        """What `savefig` writes, but without a date, so that a board always gives the same file."""
+        figure, content = self.figure, io.StringIO()
+        width, height = figure.get_size_inches()
+        usual = figure.get_dpi()
+        figure.set_dpi(POINTS)
+        plain: Any = _Svg  # matplotlib gives its renderers no types.
+        mixed: Any = MixedModeRenderer
+        svg = plain(POINTS * width, POINTS * height, content, None, DPI, metadata={"Date": None})
+        figure.draw(mixed(figure, width, height, DPI, svg))
+        svg.finalize()
+        figure.set_dpi(usual)
         return content.getvalue()
 
 
+class _Svg(RendererSVG):
+    """Measuring a text is slow, and most are in many pictures."""
+
+    def get_text_width_height_descent(self, s: str, prop: FontProperties, ismath: Any) -> Any:
+        return _measured(s, prop.copy())
+
+
 @cache
+def _measured(line: str, font: FontProperties) -> tuple[float, float, float]:
+    return text_to_path.get_text_width_height_descent(line, font, False)
+
+
 def _inches(line: str) -> float:
     """A size larger than the legend has it, since a hinted or a substituted font is wider."""
-    return text_to_path.get_text_width_height_descent(line, FontProperties(size=10), False)[0] / 72
+    return _measured(line, FontProperties(size=10))[0] / POINTS
 
 
 @contextmanager
