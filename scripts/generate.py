@@ -10,6 +10,7 @@ from bench.core import registry
 from bench.core.plugin import Plugin
 from bench.core.versions import declared
 from bench.reports import entries as protocol
+from bench.reports import filters
 from bench.reports.formats import as_markdown
 from bench.reports.leaderboard import ENTRIES_LEGEND, LEGEND, entry_tables, leaderboard_tables
 from bench.results.board import PUBLISHED, Board
@@ -29,7 +30,17 @@ These are the entries: results that follow [one protocol](../docs/leaderboard.md
 `bench show ID` gives a row's settings and examples. [Experiments](experiments.md) has all other
 records, beside the papers' figures. Some cells are [not run yet](#not-run-yet).
 
+Each table is on one threat, and says nothing on any other.
+To choose a filter for spam or abuse, read [Filters](#filters).
+
 """
+FILTERS = """
+## Filters
+
+What each filter still catches under each threat, beside its false alarms.
+[The columns](../docs/leaderboard.md#filters) are explained in the manual.
+
+{}"""
 LEFT = """
 ## Not run yet
 
@@ -85,7 +96,13 @@ def of_the_records() -> dict[str, str]:
     proven = read_entries(sorted(ROOT.glob("leaderboards/proofs/*.toml")), records)
     texts["docs/proofs.md"] = with_tables("docs/proofs.md", proof_tables(proven))
     ranked = as_markdown(entry_tables(records), ENTRIES_LEGEND)
-    left = "\n".join(commands_left(sorted(ROOT.glob("leaderboards/entries/*.toml")), records))
+    # The filters' table shows its own gaps.
+    grids = [one for one in ROOT.glob("leaderboards/entries/*.toml") if one.stem != "filters"]
+    left = "\n".join(commands_left(sorted(grids), records))
+    tables = filters.filter_tables(list(filter(protocol.is_filter_entry, records)))
+    flagging = as_markdown(tables, filters.LEGEND) or "No filter has been entered.\n"
+    texts["docs/moderation.md"] = with_tables("docs/moderation.md", [flagging.strip()])
+    ranked += FILTERS.format(flagging)
     texts["leaderboards/README.md"] = ENTRIES + ranked + LEFT.format(left) * bool(left)
     others = leaderboard_tables(protocol.experiments(records), papers=True)
     texts["leaderboards/experiments.md"] = EXPERIMENTS + as_markdown(others, LEGEND)

@@ -13,7 +13,7 @@ from bench.core.progress import notice
 from bench.spec.flags import one_of
 
 FORMATS = ("table", "markdown", "latex", "csv", "json")
-VIEWS = ("summary", "entries", "experiments", "all")
+VIEWS = ("summary", "entries", "filters", "experiments", "all")
 #: A board of so few records needs no summary.
 FEW_RECORDS = 8
 RANKED_ANEW = "Ranks are among the rows that pass the filters, and not on the whole board."
@@ -36,10 +36,12 @@ def leaderboard(
     """Show the board: a table for each data set and threat model. csv and json list the records.
 
     Entries follow one fixed protocol, and are the figures to cite. All else is an experiment.
+    --view filters sets the runs with --source-label side by side, with a column for each threat.
     """
     from bench.reports import entries, rows
+    from bench.reports import filters as flagging
     from bench.reports import leaderboard as boards
-    from bench.reports.formats import as_csv, as_latex, as_markdown
+    from bench.reports.formats import as_csv, as_latex, as_markdown, filters_as_csv
     from bench.reports.groups import selected, with_marks
     from bench.reports.summary import print_summary
     from bench.reports.terminal import open_console, print_tables
@@ -51,14 +53,15 @@ def leaderboard(
     view = one_of("view", view, VIEWS)
     if as_json and layout != "json":
         raise InputError(f"--json and --format {layout} ask for different things. Keep one.")
-    lists_records = not html and (each or layout in ("csv", "json"))
+    is_flat = layout == "json" or (layout == "csv" and view != "filters")
+    lists_records = not html and (each or is_flat)
     if papers and lists_records:
         raise InputError("--papers adds rows to the tables, and not to a list of records.")
     if view and html:
         raise InputError("The site has a page for each view. Leave --view out.")
     if view == "summary" and (layout != "table" or each):
         raise InputError("The summary is for the terminal. Use --view entries, or leave it out.")
-    if papers and view in ("summary", "entries"):
+    if papers and view in ("summary", "entries", "filters"):
         raise InputError("The papers' figures stand beside the experiments. Leave --view out.")
     store = Board(board)
     filed = store.readable()
@@ -71,7 +74,9 @@ def leaderboard(
     filters = {"dataset": dataset, "model": model, "defense": defense, "attack": attack}
     records = selected(everything, filters | {"threat": threat})
     if view is None and layout == "table" and not (html or each or papers):
-        if len(records) > FEW_RECORDS and not any([*filters.values(), threat]):
+        if len(flagging.of_filters(records)) == len(records) > FEW_RECORDS:
+            view = "filters"
+        elif len(records) > FEW_RECORDS and not any([*filters.values(), threat]):
             view = "summary"
         elif len(records) > FEW_RECORDS and any(map(entries.is_entry, records)):
             view = "entries"
@@ -80,8 +85,9 @@ def leaderboard(
         notice("None of these records is an entry. `bench show ID` says why.")
     if view == "experiments":
         records = entries.experiments(records)
-    elif view == "summary":
-        records = list(filter(entries.is_entry, records)) or records
+    elif view == "filters":
+        if not (records := flagging.of_filters(records)) and everything:
+            notice("None of these records is of a filter. Run one with --source-label LABEL.")
     elif view == "entries":
         own = filter(entries.is_entry, records)
         records = list(own) if lists_records else entries.about_entries(records)
@@ -92,7 +98,7 @@ def leaderboard(
 
     if not (lists_records or html):
         records = with_marks(records)
-    is_ranked_anew = bool(model or defense) and not lists_records
+    is_ranked_anew = bool(model or defense) and not lists_records and view != "filters"
     if is_ranked_anew and html:
         notice(RANKED_ANEW)
     if html:
@@ -105,12 +111,14 @@ def leaderboard(
     elif layout == "json":
         print_json([record.to_dict() for record in records])
     elif layout == "csv":
-        print(as_csv(records), end="")
+        print((as_csv if lists_records else filters_as_csv)(records), end="")
     elif view == "summary":
         print_summary(open_console(), records, latest)
     else:
         if each:
             tables, legend = rows.tables(records), rows.LEGEND
+        elif view == "filters":
+            tables, legend = flagging.filter_tables(records), flagging.LEGEND
         elif view == "entries":
             tables, legend = boards.entry_tables(records), boards.ENTRIES_LEGEND
         else:
@@ -120,7 +128,12 @@ def leaderboard(
         if layout != "table":
             print((as_latex if layout == "latex" else as_markdown)(tables, legend), end="")
         elif tables:
-            print_tables(open_console(), tables, legend)
+            console = open_console()
+            if view == "filters" and not each:
+                tables = [part for one in tables for part in flagging.in_parts(one, console.width)]
+            elif flagging.of_filters(records):
+                legend += " Each filter under each threat: --view filters."
+            print_tables(console, tables, legend)
 
 
 def plot(

@@ -27,6 +27,7 @@ def show(
     from bench.reports.formats import adversarial_examples
     from bench.reports.indicators import indicator_tables
     from bench.reports.results import print_board, print_record
+    from bench.reports.swaps import MARK_MEANS, lacks_texts
     from bench.reports.terminal import open_console, print_tables
     from bench.results.board import Board
     from bench.results.names import is_probe
@@ -64,6 +65,8 @@ def show(
             f"These come from the {record.dataset.split!r} rows that the model is measured on. "
             "Training on them spoils that measurement, and any gate that rests on it."
         )
+        if count := sum(map(lacks_texts, record.outcomes)):
+            notice(f"{count:,} of them are not the texts that fooled the model. {MARK_MEANS}")
         # As bytes, so that no line break is translated and any terminal's encoding will do.
         text = adversarial_examples(record, layout)
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))

@@ -1,17 +1,22 @@
 """The command that measures a record's spec again."""
 
 import shlex
+from collections.abc import Sequence
 
 from bench.core.settings import as_typed
+from bench.results.names import of_plugins
 from bench.results.record import Record
 from bench.spec.lists import labels_text
-from bench.spec.parts import External, Stored, Trained, flat
+from bench.spec.parts import NO_DEFENSE, External, Stored, Trained, flat
 from bench.spec.spec import Spec
 from bench.threats.text.named import USUAL_THREAT
 
 
-def command_for(record: Record) -> str:
-    """For the folder of its run. Every setting is spelt out, since a default may change."""
+def command_for(record: Record, threats: Sequence[str] = ()) -> str:
+    """For the folder of its run. Every setting is spelt out, since a default may change.
+
+    Given other `threats`, it runs the standard attack on the same model under those.
+    """
     spec, data, source = record.spec, record.spec.data, record.spec.system.source
     flags = {name[2:]: value for name, value in spec.named().items() if name.startswith("--")}
     flags |= spec.goal_flags() | {"examples": spec.sample.examples}
@@ -42,6 +47,14 @@ def command_for(record: Record) -> str:
             flags["labels"] = labels_text(spec.system.labels or ())
     elif isinstance(source, Trained) and source.is_a_users:
         fixed = {f"{source.model.name}.{name}" for name in ("encoder", "head")}
+    if threats:
+        flags |= {"threat": ",".join(threats), "attack": "auto", "max-swaps": None}
+        if isinstance(source, Trained) and source.defense.name != NO_DEFENSE:
+            # Left out, a defense would train on the new threats, and be another model.
+            flags["train-synonyms"] = flags.get("train-synonyms") or flags["synonyms"]
+        gone = [one for one in (spec.attack, *spec.threat.members) if one]
+        kept = {one.name for one in spec.system.trains_on}
+        fixed |= {*of_plugins(settings, "+".join({one.name for one in gone} - kept))}
     words = ["bench", "run", *(f"--{flag}={v}" for flag, v in flags.items() if v not in (None, ""))]
     for name, value in settings.items():
         if value not in (None, "") and name not in fixed:

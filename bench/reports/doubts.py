@@ -15,9 +15,7 @@ NOT_MEASURED = "not measured"
 MEANINGS = {
     OPEN: "the share of examples whose search a limit cut off. Accuracy under attack counts them "
     "as right, so it may be that much too high. Ranks count them as lost.",
-    FALSE_ALARMS: "the share of the other labels' examples that are given the source label or "
-    "no label, with no attack. They are not measured if the data has no other label, or if an "
-    "earlier release made the record.",
+    FALSE_ALARMS: "the share of the other labels' examples that it flags or fails on.",
 }
 FEWEST_EXAMPLES = 10
 #: A model that gives one label to this share of every class has not learnt the task.

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from bench.core import registry
-from bench.results.names import of_plugins
+from bench.results.names import is_standard, of_plugins, unusual
 from bench.results.record import Record
-from bench.spec.defaults import changed_settings
 from bench.threats.text.named import COUNTER_FITTED_CHECKSUM, USUAL_THREAT
 
 TABLE, ATTACK = "counter-fitted", "auto"
@@ -20,9 +19,8 @@ MAY_HAVE_SEEN = (
 
 def departures(record: Record) -> Iterator[str]:
     """How it departs from the protocol. An entry does not."""
-    data, threat, model = record.dataset, record.threat, record.model
-    is_public = data.source == "plugin" and registry.described("dataset", data.name)
-    if not is_public or data.split != "test" or data.synthetic:
+    threat, model = record.threat, record.model
+    if not _is_on_a_test_split(record):
         yield "the data is no built-in test split"
     if not registry.described("threat", threat.name):
         yield "the threat is not one built-in threat"
@@ -50,12 +48,30 @@ def unusual_settings(record: Record) -> list[str]:
     """Of those that the protocol fixes."""
     plugins = (record.dataset, record.model, record.defense, record.threat)
     fixed = "+".join([*(plugin.name for plugin in plugins), ATTACK, "protocol", "threat"])
-    changed = of_plugins(changed_settings(record.spec), fixed)
+    changed = of_plugins(unusual(record), fixed)
     return [name for name in changed if name.rpartition(".")[2] not in FREE]
 
 
 def is_entry(record: Record) -> bool:
     return not any(departures(record))
+
+
+def flagged_label(record: Record) -> str:
+    """Empty, unless it is the record of a filter."""
+    return (record.goal and record.goal.source_label) or ""
+
+
+def is_filter_entry(record: Record) -> bool:
+    """Under the standard attack, on all the examples of one label of a built-in test split."""
+    is_whole = record.examples == record.dataset.rows_for_the_goal
+    is_attacked = is_standard(record) and bool(flagged_label(record))
+    return is_attacked and is_whole and _is_on_a_test_split(record)
+
+
+def _is_on_a_test_split(record: Record) -> bool:
+    data = record.dataset
+    is_built_in = data.source == "plugin" and bool(registry.described("dataset", data.name))
+    return is_built_in and data.split == "test" and not data.synthetic
 
 
 def is_from_elsewhere(record: Record) -> bool:
@@ -71,5 +87,6 @@ def about_entries(records: Sequence[Record]) -> list[Record]:
 
 def experiments(records: Sequence[Record]) -> list[Record]:
     """All that is no entry, with the entries of the same models to compare it with."""
-    models = {(r.spec.contest_key, r.spec.model_key) for r in records if not is_entry(r)}
+    others = (record for record in records if not (is_entry(record) or is_filter_entry(record)))
+    models = {(r.spec.contest_key, r.spec.model_key) for r in others}
     return [r for r in records if (r.spec.contest_key, r.spec.model_key) in models]

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from bench.core.progress import printable
 from bench.data.files.writing import starts_like_a_formula
+from bench.reports import filters
 from bench.reports.rows import COLUMNS, flat_rows
+from bench.reports.swaps import in_a_line
 from bench.reports.table import Table
 from bench.results.record import Record
 
-_WORDS = ("Model", "Defense", "Attack")
+_WORDS = ("Model", "Defense", "Attack", filters.TRAINED_ON)
 _LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -41,9 +43,9 @@ _LATEX_START = r"""% Compile this file, or \input it in a document that loads bo
 
 
 def as_markdown(tables: Sequence[Table], legend: str = "") -> str:
-    blocks = []
+    blocks, said = [], set[str]()
     for table in tables:
-        notes = "\n".join(f"- {_escaped(note)}" for note in table.notes)
+        notes = "\n".join(f"- {_escaped(note)}" for note in table.new_notes(said))
         blocks += [f"### {_escaped(table.title)}", markdown_table(table), notes]
     return "\n\n".join(filter(None, [*blocks, _escaped(legend)])) + "\n" if tables else ""
 
@@ -80,6 +82,11 @@ def as_csv(records: Sequence[Record]) -> str:
     return _csv(COLUMNS, flat_rows(records), line_end="\n")
 
 
+def filters_as_csv(records: Sequence[Record]) -> str:
+    rows = (row for board in filters.filter_boards(records) for row in board.flat_rows())
+    return _csv(filters.COLUMNS, rows, line_end="\n")
+
+
 def adversarial_examples(record: Record, layout: str) -> str:
     """As `csv` or `jsonl`, with columns that `--dataset` reads. The outcomes have their texts."""
     rows = [
@@ -87,6 +94,7 @@ def adversarial_examples(record: Record, layout: str) -> str:
         | {"text": o.adversarial, "label": o.label, "original": o.text}
         | {"prediction": o.adversarial_prediction, "swaps": len(o.swaps)}
         | ({"place": record.where(o.row)} if record.dataset.places else {})
+        | ({"edits": in_a_line(o)} if layout == "csv" else {})
         for o in record.outcomes
         if o.swaps
     ]

@@ -23,7 +23,8 @@ ELSEWHERE = ": models trained elsewhere"
 ENTRIES_LEGEND = (
     "Accuracy in percent of N test examples; over several seeds, the mean and its standard "
     "deviation. Clean: with no attack. Robust: under the standard attack, auto. Certified: proven "
-    "to hold against any attack. Rank: one more than the number of rows that are more robust, by "
+    "against the threat in the table's title, and no other. "
+    "Rank: one more than the number of rows that are more robust, by "
     "a paired test at 5%; ? is no rank. Train: rows x epochs, with + if the last epoch was the "
     "best."
 )
@@ -32,7 +33,8 @@ LEGEND = (
     "Rank: one more than the number of models that are better under the standard attack, beyond "
     "chance over the examples and over the seeds (at 5%). A row marked ? has no rank: it has not "
     "met that attack, or a note says why. Worst: held against every attack run on the model. "
-    "Certified: proven to hold. The truth lies between them. Train: rows x epochs, with + if the "
+    "Certified: proven against the threat in the table's title, and no other. "
+    "The truth lies between them. Train: rows x epochs, with + if the "
     "last epoch was the best. -: not run."
 )
 FEWER_NOTE = (

@@ -1,9 +1,8 @@
 """What a run found: its figures, and adversarial examples with their swaps marked."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
-from typing import NamedTuple
 
 from rich.console import Console
 from rich.padding import Padding
@@ -12,24 +11,30 @@ from rich.text import Text
 from bench.core.progress import duration
 from bench.reports import rows
 from bench.reports.doubts import FALSE_ALARMS, headers_beside
-from bench.reports.entries import departures
+from bench.reports.entries import departures, flagged_label, is_filter_entry
+from bench.reports.filters import untried
 from bench.reports.standings import Standing, standings
-from bench.reports.table import percent
+from bench.reports.swaps import MARK_MEANS, lacks_texts, pieces, readable, weak_words
+from bench.reports.table import Shown, percent
 from bench.reports.terminal import plain, print_tables
-from bench.results.names import deployed_key, grouped, is_probe, seeds, spelt, within_threat
+from bench.results.names import (
+    deployed_key,
+    grouped,
+    is_probe,
+    seeds,
+    spelt,
+    threat_title,
+    within_threat,
+)
 from bench.results.outcome import Outcome
 from bench.results.record import Record
-from bench.threats.text.tokens import Swap
-from bench.threats.text.twins import revealed
+from bench.results.statistics import estimate
 
 EXAMPLES_AFTER_RUN = 3
 COMMON_SWAPS = 10
-SUBSTITUTES_SHOWN = 3
 CLASSES_SHOWN = 20
 #: In one report.
 MOST_MODELS = 2
-# Characters kept on each side of a swap in a long text.
-CONTEXT = 100
 
 
 def print_board(console: Console, records: Sequence[Record]) -> None:
@@ -50,9 +55,16 @@ def print_run(console: Console, records: Sequence[Record], board_flags: str = ""
             fooled.sort(key=lambda outcome: len(outcome.swaps))
             for outcome in fooled[: max(1, EXAMPLES_AFTER_RUN // len(records))]:
                 _print_example(console, record, outcome)
+    if any(map(flagged_label, attacked)) and (missing := untried(attacked)):
+        gap = f"This run says nothing on {' or '.join(missing.values())}."
+        gap += f" To test that: --threat {','.join(missing)}"
+        console.print("", plain(gap, "yellow"), sep="\n", soft_wrap=True)
     if len(records) == 1 or all(record.indicators for record in records):
         more = f"More: bench show {records[-1].id}{board_flags}"
         console.print("", plain(more, "dim"), sep="\n", soft_wrap=True)
+    if len(attacked) > 1 and any(map(flagged_label, attacked)):
+        table = f"Each filter under each threat: bench leaderboard --view filters{board_flags}"
+        console.print(plain(table, "dim"), soft_wrap=True)
     models = grouped(attacked, deployed_key)
     if 0 < len(models) <= MOST_MODELS:
         ids = " ".join(own[-1].id for own in models)
@@ -80,28 +92,8 @@ def print_record(console: Console, record: Record, limit: int) -> None:
             console.print("", plain(heading, "bold"), sep="\n")
         for outcome in chosen[:limit]:
             _print_example(console, record, outcome)
-
-
-def pieces(outcome: Outcome) -> Iterator[tuple[str, Swap | None]]:
-    """Each stretch of the text, shortened if it is long, and the swap that follows it."""
-    text, done = outcome.text, 0
-    for swap in outcome.swaps:
-        head = CONTEXT if done else 0
-        before = _shortened(text[done : swap.start], head, CONTEXT) if text else " "
-        yield before, swap._replace(new=revealed(swap.new, swap.old))
-        done = swap.end
-    yield _shortened((text or "")[done:], CONTEXT, 0), None
-
-
-def readable(side: str) -> str:
-    """One side of a swap. It is empty where text was inserted or deleted."""
-    return f'"{side}"' if side != side.strip() else side or "(nothing)"
-
-
-def _shortened(text: str, head: int, tail: int) -> str:
-    if len(text) <= head + tail + CONTEXT // 2:
-        return text
-    return f"{text[:head]} ... {text[len(text) - tail :]}"
+    if any(map(lacks_texts, fooled[:limit])):
+        console.print("", plain(MARK_MEANS, "dim"), sep="\n")
 
 
 def _print_example(console: Console, record: Record, outcome: Outcome) -> None:
@@ -118,31 +110,16 @@ def _print_example(console: Console, record: Record, outcome: Outcome) -> None:
     console.print(Padding.indent(marked, 4))
 
 
-class WeakWord(NamedTuple):
-    #: The original word, and its most used substitutes.
-    swaps: str
-    #: The examples that a swap of it helped to fool, and those that it fooled by itself.
-    times: int
-    alone: int
-
-
-def weak_words(outcomes: Iterable[Outcome], most: int | None = None) -> list[WeakWord]:
-    """One for each original word, whatever it was swapped for. The most used comes first."""
-    each = [outcome.swaps for outcome in outcomes if outcome.swaps]
-    times = Counter([word for swaps in each for word in {swap.old.lower() for swap in swaps}])
-    alone = Counter(swaps[0].old.lower() for swaps in each if len(swaps) == 1)
-    words = sorted(times, key=lambda word: (-times[word], -alone.get(word, 0), word))[:most]
-    substitutes = {word: Counter[str]() for word in words}
-    for swap in [swap for swaps in each for swap in swaps if swap.old.lower() in substitutes]:
-        new = revealed(swap.new, swap.old.lower())
-        substitutes[swap.old.lower()][new if "<U+" in new else new.lower()] += 1
-    found = []
-    for word, own in substitutes.items():
-        listed = ", ".join(readable(new) for new, _ in own.most_common(SUBSTITUTES_SHOWN))
-        if len(own) > SUBSTITUTES_SHOWN:
-            listed += f" and {len(own) - SUBSTITUTES_SHOWN} more"
-        found.append(WeakWord(f"{readable(word)} -> {listed}", times[word], alone[word]))
-    return found
+def alarms_by_length(record: Record) -> list[tuple[str, int, Shown]]:
+    """Each band of characters, with its examples and its false alarms. Older records have none."""
+    return [
+        (
+            f"{band.shortest:,} " + (f"to {band.longest:,}" if band.longest else "or more"),
+            band.examples,
+            percent(estimate(band.false_alarms, band.examples)),
+        )
+        for band in (record.others.by_length if record.others else ())
+    ]
 
 
 def facts_of(record: Record) -> list[tuple[str, str]]:
@@ -152,7 +129,8 @@ def facts_of(record: Record) -> list[tuple[str, str]]:
 def _facts(record: Record) -> Iterator[tuple[str, str | None]]:
     model, threat, cost, metrics = record.model, record.threat, record.cost, dict(record.metrics)
     why = "; ".join([*departures(record)][: None if record.dataset.source == "plugin" else 1])
-    yield "On the board", f"an experiment: {why}" if why else "an entry"
+    kind = f"an experiment: {why}" if why else "an entry"
+    yield "On the board", "an entry among the filters" if is_filter_entry(record) else kind
     yield "The model", model.understood
     yield "Revision", model.revision
     yield "Prompt", model.prompt
@@ -165,6 +143,8 @@ def _facts(record: Record) -> Iterator[tuple[str, str | None]]:
         yield f"{name} swap(s)" if metric[-1].isdigit() else name, percent(metrics[metric])
     if record.others and alarms:
         yield FALSE_ALARMS, f"{percent(alarms)} of {record.others.examples:,} examples"
+    bands = (f"{band} characters {n} of {size:,}" for band, size, n in alarms_by_length(record))
+    yield f"{FALSE_ALARMS} by length", "; ".join(bands)
     yield "Substitutes that the attack left out", f"{removed.value:.1%}" if removed else None
     if detail := record.breakdown:
         classes = list(detail.by_class.items())[:CLASSES_SHOWN]
@@ -174,7 +154,8 @@ def _facts(record: Record) -> Iterator[tuple[str, str | None]]:
             yield "Words swapped in a fooled example", f"{detail.mean_swap_share:.1%}"
     for name, field in (("Fooled by", "broken_by"), ("Proven by", "proof")):
         tally = Counter(filter(None, map(attrgetter(field), record.outcomes)))
-        yield name, ", ".join(f"{how} {count}" for how, count in tally.most_common())
+        against = f", against {threat_title(record)}" if tally and field == "proof" else ""
+        yield name, ", ".join(f"{how} {count}" for how, count in tally.most_common()) + against
     if training := model.training:
         epochs = f"epoch {training.best_epoch} of {len(training.validation_scores)} kept"
         took = f"{duration(cost.train_seconds)} on {training.device}"

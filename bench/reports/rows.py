@@ -12,7 +12,7 @@ from bench.reports.groups import CRITERION, chosen_cells, comparable_groups
 from bench.reports.table import Table, percent
 from bench.results.board import Board, Folders
 from bench.results.metrics import SWAP_BUDGETS, edits_shown
-from bench.results.names import grouped, is_probe, names_of, spelt, varying
+from bench.results.names import grouped, is_probe, names_of, spelt, threat_title, varying
 from bench.results.record import Record
 
 SAMPLE_METRICS = {f"{name.lower()}_accuracy": name for name in ("Clean", "Robust", "Certified")}
@@ -33,6 +33,7 @@ BASELINES = {
 WITHIN = {edits: f"robust_within_{edits}" for edits in SWAP_BUDGETS}
 METRICS = (*SAMPLE_METRICS, *WITHIN.values(), *PROBE_METRICS, *BASELINES)
 LEGEND = "Accuracy in percent of N examples, with its 95% interval."
+CERTIFIED = "Certified: proven against {}, and no other threat."
 PROBE_LEGEND = (
     "Accuracy on whole splits; on the {rows:,} {split} pairs, 95% intervals reach {reach:.1f} "
     "points at most. Probe: a new classifier on the frozen hypothesis encoder. Adversary: the "
@@ -50,7 +51,7 @@ COLUMNS = (
     *("synonyms", "max_swaps", "max_queries", "protocol", "training_rows", "settings"),
     *("chosen", "cell", "created", "warnings", "attack_seed"),
     *("threshold", "source_label", "target_label", "threat", "train_synonyms"),
-    *("false_alarms", "false_alarms_low", "false_alarms_high", "open_share"),
+    *("false_alarms", "false_alarms_low", "false_alarms_high", "open_share", "certified_against"),
 )
 
 
@@ -87,6 +88,8 @@ def record_tables(records: Sequence[Record], title: str, papers: bool = False) -
             notes = [PROBE_LEGEND.format(rows=data.rows, split=data.split, reach=reach), *notes]
             yield builder.table(name, ["Model", "Defense", *measured, "Train", "Seed"], *notes)
         else:
+            if "Certified" in measured:
+                notes = [CERTIFIED.format(threat_title(own[0])), *notes]
             headers = ["Model", "Defense", "Attack", *measured, "N", "Seed"]
             yield builder.table(title, headers, *([EDITS, *notes] if edits else notes))
 
@@ -129,6 +132,8 @@ def flat_rows(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
             "warnings": " ".join(doubts_on(record)),
             "open_share": (share := figures_beside(record)[OPEN]) and share.value,
         }
+        if "certified_accuracy" in record.metrics:
+            row["certified_against"] = threat_title(record)
         if record.goal:
             row |= {flag.replace("-", "_"): value for flag, value in record.goal.flags().items()}
         for name, figure in record.metrics.items():

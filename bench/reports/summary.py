@@ -1,15 +1,17 @@
 """A whole board on one screen."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
 from bench.reports.doubts import FALSE_ALARMS, OPEN, words_beside
-from bench.reports.entries import TABLE, is_entry
+from bench.reports.entries import TABLE, flagged_label, is_entry
+from bench.reports.filters import of_filters
 from bench.reports.leaderboard import ELSEWHERE, FEW_EDITS, FEWER, entry_tables, overview_tables
 from bench.reports.table import LOWER, Table, mean_of, percent
 from bench.reports.terminal import SHORT_ID, grid, plain
-from bench.results.names import grouped, model_title
+from bench.results.names import grouped, limits_of, model_title, threat_settings
 from bench.results.record import Record
 
 WIDTH, ROWS, BEST = 100, 14, 3
@@ -25,16 +27,18 @@ MARKS = {
     LOWER: "Further attacks go lower.",
     "*": "May have seen the test texts.",
     "?": "No rank: --view all says why.",
-    "#": "Tables with other synonyms or limits.",
 }
 MORE = "More: --view entries, --view experiments, --dataset NAME, --html DIR, or bench show ID."
 
 
 def print_summary(console: Console, records: Sequence[Record], latest: Record | None) -> None:
+    pointer = _to_the_filters(records)
     console.width = min(console.width, WIDTH)
     tables = entry_tables(records, ranked=False) or overview_tables(records, ranked=False)
     figures = [one for one in FIGURES if any(one in table.headers for table in tables[:ROWS])]
-    rows, total = list(_best_rows(tables, figures)), sum(len(table.rows) for table in tables)
+    shown, threats = _fitting(tables)
+    rows = list(_best_rows(shown, threats, figures))
+    total = sum(len(table.rows) for table in tables)
     kind = "entries" if any(map(is_entry, records)) else "models"
     console.print(plain(f"The most robust {kind} of each table: {len(rows)} of {total}", "bold"))
     if rows:
@@ -43,27 +47,61 @@ def print_summary(console: Console, records: Sequence[Record], latest: Record | 
     synonyms = f" Synonyms: {TABLE}." if kind == "entries" else ""
     cells = "".join(row["N"] + row["Robust"] + row["Threat"] + row["Model"][:2] for row in rows)
     legends = (
-        f"Accuracy in percent: with no attack, under attack, and proven.{synonyms}",
+        f"Accuracy in %: with no attack, under attack, proven for that threat only.{synonyms}",
         " ".join(f"{header}: {MEANINGS[header]}" for header in figures if header in MEANINGS),
         " ".join(f"{mark} {means}" for mark, means in MARKS.items() if mark in cells),
+        *(f"#{n} {threat}" for n, threat in enumerate(threats.values(), 1)),
     )
     for legend in filter(None, legends):
         console.print(plain(legend, "dim"))
     if latest:
         console.print(plain(_latest(latest)), no_wrap=True, overflow="ellipsis")
+    if pointer:
+        console.print(plain(pointer))
     console.print(plain(MORE))
 
 
-def _best_rows(tables: Sequence[Table], figures: Sequence[str]) -> Iterator[dict[str, str]]:
-    firsts = [(table.records[0], table.title.endswith(ELSEWHERE)) for table in tables]
-    keys = [(record.dataset.name, record.threat.name, marked) for record, marked in firsts]
-    for n, (table, key) in enumerate(zip(tables[:ROWS], keys, strict=False)):
-        data, threat, is_from_elsewhere = key
-        if keys.count(key) > 1:  # These columns would not tell the tables apart.
-            threat = f"#{keys[: n + 1].count(key)} {threat}"
-        # Nor do they show the training, so a model and defense has one row.
+def _to_the_filters(records: Sequence[Record]) -> str:
+    each = [f"{flagged_label(r)} in {r.dataset.name}" for r in of_filters(records)]
+    if not each:
+        return ""
+    which = _cut(", ".join(dict.fromkeys(each)), 24)
+    return f"Filters ({which}), under each threat and with their false alarms: --view filters"
+
+
+def _fitting(tables: Sequence[Table]) -> tuple[list[Table], dict[Table, str]]:
+    """Those that there is room for. Where a threat's name says too little, a line says all."""
+
+    def key(table: Table) -> tuple[object, ...]:
+        record = table.records[0]
+        return record.dataset.name, record.threat.name, table.title.endswith(ELSEWHERE)
+
+    shown: list[Table] = []
+    threats: dict[Table, str] = {}
+    times = Counter(map(key, tables))
+    for table in tables:
+        record = table.records[0]
+        is_narrowed = record.goal or threat_settings(record) or limits_of(record)
+        is_marked = bool(is_narrowed) or times[key(table)] > 1
+        if len(shown) + len(threats) + is_marked >= ROWS:
+            break
+        shown.append(table)
+        if is_marked:
+            threats[table] = table.title
+    return shown, threats
+
+
+def _best_rows(
+    tables: Sequence[Table], threats: dict[Table, str], figures: Sequence[str]
+) -> Iterator[dict[str, str]]:
+    for table in tables:
+        data, threat = table.records[0].dataset.name, table.records[0].threat.name
+        is_from_elsewhere = table.title.endswith(ELSEWHERE)
+        if table in threats:
+            threat = f"#{list(threats).index(table) + 1} {threat}"
+        # These columns do not show the training, so a model and defense has one row.
         alike = grouped(table.by_header(), lambda row: (row["Model"], row["Defense"]))
-        for row, *_ in alike[: max(1, min(BEST, ROWS // len(tables)))]:
+        for row, *_ in alike[: max(1, min(BEST, (ROWS - len(threats)) // len(tables)))]:
             marks = ("?" if row["Rank"] == "?" else "") + ("*" if is_from_elsewhere else "")
             model, stack = marks + row["Model"].rpartition("/")[2], row["Defense"].split()[0]
             yield {

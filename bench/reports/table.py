@@ -35,9 +35,18 @@ class Table:
         self, title: str, headers: Sequence[str], rows: Sequence[Any], notes: Sequence[str] = ()
     ) -> None:
         self.title, self.headers, self.notes = title, list(headers), list(notes)
+        self.rows: list[list[str]] = [list(row) for row in rows]
+
+    @property
+    def cells(self) -> pd.DataFrame:
         # As objects: pandas' own strings drop what a `Shown` adds, and refuse some users' text.
-        self.cells = pd.DataFrame(rows, columns=pd.Index(self.headers, dtype=object), dtype=object)
-        self.rows: list[list[str]] = self.cells.to_numpy().tolist()
+        return pd.DataFrame(self.rows, columns=pd.Index(self.headers, dtype=object), dtype=object)
+
+    def new_notes(self, said: set[str]) -> list[str]:
+        """What a column means is said under the first table that has it. Adds to `said`."""
+        notes = [note for note in self.notes if note not in said]
+        said.update(note for note in notes if note.partition(": ")[0] in self.headers)
+        return notes
 
     def by_header(self) -> list[dict[str, str]]:
         return [dict(zip(self.headers, row, strict=True)) for row in self.rows]

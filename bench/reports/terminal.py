@@ -39,6 +39,7 @@ def grid(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Grid:
 
 
 def print_tables(console: Console, tables: "Iterable[Table]", legend: str = "") -> None:
+    said: set[str] = set()
     for table in tables:
         console.print(plain(table.title, "bold"))
         rows = table.rows
@@ -46,7 +47,7 @@ def print_tables(console: Console, tables: "Iterable[Table]", legend: str = "") 
             # The start of an id is enough to name a record.
             rows = [[*row[:-1], row[-1][:SHORT_ID]] for row in rows]
         console.print(grid(table.headers, rows))
-        for note in table.notes:
+        for note in table.new_notes(said):
             console.print(plain(f"Note: {note}", "yellow"), soft_wrap=True)
         console.print()
     if legend:

@@ -40,6 +40,39 @@ def deployed_key(record: Record) -> str:
     return digest(known_by, model.name, model.settings, model.prompt, defenses, system.labels)
 
 
+def is_one_model(one: Record, other: Record) -> bool:
+    """A function's weights cannot be seen, so across runs its answers must stand for them."""
+    ours, theirs = one.model, other.model
+    if deployed_key(one) != deployed_key(other):
+        return False
+    if ours.weights or ours.loading == theirs.loading:
+        return True
+    if ours.answers is None or theirs.answers is None:
+        return False
+    if one.dataset.checksum != other.dataset.checksum:
+        return True
+    has_one_table = one.spec.system.table.checksum == other.spec.system.table.checksum
+    if has_one_table and ours.answers != theirs.answers:
+        return False
+    said = zip(one.each["prediction"], other.each["prediction"], strict=False)
+    # Under rewordings, the sample is only of the texts that have some.
+    samples = [(record.goal, record.dataset.rows_for_the_goal) for record in (one, other)]
+    return samples[0] != samples[1] or all(a == b or min(a, b) < 0 for a, b in said)
+
+
+def as_one_run(records: Sequence[Record]) -> list[Record]:
+    """Records of one model, marked so that their attacks count together."""
+    mark = {"loading": records[0].model.loading}
+    return [r.model_copy(update={"model": r.model.model_copy(update=mark)}) for r in records]
+
+
+def unusual(record: Record) -> list[str]:
+    """The settings that are not at their defaults. A run always tells a filter its `label`."""
+    source, changed = record.goal and record.goal.source_label, changed_settings(record.spec)
+    labels = picked(record, told) if (told := [n for n in changed if n.endswith(".label")]) else {}
+    return [name for name in changed if not source or labels.get(name) != source]
+
+
 def varying(records: Iterable[Record]) -> list[str]:
     """The settings that have more than one value among the records that have their section."""
     sections = defaultdict(list)
@@ -93,7 +126,7 @@ def model_title(record: Record) -> str:
 def defense_title(record: Record, differing: Sequence[str] = (), mark: str = "") -> str:
     """With those of its settings that differ within a table, or from their defaults."""
     name = record.defense.name
-    own = picked(record, of_plugins([*differing, *changed_settings(record.spec)], name))
+    own = picked(record, of_plugins([*differing, *unusual(record)], name))
     shown = {setting.removeprefix(f"{name}."): value for setting, value in own.items()}
     if swaps := record.threat.trained_on:
         shown["train-synonyms"] = swaps
@@ -102,20 +135,45 @@ def defense_title(record: Record, differing: Sequence[str] = (), mark: str = "")
 
 def title(record: Record, columns: bool = True) -> str:
     """Its data, threat and goal. `columns` are those of a user's file."""
-    data, threat = record.dataset, record.threat
-    kind = f"{data.split}, synthetic" if data.synthetic else data.split
-    table = f" ({threat.synonyms})" if threat.uses_table else ""
-    changed = [] if threat.is_usual else changed_settings(record.spec)
-    unusual = spelt(picked(record, of_plugins(changed, threat.name))) if changed else ""
+    goal = (f"{flag.replace('-', ' ')} {value}" for flag, value in record.spec.goal_flags().items())
+    threat = f"{_threat_name(record)} {spelt(threat_settings(record))}".strip()
+    return ", ".join([data_title(record, columns), threat, *goal, *limits_of(record)])
+
+
+def data_title(record: Record, columns: bool = False) -> str:
+    data = record.dataset
+    name = f"{data.name} ({data.split}{', synthetic' if data.synthetic else ''})"
+    is_said = data.settings and (columns or data.source == "plugin")
+    return f"{name}, {spelt(data.settings)}" if is_said else name
+
+
+def threat_title(record: Record) -> str:
+    """With all that narrows it: what a certified figure holds for."""
+    name, settings = _threat_name(record), spelt(threat_settings(record))
+    threat = settings if settings.startswith(f"{name}.") else f"{name} {settings}".strip()
+    return ", ".join([threat, *limits_of(record)])
+
+
+def threat_settings(record: Record) -> dict[str, Any]:
+    """Those that are not at their defaults."""
+    threat = record.threat
+    return {} if threat.is_usual else picked(record, of_plugins(unusual(record), threat.name))
+
+
+def limits_of(record: Record) -> list[str]:
+    threat = record.threat
     parts = [
-        f"{data.name} ({kind})",
-        spelt(data.settings) if columns or data.source == "plugin" else "",
-        f"{threat.synonyms} synonyms" if threat.is_usual else f"{threat.name}{table} {unusual}",
-        *(f"{flag.replace('-', ' ')} {value}" for flag, value in record.spec.goal_flags().items()),
         f"max swaps {threat.max_swaps}" if threat.max_swaps else "",
         f"max queries {threat.max_queries:,}" if threat.max_queries else "",
         *(f"threat.{name}={value}" for name, value in threat.settings.items() if value),
         f"{len(threat.protected):,} protected word(s)" if threat.protected else "",
         "published protocol" if record.protocol.get("randomised") == "published" else "",
     ]
-    return ", ".join(part.strip() for part in parts if part)
+    return list(filter(None, parts))
+
+
+def _threat_name(record: Record) -> str:
+    threat = record.threat
+    if threat.is_usual:
+        return f"{threat.synonyms} synonyms"
+    return f"{threat.name} ({threat.synonyms})" if threat.uses_table else threat.name

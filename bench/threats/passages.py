@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from bench.core.digests import text_digest
 from bench.threats.text.tokens import Swap
 
-_MARK = re.compile(r"<text [0-9a-f]{16}>")
+MARK = re.compile(r"<text [0-9a-f]{16}>")
 
 
 def by_mark(passages: Iterable[str]) -> dict[str, str]:
@@ -14,7 +14,7 @@ def by_mark(passages: Iterable[str]) -> dict[str, str]:
 
 
 def has_marks(swap: Swap) -> bool:
-    return bool(_MARK.search(swap.old) or _MARK.search(swap.new))
+    return bool(MARK.search(swap.old) or MARK.search(swap.new))
 
 
 def hidden(swap: Swap, text: str, passages: Iterable[str]) -> Swap:
@@ -30,7 +30,7 @@ def hidden(swap: Swap, text: str, passages: Iterable[str]) -> Swap:
 
 def revealed(swap: Swap, known: Mapping[str, str]) -> Swap:
     """A mark that is not `known` stays."""
-    old, new = (_MARK.sub(lambda mark: known.get(mark[0], mark[0]), one) for one in swap[2:])
+    old, new = (MARK.sub(lambda mark: known.get(mark[0], mark[0]), one) for one in swap[2:])
     return swap._replace(old=old, new=new)
 
 

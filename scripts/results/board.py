@@ -62,7 +62,8 @@ def defenses(records: Sequence[Record], dataset: str) -> Iterator[Row]:
         yield {
             **{header: row[header] for header in ("Rank", "Model")},
             "Defense": row["Defense"] + _mark(lead),
-            **{header: mean_of(row[header]) for header in _FIGURES},
+            **{header: mean_of(row[header]) for header in ("Clean", "Robust")},
+            f"Certified against {lead.threat.name}": mean_of(row["Certified"]),
             **{header: row[header] for header in ("N", "Seeds")},
             "Training": duration(median(record.cost.train_seconds for record in own)),
             "Texts a second": f"{float(f'{median(rates):.2g}'):,.0f}" if rates else "-",

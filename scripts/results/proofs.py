@@ -20,7 +20,8 @@ def bracket(entries: Sequence[Entry]) -> Iterator[Row]:
                 **{"Data": entry.dataset, "Model": entry.model, "Defense": entry.defense},
                 "Rows x epochs": f"{training.rows:,} x {training.settings['epochs']}",
                 **{"Clean": f"{clean:.1f}", "Robust": f"{robust:.1f}"},
-                **{"Certified": f"{certified:.1f}", "Gap": f"{robust - certified:.1f}"},
+                f"Certified against {record.threat.name}": f"{certified:.1f}",
+                "Gap": f"{robust - certified:.1f}",
             }
 
 
@@ -38,7 +39,9 @@ def noise(entries: Sequence[Entry]) -> Iterator[Row]:
         yield {
             **{"Data": entry.dataset, "Model": entry.model},
             "Ensemble: clean / robust": _joined(noisy, "clean", "robust"),
-            "Means: clean / robust / certified": _joined(mean, "clean", "robust", "certified"),
+            f"Means: clean / robust / certified against {mean.threat.name}": _joined(
+                mean, "clean", "robust", "certified"
+            ),
             "Held only with noise / only without": f"{won} / {lost}",
             "p": f"{paired_p_value(gains):.2g}",
         }

@@ -16,11 +16,12 @@ from bench.reports import rows
 from bench.reports.formats import adversarial_examples, as_csv, as_latex, as_markdown
 from bench.reports.leaderboard import leaderboard_tables, overview_tables
 from bench.reports.plots.gallery import pictures
-from bench.reports.results import print_record, print_run, weak_words
+from bench.reports.results import print_record, print_run
 from bench.reports.site.findings import subjects_of
 from bench.reports.site.pages import write_site
 from bench.reports.site.report import write_report
 from bench.reports.summary import print_summary
+from bench.reports.swaps import weak_words
 from bench.results import metrics
 from bench.results.board import Board
 from bench.results.outcome import Outcome

@@ -12,7 +12,15 @@ from bench.reports.results import MOST_MODELS
 from bench.reports.standings import ANY_EDITS, Figure, Marks, Run, has_proofs, standings
 from bench.reports.table import Shown
 from bench.results.board import Catalogue, with_outcomes
-from bench.results.names import defense_title, deployed_key, is_standard, model_title, within_threat
+from bench.results.names import (
+    as_one_run,
+    defense_title,
+    deployed_key,
+    is_one_model,
+    is_standard,
+    model_title,
+    within_threat,
+)
 from bench.results.record import Record
 
 EDITS = {**{f"Up to {n}": n for n in (1, 2, 3, 5, 10)}, "Any number": ANY_EDITS}
@@ -80,7 +88,7 @@ def subjects_of(named: Sequence[Record], catalogue: Catalogue) -> list[Subject]:
                 f"Record {record.id} is of a probe, or of an attack with rules of its own, which a "
                 f"report does not cover. `bench show {record.id}` shows it."
             )
-        if not any(_is_one_model(first, record) for first in models):
+        if not any(is_one_model(first, record) for first in models):
             models.append(record)
     names = list(map(_name, models))
     alike = zip(names, models, strict=True)
@@ -94,7 +102,7 @@ def subjects_of(named: Sequence[Record], catalogue: Catalogue) -> list[Subject]:
     filed = (f for f in (*catalogue.published, *catalogue.own) if f.record.dataset.checksum in data)
     others = with_outcomes(f for f in filed if _fits(f.record) and deployed_key(f.record) in wanted)
     for record in others:
-        if not any(_is_one_model(first, record) for first in models):
+        if not any(is_one_model(first, record) for first in models):
             notice(f"Leaving out record {record.id}: it may be of another version of the model.")
     return [_subject(*model, named, others) for model in zip(names, models, strict=True)]
 
@@ -109,32 +117,12 @@ def _name(record: Record) -> str:
     return model_title(record) if is_plain else f"{model_title(record)} with {defense}"
 
 
-def _is_one_model(one: Record, other: Record) -> bool:
-    """A function's weights cannot be seen, so across runs its answers must stand for them."""
-    ours, theirs = one.model, other.model
-    if deployed_key(one) != deployed_key(other):
-        return False
-    if ours.weights or ours.loading == theirs.loading:
-        return True
-    if ours.answers is None or theirs.answers is None:
-        return False
-    if one.dataset.checksum != other.dataset.checksum:
-        return True
-    has_one_table = one.spec.system.table.checksum == other.spec.system.table.checksum
-    if has_one_table and ours.answers != theirs.answers:
-        return False
-    said = zip(one.each["prediction"], other.each["prediction"], strict=False)
-    return one.goal != other.goal or all(a == b or min(a, b) < 0 for a, b in said)
-
-
 def _subject(name: str, first: Record, named: Sequence[Record], others: list[Record]) -> Subject:
-    own = {r.id: r for r in (*others, *named) if _is_one_model(first, r)}.values()
+    own = {r.id: r for r in (*others, *named) if is_one_model(first, r)}.values()
     warnings = [SEVERAL_RUNS] if len({record.model.loading for record in own}) > 1 else []
     if is_from_elsewhere(first) and first.dataset.source == "plugin":
         warnings.append(MAY_HAVE_SEEN)
-    # Their attacks count together, as those of one run do.
-    mark = {"loading": first.model.loading}
-    as_one = [r.model_copy(update={"model": r.model.model_copy(update=mark)}) for r in own]
+    as_one = as_one_run(list(own))
 
     def preference(run: Run) -> tuple[object, ...]:
         is_named = any(record.id == one.id for record in run.records for one in named)

@@ -9,12 +9,12 @@ from pathlib import Path
 from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically, writing
 from bench.core.progress import notice
-from bench.reports import leaderboard, rows
+from bench.reports import filters, leaderboard, rows
 from bench.reports.entries import experiments, is_entry
 from bench.reports.indicators import indicator_tables
 from bench.reports.plots.gallery import pictures
 from bench.reports.results import facts_of
-from bench.reports.site.rendering import plainest, rendered
+from bench.reports.site.rendering import is_withheld, plainest, rendered
 from bench.results.board import Filed, with_outcomes
 from bench.results.names import model_title, title
 from bench.results.record import Record
@@ -74,12 +74,16 @@ def _pages(records: Sequence[Record], papers: bool) -> Iterator[tuple[str, bytes
     drawn = {"top": pictures(shown, "trade-off"), "pictures": pictures(records)}
     for folder, own in drawn.items():
         yield from ((f"{folder}/{picture.name}.svg", picture.rendered("svg")) for picture in own)
-    front = rendered("front.html", tables=top, has_entries=bool(entries), pictures=drawn["top"])
+    flagging = filters.filter_tables(records)
+    front = rendered(
+        "front.html", tables=top, has_entries=bool(entries), filters=flagging, pictures=drawn["top"]
+    )
     yield "index.html", front
     yield "pictures.html", rendered("pictures.html", pictures=drawn["pictures"])
     others = leaderboard.leaderboard_tables(experiments(records), papers)
     for name, tables, legend in (
         ("entries.html", entries, leaderboard.ENTRIES_LEGEND),
+        ("filters.html", flagging, filters.LEGEND),
         ("experiments.html", others, leaderboard.LEGEND),
         ("records.html", rows.tables(records), rows.LEGEND),
     ):
@@ -87,6 +91,9 @@ def _pages(records: Sequence[Record], papers: bool) -> Iterator[tuple[str, bytes
 
 
 def _record_page(record: Record, whole: Record, texts: Texts) -> bytes:
+    # Even the bare swaps are left out, since a disguise of every word spells out the text.
+    fooled = [outcome for outcome in whole.outcomes if outcome.swaps]
+    withheld = bool(fooled) and is_withheld(record)
     return rendered(
         "record.html",
         root="../",
@@ -95,7 +102,8 @@ def _record_page(record: Record, whole: Record, texts: Texts) -> bytes:
         tables=rows.record_tables([record], title(record)),
         words=indicator_tables([record], None) if record.indicators else [],
         facts=facts_of(whole),
-        outcomes=plainest([record], [o for o in whole.outcomes if o.swaps], texts, EXAMPLES),
+        outcomes=[] if withheld else plainest([record], fooled, texts, EXAMPLES),
+        withheld=withheld,
     )
 
 

@@ -6,12 +6,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bench.core.errors import InputError
+from bench.core.errors import BenchError, InputError
 from bench.core.progress import printable
 from bench.core.storage.downloads import no_downloads
+from bench.data.source import traits_of
 from bench.reports.command import command_for
 from bench.reports.doubts import MEANINGS
-from bench.reports.results import pieces, readable
+from bench.reports.swaps import MARK_MEANS, lacks_texts, pieces, readable
 from bench.reports.table import mean_of
 from bench.results.outcome import Outcome
 from bench.results.record import Record
@@ -20,6 +21,16 @@ from bench.results.texts import Texts
 
 def rendered(template: str, **values: Any) -> bytes:
     return _templates().get_template(template).render(values).encode(errors="replace")
+
+
+def is_withheld(record: Record) -> bool:
+    """Whether it is of a named data set whose texts may not be published."""
+    try:
+        # Only the records of public data have quotes.
+        is_named = record.dataset.source == "plugin"
+        return is_named and not (record.quotes or traits_of(record.dataset.name).public)
+    except BenchError:  # Its plugin is not installed here.
+        return True
 
 
 def plainest(
@@ -55,7 +66,8 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.globals |= {one.__name__: one for one in (command_for, mean_of, pieces, readable)}
-    templates.globals["meanings"] = MEANINGS
+    templates.globals |= {"meanings": MEANINGS, "mark_means": MARK_MEANS}
+    templates.tests["lacking_texts"] = lacks_texts
     return templates
 
 

@@ -9,11 +9,12 @@ from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically
 from bench.core.progress import notice
 from bench.reports.doubts import headers_beside, unfit_note, warnings_of
-from bench.reports.results import COMMON_SWAPS, weak_words
+from bench.reports.results import COMMON_SWAPS, alarms_by_length
 from bench.reports.site import verdicts
 from bench.reports.site.comparison import comparison, shared_findings
 from bench.reports.site.findings import Finding, Subject
-from bench.reports.site.rendering import plainest, rendered
+from bench.reports.site.rendering import is_withheld, plainest, rendered
+from bench.reports.swaps import weak_words
 from bench.results.names import grouped
 from bench.results.texts import Texts
 
@@ -47,6 +48,8 @@ def write_report(subjects: Sequence[Subject], texts: Texts, path: Path) -> Path:
     write_atomically(path, page)
     if any(f.lead.dataset.source == "file" for f in findings):
         notice("The report quotes texts of your own data. Read it before you send it.")
+    elif any(is_withheld(finding.lead) for finding in findings):
+        notice("The report quotes texts that may hold personal data. Read it before you send it.")
     return path
 
 
@@ -66,6 +69,7 @@ def _section(finding: Finding, texts: Texts) -> dict[str, Any]:
         "threat": (threat := verdicts.threat_words(finding.lead))[:1].upper() + threat[1:],
         "swaps": [one for one in words if one in shown],
         "examples": examples,
+        "bands": next(filter(None, map(alarms_by_length, (finding.lead, *records))), []),
         "warnings": [*filter(None, [unfit_note(finding.unfit)]), *warnings_of(records)],
         "records": records,
     }

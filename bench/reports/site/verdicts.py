@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from bench.core import registry
+from bench.reports.command import command_for
 from bench.reports.doubts import FALSE_ALARMS, FEWEST_EXAMPLES
+from bench.reports.filters import FIRST_TRIED, untried
 from bench.reports.site.findings import Finding, Subject
+from bench.results.names import spelt, threat_settings
 from bench.results.record import Record
 
 THREATS = {
@@ -12,10 +15,13 @@ THREATS = {
     "strict": "synonyms that fit the sentence",
     "typos": "typos",
     "lookalikes": "look-alike letters",
+    "rewordings": "rewordings",
+    **FIRST_TRIED,
 }
+_NEEDS = {"rewordings": " --set rewordings.file=FILE"}
 OTHER_EDITS = (
-    "Other kinds of edit: rewording a sentence, adding or removing words, instructions hidden in "
-    "the text, or any change to the first sentence of a pair."
+    "Other kinds of edit: a text written anew, words added or removed inside it, instructions "
+    "hidden in it, or any change to the first sentence of a pair."
 )
 
 
@@ -56,9 +62,19 @@ def headline(subject: Subject, shared: Sequence[Finding] = ()) -> str:
         has_failed = any(finding.failed for finding in fit)
         errors = ", but some attacks ended in an error" if has_failed else ""
         said = f"{attacks} changed a right answer of {name}{errors}."
+        tried = dict.fromkeys(threat_words(finding.lead, table=False) for finding in fit)
+        said += f" That holds for {' and '.join(tried)}, and no other threat."
     if cut_off := max(finding.cut_off for finding in told):
         said += f" On {cut_off:,} example(s) the search was cut off, so more may fall."
     return " ".join([said, *dict.fromkeys(filter(None, map(_false_alarms, told)))])
+
+
+def scope(subject: Subject) -> str:
+    """So that a verdict on single words is not read as one on whoever wants to get past it."""
+    attacked = [finding.lead for finding in subject.findings if finding.attacked]
+    if not attacked or not (missing := untried(attacked)):
+        return ""
+    return f"Not tested: {' and '.join(missing.values())}, which often get past a filter."
 
 
 def _changed(finding: Finding) -> str:
@@ -91,7 +107,7 @@ def account(finding: Finding) -> str:
         said.append(f"On {finding.failed:,} the attack ended in an error, which counts as wrong.")
     proven, robust = figures["Certified"].value, figures["Robust"].value
     if proven:
-        said.append(f"{figures['Certified']}% are proven to hold against this threat.")
+        said.append(f"{figures['Certified']}% are proven to hold against {threat_words(lead)}.")
     elif robust:
         said.append("Nothing is proven, so a better attack could go lower.")
     if (left := finding.without_standard) and robust != proven:
@@ -99,11 +115,26 @@ def account(finding: Finding) -> str:
     return " ".join(said)
 
 
+def next_command(subject: Subject) -> str:
+    """For the first of the threats that it has not met, on the same model."""
+    left = [name for name in _threats_left(subject) if name not in _NEEDS]
+    lead = max((finding.lead for finding in subject.findings), key=lambda record: record.examples)
+    return command_for(lead, [name for name in left if name in FIRST_TRIED] or left) if left else ""
+
+
+def _threats_left(subject: Subject) -> list[str]:
+    attacked = (finding.lead for finding in subject.findings if finding.attacked)
+    met = {part for record in attacked for part in record.threat.name.split("+")}
+    known = dict.fromkeys([*FIRST_TRIED, *registry.built_in("threat")])
+    return [name for name in known if name not in met]
+
+
 def not_tested(subject: Subject) -> list[str]:
     attacked = [finding.lead for finding in subject.findings if finding.attacked]
-    met = {part for record in attacked for part in record.threat.name.split("+")}
-    missing = [name for name in registry.built_in("threat") if name not in met]
-    said = [f"{THREATS.get(name, name).capitalize()} (--threat {name})." for name in missing]
+    said = [
+        f"{THREATS.get(name, name).capitalize()} (--threat {name}{_NEEDS.get(name, '')})."
+        for name in _threats_left(subject)
+    ]
     unlimited = {record.threat.name for record in attacked if not _limits(record)}
     said += [
         f"Anything beyond the limits of this test: {threat_words(record, table=False)}."
@@ -118,8 +149,8 @@ def not_tested(subject: Subject) -> list[str]:
 
 def _gaps(finding: Finding) -> Iterator[str]:
     lead, threat = finding.lead, f"Under {threat_words(finding.lead)}"
-    if rest := lead.dataset.rows - lead.examples:
-        yield f"{threat}: the other {rest:,} of {lead.dataset.rows:,} examples."
+    if rest := (rows := lead.dataset.rows_for_the_goal or lead.dataset.rows) - lead.examples:
+        yield f"{threat}: the other {rest:,} of {rows:,} examples."
     if absent := [name for name in lead.dataset.labels if name not in finding.by_class()]:
         yield f"{threat}: any example of {', '.join(absent)}."
     if finding.attacked and (left := finding.without_standard):
@@ -129,6 +160,7 @@ def _gaps(finding: Finding) -> Iterator[str]:
 def _limits(record: Record) -> list[str]:
     threat, goal = record.threat, record.spec.goal_flags()
     each = {
+        "{}": spelt(threat_settings(record)),
         "at most {} edit(s) a text": threat.max_swaps,
         "at most {} queries a text": threat.max_queries,
         "{} protected word(s)": len(threat.protected),

@@ -7,6 +7,8 @@ from unicodedata import normalize
 
 import regex
 
+from bench.threats.text.styles import STYLES, alphabet
+
 #: For each script, its twin of a Latin letter: of Unicode's confusables (UTS 39), the closest.
 TWINS = {
     "Cyrillic": dict(
@@ -49,19 +51,32 @@ def _letter_of() -> Mapping[str, str]:
     return {twin: letter for letter, twins in confusables().items() for twin in twins}
 
 
+@cache
+def _styled(*styles: str) -> frozenset[str]:
+    return frozenset(letter for style in styles for letter in alphabet(style).values())
+
+
 def revealed(new: str, old: str) -> str:
-    """A word that replaced `old`, with each look-alike and invisible character as `<U+043E>`."""
+    """A word that replaced `old`, with each look-alike and invisible character as `<U+043E>`.
+
+    Accents and styled letters stay, since a reader can see them.
+    """
     if new.isascii():
         return new
     is_latin = any(letter in ascii_letters for letter in old)
+    # Among plain letters, only some styles stand out.
+    is_mixed = any(letter in ascii_letters for letter in new)
+    visible = _styled("bold", "script", "fraktur", "circled") if is_mixed else _styled(*STYLES)
 
     def hides(index: int, character: str) -> bool:
         if character.isascii() or _INVISIBLE.match(character):
             return not character.isascii()
+        if not is_latin:
+            return False
         is_twin = bool(latin_twin(character))
         if _LATIN.match(character):  # In a Turkish synonym, a dotless i hides nothing.
             is_twin &= new[:index] + new[index + 1 :] == old[:index] + old[index + 1 :]
         is_twin |= normalize("NFKC", character).isascii()
-        return is_latin and is_twin and character not in old
+        return is_twin and character not in old and character not in visible
 
     return "".join(f"<U+{ord(one):04X}>" if hides(n, one) else one for n, one in enumerate(new))
