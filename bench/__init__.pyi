@@ -46,6 +46,7 @@ from .threats.target import Candidates as Candidates
 from .threats.target import Target as Target
 from .threats.text.edits import Edits as Edits
 from .threats.text.english import english_words as english_words
+from .threats.text.styles import letter_in_name as letter_in_name
 from .threats.text.synonyms import Synonyms as Synonyms
 from .threats.text.tokens import Tokens as Tokens
 from .threats.text.tokens import folded_tokens as folded_tokens

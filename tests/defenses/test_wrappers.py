@@ -262,7 +262,7 @@ def test_a_name_that_is_common_in_the_data_stays_in_the_run_and_in_its_export(mo
 
 def test_an_older_export_says_that_its_wrapper_has_changed(capsys):
     guard = bench.load(Path(__file__).parents[1] / "release/00be1ea/exports/100c94811102")
-    assert "normalise is at version 2, not 1" in capsys.readouterr().err
+    assert "normalise is at version 3, not 1" in capsys.readouterr().err
     assert guard.purify(["a bɑd fіlm"]) == ["a bad film"]
 
 

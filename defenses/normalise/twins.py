@@ -1,22 +1,22 @@
-"""Undoing look-alike and invisible characters before a model reads a text."""
+"""Look-alike and invisible characters in Latin words."""
 
-from collections.abc import Callable, Iterable, Sequence
-from copy import copy
-from functools import cache, cached_property, lru_cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
 from unicodedata import bidirectional, category, decomposition, normalize
 
 import regex
-from numpy.random import Generator
 
-from bench import Purifier, english_words, latin_twin
+from bench import english_words, latin_twin
+
+from .ornaments import without_ornaments
 
 _INVISIBLE = regex.compile(r"\p{DI}")
 # A joiner or a selector before it may be an emoji's, so only format characters lead a word.
-_LETTERS = r"\p{Cf}*(?!\p{DI}|\p{Emoji}\ufe0f)\p{L}[\p{L}\p{M}\p{DI}]*"
+_LETTERS = r"(?:(?<!\p{Cf})\p{Cf}++)?(?!\p{DI}|\p{Emoji}\ufe0f)\p{L}[\p{L}\p{M}\p{DI}]*"
 _RUN, _WORD = regex.compile(_LETTERS), regex.compile(rf"{_LETTERS}(?:['’\-]{_LETTERS})*")
-_JOINT, _STRETCH = regex.compile(r"['’\-]"), regex.compile(r"[^ \t\r\n]+")
+_JOINT = regex.compile(r"['’\-]")
 _LATIN, _OTHER = regex.compile(r"\p{Latin}"), regex.compile(r"(?![\p{Latin}\p{DI}])\p{L}")
 # A link is in Latin letters in a text of any script.
 _LINK = regex.compile(r"(?:https?://|www\.)\S*")
@@ -25,6 +25,10 @@ _CHARACTER = regex.compile(r"(?!\p{Emoji}\ufe0f)[^\x00-\x7f]")
 _CHARACTERS = regex.compile(rf"(?:{_CHARACTER.pattern})+")
 _NOT_RUSSIAN_OR_GREEK = regex.compile(r"[^а-яёА-ЯЁα-ωΑ-Ω'’\-]")
 _PHONETIC = regex.compile(r"[\p{InIPAExtensions}ˈˌː]")
+_TRANSCRIPTION = regex.compile(r"\(?/[a-z\p{InIPAExtensions}]+/\p{P}*")
+_EAST_ASIAN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
+_EAST_ASIAN_NUMBER = r"[０-９①-⑨]+"
+_DIRECTION = r"(?<![\p{L}\p{Cf}])\p{Bidi_C}+|(?<!\p{Cf})\p{Bidi_C}++(?![\p{L}\p{Cf}])"
 #: Twins that are letters of living alphabets: Turkish, Ewe, Kabiye, Khoekhoe and others.
 ALPHABETIC = "ıɣɩʋƖǀꞴ"
 # Shorter words may look English by chance: the Turkish for yellow looks like `sari`.
@@ -48,62 +52,23 @@ class Signs(NamedTuple):
     """What one stretch between spaces adds to that."""
 
     has_latin: bool
-    is_foreign: bool
+    lacks_foreign: bool
     #: The weight of its English words, less that of its other words in Latin letters.
     english: int
     #: What it takes off that weight only by a word that is itself in doubt.
     doubted: int
 
 
-CONTEXTS = tuple(Context(*flags) for flags in product((False, True), repeat=2))
-
-
-class Normalise(Purifier):
-    """Turns look-alikes in Latin words into plain letters, and drops invisible characters."""
-
-    version = 2
-    uses_table = False
-    #: Those that its texts may have.
-    contexts: Sequence[Context] = CONTEXTS
-
-    def purify(self, text: str, rng: Generator) -> str:
-        if text.isascii():
-            return text
-        context = _context([*map(_signs, _STRETCH.findall(text))])
-        return _STRETCH.sub(lambda stretch: _cleaned(stretch[0], context), text)
-
-    def reading(self, stretch: str) -> str | None:
-        first, *others = (_cleaned(stretch, context) for context in self.contexts)
-        return first if all(other == first for other in others) else None
-
-    def among(self, spellings: Iterable[Sequence[str]]) -> Purifier:
-        least, most = [], []
-        for own in spellings:
-            latin, foreign, english, doubted = zip(*map(_signs, own), strict=True)
-            least.append(Signs(all(latin), any(foreign), min(english), min(doubted)))
-            most.append(Signs(any(latin), all(foreign), max(english), max(doubted)))
-        context = _context(least)
-        return self._in_context[context] if context == _context(most) else self
-
-    @cached_property
-    def _in_context(self) -> dict[Context, "Normalise"]:
-        each = {context: copy(self) for context in CONTEXTS}
-        for context, one in each.items():
-            one.contexts = [context]
-        return each
-
-
-def _context(signs: Sequence[Signs]) -> Context:
-    is_latin = any(one.has_latin for one in signs) and not any(one.is_foreign for one in signs)
+def context(signs: Sequence[Signs]) -> Context:
+    is_latin = any(one.has_latin for one in signs) and all(one.lacks_foreign for one in signs)
     # One word in doubt has no vote on itself. Several are a sign of another language.
     doubted = max((one.doubted for one in signs), default=0)
     return Context(is_latin, sum(one.english for one in signs) + doubted > 0)
 
 
 @lru_cache(2**16)
-def _signs(stretch: str) -> Signs:
-    """They follow from its cleaned forms, so stretches with one reading have the same."""
-    least, most = (_cleaned(stretch, Context(flag, flag)) for flag in (False, True))
+def signs(stretch: str) -> Signs:
+    least, most = (cleaned(stretch, Context(flag, flag)) for flag in (False, True))
     # Words of two letters are in every language, and a letter outside ASCII is seldom a name's.
     words = [w for w in _RUN.findall(_LINK.sub("", most)) if len(w) > 2 and _LATIN.search(w)]
     against = 1 if least.isascii() else 2
@@ -111,14 +76,26 @@ def _signs(stretch: str) -> Signs:
     english += most.lower() in CHAT_WORDS
     is_in_doubt = most.isascii() and any(letter in least for letter in ALPHABETIC)
     doubted = max(0, -english) * is_in_doubt
-    return Signs(bool(_LATIN.search(_LINK.sub("", least))), _is_foreign(least), english, doubted)
+    has_latin = bool(_LATIN.search(_LINK.sub("", least)))
+    return Signs(has_latin, not _is_foreign(least), english, doubted)
 
 
 @lru_cache(2**17)
-def _cleaned(stretch: str, context: Context) -> str:
-    if stretch.isascii():
+def cleaned(stretch: str, context: Context) -> str:
+    if stretch.isascii() or _TRANSCRIPTION.fullmatch(stretch):
         return stretch
+    stretch = without_ornaments(normalize("NFC", stretch))
+    spared = []
+    if _EAST_ASIAN.search(stretch):
+        spared.append(_EAST_ASIAN_NUMBER)
+    if not context.is_latin:  # Arabic and Hebrew put such marks around a Latin word.
+        spared.append(_DIRECTION)
+    parts = regex.split(f"({'|'.join(spared)})", stretch) if spared else [stretch]
+    parts[::2] = [_without_twins(part, context) for part in parts[::2]]
+    return "".join(parts)
 
+
+def _without_twins(stretch: str, context: Context) -> str:
     def run(letters: str) -> str:
         return _unmasked(letters, context) or letters
 
