@@ -78,7 +78,7 @@ def members(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     victim = evaluation.victim
     if relaxes := victim.relaxation is not None:
         yield "relaxation", Exact(Exact.Settings(budget=0, splits=SPLITS))  # Bounds alone.
-    elif victim.has_bounds and victim.deterministic:
+    elif victim.has_bounds_under(evaluation.threat) and victim.deterministic:
         yield "exact", Exact(Exact.Settings(budget=0))  # Bounds alone: one pass an example.
     yield from _openers(evaluation, Exact.Settings().budget)
     yield "pwws", Pwws(Pwws.Settings())
@@ -116,7 +116,7 @@ def members_for_tricks(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     """For a threat with so many options, or so long ones, that `ga` would take minutes a text."""
     victim, threat = evaluation.victim, evaluation.threat
     budget = COSTLY_BUDGET if victim.multiply_adds else Exact.Settings().budget
-    if victim.has_bounds and victim.deterministic:
+    if (has_bounds := victim.has_bounds_under(threat)) and victim.deterministic:
         yield "exact", Exact(Exact.Settings(budget=0))  # Bounds alone.
     if threat.max_queries is not None:  # All options of one word could take every query.
         yield "tricks", Tricks(Tricks.Settings(persist=False))
@@ -124,8 +124,8 @@ def members_for_tricks(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     elif threat.edits_first or threat.max_swaps is not None:
         yield "fewest", Fewest(Fewest.Settings())
     yield "tricks", Tricks(Tricks.Settings())
-    if victim.has_bounds or not threat.adds_any_text:
-        yield "exact", Exact(Exact.Settings(budget=budget, whole=not victim.has_bounds))
+    if has_bounds or not threat.adds_any_text:
+        yield "exact", Exact(Exact.Settings(budget=budget, whole=not has_bounds))
     # With scores, only to show whether they mislead.
     yield "random", RandomSwaps(RandomSwaps.Settings(tries=32 if victim.has_scores else 128))
     if not victim.has_scores:

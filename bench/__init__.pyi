@@ -4,6 +4,7 @@ from .core.errors import InputError as InputError
 from .core.noise import random_bits as random_bits
 from .core.noise import uniform as uniform
 from .core.settings import Added as Added
+from .core.settings import Flagging as Flagging
 from .core.settings import Settings as Settings
 from .core.storage.pretrained import folder_digest as folder_digest
 from .core.storage.pretrained import from_pretrained as from_pretrained
@@ -42,6 +43,7 @@ from .search.requests import Fools as Fools
 from .search.requests import Gradient as Gradient
 from .search.requests import Scores as Scores
 from .search.requests import Steps as Steps
+from .threats.goal import has_no_label as has_no_label
 from .threats.target import Candidates as Candidates
 from .threats.target import Target as Target
 from .threats.text.edits import Edits as Edits
@@ -65,3 +67,5 @@ from .victims.victim import Box as Box
 from .victims.victim import Query as Query
 from .victims.victim import Victim as Victim
 from .victims.word_victim import WordVictim as WordVictim
+from .victims.wrapping import WrappedVictim as WrappedVictim
+from .victims.wrapping import WrappingDefense as WrappingDefense

@@ -1,4 +1,4 @@
-"""The contract of every registered purifier."""
+"""The contract of every registered wrapper."""
 
 import numpy as np
 import pytest
@@ -6,13 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bench
-from bench.contracts.toy import PURIFIERS, TABLE
+from bench.contracts.toy import PURIFIERS, TABLE, WRAPPERS
 from bench.core.registry import Choice
 from bench.threats.text.synonyms import load_synonyms
 
-pytestmark = pytest.mark.parametrize("defense", PURIFIERS)
 
-
+@pytest.mark.parametrize("defense", WRAPPERS)
 def test_it_wraps_the_undefended_weights_and_loads_again(defense, small):
     plain, wrapped = bench.run(**small, defense=["orig", defense], attack="auto", examples=8)
     assert (wrapped.model.weights, wrapped.counts.error) == (plain.model.weights, 0)
@@ -29,6 +28,7 @@ STRETCHES = st.sampled_from(
 )
 
 
+@pytest.mark.parametrize("defense", PURIFIERS)
 @given(st.lists(STRETCHES, max_size=3), st.lists(STRETCHES, max_size=3), STRETCHES, STRETCHES)
 def test_a_reading_holds_in_every_text(defense, before, after, one, other):
     choice, rng = Choice.of("defense", bench.Purifier, defense), np.random.default_rng(0)

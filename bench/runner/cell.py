@@ -1,7 +1,7 @@
 """A cell: one spec, and through it its data, sample, tables, plugins and training rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from bench.core import registry
@@ -14,7 +14,7 @@ from bench.results.goals import goal_of, rows_for
 from bench.runner.inputs import Inputs
 from bench.search.attack import AnyAttack
 from bench.search.scene import scene_of
-from bench.spec.parts import External, Stored, Trained
+from bench.spec.parts import External, Ref, Stored, Trained
 from bench.spec.spec import Spec
 from bench.threats.text.synonyms import Synonyms, load_synonyms
 from bench.threats.text.vectors import Vectors
@@ -60,15 +60,16 @@ class Cell:
         return self.rows()[: self.spec.sample.examples]
 
     @property
-    def texts_to_add(self) -> int:
-        """How many of the user's a threat picks from. An error, if it needs some and has none."""
-        refs, table = self.spec.threat.members, Synonyms("", {})
+    def texts_to_add(self) -> list[str]:
+        """The user's that a threat picks from. An error, if it needs some and has none."""
+        refs = self.spec.threat.members
         adding = [one for one in refs if registry.load("threat", one.name, Threat).adds_any_text]
-        if not adding:
-            return 0
-        scene = partial(scene_of, goal_of(self.spec.goal, self.labels, False), self.split)
-        return len(
-            ThreatModel(table, members=self.inputs.members(adding, table)).within(scene).passages
+        return self.threat_without_a_model(adding, Synonyms("", {})).passages
+
+    def threat_without_a_model(self, refs: Sequence[Ref], table: Synonyms) -> ThreatModel:
+        threat = ThreatModel(table, members=self.inputs.members(refs, table))
+        return threat.within(
+            lambda: scene_of(goal_of(self.spec.goal, self.labels, False), self.split)
         )
 
     def others(self, is_costly: bool) -> list[int]:

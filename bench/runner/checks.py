@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from math import prod
 from typing import Any
 
 from bench.core import registry
@@ -10,6 +12,7 @@ from bench.core.errors import InputError
 from bench.core.files import require_writable
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
+from bench.core.registry import Choice
 from bench.core.storage import cache
 from bench.models.model import Model
 from bench.results.goals import spelt_as
@@ -22,9 +25,15 @@ from bench.search.probe import Probe
 from bench.spec.flags import Flags
 from bench.spec.parts import External
 from bench.spec.spec import Spec
+from bench.threats.text.tokens import Tokens
+from bench.threats.threat_model import ThreatModel
 from bench.victims.adapters.hub import FromTheHub
 from bench.victims.adapters.kinds import adapter_of
 from bench.victims.adapters.users_model import REMOTE_CHECKS, UsersModel
+from bench.victims.wrapping import WrappingDefense
+
+#: A wrapper that ever makes several passes does so for this many characters.
+LONG_TEXT = 10**7
 
 
 def is_probe(attack: str) -> bool:
@@ -84,11 +93,7 @@ def state_the_budgets(cells: Sequence[Cell]) -> None:
     remote = [_before_any_call(cell) for cell in cells if cell.is_on_a_server]
     for name in dict.fromkeys(cell.spec.system.source.name for cell in remote):
         own, most = [c for c in remote if c.spec.system.source.name == name], REMOTE_CHECKS
-        for cell in own:
-            queries = (cell.spec.threat.max_queries or 0) if cell.spec.attack else 0
-            # The referee asks about each original text, and about each success.
-            most += len(cell.sample()) * (3 + queries) + len(cell.others(is_costly=True))
-            most += cell.texts_to_add if cell.spec.attack else 0  # Each is ranked once.
+        most += sum(map(_most_texts, own))
         said = f"Budget: {name} gets up to about {most:,} texts."
         if own[0].spec.attack:
             examples = max(len(cell.sample()) for cell in own)
@@ -96,7 +101,46 @@ def state_the_budgets(cells: Sequence[Cell]) -> None:
                 f" That is {own[0].spec.threat.max_queries:,} queries in each attack on each of "
                 f"{examples:,} examples, and some checks. --max-queries and --examples change it."
             )
+        if any(_passes(cell, LONG_TEXT) > 1 for cell in own):
+            said += " Its defense sends several texts for each, and more for a longer one."
         notice(said)
+
+
+def _most_texts(cell: Cell) -> int:
+    spec, texts, passes = cell.spec, cell.split.texts, partial(_passes, cell)
+    queries = (spec.threat.max_queries or 0) if spec.attack else 0
+    # Each text that may be added is ranked once.
+    once = [*(texts[row] for row in cell.others(is_costly=True))]
+    once += cell.texts_to_add if spec.attack else ()
+    lengths = longest = [len(texts[row]) for row in cell.sample()]
+    most = sum(passes(len(text)) for text in once)
+    if passes(LONG_TEXT) > 1:
+        threat = cell.threat_without_a_model(
+            spec.threat.members, cell.attack_table or cell.synonyms
+        )
+        longest = (
+            [_longest(threat, texts[row]) for row in cell.sample()] if spec.attack else lengths
+        )
+        for one in _wrappers(cell) if threat.adds_any_text else ():
+            most += sum(one.plugin.passes_of_a_proof(one.settings, length) for length in lengths)
+    # The referee asks about each original text, and about each success.
+    return most + sum(map(passes, lengths)) + (2 + queries) * sum(map(passes, longest))
+
+
+def _wrappers(cell: Cell) -> list[Choice[WrappingDefense]]:
+    return [
+        cell.inputs.choice("defense", WrappingDefense, one) for one in cell.spec.system.wrappers
+    ]
+
+
+def _passes(cell: Cell, length: int) -> int:
+    return prod(one.plugin.passes(one.settings, length) for one in _wrappers(cell))
+
+
+def _longest(threat: ThreatModel, text: str) -> int:
+    """No edit of the text has more characters."""
+    slots = threat.slots_in(Tokens(text), only_fitting=False)
+    return len(text) + sum(max(0, max(map(len, own)) - (end - start)) for start, end, own in slots)
 
 
 def _before_any_call(cell: Cell) -> Cell:
@@ -127,7 +171,8 @@ def checked(cell: Cell, may_call: bool = True) -> Cell:
         if spec.goal and not (cell := _before_any_call(cell)).spec.goal:
             notice("The goal's labels are not all the data's. Only a real run can check them.")
     elif isinstance(source, External):
-        model = open_system(cell).model
+        # Its wrappers may need a label, which only the model can spell.
+        model = open_system(replace(cell, spec=spec.but(system=spec.system.but(wrappers=())))).model
         assert isinstance(model, UsersModel)
         names, own = model.labels, model.own_labels
     if cell.spec.goal:

@@ -28,7 +28,7 @@ from bench.threats.threat_model import Member
 from bench.training.checkpoint import Checkpoint
 from bench.victims.adapters.python import function_named
 from bench.victims.function import Function
-from bench.victims.purifier import Purifier
+from bench.victims.wrapping import WrappingDefense
 
 T = TypeVar("T")
 
@@ -93,7 +93,7 @@ class Inputs:
 
 
 def is_wrapper(defense: str) -> bool:
-    return issubclass(registry.load("defense", defense, Plugin), Purifier)
+    return issubclass(registry.load("defense", defense, Plugin), WrappingDefense)
 
 
 def weights_file(checkpoint: str, folder: str | None = None) -> Path:

@@ -108,7 +108,7 @@ class _Measurement:
             outcomes = evaluator.referee().clean_outcomes(rows)
         if recorder.probe:
             self.report, self.seconds = run_probe(cell, evaluator, recorder.probe, facts)
-        if opened.victim.has_bounds and not recorder.own_threat:
+        if opened.victim.has_bounds_under(evaluator.threat) and not recorder.own_threat:
             outcomes = evaluator.with_proofs(outcomes)
         for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
             notice(f"The example at {evaluator.split.where(failed.row)} failed: {failed.error}")

@@ -27,8 +27,8 @@ from bench.victims.adapters.prompts import labels_and_words, require_fitting
 from bench.victims.adapters.users_model import UsersModel
 from bench.victims.columns import Asked, renumbered
 from bench.victims.function import Pace
-from bench.victims.purifier import Purified, Purifier
 from bench.victims.victim import Victim
+from bench.victims.wrapping import WrappingDefense
 
 
 @dataclass(frozen=True)
@@ -111,35 +111,37 @@ def open_system(cell: Cell, checkpoint: Checkpoint | None = None) -> OpenSystem:
         bare = inputs.once("user's", lambda *_: _external(cell, source), *names)
     else:
         bare = _trained(cell, source, checkpoint)
-    victim, purifiers = bare.victim, purifiers_of(cell, bare.synonyms)
-    for purifier in reversed(purifiers):
-        victim = Purified(victim, purifier)
+    victim, defenses = bare.victim, wrappers_of(cell, bare.synonyms)
+    for defense in reversed(defenses):
+        victim = defense.wrap(victim, bare.labels)
     wrappers = (
-        pinned(ref, inputs.choice("defense", Purifier, ref)).but(words=(*sorted(purifier.words),))
-        for ref, purifier in zip(spec.system.wrappers, purifiers, strict=True)
+        pinned(ref, inputs.choice("defense", WrappingDefense, ref)).but(
+            words=(*sorted(defense.words),)
+        )
+        for ref, defense in zip(spec.system.wrappers, defenses, strict=True)
     )
     table = spec.system.table.but(name=bare.synonyms.name, checksum=bare.synonyms.checksum)
-    stages = bare.system.source.stages | versions.raised_bases(*map(type, purifiers))
+    stages = bare.system.source.stages | versions.raised_bases(*map(type, defenses))
     system = bare.system.but(source=bare.system.source.but(stages=stages), seed=spec.system.seed)
     return replace(bare, system=system.but(wrappers=tuple(wrappers), table=table), victim=victim)
 
 
-def purifiers_of(cell: Cell, table: Synonyms) -> list[Purifier]:
+def wrappers_of(cell: Cell, table: Synonyms) -> list[WrappingDefense]:
     """The outermost first."""
     spec, inputs = cell.spec, cell.inputs
 
     def texts() -> Iterator[str]:
         yield from cell.data.train_and_validation[0].texts
 
-    purifiers = []
+    defenses = []
     for ref in spec.system.wrappers:
-        choice, words = inputs.choice("defense", Purifier, ref), ref.words
-        purifiers.append(choice.plugin(choice.settings, table))
+        choice, words = inputs.choice("defense", WrappingDefense, ref), ref.words
+        defenses.append(choice.plugin(choice.settings, table))
         if words is None:
             names = spec.data, ref, table.name
-            words = inputs.once("words", lambda *_: (*purifiers[-1].learn(texts()),), *names)
-        purifiers[-1].words = frozenset(words)
-    return purifiers
+            words = inputs.once("words", lambda *_: (*defenses[-1].learn(texts()),), *names)
+        defenses[-1].words = frozenset(words)
+    return defenses
 
 
 def defense_facts(system: System, inputs: Inputs) -> Facts:

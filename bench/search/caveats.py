@@ -65,9 +65,20 @@ def on_the_measuring(
     """Where a proof, a defense or an attack does not fit this model and threat."""
     threat, victim = record.threat, evaluator.victim
     is_usual = threat.is_usual and not threat.trained_on
-    if victim.has_bounds and (not is_usual or isinstance(victim, Wrapper)):
+    is_wrapped = isinstance(victim, Wrapper)
+    is_open_ended = is_wrapped and victim.has_bounds and evaluator.threat.adds_any_text
+    if is_open_ended or (
+        victim.has_bounds_under(evaluator.threat) and (not is_usual or is_wrapped)
+    ):
         targets = evaluator.referee().targets([outcome.row for outcome in record.outcomes])
-        if unbounded := sum(not victim.can_bound(target) for target in targets):
+        unbounded = sum(not victim.can_bound(target) for target in targets)
+        if unbounded and is_open_ended:
+            yield (
+                f"Nothing can be proven of {unbounded:,} example(s). Through a wrapper, a proof "
+                "against added text needs the original to stay as it is: with no other edit, and "
+                "no purifier outermost, such as normalise."
+            )
+        elif unbounded:
             yield (
                 f"Interval bounds do not apply to {unbounded:,} example(s), where an option of "
                 f"{threat.name} is several tokens, or comes out of a wrapper as no one known "

@@ -56,7 +56,7 @@ class Ref(Value):
 
 
 class Wrapper(Ref):
-    """A defense that changes the texts before the model sees them."""
+    """A defense that trains nothing, and goes around the model."""
 
     words: tuple[str, ...] | None = None
     """Those that it learnt from the training texts."""

@@ -41,6 +41,7 @@ class Batcher:
         examples: Sequence[Example],
         seeds: Ints | int = 0,
         advance: Callable[[int], None] | None = None,
+        owners: Ints | None = None,
     ) -> Answers:
         seed_of = np.broadcast_to(seeds, len(examples))
         scores = np.full((len(examples), self.victim.classes), np.nan)
@@ -51,7 +52,7 @@ class Batcher:
 
         words = np.array([len(" ".join(sentences_of(e)).split()) for e in examples], np.int64)
         return Answers(
-            scores, self.run(score, words.clip(1, self.victim.max_tokens), None, advance)
+            scores, self.run(score, words.clip(1, self.victim.max_tokens), owners, advance)
         )
 
     def score(self, queries: Sequence[Query]) -> Answers:

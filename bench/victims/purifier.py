@@ -1,6 +1,6 @@
 """Defenses that clean a text before a model sees it."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -13,15 +13,14 @@ import numpy as np
 
 from bench.core.arrays import Floats, Ints
 from bench.core.errors import InputError
-from bench.core.plugin import Plugin
-from bench.core.settings import Settings
 from bench.data.dataset import Example, sentences_of
 from bench.threats.merging import Merger, stretch_of_each, stretches
 from bench.threats.target import Target
-from bench.threats.text.synonyms import Synonyms
 from bench.threats.text.tokens import Swap, Tokens, apply_swaps, token_texts
 from bench.threats.threat import Slot
-from bench.victims.victim import Encoder, MeanOfDraws, Victim, Wrapper, layers
+from bench.threats.threat_model import ThreatModel
+from bench.victims.victim import Encoder, Victim
+from bench.victims.wrapping import WrappedVictim, WrappingDefense
 
 # Of the options in one stretch between spaces, that a proof checks one by one.
 MOST_COMBINATIONS = 10_000
@@ -29,22 +28,14 @@ MOST_COMBINATIONS = 10_000
 Spellings = tuple[str, ...]
 
 
-class Purifier(Plugin, ABC):
-    """Wraps any model, or another wrapper. Every query passes through it."""
+class Purifier(WrappingDefense):
+    """A wrapper that hands the model one cleaned text for each that it is given."""
 
     #: If not, it draws only from the generator that it is given.
     deterministic: ClassVar[bool] = True
-    #: Whether it reads `synonyms`.
-    uses_table: ClassVar[bool] = True
-    #: What `learn` gave. It is set after the constructor.
-    words: frozenset[str] = frozenset()
 
-    def __init__(self, settings: Settings, synonyms: Synonyms) -> None:
-        self.settings, self.synonyms = settings, synonyms
-
-    def learn(self, texts: Iterable[str]) -> Iterable[str]:
-        """The words of the training texts that it needs. Records and exports hold them."""
-        return ()
+    def wrap(self, victim: Victim, labels: Sequence[str]) -> Victim:
+        return Purified(victim, self)
 
     @abstractmethod
     def purify(self, text: str, rng: np.random.Generator) -> str:
@@ -80,7 +71,7 @@ def purified(
     return list(map(clean, examples, seeds.tolist()))
 
 
-class Purified(Wrapper):
+class Purified(WrappedVictim):
     """A purifier may bring any word into the model's view, so every word counts as read."""
 
     def __init__(self, victim: Victim, purifier: Purifier) -> None:
@@ -92,26 +83,23 @@ class Purified(Wrapper):
         self.model: Victim = victim
         if isinstance(victim, Purified):
             self.purifiers, self.model = (purifier, *victim.purifiers), victim.model
-        self.has_bounds = victim.has_bounds and purifier.deterministic
+        self.is_steady = purifier.deterministic
         self.adversary = victim.adversary and Purified(victim.adversary, purifier)
         self._mergers = lru_cache(32)(lambda *stack: Merger(partial(_reading, *stack)))
 
+    def around(self, victim: Victim) -> Victim:
+        return Purified(victim, self.purifier)
+
     @property
-    def deterministic(self) -> bool:  # type: ignore[override]
-        return self.purifier.deterministic and self.victim.deterministic
+    def has_bounds(self) -> bool:  # type: ignore[override]
+        return self.victim.has_bounds and self.is_steady
+
+    def has_bounds_under(self, threat: ThreatModel) -> bool:
+        """Added text may change how the rest is purified."""
+        return self.is_steady and not threat.adds_any_text and self.victim.has_bounds_under(threat)
 
     def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
         return self.model.predict(purified(self.purifiers, examples, seeds), seeds)
-
-    def stand_in(self) -> Victim:
-        if self.deterministic:
-            return self
-        around = Purified(self.victim.stand_in(), self.purifier)
-        if around.deterministic:
-            return around
-        # One mean covers the draws of all layers. A mean of means would cost their product.
-        has_a_mean = any(isinstance(layer, MeanOfDraws) for layer in layers(around))
-        return Victim.stand_in(self if has_a_mean else around)
 
     def hypothesis_encoder(self) -> Encoder | None:
         encode, rng = self.victim.hypothesis_encoder(), np.random.default_rng(0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -28,6 +29,12 @@ class _Known(NamedTuple):
 
 
 _known: WeakKeyDictionary[nn.Module, dict[str, _Known]] = WeakKeyDictionary()
+_are_taken = ContextVar("shortcuts", default=False)
+
+
+def takes_shortcuts() -> bool:
+    """Whether a pass would, if it were made now."""
+    return _are_taken.get()
 
 
 def multiply_adds_of(network: nn.Module) -> int:
@@ -88,6 +95,7 @@ def _layers(network: nn.Module) -> set[nn.Module]:
 @contextmanager
 def _taking(known: _Known) -> Iterator[None]:
     with ExitStack() as undo:
+        undo.callback(_are_taken.reset, _are_taken.set(True))
         if known.cut is not None:
             undo.enter_context(known.cut.register_forward_pre_hook(_first_position))
         for linear, (weight, bias) in known.rounded.items():

@@ -19,6 +19,7 @@ from bench.threats.target import BLANK_TEXT, Target
 from bench.threats.text.edits import Edits
 from bench.threats.text.tokens import token_texts
 from bench.threats.text.vocabulary import EncodedTarget
+from bench.threats.threat_model import ThreatModel
 
 STAND_IN_DRAWS = 8
 FREE = -1
@@ -68,6 +69,8 @@ class Victim(ABC):
     reads_fixed_tokens: bool = True
     #: How many tokens from the start of a text it reads; None for all.
     max_tokens: int | None = None
+    #: About how many of the model's passes each token is in.
+    times_read: int = 1
     #: How many tokens to give it at once.
     batch_tokens: int = 8192
     #: The text that stands for an unknown word.
@@ -110,9 +113,9 @@ class Victim(ABC):
         return self.read_of(query.target)
 
     def read_of(self, target: Target) -> int:
-        """About how many tokens of the example it reads."""
+        """About how many tokens of the example it reads, each as often as it does."""
         lengths = (len(target.tokens), len((target.premise or "").split()))
-        return sum(min(length, self.max_tokens or length) for length in lengths)
+        return self.times_read * sum(min(length, self.max_tokens or length) for length in lengths)
 
     def batches(self, lengths: Ints | Floats) -> Iterator[Ints]:
         """The indices of items of these lengths, in batches of `batch_tokens`."""
@@ -143,6 +146,10 @@ class Victim(ABC):
     @cached_property
     def _merger(self) -> Merger:
         return Merger(self.reading)
+
+    def has_bounds_under(self, threat: ThreatModel) -> bool:
+        """Whether its bounds are of any use against this threat."""
+        return self.has_bounds
 
     def can_bound(self, target: Target) -> bool:
         """Whether `bounds` covers the candidates of this target."""
@@ -199,12 +206,15 @@ class Wrapper(Victim):
     costly_network = _inner("costly_network")
     batch_tokens = _inner("batch_tokens")
     batches = _inner("batches")
-    cuts = _inner("cuts")
+    times_read = _inner("times_read")
 
     def __init__(self, victim: Victim) -> None:
         super().__init__(victim.classes)
         self.victim = victim
         self._handed: WeakKeyDictionary[Target, Target | None] = WeakKeyDictionary()
+
+    def cuts(self, example: Example) -> bool:
+        return self.victim.cuts(example)
 
     def handed_on(self, target: Target) -> Target | None:
         """A target whose candidates get from the wrapped victim, choice for choice, the very scores

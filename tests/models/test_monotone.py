@@ -198,6 +198,53 @@ def test_what_is_certified_holds_against_brute_force(inbox, threat):
     assert {answer.proven for _, answer in answers} == {True, False}
 
 
+def test_one_export_answers_for_any_threat_and_names_it(inbox):
+    flags = {"synonyms": {"prize": ["home"]}, "max_swaps": 1, "protect": ["cash"]}
+    model = bench.load(bench.run(**inbox, **flags)[0].id)
+    texts = ["claim your cash prize", "see you later"]
+    (answer,) = model.prove(texts[:1])
+    label, _, proven, _ = answer
+    assert (label, proven) == ("junk", True)
+    assert answer.threat == "synonyms, table custom, at most 1 edit, 1 protected word"
+    assert answer.threat in repr(answer)
+
+    settings = {"disguise.without": "masks", "padding.words": 9}
+    junk, fine = model.prove(texts, threat="padding+disguise", set=settings)
+    assert (junk.proven, fine.proven) == (True, False)
+    assert junk.threat == "disguise+padding, disguise.without=masks, padding.words=9"
+    (masked,) = model.prove(["cash prize"], threat="disguise", max_swaps="100%")
+    assert masked.threat == "disguise, at most 100% of the words"
+    every = [*toy.every_text(toy.threat_model("disguise"), "cash prize", 2)]
+    missed = [
+        text for text, said in zip(every, model.classify(every), strict=True) if said != "junk"
+    ]
+    assert (masked.label, masked.proven) == ("junk", False) and masked.counterexample in missed
+
+    Path("spam.txt").write_text(texts[0])
+    _, fine = model.prove(texts, threat="padding", set={"padding.file": "spam.txt"})
+    assert texts[0] in fine.counterexample and not fine.proven
+    Path("variants.csv").write_text("text,variant\nclaim your cash prize,claim your prize")
+    answers = model.prove(texts, threat="rewordings", set={"rewordings.file": "variants.csv"})
+    assert [one.proven for one in answers] == [True, False]
+
+    for fault, asked in {
+        "padding": {"threat": "paddin"},
+        "one threat": {"threat": "padding,typos"},
+        "applies to nothing": {"set": {"padding.words": 3}},
+        "no sweep": {"threat": "padding", "set": {"padding.words": [3, 4]}},
+        "not allowed": {"threat": "padding", "set": {"padding.words": 0}},
+    }.items():
+        with pytest.raises(bench.InputError, match=fault):
+            model.prove(texts, **asked)
+
+
+def test_an_export_from_a_threat_without_a_table_still_has_its_table(inbox):
+    (record,) = bench.run(**inbox, synonyms={"urgent": ["at"], "winner": ["home"]}, threat="typos")
+    (answer,) = bench.load(record.id).prove(["urgent winner"], threat="synonyms")
+    assert (answer.label, answer.proven) == ("junk", False)
+    assert answer.counterexample in ("at winner", "urgent home", "at home")
+
+
 def test_without_a_goal_it_flags_the_rarest_label_and_says_so(inbox, capsys):
     (record,) = bench.run(**inbox, synonyms=toy.TABLE)
     assert record.model.settings["label"] == "junk"

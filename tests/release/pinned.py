@@ -94,7 +94,7 @@ def hub_classifier(attack):
     return outcomes_of(*bench.run(model="./classifier", attack=attack, **flags))
 
 
-def under_a_threat(threat, defense="orig"):
+def under_a_threat(threat, defense="orig", settings=None):
     """Its options, or what a wrapper makes of them, as the texts that a function is asked about."""
     asked, text = set(), "An awful film , and the plot was so bad ."
     Path("one.csv").write_text(f'text,label\n"{text}",1\n')
@@ -105,6 +105,7 @@ def under_a_threat(threat, defense="orig"):
         "    return [[0, 1 + len(t) % 3] for t in texts]\n"
     )
     flags = {"dataset": "one.csv", "synonyms": "table.json", "max_swaps": 1, "labels": "0,1"}
+    flags["set"] = settings
     if threat == "rewordings":
         Path("variants.csv").write_text(f'text,variant\n"{text}",A poor film.\n"{text}",Dire.\n')
         flags["set"] = {"rewordings.file": "variants.csv"}
@@ -174,6 +175,7 @@ CASES = {
     "strict": strict,
     "normalise": partial(under_a_threat, "lookalikes", "normalise"),
     "spelling": partial(under_a_threat, "typos", "spelling"),
+    "windows": partial(under_a_threat, "synonyms", "windows", {"windows.characters": 16}),
 }
 
 

@@ -396,3 +396,18 @@ def test_texts_that_the_server_cuts_are_counted_and_do_not_shrink_its_batches(se
         usual.outcomes,
     )
     assert max(len(call.body["inputs"]) for call in server.calls) == largest
+
+
+def test_a_stated_limit_spares_a_call_for_each_window(server, data):
+    toy.write_csv(Path("reviews.csv"), [("good " + "so a " * 30, "pos"), ("bad", "neg")])
+
+    def fault(_, body):
+        is_long = any(len(sentences[0]) >= 64 for sentences in body["inputs"])
+        refusal = 413, "`inputs` must have less than 64 tokens. Given: 155"
+        return refusal if is_long and body.get("truncate") is False else None
+
+    server.fault = fault
+    record = run(server, data, defense="windows", attack=None, set={"windows.characters": 20})
+    asked = [(c.body.get("truncate"), one[0]) for c in server.calls for one in c.body["inputs"]]
+    assert {cut for cut, text in asked if text.startswith("so a")} == {None}
+    assert (record.model.texts_cut, record.metrics["clean_accuracy"].value) == (0, 1)

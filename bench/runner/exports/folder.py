@@ -9,9 +9,9 @@ from bench.core.files import require_writable, write_atomically, writing
 from bench.results.board import as_file
 from bench.results.record import Record
 from bench.runner.cell import Cell
-from bench.runner.exports.loaded import is_on_the_hub, wrappers_of_a_users_model
+from bench.runner.exports.users import how_to_use, is_on_the_hub, table_of_the_wrappers
 from bench.runner.inputs import Inputs
-from bench.runner.opening import OpenSystem, TrainedModel, open_system
+from bench.runner.opening import OpenSystem, TrainedModel, open_system, wrappers_of
 from bench.runner.stored import with_weights
 from bench.spec.flags import RECORD, WEIGHTS
 from bench.spec.parts import External
@@ -31,13 +31,14 @@ def export(record: Record, folder: Path) -> list[str]:
         raise InputError(f"{folder} is not empty. Name a new folder, so that nothing is lost.")
     cell = Cell(with_weights(record), Inputs(torch.device("cpu")))
     if isinstance(record.spec.system.source, External):
-        wrappers_of_a_users_model(record, cell)  # So that a folder that cannot open is refused.
+        # So that a folder that cannot open is refused.
+        wrappers_of(cell, table_of_the_wrappers(record, cell))
         notes = [
-            f"It holds {record.defense.name} and its settings, and not your model. Give that the "
-            "texts from `purify(texts)`."
+            f"It holds {record.defense.name} and its settings, and not your model. "
+            + how_to_use(cell)
         ]
         if is_on_the_hub(record):
-            notes[0] += " `predict(texts)` does so with the hub's copy."
+            notes[0] += " Without that, `predict(texts)` uses the hub's copy."
     else:
         notes = _write_weights(open_system(cell), record, folder)
     write_atomically(folder / RECORD, as_file(record.to_dict(unset=False)))

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,29 +14,38 @@ from bench.core.devices import choose_device
 from bench.core.errors import BenchError, InputError
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, Split, checked_examples, sentences_of
-from bench.data.source import Source
 from bench.results.board import Folders
+from bench.results.goals import goal_of
 from bench.results.record import Record
 from bench.runner.cell import Cell
+from bench.runner.exports.proving import asked_threat, in_words, threat_to_prove
+from bench.runner.exports.users import (
+    from_a_function,
+    from_the_hub,
+    table_of_the_wrappers,
+    without_data,
+)
 from bench.runner.inputs import Inputs
-from bench.runner.opening import OpenSystem, open_system, purifiers_of, warn_of_changes
+from bench.runner.opening import OpenSystem, open_system, warn_of_changes, wrappers_of
 from bench.runner.stored import locate, with_weights
 from bench.search.attack import Attack
 from bench.search.evaluator import Evaluator
+from bench.spec.lists import Overrides
 from bench.spec.parts import External, Ref
 from bench.spec.plugins import facts_of
-from bench.threats.text.named import NAMED_TABLES
-from bench.threats.text.synonyms import Synonyms
-from bench.threats.threat_model import ProtocolSettings, ThreatModel
+from bench.threats.goal import NO_LABEL
+from bench.threats.threat_model import ProtocolSettings
 from bench.victims.batching import Batcher
-from bench.victims.purifier import Purified, Purifier, purified
+from bench.victims.purifier import Purifier, purified
 from bench.victims.textattack_bridge import model_wrapper
 
 #: The bounds that `auto` tries, and then enumeration.
 PROVER = Ref(name="exact", values={"splits": 64})
+#: Where a threat has tricks, its counterexamples are too many edits away for enumeration.
+PROVER_WITH_TRICKS = Ref(name="auto", values={})
 
 
-class Answer(NamedTuple):
+class _Fields(NamedTuple):
     label: str
     probability: float
     #: Whether no edit that the threat allows can change the label.
@@ -45,23 +54,47 @@ class Answer(NamedTuple):
     counterexample: str | None
 
 
+class Answer(_Fields):
+    """It unpacks to its four fields, and also has `threat`."""
+
+    #: What `proven` holds for, with its table, settings and limits.
+    threat: str = ""
+
+    def under(self, threat: str) -> "Answer":
+        self.threat = threat
+        return self
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, threat={self.threat!r})"
+
+
 class LoadedModel:
     def __init__(self, record: Record, cell: Cell) -> None:
         self._record, self._cell, self.labels = record, cell, list(record.dataset.labels)
         self._is_users = isinstance(cell.spec.system.source, External)
         if self._is_users:
-            self._purifiers: Sequence[Purifier] = wrappers_of_a_users_model(record, cell)
+            self._wrappers = wrappers_of(cell, table_of_the_wrappers(record, cell))
             warn_of_changes(cell, record.id)
         else:
-            victim = self._opened.victim
-            self._purifiers = victim.purifiers if isinstance(victim, Purified) else ()
+            self._wrappers = wrappers_of(cell, self._opened.synonyms)
 
     @cached_property
     def _opened(self) -> OpenSystem:
         """A user's model is fetched only when it is needed."""
-        return (
-            _from_the_hub(self._record, self._cell) if self._is_users else open_system(self._cell)
-        )
+        return from_the_hub(self._record, self._cell) if self._is_users else open_system(self._cell)
+
+    def around(
+        self, model: object, texts: Iterable[Example] = (), *, batch_size: int | None = None
+    ) -> "LoadedModel":
+        """The same wrappers around your function or estimator, which is read as the record's was.
+
+        It is tried on a few texts. If those do not show how to read it, give `texts` of your own.
+        """
+        if not self._is_users:
+            raise InputError("This model has its own weights, so use its `predict` as it is.")
+        wrapped = copy(self)
+        wrapped._opened = from_a_function(self._record, self._cell, model, texts, batch_size)
+        return wrapped
 
     def predict(self, texts: Iterable[Example], seed: int | None = 0) -> Floats:
         """Probabilities, a row for each text and a column for each of `labels`.
@@ -69,76 +102,94 @@ class LoadedModel:
         A randomised defense draws from `seed` and the text, so a text always gets the same row.
         Pass `seed=None` for a fresh draw on each call, which is what its robust accuracy assumes.
         """
-        listed = checked_examples(texts)
+        return np.exp(self._scores(checked_examples(texts), seed))
+
+    def classify(self, texts: Iterable[Example], seed: int | None = 0) -> list[str | None]:
+        """The label of each text, under the record's threshold. None where the model gave none."""
+        goal = goal_of(self._cell.spec.goal, self.labels, self._opened.victim.may_give_no_label)
+        said = goal.decide(self._scores(checked_examples(texts), seed))
+        return [None if one == NO_LABEL else self.labels[one] for one in said]
+
+    def _scores(self, examples: Sequence[Example], seed: int | None) -> Floats:
         pairs = None if self._is_users else self._cell.inputs.checkpoint(self._cell.spec).pairs
-        if listed and isinstance(listed[0], str) == pairs:
+        if examples and isinstance(examples[0], str) == pairs:
             takes = "(premise, hypothesis) pairs" if pairs else "single texts"
             raise InputError(f"This model takes {takes}.")
-        scores, failures = Batcher(self._opened.victim).predict(listed, _seeds(listed, seed))
+        scores, failures = Batcher(self._opened.victim).predict(examples, _seeds(examples, seed))
         for index, failure in failures.items():
             raise BenchError(f"The model failed on text {index}. {failure}")
-        return np.exp(scores)
+        return scores
 
-    def prove(self, texts: Iterable[Example]) -> list[Answer]:
-        """For each text: the label, and whether the threat of the record can ever change it.
+    def prove(
+        self,
+        texts: Iterable[Example],
+        *,
+        threat: str | None = None,
+        set: Overrides | None = None,
+        max_swaps: int | str | None = None,
+    ) -> list[Answer]:
+        """For each text: the label, and whether a threat can ever change it.
 
+        By default that is the record's, with its limits. A `threat` that is named has none of them.
         With `linear`, a text of word-for-word options is either proven or has a counterexample.
         """
-        threat, examples = self._threat, checked_examples(texts)
+        self._require_provable()
+        inputs, examples = without_data(self._cell.inputs, self.labels), checked_examples(texts)
+        asked = Cell(asked_threat(self._cell.spec, threat, set, max_swaps), inputs)
+        allowed = threat_to_prove(self._opened, asked, self._record.id)
         if not examples:
             return []
-        probabilities, inputs = self.predict(examples), self._cell.inputs
-        with np.errstate(divide="ignore"):
-            said = threat.goal.decide(np.log(probabilities)).tolist()
+        scores, words = self._scores(examples, 0), in_words(asked, allowed)
+        said = allowed.goal.decide(scores).tolist()
         *premises, sentences = zip(*map(sentences_of, examples), strict=True)
         split = Split(sentences, said, premises[0] if premises else None)
         victim, protocol = self._opened.victim, ProtocolSettings()
         evaluator = Evaluator(
-            victim, None, split, self.labels, threat, protocol, 0, inputs.device, False
+            victim, None, split, self.labels, allowed, protocol, 0, inputs.device, False
         )
-        exact, rows = inputs.choice("attack", Attack, PROVER), range(len(split))
-        answers = []
-        for one in evaluator.attack_outcomes(rows, exact.plugin(exact.settings), facts_of(exact))[
-            0
-        ]:
+        choice = inputs.choice(
+            "attack", Attack, PROVER_WITH_TRICKS if allowed.members_with_tricks else PROVER
+        )
+        prover, answers = choice.plugin(choice.settings), []
+        for one in evaluator.attack_outcomes(range(len(split)), prover, facts_of(choice))[0]:
             if one.error:
                 raise BenchError(f"The proof of text {one.row} failed. {one.error}")
-            probability = float(probabilities[one.row, said[one.row]])
+            # A file of variants that lacks the text says nothing about it.
+            applies = [member.threat.applies_to(sentences[one.row]) for member in allowed.members]
+            is_proven = one.proof is not None and any(applies or [True])
+            probability = float(np.exp(scores[one.row, said[one.row]]))
             edited = evaluator.referee().with_texts(one).adversarial
-            answers.append(Answer(one.label, probability, one.proof is not None, edited))
+            answers.append(Answer(one.label, probability, is_proven, edited).under(words))
         return answers
 
-    @cached_property
-    def _threat(self) -> ThreatModel:
-        """That of the record, as a proof needs it."""
+    def _require_provable(self) -> None:
         if self._is_users:
             raise InputError(
                 "`prove` is for a model that bench trained. For your own, use `bench.evaluate` "
                 'with attack="exact".'
             )
-        spec, table = self._cell.spec, self._cell.spec.threat.table
         if not self._opened.victim.is_provable:
             raise InputError(
-                f"{spec.system.defense_name} draws at random when it predicts, so nothing can be "
-                "proven. Use minimax, or run the model again with --set dne.predict=mean."
+                f"{self._cell.spec.system.defense_name} draws at random when it predicts, so "
+                "nothing can be proven. Use minimax, or run the model again with "
+                "--set dne.predict=mean."
             )
-        threat = self._opened.threat(Cell(spec, _without_data(self._cell.inputs, self.labels)))
-        if table and threat.synonyms.checksum != table.checksum:
-            raise InputError(
-                f"{table.name} has changed since record {self._record.id}, so a proof would "
-                "be of another threat. Restore the table, or run the model again."
-            )
-        # A threshold decides the label. Any other goal would leave some changes unchecked.
-        return replace(
-            threat, goal=replace(threat.goal, source=None, target=None), max_queries=None
-        )
 
     def purify(self, texts: Iterable[Example], seed: int | None = 0) -> list[Example]:
         """The texts as a defense such as `normalise` hands them to the model."""
-        if not self._purifiers:
+        if not self._wrappers:
             raise InputError("This model's defense does not change texts. Use `predict`.")
+        purifiers = []
+        for ref, wrapper in zip(self._cell.spec.system.wrappers, self._wrappers, strict=True):
+            if not isinstance(wrapper, Purifier):
+                remedy = "`around(your_model).predict`" if self._is_users else "`predict`"
+                raise InputError(
+                    f"{ref.name} does more than change a text, so `purify` would leave it out. "
+                    f"Use {remedy}."
+                )
+            purifiers.append(wrapper)
         listed = checked_examples(texts)
-        return purified(self._purifiers, listed, _seeds(listed, seed))
+        return purified(purifiers, listed, _seeds(listed, seed))
 
     def for_textattack(self) -> Any:
         """As a TextAttack `ModelWrapper`. Needs the `textattack` extra."""
@@ -154,47 +205,3 @@ def load(id: str | Path, *, board: Folders = None, device: str = "auto") -> Load
     """A model with its defense: from a record's id, or from the folder of `bench export`."""
     record, folder = locate(id, board)
     return LoadedModel(record, Cell(with_weights(record, folder), Inputs(choose_device(device))))
-
-
-def wrappers_of_a_users_model(record: Record, cell: Cell) -> list[Purifier]:
-    inputs, system, table = cell.inputs, cell.spec.system, Synonyms("", {})
-    if not system.wrappers:
-        raise InputError(
-            f"Record {record.id} is of {record.model.name}, which bench did not train."
-        )
-    for ref in system.wrappers:
-        if inputs.choice("defense", Purifier, ref).plugin.uses_table:
-            if system.table.name not in NAMED_TABLES:
-                raise InputError(
-                    f"{ref.name} reads the table {system.table.name}, which record {record.id} "
-                    "does not hold. Make the defense from its class, with that table."
-                )
-            table = inputs.table(system.table)
-    return purifiers_of(cell, table)
-
-
-def is_on_the_hub(record: Record) -> bool:
-    return bool(record.model.revision and record.model.name.startswith("hf:"))
-
-
-def _from_the_hub(record: Record, cell: Cell) -> OpenSystem:
-    model, spec = record.model, cell.spec
-    if not is_on_the_hub(record):
-        raise InputError(
-            f"{model.name} is your own model, which bench does not hold. Give it the texts from "
-            "`purify(texts)`."
-        )
-    place = f"{model.name.partition('@')[0]}@{model.revision}"
-    inputs = _without_data(cell.inputs, record.dataset.labels)
-    if spec.system.table.name not in NAMED_TABLES:
-        inputs = inputs.with_given(synonyms=Synonyms("", {}))
-    spec = spec.with_source(spec.system.source.but(place=place))
-    opened = open_system(Cell(spec.but(data=spec.data.but(split="all")), inputs))
-    if opened.weights != model.weights:
-        raise InputError(f"{place} has other weights than record {record.id}. Use `purify(texts)`.")
-    return opened
-
-
-def _without_data(inputs: Inputs, labels: Sequence[str]) -> Inputs:
-    """The record's data need not be at hand."""
-    return inputs.with_given(data=Source.in_memory(labels, labels))

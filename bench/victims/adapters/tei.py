@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
+from unicodedata import normalize
 
 from bench.data.dataset import Example, sentences_of
 from bench.victims.adapters.adapter import Adapter
@@ -23,6 +24,7 @@ BATCH_SIZE = 32
 #: Its answers to too many texts, and to one that is too long. The second is from version 1.9.
 REFUSALS = (TOO_LARGE, 422)
 GREETING = "A good film."
+SPECIAL_TOKENS = 8
 
 
 class Tei(Adapter):
@@ -44,6 +46,8 @@ class Tei(Adapter):
         pace.batch_size = pace.batch_size or BATCH_SIZE
         #: The server does not say when it cuts a text, so it is told not to, until one needs it.
         self._lets_it_cut = False
+        #: The most tokens that it reads, once a refusal has stated them.
+        self._room = 0
         try:
             self._client.greet(*_call(self.request.as_examples([GREETING])))
         except CallFailed as failure:
@@ -72,6 +76,8 @@ class Tei(Adapter):
             if failure.status not in REFUSALS or (len(examples) == 1 and let_it_cut):
                 raise
             stated = re.search(r"maximum allowed batch size ([1-9]\d{0,8})", str(failure))
+            if room := re.search(r"less than ([1-9]\d{0,8}) tokens", str(failure)):
+                self._room = int(room[1])
         if len(examples) == 1:
             answers = list(self._client.post(*_call(examples, **options)))
             self._lets_it_cut = True
@@ -88,8 +94,10 @@ class Tei(Adapter):
 
     def _cuts(self, example: Example) -> bool:
         """Of an example that it has answered."""
+        # No token is shorter than a byte, so a short text needs no call.
+        spelt = normalize("NFKD", " ".join(sentences_of(example))).encode(errors="replace")
         try:
-            if self._lets_it_cut:
+            if self._lets_it_cut and len(spelt) + SPECIAL_TOKENS >= self._room:
                 self._client.post(*_call([example], truncate=False))
         except CallFailed as failure:
             return failure.status in REFUSALS
