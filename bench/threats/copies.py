@@ -3,8 +3,9 @@
 It builds no `Target`, whose arrays pay off only over many candidates of one text.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from random import Random
 from statistics import median
 
@@ -56,7 +57,7 @@ class Copier:
         tokens, rng = Tokens(text), self.rng
         slots = self.threat.slots_in(tokens) if self.threat.members else []
         options = {(start, end): own for start, end, own in slots}
-        tricks = list(self.threat.tricks(text)) if options else []
+        tricks = cache(lambda: list(self.threat.tricks(text)))
         while options or self.harmless:
             # Of a union with padding, a third of the copies are edited, padded, and both.
             way = rng.randrange(3) if options and self.harmless else None
@@ -69,12 +70,16 @@ class Copier:
             yield " ".join([*before, apply_swaps(text, swaps), *after])
 
     def _swaps(
-        self, text: str, options: Mapping[Span, Sequence[str]], tricks: Sequence[Trick], most: int
+        self,
+        text: str,
+        options: Mapping[Span, Sequence[str]],
+        tricks: Callable[[], Sequence[Trick]],
+        most: int,
     ) -> list[Swap]:
         """As `drawn` has it: a trick half of the time, or else any share of the places."""
         rng, chance = self.rng, self.rng.random
-        if tricks and chance() < 0.5:
-            trick = rng.choice(tricks).items()
+        if chance() < 0.5 and tricks():
+            trick = rng.choice(tricks()).items()
             chosen = sorted((span, new) for span, new in trick if new in options.get(span, ()))
         else:
             share = chance()

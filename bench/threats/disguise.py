@@ -225,7 +225,7 @@ class Disguise(Threat):
 
 
 def _may_change(token: str) -> bool:
-    return is_word(token) and not _LONG_NUMBER.match(token)
+    return token.isalpha() or (is_word(token) and not _LONG_NUMBER.match(token))
 
 
 def _spaces_between_words(text: str) -> Iterator[Span]:
@@ -236,6 +236,6 @@ def _spaces_between_words(text: str) -> Iterator[Span]:
 
 
 def _gaps_in_long_numbers(text: str) -> Iterator[int]:
-    for start, end, token in Tokens(text):
+    for start, end, token in Tokens(text) if _LONG_NUMBER.match(text) else ():
         if _LONG_NUMBER.match(token):
             yield from (at for at in range(start + 1, end) if text[at].isalnum())
