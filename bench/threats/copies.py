@@ -52,17 +52,21 @@ class Copier:
     harmless: Sequence[Harmless]
     rng: Random
 
-    def copies(self, text: str, label: int) -> Iterator[str]:
-        """Without end, unless the text has no edit. They may repeat, or be the text itself."""
+    def copies(self, text: str, label: int, most: int | None = None) -> Iterator[str]:
+        """Without end, unless the text has no edit. They may repeat, or be the text itself.
+
+        Each has up to `most` edits, or as many as the threat allows.
+        """
         tokens, rng = Tokens(text), self.rng
         slots = self.threat.slots_in(tokens) if self.threat.members else []
         options = {(start, end): own for start, end, own in slots}
         tricks = cache(lambda: list(self.threat.tricks(text)))
+        most = most or self.threat.swap_limit(tokens)
         while options or self.harmless:
             # Of a union with padding, a third of the copies are edited, padded, and both.
             way = rng.randrange(3) if options and self.harmless else None
             is_edited, is_padded = options and way != 0, self.harmless and way != 1
-            most, sides = self.threat.swap_limit(tokens), (False, False)
+            sides = (False, False)
             if is_padded:
                 sides = rng.choice(SIDES if most > 1 else SIDES[:2])
             swaps = self._swaps(text, options, tricks, most - sum(sides)) if is_edited else []
@@ -76,7 +80,7 @@ class Copier:
         tricks: Callable[[], Sequence[Trick]],
         most: int,
     ) -> list[Swap]:
-        """As `drawn` has it: a trick half of the time, or else any share of the places."""
+        """Attackers use one trick all over, or change a share of the places. Each is as likely."""
         rng, chance = self.rng, self.rng.random
         if chance() < 0.5 and tricks():
             trick = rng.choice(tricks()).items()

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
+from random import Random
 
-import numpy as np
 from numpy.random import Generator
 
 from bench.data.dataset import Split
-from bench.threats.drawing import drawn
+from bench.threats.copies import Copier
 from bench.threats.target import Target
 from bench.threats.text.tokens import Tokens, token_texts
 from bench.threats.threat import Scene
@@ -82,16 +83,12 @@ class Editor:
             return [text] * count
         if len(self._threat.options) > TOKENS_REMEMBERED:
             self._threat = replace(self._threat)
-        if not (target := Target.under(self._threat, 0, text, 0)).positions:
-            return [text] * count
-        if self._flagged in (None, own):
-            return list(map(target.render, drawn(self._threat, target, count, rng)))
         # With no edit, one odd spelling would raise an alarm. With as many as a flagged text gets,
         # all that the model cannot read would pass as the commonest class.
-        candidates = np.tile(target.original, (count, 1))
-        places = rng.integers(len(target.sizes), size=count)
-        candidates[np.arange(count), places] = rng.integers(1, target.sizes[places])
-        return list(map(target.render, candidates))
+        most = None if self._flagged in (None, own) else 1
+        copier = Copier(self._threat, (), Random(int(rng.integers(2**62))))
+        edited = (copy for copy in copier.copies(text, own, most) if copy != text)
+        return [*islice(edited, count)] or [text] * count
 
     def _padded(self, text: str, own: int, tokens: int, rng: Generator) -> tuple[str, str]:
         lines, most = self._paddings[rng.integers(len(self._paddings))]

@@ -2,17 +2,18 @@
 
 import gzip
 import json
+from itertools import islice
 from pathlib import Path
+from random import Random
 
-import numpy as np
 import pytest
 from openpyxl import Workbook
 
 import bench
 from bench.contracts import toy
 from bench.contracts.toy import TABLE, attack_texts, flips_when, threat_model
+from bench.threats.copies import Copier
 from bench.threats.disguise import Disguise
-from bench.threats.drawing import drawn
 from bench.threats.padding import Padding
 from bench.threats.threat import Scene
 from bench.threats.threat_model import OutsideThreatModel
@@ -220,8 +221,7 @@ def test_a_bad_file_of_variants_is_refused_with_its_cause(inbox, content, said):
         reworded(inbox)
 
 
-def test_drawn_candidates_keep_to_the_limit_and_change_something():
-    threat = threat_model("disguise+padding", max_swaps=2)
-    target = bench.Target.under(threat, 0, "claim your free prize", 0)
-    for candidate in drawn(threat, target, 50, np.random.default_rng(0)):
-        assert 1 <= len(threat.swaps_between(target.text, target.render(candidate))) <= 2
+def test_copies_keep_to_the_limit():
+    threat, text = threat_model("disguise", max_swaps=2), "claim your free prize"
+    for copy in islice(Copier(threat, (), Random(0)).copies(text, 0), 50):
+        assert len(threat.swaps_between(text, copy)) <= 2
