@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from bench.results.outcome import Outcome
-from bench.threats.passages import MARK, has_marks
+from bench.threats.marks import MARK, has_marks
 from bench.threats.text.tokens import Swap
 from bench.threats.text.twins import revealed
 

@@ -1,13 +1,11 @@
 """What became of one example."""
 
-from collections import ChainMap
-from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
 from bench.data.dataset import Split
-from bench.threats.passages import by_mark, has_marks, revealed
+from bench.threats.marks import Marks, has_marks
 from bench.threats.text.tokens import Swap, apply_swaps
 
 Status = Literal["wrong", "fooled", "held", "open", "error", "correct", "no-label"]
@@ -34,7 +32,7 @@ class Outcome(BaseModel):
     adversarial_prediction: str | None = None
     swaps: list[Swap] = []
     stored_swaps: list[Swap] | None = Field(None, exclude=True, repr=False)
-    """If `swaps` hold whole texts: the same with a hash in place of each."""
+    """If `swaps` would give a text away: the same with hashes, as they are stored."""
     queries: int = 0
     no_label: int = 0
     """Of those, how many the model answered with no label."""
@@ -74,15 +72,11 @@ class Outcome(BaseModel):
             return None
         return apply_swaps(self.text, self.swaps)
 
-    def with_text_from(
-        self, split: Split, passages: Callable[[], Mapping[str, str]] = dict
-    ) -> Self:
-        """`passages` gives the other texts that its swaps may hold, by their marks."""
+    def with_text_from(self, split: Split, marks: Marks | None = None) -> Self:
         text = split.texts[self.row]
         update: dict[str, Any] = {"text": text, "premise": split.premise(self.row)}
-        if any(map(has_marks, self.swaps)):
-            known = ChainMap(by_mark([text]), passages())  # type: ignore[arg-type]
-            update["swaps"] = [revealed(swap, known) for swap in self.swaps]
+        if marks and any(map(has_marks, self.swaps)):
+            update["swaps"] = marks.revealed(self.swaps, text)
             update["stored_swaps"] = self.stored_swaps or self.swaps
         return self.model_copy(update=update)
 

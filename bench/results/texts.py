@@ -1,8 +1,7 @@
 """Putting the texts back into stored outcomes, which hold only their hashes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 from bench.core.digests import digest
@@ -12,7 +11,8 @@ from bench.migrations.schema_1 import AS_SINGLE_TEXTS
 from bench.results.record import Record
 from bench.spec.parts import Ref
 from bench.spec.plugins import choice_of
-from bench.threats.passages import by_mark
+from bench.threats.marks import Marks, has_marks
+from bench.threats.text.synonyms import Synonyms
 from bench.threats.threat import Threat
 
 
@@ -57,8 +57,8 @@ class Texts:
         # In the file as it is now, which may have other titles or another format.
         places = split.places_of(outcome.row for outcome in record.outcomes)
         facts = record.dataset.model_copy(update={"places": places})
-        passages = cache(lambda: by_mark([*split.texts, *_users_texts(record)]))
-        outcomes = [outcome.with_text_from(split, passages) for outcome in record.outcomes]
+        marks = _marks(record, split.texts)
+        outcomes = [outcome.with_text_from(split, marks) for outcome in record.outcomes]
         return record.model_copy(update={"dataset": facts}).with_outcomes(outcomes)
 
 
@@ -72,11 +72,17 @@ def threats_with_their_files(record: Record) -> list[Ref]:
     return list(map(placed, record.spec.threat.members))
 
 
-def _users_texts(record: Record) -> Iterator[str]:
-    for ref in threats_with_their_files(record):
-        with suppress(InputError):  # Their marks are then shown.
-            choice = choice_of("threat", Threat, ref)
-            yield from choice.plugin.users_texts(choice.settings)
+def _marks(record: Record, texts: Sequence[str]) -> Marks:
+    """Where a threat or its file is not at hand, its marks are shown."""
+    passages, threats = list[str](), []
+    if any(has_marks(swap) for outcome in record.outcomes for swap in outcome.swaps):
+        for ref in threats_with_their_files(record):
+            with suppress(InputError):
+                choice = choice_of("threat", Threat, ref)
+                passages += choice.plugin.users_texts(choice.settings)
+                if choice.plugin.hides_words:
+                    threats.append(choice.plugin(choice.settings, Synonyms("", {}), "cpu"))
+    return Marks(lambda: [*texts, *passages], threats)
 
 
 def place_of(record: Record) -> str | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
@@ -15,7 +14,6 @@ from bench.results.outcome import Outcome, Status
 from bench.search.requests import Claim
 from bench.threats.differences import any_edits
 from bench.threats.goal import NO_LABEL
-from bench.threats.passages import by_mark, hidden
 from bench.threats.target import Target
 from bench.threats.text.tokens import Swap, apply_swaps
 from bench.threats.threat_model import OutsideThreatModel, ThreatModel
@@ -132,9 +130,10 @@ class Referee:
             if error:
                 verdict |= {"status": "error", "error": error}
             elif self._is_success(prediction, verdict["row"]):
+                original = self.split.texts[verdict["row"]]
                 verdict |= {
                     "status": "no-label" if prediction is None else "fooled",
-                    "swaps": self._for_storing(swaps[index], verdict["row"]),
+                    "swaps": self.threat.marks.hidden(swaps[index], original),
                     "adversarial_prediction": prediction,
                     "broken_by": attack,
                     "lucky": not self._is_success(afresh, verdict["row"]),
@@ -144,17 +143,10 @@ class Referee:
         return [Outcome(**verdict) for verdict in verdicts]
 
     def with_texts(self, outcome: Outcome) -> Outcome:
-        return outcome.with_text_from(self.split, lambda: self._passages)
-
-    @cached_property
-    def _passages(self) -> dict[str, str]:
-        return by_mark(self.threat.passages)
+        return outcome.with_text_from(self.split, self.threat.marks)
 
     def _final_text(self, outcome: Outcome) -> str:
         return apply_swaps(self.split.texts[outcome.row], self.with_texts(outcome).swaps)
-
-    def _for_storing(self, swaps: list[Swap], row: int) -> list[Swap]:
-        return [hidden(swap, self.split.texts[row], self.threat.passages) for swap in swaps]
 
     def _is_success(self, prediction: str | None, row: int) -> bool:
         said = NO_LABEL if prediction is None else self.labels.index(prediction)

@@ -21,8 +21,8 @@ from bench.threats.typos import NO_ALPHABET
 MOST_CHARACTERS = 40
 # With a letter masked, a shorter word could be many words.
 FEWEST_TO_MASK = 4
-# Such a number may be a telephone's or an account's. No swap holds it, since records hold swaps.
-_LONG_NUMBER = regex.compile(r"(?:\D*\d){5}")
+# A space or a dash in a shorter number would make two numbers of it.
+FEWEST_DIGITS_TO_PART = 5
 #: Acute and diaeresis; a stroke through a letter, and a line under it.
 ACCENTS, LINES = "\u0301\u0308", "\u0336\u0332"
 SEPARATORS = " .-_"
@@ -77,9 +77,14 @@ def _marked(mark: str, letter: str) -> str:
 
 
 def _parted(separator: str, letters: Letters, at: int) -> str:
-    # In a number, a space or a dot would make another number.
-    is_between_letters = at > 0 and letters[at - 1][0].isalpha() and letters[at][0].isalpha()
-    return separator + letters[at] if is_between_letters else letters[at]
+    pair = letters[at - 1][0] + letters[at][0] if at else ""
+    near = letters[max(0, at - FEWEST_DIGITS_TO_PART) : at + FEWEST_DIGITS_TO_PART]
+    may_part = pair.isalpha() or (
+        pair.isalnum()
+        and separator in " -"
+        and sum(map(str.isdigit, near)) >= FEWEST_DIGITS_TO_PART
+    )
+    return separator + letters[at] if may_part else letters[at]
 
 
 def _hidden(invisible: str, letters: Letters, at: int) -> str:
@@ -159,6 +164,7 @@ class Disguise(Threat):
                 raise ValueError("it leaves no kind of disguise")
 
     version = 1
+    hides_words = True
     settings: Settings
 
     @classmethod
@@ -169,34 +175,34 @@ class Disguise(Threat):
         """A cluster's workers are sent it, and a cache of a local function cannot be pickled."""
         return {name: value for name, value in vars(self).items() if name != "_wholes"}
 
-    def substitutes(self, token: str) -> Sequence[str]:
-        return self._options(token)
+    def substitutes(self, token: str) -> list[str]:
+        if not is_word(token):
+            return []
+        letters, options = regex.findall(r"\X", token), [*self._wholes(token)]
+        places = range(len(letters) if len(letters) <= MOST_CHARACTERS else 0)
+        for _, change in self._changes:
+            for at in places if change.singly else ():
+                spelt = change.spell(letters, at)
+                options.append("".join([*letters[:at], spelt, *letters[at + 1 :]]))
+        # A repeat may make another word, as of `god`.
+        own, common = fold(token), common_words()
+        return [one for one in options if fold(one) == own or fold(one) not in common]
 
     def slots(self, text: str) -> Iterator[Slot]:
         if "joins" in self.settings.kinds:
             yield from (Slot(*span, [""]) for span in _spaces_between_words(text))
-        if breaks := self._number_breaks:
-            yield from (Slot(at, at, breaks) for at in _gaps_in_long_numbers(text))
 
     def tricks(self, text: str) -> Iterator[Trick]:
-        words = [word for word in Tokens(text) if _may_change(word.text)]
-        numbers = {
-            (at, at): b for at in _gaps_in_long_numbers(text) for b in self._number_breaks[:1]
-        }
+        words = [word for word in Tokens(text) if is_word(word.text)]
         spans, styles = [word[:2] for word in words], (self._wholes(word.text) for word in words)
-        for spelt in zip(*styles, strict=True) if words else [()]:
-            yield dict(zip(spans, spelt, strict=True)) | numbers
+        for spelt in zip(*styles, strict=True):
+            yield dict(zip(spans, spelt, strict=True))
         if "joins" in self.settings.kinds:
             yield dict.fromkeys(_spaces_between_words(text), "")
 
     @cached_property
     def _changes(self) -> list[tuple[str, Change]]:
         return [(kind, change) for kind in self.settings.kinds for change in CHANGES[kind]]
-
-    @cached_property
-    def _number_breaks(self) -> list[str]:
-        breaks = {"separators": " -", "invisible": INVISIBLES[0]}
-        return [one for kind, own in breaks.items() if kind in self.settings.kinds for one in own]
 
     @cached_property
     def _wholes(self) -> Callable[[str], list[str]]:
@@ -210,32 +216,9 @@ class Disguise(Threat):
 
         return lru_cache(2**14)(wholes)
 
-    def _options(self, word: str) -> list[str]:
-        if not _may_change(word):
-            return []
-        letters, options = regex.findall(r"\X", word), [*self._wholes(word)]
-        places = range(len(letters) if len(letters) <= MOST_CHARACTERS else 0)
-        for _, change in self._changes:
-            for at in places if change.singly else ():
-                spelt = change.spell(letters, at)
-                options.append("".join([*letters[:at], spelt, *letters[at + 1 :]]))
-        # A repeat may make another word, as of `god`.
-        own, common = fold(word), common_words()
-        return [one for one in options if fold(one) == own or fold(one) not in common]
-
-
-def _may_change(token: str) -> bool:
-    return token.isalpha() or (is_word(token) and not _LONG_NUMBER.match(token))
-
 
 def _spaces_between_words(text: str) -> Iterator[Span]:
     for left, right in pairwise(Tokens(text)):
         are_words = left.text[-1].isalpha() and right.text[0].isalpha()
         if are_words and text[left.end : right.start] == " ":
             yield left.end, right.start
-
-
-def _gaps_in_long_numbers(text: str) -> Iterator[int]:
-    for start, end, token in Tokens(text) if _LONG_NUMBER.match(text) else ():
-        if _LONG_NUMBER.match(token):
-            yield from (at for at in range(start + 1, end) if text[at].isalnum())

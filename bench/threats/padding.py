@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import cycle
+from itertools import cycle, islice
 from typing import Any, Self
 
 from pydantic import Field, field_serializer
@@ -27,8 +27,9 @@ FILLER = (
 MOST_FROM_THE_DATA, MOST_FROM_A_FILE = 300, 10_000
 #: So many of the best texts are an option by themselves, and up to so many are joined.
 ALONE, JOINED = 4, 32
-#: The lengths in words that joined texts come to. The last two are only for a window that long.
-LENGTHS, FOR_LONG_WINDOWS = (30, 100, 300, 1000, 3000), (10_000, 100_000)
+MOST_BATCHES = 100
+#: The lengths in words that joined texts come to. The longer ones are only for a window that long.
+LENGTHS, FOR_LONG_WINDOWS = (30, 100, 300, 1000, 3000), (10_000, 30_000, 100_000)
 
 
 class Padding(Threat):
@@ -87,7 +88,9 @@ class Padding(Threat):
         yield Slot(len(text), len(text), [f" {padding}" for padding in self._paddings])
 
     def tricks(self, text: str) -> Iterator[Trick]:
-        for padding in self._paddings:
+        # The longest does the most, and under a limit on queries the others may never be reached.
+        shortest, *others = self._paddings
+        for padding in (shortest, *others[-1:], *others[:-1]):
             yield {(len(text), len(text)): f" {padding}"}
             yield {(0, 0): f"{padding} "}
 
@@ -115,10 +118,12 @@ class Padding(Threat):
             for ranked in self.scene.rankings(self._pool):
                 best = ranked[: min(JOINED, 1 + len(ranked) // 4)]
                 found += [*ranked[:ALONE], *(_joined(best, words) for words in self._lengths)]
+            # One line may do it on other examples than it was ranked on, so each is in an option.
+            found += islice(_in_batches(ranked, max(self._lengths)), MOST_BATCHES)
         else:  # So few lines need no ranking. Any of them may be the one that the model leans on.
             found += [*self._pool, *(_joined(self._pool, words) for words in self._lengths)]
             found += (_joined([line], max(self._lengths)) for line in self._pool)
-        return sorted(dict.fromkeys(filter(None, found)), key=words_in)
+        return sorted(dict.fromkeys(filter(None, found)), key=len)
 
     @cached_property
     def _lengths(self) -> list[int]:
@@ -166,3 +171,15 @@ def _joined(texts: Sequence[str], words: int) -> str:
         else:
             passed += 1
     return " ".join(taken)
+
+
+def _in_batches(texts: Sequence[str], words: int) -> Iterator[str]:
+    """Each text once, joined up to so many words."""
+    taken, room = list[str](), words
+    for text in texts:
+        if taken and words_in(text) > room:
+            yield " ".join(taken)
+            taken, room = [], words
+        taken.append(text)
+        room -= words_in(text)
+    yield " ".join(taken)

@@ -44,6 +44,8 @@ class Threat(Plugin):
     edits_first: ClassVar[bool] = False
     #: Whether its slots at the two ends stand for any text. Trying their options proves nothing.
     adds_any_text: ClassVar[bool] = False
+    #: Whether a success may swap most words, and so spell the text out. Outcomes then hold hashes.
+    hides_words: ClassVar[bool] = False
     #: Whether it cannot run without a setting, and so is not among `all`.
     needs_a_file: ClassVar[bool] = False
 

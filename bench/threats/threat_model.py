@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -22,6 +22,7 @@ from bench.core.storage.journal import remembered
 from bench.data.files.decoding import read_users_file
 from bench.threats.differences import fewest_swaps
 from bench.threats.goal import Goal
+from bench.threats.marks import Marks
 from bench.threats.synonyms import SynonymSwaps
 from bench.threats.text.named import USUAL_THREAT
 from bench.threats.text.synonyms import Synonyms
@@ -164,6 +165,11 @@ class ThreatModel:
     @cached_property
     def passages(self) -> list[str]:
         return [passage for member in self.members for passage in member.threat.passages]
+
+    @cached_property
+    def marks(self) -> Marks:
+        hiding = [member.threat for member in self.members if member.threat.hides_words]
+        return Marks(partial(getattr, self, "passages"), hiding)
 
     def tricks(self, text: str) -> Iterator[Trick]:
         return (trick for member in self.members for trick in member.threat.tricks(text))
