@@ -18,6 +18,7 @@ Moves = Generating[Any, Any, Any]
 WORK = 1e12
 FEWEST_PASSES, MOST_PASSES = 400, 3000
 GRADIENT_PASSES = 2
+FEWEST_SWEPT = 4
 # A step scores this many changes, at most two of them at one position.
 PROPOSALS, AT_A_POSITION = 6, 2
 # Of the odds: a smaller fall is no progress.
@@ -34,10 +35,13 @@ class Ended(Exception):
     """The model is fooled, or the passes are spent."""
 
 
+def affordable_passes(victim: Victim, target: Target) -> float:
+    return min(WORK / max(1, victim.multiply_adds * victim.read_of(target)), MOST_PASSES)
+
+
 def passes_for(victim: Victim, target: Target) -> int:
     """More, the cheaper a pass is, and enough to try every option. No clock enters it."""
-    affordable = min(WORK / max(1, victim.multiply_adds * victim.read_of(target)), MOST_PASSES)
-    return int(max(affordable, FEWEST_PASSES, 2 * target.sizes.sum()))
+    return int(max(affordable_passes(victim, target), FEWEST_PASSES, 2 * target.sizes.sum()))
 
 
 class Climb:
@@ -101,14 +105,16 @@ class Climb:
             yield from self._step((yield from self.expected()))
             patience -= not self.odds < before - NOTABLE * abs(before)
 
-    def sweep(self, positions: Candidates) -> Moves:
-        """Gives each of them in turn its best option."""
+    def sweep(self, positions: Candidates, share: float = 1) -> Moves:
+        """Gives each of them in turn its best option, out of a `share` that is drawn at random."""
         for position in positions[:, None]:
             worth = self._against_here(self.effects)[:, 0]
-            options = np.arange(self.target.sizes[position[0]])[:, None]
-            trials = [self._changed(position, option, worth) for option in options]
+            options = np.arange(size := self.target.sizes[position[0]])
+            if (count := max(FEWEST_SWEPT, int(share * size))) < size:
+                options = np.append(0, self.rng.permutation(options[1:])[: count - 1])
+            trials = [self._changed(position, option, worth) for option in options[:, None]]
             odds = yield from self.score(np.array(trials))
-            self.effects[position[0], : len(odds)] = odds - odds[0]
+            self.effects[position[0], options] = odds - odds[0]
 
     def persist(self) -> Moves:
         """Mutates and descends, for longer the nearer it has come to the boundary."""

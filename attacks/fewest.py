@@ -32,11 +32,6 @@ class Fewest(Attack):
     takes_shortcuts = True
     settings: Settings
 
-    def __init__(self, settings: Settings, effort: tuple[int, int, int] | None = None) -> None:
-        """Without an `effort`, what the model costs decides."""
-        super().__init__(settings)
-        self.effort = effort
-
     def run(self, evaluation: Evaluation) -> None:
         evaluation.search(
             lambda target, rng: self.search(
@@ -46,7 +41,7 @@ class Fewest(Attack):
 
     def search(self, target: Target, rng: Generator, guide: Victim, queries: int | None) -> Steps:
         is_costly = guide.multiply_adds > 0
-        singles, beam, edits = self.effort or (COSTLY if is_costly else CHEAP)
+        singles, beam, edits = COSTLY if is_costly else CHEAP
         first = singles if queries is None else min(singles, int(self.settings.share * queries))
         try:
             # What the first share leaves undone comes after it: only the limit may cut this short.

@@ -101,6 +101,9 @@ class Recorder:
 
     def _swaps_tried(self, outcomes: list[Outcome]) -> float:
         """On every example that held, and that has more words to swap."""
+        threat = self.evaluator.threat
+        if threat.members_with_tricks and not (threat.edits_first or threat.max_swaps):
+            return 0  # A search that starts from a whole trick does not look for few edits.
         if not isinstance(limit := self.spec.threat.max_swaps, str):
             return limit or inf
         held = (self.evaluator.referee().target(o.row) for o in outcomes if o.stands)

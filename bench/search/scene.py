@@ -1,17 +1,24 @@
 """What a threat may learn of one run: the data's other texts, and how the model takes a text."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from bench.core.arrays import Ints
 from bench.core.progress import track
-from bench.data.dataset import Split
+from bench.data.dataset import Example, Split
 from bench.data.splits import fixed_shuffle
 from bench.threats.goal import Goal
 from bench.threats.threat import Scene
 from bench.victims.batching import Batcher
 from bench.victims.victim import Victim
+
+#: Among so many rows it looks for examples to try added text on.
+ROWS_TRIED = 8
+#: The most characters that a cheap model is asked about, to find out whether it reads them all.
+LONGEST_TRIAL = 250_000
 
 
 def scene_of(goal: Goal, split: Split, victim: Victim | None = None) -> Scene:
@@ -19,10 +26,8 @@ def scene_of(goal: Goal, split: Split, victim: Victim | None = None) -> Scene:
     scene = Scene(_other_texts(goal, split))
     if victim is None:
         return scene
-    return scene._replace(
-        rankings=partial(_rankings, goal, split, victim),
-        is_cut=lambda text: victim.cuts(split.example(0, text)),
-    )
+    trials = _Trials(goal, split, victim)
+    return scene._replace(rankings=trials.rankings, is_cut=trials.is_cut)
 
 
 def _other_texts(goal: Goal, split: Split) -> list[str] | None:
@@ -34,17 +39,57 @@ def _other_texts(goal: Goal, split: Split) -> list[str] | None:
     return [split.texts[row] for row in aimed_at or rows]
 
 
-def _rankings(goal: Goal, split: Split, victim: Victim, texts: Sequence[str]) -> list[list[str]]:
-    if not victim.has_scores:
-        return [list(texts)]
-    examples, seeds = [split.example(0, text) for text in texts], np.zeros(len(texts), np.int64)
-    with track("Ranking the texts to add", len(texts)) as advance:
-        scores, _ = Batcher(victim).predict(examples, seeds, advance)
-    scores = np.nan_to_num(scores, nan=-np.log(victim.classes))
-    if goal.source is not None or goal.target is not None:
-        any_other = int(goal.target == 0)
-        each = [goal.log_odds(scores, any_other if goal.source is None else goal.source)]
-    else:  # Whatever an example's label, one of two classes is a mistake.
-        likeliest = (-scores.max(0)).argsort(kind="stable")[:2]
-        each = [-Goal().log_odds(scores, one) for one in likeliest]
-    return [[texts[index] for index in odds.argsort(kind="stable")] for odds in each]
+@dataclass(frozen=True)
+class _Trials:
+    """Added text is tried in front of an example. By itself it may look harmless and do nothing."""
+
+    goal: Goal
+    split: Split
+    victim: Victim
+
+    def rankings(self, texts: Sequence[str]) -> list[list[str]]:
+        each = []
+        for row in self._rows:
+            with track("Ranking the texts to add", len(texts)) as advance:
+                examples = [self._after(text, row) for text in texts]
+                scores, _ = Batcher(self.victim).predict(examples, _no_seeds(texts), advance)
+            odds = self.goal.log_odds(scores, self.split.classes[row])  # A failure sorts last.
+            each.append([texts[index] for index in odds.argsort(kind="stable")])
+        return each or [list(texts)]
+
+    def is_cut(self, text: str) -> bool:
+        """A function does not say so, but it then loses sight of an example after the text."""
+        if self.victim.cuts(self.split.example(0, text)):
+            return True
+        if self.victim.multiply_adds or len(text) > LONGEST_TRIAL or not self._rows:
+            return False
+        return any(self._are_lost(self._rows, [self._after(text, row) for row in self._rows]))
+
+    @cached_property
+    def _rows(self) -> list[int]:
+        """Examples that the model has right, of up to two labels. No sample's size moves them."""
+        goal, classes = self.goal, self.split.classes
+        order = fixed_shuffle(len(classes))
+        rows = [r for r in order if goal.source in (None, classes[r]) and classes[r] != goal.target]
+        rows = rows[:ROWS_TRIED]
+        lost = self._are_lost(rows, [self.split.example(row) for row in rows])
+        first = {
+            classes[row]: row for row, one in zip(rows[::-1], lost[::-1], strict=True) if not one
+        }
+        return sorted(first.values(), key=rows.index)[:2]
+
+    def _are_lost(self, rows: Sequence[int], examples: Sequence[Example]) -> list[bool]:
+        """One that the model fails on is not."""
+        scores, failures = Batcher(self.victim).predict(examples, _no_seeds(examples))
+        said = self.goal.decide(np.nan_to_num(scores))
+        return [
+            n not in failures and bool(self.goal.is_met(said[n], self.split.classes[row]))
+            for n, row in enumerate(rows)
+        ]
+
+    def _after(self, text: str, row: int) -> Example:
+        return self.split.example(row, f"{text} {self.split.texts[row]}")
+
+
+def _no_seeds(examples: Sequence[object]) -> Ints:
+    return np.zeros(len(examples), np.int64)

@@ -67,8 +67,13 @@ def test_disguise_makes_no_other_word_or_number(text, edited):
         threat_model("disguise").swaps_between(text, edited)
 
 
-def test_disguise_works_in_other_scripts():
-    for text, edited in [("дурак", "д у р а к"), ("дурак", "д*рак"), ("免费", "免.费")]:
+def test_disguise_works_in_other_scripts_and_on_long_numbers():
+    for text, edited in [
+        ("дурак", "д у р а к"),
+        ("дурак", "д*рак"),
+        ("免费", "免.费"),
+        ("09061", "09-061"),
+    ]:
         assert threat_model("disguise").swaps_between(text, edited)
 
 
@@ -100,10 +105,45 @@ def test_a_style_keeps_to_the_limits():
         assert (outcome.status, outcome.refused) == (status, None)
 
 
-def test_a_long_number_is_broken_up_and_no_swap_holds_it():
-    model = flips_when(lambda text: "0906" not in text)
-    _, (outcome,) = attack_texts(model, SPAM[1:2], TABLE, "auto", threat="disguise")
-    assert [(swap.old, swap.new.isdigit()) for swap in outcome.swaps] == [("", False)]
+def test_a_record_holds_no_word_of_a_disguised_text(inbox, cli):
+    """So few queries leave a whole style unpruned."""
+    (record,) = bench.run(**inbox, threat="disguise", max_queries=3)
+    assert {swap.old for o in record.outcomes for swap in o.swaps} >= {"prize", "waiting"}
+    assert "robust_within_1" not in record.metrics
+    assert not any(word in stored_text() for word in ("prize", "0906170", "waiting"))
+    assert "[prize ->" in cli("show", record.id, "--board", "board").out
+    assert cli("verify", "--board", "board", "--require", "texts,swaps").status == 0
+
+
+@pytest.mark.parametrize("words", [None, 25])
+def test_padding_tries_every_line_of_a_file_on_a_model_with_only_labels(words):
+    Path("lines.txt").write_text("".join(f"line {n} of many\n" for n in range(40)) + "stop")
+    texts, settings = ["a prize", "b prize"], {"padding.file": "lines.txt", "padding.words": words}
+
+    def model(texts):  # The line does nothing for the example that it is ranked on.
+        return [
+            int("prize" in text and not ("stop" in text and "a prize" in text)) for text in texts
+        ]
+
+    for order in (texts, texts[::-1]):
+        record, _ = attack_texts(model, order, TABLE, "auto", threat="padding", set=settings)
+        assert [o.text for o in record.outcomes if o.swaps] == ["a prize"]
+
+
+@pytest.mark.parametrize("read", [512, 32_000, 100_000])
+def test_padding_finds_the_window_of_a_function_within_a_few_queries(read):
+    model = flips_when(lambda text: "prize" not in text[:read])
+    _, (outcome,) = attack_texts(model, ["a prize"], TABLE, "auto", threat="padding", max_queries=5)
+    assert outcome.status == "fooled"
+
+
+def test_a_function_that_refuses_a_longer_trial_is_still_measured():
+    def model(texts):
+        assert max(map(len, texts)) < 50_000
+        return [[0.1, 0.9]] * len(texts)
+
+    _, (outcome,) = attack_texts(model, ["a prize"], TABLE, "auto", threat="padding")
+    assert (outcome.status, outcome.proof) == ("held", None)
 
 
 def test_padding_adds_the_best_harmless_text_and_records_hold_only_its_hash(inbox, cli):
