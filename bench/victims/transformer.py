@@ -171,4 +171,4 @@ def positions_of(network: Any) -> int:
 
 
 def _pieces_of(tokenizer: Any, word: str) -> list[int]:
-    return list(tokenizer(readable(word), add_special_tokens=False)["input_ids"])
+    return list(tokenizer(readable(word), add_special_tokens=False, verbose=False)["input_ids"])

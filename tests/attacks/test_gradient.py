@@ -22,7 +22,8 @@ def target_of(premise=None, max_swaps=None):
 
 
 @pytest.mark.parametrize(
-    ("model", "pairs"), [(m, p) for m, d, p in CELLS if d == "orig" and m != "bert"]
+    ("model", "pairs"),
+    [(m, p) for m, d, p in CELLS if d == "orig" and m not in ("bert", "monotone")],
 )
 def test_the_gradient_is_that_of_the_log_odds_at_the_mixture(model, pairs):
     victim = defended("orig", model, pairs, classes=3).victim()

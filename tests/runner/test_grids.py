@@ -90,7 +90,8 @@ def test_a_shard_outside_its_range_is_refused(shard):
 def test_every_shipped_grid_is_well_formed():
     root = Path(__file__).parents[2]
     grids = [*root.glob("leaderboards/**/*.toml"), *root.glob(".ci/*.toml")]
-    assert all(read_grid(path, trust=False) for path in grids)
+    # Only the filters' grid names Python code: the scikit-learn filters beside it.
+    assert all(read_grid(path, trust=path.name == "filters.toml") for path in grids)
     assert grids
 
 
