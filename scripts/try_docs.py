@@ -42,12 +42,17 @@ def blocks(page: Path) -> Iterator[Block]:
         yield Block(f"{page.name}:{line}", found[1], found[2], found[3])
 
 
-def write_users_files(folder: Path) -> None:
+def write_users_files(folder: Path, is_slow: bool) -> None:
     """What the manual takes a reader to have, beside the files that it spells out."""
     data = Source.open("mr", {}).data
     reviews = data.test.take(range(0, len(data.test), len(data.test) // REVIEWS))
-    for name, split in {"train.csv": data.train, "reviews.csv": reviews}.items():
-        labels = [data.labels[index] for index in split.classes]
+    files = {"train.csv": (data, data.train), "reviews.csv": (data, reviews)}
+    if is_slow:  # No quick example needs this download.
+        sms = Source.open("sms", {}).data
+        files |= {"messages/train.csv": (sms, sms.train), "messages/test.csv": (sms, sms.test)}
+        (folder / "messages").mkdir()
+    for name, (own, split) in files.items():
+        labels = [own.labels[index] for index in split.classes]
         pd.DataFrame({"text": split.texts, "label": labels}).to_csv(folder / name, index=False)
 
 
@@ -80,7 +85,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         clone = Path(scratch, "clone")
         subprocess.run(["git", "clone", "-q", ROOT, clone], check=True)
-        write_users_files(clone)
+        write_users_files(clone, "slow" in wanted)
         every = [
             b
             for page in [clone / "README.md", *sorted(clone.glob("docs/*.md"))]
