@@ -126,8 +126,9 @@ def members_for_tricks(evaluation: Evaluation) -> Iterator[tuple[str, Attack]]:
     yield "tricks", Tricks(Tricks.Settings())
     if has_bounds or not threat.adds_any_text:
         yield "exact", Exact(Exact.Settings(budget=budget, whole=not has_bounds))
-    # With scores, only to show whether they mislead.
-    yield "random", RandomSwaps(RandomSwaps.Settings(tries=32 if victim.has_scores else 128))
+    # With scores, only to show whether they mislead. Padded texts are too long to pay for that.
+    if not (victim.multiply_adds and victim.has_scores and threat.adds_any_text):
+        yield "random", RandomSwaps(RandomSwaps.Settings(tries=32 if victim.has_scores else 128))
     if not victim.has_scores:
         yield "label-only", LabelOnly(LabelOnly.Settings(only_without_scores=True))
 

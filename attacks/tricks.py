@@ -41,7 +41,8 @@ class Tricks(Attack):
             yield from _in_turn(climb, whole, at_once)
             if climb.at.any():
                 yield from _in_turn(climb, np.where(whole, whole, climb.at), at_once)
-            if self.settings.persist:
+            # Each pair of paddings is a long pass, and the best of them have been tried.
+            if self.settings.persist and not (guide.multiply_adds and target.is_open_end.all()):
                 # Some options of every place do more than all options of a few.
                 share = passes / (2 * target.sizes.sum())
                 yield from climb.sweep(rng.permutation(len(target.positions)), share)
