@@ -1,7 +1,7 @@
 """Swaps that would give a user's texts away. A stored outcome holds marks with their hashes."""
 
 import re
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,11 +32,9 @@ class Marks:
                 return swap._replace(old=_mark(salt + swap.old), new=_mark(salt + swap.new))
             # Only an insertion, or a swap of the whole text, can hold a passage.
             may_hold = self._by_mark.values() if swap.old in ("", text) else ()
-            inside = sorted((one for one in may_hold if one in swap.new), key=len, reverse=True)
-            if not inside:
+            if not (inside := [one for one in may_hold if one in swap.new]):
                 return swap
-            new = re.sub("|".join(map(re.escape, inside)), lambda one: _mark(one[0]), swap.new)
-            return swap._replace(old=swap.old and _mark(text), new=new)
+            return swap._replace(old=swap.old and _mark(text), new=_marked(swap.new, inside))
 
         return list(map(hide, swaps))
 
@@ -59,6 +57,28 @@ class Marks:
 
     def _spellings(self, word: str) -> list[str]:
         return [one for threat in self.threats if word for one in threat.substitutes(word)]
+
+
+def _marked(text: str, passages: Sequence[str]) -> str:
+    """The split that leaves least unmarked. One passage may be another and a part of a third."""
+    starts: dict[int, list[str]] = defaultdict(list)
+    for passage in passages:
+        for found in re.finditer(f"(?={re.escape(passage)})", text):
+            starts[found.start()].append(passage)
+    # From each place on: how much is left in the clear, and the first piece.
+    best = {len(text): (0, "")}
+    for at in reversed(range(len(text))):
+        ways = [(best[at + len(one)][0], one) for one in starts.get(at, ())]
+        best[at] = min([*ways, (best[at + 1][0] + (not text[at].isspace()), "")], key=_merit)
+    pieces, at = [], 0
+    while at < len(text):
+        pieces.append(_mark(passage) if (passage := best[at][1]) else text[at])
+        at += len(passage) or 1
+    return "".join(pieces)
+
+
+def _merit(way: tuple[int, str]) -> tuple[int, int]:
+    return way[0], -len(way[1])
 
 
 def _salt(text: str) -> str:
