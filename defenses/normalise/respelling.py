@@ -69,6 +69,7 @@ _QUANTITY = regex.compile(
     r"|bn|mph|ppm)|\d{2,}[bcdgkmpsx]|\d[pk])",
     regex.IGNORECASE,
 )
+_DIGITS_APART = regex.compile(r"\d\D+\d")
 _ALTERNATING = regex.compile(r"[A-Z]?(?:[a-z][A-Z])+[a-z]?")
 _RISE = regex.compile(r"[a-z][A-Z]")
 # Vietnamese has these, and many of its syllables are English words without them.
@@ -174,7 +175,9 @@ def _of_accents(spelt: str, word: str) -> tuple[Needs, int]:
 
 def _of_signs(bare: str, word: str) -> tuple[Needs, int]:
     core = bare.strip("".join(LETTERS_OF))
-    if bare.endswith("$$"):
+    if bare.isupper() and bare.isalnum() and len(bare) < 7 and _DIGITS_APART.search(bare):
+        is_sure = False  # As the code `A1D5`.
+    elif bare.endswith("$$"):
         is_sure = rank(word) < COMMON
     elif len(word) < 4:  # As `s3x`, and not `B4D` or `mp3`.
         is_sure = not core.isalpha() and not bare.isupper() and rank(word) < EVERYDAY

@@ -46,6 +46,7 @@ ORDINARY = [
     "/bɪt/ /ʃɪp/ [ʀuʒ] [tʰin] [t\u0361ʃæ\u0303ː] ʀ",
     f"🏴{tags('gbsct')}\U000e007f {indicators('FREE USUSU GB')} 🅰\ufe0f 🅰🅱 ☺\ufe0e #\ufe0f\u20e3",
     "the mean x\u0304 of v\u0332 is xⁿ + aᵢⱼ ≠ Tₘₐₓ (a+b)ⁱⁿ on the 1ˢᵗ, see ⒜ and Mᵐᵉ",
+    "Your code is A1D5, or 5A1E for the room",
     "the B2B mp3 of H2O and CaCO3 is a 4x4, 1st in the U.S.A. at 5am for 10p, 50ft up, 80th",
     "it is a b c or x y z or a e i o u, a s d f and x x x",
     "the café has my résumé, a naïve exposé of José and Zoë in Zürich",
