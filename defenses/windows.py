@@ -91,6 +91,7 @@ class Windowed(bench.WrappedVictim):
         super().__init__(victim)
         self.shapes, self.flagged = shapes, flagged
         self._others = np.delete(np.arange(self.classes), flagged)
+        self._answers_when_padded = False
         self._readable = lru_cache(2**16)(self._readable_parts)
 
     def around(self, victim: Victim) -> Victim:
@@ -174,9 +175,18 @@ class Windowed(bench.WrappedVictim):
         with self.remembering():
             for row, (target, _) in enumerate(boxes):
                 if target.label == self.flagged:  # Added text can flag any other.
+                    self._require_an_answer_when_padded(target)
                     least = max(self._least_odds(target, *shape) for shape in self.shapes)
                     bounds[row, 0, self.flagged] = min(least, UNBOUNDED) - ROUNDING
         return bounds
+
+    def _require_an_answer_when_padded(self, target: Target) -> None:
+        """The whole text is scored too, so a model that fails on a long one flags nothing."""
+        if not self._answers_when_padded:
+            longest = [max(range(len(own)), key=lambda n: len(own[n])) for own in target.options]
+            padded = target.example(target.render(np.array(longest)))
+            self.ask([padded], np.zeros(1, np.int64), may_recur=False)
+            self._answers_when_padded = True
 
     def _least_odds(self, target: Target, size: int, step: int) -> float:
         """With any text before and after. That moves the places of the windows by any phase, and

@@ -1,5 +1,6 @@
 """The label that a filter flags, for the plugins that need to be told."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +11,12 @@ from bench.core.progress import notice
 from bench.core.settings import Flagging
 from bench.runner.cell import Cell
 from bench.spec.plugins import R
+
+HARMLESS = re.compile(
+    r"ham|clean|harmless|benign|safe|normal|neither|ok(ay)?|fine|legit(imate)?|no(ne)?|false"
+    r"|no[nt]?[ _-].+|non(spam|toxic)",
+    re.IGNORECASE,
+)
 
 
 def with_flagged_labels(cell: Cell, labels: Sequence[str]) -> Cell:
@@ -31,10 +38,16 @@ def with_flagged_labels(cell: Cell, labels: Sequence[str]) -> Cell:
 
 
 def _usual(cell: Cell, labels: Sequence[str], name: str) -> str:
-    if (goal := cell.spec.goal) and (named := goal.threshold_label or goal.source_label):
-        return named
+    if (goal := cell.spec.goal) and goal.threshold_label:
+        return goal.threshold_label
     counts = Counter(cell.labels[one] for one in cell.split.classes)
     rarest = min(reversed(labels), key=counts.__getitem__)
-    said = f"{name} flags {rarest!r}, the rarest label. For another: --set {name}.label=LABEL."
+    label, why = goal and goal.source_label, "the source label"
+    if label == rarest:
+        return rarest
+    # Under --source-label ham the question is whether ham can be made to trip a spam filter.
+    if not label or HARMLESS.fullmatch(label):
+        label, why = rarest, "the rarest label"
+    said = f"{name} flags {label!r}, {why}. For another: --set {name}.label=LABEL."
     cell.inputs.once("notice", notice, said)
-    return rarest
+    return label

@@ -17,7 +17,7 @@ from bench.victims.victim import Victim
 
 #: Among so many rows it looks for examples to try added text on.
 ROWS_TRIED = 8
-#: The most characters that a cheap model is asked about, to find out whether it reads them all.
+#: The most characters on each side that a cheap model is asked about, to see if it reads them.
 LONGEST_TRIAL = 250_000
 
 
@@ -58,12 +58,14 @@ class _Trials:
         return each or [list(texts)]
 
     def is_cut(self, text: str) -> bool:
-        """A function does not say so, but it then loses sight of an example after the text."""
+        """A function does not say so, but it then loses sight of an example inside the text."""
         if self.victim.cuts(self.split.example(0, text)):
             return True
         if self.victim.multiply_adds or len(text) > LONGEST_TRIAL or not self._rows:
             return False
-        return any(self._are_lost(self._rows, [self._after(text, row) for row in self._rows]))
+        # It may keep the start of a long text, the end, or both.
+        around = [self.split.example(r, f"{text} {self.split.texts[r]} {text}") for r in self._rows]
+        return any(self._are_lost(self._rows, around))
 
     @cached_property
     def _rows(self) -> list[int]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from typing import Any, Self
 
 from pydantic import Field, field_serializer
@@ -89,10 +89,10 @@ class Padding(Threat):
 
     def tricks(self, text: str) -> Iterator[Trick]:
         # The longest does the most, and under a limit on queries the others may never be reached.
-        shortest, *others = self._paddings
-        for padding in (shortest, *others[-1:], *others[:-1]):
-            yield {(len(text), len(text)): f" {padding}"}
-            yield {(0, 0): f"{padding} "}
+        end = len(text)
+        each = [({(end, end): f" {one}"}, {(0, 0): f"{one} "}) for one in self._paddings]
+        after, before = each[-1]
+        yield from (*each[0], after | before, before, after, *chain(*each[1:-1]))
 
     def slots_behind(self, text: str, edited: str) -> Iterator[Slot]:
         """Any of its texts in any order, so that the referee need not know how they were ranked."""

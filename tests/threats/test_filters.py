@@ -14,7 +14,9 @@ from bench.contracts import toy
 from bench.contracts.toy import TABLE, attack_texts, flips_when, threat_model
 from bench.threats.copies import Copier
 from bench.threats.disguise import Disguise
+from bench.threats.marks import MARK, Marks
 from bench.threats.padding import Padding
+from bench.threats.text.tokens import Swap
 from bench.threats.threat import Scene
 from bench.threats.threat_model import OutsideThreatModel
 
@@ -130,11 +132,36 @@ def test_padding_tries_every_line_of_a_file_on_a_model_with_only_labels(words):
         assert [o.text for o in record.outcomes if o.swaps] == ["a prize"]
 
 
-@pytest.mark.parametrize("read", [512, 32_000, 100_000])
-def test_padding_finds_the_window_of_a_function_within_a_few_queries(read):
-    model = flips_when(lambda text: "prize" not in text[:read])
+@pytest.mark.parametrize(
+    ("first", "last"), [(512, 0), (32_000, 0), (100_000, 0), (0, 30_000), (20_000, 20_000)]
+)
+def test_padding_finds_the_window_of_a_function_within_a_few_queries(first, last):
+    model = flips_when(lambda text: "prize" not in text[:first] + text[::-1][:last][::-1])
     _, (outcome,) = attack_texts(model, ["a prize"], TABLE, "auto", threat="padding", max_queries=5)
     assert outcome.status == "fooled"
+
+
+def test_a_passage_that_starts_like_two_others_leaves_nothing_in_the_clear():
+    marks = Marks(lambda: ["Ok then thanks", "Ok then", "thanks for the result, Jo"])
+    swaps = [Swap(3, 3, "", " Ok then thanks for the result, Jo Ok then thanks")]
+    (stored,) = marks.hidden(swaps, "win")
+    assert MARK.sub("", stored.new) == "   "
+    assert marks.revealed([stored], "win") == swaps
+
+
+def test_windows_proves_nothing_of_a_model_that_fails_on_a_long_text(inbox):
+    Path("filter.py").write_text(
+        "def predict(texts):\n    assert max(map(len, texts)) < 5000\n"
+        "    return [0.9 if 'cash' in text else 0.1 for text in texts]\n"
+    )
+    toy.write_csv(Path("inbox.csv"), [("cash " * 40, "spam"), *((t, "ham") for t in HAM)])
+    (record,) = bench.run(**inbox, defense="windows", threat="padding")
+    assert (record.counts.error, record.metrics["certified_accuracy"].value) == (1, 0)
+
+
+def test_a_harmless_source_label_is_not_the_one_that_is_flagged(inbox):
+    (record,) = bench.run(**inbox | {"source_label": "ham", "attack": None}, defense="windows")
+    assert record.defense.settings["label"] == "spam"
 
 
 def test_a_function_that_refuses_a_longer_trial_is_still_measured():
