@@ -76,16 +76,20 @@ class Engine:
                 (by_kind[flight.work.kind] if goes_on else paused).append(flight)
             self._flights = []
             for flights in by_kind.values():
-                answers, failures = self._answer([flight.work for flight in flights])
-                for index, (flight, answer) in enumerate(zip(flights, answers, strict=True)):
-                    if index in failures:
-                        self._fail(flight.state, failures[index])
-                    else:
-                        self._advance(flight.state, flight.steps, answer)
+                self._serve(flights)
             self._flights += paused
             if self._claims:
                 claims, self._claims = self._claims, []
                 yield claims
+
+    def _serve(self, flights: Sequence[_Flight]) -> None:
+        """A method of its own, so that its answers are freed before the next ones are made."""
+        answers, failures = self._answer([flight.work for flight in flights])
+        for index, (flight, answer) in enumerate(zip(flights, answers, strict=True)):
+            if index in failures:
+                self._fail(flight.state, failures[index])
+            else:
+                self._advance(flight.state, flight.steps, answer)
 
     def _take_on(self, search: SearchFunction, waiting: Iterator[SearchState]) -> bool:
         """Start searches until the round is full. Says whether any may still be waiting."""
