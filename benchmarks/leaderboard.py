@@ -1,23 +1,22 @@
 """What reading the committed board costs, in a new process each time."""
 
-import resource
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from tempfile import TemporaryDirectory
 
 
-def cpu_seconds(*flags: str) -> float:
+def seconds(*flags: str) -> float:
     """With starting Python and importing."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    started = time.monotonic()
     command = [sys.executable, "-m", "bench", "leaderboard", "--board=@published", *flags]
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return time.monotonic() - started
 
 
 def rows() -> Iterator[Sequence[object]]:
-    yield "On the committed board", "Seconds of CPU", "Target"
-    yield "bench leaderboard", f"{cpu_seconds():.1f}", 2
+    yield "On the committed board", "Seconds", "Target"
+    yield "bench leaderboard", f"{seconds():.1f}", 2
     with TemporaryDirectory() as folder:
-        yield "bench leaderboard --html", f"{cpu_seconds('--html', folder):.1f}", 15
+        yield "bench leaderboard --html", f"{seconds('--html', folder):.1f}", 15

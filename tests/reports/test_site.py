@@ -97,3 +97,14 @@ def test_a_rebuild_removes_its_own_stale_pages_and_nothing_else(site, cli, tmp_p
     assert (
         (tmp_path / "index.html").read_text() == (site / "records/mine.html").read_text() == "mine"
     )
+
+
+@pytest.mark.slow
+def test_a_second_process_draws_the_same_pictures(site, cli, monkeypatch):
+    monkeypatch.setattr("bench.reports.site.pages.MANY_RECORDS", 1)
+    assert cli("leaderboard", "--html", "again").status == 0
+    here, there = (
+        {one.name: one.read_bytes() for one in site.with_name(name).glob("pictures/*")}
+        for name in ("site", "again")
+    )
+    assert here == there != {}

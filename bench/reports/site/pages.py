@@ -3,8 +3,11 @@
 import gc
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.core.errors import InputError
 from bench.core.files import require_writable, write_atomically, writing
@@ -21,6 +24,8 @@ from bench.results.record import Record
 from bench.results.texts import Texts
 
 EXAMPLES = 20
+#: From so many on, the pictures are worth the start of a second process.
+MANY_RECORDS = 200
 #: Lists the files that the last build wrote, which are the only ones that the next may replace.
 MANIFEST = ".bench-site"
 
@@ -42,13 +47,17 @@ def write_site(filed: Sequence[Filed], folder: Path, papers: bool) -> Path:
     require_writable(folder, "site", "Name another folder with --html.")
     earlier = _earlier_files(folder)
     content = {name: rendered(name) for name in ("site.css", "site.js")} | {".nojekyll": b""}
-    records, texts = [], Texts()
-    for one in filed:
-        # One at a time, since a board's outcomes are large, and only these pages need them.
-        for record in with_outcomes([one]):
-            content[f"records/{record.id}.html"] = _record_page(one.record, record, texts)
-            records.append(one.record)
-    content.update(_pages(records, papers))
+    records, texts, listed = [], Texts(), [one.record for one in filed]
+    with ProcessPoolExecutor(1, get_context("spawn")) as other_core:
+        drawing = other_core.submit(_drawn, listed) if len(listed) >= MANY_RECORDS else None
+        for one in filed:
+            # One at a time, since a board's outcomes are large, and only these pages need them.
+            for record in with_outcomes([one]):
+                content[f"records/{record.id}.html"] = _record_page(one.record, record, texts)
+                records.append(one.record)
+        # A damaged record is passed over, and must not be in a picture either.
+        gallery = drawing.result() if drawing and len(records) == len(listed) else _drawn(records)
+    content.update(_pages(records, papers, gallery))
     if any(record.dataset.source == "file" and record.counts for record in records):
         notice(f"The site quotes up to {EXAMPLES} texts of your own data for each record.")
 
@@ -65,15 +74,27 @@ def write_site(filed: Sequence[Filed], folder: Path, papers: bool) -> Path:
     return folder / "index.html"
 
 
-def _pages(records: Sequence[Record], papers: bool) -> Iterator[tuple[str, bytes]]:
+class Drawn(NamedTuple):
+    name: str
+    caption: str
+    svg: bytes
+
+
+def _drawn(records: Sequence[Record], kind: str | None = None) -> list[Drawn]:
+    return [Drawn(one.name, one.caption, one.rendered("svg")) for one in pictures(records, kind)]
+
+
+def _pages(
+    records: Sequence[Record], papers: bool, gallery: list[Drawn]
+) -> Iterator[tuple[str, bytes]]:
     """A board without entries opens with the best of what it has."""
     entries = leaderboard.entry_tables(records)
     top = entries or leaderboard.overview_tables(records)
     first = {table.records[0].spec.contest_key for table in top[:1]}
     shown = [r for r in records if r.spec.contest_key in first and (is_entry(r) or not entries)]
-    drawn = {"top": pictures(shown, "trade-off"), "pictures": pictures(records)}
+    drawn = {"top": _drawn(shown, "trade-off"), "pictures": gallery}
     for folder, own in drawn.items():
-        yield from ((f"{folder}/{picture.name}.svg", picture.rendered("svg")) for picture in own)
+        yield from ((f"{folder}/{picture.name}.svg", picture.svg) for picture in own)
     flagging = filters.filter_tables(records)
     front = rendered(
         "front.html", tables=top, has_entries=bool(entries), filters=flagging, pictures=drawn["top"]
