@@ -14,7 +14,7 @@ from torch.nn.utils import parameters_to_vector
 
 from bench.contracts.toy import (
     ATTACKS,
-    CELLS,
+    LEARNING,
     START,
     TABLE,
     defended,
@@ -36,7 +36,7 @@ pytestmark = pytest.mark.parametrize(
     [
         ("cpu", "cnn", "dne", False),
         ("cpu", "bow", "ibp", True),
-        *(pytest.param(ASKED, *cell, marks=ON_GPU) for cell in CELLS),
+        *(pytest.param(ASKED, *cell, marks=ON_GPU) for cell in LEARNING),
     ],
 )
 

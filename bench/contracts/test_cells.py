@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import bench
 from bench.contracts.toy import (
     ATTACKS,
-    CELLS,
+    LEARNING,
     PREDICTING,
     SENTENCES,
     START,
@@ -30,8 +30,6 @@ from bench.contracts.toy import (
 )
 from bench.core import registry
 
-#: The others fit themselves.
-LEARNING = [c for c in CELLS if "training" in registry.load("model", c[0], bench.Model).offers]
 TRAINING, PREDICTION, SOME_TRAINING, SOME_PREDICTION = (
     pytest.mark.parametrize(("model", "defense", "pairs"), cells)
     for cells in (LEARNING, PREDICTING, once_each(LEARNING), once_each(PREDICTING))

@@ -65,6 +65,8 @@ CELLS = [
     for kind in ("texts", "pairs")
     if _fits(model, defense, kind)
 ]
+#: Those that the training loop trains. The other models fit themselves.
+LEARNING = [c for c in CELLS if "training" in registry.load("model", c[0], bench.Model).offers]
 
 
 def _predicts_in_its_own_way(defense):

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bench
-from bench.contracts.toy import CELLS, NEUTRAL, TABLE, attack_texts, defended, weighted
+from bench.contracts.toy import LEARNING, NEUTRAL, TABLE, attack_texts, defended, weighted
 from bench.models.proofs import enumeration
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
@@ -45,7 +45,7 @@ def network(model, defense, pairs):
 
 
 @pytest.mark.parametrize(
-    ("model", "defense", "pairs"), [cell for cell in CELLS if cell[1] in ("orig", "ibp")]
+    ("model", "defense", "pairs"), [cell for cell in LEARNING if cell[1] in ("orig", "ibp")]
 )
 @settings(max_examples=12)
 @given(words=WORDS, max_swaps=LIMITS, rank=st.integers(-1, 2))

@@ -4,7 +4,7 @@ import torch
 from bench.attacks.gradient import within_limit
 
 import bench
-from bench.contracts.toy import CELLS, CPU, TABLE, attack_texts, defended, flips_when
+from bench.contracts.toy import CPU, LEARNING, TABLE, attack_texts, defended, flips_when
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ThreatModel
 from bench.victims.adapters.hub import HubVictim
@@ -23,7 +23,7 @@ def target_of(premise=None, max_swaps=None):
 
 @pytest.mark.parametrize(
     ("model", "pairs"),
-    [(m, p) for m, d, p in CELLS if d == "orig" and m not in ("bert", "monotone")],
+    [(m, p) for m, d, p in LEARNING if d == "orig" and m != "bert"],
 )
 def test_the_gradient_is_that_of_the_log_odds_at_the_mixture(model, pairs):
     victim = defended("orig", model, pairs, classes=3).victim()

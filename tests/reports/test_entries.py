@@ -12,7 +12,7 @@ import bench
 import ship_entries
 from bench.contracts.toy import flips_when
 from bench.core.storage import shipped
-from bench.reports.entries import departures, experiments, is_entry
+from bench.reports.entries import departures, experiments, is_entry, is_filter_entry
 from bench.reports.leaderboard import entry_tables
 from bench.reports.plots.accuracy import trade_off_plots
 from bench.reports.summary import print_summary
@@ -145,7 +145,8 @@ def test_filtered_ranks_and_models_from_elsewhere_say_so(cli):
 @pytest.mark.slow
 def test_every_record_is_an_entry_or_an_experiment_and_an_ablation_is_no_entry():
     records = [filed.record for filed in published().values()]
-    assert {r.id for r in (*filter(is_entry, records), *experiments(records))} == set(published())
+    entries = [record for record in records if is_entry(record) or is_filter_entry(record)]
+    assert {r.id for r in (*entries, *experiments(records))} == set(published())
     minilm = [r for r in records if "MiniLM" in str(r.model.settings) and r.attack]
     minilm = [record for record in minilm if record.defense.name == "dne"]
     assert {(r.model.settings.get("whole_words"), is_entry(r)) for r in minilm} == {

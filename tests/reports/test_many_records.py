@@ -17,7 +17,7 @@ from harness import reissued
 
 TEXTS = [f"good {row}" for row in range(40)]
 #: The pages that name no experiment.
-UNNAMED = ("entries", "pictures")
+UNNAMED = ("entries", "filters", "pictures")
 
 
 def measured(weak, attack="auto", name="m", **flags):

@@ -6,7 +6,7 @@ import torch
 from scipy.stats import kstest
 
 from bench import BenchError, random_bits, uniform
-from bench.contracts.toy import CELLS, START, defended, fit, once_each, review_splits
+from bench.contracts.toy import LEARNING, START, defended, fit, once_each, review_splits
 from bench.core.devices import full_precision
 from bench.training.learner import Passes
 from bench.training.optimiser import RowAdam, summed_by_row
@@ -14,7 +14,7 @@ from bench.training.settings import TrainSettings
 
 
 @pytest.mark.parametrize(
-    ("model", "defense", "pairs"), once_each([c for c in CELLS if c[0] != "bert"])
+    ("model", "defense", "pairs"), once_each([c for c in LEARNING if c[0] != "bert"])
 )
 @pytest.mark.slow
 def test_a_step_reads_nothing_back_from_the_device(model, defense, pairs):
