@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from bench.core.arrays import Ints
 from bench.core.progress import track
 from bench.data.dataset import Example, Split
 from bench.data.splits import fixed_shuffle
@@ -52,7 +51,7 @@ class _Trials:
         for row in self._rows:
             with track("Ranking the texts to add", len(texts)) as advance:
                 examples = [self._after(text, row) for text in texts]
-                scores, _ = Batcher(self.victim).predict(examples, _no_seeds(texts), advance)
+                scores, _ = Batcher(self.victim).predict(examples, advance=advance)
             odds = self.goal.log_odds(scores, self.split.classes[row])  # A failure sorts last.
             each.append([texts[index] for index in odds.argsort(kind="stable")])
         return each or [list(texts)]
@@ -82,7 +81,7 @@ class _Trials:
 
     def _are_lost(self, rows: Sequence[int], examples: Sequence[Example]) -> list[bool]:
         """One that the model fails on is not."""
-        scores, failures = Batcher(self.victim).predict(examples, _no_seeds(examples))
+        scores, failures = Batcher(self.victim).predict(examples)
         said = self.goal.decide(np.nan_to_num(scores))
         return [
             n not in failures and bool(self.goal.is_met(said[n], self.split.classes[row]))
@@ -91,7 +90,3 @@ class _Trials:
 
     def _after(self, text: str, row: int) -> Example:
         return self.split.example(row, f"{text} {self.split.texts[row]}")
-
-
-def _no_seeds(examples: Sequence[object]) -> Ints:
-    return np.zeros(len(examples), np.int64)
