@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 import bench
-from bench.core.devices import search_precision
 from bench.results.board import Board
 from bench.runner.measuring import measure
 from bench.runner.plan import plan
@@ -37,8 +36,8 @@ _USUAL: dict[str, Any] = {"synonyms": "counter-fitted", "device": "cpu", "attack
 
 def search(attack: str, examples: int, precision: str) -> Figures:
     """Nothing, if the processor would have to emulate the precision."""
-    os.environ.pop("BENCH_PRECISION", None)
-    if precision not in ("float32", search_precision(torch.device("cpu"))):
+    has: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    if precision != "float32" and not (has.get("avx512_bf16") or has.get("amx_bf16")):
         return {}
     os.environ["BENCH_PRECISION"] = precision
     outcomes, seconds = attacked(evaluator_for("mr", DISTILBERT, examples), attack, examples)

@@ -29,8 +29,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.setenv("BENCH_PRECISION", "float32")  # So that every processor searches alike.
-    for name in ("BENCH_DATA", "BENCH_WEIGHTS", "BENCH_API_KEY"):
+    for name in ("BENCH_DATA", "BENCH_WEIGHTS", "BENCH_API_KEY", "BENCH_PRECISION"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -47,18 +47,19 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
-def search_precision(device: torch.device) -> str:
-    """For searches on a transformer: bfloat16 where the hardware has it, unless the user says."""
-    if asked := os.environ.get("BENCH_PRECISION", "").strip().lower():
-        if asked not in PRECISIONS:
-            raise unknown_name("BENCH_PRECISION", asked, PRECISIONS)
-        return asked
-    # An older torch has no public way to ask the processor.
-    processor: dict[str, Any] = (
-        getattr(torch.cpu, "get_capabilities", dict)() if device.type == "cpu" else {}
-    )
-    is_native = has_bfloat16(device) or processor.get("avx512_bf16") or processor.get("amx_bf16")
-    return "bfloat16" if is_native else "float32"
+def memory_of(device: torch.device) -> int | None:
+    """All the bytes of a GPU; None for another device."""
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    return torch.mps.recommended_max_memory() if device.type == "mps" else None
+
+
+def search_precision() -> str:
+    """On a transformer. bfloat16 has not been seen to agree on hardware that has it."""
+    asked = os.environ.get("BENCH_PRECISION", "").strip().lower() or "float32"
+    if asked not in PRECISIONS:
+        raise unknown_name("BENCH_PRECISION", asked, PRECISIONS)
+    return asked
 
 
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:

@@ -18,6 +18,7 @@ from bench.threats.target import Target
 from bench.threats.text.tokens import Swap, apply_swaps
 from bench.threats.threat_model import OutsideThreatModel, ThreatModel
 from bench.victims.batching import Batcher
+from bench.victims.recall import recalling
 from bench.victims.victim import Victim
 
 NOT_FOOLED = "the model is right on it"
@@ -193,6 +194,7 @@ class Referee:
             raise OutsideThreatModel("it took more queries than --max-queries allows")
         return swaps
 
+    @recalling()
     def _predict(
         self, texts: list[Example], seeds: list[int], advance: Callable[[int], None] | None = None
     ) -> list[tuple[str | None, str | None]]:

@@ -12,6 +12,7 @@ from bench.data.splits import fixed_shuffle
 from bench.threats.goal import Goal
 from bench.threats.threat import Scene
 from bench.victims.batching import Batcher
+from bench.victims.recall import recalling
 from bench.victims.victim import Victim
 
 #: Among so many rows it looks for examples to try added text on.
@@ -46,6 +47,7 @@ class _Trials:
     split: Split
     victim: Victim
 
+    @recalling()
     def rankings(self, texts: Sequence[str]) -> list[list[str]]:
         each = []
         for row in self._rows:
@@ -79,6 +81,7 @@ class _Trials:
         }
         return sorted(first.values(), key=rows.index)[:2]
 
+    @recalling()
     def _are_lost(self, rows: Sequence[int], examples: Sequence[Example]) -> list[bool]:
         """One that the model fails on is not."""
         scores, failures = Batcher(self.victim).predict(examples)

@@ -24,10 +24,15 @@ from bench.victims.gradients import (
     log_odds_gradient,
     option_slopes,
 )
-from bench.victims.shortcuts import multiply_adds_of
-from bench.victims.victim import Mixture, Victim
+from bench.victims.recall import Recall, may_recall, recalling
+from bench.victims.shortcuts import (
+    batch_tokens_on,
+    multiply_adds_of,
+    precision_of_shortcuts,
+    skips_padding,
+)
+from bench.victims.victim import Mixture, Query, Victim
 
-GPU_BATCH_TOKENS = 32_768
 # On a CPU, a pass whose activations stay in the cache is faster than a larger one.
 CPU_PASS_PIECES = 1024
 # transformers says 1e30 for a tokenizer that has no limit.
@@ -54,8 +59,7 @@ class TransformerVictim(Victim):
         # Only a fast tokenizer says where in the text each piece is.
         self._has_offsets = getattr(tokenizer, "is_fast", False)
         self._pieces_of = lru_cache(2**16)(partial(_pieces_of, tokenizer))
-        if device.type != "cpu":
-            self.batch_tokens = GPU_BATCH_TOKENS
+        self.batch_tokens, self._recall = batch_tokens_on(device, network), Recall(network)
 
     @abstractmethod
     def encode(self, examples: Sequence[Example]) -> Any:
@@ -70,12 +74,25 @@ class TransformerVictim(Victim):
         """For each piece that a pass embeds: its span, and whether it is of the attacked text."""
 
     def predict(self, examples: Sequence[Example], seeds: Ints) -> Floats:
-        return self._logits_of(examples).log_softmax(-1).cpu().numpy().astype(np.float64)
+        encoded = self.encode(examples)
+
+        def scores(rows: Ints) -> Floats:
+            return self._logits_at(encoded, rows).log_softmax(-1).cpu().numpy().astype(np.float64)
+
+        if self.deterministic and not self.depends_on_batch and may_recall():
+            return self._recall.scores(encoded, precision_of_shortcuts(), scores)
+        return scores(np.arange(len(examples)))
+
+    def score(self, queries: Sequence[Query]) -> Floats:
+        with recalling():
+            return super().score(queries)
 
     def _logits_of(self, examples: Sequence[Example]) -> Tensor:
-        encoded = self.encode(examples)
+        return self._logits_at(self.encode(examples), np.arange(len(examples)))
+
+    def _logits_at(self, encoded: Any, rows: Ints) -> Tensor:
         with torch.no_grad(), full_precision():
-            return self._by_length(partial(self.logits, encoded), encoded, self._may_batch)
+            return self._by_length(partial(self.logits, encoded), encoded, rows, self._may_batch)
 
     def gradients(self, mixtures: Sequence[Mixture]) -> list[Floats]:
         points = heaviest_candidates(mixtures)
@@ -90,7 +107,7 @@ class TransformerVictim(Victim):
                 slopes[row] = self._by_option(targets[row], points[row][1], spans, own)
             return by_piece[:, 0, 0]
 
-        self._by_length(run, encoded, together=self._may_pad)
+        self._by_length(run, encoded, np.arange(len(points)), together=self._may_pad)
         return by_mixture((slopes[row] for row in range(len(points))), mixtures)
 
     def _look_for_gradients(self, trial: Example) -> str:
@@ -104,11 +121,12 @@ class TransformerVictim(Victim):
                 self.gradients_at = "candidates"
         return " and gradients" if self.gradients_at else ", but its gradient is zero or missing"
 
-    def _by_length(self, run: Any, encoded: Any, together: bool) -> Tensor:
-        lengths = np.array([len(ids) for ids in encoded["input_ids"]])
+    def _by_length(self, run: Any, encoded: Any, rows: Ints, together: bool) -> Tensor:
+        lengths = np.array([len(ids) for ids in encoded["input_ids"]])[rows]
         most = CPU_PASS_PIECES if self.device.type == "cpu" else None
-        spare = TRANSFORMER_SPARE_TOKENS if self._may_pad else 0
-        return by_length(run, lengths, spare, self.device, most if together else 1)
+        spare = CPU_PASS_PIECES if skips_padding() else TRANSFORMER_SPARE_TOKENS
+        spare, most = spare if self._may_pad else 0, most if together else 1
+        return by_length(lambda part: run(rows[part]), lengths, spare, self.device, most)
 
     @torch.enable_grad()
     def _by_piece(self, encoded: Any, rows: Ints, targets: Sequence[Target]) -> Tensor:
@@ -171,4 +189,9 @@ def positions_of(network: Any) -> int:
 
 
 def _pieces_of(tokenizer: Any, word: str) -> list[int]:
-    return list(tokenizer(readable(word), add_special_tokens=False, verbose=False)["input_ids"])
+    if (inner := getattr(tokenizer, "backend_tokenizer", None)) is None:
+        return list(tokenizer(readable(word), add_special_tokens=False, verbose=False)["input_ids"])
+    # On one word, the call around it takes most of the time. Each such call sets these two anew.
+    inner.no_truncation()
+    inner.no_padding()
+    return list(inner.encode(readable(word), add_special_tokens=False).ids)

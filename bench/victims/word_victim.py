@@ -23,7 +23,7 @@ from bench.threats.target import Target
 from bench.threats.text.vocabulary import EncodedTarget, Vocabulary
 from bench.victims.batching import Batcher
 from bench.victims.gradients import option_gradients, text_gradients
-from bench.victims.shortcuts import multiply_adds_of
+from bench.victims.shortcuts import batch_tokens_on, multiply_adds_of
 from bench.victims.victim import FREE, Box, Encoder, Mixture, Query, Victim
 
 GPU_BATCH_TOKENS = 131_072
@@ -44,7 +44,8 @@ class WordVictim(Victim):
         self.gradients_at = "candidates" if model.is_transformer() else "mixtures"
         if model.is_transformer():
             self.costly_network, self.multiply_adds = model, multiply_adds_of(model)
-        if model.device.type != "cpu":
+            self.batch_tokens = batch_tokens_on(model.device, model)
+        elif model.device.type != "cpu":
             self.batch_tokens = GPU_BATCH_TOKENS
         self._encoded: WeakKeyDictionary[Target, EncodedTarget | None] = WeakKeyDictionary()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -135,7 +135,17 @@ class HubVictim(TransformerVictim):
         texts = [
             list(map(readable, part)) for part in zip(*map(sentences_of, examples), strict=True)
         ]
-        return self.tokenizer(*texts, truncation=True, max_length=pieces or self.max_pieces)
+        most = pieces or self.max_pieces
+        encode = partial(self.tokenizer, truncation=True, max_length=most)
+        keeps_start = len(texts) == 1 and self.tokenizer.truncation_side == "right"
+        if keeps_start and most < NO_LIMIT and self._reads_word_by_word:
+            # Where its first words fill the window, the rest of a text changes nothing.
+            starts = [" ".join(text.split(" ", most)[:most]) for text in texts[0]]
+            encoded = encode(starts)
+            each = zip(encoded["input_ids"], starts, texts[0], strict=True)
+            if all(len(ids) == most or start == text for ids, start, text in each):
+                return encoded
+        return encode(*texts)
 
     def inputs(self, encoded: Any, rows: Ints) -> dict[str, Tensor]:
         filler = {"input_ids": self._padding or 0}
