@@ -1,3 +1,5 @@
+from .api import evaluate as evaluate
+from .api import run as run
 from .core.devices import to_device as to_device
 from .core.errors import BenchError as BenchError
 from .core.errors import InputError as InputError
@@ -24,12 +26,11 @@ from .models.proofs.intervals import Interval as Interval
 from .models.proofs.training_bound import TrainingBound as TrainingBound
 from .models.word_model import WordModel as WordModel
 from .models.words import Words as Words
+from .reports.notebook import Results as Results
 from .reports.rows import leaderboard as leaderboard
 from .results.outcome import Outcome as Outcome
 from .results.record import Indicator as Indicator
 from .results.record import Record as Record
-from .runner.api import evaluate as evaluate
-from .runner.api import run as run
 from .runner.augmenting import augment as augment
 from .runner.exports.loaded import load as load
 from .search.attack import Attack as Attack

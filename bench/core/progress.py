@@ -22,6 +22,8 @@ from rich.text import Text
 from bench.core.deadline import seconds_left
 
 SECONDS_BETWEEN_LINES = 15
+#: In a notebook, where one line is written over.
+SECONDS_BETWEEN_UPDATES = 1
 PATIENCE_SECONDS = 60.0
 # Emoji and several scripts are spelt with these, and they neither hide nor reorder text.
 _JOINERS = "\u200c\u200d"
@@ -40,9 +42,29 @@ def printable(text: str, keep: str = "") -> str:
     )
 
 
+class _LastLine:
+    """A notebook is no terminal, but a carriage return takes it back to the start of a line."""
+
+    width = 0
+
+    @staticmethod
+    def can_be_rewritten() -> bool:
+        return type(sys.stderr).__module__.startswith("ipykernel.")
+
+    @classmethod
+    def rewrite(cls, text: str = "") -> None:
+        if text or cls.width:
+            end = "" if text else "\r"
+            print(
+                f"\r{text:{cls.width}}" if cls.width else text, end=end, file=sys.stderr, flush=True
+            )
+            cls.width = max(len(text), cls.width) if text else 0
+
+
 def notice(message: str) -> None:
     # A closed pipe must not cost the user a run.
     with suppress(OSError, ValueError):
+        _LastLine.rewrite()
         print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr, flush=True)
 
 
@@ -75,7 +97,10 @@ def track(
 ) -> Iterator[Callable[[int], None]]:
     """Show a task's progress, time left and result `so_far`. Gives what advances it."""
     if not sys.stderr.isatty():
-        yield _Lines(printable(task), total, done, so_far).advance
+        try:
+            yield _Lines(printable(task), total, done, so_far).advance
+        finally:
+            _LastLine.rewrite()
         return
     with Progress(
         TextColumn("{task.description}", markup=False),
@@ -115,9 +140,12 @@ class _Lines:
     def advance(self, steps: int) -> None:
         self.done += steps
         now = time.monotonic()
-        if now - self.last_line >= SECONDS_BETWEEN_LINES and self.done_at_start < self.done:
+        in_place = _LastLine.can_be_rewritten()
+        pause = SECONDS_BETWEEN_UPDATES if in_place else SECONDS_BETWEEN_LINES
+        if now - self.last_line >= pause and self.done_at_start < self.done:
             self.last_line = now
             pace = (now - self.started) / (self.done - self.done_at_start)
             left = duration(max(0, min(pace * (self.total - self.done), seconds_left())))
             result = f"; {self.so_far()}" if self.so_far else ""
-            notice(f"{self.task}: {self.done:,} of {self.total:,}, about {left} left{result}")
+            say = _LastLine.rewrite if in_place else notice
+            say(f"{self.task}: {self.done:,} of {self.total:,}, about {left} left{result}")

@@ -1,44 +1,35 @@
 """Tables that a caller gives as `bench.run(dataset=...)`: a DataFrame, and its like."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
+from bench.core.held import held, holding
 from bench.data.files.columns import Columns
 from bench.data.files.json_tables import of_values
 from bench.data.files.layout import Parts, of_sheets
 
 NAME = "frame"
-_held: dict[str, Any] = {}
 
 
 @contextmanager
 def referred_to(given: Any) -> Iterator[Any]:
     """`dataset`, with a name in the place of each table, since flags and cells hold only names."""
-    names: list[str] = []
+    with ExitStack() as names:
 
-    def name_of(one: Any) -> Any:
-        if not _is_table(one):
-            return one
-        names.append(f"{uuid4().hex}/{NAME}")
-        _held[names[-1]] = one
-        return names[-1]
+        def name_of(one: Any) -> Any:
+            return names.enter_context(holding(one)) if _is_table(one) else one
 
-    is_list = isinstance(given, list | tuple) and not _is_table(given)
-    try:
+        is_list = isinstance(given, list | tuple) and not _is_table(given)
         yield list(map(name_of, given)) if is_list else name_of(given)
-    finally:
-        for name in names:
-            del _held[name]
 
 
 def read_frame(reference: str, columns: Columns) -> Parts | None:
     """None, if that is no table's name."""
-    if reference not in _held:
+    if (table := held(reference)) is None:
         return None
-    sheets = of_values(path := Path(NAME), _plain(_held[reference]), columns)
+    sheets = of_values(path := Path(NAME), _plain(table), columns)
     for key, sheet in sheets.items():
         # As `iloc` counts. A frame's own index may be private, or repeat.
         sheets[key] = sheet._replace(rows=((n - 1, row) for n, row in sheet.rows), unit="position")

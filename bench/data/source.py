@@ -12,6 +12,7 @@ from typing import Any, Literal
 from bench.core import registry
 from bench.core.errors import BenchError, InputError, NewerWarning, unknown_name
 from bench.core.files import is_bare_name, users_path, write_atomically
+from bench.core.held import held
 from bench.core.registry import Choice
 from bench.core.storage import cache
 from bench.data import frames
@@ -56,6 +57,8 @@ class Source:
     @classmethod
     def open(cls, reference: str, settings: Mapping[str, Any]) -> "Source":
         """`settings` are a plugin's own, or the names of a file's columns."""
+        if isinstance(ready := held(reference), Source):
+            return ready
         if traits_of(reference) is not Dataset:
             choice = Choice.of("dataset", Dataset, reference, settings)
             plugin = choice.plugin(choice.settings)

@@ -2,10 +2,12 @@
 
 import zlib
 from datetime import UTC, datetime
-from typing import Any, Final, Literal, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
+import bench
 from bench.core.digests import digest
 from bench.core.errors import InputError
 from bench.results.examples import Examples, packed, summarised, unpacked
@@ -13,6 +15,9 @@ from bench.results.outcome import Outcome
 from bench.spec.parts import GoalSpec, Stored, Trained
 from bench.spec.spec import Spec
 from bench.threats.text.named import USUAL_THREAT
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 SCHEMA_VERSION: Final = 2
 ID_LENGTH = 12
@@ -422,6 +427,28 @@ class Record(Fields):
         if self._outcomes:
             content["per_example"] = packed(self.each)
         return content | {"seal": seal_of(content)}
+
+    # These are those of `Results`. It needs the reports, which `bench` loads only when asked.
+    def to_frame(self) -> "DataFrame":
+        return bench.Results([self]).to_frame()
+
+    def examples_frame(self) -> "DataFrame":
+        return bench.Results([self]).examples_frame()
+
+    def report(self, path: str | Path = "report.html") -> Path:
+        return bench.Results([self]).report(path)
+
+    def save(self, board: str | Path | None = None) -> Path:
+        return bench.Results([self]).save(board)
+
+    def _repr_html_(self) -> str:
+        return bench.Results([self])._repr_html_()
+
+    def __str__(self) -> str:
+        return str(bench.Results([self]))
+
+    def __repr__(self) -> str:
+        return repr(bench.Results([self]))[1:-1]
 
     def identified(self) -> Self:
         """With the cell and the id that its other fields give.

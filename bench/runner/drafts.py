@@ -36,6 +36,7 @@ from bench.spec.spec import Spec
 from bench.threats.threat_model import parse_max_swaps, protected_words
 from bench.training.defense import Defense
 from bench.victims.adapters.hub import FromTheHub
+from bench.victims.adapters.in_memory import is_in_memory
 from bench.victims.adapters.kinds import adapter_name, adapter_of
 from bench.victims.adapters.prompts import read_prompt
 from bench.victims.scales import SCALES
@@ -45,6 +46,13 @@ TRANSFORMER = "bert"
 #: The default of --max-queries on an endpoint.
 REMOTE_QUERIES = 300
 _ONLY_FOR_OWN = "{} is for a model of your own, such as --model py:model.py:predict."
+
+#: For a model in memory, by whether it is a function.
+_HOW_TO_TRAIN = {
+    False: "Save it and its tokenizer with save_pretrained('my-model'), and call "
+    "bench.run(model='hf:my-model', dataset=..., defense={!r}).",
+    True: "Use a wrapper, such as normalise, or fit it again on the rows of bench.augment.",
+}
 
 
 class Draft(NamedTuple):
@@ -178,6 +186,9 @@ class Drafter:
                 "single texts. Use sentence pairs, as in snli or toy-nli."
             )
         trains = kind == "defense" and not is_wrapper(name)
+        if trains and name != NO_DEFENSE and is_in_memory(source.place):
+            how = _HOW_TO_TRAIN[is_python(str(source.place))].format(name)
+            return f"{model} with {name}: {name} trains a model, and this one is in memory. {how}"
         if isinstance(source, External):
             offers = registry.load("adapter", source.adapter.name, Plugin).offers
             needs |= {"training"} if trains and name != NO_DEFENSE else set()

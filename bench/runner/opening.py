@@ -23,6 +23,7 @@ from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.training.checkpoint import Checkpoint
 from bench.training.defense import Defense
 from bench.victims.adapters.adapter import Adapter, Request
+from bench.victims.adapters.in_memory import is_in_memory
 from bench.victims.adapters.prompts import labels_and_words, require_fitting
 from bench.victims.adapters.users_model import UsersModel
 from bench.victims.columns import Asked, renumbered
@@ -85,6 +86,8 @@ class OpenSystem:
 
     def evaluator(self, cell: Cell) -> Evaluator:
         known_by, threat = self.weights or self.resumes_by, self.threat(cell)
+        if is_in_memory(cell.spec.system.source.place):
+            known_by = None  # No checksum can cover all that a hook or patched code may do.
         facts: list[object] = [self.model_facts, defense_facts(self.system, cell.inputs)]
         if self.system.wrappers:  # They may read the table, which a user's weights do not cover.
             facts.append(self.synonyms.checksum)

@@ -10,6 +10,7 @@ from bench.spec.flags import STORED
 from bench.spec.parts import External, Stored, Trained
 from bench.threats.text.named import NAMED_TABLES, NAMED_VECTORS
 from bench.victims.adapters.hub import Classifier
+from bench.victims.adapters.in_memory import is_in_memory
 from bench.victims.adapters.kinds import is_remote
 
 
@@ -54,7 +55,7 @@ def _python(reference: str) -> str:
 
 
 def _model(source: Trained | External) -> str | None:
-    if not (place := source.place) or place == PREFIX:
+    if not (place := source.place) or is_in_memory(place):
         return None
     if isinstance(source, Stored):
         return STORED + from_here(place)

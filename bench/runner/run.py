@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 
 from bench.core import registry
 from bench.core.devices import device_name
 from bench.core.errors import CellsFailed, DoesNotApply, InputError, shortened
+from bench.core.held import TOKEN
 from bench.core.progress import notice
 from bench.core.python_files import PREFIX
 from bench.core.storage.hub_branches import steady_branches
@@ -28,7 +29,7 @@ from bench.victims.adapters.kinds import adapter_of
 def carry_out(flags: Flags) -> list[Record]:
     board, records, failures = Board(flags.board), [], []
     board.require_writable()
-    with marked(board, _command_of(flags), *_named_in(flags)):
+    with marking(board, flags):
         models = plan(flags, may_call=True)
         there = f" here, and --device {flags.device} on the workers" if flags.scheduler else ""
         notice(f"Device: {device_name(own_device(flags))}{there}")
@@ -45,6 +46,11 @@ def carry_out(flags: Flags) -> list[Record]:
         if failures:
             raise CellsFailed(failures, records) from failures[0].error
     return records
+
+
+def marking(board: Board, flags: Flags) -> AbstractContextManager[None]:
+    """Around a run, so that if it gives no record, an older one cannot pass for it."""
+    return marked(board, _command_of(flags), *_named_in(flags))
 
 
 def _get_ready_to_train(models: list[list[Cell]], board: Board) -> None:
@@ -88,7 +94,8 @@ def _command_of(flags: Flags) -> str:
     ):
         if isinstance(value := getattr(flags, name), int | str | Path | list | tuple | range):
             words.append(f"--{name} {shortened(value) if isinstance(value, int) else value}")
-    return re.sub(r"(?<=://)\S*@|\?\S*", "", " ".join(words))  # An address may hold a secret.
+    # An address may hold a secret.
+    return re.sub(rf"(?<=://)\S*@|\?\S*|{TOKEN}(?=memory)", "", " ".join(words))
 
 
 def _named_in(flags: Flags) -> tuple[list[str] | None, list[str] | None]:

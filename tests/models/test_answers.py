@@ -259,7 +259,7 @@ def test_a_call_that_hangs_is_named_with_its_wait(monkeypatch):
 
     bench.evaluate(hangs, ["good"], ["pos"], classes=["neg", "pos"], scores="signed")
     assert said[0].startswith("Still waiting, after")
-    assert said[0].endswith("for `predict` on 3 text(s), such as 'good'.")
+    assert said[0].endswith("for `hangs` on 3 text(s), such as 'good'.")
 
 
 def test_a_pickle_from_a_notebook_finds_its_helper_in_the_user_s_file(tmp_path, cli, monkeypatch):

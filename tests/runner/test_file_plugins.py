@@ -110,11 +110,6 @@ def test_a_file_in_the_place_of_a_name_gets_its_prefix(flag, advice, cli):
     assert (result.status, advice in result.err) == (2, True)
 
 
-def test_a_function_in_the_place_of_a_name_is_sent_to_evaluate():
-    with pytest.raises(bench.InputError, match=r"bench\.evaluate\(model, texts, labels\)"):
-        bench.run(model=len)
-
-
 IMPOSSIBLE = """
 import bench
 from bench.defenses.ran import RandomSubstitution

@@ -79,7 +79,7 @@ class Subject(NamedTuple):
     warnings: Sequence[str]
 
 
-def subjects_of(named: Sequence[Record], catalogue: Catalogue) -> list[Subject]:
+def subjects_of(named: Sequence[Record], catalogue: Catalogue | None = None) -> list[Subject]:
     """With their other records on the same data, so that no report hides a stronger attack."""
     models: list[Record] = []
     for record in named:
@@ -99,7 +99,8 @@ def subjects_of(named: Sequence[Record], catalogue: Catalogue) -> list[Subject]:
             f"{'; '.join(names)}. Name fewer, or rank them with `bench leaderboard`."
         )
     wanted, data = set(map(deployed_key, named)), {record.dataset.checksum for record in named}
-    filed = (f for f in (*catalogue.published, *catalogue.own) if f.record.dataset.checksum in data)
+    known = (*catalogue.published, *catalogue.own) if catalogue else ()
+    filed = (f for f in known if f.record.dataset.checksum in data)
     others = with_outcomes(f for f in filed if _fits(f.record) and deployed_key(f.record) in wanted)
     for record in others:
         if not any(is_one_model(first, record) for first in models):

@@ -42,7 +42,7 @@ def plainest(
     """
     shown = sorted(fooled, key=lambda outcome: len(outcome.swaps))
     try:
-        if shown or texts.dataset:
+        if texts.dataset or any(one.text is None for one in shown[:count]):
             with no_downloads():
                 shown = texts.restore(records[0].with_outcomes(shown[:count])).outcomes
     except InputError:
@@ -52,7 +52,7 @@ def plainest(
         shown.sort(key=lambda outcome: outcome.row not in quoted)
         shown = [one.model_copy(update=quoted.get(one.row, {})) for one in shown[:count]]
     places = {row: place for record in records for row, place in record.dataset.places.items()}
-    return [(places.get(one.row) or records[0].where(one.row), one) for one in shown]
+    return [(places.get(one.row) or records[0].where(one.row), one) for one in shown[:count]]
 
 
 @cache

@@ -46,7 +46,7 @@ def write_report(subjects: Sequence[Subject], texts: Texts, path: Path) -> Path:
         version=version("robust-text-bench"),
     )
     write_atomically(path, page)
-    if any(f.lead.dataset.source == "file" for f in findings):
+    if any(f.lead.dataset.source != "plugin" for f in findings):
         notice("The report quotes texts of your own data. Read it before you send it.")
     elif any(is_withheld(finding.lead) for finding in findings):
         notice("The report quotes texts that may hold personal data. Read it before you send it.")
@@ -59,10 +59,10 @@ def _section(finding: Finding, texts: Texts) -> dict[str, Any]:
     shortest = [min(own, key=lambda o: len(o.swaps)) for own in grouped(fooled, lambda o: o.row)]
     examples, words = plainest(records, shortest, texts, EXAMPLES), weak_words(shortest)
     if any(outcome.text is None for _, outcome in examples):
-        notice(
-            f"{finding.lead.dataset.name} is not at hand, so examples lack their texts. "
-            "For a file that has moved, give --dataset."
-        )
+        data, remedy = finding.lead.dataset, "For a file that has moved, give --dataset."
+        if data.source == "memory":
+            remedy = "Save it as a file for --dataset, or call `report` on the results in Python."
+        notice(f"{data.name} is not at hand, so examples lack their texts. {remedy}")
     strongest = sorted((one for one in words if one.alone), key=lambda one: -one.alone)
     shown = {*words[:COMMON_SWAPS], *strongest[:STRONGEST_WORDS]}
     return {

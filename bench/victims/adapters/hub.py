@@ -17,6 +17,7 @@ from bench.core.arrays import Flags, Ints
 from bench.core.devices import full_precision
 from bench.core.errors import InputError
 from bench.core.files import users_path
+from bench.core.held import held
 from bench.core.storage.pretrained import (
     folder_digest,
     load_classifier,
@@ -27,6 +28,7 @@ from bench.core.storage.pretrained import (
 from bench.data.dataset import Example, sentences_of
 from bench.threats.text.tokens import Tokens
 from bench.victims.adapters.adapter import Adapter
+from bench.victims.adapters.in_memory import Transformer
 from bench.victims.columns import (
     Asked,
     Output,
@@ -87,15 +89,33 @@ class Classifier(FromTheHub):
     prefix = "hf:"
     offers = Adapter.offers | {"gradients", "training"}
 
+    @property
+    def _in_memory(self) -> Transformer | None:
+        found: Transformer | None = held(self.request.place)
+        return found
+
+    @property
+    def revision(self) -> str | None:
+        return None if self._in_memory else super().revision
+
+    def fingerprint(self) -> str:
+        return self._in_memory.checksum if self._in_memory else super().fingerprint()
+
     def open(self) -> "HubVictim":
-        return HubVictim(self.folder, self.request.device, self.request.remote_code)
+        request = self.request
+        return HubVictim(self._in_memory or self.folder, request.device, request.remote_code)
 
 
 class HubVictim(TransformerVictim):
     version = 2
 
-    def __init__(self, folder: Path, device: torch.device, run_code: bool = False) -> None:
-        network, tokenizer = load_classifier(folder, run_code)
+    def __init__(
+        self, model: Path | Transformer, device: torch.device, run_code: bool = False
+    ) -> None:
+        if isinstance(model, Transformer):
+            network, tokenizer = model.network, model.tokenizer
+        else:
+            network, tokenizer = load_classifier(model, run_code)
         config = network.config
         self._labels = [str(config.id2label[index]) for index in range(config.num_labels)]
         self._output: Output | None = None

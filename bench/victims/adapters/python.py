@@ -2,6 +2,7 @@ from pathlib import PureWindowsPath
 from typing import Annotated
 
 from bench.core import settings as base
+from bench.core.held import held
 from bench.core.python_files import PREFIX, file_and_name, import_named
 from bench.victims.adapters.adapter import Adapter
 from bench.victims.function import Function, as_function
@@ -26,4 +27,4 @@ class Python(Adapter):
 
 
 def function_named(reference: str) -> Function:
-    return as_function(import_named(reference), reference)
+    return as_function(held(reference) or import_named(reference), reference)

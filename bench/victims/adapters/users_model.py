@@ -12,7 +12,7 @@ from bench.core.arrays import Floats
 from bench.core.digests import digest, file_digest
 from bench.core.errors import InputError
 from bench.core.files import users_path
-from bench.core.python_files import PREFIX, file_and_name, is_python
+from bench.core.python_files import file_and_name, is_python
 from bench.data.dataset import Example, Split, sentences_of
 from bench.data.splits import evaluation_sample
 from bench.threats.target import Target
@@ -20,6 +20,7 @@ from bench.threats.text.synonyms import Synonyms
 from bench.threats.threat_model import ThreatModel
 from bench.victims.adapters.adapter import Adapter
 from bench.victims.adapters.hub import Classifier, HubVictim
+from bench.victims.adapters.in_memory import is_in_memory
 from bench.victims.batching import Batcher
 from bench.victims.columns import Asked, Understanding, by_name, match_columns, named_output
 from bench.victims.function import PROBE_TEXTS, as_function
@@ -82,7 +83,7 @@ class UsersModel:
         victim = FunctionVictim(function, sample, asked, lambda: fixed + swapped())
         self.adapter.require_usable()
         self.reading = [victim.reader.form, victim.reader.scale]
-        if request.place != PREFIX:
+        if not is_in_memory(request.place):
             # Its file or its prompt, and what can be told of its weights whatever the data.
             own, scores = (
                 digest(request.prompt, list(request.answer_words)),
