@@ -74,13 +74,13 @@ def evaluate(
     signature(evaluate).bind(predict, texts, labels, **keywords)
     if is_named(predict):
         raise InputError(
-            "`evaluate` takes the model itself. For one that has a name or a file, call "
-            "bench.run(model=..., dataset=...)."
+            f"`evaluate` takes the model itself, not a {type(predict).__name__}. For one that has "
+            "a name or a file, call bench.run(model=..., dataset=...)."
         )
+    if texts is None or (labels is None and isinstance(texts, list | tuple)):
+        raise InputError("Give texts and their labels, or a DataFrame with a column of each.")
     keywords["labels"] = None if classes is None else labels_of(classes, "`classes`")
     given = Flags(dataset=texts, model=predict, seed=seed, **keywords)
-    if texts is None:
-        raise InputError("`texts` is None. Give texts and their labels, or a DataFrame.")
     with handed_over(given, labels, tokenizer) as flags, steady_branches(), ExitStack() as marks:
         if board := None if flags.board is None else Board(flags.board):
             board.require_writable()

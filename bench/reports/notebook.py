@@ -88,7 +88,9 @@ class Results(list[Record]):
         return rendered("notebook.html", tables=tables, closing=self._closing()).decode()
 
     def __str__(self) -> str:
-        console = Console(file=(text := StringIO()), width=PIPED_WIDTH, force_jupyter=False)
+        # A kernel sets FORCE_COLOR, and a string must be plain.
+        text = StringIO()
+        console = Console(file=text, width=PIPED_WIDTH, force_jupyter=False, color_system=None)
         print_tables(console, self._tables())
         for line in self._closing():
             console.print(plain(line), soft_wrap=True)

@@ -24,7 +24,8 @@ def results():
     return bench.run(model=likes_good, dataset=FRAME, **flags)
 
 
-def test_results_are_a_list_that_shows_its_figures_as_text(results):
+def test_results_are_a_list_that_shows_its_figures_as_text(results, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")  # As a kernel does.
     assert isinstance(results, list) and results == [*results] and len(results) == 2
     for shown in (results, results[0]):
         page = shown._repr_html_()

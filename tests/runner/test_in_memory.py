@@ -108,6 +108,7 @@ def test_the_caller_s_model_stays_as_it_was(model, tokenizer, stop):
     assert calls and state() == before
 
 
+@pytest.mark.slow
 def test_half_precision_is_measured_in_float32_and_left_so(model, tokenizer, capsys):
     model.bfloat16()
     exact = transformers.BertForSequenceClassification(model.config).float().eval()
@@ -130,6 +131,28 @@ def test_a_record_knows_the_model_by_what_it_is_now(model, tokenizer):
     assert len({*seen, weights()}) == 3
 
 
+def test_a_change_that_no_checksum_shows_still_gives_a_new_result(model, tokenizer):
+    word, flips = tokenizer.convert_tokens_to_ids("movie"), []
+
+    def hook(_, __, inputs, output):
+        has_word = (inputs["input_ids"] == word).any(1, keepdim=True) & bool(flips)
+        output.logits = torch.where(has_word, -1.0, 1.0) * torch.tensor([-1.0, 1.0])
+
+    def function(texts):
+        return [[0.9, 0.1] if flips and "movie" in text else [0.1, 0.9] for text in texts]
+
+    model.register_forward_hook(hook, with_kwargs=True)
+    Path("data.csv").write_text("text,label\na good film,pos\na bad plot,neg\n")
+    flags = {"dataset": "data.csv", "attack": "exact", "synonyms": {"film": ["movie"]}}
+    for given in ((model, tokenizer), function):
+        flips.clear()
+        (before,) = bench.run(model=given, **flags)
+        flips.append(True)
+        (after,) = bench.run(model=given, **flags)
+        assert before.model.weights == after.model.weights and before.id != after.id
+        assert [one.metrics["robust_accuracy"].value for one in (before, after)] == [0.5, 0.0]
+
+
 def test_a_pipeline_s_own_function_and_length_count(model, tokenizer):
     record = assert_measures(
         pipeline_of(model, tokenizer, function_to_apply="sigmoid"), chances(model, tokenizer)
@@ -144,6 +167,7 @@ def test_a_pipeline_s_own_function_and_length_count(model, tokenizer):
     assert_measures(classify, chances(model, tokenizer, softmax))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "flags"),
     [
@@ -193,9 +217,12 @@ def test_what_cannot_be_attacked_says_what_to_give(model, tokenizer):
     ]:
         with pytest.raises(bench.InputError, match=said):
             bench.evaluate(given, TEXTS, ["neg", "pos"] * 2, **flags)
+    for data in (["good", "bad"], [("a premise", "a hypothesis")], None):
+        with pytest.raises(bench.InputError, match="texts and their labels"):
+            bench.evaluate(likes_good, data)
     for data in (TEXTS, FRAME.Words):
         with pytest.raises(bench.InputError, match="have no labels"):
-            bench.evaluate(likes_good, data)
+            bench.run(model=likes_good, dataset=data)
     with pytest.raises(bench.InputError, match="label_column="):
         bench.evaluate(likes_good, FRAME, "y")
     with pytest.raises(bench.InputError, match="cluster"):
@@ -215,6 +242,7 @@ def test_evaluate_puts_wrappers_around_a_function():
         assert sum(outcome.status == "correct" for outcome in record.outcomes) == right
 
 
+@pytest.mark.slow
 def test_a_saved_record_serves_the_commands_and_a_failed_run_outdates_it(cli):
     flags = COLUMNS | {"attack": "exact", "synonyms": TABLE, "name": "mine"}
     bench.evaluate(likes_good, FRAME, board="base", **flags)
