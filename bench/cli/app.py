@@ -15,6 +15,7 @@ from bench.cli.listing import listing
 from bench.cli.options import Command, flag
 from bench.cli.records import export, report, show
 from bench.cli.running import prepare, run
+from bench.cli.scanning import scan
 from bench.core.errors import BenchError, describe, users_line
 from bench.core.progress import notice
 
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_WITH_RECORDS = run, report, leaderboard, show, plot, check, verify, export
+_WITH_RECORDS = scan, run, report, leaderboard, show, plot, check, verify, export
 for command in (*_WITH_RECORDS, augment, listing, prepare, cache):
     app.command("list" if command is listing else command.__name__, cls=Command)(command)
 
@@ -40,9 +41,9 @@ def _version(wanted: bool) -> None:
 def _bench(
     _: bool = flag(None, "Show the version.", False, "--version", callback=_version),
 ) -> None:
-    """Measure how robust a text model is to synonyms, typos and look-alike letters.
+    """Measure how robust a text model is to synonyms, typos, disguises and added text.
 
-    Start with: bench run --defense dne --attack ga --model lstm
+    Start with: bench scan --dataset reviews.csv --model py:model.py:predict
     """
 
 

@@ -1,6 +1,7 @@
 """`bench run` and `bench prepare`, which take the same flags."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import Field, fields
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -19,29 +20,44 @@ from bench.core.storage import cache
 from bench.spec.flags import Flags
 
 
-def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds them to a command, whose first argument gets them."""
+def with_flags(
+    helps: Mapping[str, str] | None = None, hidden: Collection[str] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Adds a run's flags to a command, whose first argument gets them. `helps` are its own."""
+    options = [_option(f, (helps or {}).get(f.name), f.name in hidden) for f in fields(Flags)]
 
-    @wraps(command, assigned=("__doc__", "__name__"))
-    def wrapper(**values: Any) -> None:
-        command(Flags(**{one.name: values.pop(one.name) for one in fields(Flags)}), **values)
+    def added(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command, assigned=("__doc__", "__name__"))
+        def wrapper(**values: Any) -> None:
+            command(Flags(**{one.name: values.pop(one.name) for one in fields(Flags)}), **values)
 
-    parameters = [*map(_option, fields(Flags)), *list(signature(command).parameters.values())[1:]]
-    wrapper.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
+        parameters = [*options, *list(signature(command).parameters.values())[1:]]
+        wrapper.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return wrapper
+
+    return added
 
 
-def _option(one: Field[Any]) -> Parameter:
+@contextmanager
+def stoppable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        notice("Stopped. The same command goes on from what is cached.")
+        raise typer.Exit(130) from None
+
+
+def _option(one: Field[Any], help: str | None, hidden: bool) -> Parameter:
     """A flag that also takes lists or paths in Python is text here."""
-    name, about = one.name, one.metadata
-    option = flag(about["metavar"], about["help"], one.default, f"--{name.replace('_', '-')}")
+    name, about, spelt = one.name, one.metadata, f"--{one.name.replace('_', '-')}"
+    option = flag(about["metavar"], help or about["help"], one.default, spelt, hidden=hidden)
     typed: Any = next((kind for kind in (int, float, bool) if one.type in (kind, kind | None)), str)
     typed = list[str] if name == "set" else typed
     return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=option, annotation=typed | None)
 
 
-@with_run_flags
+@with_flags()
 def run(
     flags: Flags,
     dry_run: bool = switch("--dry-run", "Only print the cells, and what is cached of each."),
@@ -61,13 +77,10 @@ def run(
 
     failed = None
     try:
-        from bench.runner.run import carry_out
+        with stoppable(), output_diverted():
+            from bench.runner.run import carry_out
 
-        with output_diverted():
             records = carry_out(flags)
-    except KeyboardInterrupt:
-        notice("Stopped. The same command goes on from what is cached.")
-        raise typer.Exit(130) from None
     except CellsFailed as error:
         records, failed = error.records, error
     if as_json:
@@ -100,7 +113,7 @@ def _preview(flags: Flags, as_json: bool) -> None:
         open_console().print(grid(headers, rows))
 
 
-@with_run_flags
+@with_flags()
 def prepare(
     flags: Flags,
     out: Path | None = flag("DIR", "The cache to fill. Default: the one in use."),

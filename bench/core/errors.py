@@ -44,6 +44,7 @@ class CellsFailed(BenchError):
     def __init__(self, failures: Sequence[object], records: Sequence[Any]) -> None:
         #: Of the cells that did not fail. They are saved.
         self.records = list(records)
+        self.failures = list(failures)
         first = f"{len(failures)} of {len(failures) + len(records)} cell(s) failed."
         super().__init__("\n  ".join([first, *map(str, failures)]))
 

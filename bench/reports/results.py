@@ -54,7 +54,7 @@ def print_run(console: Console, records: Sequence[Record], board_flags: str = ""
             console.print("", plain(name, "bold"), sep="\n")
             fooled.sort(key=lambda outcome: len(outcome.swaps))
             for outcome in fooled[: max(1, EXAMPLES_AFTER_RUN // len(records))]:
-                _print_example(console, record, outcome)
+                print_example(console, record, outcome)
     if any(map(flagged_label, attacked)) and (missing := untried(attacked)):
         gap = f"This run says nothing on {' or '.join(missing.values())}."
         gap += f" To test that: --threat {','.join(missing)}"
@@ -91,12 +91,12 @@ def print_record(console: Console, record: Record, limit: int) -> None:
             heading = f"{kind}: {min(limit, len(chosen))} of {len(chosen)}"
             console.print("", plain(heading, "bold"), sep="\n")
         for outcome in chosen[:limit]:
-            _print_example(console, record, outcome)
+            print_example(console, record, outcome)
     if any(map(lacks_texts, fooled[:limit])):
         console.print("", plain(MARK_MEANS, "dim"), sep="\n")
 
 
-def _print_example(console: Console, record: Record, outcome: Outcome) -> None:
+def print_example(console: Console, record: Record, outcome: Outcome) -> None:
     result = outcome.error or f"now {outcome.adversarial_prediction or 'no label'}"
     console.print(plain(f"  {record.where(outcome.row)}, {outcome.label}, {result}", "cyan"))
     if outcome.premise is not None:

@@ -90,7 +90,7 @@ def require_fitting_settings(spec: Spec) -> None:
 
 def state_the_budgets(cells: Sequence[Cell]) -> None:
     """Before the first call to any endpoint."""
-    remote = [_before_any_call(cell) for cell in cells if cell.is_on_a_server]
+    remote = [before_any_call(cell) for cell in cells if cell.is_on_a_server]
     for name in dict.fromkeys(cell.spec.system.source.name for cell in remote):
         own, most = [c for c in remote if c.spec.system.source.name == name], REMOTE_CHECKS
         most += sum(map(_most_texts, own))
@@ -143,7 +143,7 @@ def _longest(threat: ThreatModel, text: str) -> int:
     return len(text) + sum(max(0, max(map(len, own)) - (end - start)) for start, end, own in slots)
 
 
-def _before_any_call(cell: Cell) -> Cell:
+def before_any_call(cell: Cell) -> Cell:
     """Without its goal, if that names a label which only the endpoint could know."""
     goal = None
     with suppress(InputError):
@@ -168,7 +168,7 @@ def checked(cell: Cell, may_call: bool = True) -> Cell:
     own = names
     if isinstance(source, External) and cell.is_on_a_server and not may_call:
         adapter_for(cell, source)
-        if spec.goal and not (cell := _before_any_call(cell)).spec.goal:
+        if spec.goal and not (cell := before_any_call(cell)).spec.goal:
             notice("The goal's labels are not all the data's. Only a real run can check them.")
     elif isinstance(source, External):
         # Its wrappers may need a label, which only the model can spell.

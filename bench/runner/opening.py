@@ -110,8 +110,10 @@ def open_system(cell: Cell, checkpoint: Checkpoint | None = None) -> OpenSystem:
     spec, inputs = cell.spec, cell.inputs
     if isinstance(source := spec.system.source, External):
         has_threshold = bool(spec.goal and spec.goal.threshold)
-        names = source, spec.data, spec.system.labels, spec.system.table.reference, has_threshold
-        bare = inputs.once("user's", lambda *_: _external(cell, source), *names)
+        names = source, spec.data, spec.system.labels, has_threshold
+        first = inputs.once("user's", lambda *_: _external(cell, source), *names)
+        given = spec.system.table.reference
+        bare = inputs.once("user's, given", lambda *_: _given(first, cell.synonyms), *names, given)
     else:
         bare = _trained(cell, source, checkpoint)
     victim, defenses = bare.victim, wrappers_of(cell, bare.synonyms)
@@ -221,6 +223,13 @@ def _external(cell: Cell, source: External) -> OpenSystem:
         weights,
         loading=None if weights else token_hex(6),
     )
+
+
+def _given(opened: OpenSystem, table: Synonyms) -> OpenSystem:
+    """A user's model is opened once, whatever the tables that its cells give it."""
+    if table is opened.synonyms or not isinstance(opened.model, UsersModel):
+        return opened
+    return replace(opened, model=opened.model.tried_with(table), synonyms=table)
 
 
 def _asked(cell: Cell, source: External) -> Asked:

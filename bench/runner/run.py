@@ -1,7 +1,7 @@
 """A run: planning its cells, having them measured, and saving their records."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
@@ -26,11 +26,12 @@ from bench.victims.adapters.kinds import adapter_of
 
 
 @steady_branches()
-def carry_out(flags: Flags) -> list[Record]:
+def carry_out(flags: Flags, planned: Callable[[], list[list[Cell]]] | None = None) -> list[Record]:
+    """`planned` gives its cells, where they are not just those of the flags."""
     board, records, failures = Board(flags.board), [], []
     board.require_writable()
     with marking(board, flags):
-        models = plan(flags, may_call=True)
+        models = planned() if planned else plan(flags, may_call=True)
         there = f" here, and --device {flags.device} on the workers" if flags.scheduler else ""
         notice(f"Device: {device_name(own_device(flags))}{there}")
         _get_ready_to_train(models, board)

@@ -18,6 +18,14 @@ File = str | Path | None
 DEFAULTS = {"dataset": "mr", "model": "lstm", "vectors": "minilm"}
 #: Of each row, in `bench augment`. From `scripts/measure_augment.py`.
 COPIES = 2
+SCAN_EXAMPLES, SCAN_TIME = 200, "10m"
+#: The flags that `bench scan` refuses, and why.
+NOT_IN_A_SCAN = {
+    "attack": "it runs the standard attack, auto",
+    "threat": "it runs all the standard threats",
+    **dict.fromkeys(("grid", "trust", "shard"), "it is of one model"),
+    **dict.fromkeys(("workers", "scheduler"), "its limit on time does not work on a cluster"),
+}
 #: Starts the --model of one that bench has trained.
 STORED = "bench:"
 #: In an exported folder. The record is not named .json, so that no board reads it.

@@ -25,12 +25,16 @@ STRONGEST_WORDS = 5
 MARK = b'<meta name="generator" content="bench report">'
 
 
-def write_report(subjects: Sequence[Subject], texts: Texts, path: Path) -> Path:
+def require_a_place_for_a_report(path: Path) -> None:
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"--output must name an HTML file, such as report.html, and not {path}.")
     require_writable(path.parent, "report", "Name another file with --output.")
     if path.exists() and MARK not in path.read_bytes():
         raise InputError(f"{path} is not an earlier report. Name another file with --output.")
+
+
+def write_report(subjects: Sequence[Subject], texts: Texts, path: Path) -> Path:
+    require_a_place_for_a_report(path)
     compared, tables = comparison(*subjects) if len(subjects) > 1 else ([], [])
     pairs = shared_findings(*subjects) if len(subjects) > 1 else []
     findings = [finding for subject in subjects for finding in subject.findings]

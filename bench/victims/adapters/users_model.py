@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class UsersModel:
             self.facts |= {"prompt": request.prompt, "answer_words": list(request.answer_words)}
             asked = asked._replace(given=request.labels)
         size = REMOTE_TEXTS if adapter.is_remote else SAMPLE_TEXTS
-        sample = split.take(evaluation_sample(split, size)).examples
+        self._sample = sample = split.take(evaluation_sample(split, size)).examples
         if isinstance(opened, HubVictim):
             opened.fit(asked, [*sample[:LOGIT_TEXTS], *request.as_examples(_FIXED_TEXTS)])
         elif not isinstance(opened, Victim):
@@ -98,6 +99,14 @@ class UsersModel:
                 self.behaviour = answers or digest(scores(swapped()).scores.argmax(-1).tolist())
         victim.require_rightly_read()
         return victim
+
+    def tried_with(self, table: Synonyms) -> Self:
+        """With the `answers` that it would have had, had it been opened with that table."""
+        other = copy(self)
+        if self.facts.get("answers"):
+            scores = Batcher(self.victim).predict(_with_swaps(self._sample[:PROBE_TEXTS], table))
+            other.facts = self.facts | {"answers": _checksum(scores.scores)}
+        return other
 
     def _match_labels(self, asked: Asked) -> None:
         _, _, own, output = self._understanding

@@ -1,0 +1,184 @@
+"""`bench scan`, on functions whose weak spots are known beforehand."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from bench.contracts.toy import TABLE, reviews, write_csv
+from bench.core.errors import InputError
+from bench.runner.scanning import THREATS
+from bench.threats.strict import Strict
+from bench.threats.text import synonyms
+from harness import with_flags
+
+#: Any edit of its key words gets past it, and no added text does. "bad" is too short for a typo.
+KEY_WORDS = """
+with open("openings", "a") as file:
+    file.write("x")
+def predict(texts):
+    return [[0.9, 0.1] if {"bad", "awful"} & {*t.split()} else [0.1, 0.9] for t in texts]
+"""
+#: No edit of a word gets past it, and added text does.
+QUESTIONS = """
+def predict(texts):
+    return [[0.9, 0.1] if text.endswith("?") else [0.1, 0.9] for text in texts]
+"""
+SMALL = ["--examples=20", "--max-queries=40", "--source-label=neg", "--set=padding.words=12"]
+OWN = ["--dataset=reviews.csv", "--model=py:model.py:predict", "--labels=neg,pos", *SMALL]
+
+
+@pytest.fixture(autouse=True)
+def files(isolated, monkeypatch):
+    """With neither the second table nor the models of `strict`, which lets every swap pass."""
+
+    def refuse(*_):
+        raise InputError("There is no network.")
+
+    write_csv(Path("reviews.csv"), reviews())
+    Path("model.py").write_text(KEY_WORDS)
+    Path("table.json").write_text(json.dumps(TABLE))
+    monkeypatch.setattr(synonyms, "pinned_file", refuse)
+    monkeypatch.setattr(Strict, "resources", classmethod(lambda *_: {}))
+    monkeypatch.setattr(Strict, "fitting", lambda self, tokens, offered: offered)
+
+
+def rows_of(out):
+    rows = (re.split(r"\s{2,}", line.strip()) for line in out.splitlines())
+    return {row[0]: row[1:] for row in rows if row[0].startswith(THREATS) and row[1:]}
+
+
+def said(run):
+    return " ".join(run.out.split())
+
+
+def advised(run):
+    assert run.status == 0, run.err
+    program, *arguments = shlex.split(run.out.splitlines()[-1])
+    assert program == "bench"
+    return arguments
+
+
+def saved(board="leaderboards/local"):
+    return [json.loads(file.read_text()) for file in Path(board).glob("*.json")]
+
+
+@pytest.mark.slow
+def test_a_scan_gives_one_table_one_report_and_a_command(cli):
+    run = cli("scan", *OWN)
+    assert run.status == 0, run.err
+    rows = rows_of(run.out)
+    assert [*rows] == ["strict (wordnet)", "strict (counter-fitted)", *THREATS[1:]]
+    assert rows["padding"][:2] == ["100.0", "100.0 (83.9-100.0)"]
+    assert rows["lookalikes"][1] == rows["disguise"][1] == "0.0 (0.0-16.1)"
+    assert (rows["padding"][-1], rows["disguise"][-1]) == ("cut off", "whole")
+    assert "Worst threats: strict (wordnet), lookalikes and disguise" in said(run)
+    assert "each changed 20 of the 20 right answers" in said(run)
+    assert advised(run)[0] == "scan" and max(map(len, run.out.splitlines()[:-1])) <= 100
+    assert Path("openings").read_text() == "x"
+
+    # What could not be tested has no figure and no record, and is named wherever figures are.
+    assert set(rows["strict (counter-fitted)"]) == {"-", "not tested"} and len(saved()) == 5
+    assert "Not tested, and so may be worse: strict (counter-fitted)." in said(run)
+    gap = "Not tested: strict (counter-fitted). There is no network."
+    assert gap in said(run) and gap in Path("scan.html").read_text()
+
+
+@pytest.mark.slow
+def test_its_records_are_those_of_bench_run_on_the_same_examples(cli, monkeypatch):
+    monkeypatch.setattr(synonyms, "pinned_file", lambda *_: Path("table.json"))
+    scanned = json.loads(cli("scan", *OWN, "--json").out)
+    assert Path("openings").read_text() == "x"
+    flags, alone = [*OWN, "--attack=auto", "--json", "--board=alone"], []
+    monkeypatch.setenv("BENCH_CACHE", "another-cache")
+    for table in ("wordnet", "counter-fitted"):
+        own = [flag for flag in flags if "padding" not in flag]
+        alone += json.loads(cli("run", *own, "--threat=strict", f"--synonyms={table}").out)
+    alone += json.loads(cli("run", *flags, f"--threat={','.join(THREATS[1:])}").out)
+    assert len(scanned) == 6
+    for name in ("id", "counts", "metrics"):
+        assert [one[name] for one in scanned] == [one[name] for one in alone]
+
+
+@pytest.mark.slow
+def test_its_records_feed_the_gate(cli):
+    flags = ["scan", *OWN, "--name=production"]
+    cli(*flags, "--board=baseline")
+    cli(*flags, "--board=same")
+    assert cli("check", "--board=same", "--baseline=baseline").status == 0
+    Path("model.py").write_text(KEY_WORDS.replace("t.split()}", "t.split()} and len(t) < 60"))
+    cli(*flags, "--board=worse")
+    check = cli("check", "--board=worse", "--baseline=baseline")
+    assert check.status == 1 and "padding" in check.out
+    assert {file.name for file in Path().glob("*.html")} == {f"scan{n}.html" for n in ("", -2, -3)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "flags", "defense"),
+    [
+        (KEY_WORDS, OWN, "--model monotone"),
+        (KEY_WORDS, [flag for flag in OWN if "source" not in flag], "--defense normalise"),
+        (QUESTIONS, with_flags(OWN, "--dataset=it's asked.csv"), "windows"),
+    ],
+    ids=["filter", "classifier", "padded"],
+)
+def test_the_command_that_it_ends_with_runs_as_printed(cli, model, flags, defense):
+    Path("model.py").write_text(model)
+    asked = [(f"{text} ?" if label == "neg" else text, label) for text, label in reviews(400)]
+    write_csv(Path("it's asked.csv"), asked)
+    write_csv(Path("reviews.csv"), reviews(400))
+    command = advised(cli("scan", *flags, "--synonyms=table.json"))
+    assert defense in " ".join(command)
+    again = cli(*command)
+    assert again.status == 0, again.err
+    assert len(rows_of(again.out)) == len(THREATS) and "not tested" not in again.out
+
+
+@pytest.mark.slow
+def test_a_model_is_trained_once_for_all_threats(cli, trainings, monkeypatch):
+    monkeypatch.setattr(synonyms, "pinned_file", lambda *_: Path("table.json"))
+    write_csv(Path("reviews.csv"), reviews(400))
+    model = ["--model=linear", "--defense=adv", "--set=train.epochs=2"]
+    run = cli("scan", "--dataset=reviews.csv", *model, *SMALL, "--json")
+    assert run.status == 0, run.err
+    assert len(json.loads(run.out)) == 6 and len(trainings) == 1
+
+
+def test_a_threat_that_fails_is_not_shown_as_safe(cli, monkeypatch):
+    def fail(*_):
+        raise InputError("No judge.")
+
+    monkeypatch.setattr(Strict, "resources", classmethod(fail))
+    Path("model.py").write_text("def predict(texts):\n    return [[0.9, 0.1] for _ in texts]")
+    run = cli("scan", *with_flags(OWN, "--max-queries=2"), "--synonyms=table.json")
+    assert set(rows_of(run.out)["strict (table.json)"]) == {"-", "not tested"}
+    assert "No judge." in said(run) and "To try it" not in run.out
+
+
+@pytest.mark.parametrize(
+    ("flag", "why"),
+    [
+        ("--attack=pwws", "takes no --attack"),
+        ("--threat=typos", "takes no --threat"),
+        ("--workers=2", "takes no --workers"),
+        ("--seed=0,1", "A scan is of one model"),
+        ("--output=reviews.csv", "must name an HTML file"),
+        ("--output=mine.html", "not an earlier report"),
+        ("--max-time=soon", "--max-time"),
+        ("--synonyms=absent.json", "absent.json"),
+        ("--source-label=spam", "spam"),
+    ],
+)
+def test_bad_input_is_refused_before_any_attack(cli, flag, why):
+    Path("mine.html").write_text("mine")
+    run = cli("scan", *with_flags(OWN, flag))
+    assert run.status == 2 and why in run.err
+    assert not saved() and Path("mine.html").read_text() == "mine"
+
+
+def test_it_asks_for_the_model_and_the_data(cli):
+    assert "Name the model" in cli("scan", "--dataset=reviews.csv").err
+    assert "Name the labelled texts" in cli("scan", "--model=linear").err
