@@ -8,7 +8,7 @@ from importlib.metadata import version
 import torch
 from scipy.stats import binomtest
 
-from benchmarks import filters
+from benchmarks import endpoints, filters
 from benchmarks.cases import CASES
 from benchmarks.costly import SUITES
 from benchmarks.leaderboard import rows as leaderboard
@@ -164,6 +164,7 @@ def main(asked: Sequence[str]) -> None:
     parts |= {"transformers": transformers(), "max-time": max_time(), "proofs": proofs()}
     parts |= {"strict": strict(), "limits": limits(), "leaderboard": leaderboard()}
     parts |= {"tricks": filters.tricks(), "joined": filters.joined()}
+    parts["endpoints"] = endpoints.rows()
     parts["suites"] = suites([name for name in SUITES if name in asked] or list(SUITES))
     own = {"attacks": CASES.keys(), "suites": SUITES.keys()}
     if unknown := set(asked) - {*(known := [*parts, *CASES, *SUITES])}:

@@ -27,7 +27,7 @@ from bench.victims.adapters.in_memory import is_in_memory
 from bench.victims.adapters.prompts import labels_and_words, require_fitting
 from bench.victims.adapters.users_model import UsersModel
 from bench.victims.columns import Asked, renumbered
-from bench.victims.function import Pace
+from bench.victims.pace import Pace
 from bench.victims.victim import Victim
 from bench.victims.wrapping import WrappingDefense
 

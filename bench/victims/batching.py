@@ -15,6 +15,7 @@ from bench.core.progress import notice
 from bench.data.dataset import Example, sentences_of
 from bench.models.proofs.relaxation import Relaxed
 from bench.threats.target import Target
+from bench.victims.receipts import receipts_kept
 from bench.victims.victim import Box, Mixture, Query, Victim
 
 # A pass that keeps its activations takes about this many times the memory.
@@ -50,10 +51,8 @@ class Batcher:
             found = self.victim.predict([examples[item] for item in items], seed_of[items])
             scores[items] = _checked(found, len(items), self.victim.classes)
 
-        words = np.array([len(" ".join(sentences_of(e)).split()) for e in examples], np.int64)
-        return Answers(
-            scores, self.run(score, words.clip(1, self.victim.max_tokens), owners, advance)
-        )
+        words = word_counts(examples).clip(1, self.victim.max_tokens)
+        return Answers(scores, self.run(score, words, owners, advance))
 
     def score(self, queries: Sequence[Query]) -> Answers:
         counts = [len(query.candidates) for query in queries]
@@ -130,32 +129,40 @@ class Batcher:
         advance: Callable[[int], None] | None = None,
     ) -> Failures:
         """`work` on the indices of items of so many tokens. A batch that fails is halved, down to
-        the item at fault, and the other items of its owner are then left out."""
+        the item at fault, and the other items of its owner are then left out. A function is
+        not asked again what it has answered on the way."""
         victim, usual_size, failures = self.victim, self.victim.batch_tokens, Failures()
         lengths = np.asarray(tokens)
         owners = np.arange(len(lengths)) if owners is None else owners
         for batch in victim.batches(lengths.clip(victim.classes // CLASSES_A_TOKEN)):
-            waiting = [batch]
-            while waiting:
-                deadline.check()
-                items = waiting.pop()
-                if failures and not len(items := items[~np.isin(owners[items], list(failures))]):
-                    continue
-                try:
-                    work(items)
-                except (Exception, SystemExit) as error:
-                    if len(items) == 1:
-                        failures[int(owners[items[0]])] = describe(error)
-                        continue
-                    if is_out_of_memory(error):
-                        half = int(max(1, lengths[items[0]]) * len(items) / 2)
-                        victim.batch_tokens = min(victim.batch_tokens, half)
-                    waiting += reversed(np.array_split(items, 2))
+            with receipts_kept() as receipts:
+                waiting = [batch]
+                while waiting:
+                    deadline.check()
+                    items = waiting.pop()
+                    if failures:
+                        items = items[~np.isin(owners[items], list(failures))]
+                    try:
+                        if len(items):
+                            work(items)
+                    except (Exception, SystemExit) as error:
+                        receipts.are_needed = True
+                        if len(items) == 1:
+                            failures[int(owners[items[0]])] = describe(error)
+                            continue
+                        if is_out_of_memory(error):
+                            half = int(max(1, lengths[items[0]]) * len(items) / 2)
+                            victim.batch_tokens = min(victim.batch_tokens, half)
+                        waiting += reversed(np.array_split(items, 2))
             if advance:
                 advance(len(batch))
         if victim.batch_tokens < usual_size:
             notice("The model ran out of memory; going on with smaller batches.")
         return failures
+
+
+def word_counts(examples: Sequence[Example]) -> Ints:
+    return np.array([len(" ".join(sentences_of(one)).split()) for one in examples], np.int64)
 
 
 def _checked(scores: Floats, count: int, width: int) -> Floats:

@@ -1,20 +1,19 @@
 """A user's function, and how it is called."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from math import inf
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bench.core import deadline
 from bench.core.errors import InputError
 from bench.core.progress import waiting_for
 from bench.core.python_files import explained
 from bench.data.dataset import Example
 from bench.victims.answers import Parsed, parsed
+from bench.victims.pace import Pace
 from bench.victims.reader import Form
 from bench.victims.scales import Scale
 
@@ -22,19 +21,6 @@ Predict = Callable[[list[Any]], Any]
 
 PROBE_TEXTS = 16
 _EXPECTED = "It must take a list of texts, and return probabilities, logits or a label for each."
-
-
-@dataclass
-class Pace:
-    #: The most texts in a call, and the most calls a second.
-    batch_size: int | None = None
-    rate: float | None = None
-    _last_call: float = -inf
-
-    def wait(self) -> None:
-        """Until the next call may begin."""
-        deadline.sleep(self._last_call + 1 / self.rate - time.monotonic() if self.rate else 0)
-        self._last_call = time.monotonic()
 
 
 @dataclass
@@ -63,6 +49,8 @@ class Function:
     may_sample: bool = False
     #: Whether it leaves part of an example unread.
     cuts: Callable[[Example], bool] = lambda example: False
+    #: What becomes of the result of `call`. Unlike that, it runs in order and in one thread.
+    finish: Callable[[Any], Any] = lambda result: result
     pace: Pace = field(default_factory=Pace)
     #: The names of the columns of the first DataFrame that it gave.
     columns: list[str] = field(default_factory=list)
@@ -75,12 +63,20 @@ class Function:
 
     def answers(self, texts: Sequence[Example], method: Predict | None = None) -> Parsed:
         """Of one call, to `call` if no other method is given."""
-        if not self.is_paced:
-            self.pace.wait()
+        return self.read(texts, partial(self.fetch, texts, method), method is None)
+
+    def fetch(self, texts: Sequence[Example], method: Predict | None = None) -> Any:
+        """The call itself. Under `pace.at_once`, several threads make one each."""
+        with nullcontext() if self.is_paced else self.pace.turn():
+            return (self.call if method is None else method)(list(texts))
+
+    def read(
+        self, texts: Sequence[Example], result: Callable[[], Any], is_of_call: bool = True
+    ) -> Parsed:
         some = f"{len(texts):,} text(s), such as {_quoted(texts[0])}"
         with waiting_for(lambda: f"{self.name} on {some}"):
-            answer = (self.call if method is None else method)(list(texts))
-            if hasattr(answer, "columns") and method is None:
+            answer = self.finish(result()) if is_of_call else result()
+            if hasattr(answer, "columns") and is_of_call:
                 self.columns = self.columns or list(map(str, answer.columns))
                 answer = answer.rename(columns=str)[self.columns]
             return parsed(answer, len(texts))

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, cycle, islice
+from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -10,15 +12,20 @@ from bench.core.errors import InputError
 from bench.core.progress import notice
 from bench.data.dataset import Example
 from bench.threats.goal import has_no_label
-from bench.victims.batching import Batcher
+from bench.victims.answers import Parsed
+from bench.victims.batching import Batcher, word_counts
 from bench.victims.choosing import choose_reading
 from bench.victims.columns import Asked, Understanding
 from bench.victims.function import PROBE_TEXTS, Function, Predict, as_function
+from bench.victims.pace import side_by_side
 from bench.victims.reader import Misread, UnknownLabel, only, with_decisions
+from bench.victims.receipts import receipts_kept
 from bench.victims.scales import score_step, share_tied
 from bench.victims.victim import Victim
 
 PROBE_CALLS, TEXTS_ALONE = 4, 8
+# A batch ends with its slowest call, which matters little once each thread makes this many.
+CALLS_A_THREAD = 8
 #: What its numbers are is told from so many texts.
 SAMPLE_TEXTS = 256
 # Log-probabilities that differ by less are float noise, not a draw.
@@ -58,19 +65,46 @@ class FunctionVictim(Victim):
         self._test_steadiness(list(islice(cycle(texts), size)))
 
     def _test_steadiness(self, probe: Sequence[Example]) -> None:
-        first, *again = (self._probed(probe) for _ in range(PROBE_CALLS))
+        first, *again = self._repeats(probe)
         distinct = dict(zip(probe, first, strict=True))
         self._texts_tried, self.score_ties = (
             len(distinct),
             share_tied(np.array([*distinct.values()])),
         )
-        if any(_differ(other, first, NOISE) for other in again):
+        if _vary([first, *again]):
             self.treat_as_randomised()
         elif self.function.pace.batch_size != 1:
             for text, usual in islice(distinct.items(), TEXTS_ALONE):
                 alone = self._probed([text])[0]
                 fails_only_alone = np.isnan(alone).any() and not np.isnan(usual).any()
                 self.depends_on_batch |= fails_only_alone or _differ(alone, usual, BATCH_NOISE)
+
+    def _repeats(self, probe: Sequence[Example]) -> list[Floats]:
+        """A server may compute requests that come together as one batch, which moves their scores.
+        That is no draw, so it then gets one at a time."""
+        pace, at_once = self.function.pace, self.function.pace.at_once
+
+        def in_turn() -> list[Floats]:
+            return [self._probed(probe) for _ in range(PROBE_CALLS)]
+
+        if at_once > 1 and pace.batch_size == 1:
+            found = np.split(self._probed([*probe] * PROBE_CALLS), PROBE_CALLS)
+        else:
+            found = in_turn()
+        came_together = at_once > 1 and (pace.batch_size or inf) < max(2, len(probe))
+        labels_agree = not np.ptp(np.argmax(found, -1), axis=0).any()
+        if not (came_together and labels_agree and _vary(found)):
+            return found
+        pace.at_once = 1
+        if _vary(alone := in_turn()):
+            pace.at_once = at_once
+        else:
+            notice("Calls at once change the model's scores, so it gets one at a time.")
+        return alone
+
+    @property
+    def calls_at_once(self) -> int:  # type: ignore[override]
+        return self.function.pace.at_once
 
     @property
     def is_provable(self) -> bool:
@@ -117,15 +151,46 @@ class FunctionVictim(Victim):
         notice("The model answers differently when asked twice; treating it as randomised.")
 
     def batches(self, lengths: Ints | Floats) -> Iterator[Ints]:
-        """Each is one call, so that a failure repeats no other."""
+        calls = self._calls(lengths)
+        count = CALLS_A_THREAD * self.calls_at_once if self.calls_at_once > 1 else 1
+        while some := list(islice(calls, count)):
+            yield np.concatenate(some)
+
+    def _calls(self, lengths: Ints | Floats) -> Iterator[Ints]:
         return chain.from_iterable(map(self.function.in_calls, super().batches(lengths)))
 
     def predict(self, texts: Sequence[Example], seeds: Ints) -> Floats:
-        return np.concatenate([self._predict(part) for part in self.function.in_calls(texts)])
-
-    def _predict(self, texts: Sequence[Example]) -> Floats:
         self.require_rightly_read()
-        answers, decide = self.function.answers(texts), self.function.decide
+        keys = list(zip(texts, np.broadcast_to(seeds, len(texts)).tolist(), strict=True))
+
+        def fetch(call: list[int]) -> Any:
+            return self.function.fetch([texts[n] for n in call])
+
+        def take(call: list[int], result: Callable[[], Any]) -> None:
+            own, own_keys = [texts[n] for n in call], [keys[n] for n in call]
+            try:
+                scores = self._scores(own, self.function.read(own, result))
+            except (Exception, SystemExit) as error:
+                receipts.note_failure(self, own_keys, error)
+                raise
+            receipts.note_scores(self, own_keys, scores)
+            for n, row in zip(call, scores, strict=True):
+                rows[n] = row
+
+        with receipts_kept() as receipts:
+            rows = receipts.recall(self, keys)
+            new = np.flatnonzero([row is None for row in rows])
+            calls = self.function.in_calls(new)
+            if self.calls_at_once > 1:  # A batch has the tokens of many calls.
+                calls = (
+                    new[one] for one in self._calls(word_counts([texts[n] for n in new.tolist()]))
+                )
+            side_by_side(fetch, take, [call.tolist() for call in calls], self.calls_at_once)
+        return np.array(rows)
+
+    def _scores(self, texts: Sequence[Example], answers: Parsed) -> Floats:
+        self.require_rightly_read()
+        decide = self.function.decide
         try:
             scores = self.reader.scores(answers)
         except Misread as error:
@@ -158,7 +223,8 @@ class FunctionVictim(Victim):
             self._is_too_early_to_tell &= bool(np.isfinite(rows).all())
 
     def _probed(self, texts: Sequence[Example]) -> Floats:
-        scores, failures = Batcher(self).predict(texts)
+        # Each with its own seed, so that no copy of a text is answered from another's receipt.
+        scores, failures = Batcher(self).predict(texts, np.arange(len(texts)))
         for failure in failures.values():
             # Its other answers may be misread too: say 0 and 1, for the labels 1 and 2.
             if failure.startswith(UnknownLabel.__name__):
@@ -168,6 +234,10 @@ class FunctionVictim(Victim):
                     "its labels with --labels. If it gives a score, say which kind with --scores."
                 )
         return scores
+
+
+def _vary(repeats: Sequence[Floats]) -> bool:
+    return any(_differ(other, repeats[0], NOISE) for other in repeats[1:])
 
 
 def _differ(scores: Floats, usual: Floats, noise: float) -> bool:

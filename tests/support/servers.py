@@ -45,12 +45,17 @@ def chat(body):
     return said(f"{tokens[0][0]}.", dict(tokens) if body.get("logprobs") else None)
 
 
+class _Server(ThreadingHTTPServer):
+    # With the usual 5, a connection that does not fit is tried again only after a second.
+    request_queue_size = 256
+
+
 @contextmanager
 def endpoint(answer=tei):
     """`fault(number, body)` may give `cut`, `hang`, `drip`, raw bytes, or a status with either
     headers or a message."""
     state = SimpleNamespace(answer=answer, fault=lambda number, body: None, calls=[], models=[])
-    ended = threading.Event()
+    ended, counting = threading.Event(), threading.Lock()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -59,8 +64,11 @@ def endpoint(answer=tei):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             call = {"body": body, "time": time.monotonic(), "path": self.path}
-            state.calls.append(SimpleNamespace(**call, key=self.headers["Authorization"]))
-            match state.fault(len(state.calls), body):
+            call |= {"key": self.headers["Authorization"], "socket": self.connection}
+            with counting:
+                state.calls.append(SimpleNamespace(**call))
+                number = len(state.calls)
+            match state.fault(number, body):
                 case None:
                     self.reply(200, json.dumps(state.answer(body)).encode())
                 case "hang":
@@ -89,7 +97,7 @@ def endpoint(answer=tei):
         def log_message(self, *arguments):
             pass
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = _Server(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     state.url = f"http://127.0.0.1:{server.server_port}"
     try:

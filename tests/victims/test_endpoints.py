@@ -2,6 +2,7 @@ import gzip
 import json
 import random
 import socket
+import time
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from itertools import pairwise
@@ -41,8 +42,9 @@ def server():
 
 @pytest.fixture
 def waits(monkeypatch):
-    """The client's waits, which are skipped."""
-    asked = []
+    """The client's waits, over which the clock jumps."""
+    asked, clock = [], time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + sum(asked))
     monkeypatch.setattr(deadline, "sleep", lambda seconds: seconds > 0 and asked.append(seconds))
     return asked
 
@@ -90,7 +92,7 @@ def test_batch_size_and_rate_bind_every_call(server, data, monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: now[0])
     monkeypatch.setattr("time.sleep", lambda seconds: now.__setitem__(0, now[0] + seconds))
     server.fault = lambda number, _: (500, {}) if number == 9 else None
-    record = run(server, data, batch_size=2, rate=4)
+    record = run(server, data, batch_size=2, rate=4, set={"http.concurrency": 1})
     assert max(len(call.body["inputs"]) for call in server.calls) == 2
     assert min(b.time - a.time for a, b in pairwise(server.calls)) == pytest.approx(0.25)
     assert (record.cost.batch_size, record.cost.rate) == (2, 4)
@@ -181,7 +183,7 @@ def test_after_a_server_died_no_success_is_searched_for_again(server, data, atta
     usual = run(server, data, attack=attack)
     whole, sent, server.calls[:] = len(server.calls), len(texts_sent(server)), []
     server.fault = lambda number, _: fault if number > 0.8 * whole else None
-    broken = run(server, data, attack=attack)
+    broken = run(server, data, attack=attack, set={"http.concurrency": 1})
     assert len(server.calls) < whole + 10
     finished = [outcome for outcome in broken.outcomes if outcome.status != "error"]
     assert 0 < len(finished) < 40 and all(outcome in usual.outcomes for outcome in finished)

@@ -10,7 +10,7 @@ import torch
 from bench.core.plugin import Plugin
 from bench.core.settings import Settings
 from bench.data.dataset import Example
-from bench.victims.function import Pace
+from bench.victims.pace import Pace
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ class Adapter(Plugin, ABC):
     is_remote: ClassVar[bool] = False
     #: Settings that change no result, and so are left out of records.
     unrecorded: ClassVar[Sequence[str]] = ()
+    #: How many threads may be in its function at once. `open` may set it.
+    calls_at_once: int = 1
 
     def __init__(self, settings: Settings, request: Request) -> None:
         self.settings, self.request = settings, request

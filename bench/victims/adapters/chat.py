@@ -17,6 +17,7 @@ from bench.threats.goal import NO_LABEL_SCORE
 from bench.victims.adapters.adapter import Adapter
 from bench.victims.adapters.client import (
     BAD_REQUESTS,
+    UNRECORDED,
     CallFailed,
     Client,
     EndpointSettings,
@@ -67,7 +68,7 @@ class Chat(Adapter):
 
     version = 2
     is_remote = takes_prompt = True
-    unrecorded = ("timeout", "retries")
+    unrecorded = UNRECORDED
     settings: Settings
 
     @classmethod
@@ -80,7 +81,7 @@ class Chat(Adapter):
         base = url.path.rstrip("/").removesuffix(ROUTE) if url.path.strip("/") else "/v1"
         self._client = Client(url.copy_with(path=base + ROUTE), self.settings, request.pace)
         self._strays: set[str] = set()
-        request.pace.batch_size = 1
+        request.pace.batch_size, self.calls_at_once = 1, self.settings.concurrency
         #: Whether an answer has had a thought in it.
         self._thinks = False
         model = self._model(f"{base}/models")
@@ -89,12 +90,14 @@ class Chat(Adapter):
         self._require_room(self._first)
         self._gave_a_label = word_said(self._first.text, request.answer_words) is not None
         return Function(
-            self._predict,
+            self._replies,
             request.labels,
             "answers",
             name=self.board_name(request.place),
             is_paced=True,
             trouble=self._client.trouble,
+            # How a reply is read depends on whether an earlier one had a thought.
+            finish=lambda replies: np.stack(list(map(self._row, replies))),
             may_sample="temperature" not in self._options,
         )
 
@@ -190,8 +193,8 @@ class Chat(Adapter):
         message = {"role": "user", "content": filled(str(self.request.prompt), example)}
         return {"messages": [message], **self._options}
 
-    def _predict(self, examples: Sequence[Example]) -> Floats:
-        return np.stack([self._row(self._client.post(self._body(one), _reply)) for one in examples])
+    def _replies(self, examples: Sequence[Example]) -> list[_Reply]:
+        return [self._client.post(self._body(one), _reply) for one in examples]
 
     def _row(self, reply: _Reply) -> Floats:
         """The text decides. The likeliest tokens, where there are any, only guide the search."""

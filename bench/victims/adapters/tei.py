@@ -1,7 +1,7 @@
 """Text Embeddings Inference's /predict."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 from unicodedata import normalize
@@ -10,6 +10,7 @@ from bench.data.dataset import Example, sentences_of
 from bench.victims.adapters.adapter import Adapter
 from bench.victims.adapters.client import (
     TOO_LARGE,
+    UNRECORDED,
     CallFailed,
     Client,
     EndpointSettings,
@@ -25,6 +26,8 @@ BATCH_SIZE = 32
 REFUSALS = (TOO_LARGE, 422)
 GREETING = "A good film."
 SPECIAL_TOKENS = 8
+#: One text's scores, by label.
+Answer = dict[str, float]
 
 
 class Tei(Adapter):
@@ -33,7 +36,8 @@ class Tei(Adapter):
     Settings = EndpointSettings
     version = 1
     is_remote = True
-    unrecorded = ("timeout", "retries")
+    unrecorded = UNRECORDED
+    settings: EndpointSettings
 
     @classmethod
     def board_name(cls, place: str) -> str:
@@ -44,6 +48,9 @@ class Tei(Adapter):
         path = url.path.rstrip("/").removesuffix("/predict") + "/predict"
         self._client = Client(url.copy_with(path=path), self.settings, pace)
         pace.batch_size = pace.batch_size or BATCH_SIZE
+        self.calls_at_once = self.settings.concurrency
+        #: Answers to the first parts of a call that was split, and failed in a later one.
+        self._unclaimed: dict[object, Answer] = {}
         #: The server does not say when it cuts a text, so it is told not to, until one needs it.
         self._lets_it_cut = False
         #: The most tokens that it reads, once a refusal has stated them.
@@ -62,16 +69,32 @@ class Tei(Adapter):
             cuts=cache(self._cuts),
         )
 
-    def _predict(self, examples: Sequence[Example], **options: bool) -> list[dict[str, float]]:
+    def _predict(self, examples: Sequence[Example], **options: bool) -> list[Answer]:
+        keys = [(one, *options) for one in examples]
+        answers = [self._unclaimed.pop(key, {}) for key in keys]
+        new = [n for n, answer in enumerate(answers) if not answer]
+        try:
+            fresh = self._in_parts([examples[n] for n in new], len(new), **options)
+            for n, answer in zip(new, fresh, strict=True):
+                answers[n] = answer
+        except CallFailed:
+            self._unclaimed.update(one for one in zip(keys, answers, strict=True) if one[1])
+            raise
         named = cache(self._client.secrets.hidden_in_name)
-        answers = self._answers(examples, **options)
         return [{named(label): score for label, score in one.items()} for one in answers]
 
-    def _answers(self, examples: Sequence[Example], **options: bool) -> list[dict[str, float]]:
+    def _in_parts(self, texts: Sequence[Example], most: int, **options: bool) -> Iterator[Answer]:
+        while texts:  # This thread or another may learn a smaller size on the way.
+            size = min(most, self.request.pace.batch_size or most)
+            yield from self._answers(texts[:size], **options)
+            texts = texts[size:]
+
+    def _answers(self, examples: Sequence[Example], **options: bool) -> Iterator[Answer]:
         let_it_cut, pace = self._lets_it_cut, self.request.pace
         whole = {} if let_it_cut else {"truncate": False}
         try:
-            return list(self._client.post(*_call(examples, **options, **whole)))
+            yield from self._client.post(*_call(examples, **options, **whole))
+            return
         except CallFailed as failure:
             if failure.status not in REFUSALS or (len(examples) == 1 and let_it_cut):
                 raise
@@ -79,18 +102,16 @@ class Tei(Adapter):
             if room := re.search(r"less than ([1-9]\d{0,8}) tokens", str(failure)):
                 self._room = int(room[1])
         if len(examples) == 1:
-            answers = list(self._client.post(*_call(examples, **options)))
+            yield from self._client.post(*_call(examples, **options))
             self._lets_it_cut = True
-            return answers
-        size, answers = (len(examples) + 1) // 2, []
+            return
+        size = (len(examples) + 1) // 2
         if stated and int(stated[1]) < len(examples):
             size = pace.batch_size = int(stated[1])
-        while part := examples[len(answers) :][: min(size, pace.batch_size or size)]:
-            answers += self._answers(part, **options)
+        yield from self._in_parts(examples, size, **options)
         # Only now, since one text that is too long gets the same status.
         if self._lets_it_cut == let_it_cut:
             pace.batch_size = min(size, pace.batch_size or size)
-        return answers
 
     def _cuts(self, example: Example) -> bool:
         """Of an example that it has answered."""
@@ -112,7 +133,7 @@ def _call(examples: Sequence[Example], **options: bool) -> tuple[Any, Any]:
     return body, partial(_scores, len(examples))
 
 
-def _scores(count: int, answer: Any) -> list[dict[str, float]]:
+def _scores(count: int, answer: Any) -> list[Answer]:
     """By name, since they come in no fixed order."""
     if count == 1 and isinstance(answer[0], dict):
         answer = [answer]

@@ -78,6 +78,7 @@ class UsersModel:
         self, model: Any, sample: Sequence[Example], asked: Asked, table: Synonyms
     ) -> FunctionVictim:
         request = self.adapter.request
+        request.pace.at_once = self.adapter.calls_at_once
         function = replace(as_function(model, request.place), pace=request.pace)
         fixed = request.as_examples(_FIXED_TEXTS)
         swapped = partial(_with_swaps, sample[:PROBE_TEXTS], table)
