@@ -213,7 +213,7 @@ def _external(cell: Cell, source: External) -> OpenSystem:
         stages=versions.raised(model.versioned, source.name),
         answer_words=tuple(model.facts.get("answer_words", ())) or None,
     )
-    return OpenSystem(
+    system = OpenSystem(
         cell.spec.system.but(source=source, labels=tuple(model.labels)),
         model,
         model.victim,
@@ -223,6 +223,9 @@ def _external(cell: Cell, source: External) -> OpenSystem:
         weights,
         loading=None if weights else token_hex(6),
     )
+    if system.resumes_by and cell.data.kind != "memory":
+        model.keep_answers(system.resumes_by, repr(_asked(cell, source)))
+    return system
 
 
 def _given(opened: OpenSystem, table: Synonyms) -> OpenSystem:

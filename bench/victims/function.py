@@ -39,6 +39,8 @@ class Function:
     is_paced: bool = False
     #: Of an endpoint: why its latest call failed, if it did.
     trouble: Callable[[], str | None] = lambda: None
+    #: Of an endpoint: whether the answers that an earlier run got may stand for new calls.
+    reuse: bool | None = None
     #: What its numbers are, where the name of its method leaves no doubt.
     scale: Scale | None = None
     #: Whether it gives every output of a checkpoint, after a softmax or the sigmoid of just one.

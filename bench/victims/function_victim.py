@@ -18,6 +18,7 @@ from bench.victims.choosing import choose_reading
 from bench.victims.columns import Asked, Understanding
 from bench.victims.function import PROBE_TEXTS, Function, Predict, as_function
 from bench.victims.pace import side_by_side
+from bench.victims.paid_answers import PaidAnswers
 from bench.victims.reader import Misread, UnknownLabel, only, with_decisions
 from bench.victims.receipts import receipts_kept
 from bench.victims.scales import score_step, share_tied
@@ -37,6 +38,8 @@ CONSTANT = ", so far the same for every text of a class, so in effect only label
 
 class FunctionVictim(Victim):
     seeded = False
+    #: Of an endpoint, once its trials have told which model it is.
+    paid: PaidAnswers | None = None
 
     def __init__(
         self,
@@ -103,7 +106,7 @@ class FunctionVictim(Victim):
         return alone
 
     @property
-    def calls_at_once(self) -> int:  # type: ignore[override]
+    def calls_at_once(self) -> int:
         return self.function.pace.at_once
 
     @property
@@ -167,18 +170,28 @@ class FunctionVictim(Victim):
             return self.function.fetch([texts[n] for n in call])
 
         def take(call: list[int], result: Callable[[], Any]) -> None:
-            own, own_keys = [texts[n] for n in call], [keys[n] for n in call]
+            own = [texts[n] for n in call]
             try:
                 scores = self._scores(own, self.function.read(own, result))
             except (Exception, SystemExit) as error:
-                receipts.note_failure(self, own_keys, error)
+                receipts.note_failure(self, [keys[n] for n in call], error)
                 raise
-            receipts.note_scores(self, own_keys, scores)
+            if self.paid:
+                self.paid.add(own, scores)
+            accept(call, scores)
+
+        def accept(call: list[int], scores: Floats) -> None:
+            self._watch([texts[n] for n in call], scores)
+            receipts.note_scores(self, [keys[n] for n in call], scores)
             for n, row in zip(call, scores, strict=True):
                 rows[n] = row
 
         with receipts_kept() as receipts:
             rows = receipts.recall(self, keys)
+            if self.paid:
+                for n, text in enumerate(texts):
+                    if rows[n] is None and (row := self.paid.take(text)) is not None:
+                        accept([n], row[None])
             new = np.flatnonzero([row is None for row in rows])
             calls = self.function.in_calls(new)
             if self.calls_at_once > 1:  # A batch has the tokens of many calls.
@@ -206,11 +219,13 @@ class FunctionVictim(Victim):
             self._overruled.update(zip(best.tolist(), decided[is_behind].tolist(), strict=True))
             guides = not self._ignores_scores
             scores = with_decisions(scores, decided) if guides else only(decided, self.classes)
+        return scores
+
+    def _watch(self, texts: Sequence[Example], scores: Floats) -> None:
         if len(self._first_scores) < SAMPLE_TEXTS:
             self._first_scores.update(zip(texts, scores.copy(), strict=False))
         if not self._scores_vary:
             self._look_for_scores(scores)
-        return scores
 
     def _look_for_scores(self, scores: Floats) -> None:
         """They tell more than labels once two texts of one predicted class differ in them."""

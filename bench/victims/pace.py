@@ -1,9 +1,10 @@
 """When a call to a model may begin, and making several at once."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
@@ -91,6 +92,7 @@ def side_by_side(
     """Fetches the items in threads. `take` gets each in order, here, with what gives its result.
 
     Once `take` has raised, no other item is begun. Those under way are paid for, and still taken.
+    At Ctrl-C or the deadline they are broken off, and only those that have come are taken.
     """
     if min(threads, len(items)) < 2:
         for item in items:
@@ -99,9 +101,11 @@ def side_by_side(
     called_off, context, failures = Event(), copy_context(), []  # The context has the deadline.
     context.run(_called_off.set, called_off)
     pool = ThreadPoolExecutor(threads)
+    waiting: deque[tuple[T, Future[R]]] = deque()
     try:
-        futures = [pool.submit(context.copy().run, fetch, item) for item in items]
-        for item, future in zip(items, futures, strict=True):
+        waiting += ((item, pool.submit(context.copy().run, fetch, item)) for item in items)
+        while waiting:
+            item, future = waiting.popleft()
             try:
                 if not future.cancelled():
                     take(item, partial(result_of, future))
@@ -111,6 +115,10 @@ def side_by_side(
     finally:
         called_off.set()
         pool.shutdown(cancel_futures=True)
+        for item, future in waiting:
+            with suppress(Exception, SystemExit):
+                if not (future.cancelled() or future.exception()):
+                    take(item, future.result)
     if failures:
         raise failures[0]
 

@@ -73,8 +73,6 @@ class Victim(ABC):
     times_read: int = 1
     #: How many tokens to give it at once.
     batch_tokens: int = 8192
-    #: Of a server: how many calls it gets at once.
-    calls_at_once: int = 1
     #: The text that stands for an unknown word.
     blank: str = BLANK_TEXT
     #: A classifier of the hypothesis alone that the defense trained against.
@@ -208,7 +206,6 @@ class Wrapper(Victim):
     costly_network = _inner("costly_network")
     batch_tokens = _inner("batch_tokens")
     batches = _inner("batches")
-    calls_at_once = _inner("calls_at_once")
     times_read = _inner("times_read")
 
     def __init__(self, victim: Victim) -> None:

@@ -23,6 +23,7 @@ from bench.victims.batching import Batcher
 from bench.victims.columns import Asked
 from bench.victims.function_victim import FunctionVictim
 from bench.victims.pace import Pace, side_by_side
+from bench.victims.paid_answers import PaidAnswers
 from bench.victims.victim import MeanOfDraws
 from servers import chance, chat, endpoint, said, tei, text_of
 
@@ -91,6 +92,7 @@ def test_sixteen_calls_go_at_once_and_no_more(server):
     assert (max(crowd.sizes), sent(server)) == (16, Counter(TEXTS[:32]))
 
 
+@pytest.mark.slow
 def test_a_record_and_what_is_sent_depend_on_no_order_of_answers(server, data):
     toy.write_csv(Path("reviews.csv"), toy.reviews(4))
     flags = data | {"model": f"chat:{server.url}", "prompt": "prompt.txt", "attack": "auto"}
@@ -146,6 +148,7 @@ def test_tei_answers_no_text_twice_while_it_learns_its_size_and_fails_on_one(lim
 
 
 @pytest.mark.parametrize("fault", [(429, {}), (503, {}), (500, {}), "cut"])
+@pytest.mark.slow
 def test_a_server_that_bears_no_crowd_loses_no_text_and_gets_fewer_calls(server, fault):
     batcher, crowd = opened(server), Crowd()
 
@@ -211,6 +214,7 @@ def test_the_rate_and_a_pause_bind_all_threads_and_their_retries(monkeypatch):
 
 @pytest.mark.parametrize("fault", ["hang", (429, {"Retry-After": "500"})])
 @pytest.mark.parametrize("by_the_user", [True, False])
+@pytest.mark.slow
 def test_ctrl_c_and_the_deadline_leave_no_call_going_on(server, monkeypatch, fault, by_the_user):
     batcher, clock, late = opened(server, timeout=3600), time.monotonic, []
     monkeypatch.setattr(time, "monotonic", lambda: clock() + sum(late))
@@ -224,6 +228,46 @@ def test_ctrl_c_and_the_deadline_leave_no_call_going_on(server, monkeypatch, fau
     for call in server.calls if fault == "hang" else ():
         call.socket.settimeout(20)
         assert call.socket.recv(1) == b""
+
+
+def test_answers_that_came_before_a_stop_are_kept_though_an_earlier_call_hangs(server):
+    batcher = opened(server, concurrency=2)
+    batcher.victim.paid = PaidAnswers("key", reuse=False)
+
+    def fault(_, body):
+        if text_of(body) == TEXTS[5]:
+            _thread.interrupt_main()
+        return "hang" if text_of(body) in (TEXTS[0], TEXTS[5]) else None
+
+    server.fault = fault
+    with pytest.raises(KeyboardInterrupt):
+        batcher.predict(TEXTS[:8])
+    batcher.victim.paid = PaidAnswers("key", reuse=True)
+    server.fault, server.calls[:] = lambda *_: None, []
+    assert are_right(batcher.predict(TEXTS[:8]).scores, TEXTS[:8])
+    assert sent(server) == Counter([TEXTS[0], *TEXTS[5:8]])
+    batcher.predict([TEXTS[1]])  # A second look at a text is a call of its own.
+    assert sent(server)[TEXTS[1]] == 1
+
+
+@pytest.mark.slow
+def test_with_reuse_a_broken_run_and_its_sequel_cost_no_more_than_a_whole_one(server, data):
+    toy.write_csv(Path("reviews.csv"), toy.reviews(8))
+    flags = data | {"model": f"chat:{server.url}", "prompt": "prompt.txt", "attack": "auto"}
+
+    def run(dies_after=None, **settings):
+        server.fault = lambda number, _: (400, {}) if dies_after and number > dies_after else None
+        server.calls.clear()
+        (record,) = bench.run(**flags, set=settings)
+        return record, Counter(text_of(call.body) for call in server.calls[:dies_after])
+
+    usual, whole = run()
+    _, trials = run(**{"chat.reuse": True})
+    assert run()[1] == whole and trials < whole
+    broken, before = run((trials.total() + whole.total()) // 2)
+    resumed, after = run(**{"chat.reuse": True})
+    assert broken.counts.error and (resumed.id, resumed.outcomes) == (usual.id, usual.outcomes)
+    assert trials < before and before + after == whole + trials
 
 
 @pytest.mark.parametrize("is_noisy_alone", [False, True])

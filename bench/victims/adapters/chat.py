@@ -96,6 +96,7 @@ class Chat(Adapter):
             name=self.board_name(request.place),
             is_paced=True,
             trouble=self._client.trouble,
+            reuse=self.settings.reuse,
             # How a reply is read depends on whether an earlier one had a thought.
             finish=lambda replies: np.stack(list(map(self._row, replies))),
             may_sample="temperature" not in self._options,

@@ -41,7 +41,7 @@ TOO_LARGE, OVERLOADED = 413, 429
 JSON = {"Content-Type": "application/json"}
 #: These blame the request, and not the server.
 BAD_REQUESTS = (400, TOO_LARGE, 422)
-UNRECORDED = ("timeout", "retries", "concurrency")
+UNRECORDED = ("timeout", "retries", "concurrency", "reuse")
 _WRONG_FORM = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 
 
@@ -54,6 +54,8 @@ class EndpointSettings(Settings):
     """Of a call that failed in a way that may pass. One that timed out is retried once."""
     concurrency: int = Field(16, ge=1, le=256)
     """The most calls at once. A server that is strained gets fewer."""
+    reuse: bool = False
+    """Whether the last run's answers stand for new calls. Only for a model that is unchanged."""
 
 
 class CallFailed(Exception):
@@ -164,7 +166,8 @@ class Client:
                 self._down = str(failure)
         notice(
             f"Giving up on the server, since {self._down}. The examples that are left count as "
-            "errors. Once it is back, the same command goes on with them."
+            "errors. Once it is back, the same command goes on with them. If its model is "
+            "unchanged, the setting `reuse=true` spares every call that was answered."
         )
         raise ServerDown(self._down)
 

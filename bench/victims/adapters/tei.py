@@ -64,6 +64,7 @@ class Tei(Adapter):
             name=self.board_name(self.request.place),
             is_paced=True,
             trouble=self._client.trouble,
+            reuse=self.settings.reuse,
             is_checkpoint=True,
             logits=partial(self._predict, raw_scores=True),
             cuts=cache(self._cuts),

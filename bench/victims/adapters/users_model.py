@@ -14,6 +14,7 @@ from bench.core.digests import digest, file_digest
 from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.python_files import file_and_name, is_python
+from bench.core.versions import code_key
 from bench.data.dataset import Example, Split, sentences_of
 from bench.data.splits import evaluation_sample
 from bench.threats.target import Target
@@ -26,6 +27,7 @@ from bench.victims.batching import Batcher
 from bench.victims.columns import Asked, Understanding, by_name, match_columns, named_output
 from bench.victims.function import PROBE_TEXTS, as_function
 from bench.victims.function_victim import SAMPLE_TEXTS, FunctionVictim
+from bench.victims.paid_answers import PaidAnswers
 from bench.victims.transformer import TransformerVictim
 from bench.victims.victim import Victim
 
@@ -137,6 +139,12 @@ class UsersModel:
     @property
     def trouble(self) -> str | None:
         return self.victim.function.trouble() if isinstance(self.victim, FunctionVictim) else None
+
+    def keep_answers(self, *known_by: object) -> None:
+        """An endpoint's from now on, under all that can be told of it and of how it is read."""
+        if isinstance(victim := self.victim, FunctionVictim) and victim.function.reuse is not None:
+            key = digest("answers", code_key(self.versioned), self.settings, self.reading, known_by)
+            victim.paid = PaidAnswers(key, victim.function.reuse)
 
     def understood(self, columns: str, threshold: str | None) -> str:
         """One line on how it was understood. Raises if an answer has since shown that wrong."""
