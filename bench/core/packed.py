@@ -105,4 +105,4 @@ def _by_length(states: Tensor, lengths: Sequence[int]) -> Iterator[Tensor]:
     """For each run of texts of one length: (texts, length, size)."""
     shapes = [(len(list(run)), length) for length, run in groupby(lengths)]
     parts = torch.split(states, [count * length for count, length in shapes])
-    return (part.unflatten(0, shape) for part, shape in zip(parts, shapes, strict=True))
+    return (torch.unflatten(part, 0, shape) for part, shape in zip(parts, shapes, strict=True))

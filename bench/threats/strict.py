@@ -99,10 +99,11 @@ class Strict(SynonymSwaps):
     def judged(self, tokens: Tokens, offered: Offered, least: float) -> list[Proposal]:
         """With all their signs, those that could score `least`."""
         proposals = list(self._proposals(tokens, offered))
-        places = {proposal.index: proposal.place for proposal in proposals}
-        fluency = dict(zip(places, self.judges.fluency([*places.values()]), strict=True))
-        for one in proposals:
-            one.signs["fluency"] = float(fluency[one.index][one.piece])
+        words = [(fold(tokens.texts[one.index]), fold(one.substitute)) for one in proposals]
+        alike = self.judges.likeness(words)
+        fluent = self.judges.fluency([(one.place, one.piece) for one in proposals])
+        for one, likeness, fluency in zip(proposals, alike, fluent, strict=True):
+            one.signs |= {"likeness": likeness, "fluency": fluency}
             one.signs["disturbance"] = LEAST_DISTURBANCE
         likely = [one for one in proposals if one.score >= least]
         moved = self.judges.disturbance([(one.place, one.piece) for one in likely])
@@ -122,17 +123,15 @@ class Strict(SynonymSwaps):
                     # One mask says nothing of a word of several pieces, and those are rare words.
                     pieces = self.judges.pieces(f" {(other := fold(substitute))}")
                     if len(pieces) == 1 and may_follow(previous, other):
-                        yield Proposal(
-                            index, substitute, place, pieces[0], self._signs(word, other)
-                        )
+                        yield Proposal(index, substitute, place, pieces[0], _signs(word, other))
 
-    def _signs(self, word: str, other: str) -> dict[str, float]:
-        """Those that need no sentence. A frequent word has more senses to get wrong."""
-        return {
-            "likeness": self.judges.likeness(word, other),
-            "frequency": log(english_words().get(word, RARE_COUNT)),
-            "modifier": any(part in ("ADJ", "ADV") for part, _ in shared_forms(word, other)),
-        }
+
+def _signs(word: str, other: str) -> dict[str, float]:
+    """Those that need no model. A frequent word has more senses to get wrong."""
+    return {
+        "frequency": log(english_words().get(word, RARE_COUNT)),
+        "modifier": any(part in ("ADJ", "ADV") for part, _ in shared_forms(word, other)),
+    }
 
 
 def _sentence_ends(tokens: Tokens) -> Iterator[int]:

@@ -1,12 +1,14 @@
 """`strict`: its lexical rules, its passes against plain ones, and its cache."""
 
-import numpy as np
 import pytest
 import torch
+import transformers
 
 import bench
 from bench.contracts.toy import TABLE, offline, threat_model, tiny
-from bench.threats.fit import LAYER, Judges
+from bench.core import packed
+from bench.threats import fit, states
+from bench.threats.fit import Judges
 from bench.threats.strict import Strict
 from bench.threats.text.english import may_follow, shared_forms
 from bench.threats.text.synonyms import load_synonyms
@@ -64,28 +66,79 @@ def test_a_long_text_is_read_by_sentences_and_only_as_far_as_needed(monkeypatch)
     assert len(asked) == 2 and max(asked) < 200
 
 
-def test_its_passes_equal_plain_ones():
-    judges = Judges(tiny("masked"), tiny("bert"), "cpu")
-    places = [
-        judges.place("the film was", "lousy", " !"),
-        judges.place("", "good", " plot , so bad"),
-    ]
-    piece = judges.pieces(" fine")[0]
+@pytest.fixture
+def masked(tmp_path):
+    """A folder with a model of three layers, whose biases are not 0."""
+    config = transformers.AutoConfig.from_pretrained(tiny("masked"), num_hidden_layers=3)
+    torch.manual_seed(0)
+    network = transformers.AutoModelForMaskedLM.from_config(config)
+    for weights in network.parameters():
+        torch.nn.init.normal_(weights, std=0.5)
+    network.save_pretrained(folder := tmp_path / "masked")
+    transformers.AutoTokenizer.from_pretrained(tiny("masked")).save_pretrained(folder)
+    fit._memories_of.cache_clear()
+    return str(folder)
+
+
+def swaps_of(judges):
+    places = [("the film was", "lousy", " !"), ("", "good", " plot , so bad")]
+    pieces = judges.pieces(" fine poor")
+    return [(judges.place(*place), piece) for place in places for piece in pieces]
+
+
+@pytest.mark.parametrize("layers", ["known", "unknown", "misread"])
+def test_its_passes_equal_plain_ones(layers, masked, monkeypatch):
+    if layers == "unknown":
+        monkeypatch.setattr(states, "stack_of", lambda _: None)
+    elif layers == "misread":
+        monkeypatch.setattr(packed, "_finish", lambda _, attended, __: attended)
+    monkeypatch.setattr(states, "PIECES_A_PASS", 24)
+    judges, fluency, moved = Judges(masked, tiny("bert"), "cpu"), [], []
+    network = transformers.AutoModelForMaskedLM.from_pretrained(masked)
+    encoder = transformers.AutoModel.from_pretrained(tiny("bert"))
 
     @torch.no_grad()
-    def plain(text):
-        inputs = judges.tokenizer(text, return_tensors="pt")
-        return judges.network(**inputs, output_hidden_states=True)
+    def plain(text, network=network):
+        ids = judges.tokenizer(text, return_tensors="pt")["input_ids"]
+        return network(ids, output_hidden_states=True)
 
-    masked = [
-        plain("the film was [MASK] !").logits[0, 4],
-        plain("[MASK] plot , so bad").logits[0, 1],
-    ]
-    for found, logits in zip(judges.fluency(places), masked, strict=True):
-        np.testing.assert_allclose(found, logits.log_softmax(-1), atol=1e-5)
-    old, new = (plain(f"the film was {w} !").hidden_states[LAYER][0] for w in ("lousy", "fine"))
-    moved = (torch.cat([old[:4], old[-2:]]) - torch.cat([new[:4], new[-2:]])).norm().log()
-    assert judges.disturbance([(places[0], piece)]) == [pytest.approx(float(moved), abs=1e-4)]
+    for text, word, left, right in (
+        ("the film was {} !", "lousy", 4, 2),
+        ("{} plot , so bad", "good", 1, 5),
+    ):
+        scores = plain(text.format("[MASK]")).logits[0, left].log_softmax(-1)
+        for other in ("fine", "poor"):
+            fluency.append(float(scores[judges.tokenizer.convert_tokens_to_ids(other)]))
+            old, new = (plain(text.format(one)).hidden_states[-2][0] for one in (word, other))
+            around = torch.cat([old[:left] - new[:left], old[-right:] - new[-right:]])
+            moved.append(float(around.norm().log()))
+    assert judges.fluency(swaps_of(judges)) == pytest.approx(fluency, abs=1e-4)
+    assert judges.disturbance(swaps_of(judges)) == pytest.approx(moved, abs=1e-3)
+    assert len(judges._language._layers) == (3 if layers == "known" else 0)
+    vectors = [plain(word, encoder)[0][0].mean(0) for word in ("lousy", "poor")]
+    alike = float(torch.cosine_similarity(*vectors, dim=0))
+    assert judges.likeness([("lousy", "poor"), ("so", "so")]) == pytest.approx([alike, 1], abs=1e-5)
+
+
+def test_a_second_table_pays_only_for_new_swaps_and_other_weights_for_all(masked, monkeypatch):
+    texts, passes = [], states._passes
+    monkeypatch.setattr(states, "_passes", lambda own: texts.extend(own) or passes(own))
+
+    def passes_for(count):
+        judges = Judges(masked, tiny("bert"), "cpu")
+        assert judges._language  # Its trial is not counted.
+        texts.clear()
+        judges.fluency(swaps := swaps_of(judges)[:count])
+        judges.disturbance(swaps)
+        return len(texts)
+
+    # The masked text, the original, and the swap.
+    assert [passes_for(1), passes_for(2), passes_for(2)] == [3, 1, 0]
+    network = transformers.AutoModelForMaskedLM.from_pretrained(masked)
+    network.get_input_embeddings().weight.data = network.get_input_embeddings().weight.data * 2
+    network.save_pretrained(masked)
+    monkeypatch.setattr(fit, "MOST_BYTES", 0)  # Then it keeps only the last of each kind.
+    assert [passes_for(2), passes_for(2)] == [4, 1]
 
 
 def test_the_referee_refuses_a_swap_of_the_table_that_does_not_fit():
