@@ -1,5 +1,6 @@
 from .api import evaluate as evaluate
 from .api import run as run
+from .api import scan as scan
 from .core.devices import to_device as to_device
 from .core.errors import BenchError as BenchError
 from .core.errors import InputError as InputError

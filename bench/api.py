@@ -1,7 +1,8 @@
-"""`bench.run` and `bench.evaluate`."""
+"""`bench.scan`, `bench.run` and `bench.evaluate`."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from inspect import Parameter, signature
 from itertools import chain
 from typing import Any, ParamSpec
@@ -11,7 +12,9 @@ from bench.core.errors import CellsFailed, InputError
 from bench.core.progress import notice
 from bench.core.storage.hub_branches import steady_branches
 from bench.data.files.columns import Columns
+from bench.reports.advice import as_call
 from bench.reports.notebook import Results
+from bench.reports.scan import ScanResults, summary_of
 from bench.results.board import Board
 from bench.results.record import Record
 from bench.runner.checks import checked
@@ -20,6 +23,7 @@ from bench.runner.inputs import Inputs
 from bench.runner.measuring import Failure, measure
 from bench.runner.plan import Planner
 from bench.runner.run import carry_out, marking
+from bench.runner.scanning import Scanner
 from bench.spec.flags import Flags
 from bench.spec.lists import labels_of
 
@@ -53,6 +57,24 @@ def _taking(flags_of: Callable[Keywords, Flags]) -> Callable[Keywords, Results]:
 
 
 run = _taking(Flags)
+
+
+def scan(model: Any, dataset: Any = None, **keywords: Any) -> ScanResults:
+    """Test one model under the standard threats. The keywords are `bench scan`'s flags.
+
+    It takes any one `model` and `dataset` that `run` takes, and saves and raises as `run` does.
+    The results show the scan's table, and their `untested` says why a threat has no record.
+    """
+    given = Flags(model=model, dataset=dataset, **keywords)
+    with handed_over(given) as flags:
+        scanner = Scanner(flags)
+        records = scanner.records()
+        summary = summary_of(scanner, records, partial(as_call, given=given, named=flags))
+    results = ScanResults(records, summary, scanner.untested)
+    if scanner.failed:
+        scanner.failed.records = results
+        raise scanner.failed
+    return results
 
 
 def evaluate(

@@ -8,7 +8,7 @@ from importlib.metadata import version
 import torch
 from scipy.stats import binomtest
 
-from benchmarks import endpoints, filters
+from benchmarks import endpoints, filters, scan
 from benchmarks.cases import CASES
 from benchmarks.costly import SUITES
 from benchmarks.leaderboard import rows as leaderboard
@@ -166,8 +166,9 @@ def main(asked: Sequence[str]) -> None:
     parts |= {"tricks": filters.tricks(), "joined": filters.joined()}
     parts["endpoints"] = endpoints.rows()
     parts["suites"] = suites([name for name in SUITES if name in asked] or list(SUITES))
-    own = {"attacks": CASES.keys(), "suites": SUITES.keys()}
-    if unknown := set(asked) - {*(known := [*parts, *CASES, *SUITES])}:
+    parts["scan"] = scan.rows([name for name in scan.SCANS if name in asked] or list(scan.SCANS))
+    own = {"attacks": CASES.keys(), "suites": SUITES.keys(), "scan": scan.SCANS.keys()}
+    if unknown := set(asked) - {*(known := [*parts, *CASES, *SUITES, *scan.SCANS])}:
         sys.exit(f"Unknown part {min(unknown)!r}. Choose from: {', '.join(known)}.")
     software = ", ".join(f"{name} {version(name)}" for name in ("torch", "textattack"))
     print(f"{platform.machine()}, {torch.get_num_threads()} thread(s), {software}")

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from os import PathLike
 from typing import Any, NamedTuple
 
 from bench.core.settings import as_typed
@@ -225,11 +226,16 @@ def as_command(flags: Flags) -> str:
     return shlex.join(words)
 
 
-def as_call(flags: Flags, held: Mapping[str, str]) -> str:
-    """`held` has the variable for each name that stands for an object in memory."""
-    asked = _asked(flags)
-    first = [held.get(str(one), repr(str(one))) for one in map(asked.pop, ("model", "dataset"))]
+def as_call(flags: Flags, given: Flags, named: Flags) -> str:
+    """After a call with `given`, whose objects in memory got the names in `named`."""
+    asked = _asked(replace(flags, name=flags.name and given.name))
+    model, dataset = (repr(str(asked.pop(name, None))) for name in ("model", "dataset"))
+    if flags.model == named.model and not isinstance(given.model, str | PathLike):
+        model = "model"
+    if given.dataset is not None and not isinstance(given.dataset, str | PathLike):
+        dataset = "frame"
     keywords = (f"{name}={_spelt(name, value)}" for name, value in asked.items())
+    first = [model] if flags.dataset is None else [model, dataset]
     return f"bench.scan({', '.join([*first, *keywords])})"
 
 

@@ -1,5 +1,6 @@
 """What a scan found: one table, the worst threat, the defense to try, and one report."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from os.path import lexists
@@ -11,6 +12,7 @@ from rich.console import Console
 from bench.core.files import users_path
 from bench.reports.advice import advice_for, hides_a_query
 from bench.reports.doubts import FALSE_ALARMS, FEWEST_EXAMPLES, OPEN, doubts_on
+from bench.reports.notebook import Results
 from bench.reports.results import print_example
 from bench.reports.site.findings import Finding, Subject, subjects_of
 from bench.reports.site.report import require_a_place_for_a_report, write_report
@@ -27,12 +29,16 @@ from bench.spec.flags import Flags
 
 WIDTH, TITLE_WIDTH, EXAMPLES = 100, 23, 2
 EDITS, SEARCH, NOT_TESTED, UNKNOWN = "1/2/3 edits", "Search", "not tested", "?"
+AT_MOST = "≤"
+#: Warnings that the columns give already. Repeated for each threat, they would bury the others.
+_IN_THE_TABLE = re.compile(r"example\(s\) are open: |search for fewer edits")
 LEGEND = (
     "Percent of the examples that are right: with no attack, under attack (with its 95% interval), "
     "and proven so for that threat alone."
 )
 MEANINGS = {
     OPEN: "counted as robust, but the search was cut off.",
+    AT_MOST: "more --max-time or --max-queries may lower it.",
     EDITS: "right if at most so many words may change.",
     UNKNOWN: "the search for fewer edits was cut off.",
     FALSE_ALARMS: "the other labels' examples that it flags.",
@@ -50,6 +56,29 @@ class Summary(NamedTuple):
     verdict: list[str]
     #: That tries the defense.
     command: str | None
+
+
+class ScanResults(Results):
+    """The records of a scan. They show as its table, verdict and advice."""
+
+    def __init__(
+        self, records: Sequence[Record], summary: Summary, untested: Mapping[str, str]
+    ) -> None:
+        super().__init__(records)
+        #: By its title, why a threat has no record.
+        self.untested, self._summary = dict(untested), summary
+
+    def report(self, path: str | Path = "report.html") -> Path:
+        """Write the scan's page, which also names the threats that were not tested."""
+        return write_scans_report(self._summary, path)
+
+    def _tables(self) -> list[Table]:
+        return [self._summary.table]
+
+    def _closing(self) -> list[str]:
+        summary = self._summary
+        to_try = [f"To try it: {summary.command}"] if summary.command else []
+        return [summary.legend, *summary.verdict, *to_try]
 
 
 def summary_of(
@@ -72,10 +101,8 @@ def summary_of(
         if advice.flags and hides_a_query(advice.flags):
             verdict.append("Put back the query of your address: it may hold a secret.")
         command = spelt(advice.flags) if advice.flags else None
-    shown = {
-        *table.headers,
-        *(UNKNOWN for row in table.by_header() if UNKNOWN in row.get(EDITS, "")),
-    }
+    figures = "".join(cell for row in table.rows for cell in row[1:])
+    shown = {*table.headers, *(sign for sign in (AT_MOST, UNKNOWN) if sign in figures)}
     legend = " ".join([LEGEND, *(f"{h}: {means}" for h, means in MEANINGS.items() if h in shown)])
     subject = subject._replace(warnings=[*gaps, *subject.warnings])
     return Summary(subject, table, legend, _examples(findings, worst), verdict, command)
@@ -99,7 +126,8 @@ def _table(
 
 def _row(finding: Finding) -> dict[str, str]:
     row: dict[str, str] = {name: finding.bracket[name] for name in ("Clean", OPEN, "Certified")}
-    row |= {"Robust": percent(Figure(finding.held()).estimate), SEARCH: _search(finding)}
+    robust = percent(Figure(finding.held()).estimate)
+    row |= {"Robust": AT_MOST + robust if finding.cut_off else robust, SEARCH: _search(finding)}
     if measured := edits_shown(finding.lead):
         row[EDITS] = "/".join(_within(finding, n) if n in measured else "-" for n in SWAP_BUDGETS)
     if FALSE_ALARMS in finding.beside:
@@ -129,6 +157,7 @@ def _warnings(subject: Subject, findings: Mapping[str, Finding]) -> Iterator[str
     """Each once. One that is not on all threats names those that it is on."""
     yield from subject.warnings
     each = [(title, text) for title, one in findings.items() for text in doubts_on(one.lead)]
+    each = [(title, text) for title, text in each if not _IN_THE_TABLE.search(text)]
     for own in grouped(each, lambda pair: pair[1]):
         titles, text = [title for title, _ in own], own[0][1]
         yield text if len(titles) == len(findings) else f"Under {_listed(titles)}: {text}"

@@ -1,12 +1,14 @@
-"""`bench scan`, on functions whose weak spots are known beforehand."""
+"""`bench scan` and `bench.scan`, on functions whose weak spots are known beforehand."""
 
 import json
 import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+import bench
 from bench.contracts.toy import TABLE, reviews, write_csv
 from bench.core.errors import InputError
 from bench.runner.scanning import THREATS
@@ -71,7 +73,7 @@ def test_a_scan_gives_one_table_one_report_and_a_command(cli):
     assert run.status == 0, run.err
     rows = rows_of(run.out)
     assert [*rows] == ["strict (wordnet)", "strict (counter-fitted)", *THREATS[1:]]
-    assert rows["padding"][:2] == ["100.0", "100.0 (83.9-100.0)"]
+    assert rows["padding"][:2] == ["100.0", "≤100.0 (83.9-100.0)"] and "are open" not in run.out
     assert rows["lookalikes"][1] == rows["disguise"][1] == "0.0 (0.0-16.1)"
     assert (rows["padding"][-1], rows["disguise"][-1]) == ("cut off", "whole")
     assert "Worst threats: strict (wordnet), lookalikes and disguise" in said(run)
@@ -182,3 +184,38 @@ def test_bad_input_is_refused_before_any_attack(cli, flag, why):
 def test_it_asks_for_the_model_and_the_data(cli):
     assert "Name the model" in cli("scan", "--dataset=reviews.csv").err
     assert "Name the labelled texts" in cli("scan", "--model=linear").err
+
+
+FRAME = pd.DataFrame(reviews(), columns=["text", "label"])
+KEYWORDS = {"examples": 20, "max_queries": 40, "synonyms": TABLE, "set": {"padding.words": 12}}
+
+
+def dislikes(texts):
+    return [[0.9, 0.1] if {"bad", "awful"} & {*text.split()} else [0.1, 0.9] for text in texts]
+
+
+@pytest.mark.slow
+def test_in_python_it_shows_the_table_and_a_call_that_runs_as_printed():
+    results = bench.scan(dislikes, FRAME, **KEYWORDS)
+    assert [record.threat.name for record in results] == [*THREATS] and not results.untested
+    assert {record.id for record in results} == {*bench.leaderboard().id}
+    negative = sum(outcome.label == "neg" for outcome in results[0].outcomes)
+    assert results.to_frame().robust_accuracy[2] == (20 - negative) / 20
+    for shown in (results._repr_html_(), str(results)):
+        assert "lookalikes" in shown and f"changed {negative} of the 20 right answers" in shown
+    assert "lookalikes" in results.report("page.html").read_text()
+
+    call = str(results).rpartition("To try it: ")[2]
+    again = eval(call, {"bench": bench, "model": dislikes, "frame": FRAME, "synonyms": TABLE})
+    assert again[2].defense.name == "normalise"
+    assert again[2].metrics["robust_accuracy"].value > (20 - negative) / 20
+
+
+def test_in_python_a_threat_that_breaks_raises_with_the_table_of_the_others(monkeypatch):
+    monkeypatch.setattr(Strict, "fitting", lambda *_: 1 / 0)
+    with pytest.raises(bench.BenchError, match="1 of 5") as raised:
+        bench.scan(dislikes, FRAME, **KEYWORDS | {"examples": 4, "max_queries": 2})
+    results = raised.value.records
+    ((title, why),) = results.untested.items()
+    assert title.startswith("strict") and "ZeroDivisionError" in why and len(results) == 4
+    assert "not tested" in results._repr_html_()
