@@ -13,6 +13,7 @@ from bench.core.progress import waiting_for
 from bench.core.python_files import explained
 from bench.data.dataset import Example
 from bench.victims.answers import Parsed, parsed
+from bench.victims.estimators import SharedFeatures
 from bench.victims.pace import Pace
 from bench.victims.reader import Form
 from bench.victims.scales import Scale
@@ -126,11 +127,15 @@ def as_function(model: Any, name: str) -> Function:
     for method in ("predict_proba", "decision_function", "__call__", "predict"):
         if callable(function := getattr(model, method, None)):
             called = getattr(model, "__name__", "") if method == "__call__" else method
+            decide = None if method == "predict" else getattr(model, "predict", None)
+            if SharedFeatures.fits(model, method):
+                shared = SharedFeatures(model, method)
+                function, decide = shared.scores, shared.predict
             return Function(
                 function,
                 labels,
                 "labels" if labels and called == "predict" else None,
-                None if method == "predict" else getattr(model, "predict", None),
+                decide,
                 name,
                 is_doubtful=method == "__call__",
                 scale="signed" if called == "decision_function" else None,
