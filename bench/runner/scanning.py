@@ -18,7 +18,7 @@ from bench.runner.measuring import Failure
 from bench.runner.plan import Planner, own_device
 from bench.runner.run import carry_out
 from bench.runner.threats import table_of
-from bench.spec.flags import NOT_IN_A_SCAN, SCAN_EXAMPLES, SCAN_TIME, Flags, is_stored
+from bench.spec.flags import NOT_IN_A_SCAN, SCAN_EXAMPLES, SCAN_TIME, Flags, is_stored, parse_time
 from bench.spec.lists import as_mapping, section_of
 from bench.spec.parts import Trained
 from bench.spec.spec import Spec
@@ -43,6 +43,7 @@ class Scanner:
     def __init__(self, flags: Flags) -> None:
         _require_a_scan(flags)
         self.flags, self.inputs = flags, Inputs(own_device(flags))
+        self._seconds = parse_time(SCAN_TIME if flags.max_time is None else flags.max_time)
         #: Of each threat, in order.
         self.titles: list[str] = []
         #: By its title, why a threat has no record.
@@ -85,9 +86,14 @@ class Scanner:
                 notice(f"Not tested: {title}. {why}")
             else:
                 cells.append(cell)
+        cells = [self._with_time(cell, self._seconds / len(cells)) for cell in cells]
         checks.state_the_budgets(cells)
         # A model is opened for the table that it is given.
         return grouped(map(checks.checked, cells), lambda cell: cell.spec.system.table.name)
+
+    @staticmethod
+    def _with_time(cell: Cell, seconds: float) -> Cell:
+        return replace(cell, spec=cell.spec.but(sample=cell.spec.sample.but(max_time=seconds)))
 
     def _title(self, cell: Cell) -> str:
         """As its record will have it, which names a user's table without its folder."""
@@ -122,8 +128,7 @@ class Scanner:
 
     def _specs(self, flags: Flags) -> list[Spec]:
         """In the order of `THREATS`."""
-        time = SCAN_TIME if flags.max_time is None else flags.max_time
-        flags = replace(flags, attack=ATTACK, threat=THREATS, max_time=time)
+        flags = replace(flags, attack=ATTACK, threat=THREATS)
         planner = Planner(flags, self.inputs)
         if planner.drafts and (planner.count() > len(THREATS) or planner.left_out):
             raise InputError(

@@ -80,6 +80,7 @@ def test_a_scan_gives_one_table_one_report_and_a_command(cli):
     assert "each changed 20 of the 20 right answers" in said(run)
     assert advised(run)[0] == "scan" and max(map(len, run.out.splitlines()[:-1])) <= 100
     assert Path("openings").read_text() == "x"
+    assert sum(record["cost"]["max_time"] for record in saved()) == 600
 
     # What could not be tested has no figure and no record, and is named wherever figures are.
     assert set(rows["strict (counter-fitted)"]) == {"-", "not tested"} and len(saved()) == 5
@@ -99,7 +100,7 @@ def test_its_records_are_those_of_bench_run_on_the_same_examples(cli, monkeypatc
         own = [flag for flag in flags if "padding" not in flag]
         alone += json.loads(cli("run", *own, "--threat=strict", f"--synonyms={table}").out)
     alone += json.loads(cli("run", *flags, f"--threat={','.join(THREATS[1:])}").out)
-    assert len(scanned) == 6
+    assert len(scanned) == 6 and sum(one["cost"]["max_time"] for one in scanned) == 600
     for name in ("id", "counts", "metrics"):
         assert [one[name] for one in scanned] == [one[name] for one in alone]
 
