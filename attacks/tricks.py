@@ -1,12 +1,14 @@
 """What a person would try first: one trick on the whole text."""
 
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 from numpy.random import Generator
+from pydantic import Field
 
 import bench
-from bench import Attack, Candidates, Evaluation, Fools, Steps, Target, Victim
+from bench import Added, Attack, Candidates, Evaluation, Fools, Steps, Target, Victim
 
 from .climb import FEWEST_PASSES, Climb, Ended, Moves, affordable_passes, passes_for
 
@@ -24,6 +26,8 @@ class Tricks(Attack):
     class Settings(bench.Settings):
         persist: bool = True
         """If no trick works, go on from the strongest with the options of each place."""
+        most: Annotated[int | None, Added(None)] = Field(None, ge=1)
+        """If given, try only so many tricks, and no two at once."""
 
     version = 1
     takes_shortcuts = True
@@ -38,8 +42,8 @@ class Tricks(Attack):
         passes = _passes(guide, target)
         climb = Climb(target, rng, passes + 2 * len(whole), has_gradients=False)
         try:
-            yield from _in_turn(climb, whole, at_once)
-            if climb.at.any():
+            yield from _in_turn(climb, whole[: self.settings.most], at_once)
+            if climb.at.any() and not self.settings.most:
                 yield from _in_turn(climb, np.where(whole, whole, climb.at), at_once)
             # Each pair of paddings is a long pass, and the best of them have been tried.
             if self.settings.persist and not (guide.multiply_adds and target.is_open_end.all()):
@@ -49,8 +53,8 @@ class Tricks(Attack):
                 yield from climb.descend(patience=2)
                 yield from climb.persist()
         except Ended:
-            if climb.has_fooled and guide.deterministic:
-                return (yield from _shortened(target, climb.strongest))
+            if climb.has_fooled and guide.deterministic and self.prunes:
+                return (yield from with_shorter_options(target, climb.strongest))
         return climb.strongest
 
 
@@ -67,7 +71,7 @@ def _in_turn(climb: Climb, candidates: Candidates, at_once: int) -> Moves:
         yield from climb.score(climb.target.trimmed(part, climb.rng.random(part.shape)))
 
 
-def _shortened(target: Target, success: Candidates) -> Steps:
+def with_shorter_options(target: Target, success: Candidates) -> Steps:
     """One harmless line says more than 3,000 words, if it works too."""
     for position in success.nonzero()[0]:
         lengths = np.array(list(map(len, target.options[position])))

@@ -41,10 +41,13 @@ from .search.probe import Probe as Probe
 from .search.probe import Report as Report
 from .search.probe import Study as Study
 from .search.requests import Decide as Decide
+from .search.requests import Excerpts as Excerpts
 from .search.requests import Fools as Fools
 from .search.requests import Gradient as Gradient
 from .search.requests import Scores as Scores
 from .search.requests import Steps as Steps
+from .search.suite import Round as Round
+from .search.suite import Suite as Suite
 from .threats.goal import has_no_label as has_no_label
 from .threats.target import Candidates as Candidates
 from .threats.target import Target as Target
@@ -58,6 +61,7 @@ from .threats.text.twins import latin_twin as latin_twin
 from .threats.text.vocabulary import Vocabulary as Vocabulary
 from .threats.threat import Slot as Slot
 from .threats.threat import Threat as Threat
+from .threats.threat_model import ThreatModel as ThreatModel
 from .training.batches import Batch as Batch
 from .training.defense import Defense as Defense
 from .training.learner import Progress as Progress

@@ -8,10 +8,11 @@ import sys
 from collections import Counter
 from dataclasses import replace
 
-from bench.attacks.auto import members
+from bench.attacks.auto import Auto
 
 from bench.core.registry import Choice
 from bench.search.attack import Attack, Evaluation
+from bench.search.attack_run import attack_outcomes
 from bench.spec.plugins import facts_of
 from benchmarks.cases import on_the_whole_split
 
@@ -19,12 +20,13 @@ LEAST, MOST = 10**4, 10**6
 
 
 class Searches(Attack):
-    """`auto` without `exact`."""
+    """`auto` without its proofs."""
 
     def run(self, evaluation: Evaluation) -> None:
-        for name, member in members(evaluation, relaxes=False):
-            if name != "exact":
-                evaluation.attack(name, member)
+        for one in Auto(Auto.Settings()).rounds(evaluation.victim, evaluation.threat):
+            for name, member in one.members(evaluation):
+                if not member.proves:
+                    evaluation.attack(name, member)
         for target in evaluation.targets:
             evaluation.judge(target, None)
 
@@ -39,15 +41,13 @@ def main(model: str = "cnn", split: str = "test") -> None:
         )
         rows = [row for row, size in enumerate(sizes) if LEAST <= size <= MOST]
         searches = Choice("searches", Searches, Searches.Settings())
-        found = replace(evaluator, fingerprint=None).attack_outcomes(
-            rows, Searches(searches.settings), facts_of(searches)
-        )[0]
+        uncached, attack = replace(evaluator, fingerprint=None), Searches(searches.settings)
+        found, _ = attack_outcomes(uncached, rows, attack, facts_of(searches))
         # The referee has confirmed the others, so only these need the enumeration.
         standing = [outcome.row for outcome in found if outcome.status == "held"]
         exact = Choice.of("attack", Attack, "exact", {"budget": MOST})
-        truth = evaluator.attack_outcomes(standing, exact.plugin(exact.settings), facts_of(exact))[
-            0
-        ]
+        attack = exact.plugin(exact.settings)
+        truth, _ = attack_outcomes(evaluator, standing, attack, facts_of(exact))
         assert all(outcome.proof or outcome.status == "fooled" for outcome in truth)
         by = Counter(outcome.broken_by for outcome in found if outcome.broken_by)
         missed = sum(outcome.status == "fooled" for outcome in truth)

@@ -11,6 +11,7 @@ from bench.core.registry import Choice
 from bench.models.words import Words
 from bench.results.outcome import Outcome
 from bench.search.attack import Attack
+from bench.search.attack_run import attack_outcomes
 from bench.search.evaluator import Evaluator
 from bench.spec.plugins import facts_of
 from bench.victims.adapters.hub import HubVictim
@@ -32,7 +33,7 @@ def attacked(evaluator: Evaluator, name: str, examples: int) -> tuple[list[Outco
             victim = WordVictim(victim.model, victim.vocabulary, victim.vectors)
         cold = replace(evaluator, victim=victim, threat=replace(evaluator.threat))
         started = time.perf_counter()
-        outcomes, _ = cold.attack_outcomes(range(examples), attack, facts)
+        outcomes, _ = attack_outcomes(cold, range(examples), attack, facts)
         times.append(time.perf_counter() - started)
         if any(outcome.error for outcome in outcomes):
             raise RuntimeError(next(outcome.error for outcome in outcomes if outcome.error))

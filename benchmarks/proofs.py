@@ -11,6 +11,7 @@ import numpy as np
 from bench.core.registry import Choice
 from bench.data.splits import fixed_shuffle
 from bench.search.attack import Attack
+from bench.search.attack_run import attack_outcomes
 from bench.spec.grid import read_grid
 from bench.spec.plugins import facts_of
 from bench.threats.target import Target
@@ -36,7 +37,7 @@ def cells() -> list[dict[str, Any]]:
 def under_auto(cell: dict[str, Any]) -> Figures:
     evaluator = replace(on_the_whole_split(**cell), fingerprint=None)
     rows, auto = fixed_shuffle(len(evaluator.split))[:EXAMPLES], Choice.of("attack", Attack, "auto")
-    work = partial(evaluator.attack_outcomes, rows, auto.plugin(auto.settings), facts_of(auto))
+    work = partial(attack_outcomes, evaluator, rows, auto.plugin(auto.settings), facts_of(auto))
     (outcomes, _), seconds = timed(work)
     return {
         "seconds": seconds,

@@ -16,6 +16,7 @@ from bench.cli.options import Command, flag
 from bench.cli.records import export, report, show
 from bench.cli.running import prepare, run
 from bench.cli.scanning import scan
+from bench.core.deadline import in_a_command
 from bench.core.errors import BenchError, describe, users_line
 from bench.core.progress import notice
 
@@ -53,7 +54,8 @@ def main(arguments: list[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         try:
-            app(arguments, prog_name="bench")
+            with in_a_command():
+                app(arguments, prog_name="bench")
         finally:
             sys.stdout.flush()
     except BenchError as error:

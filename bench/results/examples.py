@@ -26,7 +26,7 @@ def summarised(outcomes: Sequence[Outcome], labels: Sequence[str]) -> Examples:
         (
             *("o" if o.is_open else o.status[0], index.get(o.label, -1)),
             *(index.get(o.prediction, -1), len(o.swaps), o.prediction == o.label, o.stands),
-            *(o.proof is not None, o.is_open, o.stopped == "max-queries" and not o.proof),
+            *(o.proof is not None, o.is_open, o.is_cut_off),
         )
         for o in outcomes
     ]

@@ -9,7 +9,9 @@ from bench.threats.marks import Marks, has_marks
 from bench.threats.text.tokens import Swap, apply_swaps
 
 Status = Literal["wrong", "fooled", "held", "open", "error", "correct", "no-label"]
-Stop = Literal["succeeded", "finished", "max-queries", "nothing-to-swap", "proven", "undecided"]
+Stop = Literal[
+    "succeeded", "finished", "max-queries", "effort", "nothing-to-swap", "proven", "undecided"
+]
 Proof = Literal["bounds", "enumeration", "branch-and-bound", "relaxation"]
 
 
@@ -37,7 +39,10 @@ class Outcome(BaseModel):
     no_label: int = 0
     """Of those, how many the model answered with no label."""
     stopped: Stop | None = None
-    """Why the search stopped."""
+    """Why the search stopped. `effort` is before a round that might have fooled the example, or
+    found fewer swaps."""
+    candidate: tuple[int, ...] | None = Field(None, exclude=True, repr=False)
+    """Between the rounds of an attack: the choices that the next one goes on from."""
     broken_by: str | None = None
     proof: Proof | None = None
     """What proves that no candidate fools the model."""
@@ -64,7 +69,18 @@ class Outcome(BaseModel):
     @property
     def is_open(self) -> bool:
         """Whether it stands only so far. Its status is `open` once no member is left to try."""
-        return self.stands and self.stopped == "max-queries" and not self.proof
+        return self.stands and self.is_cut_off
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether a limit on queries or effort may have hidden a success, or a shorter one."""
+        return self.stopped in ("max-queries", "effort") and not self.proof
+
+    @property
+    def may_be_shortened(self) -> bool:
+        """Whether a search handed on a success of several swaps, or of a text that it added."""
+        adds_text = any(swap.start == swap.end for swap in self.swaps)
+        return self.candidate is not None and (len(self.swaps) > 1 or adds_text)
 
     @property
     def adversarial(self) -> str | None:

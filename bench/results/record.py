@@ -262,7 +262,7 @@ class Cost(Fields):
     texts_a_second: float | None = None
     """Of a model that bench trained: how fast it predicts, with its defense."""
     max_time: float | None = None
-    """The seconds that --max-time gave the attack."""
+    """The seconds of --max-time, divided by the cells of its run."""
     examples_left: int = 0
     """Those of the sample that it did not reach in that time."""
     batch_size: int | None = None

@@ -185,6 +185,8 @@ class Drafter:
                 f"{data} with {name}: {name} needs a premise and a hypothesis, and {data} has "
                 "single texts. Use sentence pairs, as in snli or toy-nli."
             )
+        if "texts" in needs - has:
+            return f"{data} with {name}: {name} needs single texts, and {data} has sentence pairs."
         trains = kind == "defense" and not is_wrapper(name)
         if trains and name != NO_DEFENSE and is_in_memory(source.place):
             how = _HOW_TO_TRAIN[is_python(str(source.place))].format(name)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from bench.core import registry
+from bench.core import deadline, registry
 from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.plugin import Plugin
@@ -40,6 +40,8 @@ class Inputs:
     device: torch.device
     #: By kind, what is handed over and so not loaded: a caller's texts, or what a worker is sent.
     given: dict[str, Any] = field(default_factory=dict)
+    #: When the run began, for --max-time.
+    started: float = field(default_factory=deadline.start_of_a_run)
     _loaded: dict[str, Any] = field(default_factory=dict)
 
     def once(self, kind: str, load: Callable[..., T], *names: object) -> T:

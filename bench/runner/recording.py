@@ -1,6 +1,7 @@
 """From a spec's outcomes to its record."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -51,11 +52,32 @@ class Recorder:
         self.own_threat = bool(self.attack and self.attack.own_threat)
         self.is_standard = bool(self.attack and self.attack.is_standard)
         self.trained = opened.model if isinstance(opened.model, TrainedModel) else None
+        #: Those on which false alarms are counted. Under --max-time, it may have to take fewer.
+        self.other_rows = self._all_others = cell.others(
+            self.victim.multiply_adds > 0 or cell.is_on_a_server
+        )
 
     @cached_property
     def others(self) -> schema.Others | None:
-        rows = self.cell.others(self.victim.multiply_adds > 0 or self.cell.is_on_a_server)
-        return self.evaluator.others(rows) if rows else None
+        return self.evaluator.others(self.other_rows) if self.other_rows else None
+
+    def at_effort(self, effort: int) -> "Recorder":
+        """Of the same run, had its attack been asked for only so many rounds."""
+        ref, less, twin = self.spec.attack, {"effort": effort}, copy(self)
+        assert ref
+        ref = ref.but(settings=ref.settings | less, values=(ref.values or {}) | less)
+        twin.spec = self.spec.but(attack=ref)
+        twin.choice = replace(self.cell, spec=twin.spec).attack
+        return twin
+
+    def unmerged_target(self, text: str) -> Target:
+        """All that the threat allows, whatever the model makes of it."""
+        return Target.under(self.evaluator.threat, 0, text, 0, self._tokens_read)
+
+    @property
+    def _tokens_read(self) -> int | None:
+        """Asking what fits is slow, so the unread end of a text is left out then."""
+        return self.victim.max_tokens if self.evaluator.threat.reads_context else None
 
     def record_of(
         self, outcomes: list[Outcome], report: Report | None = None, seconds: float = 0
@@ -74,6 +96,8 @@ class Recorder:
         yield from dict.fromkeys(warning for table in tables for warning in table.warnings)
         if left_out := len(self.cell.rows(of_any_threat=True)) - len(self.cell.rows()):
             yield f"{left_out:,} text(s) are left out: {record.threat.name} has no edit of them."
+        if (counted := len(self.other_rows)) < len(self._all_others):
+            yield f"--max-time left time to count false alarms on only {counted:,} texts."
         yield from (*caveats(record), *report.warnings)
         defense = self.trained.defense if self.trained else None
         yield from on_the_measuring(record, self.evaluator, self.attack, defense)
@@ -229,11 +253,9 @@ class Recorder:
     def _threat(self, spec: Spec, outcomes: list[Outcome], given: Facts) -> schema.RecordedThreat:
         threat, own, words, sizes = self.evaluator.threat, spec.system.table, 0, []
         reached = 0
-        # Asking what fits is slow, so the unread end of a text is left out then.
-        read = self.victim.max_tokens if threat.reads_context else None
         for text in (outcome.text or "" for outcome in outcomes):
-            target = Target.under(threat, 0, text, 0, read)
-            words += (own_words := sum(map(is_word, target.tokens.texts[:read])))
+            target = self.unmerged_target(text)
+            words += (own_words := sum(map(is_word, target.tokens.texts[: self._tokens_read])))
             sizes += (target.sizes - 1).tolist()
             is_all = target.is_open_ended or (0, len(text)) in target.slot_spans
             reached += own_words if is_all else len(target.sizes)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from bench.core import versions
+from bench.core.deadline import paused
 from bench.core.devices import device_name
 from bench.core.digests import digest
 from bench.core.files import writing
@@ -188,6 +189,7 @@ class Training:
             and digest(checkpoint.resources) == digest(self.blueprint.model.resources)
         )
 
+    @paused()
     def initial_vectors(self) -> tuple[Tensor, int]:
         """With the number of words that have none."""
         if (vectors := self.cell.vectors) is None:
@@ -205,6 +207,7 @@ class Training:
         )
         return defense
 
+    @paused()
     def train(self, vectors: Tensor, missing: int) -> Checkpoint:
         words = self.cell.corpus.vocabulary
         notice(f"Training on {len(self.splits[0]):,} examples.")

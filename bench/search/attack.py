@@ -1,15 +1,17 @@
 """The bases of attacks, and the evaluation that an attack is handed."""
 
 from abc import ABC, abstractmethod
-from collections import abc, defaultdict
+from collections import abc
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 import torch
 from numpy.random import Generator
 
+from bench.core.arrays import Floats, Ints
 from bench.core.digests import digest
 from bench.core.errors import BenchError, describe
 from bench.core.plugin import Plugin
@@ -18,10 +20,11 @@ from bench.core.settings import Settings
 from bench.core.storage.journal import remembered
 from bench.results.outcome import Outcome, Stop
 from bench.search.engine import Engine
-from bench.search.outcome_log import OutcomeLog
+from bench.search.lexicon import Lexicon
+from bench.search.outcome_log import OutcomeLog, after
 from bench.search.referee import Referee
 from bench.search.requests import Claim, SearchFunction, Steps
-from bench.threats.target import Target
+from bench.threats.target import CHOICE, Target
 from bench.victims.victim import Victim
 
 T = TypeVar("T")
@@ -36,13 +39,16 @@ class Evaluation:
     _version: str | None
     #: By row.
     _open: dict[int, Target]
-    #: The queries that each row used before this attack.
-    _spent: Mapping[int, int]
+    #: By row, what the attacks before this one made of it.
+    _before: Mapping[int, Outcome]
     _engine: Engine
     _referee: Referee
     _log: OutcomeLog
-    #: Gives another attack's outcomes and seconds, on the rows that have spent these queries.
-    _run_member: Callable[[str, "Attack", Mapping[int, int]], tuple[list[Outcome], float]]
+    #: Gives another attack's outcomes and seconds, on these rows, after these outcomes.
+    _run_member: Callable[
+        [str, "Attack", list[int], Mapping[int, Outcome]], tuple[list[Outcome], float]
+    ]
+    _lexicon: Lexicon
     #: For any model of the attack's own.
     device: torch.device
 
@@ -50,8 +56,10 @@ class Evaluation:
         self.victim, self.seed = self._engine.victim, self._engine.seed
         #: What searches score: the victim, or the stand-in of a randomised one.
         self.guide, self.threat = self._engine.guide, self._referee.threat
-        #: The outcomes of the members that have left a row open.
-        self._earlier: dict[int, list[Outcome]] = defaultdict(list)
+        #: For each row that its members have left open, their joint outcome.
+        self._so_far: dict[int, Outcome] = {}
+        #: The queries that a row has spent on the lexicon.
+        self._paid: dict[int, int] = {}
 
     @property
     def targets(self) -> list[Target]:
@@ -61,7 +69,28 @@ class Evaluation:
     def queries_left(self, target: Target) -> int | None:
         """Under --max-queries."""
         limit = self._referee.threat.max_queries
-        return None if limit is None else limit - self._queries_used(target.row)
+        if limit is None:
+            return None
+        known = self._known(target.row)
+        return limit - self._paid.get(target.row, 0) - (known.queries if known else 0)
+
+    def start(self, target: Target) -> Ints:
+        """The candidate that the last attack which `continues` ended on, or else the original."""
+        known = self._known(target.row)
+        return np.array(known.candidate, CHOICE) if known and known.candidate else target.original
+
+    def lexicon(self, target: Target) -> Floats:
+        """The odds against the goal of each option as a text of its own: (positions, choices).
+
+        All examples share the model's answers. They are NaN where it has none. Call it before the
+        example's search, since under --max-queries it takes up to a third of them.
+        """
+        known = self._known(target.row)
+        if not (known and known.candidate):  # Or an attack that handed one on has paid.
+            self._paid.pop(target.row, None)
+            price, left = self._lexicon.price(target), self.queries_left(target)
+            self._paid[target.row] = price if left is None else min(price, left)
+        return self._lexicon.odds(target, self.guide)
 
     def search(
         self, search: SearchFunction, narrow: Callable[[Target], Target] | None = None
@@ -83,14 +112,14 @@ class Evaluation:
         """Run another attack on the open examples. Those that it fools or proves are closed."""
         if not self._open:
             return
-        spent = {row: self._queries_used(row) for row in self._open}
-        outcomes, seconds = self._run_member(name, attack, spent)
+        before = {row: known for row in self._open if (known := self._known(row))}
+        outcomes, seconds = self._run_member(name, attack, list(self._open), before)
         # Its time counts as it was measured, also if its outcomes came from the cache.
         self._log.charge(outcomes, seconds)
         self._close([outcome for outcome in outcomes if not outcome.stands or outcome.proof])
         for outcome in outcomes:
             if outcome.row in self._open:
-                self._earlier[outcome.row].append(outcome)
+                self._so_far[outcome.row] = after(outcome, self._so_far.get(outcome.row))
 
     def remembered(self, target: Target, work: Callable[[Target], T], *settings: object) -> T:
         """`work(target)`, cached as JSON for all victims. Name the settings that it depends on."""
@@ -109,35 +138,19 @@ class Evaluation:
             cause = f"the attack raised {describe(error)}"
         self._submit([Claim(target, error=cause) for target in self.targets])
 
-    def _queries_used(self, row: int) -> int:
-        return self._spent.get(row, 0) + sum(o.queries for o in self._earlier.get(row, ()))
+    def _known(self, row: int) -> Outcome | None:
+        own, before = self._so_far.get(row), self._before.get(row)
+        return after(own, before) if own else before
 
     def _submit(self, claims: list[Claim]) -> None:
+        claims = [c._replace(queries=c.queries + self._paid.get(c.target.row, 0)) for c in claims]
         replay = self._engine.protocol.randomised == "published"
         self._close(self._referee.judge(claims, self._name, replay))
 
     def _close(self, outcomes: list[Outcome]) -> None:
-        self._log.add([_after(outcome, self._earlier.pop(outcome.row, [])) for outcome in outcomes])
+        self._log.add([after(one, self._so_far.pop(one.row, None)) for one in outcomes])
         for outcome in outcomes:
             del self._open[outcome.row]
-
-
-def _after(outcome: Outcome, earlier: list[Outcome]) -> Outcome:
-    """With what the attacks before it spent on the example, and any limit or refusal they met."""
-    if not earlier:
-        return outcome
-    update: dict[str, object] = {
-        count: sum(getattr(one, count) for one in (*earlier, outcome))
-        for count in ("queries", "no_label")
-    }
-    if outcome.status == "held":
-        if not outcome.proof and any(one.stopped == "max-queries" for one in earlier):
-            update["stopped"] = "max-queries"
-        if refused := next((one.refused for one in earlier if one.refused), None):
-            # A model that flipped for a search and not for the referee may not repeat itself.
-            update |= {"claimed": True, "refused": refused, "proof": None}
-            update |= {"stopped": "undecided"} if outcome.proof else {}
-    return outcome.model_copy(update=update)
 
 
 def _narrowed(
@@ -180,6 +193,10 @@ class Attack(AnyAttack, ABC):
     takes_shortcuts: bool = False
     #: Whether it asks for the relaxation, so that its records say where that did not apply.
     relaxes: bool = False
+    #: Whether its searches go on from `evaluation.start`, and hand on the candidate they end on.
+    continues: bool = False
+    #: Whether the engine undoes the needless swaps of each success, at a query for each swap.
+    prunes: bool = True
 
     def caveats(self, outcomes: Sequence[Outcome], victim: Victim) -> list[str]:
         """Warnings for the record."""

@@ -191,17 +191,7 @@ def _on_the_attack(record: Record) -> Iterator[str]:
     removed = record.metrics.get("substitutes_removed")
     if removed and removed.value > HIGH_REMOVED_SHARE:
         yield f"The attack left out {removed.value:.0%} of the substitutes, so little was tried."
-    if record.open_examples:
-        yield NewerWarning(
-            f"{record.open_examples:,} example(s) are open: their search ran out of queries. "
-            "Robust accuracy counts them, so it may be that much too high. Raise --max-queries."
-        )
-    fooled = (outcome for outcome in outcomes if outcome.status == "fooled")
-    if hurried := sum(o.stopped == "max-queries" and len(o.swaps) > 1 for o in fooled):
-        yield NewerWarning(
-            f"On {hurried:,} fooled example(s), the queries ran out in the search for fewer edits, "
-            "so the accuracy within 1, 2 and 3 edits may be too high. Raise --max-queries."
-        )
+    yield from _on_the_limits(record)
     for reason, refused in Counter(o.refused for o in outcomes if o.refused).items():
         # A randomised model is now and then right on a text that fooled every check draw.
         by_chance = record.model.randomised and reason == NOT_FOOLED
@@ -215,6 +205,33 @@ def _on_the_attack(record: Record) -> Iterator[str]:
             "Under the published protocol a flip on any draw counts, luck included: "
             f"{sum(o.lucky for o in outcomes):,} of the {counts.fooled:,} adversarial texts "
             "did not fool a fresh draw."
+        )
+
+
+def _on_the_limits(record: Record) -> Iterator[str]:
+    open_ones = Counter(o.stopped for o in record.outcomes if o.is_open)
+    hurried = Counter(o.stopped for o in record.outcomes if o.status == "fooled" and o.swaps[1:])
+    if open_ones["max-queries"]:
+        yield NewerWarning(
+            f"{open_ones['max-queries']:,} example(s) are open: their search ran out of queries. "
+            "Robust accuracy counts them, so it may be that much too high. Raise --max-queries."
+        )
+    if hurried["max-queries"]:
+        yield NewerWarning(
+            f"On {hurried['max-queries']:,} fooled example(s), the queries ran out in the search "
+            "for fewer edits, so the accuracy within 1, 2 and 3 edits may be too high. Raise "
+            "--max-queries."
+        )
+    ended = f"ended after round {record.attack and record.attack.settings.get('effort')}"
+    if open_ones["effort"]:
+        yield (
+            f"{open_ones['effort']:,} example(s) are open: the attack {ended}. Robust accuracy "
+            "counts them, so it may be that much too high. Give it more time or effort."
+        )
+    if hurried["effort"]:
+        yield (
+            f"The search for fewer edits {ended}, so {hurried['effort']:,} fooled example(s) may "
+            "need fewer than shown, and the accuracy within 1, 2 and 3 edits may be far too high."
         )
 
 

@@ -11,6 +11,7 @@ from bench.search.requests import (
     Asking,
     Claim,
     Decide,
+    Excerpts,
     Fools,
     Gradient,
     Scores,
@@ -22,7 +23,9 @@ from bench.search.state import OutOfQueries, SearchState
 from bench.threats.text.edits import Edits
 
 
-def run_search(state: SearchState, search: SearchFunction) -> Asking[Claim]:
+def run_search(
+    state: SearchState, search: SearchFunction, prunes: bool = True, hands_on: bool = False
+) -> Asking[Claim]:
     target, attempt = state.target, ProofAttempt(state)
     if not target.positions:
         return Claim(target, stopped="nothing-to-swap")
@@ -31,6 +34,7 @@ def run_search(state: SearchState, search: SearchFunction) -> Asking[Claim]:
         if attempt.proof:
             return Claim(target, queries=state.queries, stopped="proven", proof=attempt.proof)
         claim = yield from state.conclude(candidate, "finished")
+        claim = claim._replace(candidate=(*candidate.tolist(),) if hands_on else None)
     except OutOfQueries:
         with suppress(OutOfQueries):
             best = state.strongest if state.success is None else state.success
@@ -40,7 +44,7 @@ def run_search(state: SearchState, search: SearchFunction) -> Asking[Claim]:
         if (near_tie := attempt.near_tie) is not None:
             return claim._replace(text=target.render(near_tie), stopped="succeeded")
         return claim._replace(stopped="undecided") if attempt.has_begun else claim
-    if claim.claimed and state.repeatable:
+    if prunes and claim.claimed and state.repeatable:
         shorter = target.render((yield from pruned(state, candidate)))
         if shorter != claim.text:
             claim = claim._replace(text=shorter, unpruned=claim.text)
@@ -58,6 +62,8 @@ def _follow(attempt: ProofAttempt, search: SearchFunction) -> Asking[Ints]:
             return checked(target, end.value)
         if isinstance(request, Scores):
             answer = yield from state.score(checked_edits(target, request.candidates))
+        elif isinstance(request, Excerpts):
+            answer = yield from state.excerpts(request.texts)
         elif isinstance(request, Fools):
             if answer := (yield from state.fools(candidate := checked(target, request.candidate))):
                 state.success = candidate

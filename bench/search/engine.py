@@ -43,10 +43,15 @@ class _Flight(NamedTuple):
 
 class Engine:
     def __init__(
-        self, victim: Victim, protocol: ProtocolSettings, seed: int, trial: Example | None = None
+        self,
+        victim: Victim,
+        protocol: ProtocolSettings,
+        seed: int,
+        trial: Example | None = None,
+        drive: Callable[[SearchState, SearchFunction], Asking[Claim]] = run_search,
     ) -> None:
         """With a `trial` example to test them on, it takes shortcuts through a transformer."""
-        self.victim, self.protocol, self.seed = victim, protocol, seed
+        self.victim, self.protocol, self.seed, self._drive = victim, protocol, seed, drive
         direct = victim.deterministic or protocol.randomised == "published"
         self.guide = victim if direct else victim.stand_in()
         is_repeated = not victim.deterministic and direct  # The referee repeats the very draw.
@@ -103,7 +108,7 @@ class Engine:
             if (state := next(waiting, None)) is None:
                 return False
             flying = len(self._flights)
-            self._advance(state, run_search(state, search), None)
+            self._advance(state, self._drive(state, search), None)
             tokens += sum(flight.tokens for flight in self._flights[flying:])
         return True
 
@@ -158,8 +163,9 @@ class Engine:
             if kind == "bounds":
                 scores, failures = self._real.least_margins(flat)
             else:
+                asked = self._guide if kind == "excerpts" else self._real
                 # Other seeds than a search's, so that a model that does draw is found out.
-                scores, failures = self._real.predict(flat, np.ones(len(flat), dtype=np.int64))
+                scores, failures = asked.predict(flat, np.ones(len(flat), dtype=np.int64))
             ends = np.cumsum(list(map(len, items))).tolist()
             failures = {int(np.searchsorted(ends, n, "right")): why for n, why in failures.items()}
         # Copies, or one search's rows would keep the whole round's scores alive.

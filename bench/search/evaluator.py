@@ -1,20 +1,18 @@
-"""One victim on one split: its accuracy, and each example's outcome under an attack."""
+"""One victim on one split: its accuracy, and the outcomes of some examples under an attack."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from math import inf
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 
 from bench.core.arrays import Ints
-from bench.core.deadline import limited_to, seconds_left
 from bench.core.digests import digest
 from bench.core.errors import UnsoundError
-from bench.core.progress import notice, track
+from bench.core.progress import track
 from bench.core.registry import Choice
-from bench.core.storage.journal import discard, open_journal, peek, remembered
+from bench.core.storage.journal import open_journal, peek, remembered
 from bench.core.versions import stage_key
 from bench.data.dataset import Split
 from bench.models.proofs.relaxation import PROOF_MARGIN
@@ -22,16 +20,16 @@ from bench.results.metrics import accuracy, false_alarms_by_length, others
 from bench.results.outcome import Outcome, Proof
 from bench.results.record import Estimate, Others
 from bench.search.attack import Attack, Evaluation
+from bench.search.driver import run_search
 from bench.search.engine import Engine
-from bench.search.outcome_log import OutcomeLog, store
-from bench.search.pacing import in_parts, older_objects_frozen
+from bench.search.lexicon import Lexicon
+from bench.search.outcome_log import OutcomeLog
 from bench.search.referee import Referee
 from bench.search.requests import Claim
 from bench.search.scene import scene_of
 from bench.spec.plugins import Facts, facts_of
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.victims.batching import Batcher
-from bench.victims.columns import misordered
 from bench.victims.transformer import TRIAL_TEXTS
 from bench.victims.victim import Box, Victim
 
@@ -52,6 +50,7 @@ class Evaluator:
     remembers: bool = True
     #: Whether the fingerprint is only good for going on with a run that did not finish.
     only_resumes: bool = False
+    _clean: dict[int, Outcome] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         scene = partial(scene_of, self.threat.goal, self.split, self.victim)
@@ -59,6 +58,12 @@ class Evaluator:
 
     def referee(self, own_threat: bool = False) -> Referee:
         return Referee(self.victim, self.split, self.labels, self.threat, self.seed, own_threat)
+
+    def clean_outcomes(self, rows: Sequence[int]) -> list[Outcome]:
+        """The model is asked about each row once."""
+        if new := [row for row in rows if row not in self._clean]:
+            self._clean.update(zip(new, self.referee().clean_outcomes(new), strict=True))
+        return [self._clean[row] for row in rows]
 
     def predictions(self) -> tuple[Ints, str | None]:
         """The class given to each example of the split, and the first error. An error's is -1."""
@@ -90,90 +95,32 @@ class Evaluator:
         """What the model says, with no attack, of these rows of other labels than the source."""
         source = self.threat.goal.source
         assert source is not None
-        key = None if self.only_resumes else self.key("other labels", source, len(rows))
-        with open_journal(key) as journal:
+        with open_journal(self._key_of_others(rows)) as journal:
             if journal.entries:
                 found = Others.model_validate(journal.entries[0])
             else:
-                found = others(self.referee().clean_outcomes(rows), self.labels[source])
+                found = others(self.clean_outcomes(rows), self.labels[source])
                 journal.add([] if found.errors else [found.model_dump(exclude_unset=True)])
         bands = false_alarms_by_length(found, self.split, rows)
         return found.model_copy(update={"by_length": bands})
 
-    def attack_outcomes(
-        self, rows: Sequence[int], attack: Attack, facts: Facts, max_time: float | None = None
-    ) -> tuple[list[Outcome], float]:
-        """The outcomes in the order of `rows`, and the seconds spent on them in all runs.
+    def knows_others(self, rows: Sequence[int]) -> bool:
+        key = self._key_of_others(rows)
+        return bool(key and peek(key))
 
-        After `max_time` seconds, it gives those of the first rows that have one.
-        """
-        if self.only_resumes:
-            self._keep_what_is_confirmed(attack, facts)
-        with open_journal(self._attack_key(facts)) as journal:
-            log, name = OutcomeLog(journal), facts["name"]
-            if cached := sum(row in log.outcomes for row in rows):
-                notice(f"{cached:,} of {len(rows):,} outcomes of {name} are cached.")
-            try:
-                if cached < len(rows):
-                    with limited_to(max_time), older_objects_frozen():
-                        self._attack_sample(rows, attack, facts, log)
-            except KeyboardInterrupt:
-                so_far = log.figure_so_far(rows)
-                notice(f"\nInterrupted {name} on {len(rows):,} examples: {so_far}.")
-                raise
-        outcomes, seconds = log.finished(rows)
-        # Only here: what one member leaves open, the next may yet decide.
-        final = [o.model_copy(update={"status": "open"}) if o.is_open else o for o in outcomes]
-        return final, seconds
+    def _key_of_others(self, rows: Sequence[int]) -> str | None:
+        source = self.threat.goal.source
+        return None if self.only_resumes else self.key("other labels", source, len(rows))
 
-    def _attack_sample(
-        self, sample: Sequence[int], attack: Attack, facts: Facts, log: OutcomeLog
-    ) -> None:
-        rows = [row for row in sample if row not in log.outcomes]
-        # A slow model could spend all of --max-time on the clean texts of the whole sample.
-        if not (is_timed := seconds_left() < inf):
-            rows = self._right_ones(rows, log, is_whole=len(rows) == len(sample))
-        task, done = f"Attacking with {facts['name']}", len(sample) - len(rows)
-        with track(task, len(sample), done, partial(log.figure_so_far, sample)) as log.advance:
-            for part in in_parts(rows, self.victim, attack):
-                right = self._right_ones(part, log) if is_timed else part
-                self._attack(right, attack, facts, log, spent={})
-
-    def _right_ones(self, rows: list[int], log: OutcomeLog, is_whole: bool = False) -> list[int]:
-        """The others go to the log as they are."""
-        clean = self.referee().clean_outcomes(rows)
-        # The rows that a cache lacks are no fair sample: after a suite, all are misclassified.
-        if is_whole and self.threat.goal.tests_the_order:
-            answers = ((outcome.prediction, outcome.label) for outcome in clean)
-            if warning := misordered(answers, self.labels):
-                notice(warning)
-        log.add([outcome for outcome in clean if outcome.status != "correct"])
-        return [outcome.row for outcome in clean if outcome.status == "correct"]
-
-    def _member_outcomes(
-        self, name: str, attack: Attack, spent: Mapping[int, int]
-    ) -> tuple[list[Outcome], float]:
-        """Of an attack that another runs, on the rows that have spent these queries."""
-        facts = facts_of(Choice(name, type(attack), attack.settings))
-        # Under a limit, its outcomes depend on what the members before it have left.
-        is_kept = self.threat.max_queries is None and not self.only_resumes
-        with open_journal(self._attack_key(facts) if is_kept else None) as journal:
-            log = OutcomeLog(journal)
-            if rows := [row for row in spent if row not in log.outcomes]:
-                task, done = f"Attacking with {name}", len(spent) - len(rows)
-                with track(task, len(spent), done) as log.advance:
-                    self._attack(rows, attack, facts, log, spent)
-        return log.finished(spent)
-
-    def _attack(
+    def attack(
         self,
         rows: list[int],
         attack: Attack,
         facts: Facts,
         log: OutcomeLog,
-        spent: Mapping[int, int],
+        before: Mapping[int, Outcome],
     ) -> None:
-        """The model has all these rows right."""
+        """The model has all these rows right. `before` is what other attacks made of them."""
         referee, name = self.referee(attack.own_threat), facts["name"]
         targets = referee.targets(rows)
         left = {target.row: target for target in targets if target.positions or attack.own_threat}
@@ -189,42 +136,43 @@ class Evaluator:
         trial = (
             self.split.example(next(iter(left)), TRIAL_TEXTS[1]) if attack.takes_shortcuts else None
         )
-        engine = Engine(self.victim, self.protocol, self.seed, trial)
+        drive = partial(run_search, prunes=attack.prunes, hands_on=attack.continues)
+        engine = Engine(self.victim, self.protocol, self.seed, trial, drive)
         version = facts["checksum"] if self.remembers else None
         Evaluation(
-            name, version, left, spent, engine, referee, log, self._member_outcomes, self.device
+            *(name, version, left, before, engine, referee, log),
+            *(self._member_outcomes, self._lexicon, self.device),
         ).carry_out(attack)
 
-    def _keep_what_is_confirmed(self, attack: Attack, facts: Facts) -> None:
-        """The model behind an address may have changed since a run on it broke off.
+    @cached_property
+    def _lexicon(self) -> Lexicon:
+        return Lexicon(self.referee())
 
-        That an example was lost can be asked again. That it stood cannot, short of a new search.
-        """
-        if not (entries := peek(key) if (key := self._attack_key(facts)) else []):
-            return
-        timed = ((Outcome.model_validate(stored), seconds) for stored, seconds in entries)
-        lost = [(outcome, seconds) for outcome, seconds in timed if not outcome.stands]
-        if not all(self.referee(attack.own_threat).confirms([outcome for outcome, _ in lost])):
-            notice("The model answers otherwise than in the run that broke off. Starting afresh.")
-            lost = []
-        self.forget(facts)
-        with open_journal(key) as journal:
-            store(journal, lost)
+    def _member_outcomes(
+        self, name: str, attack: Attack, rows: list[int], before: Mapping[int, Outcome]
+    ) -> tuple[list[Outcome], float]:
+        """Of an attack that another runs."""
+        facts = facts_of(Choice(name, type(attack), attack.settings))
+        # Otherwise its outcomes depend on what the members before it have left.
+        is_kept = self.threat.max_queries is None and not (self.only_resumes or attack.continues)
+        with OutcomeLog(self.attack_key(facts) if is_kept else None).opened() as log:
+            if left := [row for row in rows if row not in log.outcomes]:
+                task, done = f"Attacking with {name}", len(rows) - len(left)
+                with track(task, len(rows), done) as log.advance:
+                    self.attack(left, attack, facts, log, before)
+        return log.finished(rows)
 
     def uncached(self, rows: Sequence[int], attack: Facts) -> list[int]:
-        key = self._attack_key(attack)
+        key = self.attack_key(attack)
         known = {outcome["row"] for outcome, _ in peek(key)} if key else set()
         return [row for row in rows if row not in known]
-
-    def forget(self, attack: Facts) -> None:
-        if key := self._attack_key(attack):
-            discard(key)
 
     def keep(self, attack: Facts, result: tuple[Sequence[Outcome], float]) -> None:
         """Cache outcomes that this same evaluator gave on another machine."""
         outcomes, seconds = result
-        with open_journal(self._attack_key(attack)) as journal:
-            store(journal, [(outcome, seconds / len(outcomes)) for outcome in outcomes])
+        with OutcomeLog(self.attack_key(attack)).opened() as log:
+            log.charge(outcomes, seconds)
+            log.keep(outcomes)
 
     def with_proofs(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         """Mark what the victim's bounds prove. Attacks have tried those too, as a test of them."""
@@ -249,7 +197,7 @@ class Evaluator:
             marked[row] = outcome.model_copy(update=update)
         return list(marked.values())
 
-    def _attack_key(self, attack: Facts) -> str | None:
+    def attack_key(self, attack: Facts) -> str | None:
         threat = self.threat
         swaps = threat.synonyms.checksum, [dict(member.facts) for member in threat.members]
         limits = threat.max_swaps, threat.max_queries, sorted(threat.protected)

@@ -2,28 +2,51 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import takewhile
+from typing import Any
 
-from bench.core.storage.journal import Journal
-from bench.results.metrics import share
+from bench.core.storage.journal import Journal, open_journal
 from bench.results.outcome import Outcome
 
 
 class OutcomeLog:
-    def __init__(self, journal: Journal) -> None:
-        self._journal, self._clock = journal, time.monotonic()
-        self.outcomes = {o["row"]: Outcome.model_validate(o) for o, _ in journal.entries}
-        self.seconds = defaultdict(float, {o["row"]: seconds for o, seconds in journal.entries})
+    def __init__(self, key: str | None, earlier: "OutcomeLog | None" = None) -> None:
+        """Each outcome is joined to that of its row in the log of the `earlier` round."""
+        self.key, self.earlier = key, earlier
+        self.outcomes: dict[int, Outcome] = {}
+        self.seconds: dict[int, float] = defaultdict(float)
         #: Of the progress that is on show.
         self.advance: Callable[[int], None] = lambda steps: None
+        self._journal, self._clock = Journal(), 0.0
+
+    @contextmanager
+    def opened(self) -> Iterator["OutcomeLog"]:
+        """With what the cache has. Only the time spent in here is charged to its outcomes."""
+        with open_journal(self.key) as self._journal:
+            for stored, seconds in self._journal.entries:
+                if (row := stored["row"]) not in self.outcomes:
+                    self.outcomes[row], self.seconds[row] = Outcome.model_validate(stored), seconds
+            self._clock = time.monotonic()
+            yield self
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
         if outcomes:
             self.charge(outcomes, time.monotonic() - self._clock)
-            self.outcomes |= {outcome.row: outcome for outcome in outcomes}
-            store(self._journal, [(outcome, self.seconds[outcome.row]) for outcome in outcomes])
+            if earlier := self.earlier:
+                outcomes = [after(outcome, earlier.outcomes[outcome.row]) for outcome in outcomes]
+            self.keep(outcomes)
             self.advance(len(outcomes))
+
+    def keep(self, outcomes: Sequence[Outcome]) -> None:
+        """As they are."""
+        for outcome in outcomes:
+            self.outcomes[outcome.row] = outcome
+            self.seconds[outcome.row] += self.earlier.seconds[outcome.row] if self.earlier else 0
+        # An error may pass, so the next run tries that example again.
+        sound = (outcome for outcome in outcomes if outcome.status != "error")
+        self._journal.add([_cached(one), round(self.seconds[one.row], 6)] for one in sound)
 
     def charge(self, outcomes: Sequence[Outcome], seconds: float) -> None:
         """Share these seconds among them, as all the time since the last charge."""
@@ -39,14 +62,29 @@ class OutcomeLog:
         first = list(takewhile(self.outcomes.__contains__, rows))
         return [self.outcomes[row] for row in first], sum(self.seconds[row] for row in first)
 
-    def figure_so_far(self, rows: Sequence[int]) -> str:
-        if not (finished := self.finished(rows)[0]):
-            return "no figure yet"
-        robust = share("robust_accuracy", finished)
-        figure = f"{100 * robust.value:.1f} ({100 * robust.low:.1f}-{100 * robust.high:.1f})"
-        return f"robust accuracy so far {figure}, on the first {len(finished):,}"
+
+def after(outcome: Outcome, earlier: Outcome | None) -> Outcome:
+    """With what the attacks before it spent on the example, and any limit or refusal they met."""
+    if earlier is None:
+        return outcome
+    update: dict[str, object] = {
+        count: getattr(earlier, count) + getattr(outcome, count)
+        for count in ("queries", "no_label")
+    }
+    if earlier.swaps:  # This one only looked for a shorter success.
+        update["broken_by"] = earlier.broken_by
+        update["stopped"] = "max-queries" if outcome.stopped == "max-queries" else earlier.stopped
+        outcome = outcome if 0 < len(outcome.swaps) <= len(earlier.swaps) else earlier
+    elif outcome.status == "held":
+        update["candidate"] = outcome.candidate or earlier.candidate
+        if not outcome.proof and earlier.stopped == "max-queries":
+            update["stopped"] = "max-queries"
+        if earlier.refused:
+            # A model that flipped for a search and not for the referee may not repeat itself.
+            update |= {"claimed": True, "refused": earlier.refused, "proof": None}
+            update |= {"stopped": "undecided"} if outcome.proof else {}
+    return outcome.model_copy(update=update)
 
 
-def store(journal: Journal, timed: list[tuple[Outcome, float]]) -> None:
-    # An error may pass, so the next run tries that example again.
-    journal.add([o.stored(), round(seconds, 6)] for o, seconds in timed if o.status != "error")
+def _cached(outcome: Outcome) -> dict[str, Any]:
+    return outcome.stored() | ({"candidate": outcome.candidate} if outcome.candidate else {})

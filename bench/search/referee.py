@@ -177,6 +177,7 @@ class Referee:
             "queries": claim.queries,
             "no_label": claim.no_label,
             "proof": claim.proof,
+            "candidate": claim.candidate,
             "substitutes_removed": removed,
             "substitutes_kept": None if removed is None else int((claim.target.sizes - 1).sum()),
             "stopped": None if claim.error else claim.stopped,

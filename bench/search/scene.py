@@ -72,9 +72,7 @@ class _Trials:
     def _rows(self) -> list[int]:
         """Examples that the model has right, of up to two labels. No sample's size moves them."""
         goal, classes = self.goal, self.split.classes
-        order = fixed_shuffle(len(classes))
-        rows = [r for r in order if goal.source in (None, classes[r]) and classes[r] != goal.target]
-        rows = rows[:ROWS_TRIED]
+        rows = [r for r in fixed_shuffle(len(classes)) if goal.applies_to(classes[r])][:ROWS_TRIED]
         lost = self._are_lost(rows, [self.split.example(row) for row in rows])
         first = {
             classes[row]: row for row, one in zip(rows[::-1], lost[::-1], strict=True) if not one

@@ -164,18 +164,25 @@ def changed_settings(spec: Spec) -> list[str]:
     """Those that are not at today's default, or are gone. Only built-in plugins are known."""
     owners, sections, changed = _owners(spec), spec.sections(), []
     for kind, ref in spec.refs():
-        if (usual := _built_in_defaults(kind, ref.name, **owners)) is not None:
-            own = sections[ref.name].items()
+        if (usual := _built_in_defaults(kind, ref.name, False, **owners)) is not None:
+            # The standard attack is at a later version on a costly model.
+            costly = _built_in_defaults(kind, ref.name, True, **owners) or {}
+            own = [
+                (n, v)
+                for n, v in sections[ref.name].items()
+                if n != "version" or v != costly.get(n)
+            ]
             changed += [f"{ref.name}.{n}" for n, v in own if n not in usual or usual[n] != v]
     return changed
 
 
 @cache
-def _built_in_defaults(kind: str, name: str, **owners: str) -> Values | None:
+def _built_in_defaults(kind: str, name: str, costly: bool, **owners: str) -> Values | None:
     """From `plugins.json`, so that reading a board imports no plugin."""
     about = {k: registry.described(k, one) for k, one in (owners | {kind: name}).items()}
     rules = {owner: one.get("rules", ()) for owner, one in about.items()}
     situation: Values = owners | {"pairs": "pairs" in about.get("dataset", {}).get("needs", ())}
+    situation["costly"] = costly
     if (kind, name) == ("harness", "train"):
         return TrainSettings.layered(_layers(name, (), rules, situation)).to_dict()
     if kind == "harness":

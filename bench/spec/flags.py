@@ -68,7 +68,7 @@ class Flags:
     max_swaps: int | str | None = _flag("N|N%", "Limit the swaps in an example: 3, or 15%.")
     max_queries: int | None = _flag("N", "Limit the candidates scored for an example.")
     max_time: float | str | None = _flag(
-        "90s|10m", "Stop attacking after about so long, with a record of the first examples."
+        "90s|10m", "End after about so long, loading included, with the figures so far."
     )
     threshold: str | None = _flag(
         "LABEL=P", "The model says LABEL exactly when its probability reaches P."

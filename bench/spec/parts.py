@@ -283,7 +283,7 @@ class Sample(Value):
     """Of the attack, and of a randomised model's draws."""
     #: Whether --examples gave their number.
     is_asked: Local[bool] = False
-    #: Its share of --max-time, in seconds.
+    #: What it adds to the seconds of --max-time, which the cells of a run spend together.
     max_time: Local[float | None] = None
 
 

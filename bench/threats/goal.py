@@ -37,6 +37,10 @@ class Goal:
         """Whether low accuracy on its sample would show that the classes are misread."""
         return self.threshold is None and self.source is None and self.target is None
 
+    def applies_to(self, label: int) -> bool:
+        """Whether examples of this class are attacked."""
+        return self.source in (None, label) and label != self.target
+
     def decide(self, scores: Floats) -> Ints:
         """The class that the model says."""
         said = scores.argmax(-1)

@@ -77,13 +77,13 @@ def test_it_lies_between_the_proofs_and_its_best_member(small, defense, max_swap
 def test_members_reuse_cached_outcomes_and_see_only_what_still_stands(small, monkeypatch):
     small["model"] = "lstm"  # On bow, the relaxation would decide every example.
     (pwws,) = bench.run(**small, attack="pwws")
-    held, hold = {}, Evaluator._attack
+    held, hold = {}, Evaluator.attack
 
     def watched(self, rows, attack, facts, *arguments, **options):
         held.setdefault(facts["name"], set()).update(rows)
         hold(self, rows, attack, facts, *arguments, **options)
 
-    monkeypatch.setattr(Evaluator, "_attack", watched)
+    monkeypatch.setattr(Evaluator, "attack", watched)
     bench.run(**small, attack="auto")
     standing = {o.row for o in pwws.outcomes if o.status == "held"}
     assert 0 < len(standing) < 24

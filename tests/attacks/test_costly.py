@@ -1,4 +1,4 @@
-"""The searches for costly models, their shortcuts, and version 2 of auto."""
+"""The searches for costly models, their shortcuts, and the versions of auto."""
 
 import random
 from pathlib import Path

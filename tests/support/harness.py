@@ -7,6 +7,7 @@ from bench import Split
 from bench.contracts.toy import CPU, START, batch_of, own_settings
 from bench.core import registry
 from bench.migrations.schema_1 import spec_of
+from bench.search.attack_run import attack_outcomes
 from bench.search.evaluator import Evaluator
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
@@ -25,7 +26,7 @@ def run_attack(evaluator, attack, **settings):
     plugin = registry.load("attack", attack, bench.Attack) if isinstance(attack, str) else attack
     rows = range(len(evaluator.split))
     built = plugin(plugin.Settings(**own_settings(attack) | settings))
-    return evaluator.attack_outcomes(rows, built, {"name": "a", "settings": {}, "checksum": None})[
+    return attack_outcomes(evaluator, rows, built, {"name": "a", "settings": {}, "checksum": None})[
         0
     ]
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+from bench.core.deadline import paused
 from bench.core.digests import file_digest
 from bench.core.errors import InputError
 from bench.core.files import users_path
@@ -62,7 +63,8 @@ def download(url: str, path: Path, is_right: Callable[[Path], bool], remedy: str
         announce(url)
         pooch.get_logger().setLevel("ERROR")
         try:
-            pooch.retrieve(url, None, fname=path.name, path=path.parent)
+            with paused():
+                pooch.retrieve(url, None, fname=path.name, path=path.parent)
         except OSError as error:
             cause = type(error).__name__
         else:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from bench.core.deadline import paused
 from bench.core.digests import file_digest
 from bench.core.errors import InputError
 from bench.core.progress import notice
@@ -84,6 +85,7 @@ class Revision:
             folder, at = self._of_the_branch(wanted)
         return _noted(wanted, folder, at)
 
+    @paused()
     def download(self, wanted: Wanted, at: str) -> Path:
         """The named files come last, so a download that was stopped never looks whole."""
         from huggingface_hub import HfApi

@@ -78,11 +78,19 @@ def compare(before: Record, after: Record, tolerance: float, verdict: Verdict) -
         _by_class(before, after, pairs, tolerance, judged)
     _false_alarms(before, after, tolerance, is_same, judged)
     _on_whole_splits(before, after, tolerance, judged)
+    has_other_effort = effort.rounds_of(after) != effort.rounds_of(before)
     if judged is not verdict and judged.failures:
         verdict.notes += judged.failures
         verdict.notes.append(
-            "The model answers as the baseline's did, so that is what this version of bench finds "
-            "and the earlier one missed. Store a new baseline."
+            "The model answers as the baseline's did. The attack only ran another number of rounds."
+            if has_other_effort
+            else "The model answers as the baseline's did, so that is what this version of bench "
+            "finds and the earlier one missed. Store a new baseline."
+        )
+    elif judged.failures and effort.rounds_of(after) > effort.rounds_of(before):
+        verdict.notes.append(
+            "The cause may be the model, or that the attack ran more rounds than the baseline's. "
+            f"To tell which, run it with --set auto.effort={effort.rounds_of(before)}."
         )
     elif judged.failures and before.versions != after.versions:
         verdict.notes.append(

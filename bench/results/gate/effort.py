@@ -1,6 +1,7 @@
 """Whether a record's search tried as hard as its baseline's. If not, its figures say less."""
 
 from collections.abc import Iterator, Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 from bench.core import registry
@@ -31,7 +32,7 @@ class Upgrade(NamedTuple):
     attack: bool
     #: A later version may allow more candidates than a proof can try.
     threat: bool
-    #: The same limit on queries may cut off other searches.
+    #: The same limit on queries or time may cut off other searches.
     limit: bool
 
     @classmethod
@@ -41,9 +42,16 @@ class Upgrade(NamedTuple):
             before.attack,
             after.attack,
         )
-        attack = bool(old and new and (old.settings != new.settings or new.name in changed))
+        settings = {*differing(old.settings, new.settings)} if old and new else set()
+        attack = bool(new and (settings - {"effort"} or new.name in changed))
         threat = any(member.name in changed for member in after.spec.threat.members)
-        return cls(attack or bool(changed), attack, threat, "the query limit stage" in changed)
+        limit = "the query limit stage" in changed or "effort" in settings
+        return cls(attack or limit or bool(changed), attack, threat, limit)
+
+
+def rounds_of(record: Record) -> float:
+    """Those that its attack ran; infinite if all."""
+    return (record.attack and record.attack.settings.get("effort")) or inf
 
 
 def is_same_model(before: Record, after: Record, pairs: Pairs) -> bool:
@@ -65,6 +73,12 @@ def why_weaker(
     before: Record, after: Record, pairs: Pairs, tolerance: float, is_same: bool
 ) -> Iterator[str]:
     """A weaker search can only flatter examples that stand without a proof."""
+    if rounds_of(after) < rounds_of(before) and any(new.is_cut_off for _, new in pairs):
+        yield (
+            f"The attack ended after round {rounds_of(after)}, sooner than the baseline's, so a "
+            "worse model could pass. Give --max-time more, or give both runs the same "
+            "--set auto.effort=N."
+        )
     was, now = (sum(o.stands and not o.proof for o in side) for side in zip(*pairs, strict=True))
     if not now:
         return

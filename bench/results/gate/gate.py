@@ -86,7 +86,15 @@ def _require_sound(baseline: Iterable[Filed]) -> None:
 
 
 def _newest(filed: Sequence[Filed]) -> dict[str, Filed]:
-    return {digest(one.record.spec.named()): one for one in filed}
+    return {digest(_command(one.record)): one for one in filed}
+
+
+def _command(record: Record) -> dict[str, object]:
+    """Without the effort that the clock chose for it."""
+    named, attack = record.spec.named(), record.spec.attack
+    if attack and (effort := f"{attack.name}.effort") not in record.spec.chosen():
+        named.pop(effort, None)
+    return named
 
 
 def _lineage(record: Record) -> str:
@@ -208,7 +216,7 @@ def _below_floors(record: Record, floors: Mapping[str, float]) -> Iterator[str]:
             continue
         name = f"{kind} accuracy"
         if kind == "robust" and (cut_off := record.open_examples):
-            name += f", without the {cut_off:,} open example(s) that ran out of queries,"
+            name += f", without the {cut_off:,} open example(s) whose search was cut off,"
             figure = estimate(round(figure.value * record.examples) - cut_off, record.examples)
         if 100 * figure.value < floor - 1e-9:
             yield f"{name.capitalize()} is {100 * figure.value:.1f}, below {floor:g}."

@@ -21,6 +21,7 @@ from bench.runner.inputs import Inputs
 from bench.runner.opening import OpenSystem, open_system
 from bench.runner.training import Training
 from bench.search.attack import Attack
+from bench.search.attack_run import attack_outcomes
 from bench.spec.plugins import facts_of
 from bench.spec.spec import Spec
 from bench.threats.text.synonyms import Synonyms
@@ -97,4 +98,4 @@ def evaluate(order: Order, corpus: Corpus, weights: Checkpoint, work: str | Sequ
             return replace(evaluator, split=cell.data.split(work)).predictions()
         choice = cell.attack
         assert choice and issubclass(choice.plugin, Attack)
-        return evaluator.attack_outcomes(work, choice.plugin(choice.settings), facts_of(choice))
+        return attack_outcomes(evaluator, work, choice.plugin(choice.settings), facts_of(choice))

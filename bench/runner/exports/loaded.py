@@ -29,6 +29,7 @@ from bench.runner.inputs import Inputs
 from bench.runner.opening import OpenSystem, open_system, warn_of_changes, wrappers_of
 from bench.runner.stored import locate, with_weights
 from bench.search.attack import Attack
+from bench.search.attack_run import attack_outcomes
 from bench.search.evaluator import Evaluator
 from bench.spec.lists import Overrides
 from bench.spec.parts import External, Ref
@@ -151,7 +152,7 @@ class LoadedModel:
             "attack", Attack, PROVER_WITH_TRICKS if allowed.members_with_tricks else PROVER
         )
         prover, answers = choice.plugin(choice.settings), []
-        for one in evaluator.attack_outcomes(range(len(split)), prover, facts_of(choice))[0]:
+        for one in attack_outcomes(evaluator, range(len(split)), prover, facts_of(choice))[0]:
             if one.error:
                 raise BenchError(f"The proof of text {one.row} failed. {one.error}")
             # A file of variants that lacks the text says nothing about it.

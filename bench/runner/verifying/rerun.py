@@ -16,6 +16,7 @@ from bench.results.outcome import Outcome
 from bench.results.record import Record
 from bench.results.verdicts import Verdict, failing_rows
 from bench.search.attack import Attack
+from bench.search.attack_run import attack_outcomes
 from bench.search.caveats import Unrepeatable
 from bench.search.evaluator import Evaluator
 from bench.spec.defaults import changed_settings
@@ -53,7 +54,7 @@ def attack_again(
     held = [held[index] for index in default_rng().permutation(len(held))]
     sample = [o for o in held if o.proof][:size] + [o for o in held if not o.proof][:size]
     rows = [outcome.row for outcome in sample]
-    again = evaluator.attack_outcomes(rows, choice.plugin(choice.settings), facts)[0]
+    again = attack_outcomes(evaluator, rows, choice.plugin(choice.settings), facts)[0]
     if any(outcome.proof for outcome in sample) and evaluator.victim.has_bounds:
         again = evaluator.with_proofs(again)
     lost = [old for old, new in zip(sample, again, strict=True) if not new.stands]

@@ -266,7 +266,10 @@ class _Audit:
         if not self.record.counts:
             unproven = rerun.unfounded(self.record, self._evaluator(), searches=False)
             yield from failing_rows(self.record, rerun.NOT_PROVEN, unproven)
-        new = Recorder(*self._opened).record_of(self.record.outcomes)
+        recorder, others = Recorder(*self._opened), self.record.others
+        if others and self.record.cost.max_time:
+            recorder.other_rows = recorder.other_rows[: others.examples]
+        new = recorder.record_of(self.record.outcomes)
         yield from rerun.against_a_new_record(self.record, new, self.verdict)
 
 

@@ -1,0 +1,100 @@
+"""The quick rounds of `auto`, which give a costly model a figure long before its full search."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TypeVar
+
+from bench import Attack, Evaluation, Round, Target
+
+from .climb import FEWEST_PASSES
+from .exact import Exact
+from .lexicon import Lexicon
+from .onward import IN_CONTEXT, InContext, Leaps, Sweep
+from .shorter import FRESH_PASSES, Bisect, Shortest, suits_a_lexicon
+from .tricks import Tricks
+
+A = TypeVar("A", bound=Attack)
+Members = Iterator[tuple[str, Attack]]
+
+# Padding's first five are its shortest and its longest, on each side.
+FIRST_TRICKS = 5
+# So few candidates cost less than the searches that their proof saves.
+TINY_BUDGET = 16
+NEAR, FAR = 2, 5
+
+
+def around(full_search: Callable[[Evaluation], Iterable[tuple[str, Attack]]]) -> list[Round]:
+    """The full search starts afresh, so the quick rounds can only add to what it finds."""
+    bisect, shortest = Bisect(Bisect.Settings()), Shortest(Shortest.Settings())
+    return [
+        Round("try the likeliest attack", _first, lambda _: 3),
+        Round("search briefly", _second, partial(_passes_in_context, (NEAR,))),
+        Round("search further", _third, partial(_passes_in_context, (NEAR, FAR))),
+        Round("halve the edits", lambda _: [("bisect", bisect)], lambda _: 5, shortens=True),
+        Round("try each word's options", _fifth, _substitutes),
+        Round("search in full", full_search, lambda one: FEWEST_PASSES + _substitutes(one)),
+        Round(
+            "find the fewest edits",
+            lambda _: [("shortest", shortest)],
+            lambda one: FRESH_PASSES + len(one.positions) / 2,
+            shortens=True,
+        ),
+    ]
+
+
+def _first(evaluation: Evaluation) -> Members:
+    if _has_a_lexicon(evaluation):
+        yield "lexicon", _handing_on(Lexicon(Lexicon.Settings()))
+    elif evaluation.threat.members_with_tricks:
+        yield "tricks", _handing_on(Tricks(Tricks.Settings(persist=False, most=FIRST_TRICKS)))
+    else:
+        yield "frugal", Leaps(Leaps.Settings(leaps=1, shares=(1 / 3, 1)))
+
+
+def _second(evaluation: Evaluation) -> Members:
+    if evaluation.threat.members_with_tricks:
+        yield "tricks", _handing_on(Tricks(Tricks.Settings(persist=False, most=3 * FIRST_TRICKS)))
+    elif _has_a_lexicon(evaluation):
+        yield from _enumeration(evaluation, TINY_BUDGET)
+        yield "context", InContext(InContext.Settings(reaches=(NEAR,)))
+    else:
+        yield "frugal", Leaps(Leaps.Settings(leaps=2, shares=(1 / 10, 1 / 3)))
+
+
+def _third(evaluation: Evaluation) -> Members:
+    if evaluation.threat.members_with_tricks:
+        yield "tricks", _handing_on(Tricks(Tricks.Settings(persist=False)))
+    elif _has_a_lexicon(evaluation):
+        yield "context", InContext(InContext.Settings(reaches=(NEAR, FAR)))
+    else:
+        yield "frugal", Leaps(Leaps.Settings(leaps=4, shares=(0, 1 / 30, 1 / 10, 1 / 3)))
+
+
+def _fifth(evaluation: Evaluation) -> Members:
+    if _has_a_lexicon(evaluation):
+        yield "sweep", Sweep(Sweep.Settings())
+        yield from _enumeration(evaluation, Exact.costly_defaults["budget"])
+
+
+def _enumeration(evaluation: Evaluation, budget: int) -> Members:
+    if evaluation.victim.deterministic:
+        yield "exact", Exact(Exact.Settings(budget=budget, whole=True))
+
+
+def _has_a_lexicon(evaluation: Evaluation) -> bool:
+    return all(suits_a_lexicon(evaluation, target) for target in evaluation.targets)
+
+
+def _handing_on(attack: A) -> A:
+    """With its successes as it finds them. A later round shortens them."""
+    attack.continues, attack.prunes, attack.takes_shortcuts = True, False, False
+    return attack
+
+
+def _substitutes(target: Target) -> float:
+    return float((target.sizes - 1).sum())
+
+
+def _passes_in_context(reaches: tuple[int, ...], target: Target) -> float:
+    excerpts = int(target.sizes.clip(max=1 + IN_CONTEXT).sum())
+    return sum(1 + excerpts * (2 * reach + 3) / (len(target.tokens) + 2) for reach in reaches)
