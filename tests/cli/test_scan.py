@@ -28,6 +28,7 @@ QUESTIONS = """
 def predict(texts):
     return [[0.9, 0.1] if text.endswith("?") else [0.1, 0.9] for text in texts]
 """
+ASKED = [(f"{text} ?" if label == "neg" else text, label) for text, label in reviews(400)]
 SMALL = ["--examples=20", "--max-queries=40", "--source-label=neg", "--set=padding.words=12"]
 OWN = ["--dataset=reviews.csv", "--model=py:model.py:predict", "--labels=neg,pos", *SMALL]
 
@@ -130,8 +131,7 @@ def test_its_records_feed_the_gate(cli):
 )
 def test_the_command_that_it_ends_with_runs_as_printed(cli, model, flags, defense):
     Path("model.py").write_text(model)
-    asked = [(f"{text} ?" if label == "neg" else text, label) for text, label in reviews(400)]
-    write_csv(Path("it's asked.csv"), asked)
+    write_csv(Path("it's asked.csv"), ASKED)
     write_csv(Path("reviews.csv"), reviews(400))
     command = advised(cli("scan", *flags, "--synonyms=table.json"))
     assert defense in " ".join(command)
@@ -220,3 +220,41 @@ def test_in_python_a_threat_that_breaks_raises_with_the_table_of_the_others(monk
     ((title, why),) = results.untested.items()
     assert title.startswith("strict") and "ZeroDivisionError" in why and len(results) == 4
     assert "not tested" in results._repr_html_()
+
+
+@pytest.mark.slow
+def test_a_scan_that_runs_out_of_time_says_where_and_still_feeds_the_gate(cli, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+
+    def scanned(board, seconds_a_text):
+        def model(texts):
+            now[0] += seconds_a_text * len(texts)
+            return [
+                [0.9 - len(t) / 1e4, 0.1 + len(t) / 1e4] if "?" in t else [0.1, 0.9] for t in texts
+            ]
+
+        started, keywords = (
+            now[0],
+            KEYWORDS | {"examples": 4, "max_queries": None, "source_label": "neg"},
+        )
+        results = bench.scan(model, frame, board=board, max_time=100, **keywords)
+        assert now[0] - started <= 110
+        return results
+
+    frame = pd.DataFrame(ASKED, columns=["text", "label"])
+    hurried = scanned("hurried", 0.002)
+    assert {record.examples for record in hurried} == {4}
+    rows = rows_of(str(hurried))
+    assert any(record.open_examples for record in hurried)
+    for record, row in zip(hurried, rows.values(), strict=True):
+        effort = record.attack.settings.get("effort")
+        assert row[-1] == (f"round {effort}" if effort else "whole")
+        assert row[1].startswith("≤") == bool(record.open_examples)
+
+    scanned("again", 0.002)
+    assert cli("check", "--board=again", "--baseline=hurried").status == 0
+    assert not any(record.open_examples for record in scanned("whole", 0))
+    assert cli("check", "--board=whole", "--baseline=hurried").status == 0
+    check = cli("check", "--board=hurried", "--baseline=whole")
+    assert check.status == 1 and "sooner than the baseline's" in said(check)
