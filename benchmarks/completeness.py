@@ -46,8 +46,8 @@ def main(model: str = "cnn", split: str = "test") -> None:
         # The referee has confirmed the others, so only these need the enumeration.
         standing = [outcome.row for outcome in found if outcome.status == "held"]
         exact = Choice.of("attack", Attack, "exact", {"budget": MOST})
-        attack = exact.plugin(exact.settings)
-        truth, _ = attack_outcomes(evaluator, standing, attack, facts_of(exact))
+        enumeration = exact.plugin(exact.settings)
+        truth, _ = attack_outcomes(evaluator, standing, enumeration, facts_of(exact))
         assert all(outcome.proof or outcome.status == "fooled" for outcome in truth)
         by = Counter(outcome.broken_by for outcome in found if outcome.broken_by)
         missed = sum(outcome.status == "fooled" for outcome in truth)

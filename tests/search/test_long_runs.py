@@ -117,8 +117,8 @@ def test_max_time_keeps_the_last_round_that_all_examples_are_through(costly, clo
 
 @pytest.mark.slow
 def test_the_gate_refuses_fewer_rounds_than_the_baselines(costly, loading, cli):
-    (less,) = bench.run(**costly, max_time=loading + 250, board="less")
-    assert (less.examples, less.attack.settings["effort"]) == (60, 3)
+    (less,) = bench.run(**costly, max_time=loading + 195, board="less")
+    assert (less.examples, less.attack.settings["effort"]) == (60, 1)
     bench.run(**costly, board="all")
     weaker = cli("check", "--board=less", "--baseline=all")
     assert weaker.status == 1 and "sooner than the baseline's" in weaker.out
