@@ -8,7 +8,7 @@ from importlib.metadata import version
 import torch
 from scipy.stats import binomtest
 
-from benchmarks import endpoints, filters, scan
+from benchmarks import endpoints, filters, reviews, scan
 from benchmarks.cases import CASES
 from benchmarks.costly import SUITES
 from benchmarks.leaderboard import rows as leaderboard
@@ -42,33 +42,12 @@ def attacks(names: Sequence[str]) -> Iterator[Row]:
         )
 
 
-def transformers() -> Iterator[Row]:
-    name = "mr-distilbert-pwws"
-    yield "DistilBERT on mr", "N", "Held", "Queries", "Examples/s", "Times TextAttack's"
-    examples, sides = CASES[name].examples, {"TextAttack's PWWS": isolated("theirs.measure", name)}
-    for attack, precision in (("frugal", "float32"), ("frugal", "bfloat16")):
-        sides[f"{attack}, {precision}"] = isolated("costly.search", attack, examples, precision)
-    for label, side in sides.items():
-        if "seconds" not in side:
-            yield label, "", "", "", "not on this processor", ""
-            continue
-        ratio = sides["TextAttack's PWWS"]["seconds"] / side["seconds"]
-        rate = f"{examples / side['seconds']:.2f}"
-        yield label, examples, sum(side["held"]), f"{side['queries']:,}", rate, f"{ratio:.1f}"
-
-
 def suites(names: Sequence[str]) -> Iterator[Row]:
     yield "auto on", "N", "Held", "Proven", "Queries", "Seconds"
     for name in names:
         found = isolated("costly.suite", name)
         figures = (f"{found[what]:,.0f}" for what in ("proven", "queries", "seconds"))
         yield name, len(found["held"]), sum(found["held"]), *figures
-
-
-def max_time() -> Iterator[Row]:
-    yield "--max-time", "Seconds", "Examples", "The record verifies"
-    found = isolated("costly.within", 60)
-    yield "60s", f"{found['seconds']:.1f}", found["examples"], found["verifies"]
 
 
 def limits() -> Iterator[Row]:
@@ -161,7 +140,7 @@ def main(asked: Sequence[str]) -> None:
     cases = [name for name in CASES if name in asked] or list(CASES)
     parts = {"attacks": attacks(cases), "training": training()}
     parts |= {"scaling": scaling(), "extremes": extremes(), "ensemble": ensemble()}
-    parts |= {"transformers": transformers(), "max-time": max_time(), "proofs": proofs()}
+    parts |= {"reviews": reviews.compared(), "growth": reviews.growth(), "proofs": proofs()}
     parts |= {"strict": strict(), "limits": limits(), "leaderboard": leaderboard()}
     parts |= {"tricks": filters.tricks(), "joined": filters.joined()}
     parts["endpoints"] = endpoints.rows()

@@ -1,20 +1,11 @@
-"""Transformers: the searches that spare passes, auto, and --max-time."""
+"""The whole of auto, on transformers."""
 
-import os
 import tempfile
 from typing import Any
 
-import torch
-
 import bench
-from bench.results.board import Board
-from bench.runner.measuring import measure
-from bench.runner.plan import plan
-from bench.runner.verifying.verify import Auditor
-from bench.spec.flags import Flags
-from benchmarks.cases import DISTILBERT, evaluator_for
-from benchmarks.measuring import Figures, timed
-from benchmarks.ours import attacked
+from benchmarks.cases import DISTILBERT
+from benchmarks.measuring import Figures
 
 _SMALL = {
     "bert.encoder": "google/bert_uncased_L-2_H-128_A-2",
@@ -34,17 +25,6 @@ SUITES: dict[str, dict[str, Any]] = {
 _USUAL: dict[str, Any] = {"synonyms": "counter-fitted", "device": "cpu", "attack": "auto"}
 
 
-def search(attack: str, examples: int, precision: str) -> Figures:
-    """Nothing, if the processor would have to emulate the precision."""
-    has: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
-    if precision != "float32" and not (has.get("avx512_bf16") or has.get("amx_bf16")):
-        return {}
-    os.environ["BENCH_PRECISION"] = precision
-    outcomes, seconds = attacked(evaluator_for("mr", DISTILBERT, examples), attack, examples)
-    held = [outcome.status == "held" for outcome in outcomes]
-    return {"seconds": seconds, "queries": sum(o.queries for o in outcomes), "held": held}
-
-
 def suite(name: str) -> Figures:
     """Through the cache, which keeps the seconds too."""
     flags = _USUAL | SUITES[name]
@@ -55,15 +35,3 @@ def suite(name: str) -> Figures:
         "held": [outcome.status == "held" for outcome in record.outcomes],
         "proven": sum(bool(outcome.proof) for outcome in record.outcomes),
     }
-
-
-def within(seconds: int) -> Figures:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["BENCH_CACHE"] = folder
-        planned = plan(Flags(**_USUAL, model=DISTILBERT, max_time=seconds, board=folder))
-        (record,), took = timed(lambda: list(measure(planned)))
-        assert isinstance(record, bench.Record), record
-        (board := Board(folder)).save(record)
-        auditor = Auditor(torch.device("cpu"), model=DISTILBERT)
-        failures = auditor.verify(board.locate(record.id)).failures
-    return {"seconds": took, "examples": record.examples, "verifies": not failures}

@@ -11,6 +11,7 @@ from bench.threats.text.tokens import token_texts
 from bench.threats.threat_model import ThreatModel
 from bench.victims.adapters.hub import HubVictim
 from bench.victims.textattack_bridge import import_textattack, model_wrapper
+from bench.victims.victim import Victim
 from benchmarks.cases import CASES, evaluator_for
 from benchmarks.measuring import Figures, timed
 
@@ -55,7 +56,7 @@ class CountingGoal(textattack.goal_functions.UntargetedClassification):  # type:
 
 
 def outcomes(
-    evaluator: Evaluator, name: str, wrapper: Any, batch_size: int
+    evaluator: Evaluator, name: str, wrapper: Any, batch_size: int, share: float = PWWS_SHARE
 ) -> tuple[list[bool], int]:
     """Whether each example held, and the queries that reached the model."""
     searches = textattack.search_methods
@@ -64,7 +65,7 @@ def outcomes(
     else:
         search = searches.AlzantotGeneticAlgorithm(60, 40, post_crossover_check=False)
     goal = CountingGoal(wrapper, model_batch_size=batch_size)
-    limits = SameLimits(evaluator.threat, PWWS_SHARE if name == "pwws" else 1)
+    limits = SameLimits(evaluator.threat, share if name == "pwws" else 1)
     attack = textattack.Attack(goal, [limits], TableSwap(evaluator.threat), search)
     np.random.seed(0)
     held = []
@@ -78,14 +79,16 @@ def outcomes(
     return held, goal.asked
 
 
+def wrapper_of(victim: Victim) -> Any:
+    if isinstance(victim, HubVictim):
+        return _UnpaddedWrapper(victim.network, victim.tokenizer)
+    return model_wrapper(victim)
+
+
 def measure(name: str) -> Figures:
     case = CASES[name]
     evaluator = evaluator_for(case.dataset, case.model, case.examples)
-    victim = evaluator.victim
-    if isinstance(victim, HubVictim):
-        wrapper = _UnpaddedWrapper(victim.network, victim.tokenizer)
-    else:
-        wrapper = model_wrapper(victim)
+    wrapper = wrapper_of(evaluator.victim)
     size = min(
         BATCH_SIZES, key=lambda size: _seconds_a_text(wrapper, evaluator.split.texts[0], size)
     )
