@@ -42,8 +42,8 @@ class Auto(Suite):
 
     class Settings(Suite.Settings):
         version: int = Field(VERSION, ge=VERSION, le=WITH_QUICK_ROUNDS)
-        """Of the suite, so that each record says which members it had. On a costly model it is 3,
-        which is 2 with quick rounds before it."""
+        """Of the suite, so that each record says which members it had. 3 is 2 with quick rounds
+        before it, and the default on a costly model."""
 
     # Its results change with any member's.
     version = 1 + sum(
@@ -61,8 +61,7 @@ class Auto(Suite):
                 [_sparing, _after_sparing] if victim.multiply_adds else [_greedy, _wide, _last]
             )
         # Under a limit on queries, `broad` makes more of them than the quick rounds would.
-        may_be_quick = victim.multiply_adds and threat.max_queries is None
-        if may_be_quick and self.settings.version == WITH_QUICK_ROUNDS:
+        if threat.max_queries is None and self.settings.version == WITH_QUICK_ROUNDS:
             return quick.around(lambda evaluation: chain(*(one(evaluation) for one in stages)))
         return [Round(AIMS[stage], stage) for stage in stages]
 

@@ -7,6 +7,7 @@ from bench.core import registry
 from bench.core.errors import CellsFailed, InputError
 from bench.core.plugin import Plugin
 from bench.core.progress import notice
+from bench.core.python_files import is_python
 from bench.models.model import Model
 from bench.results.names import grouped
 from bench.results.record import Record
@@ -27,6 +28,8 @@ from bench.training.defense import Defense
 
 ATTACK = "auto"
 THREATS = ("strict", "typos", "lookalikes", "disguise", "padding")
+#: Without them, a function gets some 10,000 queries an example under typos before any figure.
+_QUICK_ROUNDS = {f"{ATTACK}.version": 3}
 _ADDS_FLAGGED_TEXTS = (
     "It would add texts of the other labels, and after that a text is no longer {}. To add "
     "harmless ones, give --set padding.file=FILE."
@@ -129,6 +132,8 @@ class Scanner:
     def _specs(self, flags: Flags) -> list[Spec]:
         """In the order of `THREATS`."""
         flags = replace(flags, attack=ATTACK, threat=THREATS)
+        if is_python(str(flags.model)) and flags.max_queries is None:
+            flags = replace(flags, set=_QUICK_ROUNDS | as_mapping(flags.set or {}))
         planner = Planner(flags, self.inputs)
         if planner.drafts and (planner.count() > len(THREATS) or planner.left_out):
             raise InputError(

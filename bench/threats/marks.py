@@ -4,7 +4,7 @@ import re
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from bench.core.digests import text_digest
 from bench.threats.text.tokens import Swap
@@ -32,7 +32,7 @@ class Marks:
                 return swap._replace(old=_mark(salt + swap.old), new=_mark(salt + swap.new))
             # Only an insertion, or a swap of the whole text, can hold a passage.
             may_hold = self._by_mark.values() if swap.old in ("", text) else ()
-            if not (inside := [one for one in may_hold if one in swap.new]):
+            if not (inside := tuple(one for one in may_hold if one in swap.new)):
                 return swap
             return swap._replace(old=swap.old and _mark(text), new=_marked(swap.new, inside))
 
@@ -59,7 +59,8 @@ class Marks:
         return [one for threat in self.threats if word for one in threat.substitutes(word)]
 
 
-def _marked(text: str, passages: Sequence[str]) -> str:
+@lru_cache(64)  # The same few paddings, of thousands of words, fool most examples.
+def _marked(text: str, passages: tuple[str, ...]) -> str:
     """The split that leaves least unmarked. One passage may be another and a part of a third."""
     starts: dict[int, list[str]] = defaultdict(list)
     for passage in passages:

@@ -236,7 +236,7 @@ def test_a_scan_that_runs_out_of_time_says_where_and_still_feeds_the_gate(cli, m
 
         started, keywords = (
             now[0],
-            KEYWORDS | {"examples": 4, "max_queries": None, "source_label": "neg"},
+            KEYWORDS | {"examples": 8, "max_queries": None, "source_label": "neg"},
         )
         results = bench.scan(model, frame, board=board, max_time=100, **keywords)
         assert now[0] - started <= 110
@@ -244,7 +244,7 @@ def test_a_scan_that_runs_out_of_time_says_where_and_still_feeds_the_gate(cli, m
 
     frame = pd.DataFrame(ASKED, columns=["text", "label"])
     hurried = scanned("hurried", 0.002)
-    assert {record.examples for record in hurried} == {4}
+    assert {record.examples for record in hurried} == {8}  # Without quick rounds, 6.
     rows = rows_of(str(hurried))
     assert any(record.open_examples for record in hurried)
     for record, row in zip(hurried, rows.values(), strict=True):
