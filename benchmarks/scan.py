@@ -20,7 +20,7 @@ SCANS = {
 
 
 def rows(names: Sequence[str]) -> Iterator[Sequence[object]]:
-    yield "Scan", "--max-time", "Seconds", "Threat", "N", "Robust", "Open", "Rounds", "Its seconds"
+    yield "Scan", "--max-time", "Seconds", "Threat", "N", "Robust", "Open", "Rounds"
     for name in names:
         flags, limit = SCANS[name]
         records, seconds = _scanned(flags, limit)
@@ -33,7 +33,6 @@ def rows(names: Sequence[str]) -> Iterator[Sequence[object]]:
                 *(name, limit, f"{seconds:.0f}", title, record["examples"]),
                 f"{100 * record['metrics']['robust_accuracy']['value']:.1f}",
                 *(counts["open"], record["attack"]["settings"].get("effort") or "all"),
-                f"{record['cost']['attack_seconds']:.0f}",
             )
 
 
