@@ -130,7 +130,8 @@ class Cell:
     @property
     def corpus(self) -> Corpus:
         data, table, source = self.data, self.synonyms, self.trained
-        corpus = Corpus(data, source.train.settings["rows"], table, self.spec.threat.min_count)
+        rows = source.train.settings["rows"], source.train.settings.get("validation_rows")
+        corpus = Corpus(data, rows[0], table, self.spec.threat.min_count, validation_rows=rows[1])
         names: tuple[object, ...] = (id(data), table.name, id(table.entries))
         if self.spec.trains and source.trains_beyond_a_table:
             members = self.inputs.members(source.trains_on, table)
@@ -139,7 +140,7 @@ class Cell:
             corpus = replace(corpus, swaps=swaps, reads_pieces=self._is_transformer)
             corpus = replace(corpus, has_copies=copies)
             names += (source.trains_on, corpus.reads_pieces, copies)
-        return self.inputs.once("corpus", lambda *_: corpus, *names, corpus.rows, corpus.min_count)
+        return self.inputs.once("corpus", lambda *_: corpus, *names, rows, corpus.min_count)
 
     @property
     def vectors(self) -> Vectors | None:

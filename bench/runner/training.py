@@ -32,6 +32,7 @@ from bench.spec.spec import Spec, differences
 from bench.threats.threat import Threat
 from bench.training.checkpoint import Blueprint, Checkpoint
 from bench.training.copies import Editor
+from bench.training.corpus import shortened
 from bench.training.defense import Defense
 from bench.training.loop import fit, torch_stream, train
 from bench.training.settings import TrainSettings
@@ -101,7 +102,9 @@ class Training:
     @cached_property
     def splits(self) -> tuple[Split, Split]:
         training, validation = map(self.edit, self.cell.corpus.splits)
-        return training, validation
+        return shortened(training, self.settings.tokens), shortened(
+            validation, self.settings.tokens
+        )
 
     @cached_property
     def key(self) -> str:

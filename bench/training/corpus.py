@@ -1,7 +1,7 @@
 """What a model learns from: the training and validation rows, and their words."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bench.core.digests import digest
@@ -10,7 +10,7 @@ from bench.data.dataset import Split
 from bench.data.source import Source
 from bench.data.splits import hold_out
 from bench.threats.text.synonyms import Synonyms
-from bench.threats.text.tokens import fold, folded_tokens, is_word
+from bench.threats.text.tokens import Tokens, fold, folded_tokens, is_word
 from bench.threats.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
 from bench.threats.threat_model import Member, ThreatModel
 
@@ -33,6 +33,8 @@ class Corpus:
     reads_pieces: bool = False
     #: Whether the defense trains on edited copies, which then alone stand for a threat with slots.
     has_copies: bool = False
+    #: train.validation_rows
+    validation_rows: int | None = None
 
     def require_trainable(self) -> None:
         self.source.require_trainable()
@@ -42,7 +44,7 @@ class Corpus:
     @cached_property
     def splits(self) -> tuple[Split, Split]:
         training, validation = self.source.train_and_validation
-        return (training if self.rows is None else hold_out(training, self.rows)[0]), validation
+        return _at_most(training, self.rows), _at_most(validation, self.validation_rows)
 
     @property
     def _texts(self) -> list[str]:
@@ -92,3 +94,21 @@ class Corpus:
     def checksum(self) -> str:
         """Of the rows."""
         return digest([split.checksum for split in self.splits])
+
+
+def _at_most(split: Split, rows: int | None) -> Split:
+    return split if rows is None else hold_out(split, rows)[0]
+
+
+def shortened(split: Split, tokens: int | None) -> Split:
+    """Each longer text as its two ends, which say most about a label. A premise stays whole."""
+    if tokens is None:
+        return split
+
+    def ends(text: str) -> str:
+        if len(found := Tokens(text)) <= tokens:
+            return text
+        last = tokens // 2
+        return f"{text[: found[tokens - last - 1].end]} {text[found[-last].start :]}"
+
+    return replace(split, texts=list(map(ends, split.texts)))

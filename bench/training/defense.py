@@ -53,6 +53,10 @@ class Defense(Plugin, Learner[Batch]):
         super().__init__()
         self.settings, self.model, self.vocabulary = settings, model, vocabulary
 
+    @property
+    def is_costly(self) -> bool:
+        return self.model.is_transformer()
+
     def validate(self, batch: Batch, rng: Generator) -> Tensor:
         """Clean accuracy."""
         return self.clean_logits(batch).argmax(-1) == batch.labels

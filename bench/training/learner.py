@@ -36,6 +36,11 @@ class Learner(nn.Module, ABC, Generic[B]):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether its time goes into large matrices, so that a few rows tell that of an epoch."""
+        return False
+
     @abstractmethod
     def losses(self, batch: B, progress: Progress, rng: Generator) -> Iterator[Tensor]:
         """The terms of a batch's loss.
@@ -107,13 +112,13 @@ class Passes(Generic[B]):
 
         return torch.stack(self._in_parts(work, rows)).sum()
 
-    @torch.no_grad()
     def validate(self, feed: Feed[B], rng: Generator) -> float:
-        def work(part: Ints) -> Tensor:
-            return self.learner.validate(feed.batch(part), rng)
-
-        scores = [score for rows in feed.in_order() for score in self._in_parts(work, rows)]
+        scores = [part for rows in feed.in_order() for part in self.scores(feed, rows, rng)]
         return float(torch.cat(scores).float().mean())
+
+    @torch.no_grad()
+    def scores(self, feed: Feed[B], rows: Ints, rng: Generator) -> list[Tensor]:
+        return self._in_parts(lambda part: self.learner.validate(feed.batch(part), rng), rows)
 
     def _in_parts(self, work: Callable[[Ints], Tensor], rows: Ints) -> list[Tensor]:
         while True:

@@ -18,6 +18,7 @@ from bench.core.storage.tensor_files import read_cached, write_tensors
 from bench.core.streams import derive_seed, stream
 from bench.data.dataset import Split
 from bench.models.text_model import TextModel
+from bench.training.estimate import estimate
 from bench.training.learner import B, Feed, Learner, Passes, Progress
 from bench.training.optimiser import Optimiser
 from bench.training.settings import TrainSettings, has_run_out, learning_rate
@@ -70,6 +71,10 @@ def train(
     history, best = _resume(learner, optimiser, state_file)
     history.warm_up = learner.warm_up_epochs(settings.epochs)
     done, steps = len(history.scores), settings.epochs * len(training)
+    # There a step can take minutes. Elsewhere the bar soon tells the time left.
+    if learner.is_costly and learner.device.type == "cpu" and done < settings.epochs:
+        with torch_stream(learner.device, "trial"), torch.enable_grad():
+            notice(estimate(passes, training, validation, settings, done))
     with track("Training", steps, done * len(training)) as advance:
         for epoch in range(done, settings.epochs):
             if has_run_out(settings, history.defended_scores):

@@ -91,7 +91,7 @@ class Optimiser:
         self.dense.param_groups[0]["lr"] = rate
         self.dense.step()
         for rows in self.sparse:
-            rows.step(rate)
+            rows.step(rate * self.settings.vector_rate)
         self.module.zero_grad()
 
     def state(self) -> dict[str, Tensor]:

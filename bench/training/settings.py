@@ -1,11 +1,11 @@
 """The `train` settings, and the learning rate that they give. The defaults are Zhou et al.'s."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from bench.core.settings import Settings
+from bench.core.settings import Added, Settings
 
 SGD_RATE = 0.1
 
@@ -17,12 +17,19 @@ class TrainSettings(Settings):
     """Passes over the training rows; the best on validation is kept."""
     rows: int | None = Field(None, ge=1)
     """Train on only this many rows, a fixed and stratified choice."""
+    validation_rows: Annotated[int | None, Added(None)] = Field(None, ge=1)
+    """Validate on only this many rows, chosen in the same way."""
+    tokens: Annotated[int | None, Added(None)] = Field(None, ge=2)
+    """Of a longer text, train on only this many tokens: half from its start and half from its end.
+    Predictions still read all that the model can."""
     batch_size: int = Field(32, ge=1)
     """Examples in a step."""
     optimiser: Literal["adam", "sgd"] = "adam"
     """Changing it also resets the default rate, to 5e-4 for `adam` and 0.1 for `sgd`."""
     learning_rate: float = Field(5e-4, gt=0, le=1e3)
     """The optimiser's rate."""
+    vector_rate: Annotated[float, Added(1.0)] = Field(1.0, gt=0, le=1e6)
+    """The word vectors learn at this multiple of that rate."""
     schedule: Literal["constant", "falling", "triangle", "plateau"] = "constant"
     """`falling` lowers the rate linearly to 0; `triangle` first raises it over a tenth; `plateau`
     divides it by 5 after an epoch that is no better, and stops below 1e-5."""
