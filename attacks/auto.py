@@ -70,7 +70,7 @@ class Auto(Suite):
         broken = Counter(outcome.broken_by for outcome in outcomes)
         few, said = max(FEW_EXAMPLES, FEW_IN_ALL * len(outcomes)), []
         late = sum(broken[name] for name in ("exact", "ga", "random", "label-only"))
-        early = sum(broken[name] for name in ("gradient", "frugal", "lexicon", "context", "sweep"))
+        early = sum(broken[name] for name in ("gradient", "frugal", "lexicon", "descent"))
         if victim.gradients_at and late > max(few, early / 2):
             said.append(
                 f"Black-box attacks fooled {late:,} example(s) that the white-box one could not. "

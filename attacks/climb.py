@@ -54,6 +54,8 @@ class Climb:
         self.spent, self.has_fooled = 0, False
         #: How each option changed the odds against the original word, when it was last scored.
         self.effects = np.where(target.is_option, 0.0, np.inf)
+        #: The changes that a step has scored alone.
+        self._tried = np.zeros_like(target.is_option)
         self._known: set[bytes] = set()
         self._slopes: dict[bytes, Array] = {}
 
@@ -102,7 +104,7 @@ class Climb:
         """Takes steps until so many have made no progress."""
         while patience:
             before = self.odds
-            yield from self._step((yield from self.expected()))
+            yield from self.step((yield from self.expected()))
             patience -= not self.odds < before - NOTABLE * abs(before)
 
     def sweep(self, positions: Candidates, share: float = 1) -> Moves:
@@ -140,27 +142,33 @@ class Climb:
             has_gained = self.least_margin < before - NOTABLE * abs(whole)
             idle, heat = (0, 1.0) if has_gained else (idle + size, heat)
 
-    def _step(self, changes: Array) -> Moves:
-        """Scores the untried changes that look best, and then the helpful ones together."""
+    def step(self, changes: Array, most: int = PROPOSALS, fresh: bool = False) -> Moves:
+        """Scores the new candidates that look best, and then the helpful changes together.
+
+        With `fresh`, no change that an earlier step has tried. Says whether any was left.
+        """
         worth, base, odds = changes[:, 0], self.at, self.odds
         trials: dict[tuple[int, int], Candidates] = {}
         taken = np.zeros(len(base), dtype=np.int64)
         for flat in changes.argsort(axis=None, kind="stable")[: self.target.sizes.sum()].tolist():
             position, choice = divmod(flat, changes.shape[1])
-            if taken[position] < AT_A_POSITION and len(trials) < PROPOSALS:
+            is_stale = fresh and (self._tried[position, choice] or choice == base[position])
+            if taken[position] < AT_A_POSITION and len(trials) < most and not is_stale:
                 trial = self._changed(np.array([position]), np.array([choice]), worth)
                 if trial.tobytes() not in self._known:
                     trials[position, choice] = trial
                     taken[position] += 1
         if not trials:
-            return
+            return False
         found = yield from self.score(np.array(list(trials.values())))
         positions, choices = np.array(list(trials)).T
+        self._tried[positions, choices] = True
         self.effects[positions, choices] = self.effects[positions, base[positions]] + found - odds
         helpful = found.argsort(kind="stable")[: np.count_nonzero(found < odds)]
         each = helpful[np.unique(positions[helpful], return_index=True)[1]]
         if len(each) > 1:
             yield from self.score(self._changed(positions[each], choices[each], worth)[None])
+        return True
 
     def _mutants(self, size: int, heat: float) -> Candidates:
         """Options that hurt before are drawn more often."""

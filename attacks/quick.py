@@ -1,15 +1,14 @@
 """The quick rounds of `auto`, which give a costly model a figure long before its full search."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import TypeVar
 
 from bench import Attack, Evaluation, Round, Target
 
-from .climb import FEWEST_PASSES
+from .climb import FEWEST_PASSES, GRADIENT_PASSES
 from .exact import Exact
 from .lexicon import Lexicon
-from .onward import IN_CONTEXT, InContext, Leaps, Sweep
+from .onward import CHANGES_A_STEP, Descent, Leaps
 from .shorter import FRESH_PASSES, Bisect, Shortest, suits_a_lexicon
 from .tricks import Tricks
 
@@ -20,7 +19,8 @@ Members = Iterator[tuple[str, Attack]]
 FIRST_TRICKS = 5
 # So few candidates cost less than the searches that their proof saves.
 TINY_BUDGET = 16
-NEAR, FAR = 2, 5
+BRIEF_STEPS, FURTHER_STEPS = 1, 3
+PASSES_A_STEP = CHANGES_A_STEP + GRADIENT_PASSES + 1
 
 
 def around(full_search: Callable[[Evaluation], Iterable[tuple[str, Attack]]]) -> list[Round]:
@@ -28,8 +28,8 @@ def around(full_search: Callable[[Evaluation], Iterable[tuple[str, Attack]]]) ->
     bisect, shortest = Bisect(Bisect.Settings()), Shortest(Shortest.Settings())
     return [
         Round("try the likeliest attack", _first, lambda _: 3),
-        Round("search briefly", _second, partial(_passes_in_context, (NEAR,))),
-        Round("search further", _third, partial(_passes_in_context, (NEAR, FAR))),
+        Round("search briefly", _second, lambda _: BRIEF_STEPS * PASSES_A_STEP),
+        Round("search further", _third, lambda _: FURTHER_STEPS * PASSES_A_STEP),
         Round("halve the edits", lambda _: [("bisect", bisect)], lambda _: 5, shortens=True),
         Round("try each word's options", _fifth, _substitutes),
         Round("search in full", full_search, lambda one: FEWEST_PASSES + _substitutes(one)),
@@ -56,7 +56,7 @@ def _second(evaluation: Evaluation) -> Members:
         yield "tricks", _handing_on(Tricks(Tricks.Settings(persist=False, most=3 * FIRST_TRICKS)))
     elif _has_a_lexicon(evaluation):
         yield from _enumeration(evaluation, TINY_BUDGET)
-        yield "context", InContext(InContext.Settings(reaches=(NEAR,)))
+        yield "descent", Descent(Descent.Settings(steps=BRIEF_STEPS))
     else:
         yield "frugal", Leaps(Leaps.Settings(leaps=2, shares=(1 / 10, 1 / 3)))
 
@@ -65,14 +65,14 @@ def _third(evaluation: Evaluation) -> Members:
     if evaluation.threat.members_with_tricks:
         yield "tricks", _handing_on(Tricks(Tricks.Settings(persist=False)))
     elif _has_a_lexicon(evaluation):
-        yield "context", InContext(InContext.Settings(reaches=(NEAR, FAR)))
+        yield "descent", Descent(Descent.Settings(steps=FURTHER_STEPS))
     else:
         yield "frugal", Leaps(Leaps.Settings(leaps=4, shares=(0, 1 / 30, 1 / 10, 1 / 3)))
 
 
 def _fifth(evaluation: Evaluation) -> Members:
     if _has_a_lexicon(evaluation):
-        yield "sweep", Sweep(Sweep.Settings())
+        yield "descent", Descent(Descent.Settings(steps=None))
         yield from _enumeration(evaluation, Exact.costly_defaults["budget"])
 
 
@@ -93,8 +93,3 @@ def _handing_on(attack: A) -> A:
 
 def _substitutes(target: Target) -> float:
     return float((target.sizes - 1).sum())
-
-
-def _passes_in_context(reaches: tuple[int, ...], target: Target) -> float:
-    excerpts = int(target.sizes.clip(max=1 + IN_CONTEXT).sum())
-    return sum(1 + excerpts * (2 * reach + 3) / (len(target.tokens) + 2) for reach in reaches)

@@ -41,7 +41,6 @@ from .search.probe import Probe as Probe
 from .search.probe import Report as Report
 from .search.probe import Study as Study
 from .search.requests import Decide as Decide
-from .search.requests import Excerpts as Excerpts
 from .search.requests import Fools as Fools
 from .search.requests import Gradient as Gradient
 from .search.requests import Scores as Scores

@@ -8,8 +8,9 @@ from importlib.metadata import version
 import torch
 from scipy.stats import binomtest
 
-from benchmarks import endpoints, filters, reviews, scan
+from benchmarks import commands, endpoints, filters, reviews
 from benchmarks.cases import CASES
+from benchmarks.commands import COMMANDS
 from benchmarks.costly import SUITES
 from benchmarks.leaderboard import rows as leaderboard
 from benchmarks.limits import LIMITS, MODELS
@@ -145,9 +146,9 @@ def main(asked: Sequence[str]) -> None:
     parts |= {"tricks": filters.tricks(), "joined": filters.joined()}
     parts["endpoints"] = endpoints.rows()
     parts["suites"] = suites([name for name in SUITES if name in asked] or list(SUITES))
-    parts["scan"] = scan.rows([name for name in scan.SCANS if name in asked] or list(scan.SCANS))
-    own = {"attacks": CASES.keys(), "suites": SUITES.keys(), "scan": scan.SCANS.keys()}
-    if unknown := set(asked) - {*(known := [*parts, *CASES, *SUITES, *scan.SCANS])}:
+    parts["commands"] = commands.rows([name for name in COMMANDS if name in asked] or [*COMMANDS])
+    own = {"attacks": CASES.keys(), "suites": SUITES.keys(), "commands": COMMANDS.keys()}
+    if unknown := set(asked) - {*(known := [*parts, *CASES, *SUITES, *COMMANDS])}:
         sys.exit(f"Unknown part {min(unknown)!r}. Choose from: {', '.join(known)}.")
     software = ", ".join(f"{name} {version(name)}" for name in ("torch", "textattack"))
     print(f"{platform.machine()}, {torch.get_num_threads()} thread(s), {software}")

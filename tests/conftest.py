@@ -3,6 +3,7 @@ import hashlib
 import io
 import json
 import re
+import signal
 import sys
 import threading
 from functools import partial
@@ -18,6 +19,8 @@ from bench.runner import training
 
 # With torch and transformers imported, collecting at the usual rate is a twentieth of the time.
 gc.set_threshold(20_000, 20, 20)
+# A shell's background job ignores Ctrl-C, and the tests that press it would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

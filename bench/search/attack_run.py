@@ -23,6 +23,8 @@ from bench.victims.victim import Victim
 
 #: A round's time is estimated from so many of its examples.
 ESTIMATED_FROM = 4
+#: In seconds.
+WORTH_SAYING = 5
 #: The first texts that each has predicted, and their seconds. Later, a memory may answer.
 _predicting: WeakKeyDictionary[Victim, tuple[int, float]] = WeakKeyDictionary()
 
@@ -57,6 +59,8 @@ class AttackRun:
         #: The rounds that all examples are through.
         self.finished = 0
         self._predicted = self._announced = 0
+        #: Whether it made its victim's first predictions, which it then reports for all cells.
+        self._was_first = False
         if evaluator.only_resumes:
             self._keep_what_is_confirmed()
         with self._logs[-1].opened() as last:
@@ -108,6 +112,7 @@ class AttackRun:
             log.keep([outcome for outcome in clean if outcome.status != "correct"])
         if rows:
             texts, seconds = _predicting.get(victim, (0, 0.0))
+            self._was_first |= not texts
             if texts < len(self.rows):
                 _predicting[victim] = texts + len(rows), seconds + time.monotonic() - started
         self._predicted = count
@@ -173,7 +178,7 @@ class AttackRun:
     def _say_the_clean_accuracy(self) -> None:
         evaluator, known = self.evaluator, self._logs[0].outcomes
         outcomes = [known.get(row) or evaluator.clean_outcomes([row])[0] for row in self.rows]
-        if evaluator.victim.multiply_adds and len(self._rounds) > 1:
+        if self._was_first and evaluator.victim.multiply_adds and len(self._rounds) > 1:
             figure = 100 * share("clean_accuracy", outcomes).value
             notice(f"Clean accuracy is {figure:.1f} on {len(outcomes):,} examples.")
         answers = ((outcome.prediction, outcome.label) for outcome in outcomes)
@@ -191,6 +196,8 @@ class AttackRun:
         self._announced, rows = number, self.waiting
         targets = self.evaluator.referee().targets(rows[:ESTIMATED_FROM])
         own, *later = (pace * fmean(map(one.passes, targets)) for one in priced if one.passes)
+        if max([own, *later] if number == 1 else [own]) * len(rows) < WORTH_SAYING:
+            return
         said = f"{self._name} under {self.evaluator.threat.name}, to {priced[0].aim}: "
         said += f"{len(rows):,} example(s), about {duration(own * len(rows))}"
         if number > 1:

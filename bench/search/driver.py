@@ -11,7 +11,6 @@ from bench.search.requests import (
     Asking,
     Claim,
     Decide,
-    Excerpts,
     Fools,
     Gradient,
     Scores,
@@ -62,8 +61,6 @@ def _follow(attempt: ProofAttempt, search: SearchFunction) -> Asking[Ints]:
             return checked(target, end.value)
         if isinstance(request, Scores):
             answer = yield from state.score(checked_edits(target, request.candidates))
-        elif isinstance(request, Excerpts):
-            answer = yield from state.excerpts(request.texts)
         elif isinstance(request, Fools):
             if answer := (yield from state.fools(candidate := checked(target, request.candidate))):
                 state.success = candidate

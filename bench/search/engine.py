@@ -163,9 +163,8 @@ class Engine:
             if kind == "bounds":
                 scores, failures = self._real.least_margins(flat)
             else:
-                asked = self._guide if kind == "excerpts" else self._real
                 # Other seeds than a search's, so that a model that does draw is found out.
-                scores, failures = asked.predict(flat, np.ones(len(flat), dtype=np.int64))
+                scores, failures = self._real.predict(flat, np.ones(len(flat), dtype=np.int64))
             ends = np.cumsum(list(map(len, items))).tolist()
             failures = {int(np.searchsorted(ends, n, "right")): why for n, why in failures.items()}
         # Copies, or one search's rows would keep the whole round's scores alive.

@@ -1,6 +1,6 @@
 """What a search may ask of the engine, and what it finds."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -20,13 +20,6 @@ class Scores:
     """Asks about candidates, (count, positions). The answer is their log-probabilities."""
 
     candidates: Ints | Edits
-
-
-@dataclass(frozen=True)
-class Excerpts:
-    """Asks about texts that are no candidates, as `Scores` does. Each counts as a query."""
-
-    texts: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -62,18 +55,18 @@ class Decide:
 
 
 #: A search of one example: it yields requests, and returns its strongest candidate.
-Steps = Generator[Scores | Excerpts | Fools | Gradient | Decide, Any, Ints]
+Steps = Generator[Scores | Fools | Gradient | Decide, Any, Ints]
 SearchFunction = Callable[[Target, np.random.Generator], Steps]
 
 
 class Work(NamedTuple):
-    """`scores`, `excerpts` and `gradients` are of the search's guide; the rest of the real model.
+    """`scores` and `gradients` are of the model that guides the search; the rest of the real one.
 
-    `item` is a `Query`; for `gradients` a `Mixture`, for `bounds` boxes, for `plain` and `excerpts`
-    examples; for `relaxation`, one target with its splits.
+    `item` is a `Query`; for `gradients` a `Mixture`, for `bounds` boxes, for `plain` examples;
+    for `relaxation`, one target with its splits.
     """
 
-    kind: Literal["scores", "excerpts", "draws", "gradients", "bounds", "relaxation", "plain"]
+    kind: Literal["scores", "draws", "gradients", "bounds", "relaxation", "plain"]
     target: Target
     item: Any
 

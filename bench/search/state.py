@@ -1,6 +1,5 @@
 """What one example's search may ask, with its memory of scores and its limit."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,15 +82,11 @@ class SearchState:
     def gradient(self, weights: Floats) -> Asking[Floats]:
         if weights.shape[1:] != self.target.is_option.shape or not len(weights):
             raise ValueError(f"weights must be (count, *{self.target.is_option.shape})")
-        self._take_all(len(weights))
+        if (room := self._take(len(weights))) < len(weights):
+            self.queries -= room
+            raise OutOfQueries
         weights = np.where(self.target.is_option, weights, 0)
         return (yield Work("gradients", self.target, Mixture(self.target, weights)))
-
-    def excerpts(self, texts: Sequence[str]) -> Asking[Floats]:
-        if not texts:
-            return np.empty((0, self.victim.classes))
-        self._take_all(len(texts))
-        return (yield Work("excerpts", self.target, list(map(self.target.example, texts))))
 
     def fools(self, candidate: Ints) -> Asking[bool]:
         if not (key := self.memory.key(candidate)):  # The original's.
@@ -112,11 +107,6 @@ class SearchState:
             raise OutOfQueries
         self.queries += room
         return room
-
-    def _take_all(self, wanted: int) -> None:
-        if (room := self._take(wanted)) < wanted:
-            self.queries -= room
-            raise OutOfQueries
 
     def _query(self, candidates: Edits) -> Query:
         return Query(self.target, candidates, np.zeros(len(candidates), dtype=np.int64))

@@ -222,7 +222,9 @@ class FunctionVictim(Victim):
         return scores
 
     def _watch(self, texts: Sequence[Example], scores: Floats) -> None:
-        if len(self._first_scores) < SAMPLE_TEXTS:
+        # A lexicon's words are no fair sample: all that the model does not know get one score.
+        are_words = all(isinstance(text, str) and " " not in text for text in texts)
+        if len(self._first_scores) < SAMPLE_TEXTS and not (are_words and self._first_scores):
             self._first_scores.update(zip(texts, scores.copy(), strict=False))
         if not self._scores_vary:
             self._look_for_scores(scores)

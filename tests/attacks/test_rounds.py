@@ -72,7 +72,7 @@ def test_a_word_that_only_its_neighbour_makes_harmful_is_found_in_the_second_rou
     table["all"] = ["each", "every", "any"]
     (first,), (second,) = (costly(predict, texts, table, effort=n)[1] for n in (1, 2))
     assert (first.status, first.stopped) == ("open", "effort")
-    assert (second.broken_by, "not fine" in second.adversarial) == ("context", True)
+    assert (second.broken_by, "not fine" in second.adversarial) == ("descent", True)
 
 
 def with_pairs_of_words(texts):

@@ -88,10 +88,10 @@ def on_released_weights(defense, attack, model="lstm"):
     return outcomes_of(*bench.run(model=model, attack=attack, board="baseline", device="cpu"))
 
 
-def hub_classifier(attack):
+def hub_classifier(attack, **more):
     shutil.rmtree("cache/outcomes")
     flags = {"dataset": "reviews.csv", "synonyms": "table.json", "examples": 12, "device": "cpu"}
-    return outcomes_of(*bench.run(model="./classifier", attack=attack, **flags))
+    return outcomes_of(*bench.run(model="./classifier", attack=attack, **flags, **more))
 
 
 def under_a_threat(threat, defense="orig", settings=None):
@@ -164,7 +164,13 @@ CASES = {
     **{f"auto on {name}": partial(on_released_weights, name, "auto") for name in ("ibp", "dne")},
     "auto with the relaxation": partial(on_released_weights, "adv", "auto", "cnn"),
     "hypothesis-only": partial(trained, "bow", "advcls", "pairs.csv", "hypothesis-only"),
-    "auto on a transformer": partial(hub_classifier, "auto"),
+    "auto on a transformer": partial(hub_classifier, "auto", set={"auto.version": 2}),
+    **{
+        f"the quick rounds under {threat}": partial(hub_classifier, "auto", threat=threat)
+        for threat in ("synonyms", "typos", "padding")
+    },
+    "the quick rounds on a function": partial(on_a_function, "auto", set={"py.costly": True}),
+    "lexicon": partial(on_a_function, "lexicon"),
     "frugal": partial(hub_classifier, "frugal"),
     "minilm": minilm,
     **{name: partial(under_a_threat, name) for name in ("synonyms", "typos", "lookalikes")},
