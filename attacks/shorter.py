@@ -19,10 +19,10 @@ FRESH_PASSES = 16
 
 
 def suits_a_lexicon(evaluation: Evaluation, target: Target) -> bool:
-    """Whether the options are a few real words, each of which gets a telling score by itself."""
-    threat = evaluation.threat
-    are_words = not (threat.edits_first or threat.members_with_tricks)
-    return are_words and target.premise is None and evaluation.victim.has_scores
+    """Whether the options are words, and the model can be asked for a score of each."""
+    threat, victim = evaluation.threat, evaluation.victim
+    are_too_many = threat.members_with_tricks or (threat.edits_first and victim.multiply_adds)
+    return target.premise is None and victim.has_scores and not are_too_many
 
 
 def wants_the_fewest(evaluation: Evaluation) -> bool:

@@ -23,8 +23,8 @@ from bench.victims.victim import Victim
 
 #: A round's time is estimated from so many of its examples.
 ESTIMATED_FROM = 4
-#: In seconds.
-WORTH_SAYING = 5
+#: Below so many seconds a pass, the harness and not the model sets the pace.
+LEAST_PACE = 0.002
 #: The first texts that each has predicted, and their seconds. Later, a memory may answer.
 _predicting: WeakKeyDictionary[Victim, tuple[int, float]] = WeakKeyDictionary()
 
@@ -191,19 +191,21 @@ class AttackRun:
         """Once a round: how long it should take. The first also says what the later ones cost."""
         number, rounds = self.finished + 1, self._rounds[self.finished : len(self._logs)]
         priced = [one for one in rounds if isinstance(one, Round) and one.passes]
-        if number == self._announced or not priced or not (pace := self.seconds_a_pass):
+        if number == self._announced or not priced or (pace := self.seconds_a_pass) < LEAST_PACE:
             return
         self._announced, rows = number, self.waiting
         targets = self.evaluator.referee().targets(rows[:ESTIMATED_FROM])
         own, *later = (pace * fmean(map(one.passes, targets)) for one in priced if one.passes)
-        if max([own, *later] if number == 1 else [own]) * len(rows) < WORTH_SAYING:
-            return
-        said = f"{self._name} under {self.evaluator.threat.name}, to {priced[0].aim}: "
+        threat = self.evaluator.threat
+        table = f" ({threat.synonyms.name})" if threat.reads_context else ""
+        said = f"{self._name} under {threat.name}{table}, to {priced[0].aim}: "
         said += f"{len(rows):,} example(s), about {duration(own * len(rows))}"
         if number > 1:
             said += f"; {self.figure_so_far()}"
         elif later:
-            each = ", ".join(f"{one:.1f} s" if one < 10 else duration(one) for one in later)
+            each = ", ".join(
+                f"{max(one, 0.1):.1f} s" if one < 10 else duration(one) for one in later
+            )
             said += f". For each example that they get, the later rounds take about {each}"
         notice(f"{said}.")
 
