@@ -84,10 +84,15 @@ class Cell:
         """Those on all of which its record has an accuracy.
 
         That leaves out the evaluated one for a transformer, which is slow, or a user's function.
+        And validation, if train.validation_rows says that all of it takes too long.
         """
+        if not isinstance(source := self.spec.system.source, Trained):
+            return []
         names = {"validation"} if self.spec.is_on_training_data else set()
-        if isinstance(self.spec.system.source, Trained) and not self._is_transformer:
+        if not self._is_transformer:
             names.add(self.spec.data.split)
+        if source.train.settings.get("validation_rows"):
+            names.discard("validation")
         return sorted(names)
 
     @property

@@ -118,7 +118,7 @@ class Recorder:
             figures[whole] = figures["clean_accuracy"]
         elif split != "validation" and split in self.cell.whole_splits():
             figures[whole] = evaluator.whole_accuracy()
-        if self.spec.is_on_training_data:
+        if self.spec.is_on_training_data and "validation" in self.cell.whole_splits():
             on_validation = replace(evaluator, split=self.source.split("validation"))
             figures["validation_accuracy"] = on_validation.whole_accuracy()
         return figures

@@ -14,7 +14,7 @@ from bench.training.settings import TrainSettings
 #: Fewer would leave the processor waiting for the weights, and so give too long a time.
 TRIAL_TOKENS = 400
 #: A first pass also sets much up. That shows in one shorter than this, which is therefore repeated.
-SHORT_SECONDS = 2.0
+SHORT_SECONDS = 10.0
 LONG_SECONDS = 600.0
 
 

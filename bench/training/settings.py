@@ -18,7 +18,8 @@ class TrainSettings(Settings):
     rows: int | None = Field(None, ge=1)
     """Train on only this many rows, a fixed and stratified choice."""
     validation_rows: Annotated[int | None, Added(None)] = Field(None, ge=1)
-    """Validate on only this many rows, chosen in the same way."""
+    """Validate on only this many rows, chosen in the same way. The record then has no
+    `validation_accuracy`, which is of the whole split."""
     tokens: Annotated[int | None, Added(None)] = Field(None, ge=2)
     """Of a longer text, train on only this many tokens: half from its start and half from its end.
     Predictions still read all that the model can."""

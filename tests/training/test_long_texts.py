@@ -42,6 +42,13 @@ def test_limits_cut_what_is_learnt_from_and_not_what_is_tested(small):
     assert cut.cell.split == whole.cell.split
 
 
+@pytest.mark.slow
+def test_few_validation_rows_give_no_figure_for_the_whole_split(small, cli):
+    (record,) = bench.run(**small | {"set": small["set"] | {"train.validation_rows": 4}})
+    assert record.metrics.keys() == {"clean_accuracy", "test_accuracy"}
+    assert cli("verify", record.id, "--rerun").status == cli("leaderboard").status == 0
+
+
 def test_a_key_has_these_settings_only_if_they_are_used(small):
     settings = {"tokens": 2, "validation_rows": 4, "vector_rate": 10}
     plain, *others = (training_with(small, **dict(one)) for one in [(), *zip(settings.items())])
