@@ -20,6 +20,12 @@ _OF_THE_MODEL = (
     *("defense", "labels", "scores", "name", "prompt", "batch_size", "rate", "remote_code"),
     *("threshold", "vectors", "train_synonyms"),
 )
+#: Hardens a fine-tuned transformer in minutes. From `benchmarks/hardening.py`.
+QUICK_DNE: dict[str, Any] = {
+    **{"dne.predict": "mean", "dne.steps": 1, "train.epochs": 1, "train.rows": 600},
+    **{"train.tokens": 64, "train.validation_rows": 16, "train.batch_size": 16},
+    "train.learning_rate": 1e-4,
+}
 _QUERY = re.compile(r"(?<=://)([^?#]*)[?#].*", re.DOTALL)
 _FOR_FILTERS = "If the model is a filter, scan it with --source-label: filters have defenses."
 _ONE_TABLE = "That holds for the table that it trains on, and far less for another."
@@ -131,7 +137,17 @@ class _Remedies:
         proven = f"minimax is our most robust defense against synonyms, with proofs. {_ONE_TABLE}"
         trained = f"adv trains the model on with the swaps that hurt it most. {_ONE_TABLE}"
         yield from self._trained("minimax", table, proven)
-        yield from self._trained("adv", table, trained)
+        if self.model in ("", "bert"):
+            why = (
+                "dne trains the model on, and reads each word as the mean of its synonyms. On our "
+                "small transformer it gains the most for its time, and loses some clean accuracy. "
+                + _ONE_TABLE
+            )
+            # `bert` starts from a bare encoder, which so short a training would not teach the task.
+            usual = {"dne.predict": "mean"} if self.model else QUICK_DNE
+            yield from self._trained("dne", table, why, usual)
+        else:
+            yield from self._trained("adv", table, trained)
         if self.flagged:  # A model that is proven against synonyms falls to one added line.
             yield from self._monotone("On our spam, synonyms cost it little.")
         elif "minimax" not in self.has:
@@ -159,12 +175,14 @@ class _Remedies:
             stack.insert(int([one.lower() for one in stack[:1]] == ["normalise"]), wrapper)
             yield Remedy(wrapper, replace(self.flags, defense="+".join(stack)), why)
 
-    def _trained(self, defense: str, swaps: str | None, why: str) -> Iterator[Remedy]:
-        """The same model, trained under it."""
+    def _trained(
+        self, defense: str, swaps: str | None, why: str, usual: Mapping[str, Any] | None = None
+    ) -> Iterator[Remedy]:
+        """The same model, trained under it, with the `usual` settings where the user gave none."""
         wrappers = {one.name for one in self.spec.system.wrappers}
         if self.has == wrappers and not isinstance(self.source, Stored):
             own = [self.source.adapter.name] if isinstance(self.source, External) else []
-            settings = as_mapping(self.flags.set or {})
+            settings = {**(usual or {}), **as_mapping(self.flags.set or {})}
             flags = replace(
                 self.flags,
                 defense="+".join([*self._stack(), defense]),

@@ -11,9 +11,12 @@ import pytest
 import bench
 from bench.contracts.toy import TABLE, reviews, write_csv
 from bench.core.errors import InputError
-from bench.runner.scanning import THREATS
+from bench.reports.advice import advice_for, as_command
+from bench.runner.scanning import THREATS, Scanner
+from bench.spec.flags import Flags
 from bench.threats.strict import Strict
 from bench.threats.text import synonyms
+from checkpoints import save_classifier
 from harness import with_flags
 
 #: Any edit of its key words gets past it, and no added text does. "bad" is too short for a typo.
@@ -258,3 +261,19 @@ def test_a_scan_that_runs_out_of_time_says_where_and_still_feeds_the_gate(cli, m
     assert cli("check", "--board=whole", "--baseline=hurried").status == 0
     check = cli("check", "--board=hurried", "--baseline=whole")
     assert check.status == 1 and "sooner than the baseline's" in said(check)
+
+
+@pytest.mark.slow
+def test_a_transformer_is_advised_the_quick_hardening_under_the_user_s_own_settings(cli, tmp_path):
+    save_classifier(tmp_path / "mine")
+    given = {"dataset": "reviews.csv", "model": "hf:mine", "synonyms": "table.json", "examples": 2}
+    records = bench.run(**given, threat="strict", attack="pwws")
+    own = {"train.rows": 32, "auto.effort": 1, "padding.words": 12}
+    advice = advice_for(records, Scanner(Flags(**given, set=own)))
+    again = cli(*shlex.split(as_command(advice.flags))[1:], "--json")
+    assert again.status == 0, again.err
+    assert again.err.count("Training will take about") == 1
+    record = json.loads(again.out)[0]
+    assert (record["defense"]["name"], record["defense"]["settings"]["predict"]) == ("dne", "mean")
+    training = record["model"]["training"]
+    assert (training["rows"], training["settings"]["tokens"]) == (32, 64)
