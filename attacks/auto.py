@@ -62,7 +62,9 @@ class Auto(Suite):
             )
         # Under a limit on queries, `broad` makes more of them than the quick rounds would.
         if threat.max_queries is None and self.settings.version == WITH_QUICK_ROUNDS:
-            return quick.around(lambda evaluation: chain(*(one(evaluation) for one in stages)))
+            return quick.around(
+                lambda evaluation: chain(*(one(evaluation) for one in stages)), threat
+            )
         return [Round(AIMS[stage], stage) for stage in stages]
 
     def caveats(self, outcomes: Sequence[Outcome], victim: Victim) -> list[str]:

@@ -37,6 +37,21 @@ def harms_of(evaluation: Evaluation, target: Target) -> Array:
     return np.where(target.is_option, odds - odds[:, :1], np.inf)
 
 
+def suits_a_lexicon(evaluation: Evaluation, target: Target) -> bool:
+    """Whether the options are words, and the model can be asked for a score of each."""
+    threat, victim = evaluation.threat, evaluation.victim
+    are_too_many = threat.members_with_tricks or (threat.edits_first and victim.multiply_adds)
+    return target.premise is None and victim.has_scores and not are_too_many
+
+
+def guessed_harms(evaluation: Evaluation, target: Target, rng: Generator) -> Array:
+    """By the lexicon where one suits, and else at random."""
+    if suits_a_lexicon(evaluation, target):
+        return harms_of(evaluation, target)
+    guess = rng.random(target.is_option.shape)
+    return np.where(target.is_option, guess - guess[:, :1], np.inf)
+
+
 def most_harmful(target: Target, changes: Array) -> Candidates:
     """The option of least odds at each position, as far as the threat allows."""
     return target.trimmed(changes.argmin(1).astype(target.original.dtype), changes.min(1))

@@ -11,7 +11,7 @@ import bench
 from bench import Attack, Evaluation, Steps, Target
 
 from .climb import Climb, Ended, Moves, passes_for
-from .lexicon import harms_of
+from .lexicon import guessed_harms
 
 CHANGES_A_STEP = 12
 
@@ -67,7 +67,7 @@ class Descent(Onward):
 
     def moves(self, climb: Climb, evaluation: Evaluation) -> Moves:
         yield from climb.score(climb.at[None])
-        climb.effects = harms_of(evaluation, climb.target)
+        climb.effects = guessed_harms(evaluation, climb.target, climb.rng)
         for _ in islice(count(), self.settings.steps):
             if not (yield from climb.step((yield from climb.expected()), CHANGES_A_STEP, True)):
                 return

@@ -1,15 +1,16 @@
 """The quick rounds of `auto`, which give a costly model a figure long before its full search."""
 
 from collections.abc import Callable, Iterable, Iterator
+from math import inf
 from typing import TypeVar
 
-from bench import Attack, Evaluation, Round, Target
+from bench import Attack, Evaluation, Round, Target, ThreatModel
 
 from .climb import FEWEST_PASSES, GRADIENT_PASSES
 from .exact import Exact
-from .lexicon import Lexicon
+from .lexicon import Lexicon, suits_a_lexicon
 from .onward import CHANGES_A_STEP, Descent, Leaps
-from .shorter import FRESH_PASSES, Bisect, Shortest, suits_a_lexicon
+from .shorter import FRESH_PASSES, Bisect, Shortest
 from .tricks import Tricks
 
 A = TypeVar("A", bound=Attack)
@@ -19,19 +20,23 @@ Members = Iterator[tuple[str, Attack]]
 FIRST_TRICKS = 5
 # So few candidates cost less than the searches that their proof saves.
 TINY_BUDGET = 16
-BRIEF_STEPS, FURTHER_STEPS = 1, 3
+BRIEF_STEPS, FURTHER_STEPS, LONG_STEPS = 1, 3, 10
 PASSES_A_STEP = CHANGES_A_STEP + GRADIENT_PASSES + 1
 
 
-def around(full_search: Callable[[Evaluation], Iterable[tuple[str, Attack]]]) -> list[Round]:
+def around(
+    full_search: Callable[[Evaluation], Iterable[tuple[str, Attack]]], threat: ThreatModel
+) -> list[Round]:
     """The full search starts afresh, so the quick rounds can only add to what it finds."""
     bisect, shortest = Bisect(Bisect.Settings()), Shortest(Shortest.Settings())
+    most = LONG_STEPS * PASSES_A_STEP if threat.edits_first else inf
+    descent = Round("try single changes", _fifth, lambda one: min(most, _substitutes(one)))
     return [
         Round("try the likeliest attack", _first, lambda _: 3),
         Round("search briefly", _second, lambda _: BRIEF_STEPS * PASSES_A_STEP),
         Round("search further", _third, lambda _: FURTHER_STEPS * PASSES_A_STEP),
         Round("halve the edits", lambda _: [("bisect", bisect)], lambda _: 5, shortens=True),
-        Round("try each word's options", _fifth, _substitutes),
+        *([] if threat.members_with_tricks else [descent]),
         Round("search in full", full_search, lambda one: FEWEST_PASSES + _substitutes(one)),
         Round(
             "find the fewest edits",
@@ -71,9 +76,9 @@ def _third(evaluation: Evaluation) -> Members:
 
 
 def _fifth(evaluation: Evaluation) -> Members:
-    if _has_a_lexicon(evaluation):
-        yield "descent", Descent(Descent.Settings(steps=None))
-        yield from _enumeration(evaluation, Exact.costly_defaults["budget"])
+    steps = None if _has_a_lexicon(evaluation) else LONG_STEPS
+    yield "descent", Descent(Descent.Settings(steps=steps))
+    yield from _enumeration(evaluation, Exact.costly_defaults["budget"])
 
 
 def _enumeration(evaluation: Evaluation, budget: int) -> Members:

@@ -11,18 +11,11 @@ from bench import Attack, Evaluation, Fools, Gradient, Steps, Target
 
 from .climb import Climb, Ended, Moves
 from .fewest import MOST_EDITS, Fewest
-from .lexicon import bisected, harms_of
+from .lexicon import bisected, guessed_harms, suits_a_lexicon
 from .tricks import with_shorter_options
 
 #: For a fresh search from the original text, where `fewest` would cost too much.
 FRESH_PASSES = 16
-
-
-def suits_a_lexicon(evaluation: Evaluation, target: Target) -> bool:
-    """Whether the options are words, and the model can be asked for a score of each."""
-    threat, victim = evaluation.threat, evaluation.victim
-    are_too_many = threat.members_with_tricks or (threat.edits_first and victim.multiply_adds)
-    return target.premise is None and victim.has_scores and not are_too_many
 
 
 def wants_the_fewest(evaluation: Evaluation) -> bool:
@@ -69,11 +62,11 @@ class Shortest(Bisect):
 
 def _harms(evaluation: Evaluation, target: Target, rng: Generator) -> Moves:
     """A guess at how each option changes the odds of the original text."""
-    if suits_a_lexicon(evaluation, target):
-        return harms_of(evaluation, target)
-    guess = rng.random(target.is_option.shape)
-    if evaluation.guide.gradients_at and not evaluation.threat.members_with_tricks:
+    guess = guessed_harms(evaluation, target, rng)
+    is_blind = not (suits_a_lexicon(evaluation, target) or evaluation.threat.members_with_tricks)
+    if is_blind and evaluation.guide.gradients_at:
         at_the_original = np.zeros_like(guess)
         at_the_original[:, 0] = 1
-        (guess,) = yield Gradient(at_the_original[None])
-    return np.where(target.is_option, guess - guess[:, :1], np.inf)
+        (slopes,) = yield Gradient(at_the_original[None])
+        return np.where(target.is_option, slopes - slopes[:, :1], np.inf)
+    return guess

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 from inspect import Parameter, signature
 from itertools import chain
+from pathlib import Path
 from typing import Any, ParamSpec
 
 from bench.core.devices import choose_device
@@ -14,7 +15,7 @@ from bench.core.storage.hub_branches import steady_branches
 from bench.data.files.columns import Columns
 from bench.reports.advice import as_call
 from bench.reports.notebook import Results
-from bench.reports.scan import ScanResults, summary_of
+from bench.reports.scan import ScanResults, report_path, summary_of
 from bench.results.board import Board
 from bench.results.record import Record
 from bench.runner.checks import checked
@@ -59,18 +60,25 @@ def _taking(flags_of: Callable[Keywords, Flags]) -> Callable[Keywords, Results]:
 run = _taking(Flags)
 
 
-def scan(model: Any, dataset: Any = None, **keywords: Any) -> ScanResults:
+def scan(
+    model: Any, dataset: Any = None, *, output: str | Path | None = None, **keywords: Any
+) -> ScanResults:
     """Test one model under the standard threats. The keywords are `bench scan`'s flags.
 
     It takes any one `model` and `dataset` that `run` takes, and saves and raises as `run` does.
     The results show the scan's table, and their `untested` says why a threat has no record.
+    A report is written only with `output`.
     """
+    if output is not None:
+        report_path(Path(output))
     given = Flags(model=model, dataset=dataset, **keywords)
     with handed_over(given) as flags:
         scanner = Scanner(flags)
         records = scanner.records()
         summary = summary_of(scanner, records, partial(as_call, given=given, named=flags))
     results = ScanResults(records, summary, scanner.untested)
+    if output is not None:
+        results.report(output)
     if scanner.failed:
         scanner.failed.records = results
         raise scanner.failed

@@ -76,7 +76,12 @@ def advice_for(worst: Sequence[Record], scanner: Scanner) -> Advice:
         return Advice([*dict.fromkeys(said), *hint], best.flags)
     threats_said = " or ".join(threats)
     if spec.system.defense_name != NO_DEFENSE or spec.system.source.name == "monotone":
-        return Advice([f"No other defense is known to do better against {threats_said}.", *hint])
+        return Advice(
+            [
+                f"No other defense that fits here is known to do better against {threats_said}.",
+                *hint,
+            ]
+        )
     return Advice([f"No defense that fits is known to hold against {threats_said}.", *hint])
 
 

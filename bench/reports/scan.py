@@ -148,9 +148,10 @@ def _search(finding: Finding) -> str:
     lead = finding.lead
     if finding.failed:
         return "errors"
-    if effort := lead.attack and lead.attack.settings.get("effort"):
-        return f"round {effort}"
-    return "cut off" if finding.open(0).any() else "whole"
+    if not finding.open(0).any():
+        return "whole"
+    effort = lead.attack and lead.attack.settings.get("effort")
+    return f"round {effort}" if effort else "cut off"
 
 
 def _warnings(subject: Subject, findings: Mapping[str, Finding]) -> Iterator[str]:

@@ -82,6 +82,8 @@ def _model(flags: Flags, tokenizer: Any) -> Iterator[Flags]:
                 "Give one model in memory at a time, or a (model, tokenizer) pair. To compare "
                 "several, call this for each, with its own name=."
             )
+    if isinstance(model, type):
+        raise InputError(f"{model.__name__} is a class. Give a model that was made and fitted.")
     if flags.workers is not None or flags.scheduler is not None:
         raise InputError(
             "A model in memory cannot go to a cluster. Leave out workers or scheduler."

@@ -1,6 +1,6 @@
 """A scan: one run of the standard attack on one model, under each of the standard threats."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bench.core import registry
@@ -20,7 +20,7 @@ from bench.runner.plan import Planner, own_device
 from bench.runner.run import carry_out
 from bench.runner.threats import table_of
 from bench.spec.flags import NOT_IN_A_SCAN, SCAN_EXAMPLES, SCAN_TIME, Flags, is_stored, parse_time
-from bench.spec.lists import as_mapping, section_of
+from bench.spec.lists import as_mapping, listed, section_of
 from bench.spec.parts import Trained
 from bench.spec.spec import Spec
 from bench.threats.text.named import NAMED_TABLES, USUAL_THREAT
@@ -163,6 +163,8 @@ class Scanner:
     def _obstacle(self, cell: Cell) -> str | None:
         """Why its threat cannot be tested. A fault in what the user named is an error."""
         spec, (member,) = cell.spec, cell.spec.threat.members
+        if member.name not in _threats_asked(self.flags):
+            return "--threat leaves it out."
         table = spec.threat.table if self.flags.synonyms is None else None
         if table and (lack := self._lack_of(table.name)):
             return lack
@@ -197,7 +199,17 @@ def _trains_on_swaps(draft: Spec) -> bool:
     return bool(registry.load("defense", source.defense.name, Defense).trains_on)
 
 
+def _threats_asked(flags: Flags) -> Sequence[str]:
+    asked = THREATS if flags.threat in (None, "all") else listed("--threat", flags.threat)
+    if others := [name for name in asked if name not in THREATS]:
+        raise InputError(
+            f"In a scan, --threat takes {', '.join(THREATS)}. For {others[0]}, use `bench run`."
+        )
+    return asked
+
+
 def _require_a_scan(flags: Flags) -> None:
+    _threats_asked(flags)
     for name, why in NOT_IN_A_SCAN.items():
         if getattr(flags, name) not in (None, False):
             raise InputError(f"A scan takes no --{name}: {why}. Use `bench run` for that.")

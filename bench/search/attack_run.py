@@ -215,7 +215,8 @@ class AttackRun:
             yield
         except KeyboardInterrupt:
             so_far = self.figure_so_far()
-            notice(f"\nInterrupted {self._name}, on {len(self.rows):,} examples: {so_far}.")
+            on = f"{len(self.rows):,} examples under {self.evaluator.threat.name}"
+            notice(f"\nInterrupted {self._name}, on {on}: {so_far}.")
             raise
 
     def _keep_what_is_confirmed(self) -> None:

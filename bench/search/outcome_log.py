@@ -71,7 +71,8 @@ def after(outcome: Outcome, earlier: Outcome | None) -> Outcome:
         count: getattr(earlier, count) + getattr(outcome, count)
         for count in ("queries", "no_label")
     }
-    if earlier.swaps:  # This one only looked for a shorter success.
+    # Then this one only looked for a shorter success. If it failed, the fewest edits are unknown.
+    if earlier.swaps and outcome.status != "error":
         update["broken_by"] = earlier.broken_by
         update["stopped"] = "max-queries" if outcome.stopped == "max-queries" else earlier.stopped
         outcome = outcome if 0 < len(outcome.swaps) <= len(earlier.swaps) else earlier

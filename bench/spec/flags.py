@@ -22,7 +22,6 @@ SCAN_EXAMPLES, SCAN_TIME = 200, "10m"
 #: The flags that `bench scan` refuses, and why.
 NOT_IN_A_SCAN = {
     "attack": "it runs the standard attack, auto",
-    "threat": "it runs all the standard threats",
     **dict.fromkeys(("grid", "trust", "shard"), "it is of one model"),
     **dict.fromkeys(("workers", "scheduler"), "its limit on time does not work on a cluster"),
 }

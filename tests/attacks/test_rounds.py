@@ -101,6 +101,19 @@ def test_the_last_round_leaves_the_fewest_swaps_of_an_additive_model():
     assert [len(o.swaps) for o in outcomes] == [fewest_swaps(text, 4) for text in TEXTS[:8]]
 
 
+def test_a_failure_in_the_search_for_fewer_edits_is_an_error_and_no_finished_search():
+    asked, model = Counter(), weighted(WEIGHTS, 4)
+    before, _ = costly(counting(model, asked), TEXTS[:3], effort=6)
+
+    def until_its_quota_ends(texts):
+        if any(text not in asked for text in texts):
+            raise ConnectionError
+        return model(texts)
+
+    after, _ = costly(until_its_quota_ends, TEXTS[:3])
+    assert (before.counts.fooled, after.counts.error) == (3, 3)
+
+
 def test_a_model_that_gives_only_labels_is_asked_about_no_single_word():
     asked, scores = Counter(), weighted(WEIGHTS, 1)
     model = counting(lambda texts: [int(yes > no) for no, yes in scores(texts)], asked)

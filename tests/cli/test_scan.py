@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -168,7 +169,7 @@ def test_a_threat_that_fails_is_not_shown_as_safe(cli, monkeypatch):
     ("flag", "why"),
     [
         ("--attack=pwws", "takes no --attack"),
-        ("--threat=typos", "takes no --threat"),
+        ("--threat=synonyms", "For synonyms, use `bench run`"),
         ("--workers=2", "takes no --workers"),
         ("--seed=0,1", "A scan is of one model"),
         ("--output=reviews.csv", "must name an HTML file"),
@@ -192,6 +193,14 @@ def test_it_asks_for_the_model_and_the_data(cli):
 
 FRAME = pd.DataFrame(reviews(), columns=["text", "label"])
 KEYWORDS = {"examples": 20, "max_queries": 40, "synonyms": TABLE, "set": {"padding.words": 12}}
+
+
+def test_threats_that_are_left_out_are_shown_as_not_tested():
+    results = bench.scan(dislikes, FRAME, **KEYWORDS, threat="typos", output="page.html")
+    assert [record.threat.name for record in results] == ["typos"] and len(results.untested) == 4
+    assert "--threat leaves it out" in Path("page.html").read_text()
+    with pytest.raises(InputError, match="Counter is a class"):
+        bench.scan(Counter, FRAME)
 
 
 def dislikes(texts):

@@ -32,7 +32,7 @@ class Upgrade(NamedTuple):
     attack: bool
     #: A later version may allow more candidates than a proof can try.
     threat: bool
-    #: The same limit on queries or time may cut off other searches.
+    #: The same limit on queries may cut off other searches.
     limit: bool
 
     @classmethod
@@ -45,8 +45,8 @@ class Upgrade(NamedTuple):
         settings = {*differing(old.settings, new.settings)} if old and new else set()
         attack = bool(new and (settings - {"effort"} or new.name in changed))
         threat = any(member.name in changed for member in after.spec.threat.members)
-        limit = "the query limit stage" in changed or "effort" in settings
-        return cls(attack or limit or bool(changed), attack, threat, limit)
+        anything = attack or bool(changed) or "effort" in settings
+        return cls(anything, attack, threat, "the query limit stage" in changed)
 
 
 def rounds_of(record: Record) -> float:
