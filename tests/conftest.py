@@ -93,15 +93,13 @@ def server(tmp_path):
     class Handler(SimpleHTTPRequestHandler):
         def send_head(self):
             requests.append(self.path)
-            asked = re.match(r"/api/(?:models/)?(.+)/(revision|tree)/([^?]+)", self.path)
-            if not refusal and asked and (root := branch_of(asked[1], asked[3])):
+            asked = re.match(r"/api/(?:models/)?(.+)/tree/([^?]+)", self.path)
+            if not refusal and asked and (root := branch_of(asked[1], asked[2])):
                 files = [str(one.relative_to(root)) for one in root.rglob("*") if one.is_file()]
                 tree = [{"type": "file", "path": name, "size": 0, "oid": "0"} for name in files]
-                info = {"id": asked[1], "sha": self.commit()}
-                info["siblings"] = [{"rfilename": name} for name in files]
                 self.send_response(200)
                 self.end_headers()
-                return io.BytesIO(json.dumps(tree if asked[2] == "tree" else info).encode())
+                return io.BytesIO(json.dumps(tree).encode())
             if not refusal and Path(self.translate_path(self.path)).is_file():
                 return super().send_head()
             status, code = refusal or (404, "EntryNotFound")

@@ -1,12 +1,13 @@
 """Files of the Hugging Face hub. A branch moves, so each run asks which commit it stands for."""
 
-import glob
 import hashlib
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,22 +89,33 @@ class Revision:
     @paused()
     def download(self, wanted: Wanted, at: str) -> Path:
         """The named files come last, so a download that was stopped never looks whole."""
-        from huggingface_hub import HfApi
+        from huggingface_hub import HfApi, hf_hub_download
+
+        def get(name: str, revision: str) -> Path:
+            file = hf_hub_download(self.repo, name, repo_type=self.kind, revision=revision)
+            return Path(file).parents[name.count("/")]
 
         announce(f"{wanted.what} from the Hugging Face hub.")
         try:
-            folder = self._snapshot(at, wanted.patterns)
-            if absent := [file for file in wanted.files(folder) if not file.is_file()]:
-                names = [glob.escape(file.relative_to(folder).as_posix()) for file in absent]
-                self._snapshot(folder.name, names)
-            if lack := wanted.lack(folder):
-                # Out of reach, the client hands over what it has. Only then does this fail.
-                HfApi().list_repo_files(self.repo, revision=at, repo_type=self.kind)
+            # Not `snapshot_download`: where a listing fails, that returns what the cache has.
+            listed = HfApi().list_repo_files(self.repo, revision=at, repo_type=self.kind)
+            first = [name for name in listed if _matches(name, wanted.patterns)]
+            if not first:
+                raise InputError(f"The {self.kind} {self.repo} {wanted.lack(Path(os.devnull))}")
+            # The first file settles the commit, as it does for transformers.
+            folder = get(first[0], at)
+            for name in first[1:]:
+                get(name, folder.name)
+            for file in wanted.files(folder):
+                if (name := file.relative_to(folder).as_posix()) in listed:
+                    get(name, folder.name)
+        except InputError:
+            raise
         except Exception as error:  # The hub's client raises the errors of whichever HTTP library.
             raise InputError(f"{self._why_not(wanted, error)} {wanted.remedy}") from None
         if not _are_whole(wanted.files(folder)):
             raise InputError(f"{wanted.what} came damaged. Run this again.")
-        if lack:
+        if lack := wanted.lack(folder):
             raise InputError(f"The {self.kind} {self.repo} {lack}")
         return _noted(wanted, folder, folder.name)
 
@@ -113,9 +125,9 @@ class Revision:
         note = copy_of(*place)
         at = note.read_text().strip() if note else self.name
         folder = self._prepared(wanted, at)
-        if folder is None or self._has_moved_from(at):
+        if folder is None or self._has_moved(wanted, folder, at):
             folder = self._cached(wanted, self.name)
-            if folder is None or self._has_moved_from(folder.name):
+            if folder is None or self._has_moved(wanted, folder, folder.name):
                 old, folder = folder, self.download(wanted, self.name)
                 if folder == old:  # The hub's client falls back on its cache when a call fails.
                     raise InputError(
@@ -127,16 +139,19 @@ class Revision:
             needed(note, *place)
         return folder, at
 
-    def _has_moved_from(self, commit: str) -> bool:
-        from huggingface_hub import HfApi, errors
+    def _has_moved(self, wanted: Wanted, folder: Path, commit: str) -> bool:
+        """Asks for a file of the folder, since a mirror's other answers can name other commits."""
+        from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
 
         if not may_download():
             return False
         ours = f"the cached commit {commit}" if is_commit(commit) else "a copy of an unknown commit"
+        name = wanted.files(folder)[0].relative_to(folder).as_posix()
+        url = hf_hub_url(self.repo, name, repo_type=self.kind, revision=self.name)
         try:
-            info = HfApi().repo_info(
-                self.repo, revision=self.name, repo_type=self.kind, timeout=SECONDS_TO_ASK
-            )
+            return get_hf_file_metadata(url, timeout=SECONDS_TO_ASK).commit_hash != commit
+        except errors.EntryNotFoundError:
+            return True
         except Exception as error:
             # A mirror or a proxy gives the status without the hub's name for the error.
             if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in REFUSED:
@@ -150,7 +165,6 @@ class Revision:
                 f"{ours}, which may be out of date."
             )
             return False
-        return info.sha != commit
 
     def _prepared(self, wanted: Wanted, at: str) -> Path | None:
         # The first release's copies of single files name no revision.
@@ -159,26 +173,19 @@ class Revision:
 
     def _cached(self, wanted: Wanted, at: str) -> Path | None:
         """In the hub's own cache, which tools share."""
-        with suppress(OSError, ValueError):
-            folder = self._snapshot(at, [], is_local=True)
-            if _are_whole(wanted.files(folder)) and not wanted.lack(folder):
-                return folder
-        return None
-
-    def _snapshot(self, at: str, patterns: Sequence[str], is_local: bool = False) -> Path:
-        """The folder, which is named after its commit."""
         from huggingface_hub import snapshot_download
 
-        folder = snapshot_download(
-            self.repo,
-            repo_type=self.kind,
-            revision=at,
-            allow_patterns=list(patterns),
-            # A star matches a slash too.
-            ignore_patterns=None if any("/" in one for one in patterns) else "*/*",
-            local_files_only=is_local,
-        )
-        return Path(folder)
+        with suppress(OSError, ValueError):
+            place = snapshot_download(
+                self.repo,
+                repo_type=self.kind,
+                revision=at,
+                allow_patterns=[],
+                local_files_only=True,
+            )
+            if _are_whole(wanted.files(folder := Path(place))) and not wanted.lack(folder):
+                return folder
+        return None
 
     def _why_not(self, wanted: Wanted, error: Exception) -> str:
         from huggingface_hub import errors
@@ -210,6 +217,11 @@ def hub_file(
         f"{name} of {repo}", f"{kind} {repo}", [name], lambda folder: [folder / name], lack, remedy
     )
     return Revision(repo, revision, kind).folder(wanted) / name
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    """A star stands for no slash."""
+    return any(name.count("/") == one.count("/") and fnmatchcase(name, one) for one in patterns)
 
 
 def _noted(wanted: Wanted, folder: Path, at: str) -> Path:
