@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from statistics import fmean
+from statistics import fmean, median_high
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +27,8 @@ from bench.threats.text.tokens import is_word, token_texts
 Passes = Callable[[Outcome], bool]
 
 SWAP_BUDGETS = (1, 2, 3)
+#: Under `any`: the figures of proofs, by their number of edits.
+CERTIFIED_WITHIN = {edits: f"certified_within_{edits}" for edits in (1, 2, 3, 5, 10)}
 QUOTES, MAX_QUOTE_LENGTH = 3, 200
 SHORT_HASH = 8
 #: Where each band of length starts. In characters, since some scripts have no spaces.
@@ -38,12 +40,17 @@ def _holds_within(swaps: int, outcome: Outcome) -> bool:
     return outcome.stands or len(outcome.swaps) > swaps
 
 
+def _is_proven_within(edits: int, outcome: Outcome) -> bool:
+    return (outcome.edits_proven or 0) >= edits
+
+
 #: The figures that are a share of all examples, and whether an outcome counts towards each.
 SHARES: dict[str, Passes] = {
     "clean_accuracy": lambda outcome: outcome.prediction == outcome.label,
     "robust_accuracy": lambda outcome: outcome.stands,
     **{f"robust_within_{swaps}": partial(_holds_within, swaps) for swaps in SWAP_BUDGETS},
     "certified_accuracy": lambda outcome: outcome.proof is not None,
+    **{name: partial(_is_proven_within, edits) for edits, name in CERTIFIED_WITHIN.items()},
 }
 
 
@@ -60,6 +67,13 @@ def edits_shown(record: Record) -> list[int]:
     """The numbers of edits within which its accuracy comes first, if its threat says so."""
     budgets = SWAP_BUDGETS if record.threat.edits_first else ()
     return [edits for edits in budgets if f"robust_within_{edits}" in record.metrics]
+
+
+def median_edits_proven(outcomes: Sequence[Outcome]) -> int | None:
+    """The most edits against which at least half of all examples are proven."""
+    if all(outcome.edits_proven is None for outcome in outcomes):
+        return None
+    return median_high(outcome.edits_proven or 0 for outcome in outcomes)
 
 
 def breakdown(outcomes: Sequence[Outcome]) -> Breakdown:
@@ -133,6 +147,8 @@ def of_sample(outcomes: Sequence[Outcome], attacked: bool, certified: bool) -> d
     """Every metric that follows from the outcomes."""
     applies = {"clean": True, "robust": attacked, "certified": certified}
     figures = {name: share(name, outcomes) for name in SHARES if applies[name.partition("_")[0]]}
+    if median_edits_proven(outcomes) is None:
+        figures = {n: one for n, one in figures.items() if n not in CERTIFIED_WITHIN.values()}
     removed = sum(outcome.substitutes_removed or 0 for outcome in outcomes)
     if total := removed + sum(outcome.substitutes_kept or 0 for outcome in outcomes):
         figures["substitutes_removed"] = estimate(removed, total)

@@ -46,6 +46,9 @@ class Outcome(BaseModel):
     broken_by: str | None = None
     proof: Proof | None = None
     """What proves that no candidate fools the model."""
+    edits_proven: int | None = Field(None, ge=0)
+    """Under `any`, of a model that has such proofs: no so many edits fool it, whatever the limit
+    of the attack. It is 0 where the model is wrong."""
     substitutes_kept: int | None = None
     substitutes_removed: int | None = None
     """By an attack that first narrows the options."""

@@ -341,6 +341,9 @@ class Record(Fields):
     protocol: dict[str, Any]
     metrics: dict[str, Estimate]
     """`clean_accuracy` always; the others where they apply."""
+    median_edits_proven: int | None = Field(None, ge=0)
+    """Beside `certified_within_1` and the like: the most edits of the threat `any` against which
+    at least half of the examples are proven."""
     counts: Counts | None
     """Null without an attack on the texts."""
     breakdown: Breakdown | None = None

@@ -179,6 +179,7 @@ class Recorder:
             attack=self.choice and schema.RecordedAttack(**facts_of(self.choice), **kind),
             threat=self._threat(spec, outcomes, given["threat"]),
             metrics=report.metrics | self._figures(outcomes),
+            median_edits_proven=metrics.median_edits_proven(outcomes),
             counts=metrics.count(outcomes) if self.attack else None,
             breakdown=metrics.breakdown(outcomes) if self.attack else None,
             others=self.others,

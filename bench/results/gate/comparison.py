@@ -8,7 +8,7 @@ from typing import TypeVar
 from bench.data.labelled import label_key
 from bench.results.gate import effort
 from bench.results.gate.effort import Pairs, Upgrade
-from bench.results.metrics import SHARES, SWAP_BUDGETS, Passes
+from bench.results.metrics import CERTIFIED_WITHIN, SHARES, SWAP_BUDGETS, Passes
 from bench.results.record import Others, Record
 from bench.results.statistics import SIGNIFICANCE, paired_p_value
 from bench.results.verdicts import Verdict, places
@@ -157,6 +157,9 @@ def _figures(before: Record, after: Record, upgrade: Upgrade) -> Iterator[tuple[
             yield f"Accuracy within {edits} edit(s)", SHARES[name], True
     if (name := "certified_accuracy") in before.metrics:
         yield "Certified accuracy", SHARES[name], not (upgrade.attack or upgrade.threat)
+    for edits, name in CERTIFIED_WITHIN.items():
+        if name in before.metrics:
+            yield f"Certified accuracy within {edits} edit(s)", SHARES[name], not upgrade.threat
 
 
 def _fail(verdict: Verdict, name: str, change: _Change, pairs: Pairs, after: Record) -> None:

@@ -46,6 +46,10 @@ def against_its_outcomes(record: Record) -> Iterator[str]:
     for name, figure in metrics.of_sample(outcomes, counts is not None, True).items():
         if record.metrics.get(name, figure) != figure:
             yield f"Its {name} does not follow from its outcomes, which give {figure.value:.4f}."
+    median = metrics.median_edits_proven(outcomes)
+    is_stated = not record.metrics.keys().isdisjoint(metrics.CERTIFIED_WITHIN.values())
+    if record.median_edits_proven != median or (is_stated and median is None):
+        yield "Its edits proven do not follow from its outcomes."
     if counts and any(
         getattr(counts, name) not in (None, found) for name, found in metrics.count(outcomes)
     ):
@@ -83,6 +87,8 @@ def _is_coherent(outcome: Outcome, record: Record) -> bool:
     return (
         status in expected
         and not (outcome.proof and outcome.no_label)
+        and not (outcome.edits_proven and outcome.prediction != outcome.label)
+        and not 0 < len(outcome.swaps) <= (outcome.edits_proven or 0)
         and (not outcome.proof or (status in ("held", "correct") and not record.model.randomised))
         and (limit is None or not outcome.swaps or outcome.queries <= limit)
     )
