@@ -27,7 +27,7 @@ _PREPARE = f"prepare --model={DISTILBERT} --attack=auto --threat=strict --synony
 
 
 def rows(names: Sequence[str]) -> Iterator[Sequence[object]]:
-    yield "Command", "Seconds", "Threat", "N", "Robust", "Open", "Rounds", "Its seconds"
+    yield "Command", "Seconds", "Threat", "N", "Robust", "Open", "Rounds"
     for name in names:
         records, seconds = _typed(COMMANDS[name])
         for record in records:

@@ -33,8 +33,6 @@ _FAST = {"train.vector_rate": 100}
 HARDENINGS: dict[str, tuple[str, dict[str, Any]]] = {
     ADVISED: ("dne", QUICK_DNE),
     "freelb": ("freelb", _BRIEFLY | {"freelb.steps": 2}),
-    "dne, fast vectors": ("dne", QUICK_DNE | _FAST),
-    "dne, no steps": ("dne", QUICK_DNE | _FAST | {"dne.steps": 0, "train.rows": 1200}),
     "adv": ("adv", _BRIEFLY | _FAST | {"adv.copies": 1}),
     "ascc": ("ascc", _BRIEFLY | _FAST | {"ascc.steps": 1, "train.rows": 400}),
 }

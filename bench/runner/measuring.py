@@ -68,10 +68,15 @@ def _measure_model(
     cells: Sequence[Cell], timed: list["_Measurement"]
 ) -> Iterator[Record | Failure]:
     first, rows, asked = cells[0], cells[0].sample(), cells[0].spec.sample
+
+    def say(text: str) -> None:
+        """Once, though a scan opens its model for each table."""
+        first.inputs.once(f"said of {first.spec.model_title} {first.spec.swept}", notice, text)
+
     for said in (f"Model: {first.spec.model_title}", *first.data.warnings):
-        notice(said)
+        say(said)
     if asked.is_asked and len(rows) < asked.examples:
-        notice(f"There are only {len(rows):,} examples, not {asked.examples:,}; using all of them.")
+        say(f"There are only {len(rows):,} examples, not {asked.examples:,}; using all of them.")
     try:
         opened = open_system(first)
         _require_steady(opened.victim, first.split.take(rows[:PROBE_TEXTS]))
@@ -79,7 +84,7 @@ def _measure_model(
         yield from (Failure(cell, error) for cell in cells)
         return
     if isinstance(opened.model, UsersModel):
-        notice(f"Understood: it {understood(first.data, first.spec, opened.model)}.")
+        say(f"Understood: it {understood(first.data, first.spec, opened.model)}.")
     first.data.remember_place(first.split.checksum)
     done = []
     for cell in cells:
