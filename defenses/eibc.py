@@ -32,7 +32,7 @@ class Eibc(Ibp):
 
     def __init__(self, settings: Settings, model: Model, vocabulary: Vocabulary) -> None:
         super().__init__(settings, model, vocabulary)
-        model.requires_grad_(True)  # Only the vectors' own loss reaches them.
+        model.requires_grad_(True)  # By default only their own loss reaches the vectors.
 
     def losses(self, batch: Batch, progress: Progress, rng: Generator) -> Iterator[Tensor]:
         yield from super().losses(batch, progress, rng)

@@ -1,7 +1,7 @@
 """Interval bound propagation (Jia et al., 2019, ACL D19-1423)."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from torch.nn.functional import cross_entropy, embedding
 
 import bench
 from bench import (
+    Added,
     Batch,
     Box,
     Defense,
@@ -50,6 +51,8 @@ class Ibp(Defense):
         """Final weight of the worst-case loss; the clean loss has the rest."""
         ramp: float = Field(2 / 3, ge=0, le=1)
         """Share of the training over which that weight and the box grow from nothing."""
+        train_vectors: Annotated[bool, Added(False)] = False
+        """Train the word vectors on that loss too. Jia et al. leave them as they are."""
 
     version = 2
     predicts_as_version = 1
@@ -62,7 +65,7 @@ class Ibp(Defense):
         "schedule": "falling",
         "clip_norm": 0.25,
     }
-    model_defaults = {"dropout": 0.2, "layers": 1}
+    model_defaults = {"dropout": 0.2, "layers": 1, "matches": False}
     settings: Settings
 
     @classmethod
@@ -79,7 +82,7 @@ class Ibp(Defense):
         super().__init__(settings, model, vocabulary)
         for module in model.modules():
             if isinstance(module, nn.Embedding):
-                module.requires_grad_(False)
+                module.requires_grad_(settings.train_vectors)
         dim = model.embed(torch.zeros(1, dtype=torch.long, device=model.device)).shape[-1]
         first = [nn.Linear(dim, settings.hidden), nn.ReLU()] if settings.hidden else []
         self.project = nn.Sequential(*first, nn.Linear(settings.hidden or dim, settings.width))
@@ -109,7 +112,9 @@ class Ibp(Defense):
         options = np.where(is_attacked[:, None], self.options[distinct], distinct[:, None])
         found = (inverse, *np.unique(options, return_inverse=True))
         word_of, vertices, vertex_of = (to_device(array, self.device) for array in found)
-        corners = embedding(vertex_of, self.project(self.model.embed(vertices).detach()))
+        vectors = self.model.embed(vertices)
+        vectors = vectors if self.settings.train_vectors else vectors.detach()
+        corners = embedding(vertex_of, self.project(vectors))
         own = corners[:, 0]
         points = embedding(word_of, own.relu())
         side_of = word_of + len(own) * batch.words.editable

@@ -73,11 +73,20 @@ class Model(Plugin, nn.Module, ABC):
         """The ids that it reads, given those of the training words and the table."""
         return words
 
+    @classmethod
+    def vector_size(cls, settings: Any, pretrained: int) -> int:
+        """Of the vectors that `embed` gives, if it starts from vectors of this size."""
+        return pretrained
+
     def load_pretrained(self) -> None:
         """Called once before training, and not when trained weights are restored."""
 
     def choose_features(self, examples: Iterable[Encoded]) -> None:
         """Called once before training too, with the training examples."""
+
+    def packed(self) -> dict[str, Tensor]:
+        """Smaller forms of some weights, to be stored. Loaded, they give the same predictions."""
+        return {}
 
     def inputs(self, words: Words) -> tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]:
         """All vectors that it reads, which of them are no padding, and the way on to logits."""

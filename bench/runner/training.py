@@ -233,7 +233,8 @@ class Training:
             "best_epoch": history.best_epoch,
             "device": device_name(device),
         }
-        weights = {name: tensor.cpu() for name, tensor in defense.state_dict().items()}
+        packed = {f"model.{name}": tensor for name, tensor in defense.model.packed().items()}
+        weights = {name: tensor.cpu() for name, tensor in (defense.state_dict() | packed).items()}
         shape, resources = list(vectors.shape), self.blueprint.model.resources
         pairs = defense.model.pairs
         return Checkpoint(weights, words, shape, pairs, resources, facts, history.seconds)

@@ -67,7 +67,8 @@ class Blueprint:
     def build(self, vectors: Tensor, words: Vocabulary, pairs: bool, seed: int) -> Defense:
         model, defense = self.model, self.defense
         vocabulary = model.plugin.vocabulary_for(words, model.resources)
-        width = defense.plugin.width(defense.settings, vectors.shape[1])
+        size = model.plugin.vector_size(model.settings, vectors.shape[1])
+        width = defense.plugin.width(defense.settings, size)
         task = Task(self.labels, pairs, vocabulary, vectors, width, model.resources)
         # Built on the CPU, so that a seed gives the same first weights on every device.
         with torch_stream(torch.device("cpu"), seed, "first weights"), torch.device("cpu"):

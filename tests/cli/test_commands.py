@@ -278,7 +278,7 @@ def test_a_dry_run_lists_the_cells_and_what_is_cached_and_runs_nothing(cli, smal
 
 def test_list_shows_which_models_a_defense_fits(cli):
     defenses = {d["name"]: d["models"] for d in json.loads(cli("list", "--json").out)["defenses"]}
-    assert defenses["ibp"] == ["bow", "cnn", "decomatt", "infersent", "lstm"]
+    assert defenses["ibp"] == ["bow", "cnn", "decomatt", "infersent", "local", "lstm"]
     assert "bert" in defenses["dne"]
 
 

@@ -189,3 +189,11 @@ def test_on_pairs_bow_has_jia_et_al_s_layers(dataset, shapes):
     built = blueprint.build(torch.zeros(len(words), 384), words, dataset == "toy-nli", 0)
     layers = [*built.project.modules(), *built.model.modules()]
     assert [one.weight.shape for one in layers if isinstance(one, torch.nn.Linear)] == shapes
+
+
+@pytest.mark.parametrize("train_vectors", [False, True])
+def test_the_vectors_move_only_if_they_are_to_be_trained(train_vectors, tmp_path):
+    defense = defended("ibp", width=8, train_vectors=train_vectors)
+    before = defense.model.embedding.weight.clone()
+    fit(defense, tmp_path / "state", epochs=1)
+    assert torch.equal(defense.model.embedding.weight, before) != train_vectors

@@ -35,6 +35,7 @@ SMALL = {
     "cnn": {"cnn.hidden": 8},
     "lstm": {"lstm.hidden": 8},
     "decomatt": {"decomatt.hidden": 8},
+    "local": {"local.hidden": 8, "local.components": 4},
     "infersent": {"infersent.units": 8, "infersent.hidden": 8},
     "bert": {"bert.encoder": "./encoder"},
     "ibp": {"ibp.width": 8, "ibp.hidden": 8},
@@ -135,6 +136,7 @@ CASES = {
     **{name: partial(trained, name, "orig") for name in ("bow", "cnn", "lstm", "bert", "linear")},
     **{name: partial(trained, "cnn", name) for name in ("eibc", "ascc", "freelb")},
     "minimax": partial(trained, "linear", "minimax"),
+    "minimax on local": partial(trained, "local", "minimax", "pairs.csv"),
     "minimax on bow": partial(trained, "bow", "minimax"),
     **{
         f"{name} on edited copies": partial(
@@ -145,7 +147,7 @@ CASES = {
     "dne on bert": partial(trained, "bert", "dne"),
     **{
         f"{name} on pairs": partial(trained, name, "orig", "pairs.csv")
-        for name in ("bow", "decomatt", "infersent", "bert")
+        for name in ("bow", "decomatt", "infersent", "bert", "local")
     },
     **{name: partial(trained, "cnn", name) for name in ("orig", "adv", "ibp", "ran", "dne")},
     **{

@@ -33,8 +33,8 @@ class TrainingBound:
         """`model` is as `Model.window_sum` gives it. `swaps` is the most in a candidate."""
         if model is None:
             raise DoesNotApply(
-                "Training on a bound needs a model that adds up its windows. Use linear, bow, or "
-                "cnn with cnn.pooling=mean."
+                "Training on a bound needs a model that adds up its windows. Use linear, local, "
+                "bow, or cnn with cnn.pooling=mean."
             )
         self.options, self.swaps = Options(substitutes), swaps
         sizes = self.options.sizes[self.options.sizes > 1]
@@ -53,8 +53,9 @@ class TrainingBound:
         The windows that are centred on a `dropped` token are left out of the sum.
         """
         first, *later = model.layers
-        *premises, text = (words.host_ids[:, columns] for columns in words.sentences)
-        *of_premises, of_text = first.weight.tensor_split(len(words.sentences), dim=1)
+        summed = words.sentences[-1:] if model.is_contextual else words.sentences
+        *premises, text = (words.host_ids[:, columns] for columns in summed)
+        *of_premises, of_text = first.weight.tensor_split(len(summed), dim=1)
         each, start = np.arange(len(text)), first.bias.expand(len(text), -1)
         for premise, weight in zip(premises, of_premises, strict=True):
             fixed = _Windows(model, premise, 0 * each, None)
@@ -63,13 +64,18 @@ class TrainingBound:
         # Examples share a window's worst case if they weigh its features alike.
         windows = _Windows(model, text, each if later else classes, dropped)
         owners, edges = self.options.edges(windows.distinct)
+        features = model.features_in(words)
+
+        def outputs(owners: Ints, edges: Ints) -> Tensor:
+            return features(windows.rows[owners], windows.places[owners], edges) @ of_text.T
+
         if not later and torch.is_grad_enabled() and start.device.type == "cpu":
             # Few edges are ever the worst, and only those need a gradient. A GPU would have to be
             # waited for to learn which.
             with torch.no_grad():
-                matter = _are_worst(model.features(edges) @ of_text.T, owners, windows.groups)
+                matter = _are_worst(outputs(owners, edges), owners, windows.groups, self.swaps)
             owners, edges = owners[matter], edges[matter]
-        rows = model.features(edges) @ of_text.T
+        rows = outputs(owners, edges)
         owner, group, own, labels = (
             to_device(array, rows.device)
             for array in (owners, windows.groups[owners], _firsts(owners), classes)
@@ -113,12 +119,14 @@ class _Windows:
             counts[:, width // 2 : width // 2 + ids.shape[1]] &= ~dropped[:, -ids.shape[1] :]
         counts[:, 0] |= ~counts.any()  # So that there is a window, if only one of padding.
         row, place = counts.nonzero()
-        windows, number = spread[row, place], groups[row]
+        windows = spread[row, place]
+        number = np.arange(len(row)) if model.is_contextual else groups[row]
         for column in windows.T:
             _, first, number = np.unique(
                 number * (ids.max() + 1) + column, return_index=True, return_inverse=True
             )
         self.distinct, self.groups = windows[first], groups[row[first]]
+        self.rows, self.places = row[first], place[first]
         tokens = (ids != PADDING).sum(1)[row]
         self._row, self._place, self._number, lengths = (
             to_device(array.copy(), device) for array in (row, place, number, tokens)
@@ -140,15 +148,19 @@ def _firsts(owners: Ints) -> Ints:
     return np.flatnonzero(np.diff(owners, prepend=-1))
 
 
-def _are_worst(logits: Tensor, owners: Ints, classes: Ints) -> Ints:
-    """The edges that give their window's class its least lead over another, and the unedited."""
-    own, columns = _firsts(owners), logits.T.contiguous().numpy()
+def _are_worst(logits: Tensor, owners: Ints, classes: Ints, swaps: int | None) -> Ints:
+    """The edges that give their window's class its least lead over another.
+
+    Under a limit on swaps a window may have to stay as it is, so the unedited count too.
+    """
+    own, columns = _firsts(owners), logits.T.float().contiguous().numpy()
     sizes = np.diff(own, append=len(owners))
     true = classes.repeat(sizes)
     of_true = np.take_along_axis(columns, true[None], 0)[0]
     found = np.zeros(len(owners), bool)
-    found[own] = True
+    found[own] = swaps is not None
     for other, column in enumerate(columns):
         leads = of_true - column
-        found |= (leads == np.minimum.reduceat(leads, own).repeat(sizes)) & (true != other)
+        # Not `==`, so that a window keeps its edges when training has diverged to NaN.
+        found |= ~(leads > np.minimum.reduceat(leads, own).repeat(sizes)) & (true != other)
     return np.flatnonzero(found)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch.nn.functional import embedding_bag, linear
 from bench.core.arrays import Flags, Ints
 from bench.core.devices import to_device
 from bench.models.proofs.lattices import Lattice
+from bench.models.words import Words
 from bench.threats.text.vocabulary import PADDING, EncodedTarget
 
 # The allowance for rounding. A layer may be off by so much of the sum of its terms' sizes,
@@ -21,6 +22,9 @@ TOKEN_ROUNDING = 2.0**-25
 # The model's margin comes from its log-probabilities, which are near log(classes) in size however
 # small the logits are. A difference of two may be off by so much of that.
 SOFTMAX_ROUNDING = 2.0**-21
+
+#: For each of some windows: from its example's row, its place and its ids, to its features.
+Features = Callable[[Ints, Ints, Ints], Tensor]
 
 
 class Layer(NamedTuple):
@@ -49,6 +53,15 @@ class Table(NamedTuple):
     error: Tensor
 
 
+def ids_by_place(target: EncodedTarget) -> Ints:
+    """(tokens, choices), for each token of the text that the model reads."""
+    text = target.sentences[-1]
+    ids = text[:, None].repeat(target.options.shape[1], axis=1)
+    is_read = target.places < len(text)
+    ids[target.places[is_read]] = target.options[is_read]
+    return ids
+
+
 @dataclass(frozen=True)
 class WindowSum:
     """How an architecture describes itself to the relaxation."""
@@ -61,16 +74,16 @@ class WindowSum:
     #: With ReLU between them. The first reads the premise's sum, if any, and then the text's.
     layers: Sequence[Layer]
 
+    #: Whether a window's features depend on its place and on the premise, which then has no sum.
+    is_contextual: ClassVar[bool] = False
+
     @property
     def width(self) -> int:
         return self.filters.weight.shape[2] if self.filters else 1
 
     def table(self, target: EncodedTarget, lattice: Lattice) -> Table:
-        *premises, text = target.sentences
+        premises, ids = target.sentences[:-1], ids_by_place(target)
         first, size = self.layers[0], len(target.sentences)
-        ids = text[:, None].repeat(target.options.shape[1], axis=1)
-        is_read = target.places < len(text)
-        ids[target.places[is_read]] = target.options[is_read]
         # An empty premise adds nothing, as one of padding does.
         fixed = (one if len(one) else np.full(1, PADDING) for one in premises)
         sentences = [
@@ -89,6 +102,10 @@ class WindowSum:
         """Of windows of ids, (windows, width), with padding past either end of a sentence."""
         words, each = np.unique(windows, return_inverse=True)
         return self._of_windows(words, self._vectors(words), each)
+
+    def features_in(self, words: Words) -> Features:
+        """Of windows that might stand in these examples' texts. Their rows are in rising order."""
+        return lambda rows, places, windows: self.features(windows)
 
     def shares(self, places: Tensor, tokens: Tensor) -> Tensor:
         """The weight in the sum of the window at each place, in a sentence of so many tokens."""

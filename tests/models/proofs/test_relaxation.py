@@ -37,6 +37,7 @@ VARIANTS = {
     "linear, whole": ("linear", False, WHOLE_LINEAR),
     "linear, cut": ("linear", False, WHOLE_LINEAR | {"max_tokens": 3}),
     "linear on pairs": ("linear", True, WHOLE_LINEAR),
+    "local": ("local", True, {}),
 }
 GOALS = st.just(Goal()) | st.builds(
     Goal,
