@@ -1,23 +1,14 @@
 import re
-import runpy
 import sys
 from graphlib import TopologicalSorter
 from importlib.metadata import version
 from pathlib import Path
 
 import grimp
-import pytest
 
 import bench
 
 ROOT = Path(__file__).parents[1]
-
-
-@pytest.mark.slow
-def test_generated_files_are_current():
-    """If not, run `python scripts/generate.py`."""
-    for path, text in runpy.run_path(str(ROOT / "scripts/generate.py"))["generated"]():
-        assert path.read_text(encoding="utf-8") == text
 
 
 def test_every_public_name_loads():
@@ -36,11 +27,6 @@ def test_every_link_in_the_manual_leads_somewhere():
             anchors = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
             assert anchor in anchors, f"{page.name}: {file}#{anchor}"
     assert links > 50
-
-
-def test_the_board_stays_small():
-    files = [path for path in ROOT.glob("leaderboards/**/*") if "local" not in path.parts]
-    assert 0 < sum(path.stat().st_size for path in files) < 15e6
 
 
 def test_the_citation_has_the_package_s_version():

@@ -98,7 +98,7 @@ def leaderboard(
 
     if not (lists_records or html):
         records = with_marks(records)
-    is_ranked_anew = bool(model or defense) and not lists_records and view != "filters"
+    is_ranked_anew = bool(model or defense) and not lists_records and (html or view == "entries")
     if is_ranked_anew and html:
         notice(RANKED_ANEW)
     if html:

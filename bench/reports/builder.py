@@ -1,12 +1,13 @@
 """The one table builder. A view gives it rows, and says which of their cells to show."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from bench.reports.doubts import MEANINGS, headers_beside
+from bench.reports import certificates, columns
+from bench.reports.doubts import headers_beside
+from bench.reports.entries import MAY_HAVE_SEEN, may_have_seen
 from bench.reports.groups import chosen_cells
 from bench.reports.published import published_note, published_rows
-from bench.reports.table import Shown, Table
+from bench.reports.table import Shown, Table, numbered
 from bench.results.metrics import edits_shown
 from bench.results.names import defense_title, model_title, of_plugins, picked, seeds, spelt
 from bench.results.record import Record
@@ -23,12 +24,16 @@ class Builder:
         self.records, self.differing = records, differing
         self.chosen = chosen_cells(records) if differing else set()
         self.published = list(published_rows(records)) if papers else []
-        budgets = sorted({edits for record in records for edits in edits_shown(record)})
+        # Where a proof is exact for each number of edits, an attack's figures only repeat it.
+        searched = (record for record in records if record.median_edits_proven is None)
+        budgets = sorted({edits for record in searched for edits in edits_shown(record)})
         #: The columns that these records call for.
-        self.edits = {n: "1 edit" if n == 1 else f"{n} edits" for n in budgets}
+        self.edits = {n: columns.WITHIN[n] for n in budgets}
+        self.certificates = certificates.headers_for(records)
         self.beside = headers_beside(records)
-        self.meanings = [f"{header}: {MEANINGS[header]}" for header in self.beside]
-        self._rows: list[tuple[dict[str, str], dict[str, None]]] = []
+        self._rows: list[dict[str, str]] = []
+        self._records: list[Sequence[Record]] = []
+        self._notes: list[Sequence[str]] = []
 
     def add(
         self, lead: Record, records: Sequence[Record], cells: Mapping[str, str], *notes: str
@@ -45,36 +50,37 @@ class Builder:
             "Seeds": str(len({record.seed for record in records})),
             "Id": Shown(lead.id, record=lead.id),
         }
-        self._rows.append((names | dict(cells), dict.fromkeys(filter(None, notes))))
+        seen = MAY_HAVE_SEEN if may_have_seen(lead) else ""
+        self._rows.append(names | certificates.cells_of(records) | dict(cells))
+        self._records.append([lead, *(record for record in records if record is not lead)])
+        self._notes.append(list(dict.fromkeys(filter(None, (seen, *notes)))))
 
     def other_settings(self, record: Record) -> str:
         """Those that differ, and that its defense's cell does not show."""
         shown = of_plugins(self.differing, record.defense.name)
         return spelt(picked(record, [name for name in self.differing if name not in shown]))
 
-    def table(self, title: str, headers: Sequence[str], *notes: str) -> Table:
-        """Each of the rows' notes is given once, with a number unless it is for all of them."""
-        times = Counter(note for _, own in self._rows for note in own)
-        common = [note for note in times if times[note] == len(self._rows)]
-        numbers = {note: n for n, note in enumerate((n for n in times if n not in common), 1)}
-        rows = [
-            cells | {"Notes": " ".join(str(n) for note, n in numbers.items() if note in own)}
-            for cells, own in self._rows
-        ]
-        said = [*dict.fromkeys(notes), *common, *(f"[{n}] {note}" for note, n in numbers.items())]
-        said += [CHOSEN] if self.chosen else []
-        said += [published_note(self.records[0])] if self.published else []
-        headers = [*headers, "Notes", "Id"] if numbers else [*headers, "Id"]
-        cells = [[row.get(header, "") for header in headers] for row in rows + self.published]
-        table = Table(title, headers, cells, said)
-        table.records = self.records
+    def table(self, title: str, headers: Sequence[str], *notes: str, legend: str) -> Table:
+        marks, of_rows = numbered(self._notes)
+        each = zip(self._rows, marks, strict=True)
+        rows = [cells | {"Notes": " ".join(own)} for cells, own in each] + self.published
+        general = [*dict.fromkeys(notes), *([CHOSEN] if self.chosen else [])]
+        general += [published_note(self.records[0])] if self.published else []
+        headers = [*headers, "Notes", "Id"] if any(marks) else [*headers, "Id"]
+        cells = [[row.get(header, "") for header in headers] for row in rows]
+        table = Table(title, headers, cells, general)
+        table.records, table.legend = self.records, legend
+        table.row_records[: len(marks)], table.row_notes[: len(marks)] = self._records, self._notes
+        table.notes += of_rows
         return table
 
 
-def training_cell(records: Sequence[Record]) -> Shown:
+def training_cell(records: Sequence[Record], most_rows: int = 0) -> Shown:
+    """`most_rows` are those of the row that it is compared with."""
     each = [record.model.training for record in records if record.model.training]
     if not each:
         return Shown("-")
+    rows, epochs = each[0].rows, each[0].settings.get("epochs")
+    share = f"{rows:,} of {most_rows:,}" if rows < most_rows else f"{rows:,}"
     unfinished = any(facts.best_epoch == len(facts.validation_scores) for facts in each)
-    text = f"{each[0].rows:,} x {each[0].settings.get('epochs')}{'+' if unfinished else ''}"
-    return Shown(text, each[0].rows)
+    return Shown(f"{share} x {epochs}{'+' if unfinished else ''}", rows)

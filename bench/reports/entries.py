@@ -31,7 +31,8 @@ def departures(record: Record) -> Iterator[str]:
         yield "it trained on another threat"
     if not record.attack or record.attack.name != ATTACK:
         yield f"the attack is not {ATTACK}"
-    if threat.max_swaps or threat.max_queries or threat.protected or record.goal:
+    usual_limit = 3 if threat.name == "any" else None
+    if threat.max_swaps != usual_limit or threat.max_queries or threat.protected or record.goal:
         yield "the attack has a limit or a goal"
     is_transformer = "bert" in (model.name, model.adapter) or model.opened_by in ("hf", "prompt")
     sizes = [TRANSFORMER_EXAMPLES, EXAMPLES] if is_transformer else [EXAMPLES]
@@ -77,6 +78,11 @@ def _is_on_a_test_split(record: Record) -> bool:
 def is_from_elsewhere(record: Record) -> bool:
     """Whether its model has learnt from more than this data set's training rows."""
     return bool(record.model.training is None or record.model.adapter or record.model.trained_on)
+
+
+def may_have_seen(record: Record) -> bool:
+    """Whether its model may have been trained on the test texts, as anyone's can on public data."""
+    return record.dataset.source == "plugin" and is_from_elsewhere(record)
 
 
 def about_entries(records: Sequence[Record]) -> list[Record]:

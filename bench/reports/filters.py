@@ -8,7 +8,7 @@ from typing import Any
 from bench.core.digests import digest
 from bench.reports.builder import Builder
 from bench.reports.doubts import FALSE_ALARMS, MEANINGS, unfit_note, warnings_of
-from bench.reports.entries import MAY_HAVE_SEEN, flagged_label, is_from_elsewhere
+from bench.reports.entries import flagged_label
 from bench.reports.standings import Figure, Standing, standings, value_of
 from bench.reports.table import LOWER, Shown, Table
 from bench.results import names
@@ -141,7 +141,9 @@ class FilterBoard:
         headers = ["Model", "Defense", *trained, UNTOUCHED, FALSE_ALARMS]
         headers += [*([WORST] if self.shared else []), *self.threats.values(), "N", *seeds]
         title = f"{names.data_title(self.first)}, filters for {flagged_label(self.first)}"
-        return builder.table(title, headers, *self._notes())
+        table = builder.table(title, headers, *self._notes(), legend=LEGEND)
+        table.ranked_by = WORST if self.shared else ""
+        return table
 
     def _notes(self) -> Iterator[str]:
         if self.shared:
@@ -163,9 +165,6 @@ class FilterBoard:
 
     def _doubts(self, row: Filter) -> Iterator[str]:
         yield unfit_note(row.unfit)
-        lead = row.lead
-        if lead.dataset.source == "plugin" and is_from_elsewhere(lead):
-            yield MAY_HAVE_SEEN
         each = {self.threats[key]: [*warnings_of(r.row.records)] for key, r in row.results.items()}
         for key, result in row.results.items():
             if result.row.unfit and not row.unfit:

@@ -1,75 +1,76 @@
-"""The ranked views, with a table for each data set and threat model."""
+"""The board's views, with a table for each data set and threat model. Only entries have ranks."""
 
 from collections.abc import Iterator, Sequence
 from math import inf
+from statistics import fmean
 
 from bench.core.storage.shipped import shipped_weights
 from bench.reports import entries
-from bench.reports.builder import Builder
-from bench.reports.doubts import OPEN, unfit_note, warnings_of
+from bench.reports.builder import Builder, training_cell
+from bench.reports.certificates import PROVEN_AT
+from bench.reports.columns import FEW_EDITS, UNKNOWN, explained, legend_of
+from bench.reports.doubts import OPEN, earlier_parts, unfit_note, warnings_of
 from bench.reports.groups import comparable_groups
 from bench.reports.published import published_figures
-from bench.reports.rows import EDITS, record_tables
-from bench.reports.standings import Run, Standing, ranks, standings, value_of, why_unranked
-from bench.reports.table import LOWER, Shown, Table
+from bench.reports.rows import record_tables
+from bench.reports.standings import Run, Standing, ranks, standings, value_of
+from bench.reports.table import FEWER, LOWER, Hint, Shown, Table
 from bench.results import names
 from bench.results.names import grouped, is_probe, is_standard, picked, spelt, varying
 from bench.results.record import Record
 from bench.spec.defaults import changed_settings
 
-FEW_EDITS = "Few edits"
-FEWER = "†"
+#: After the model of an experiment whose figures mean nothing. A note says why.
+UNFIT = " (?)"
 ELSEWHERE = ": models trained elsewhere"
-ENTRIES_LEGEND = (
-    "Accuracy in percent of N test examples; over several seeds, the mean and its standard "
-    "deviation. Clean: with no attack. Robust: under the standard attack, auto. Certified: proven "
-    "against the threat in the table's title, and no other. "
-    "Rank: one more than the number of rows that are more robust, by "
-    "a paired test at 5%; ? is no rank. Train: rows x epochs, with + if the last epoch was the "
-    "best."
-)
-LEGEND = (
-    "Accuracy in percent of N examples; over several seeds, the mean and its standard deviation. "
-    "Rank: one more than the number of models that are better under the standard attack, beyond "
-    "chance over the examples and over the seeds (at 5%). A row marked ? has no rank: it has not "
-    "met that attack, or a note says why. Worst: held against every attack run on the model. "
-    "Certified: proven against the threat in the table's title, and no other. "
-    "The truth lies between them. Train: rows x epochs, with + if the "
-    "last epoch was the best. -: not run."
-)
+#: The columns that a legend explains. A table's notes explain the rarer ones.
+_USUAL = ("Rank", "Clean", "Robust", "Worst", "Certified", "Train")
+ENTRIES_LEGEND = legend_of(header for header in _USUAL if header != "Worst")
+LEGEND = legend_of(header for header in _USUAL if header not in ("Rank", "Robust"))
 FEWER_NOTE = (
-    f"{FEWER} A transformer, on {entries.TRANSFORMER_EXAMPLES} examples. With so few, a gap "
-    "must be wide to count, so its rank can be better than that of a row above it."
+    f"{FEWER} A transformer, on {entries.TRANSFORMER_EXAMPLES} examples, so its figures and its "
+    "rank are less sure than the others."
 )
 OWN_THREAT = "An attack marked ~ edits texts by its own rules, and is no part of Worst."
 SUITES = (
-    "Ranks compare versions {} of the standard attack, each model under the newest that it has "
-    "met. They differ only on costly models, where version 2 spends far less."
+    "The rows have met versions {} of the standard attack. Those differ only on costly models, "
+    "where version 2 spends far less."
 )
-RANKED_BY_EDITS = (
-    f"{FEW_EDITS}: the mean of the accuracies within 1, 2 and 3 edits under auto, which ranks go "
-    "by. Its open part rests on searches that a limit cut off, and ranks count that as lost."
-)
+SHIPS = Hint("Its weights ship with bench. Attack it with --model bench:ID.")
 
 
-def entry_tables(records: Sequence[Record], ranked: bool = True) -> list[Table]:
+def entry_tables(records: Sequence[Record]) -> list[Table]:
     """The usual threat first, and the fullest. Other attacks on an entry's weights add a note."""
     tables = []
     for title, group in comparable_groups(entries.about_entries(records)):
-        rows = standings((record for record in group if not is_probe(record)), entries.is_entry)
+        every = standings((record for record in group if not is_probe(record)), entries.is_entry)
+        rows = [max(rivals, key=_claim) for rivals in grouped(every, _names)]
         if own := [row for row in rows if not entries.is_from_elsewhere(row.lead)]:
-            tables.append(_brief(title, own, ranked))
+            tables.append(_brief(title, own, are_entries=True))
         if others := [row for row in rows if row not in own]:
-            tables.append(_brief(title + ELSEWHERE, others, ranked, entries.MAY_HAVE_SEEN))
+            tables.append(_brief(title + ELSEWHERE, others, are_entries=True))
     return sorted(
         tables, key=lambda table: (not table.records[0].threat.is_usual, -len(table.rows))
     )
 
 
-def overview_tables(records: Sequence[Record], ranked: bool = True) -> list[Table]:
-    """The same columns, for a board that has no entries."""
+def _names(row: Standing) -> tuple[object, ...]:
+    lead = row.lead
+    return names.model_title(lead), names.defense_title(lead), entries.is_from_elsewhere(lead)
+
+
+def _claim(row: Standing) -> tuple[object, ...]:
+    """To be the one row of its model and defense. No figure on the test split has a say."""
+    trainings = [run.lead.model.training for run in row.runs if run.lead.model.training]
+    score = fmean(max(one.validation_scores, default=0) for one in trainings) if trainings else 0
+    newest = max(record.created for record in row.records)
+    return not earlier_parts(row.lead), row.lead.examples, score, newest
+
+
+def overview_tables(records: Sequence[Record]) -> list[Table]:
+    """The same columns without ranks, for a board that has no entries."""
     groups = comparable_groups(record for record in records if not is_probe(record))
-    return [_brief(title, standings(group), ranked) for title, group in groups]
+    return [_brief(title, standings(group), are_entries=False) for title, group in groups]
 
 
 def leaderboard_tables(
@@ -84,83 +85,118 @@ def leaderboard_tables(
     return tables
 
 
-def _ranked(
-    builder: Builder, rows: Sequence[Standing], is_tested: bool = True, by_rank: bool = False
-) -> Iterator[tuple[Standing, dict[str, Shown], str]]:
-    """In order, each with its rank and figures, and any note on why it has no rank."""
-    rank = dict(zip(rows, ranks(rows) if is_tested else [None] * len(rows), strict=True))
-    unranked = {row: why_unranked(row, rows) for row in rows}
+def _in_order(rows: Sequence[Standing]) -> dict[Standing, str]:
+    """Each with the note on why it cannot be compared with the others, if it cannot."""
+    has_alarms = any(row.false_alarms for row in rows)
+
+    def why_unfit(row: Standing) -> str | None:
+        if has_alarms and not row.false_alarms:
+            return row.unfit or "has not had its false alarms measured, as the others have"
+        return row.unfit
 
     def place(row: Standing) -> tuple[object, ...]:
         """Open examples and false alarms count against it."""
         alarms = value_of(row.false_alarms)
         each = ((row.standard, 0), (row.worst_case, value_of(row.open)), (row.clean, 0))
         losses = [alarms + less - figure.value if figure else inf for figure, less in each]
-        return bool(unranked[row]), (rank[row] or inf) if by_rank else 0, losses, row.lead.id
+        return (
+            bool(why_unfit(row)),
+            -row.merit if row.is_judged_by_proofs else 0,
+            losses,
+            row.lead.id,
+        )
 
-    for row in sorted(rows, key=place):
-        each = {"Clean": row.clean, "Worst": row.worst_case, "Certified": row.certified}
-        each |= {header: row.within(edits) for edits, header in builder.edits.items()}
-        cells = {header: row.cell(figure) for header, figure in each.items()} | row.beside()
-        if builder.edits:
-            cells[FEW_EDITS] = row.cell(row.under_standard(Run.held), row.under_standard(Run.open))
-        text = "?" if unranked[row] or not row.standard else str(rank[row] or "")
-        yield row, cells | {"Rank": Shown(text, rank[row])}, unfit_note(unranked[row])
+    return {row: unfit_note(why_unfit(row)) for row in sorted(rows, key=place)}
+
+
+def _figures(builder: Builder, row: Standing) -> dict[str, Shown]:
+    each = {"Clean": row.clean, "Worst": row.worst_case, "Certified": row.certified}
+    cells = {header: row.cell(figure) for header, figure in each.items()} | row.beside()
+    if within := {header: row.within(edits) for edits, header in builder.edits.items()}:
+        few = row.cell(row.under_standard(Run.held), row.under_standard(Run.open))
+        cells |= within | {FEW_EDITS: Shown(UNKNOWN) if UNKNOWN in within.values() else few}
+    return cells
+
+
+def _table(builder: Builder, title: str, headers: Sequence[str], *notes: str) -> Table:
+    rare = explained(header for header in headers if header not in _USUAL)
+    legend = legend_of(header for header in headers if header in _USUAL)
+    return builder.table(title, headers, *notes, *rare, legend=legend)
 
 
 def _headers(builder: Builder, *attacked: str) -> list[str]:
     edits = [*builder.edits.values(), FEW_EDITS] if builder.edits else []
-    return ["Rank", "Model", "Defense", "Clean", *edits, *attacked, "Certified", *builder.beside]
+    return ["Model", "Defense", "Clean", *edits, *attacked, *_proven(builder), *builder.beside]
 
 
-def _brief(title: str, rows: Sequence[Standing], ranked: bool, *caveats: str) -> Table:
-    """Unless it is `ranked`, it makes no paired test, and only marks the rows that have no rank."""
-    builder, notes = Builder([record for row in rows for record in row.records]), [*caveats]
-    for row, cells, unranked in _ranked(builder, rows, ranked):
+def _proven(builder: Builder) -> list[str]:
+    """`Certified` is left out where another column says the same of every row."""
+    is_repeated = all(record.median_edits_proven is not None for record in builder.records)
+    is_repeated &= builder.records[0].threat.max_swaps in PROVEN_AT
+    return builder.certificates if is_repeated else ["Certified", *builder.certificates]
+
+
+def _brief(title: str, rows: Sequence[Standing], are_entries: bool) -> Table:
+    builder, notes = Builder([record for row in rows for record in row.records]), []
+    doubts = _in_order(rows)
+    fit = {row: row.merit for row in rows if row.standard and not doubts[row]}
+    examples = max(row.lead.examples for row in rows)
+    rank = dict(zip(fit, ranks([*fit.values()], examples), strict=True))
+    trainings = [row.lead.model.training for row in rows if row.lead.model.training]
+    most_rows = max((one.rows for one in trainings), default=0)
+    for row, doubt in doubts.items():
         lead, robust = row.lead, row.under(is_standard) or row.worst_case
-        said, is_entry = [unranked, *warnings_of(row.records)], entries.is_entry(lead)
+        cells, said = _figures(builder, row), [doubt, *warnings_of(row.records)]
         cells["Robust"] = row.cell(robust)
         cells[OPEN] = row.cell(row.under(is_standard, "open") or row.open)
         if value_of(row.worst_case) < value_of(robust):
             cells["Robust"] = cells["Robust"].followed_by(LOWER)
             said.append(f"{LOWER} Further attacks bring it down to {cells['Worst']}.")
-        if is_entry and lead.examples < entries.EXAMPLES:
-            cells["N"] = Shown(f"{lead.examples}{FEWER}", lead.examples)
-            notes.append(FEWER_NOTE)
-        if is_entry and (changed := spelt(picked(lead, entries.unusual_settings(lead)))):
-            said.append(f"Its model's settings are not the defaults: {changed}.")
+        if are_entries:
+            cells["Rank"] = Shown(str(rank.get(row, "?")), rank.get(row))
+            cells["Train"] = training_cell(row.records, most_rows)
+            if lead.examples < entries.EXAMPLES:
+                cells["N"] = Shown(f"{lead.examples}{FEWER}", lead.examples)
+                notes.append(FEWER_NOTE)
+            if changed := spelt(picked(lead, entries.unusual_settings(lead))):
+                said.append(f"Its model's settings are not the defaults: {changed}.")
+        elif doubt:
+            cells["Model"] = Shown(names.model_title(lead) + UNFIT)
         if shipped_weights(lead.model.checkpoint):
-            said.append("Its weights ship with bench. Attack it with --model bench:ID.")
+            said.append(SHIPS)
         builder.add(lead, row.records, cells, *said)
-    notes += [RANKED_BY_EDITS, *builder.meanings] if builder.edits else builder.meanings
-    return builder.table(title, [*_headers(builder, "Robust"), "N", "Seeds", "Train"], *notes)
+    headers = [*_headers(builder, "Robust"), "N", "Seeds", "Train"]
+    table = _table(builder, title, ["Rank", *headers] if are_entries else headers, *notes)
+    if not rows[0].is_judged_by_proofs:
+        table.ranked_by = FEW_EDITS if builder.edits else "Robust"
+    else:
+        limit = rows[0].lead.threat.max_swaps
+        table.ranked_by = "Certified" if "Certified" in headers else f"Certified at {limit}"
+    return table
 
 
 def _full(title: str, rows: Sequence[Standing], papers: bool, latest: Record | None) -> Table:
     shown = [record for row in rows for record in row.records]
     attacks = {record.attack.name for record in shown if record.attack}
     differing = [name for name in varying(shown) if name.rpartition(".")[0] not in attacks]
-    builder = Builder(shown, differing, papers)
+    builder, notes = Builder(shown, differing, papers), []
     columns = _attack_columns(shown, {h for row in builder.published for h in row if h.islower()})
-    models, notes = dict(_model_titles([row.lead for row in rows], differing)), builder.meanings
-    if builder.edits:
-        notes += [f"{EDITS} They are the worst case over all attacks.", RANKED_BY_EDITS]
-    for row, cells, unranked in _ranked(builder, rows, by_rank=True):
-        lead = row.lead
-        cells["Model"] = Shown(models[lead.id])
+    models = dict(_model_titles([row.lead for row in rows], differing))
+    for row, doubt in _in_order(rows).items():
+        lead, cells = row.lead, _figures(builder, row)
+        cells["Model"] = Shown(models[lead.id] + (UNFIT if doubt else ""))
         if latest and any(record.id == latest.id for record in row.records):
-            cells["Rank"] = Shown(f">{cells['Rank']}", cells["Rank"].value)
+            cells["Model"] = Shown(f"> {cells['Model']}")
             notes.append(f"> marks the row of the latest run, {latest.id}.")
         cells |= {h: _attack_cell(row, ids, len(columns) > 1) for h, ids in columns.items()}
         raised = spelt(lead.model.versions | lead.versions)
-        said = unranked, builder.other_settings(lead), raised and f"Versions: {raised}."
+        said = doubt, builder.other_settings(lead), raised and f"Versions: {raised}."
         builder.add(lead, row.records, cells, *said, *warnings_of(row.records))
-    headers = [*_headers(builder, *columns, "Worst"), "N", "Train", "Seeds"]
-    table = builder.table(title, headers, *notes)
     suites = {str(r.attack.settings.get("version")) for r in shown if r.attack and is_standard(r)}
-    table.notes += [SUITES.format(" and ".join(sorted(suites)))] if len(suites) > 1 else []
-    table.notes += [OWN_THREAT] if any(header.endswith("~") for header in columns) else []
-    return table
+    notes += [SUITES.format(" and ".join(sorted(suites)))] if len(suites) > 1 else []
+    notes += [OWN_THREAT] if any(header.endswith("~") for header in columns) else []
+    headers = [*_headers(builder, *columns, "Worst"), "N", "Train", "Seeds"]
+    return _table(builder, title, headers, *notes)
 
 
 def _model_titles(leads: Sequence[Record], differing: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,7 @@ from rich.console import Console
 from bench.core.errors import InputError
 from bench.core.files import users_path
 from bench.core.progress import printable
-from bench.reports import rows
+from bench.reports import certificates, rows
 from bench.reports.doubts import doubts_on, figures_beside
 from bench.reports.site.findings import subjects_of
 from bench.reports.site.rendering import rendered
@@ -24,10 +24,8 @@ from bench.results.record import Record
 from bench.results.texts import Texts
 
 RECORDS_IN_A_REPR = 20
-_FIGURES = [
-    *(f"{name}{end}" for name in (*rows.METRICS, "false_alarms") for end in ("", "_low", "_high")),
-    "open_share",
-]
+_METRICS = (*rows.METRICS, "false_alarms", *certificates.METRICS.values())
+_FIGURES = [*(f"{name}{end}" for name in _METRICS for end in ("", "_low", "_high")), "open_share"]
 _OF_AN_EXAMPLE = (
     *("id", "model", "defense", "attack", "threat", "row", "place", "label", "prediction"),
     *("status", "premise", "text", "adversarial", "adversarial_prediction", "edits", "queries"),

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from bench.core.progress import duration
-from bench.reports import rows
+from bench.reports import certificates, rows
 from bench.reports.doubts import FALSE_ALARMS, headers_beside
 from bench.reports.entries import departures, flagged_label, is_filter_entry
 from bench.reports.filters import untried
@@ -127,7 +127,8 @@ def facts_of(record: Record) -> list[tuple[str, str]]:
 
 
 def _facts(record: Record) -> Iterator[tuple[str, str | None]]:
-    model, threat, cost, metrics = record.model, record.threat, record.cost, dict(record.metrics)
+    model, threat, cost = record.model, record.threat, record.cost
+    metrics = rows.known_metrics(record)
     why = "; ".join([*departures(record)][: None if record.dataset.source == "plugin" else 1])
     kind = f"an experiment: {why}" if why else "an entry"
     yield "On the board", "an entry among the filters" if is_filter_entry(record) else kind
@@ -138,9 +139,11 @@ def _facts(record: Record) -> Iterator[tuple[str, str | None]]:
         metrics.pop(name, None) for name in ("test_accuracy", "false_alarms", "substitutes_removed")
     )
     yield f"Accuracy on all {record.dataset.rows:,} examples", percent(whole) if whole else None
-    for metric in (metric for metric in metrics if metric not in rows.SAMPLE_METRICS):
+    in_the_table = {*rows.SAMPLE_METRICS, *certificates.METRICS.values()}
+    for metric in (metric for metric in metrics if metric not in in_the_table):
         name = metric.replace("_", " ").capitalize()
-        yield f"{name} swap(s)" if metric[-1].isdigit() else name, percent(metrics[metric])
+        figure = percent(metrics[metric], missing="unknown: the search for fewer was cut off")
+        yield f"{name} swap(s)" if metric[-1].isdigit() else name, figure
     if record.others and alarms:
         yield FALSE_ALARMS, f"{percent(alarms)} of {record.others.examples:,} examples"
     bands = (f"{band} characters {n} of {size:,}" for band, size, n in alarms_by_length(record))

@@ -5,15 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from bench.reports import doubts
+from bench.reports import certificates, columns, doubts
 from bench.reports.builder import Builder
 from bench.reports.doubts import FALSE_ALARMS, OPEN, doubts_on, figures_beside, why_unfit
+from bench.reports.entries import MAY_HAVE_SEEN, may_have_seen
 from bench.reports.groups import CRITERION, chosen_cells, comparable_groups
-from bench.reports.table import Table, percent
+from bench.reports.standings import Run
+from bench.reports.table import Shown, Table, percent
 from bench.results.board import Board, Folders
 from bench.results.metrics import SWAP_BUDGETS, edits_shown
 from bench.results.names import grouped, is_probe, names_of, spelt, threat_title, varying
-from bench.results.record import Record
+from bench.results.record import Estimate, Record
 
 SAMPLE_METRICS = {f"{name.lower()}_accuracy": name for name in ("Clean", "Robust", "Certified")}
 PROBE_METRICS = {
@@ -40,11 +42,6 @@ PROBE_LEGEND = (
     "defense's own. Blanked, shuffled: the model with no premise, and with another pair's. Train: "
     "rows x epochs, with + if the last epoch was the best."
 )
-EDITS = (
-    "1 edit, 2 edits, 3 edits: the accuracy if at most so many words may be changed. Read these "
-    "first: with no limit, nearly any model fails. Use auto: most other attacks do not look for "
-    "few edits, so under them these figures are too high."
-)
 COLUMNS = (
     *("id", "dataset", "split", "model", "defense", "attack", "examples", "seed"),
     *(f"{metric}{end}" for metric in METRICS for end in ("", "_low", "_high")),
@@ -52,12 +49,29 @@ COLUMNS = (
     *("chosen", "cell", "created", "warnings", "attack_seed"),
     *("threshold", "source_label", "target_label", "threat", "train_synonyms"),
     *("false_alarms", "false_alarms_low", "false_alarms_high", "open_share", "certified_against"),
+    *(f"{name}{end}" for name in certificates.METRICS.values() for end in ("", "_low", "_high")),
+    "median_edits_proven",
 )
 
 
 def leaderboard(board: Folders = None) -> pd.DataFrame:
     """A row for each record on the board, with the columns of `bench leaderboard --format csv`."""
     return pd.DataFrame(flat_rows(Board(board).records()), columns=list(COLUMNS))
+
+
+def known_metrics(record: Record) -> dict[str, Estimate | None]:
+    """With None for an accuracy within few edits, if the search for so few was cut off."""
+    metrics: dict[str, Estimate | None] = dict(record.metrics)
+    if record.each["cut_off"].any():
+        run = Run([record])
+        metrics |= {
+            m: None for n, m in WITHIN.items() if m in metrics and not run.is_known_within(n)
+        }
+    return metrics
+
+
+def metric_cell(metrics: dict[str, Estimate | None], name: str, interval: bool = True) -> Shown:
+    return percent(metrics.get(name), interval, columns.UNKNOWN if name in metrics else "-")
 
 
 def tables(records: Iterable[Record]) -> list[Table]:
@@ -75,23 +89,25 @@ def record_tables(records: Sequence[Record], title: str, papers: bool = False) -
         shown = shown | {CRITERION: "Val"} if builder.chosen else shown
         figures = {m: header for m, header in shown.items() if any(m in r.metrics for r in own)}
         for record in own:
-            beside, metrics = figures_beside(record), record.metrics
-            cells = {h: percent(metrics.get(m), m not in PROBE_METRICS) for m, h in figures.items()}
+            beside, metrics = figures_beside(record), known_metrics(record)
+            cells = {h: metric_cell(metrics, m, m not in PROBE_METRICS) for m, h in figures.items()}
             cells[OPEN] = percent(beside[OPEN], interval=False)
             cells[FALSE_ALARMS] = percent(beside[FALSE_ALARMS], missing=doubts.NOT_MEASURED)
             unfit = doubts.unfit_note(why_unfit(record)) if record.counts else ""
             said = (unfit, builder.other_settings(record), _baselines(record), *doubts_on(record))
             builder.add(record, [record], cells, *said)
-        measured, notes = [*figures.values(), *builder.beside], builder.meanings
+        measured = [*figures.values(), *builder.certificates, *builder.beside]
+        notes = [*columns.explained([*edits.values(), *builder.certificates, *builder.beside])]
         if probe:
             reach, name = 98 / data.rows**0.5, f"{title}: {names_of(own[0])['attack']}"
             notes = [PROBE_LEGEND.format(rows=data.rows, split=data.split, reach=reach), *notes]
-            yield builder.table(name, ["Model", "Defense", *measured, "Train", "Seed"], *notes)
+            headers = ["Model", "Defense", *measured, "Train", "Seed"]
+            yield builder.table(name, headers, *notes, legend="")
         else:
             if "Certified" in measured:
-                notes = [CERTIFIED.format(threat_title(own[0])), *notes]
+                notes.append(CERTIFIED.format(threat_title(own[0])))
             headers = ["Model", "Defense", "Attack", *measured, "N", "Seed"]
-            yield builder.table(title, headers, *([EDITS, *notes] if edits else notes))
+            yield builder.table(title, headers, *notes, legend=LEGEND)
 
 
 def _place(record: Record) -> tuple[Any, ...]:
@@ -103,7 +119,8 @@ def _place(record: Record) -> tuple[Any, ...]:
     figure = record.metrics.get("robust_accuracy") or record.metrics["clean_accuracy"]
     # Open examples count as lost, and false alarms are taken off.
     less = sum(one.value for one in figures_beside(record).values() if one)
-    first = sum(less - record.metrics[WITHIN[n]].value for n in edits_shown(record))
+    within = [known_metrics(record)[WITHIN[n]] or figure for n in edits_shown(record)]
+    first = sum(less - one.value for one in within)
     is_unfit = bool(why_unfit(record))
     return record.attack is None, attack, is_unfit, first, less - figure.value, record.id
 
@@ -118,6 +135,7 @@ def flat_rows(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
     """In the tables' order, with the keys `COLUMNS`."""
     chosen = chosen_cells(records)
     for record in (r for _, own in comparable_groups(records) for r in sorted(own, key=_place)):
+        seen = [MAY_HAVE_SEEN] if may_have_seen(record) else []
         row = dict(record.threat) | dict(record) | names_of(record)
         row |= {
             "split": record.dataset.split,
@@ -129,13 +147,14 @@ def flat_rows(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
             "settings": spelt(record.spec.settings()),
             "chosen": record.spec.cell_key in chosen,
             "created": record.created.isoformat(timespec="seconds"),
-            "warnings": " ".join(doubts_on(record)),
+            "warnings": " ".join([*seen, *doubts_on(record)]),
             "open_share": (share := figures_beside(record)[OPEN]) and share.value,
         }
         if "certified_accuracy" in record.metrics:
             row["certified_against"] = threat_title(record)
         if record.goal:
             row |= {flag.replace("-", "_"): value for flag, value in record.goal.flags().items()}
-        for name, figure in record.metrics.items():
-            row |= {name: figure.value, f"{name}_low": figure.low, f"{name}_high": figure.high}
+        for name, figure in known_metrics(record).items():
+            if figure:
+                row |= {name: figure.value, f"{name}_low": figure.low, f"{name}_high": figure.high}
         yield {name: row.get(name) for name in COLUMNS}

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from bench.core.files import users_path
 from bench.reports.advice import advice_for, hides_a_query
+from bench.reports.columns import UNKNOWN
 from bench.reports.doubts import FALSE_ALARMS, FEWEST_EXAMPLES, OPEN, doubts_on
 from bench.reports.notebook import Results
 from bench.reports.results import print_example
@@ -28,7 +29,7 @@ from bench.runner.scanning import Scanner, title_of
 from bench.spec.flags import Flags
 
 WIDTH, TITLE_WIDTH, EXAMPLES = 100, 23, 2
-EDITS, SEARCH, NOT_TESTED, UNKNOWN = "1/2/3 edits", "Search", "not tested", "?"
+EDITS, SEARCH, NOT_TESTED = "1/2/3 edits", "Search", "not tested"
 AT_MOST = "≤"
 #: Warnings that the columns give already. Repeated for each threat, they would bury the others.
 _IN_THE_TABLE = re.compile(r"example\(s\) are open: |search for fewer edits")
@@ -136,8 +137,7 @@ def _row(finding: Finding) -> dict[str, str]:
 
 
 def _within(finding: Finding, edits: int) -> str:
-    """Unknown if it counts a success of more edits, for which no shorter one was looked for."""
-    if finding.open(edits).sum() > finding.cut_off:
+    if not finding.is_known_within(edits):
         return UNKNOWN
     share = Figure(finding.held(edits)).value
     return Shown(str(min(round(100 * share), 100 if share == 1 else 99)), share)

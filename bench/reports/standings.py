@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bench.reports.columns import UNKNOWN
 from bench.reports.doubts import FALSE_ALARMS, NOT_MEASURED, OPEN, why_unfit
 from bench.reports.groups import contest_of
 from bench.reports.table import Shown, percent
@@ -92,6 +93,10 @@ class Run:
     def open(self, *budgets: int) -> Marks:
         return self.held(*budgets) * self._unsettled
 
+    def is_known_within(self, edits: int) -> bool:
+        """Not if that accuracy counts a success of more edits, which no search has shortened."""
+        return bool((self.open(edits) == self.open()).all())
+
     def floor(self, *budgets: int) -> Marks:
         """With open examples lost."""
         return self.held(*budgets) * ~self._unsettled
@@ -138,7 +143,6 @@ class Standing:
         self.unfit = next(filter(None, (why_unfit(run.lead) for run in runs)), None)
         self.clean = over_seeds(runs, lambda run: run.clean)
         self.false_alarms = over_seeds(runs, Run.false_alarms)
-        #: What ranks go by.
         self.standard = self.under_standard(Run.floor)
         # Seeds may have met different attacks. The worst case is over those that met the strongest.
         met = [(r.spec.cell_key, run) for run in runs for r in run.records if within_threat(r)]
@@ -151,9 +155,21 @@ class Standing:
         if self.worst_case and value_of(self.certified) > self.worst_case.value:
             self.certified = over_seeds(self._weakest, Run.proven)
 
-    def within(self, edits: int) -> Figure | None:
+    @property
+    def is_judged_by_proofs(self) -> bool:
+        """No attack can try every edit of `any`, so there only a proof says much."""
+        return self.lead.threat.name == "any"
+
+    @property
+    def merit(self) -> float:
+        """What ranks go by."""
+        return value_of(self.certified if self.is_judged_by_proofs else self.standard)
+
+    def within(self, edits: int) -> Shown:
         runs = [run for run in self._weakest if edits in run.edits_measured]
-        return over_seeds(runs, lambda run: run.held(edits))
+        if not all(run.is_known_within(edits) for run in runs):
+            return Shown(UNKNOWN)
+        return self.cell(over_seeds(runs, lambda run: run.held(edits)))
 
     def under_standard(self, measure: Callable[..., Marks]) -> Figure | None:
         """Each run under its newest standard attack, over the numbers of edits that are shown."""
@@ -233,23 +249,16 @@ def _weights(record: Record) -> tuple[str, ...]:
     return record.model.weights or record.model.loading or record.id, *record.dataset.labels
 
 
-def why_unranked(row: Standing, table: Sequence[Standing]) -> str | None:
-    """What keeps it from a rank even under the standard attack."""
-    if not row.false_alarms and any(other.false_alarms for other in table):
-        return row.unfit or "has not had its false alarms measured, as the others have"
-    return row.unfit
+def ranks(figures: Sequence[float], examples: int) -> list[int]:
+    """One more than the number of figures above each one's 95% interval, as both are printed.
 
-
-def ranks(rows: Sequence[Standing]) -> list[int | None]:
-    """One more than the models that are better beyond chance under the standard attack.
-
-    Where false alarms are measured, better means ahead on one of the two, and behind on neither.
+    Nothing but the figures has a say. A test on each row's own seeds or sample would rank a row
+    higher for having fewer, since doubt makes it harder to beat.
     """
-    ranked = {row: row.standard for row in rows if row.standard and not why_unranked(row, rows)}
-    noisier = beating([row.false_alarms for row in ranked if row.false_alarms])
-    ahead = {*beating([*ranked.values()]), *((quieter, louder) for louder, quieter in noisier)}
-    models = [row.lead.spec.model_key for row in ranked]
-    betters = {(b, models[a]) for a, b in ahead if (b, a) not in ahead and models[a] != models[b]}
-    beaten = Counter(behind for behind, _ in betters)
-    found = {row: 1 + beaten[index] for index, row in enumerate(ranked)}
-    return [found.get(row) for row in rows]
+
+    def printed(share: float) -> float:
+        return float(f"{100 * share:.1f}")
+
+    shown = list(map(printed, figures))
+    reach = [printed(estimate(one / 100 * examples, examples).high) for one in shown]
+    return [1 + sum(other > high for other in shown) for high in reach]

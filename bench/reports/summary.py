@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
+from bench.reports.columns import FEW_EDITS
 from bench.reports.doubts import FALSE_ALARMS, OPEN, words_beside
-from bench.reports.entries import TABLE, flagged_label, is_entry
+from bench.reports.entries import TABLE, flagged_label, is_entry, may_have_seen
 from bench.reports.filters import of_filters
-from bench.reports.leaderboard import ELSEWHERE, FEW_EDITS, FEWER, entry_tables, overview_tables
-from bench.reports.table import LOWER, Table, mean_of, percent
+from bench.reports.leaderboard import ELSEWHERE, UNFIT, entry_tables, overview_tables
+from bench.reports.table import FEWER, LOWER, Table, mean_of, percent
 from bench.reports.terminal import SHORT_ID, grid, plain
-from bench.results.names import grouped, limits_of, model_title, threat_settings
+from bench.results.names import grouped, is_standard, limits_of, model_title, threat_settings
 from bench.results.record import Record
 
 WIDTH, ROWS, BEST = 100, 14, 3
@@ -26,7 +27,7 @@ MARKS = {
     FEWER: "Fewer examples.",
     LOWER: "Further attacks go lower.",
     "*": "May have seen the test texts.",
-    "?": "No rank: --view all says why.",
+    "?": "Cannot be compared: --view all says why.",
 }
 MORE = "More: --view entries, --view experiments, --dataset NAME, --html DIR, or bench show ID."
 
@@ -34,8 +35,9 @@ MORE = "More: --view entries, --view experiments, --dataset NAME, --html DIR, or
 def print_summary(console: Console, records: Sequence[Record], latest: Record | None) -> None:
     pointer = _to_the_filters(records)
     console.width = min(console.width, WIDTH)
-    tables = entry_tables(records, ranked=False) or overview_tables(records, ranked=False)
-    figures = [one for one in FIGURES if any(one in table.headers for table in tables[:ROWS])]
+    tables = entry_tables(records) or overview_tables(records)
+    headers = {"Certified", *(header for table in tables[:ROWS] for header in table.headers)}
+    figures = [one for one in FIGURES if one in headers]
     shown, threats = _fitting(tables)
     rows = list(_best_rows(shown, threats, figures))
     total = sum(len(table.rows) for table in tables)
@@ -96,14 +98,18 @@ def _best_rows(
 ) -> Iterator[dict[str, str]]:
     for table in tables:
         data, threat = table.records[0].dataset.name, table.records[0].threat.name
-        is_from_elsewhere = table.title.endswith(ELSEWHERE)
         if table in threats:
             threat = f"#{list(threats).index(table) + 1} {threat}"
         # These columns do not show the training, so a model and defense has one row.
-        alike = grouped(table.by_header(), lambda row: (row["Model"], row["Defense"]))
-        for row, *_ in alike[: max(1, min(BEST, (ROWS - len(threats)) // len(tables)))]:
-            marks = ("?" if row["Rank"] == "?" else "") + ("*" if is_from_elsewhere else "")
-            model, stack = marks + row["Model"].rpartition("/")[2], row["Defense"].split()[0]
+        each = zip(table.by_header(), table.row_records, strict=True)
+        alike = grouped(each, lambda pair: (pair[0]["Model"], pair[0]["Defense"]))
+        for (row, own), *_ in alike[: max(1, min(BEST, (ROWS - len(threats)) // len(tables)))]:
+            is_unfit = row.get("Rank") == "?" or row["Model"].endswith(UNFIT)
+            marks = "?" if is_unfit or not any(map(is_standard, own)) else ""
+            marks += "*" if may_have_seen(own[0]) else ""
+            model, stack = marks + model_title(own[0]).rpartition("/")[2], row["Defense"].split()[0]
+            # Under `any`, the column of its limit stands for that of all proofs.
+            row.setdefault("Certified", row[table.ranked_by])
             yield {
                 "Data": _cut(data, 8),
                 "Threat": _cut(threat, 11),

@@ -28,6 +28,8 @@ from bench.spec.parts import FROM_A_FILE
 
 READ_FOLDER = Path("leaderboards")
 WRITE_FOLDER = READ_FOLDER / "local"
+#: In a checkout, the records that are no entries. They do not ship.
+EXPERIMENTS = READ_FOLDER / "experiments"
 #: Names the board that ships in the package.
 PUBLISHED = "@published"
 #: Of the outcomes' file: as a run writes it, and a quarter smaller on the published board.
@@ -75,7 +77,7 @@ class Board:
         #: To append to a command that is to read this board.
         self.flags = "".join(f" --board {shlex.quote(str(one))}" for one in given)
         self.is_published = bool(given) and all(str(one) == PUBLISHED for one in given)
-        #: Each with the folder inside it that is no part of it, if any.
+        #: Each with the folders inside it that are no part of it.
         self.read_folders = dict(map(_located, given or [READ_FOLDER]))
         self.write_folder = next(iter(self.read_folders)) if given else WRITE_FOLDER
 
@@ -135,7 +137,7 @@ class Board:
         for folder, apart in self.read_folders.items():
             if not self.is_default and not folder.is_dir():
                 raise InputError(f"The board {folder} is not a folder. Check its name.")
-            left_out = [one.resolve() for one in (without, apart) if one]
+            left_out = [one.resolve() for one in (without, *apart) if one]
             for path in sorted(folder.rglob(pattern)):
                 if not any(map((real := path.resolve()).is_relative_to, left_out)):
                     found.setdefault(real, path)
@@ -188,10 +190,11 @@ def _starting(name: str, records: Sequence[Filed]) -> list[Filed]:
     return [filed for filed in records if filed.record.id.startswith(name.lower())]
 
 
-def _located(name: str | Path) -> tuple[Path, Path | None]:
+def _located(name: str | Path) -> tuple[Path, list[Path]]:
     if str(name) != PUBLISHED:
-        return users_path(name), None
-    return (folder := Path(str(files("bench.leaderboards")))), folder / WRITE_FOLDER.name
+        return users_path(name), []
+    folder = Path(str(files("bench.leaderboards")))
+    return folder, [folder / WRITE_FOLDER.name, folder / EXPERIMENTS.name]
 
 
 def _may_write(record: Record, path: Path) -> bool:

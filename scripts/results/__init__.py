@@ -1,1 +1,1 @@
-"""`docs/results.md`: the records of the shipped grids, beside the papers."""
+"""The pages in `leaderboards/`, and the README's table, from the records."""

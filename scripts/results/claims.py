@@ -12,7 +12,7 @@ from bench.results.names import grouped
 from bench.results.record import Estimate
 from bench.search.caveats import ONE_LABEL
 from results.entries import Entry
-from results.papers import ABLATIONS, ATTACKS, strengths
+from results.papers import ABLATIONS, ATTACKS, DEFENSES, strengths
 
 
 class Says(StrEnum):
@@ -45,13 +45,11 @@ def verdict(findings: Sequence[Finding]) -> str:
     return f"{word}: {', '.join(f'{count[says]} {says}' for says in Says)}"
 
 
-def dne_is_best(
-    entries: Iterable[Entry], attacks: Sequence[str] = (*ATTACKS, "auto")
-) -> Iterator[Finding]:
+def dne_is_best(entries: Iterable[Entry]) -> Iterator[Finding]:
     for case, row in _by_defense(entries):
-        for attack in attacks:
+        for attack in (*ATTACKS, "auto"):
             figures = _under(attack, row)
-            if len(figures) == len(row) > 1 and "dne" in figures:
+            if figures.keys() == set(DEFENSES):
                 dne = figures.pop("dne")
                 rival = max(figures, key=lambda name: figures[name].value)
                 said = _figures({"dne": dne.estimate, rival: figures[rival].estimate})

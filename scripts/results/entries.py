@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from bench.core import registry
-from bench.core.plugin import Plugin
 from bench.reports.standings import Figure, Standing, standings
 from bench.results.names import grouped, is_probe, spelt
 from bench.results.record import Estimate, Record
@@ -38,7 +37,7 @@ class Entry:
     settings: Mapping[str, Any]
     #: Those of the defense that are not at their defaults.
     changed: Mapping[str, Any]
-    #: With their outcomes, oldest first.
+    #: Oldest first.
     records: Sequence[Record]
 
     @cached_property
@@ -55,11 +54,6 @@ class Entry:
     @property
     def mark(self) -> str:
         return EARLIER_MARK if any(map(_is_earlier, self.shown)) else ""
-
-    @property
-    def missing(self) -> list[str | None]:
-        done = {record.attack and record.attack.name for record in self.shown}
-        return [attack for attack in self.attacks if attack not in done]
 
     def under(self, attack: str) -> Figure | None:
         if self.standing is None:
@@ -112,10 +106,8 @@ def _of_the_defense(spec: Spec) -> set[str]:
 
 
 def _is_earlier(record: Record) -> bool:
-    name = record.defense.name
-    return record.model.versions.get(name, 1) < (
-        registry.load("defense", name, Plugin).version or 1
-    )
+    now = registry.described("defense", name := record.defense.name).get("version", 1)
+    return bool(record.model.versions.get(name, 1) < now)
 
 
 def _is_of(record: Record, spec: Spec) -> bool:

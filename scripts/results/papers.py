@@ -15,8 +15,8 @@ ABLATIONS = {
     "no adversarial steps": {"dne.steps": 0},
     "no expansion": {"dne.hops": 1},
 }
-#: The grids that hold tables 1 to 3, and their like on `mr`.
-MAIN_GRIDS = ("mr", "imdb", "agnews", "snli", "headline", "headline-others")
+#: The grids that hold tables 1 to 3.
+MAIN_GRIDS = ("imdb", "agnews", "snli")
 
 
 def of_grids(entries: Sequence[Entry], *grids: str) -> list[Entry]:

@@ -1,28 +1,50 @@
-"""The tables of docs/proofs.md."""
+"""The tables of proofs.md."""
 
 from collections.abc import Iterator, Sequence
 
+from bench.reports.table import percent
+from bench.results.names import data_title, grouped, is_standard, model_title, threat_title
 from bench.results.record import Record
 from bench.results.statistics import paired_p_value
 from results.entries import Entry
 from results.tables import Row
 
-_DATA = ("mr", "agnews", "imdb", "snli")
+EDITS = 3
 
 
-def bracket(entries: Sequence[Entry]) -> Iterator[Row]:
-    for entry in sorted(entries, key=lambda one: (_DATA.index(one.dataset), one.model)):
-        if entry.grid == "bracket" and (record := _under_auto(entry)):
-            clean, robust, certified = _figures(record, "clean", "robust", "certified")
-            training = record.model.training
-            assert training
-            yield {
-                **{"Data": entry.dataset, "Model": entry.model, "Defense": entry.defense},
-                "Rows x epochs": f"{training.rows:,} x {training.settings['epochs']}",
-                **{"Clean": f"{clean:.1f}", "Robust": f"{robust:.1f}"},
-                f"Certified against {record.threat.name}": f"{certified:.1f}",
-                "Gap": f"{robust - certified:.1f}",
-            }
+def is_within_few_edits(record: Record) -> bool:
+    is_limited = record.threat.max_swaps == EDITS and not (record.goal or record.threat.max_queries)
+    return is_limited and is_standard(record) and not is_on_a_whole_split(record)
+
+
+def is_on_a_whole_split(record: Record) -> bool:
+    is_whole = record.examples == record.dataset.rows > 1000 and record.dataset.split == "test"
+    return is_whole and "certified_accuracy" in record.metrics
+
+
+def across_threats(records: Sequence[Record]) -> Iterator[tuple[str, list[Row]]]:
+    """For each data set, a row for each set of weights, and a column for each threat."""
+
+    def threat(record: Record) -> str:
+        return threat_title(record).removesuffix(f", max swaps {EDITS}")
+
+    def row(own: Sequence[Record], threats: Sequence[str]) -> Row:
+        lead, found = own[0], {threat(record): record.metrics for record in own}
+        trained_on = lead.threat.trained_on or lead.threat.synonyms
+        cells = {"Model": model_title(lead), "Defense": lead.defense.name}
+        cells["Trained on"] = "-" if lead.defense.name == "orig" else trained_on
+        cells |= {"N": str(lead.examples), "Clean": percent(lead.metrics["clean_accuracy"], False)}
+        for name in threats:
+            ends = (found.get(name, {}).get(f"{end}_accuracy") for end in ("robust", "certified"))
+            both = " / ".join(percent(end, interval=False) for end in ends)
+            cells[name] = both if name in found else "not run"
+        return cells
+
+    for same in grouped(records, lambda record: record.dataset.checksum):
+        threats = sorted(set(map(threat, same)))
+        models = grouped(same, lambda r: (r.model.weights or r.id, r.defense.name, r.examples))
+        if len(threats) > 1:
+            yield data_title(same[0]), [row(own, threats) for own in models]
 
 
 def noise(entries: Sequence[Entry]) -> Iterator[Row]:
@@ -33,8 +55,7 @@ def noise(entries: Sequence[Entry]) -> Iterator[Row]:
             continue
         if noisy.model.weights != mean.model.weights:
             raise LookupError(f"{noisy.id} and {mean.id} have different weights")
-        each = zip(noisy.outcomes, mean.outcomes, strict=True)
-        gains = [one.stands - other.stands for one, other in each]
+        gains = (noisy.each["stands"].astype(int) - mean.each["stands"]).tolist()
         won, lost = gains.count(1), gains.count(-1)
         yield {
             **{"Data": entry.dataset, "Model": entry.model},

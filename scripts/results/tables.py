@@ -1,17 +1,15 @@
 """The page's tables, as rows by header."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import product
 
-from bench.data.hub import HubDataset
-from bench.data.source import traits_of
 from bench.reports.builder import training_cell
 from bench.reports.groups import chosen_cells
 from bench.reports.indicators import fall_of
 from bench.reports.table import percent
 from bench.results.names import grouped, is_probe
-from bench.results.record import Record
 from bench.results.statistics import estimate
 from results.entries import Entry
 from results.papers import (
@@ -35,7 +33,7 @@ SPLITS = ("validation", "test", "hard")
 
 def beside(entry: Entry, measure: str, variant: str = "") -> str:
     ours, theirs = entry.measured(measure), published(entry, measure, variant)
-    text = percent(ours) if ours else NOT_RUN
+    text = percent(ours, interval=False, missing=NOT_RUN)
     if theirs is None:
         return text
     return f"{text} / {theirs:.1f}" + (FAR_MARK if is_far(entry, measure, variant) else "")
@@ -48,27 +46,24 @@ def is_far(entry: Entry, measure: str, variant: str = "") -> bool:
     )
 
 
-def gaps(entries: Sequence[Entry], causes: Mapping[str, str]) -> Iterator[Row]:
-    """Every far cell of the papers' tables, so that none goes without a word.
+def gaps(entries: Sequence[Entry], causes: Mapping[str, str]) -> dict[str, int]:
+    """How many far cells of the papers' tables each cause has, so that none goes without a word.
 
     `causes` is by patterns of the cells' names. The first that fits counts.
     """
+    found = Counter[str]()
     cells: list[tuple[Entry, str, Sequence[str]]] = []
     cells += [(entry, "", ("clean", *ATTACKS)) for entry in of_grids(entries, *MAIN_GRIDS)]
     rows = concentrations(entries) | ablations(entries)
     cells += [(entry, variant, ("clean", *ATTACKS)) for variant, entry in rows.items()]
     cells += [(entry, "", SPLITS) for entry in _chosen(of_grids(entries, "hypothesis-only"))]
-    cells += [(entry, "", ("ga",)) for entry in of_grids(entries, "published-protocol")]
     for entry, variant, measures in cells:
-        protocol = "published" if entry.grid == "published-protocol" else ""
-        for measure in measures:
-            if is_far(entry, measure, variant):
-                parts = (entry.dataset, entry.model, entry.defense, variant, measure, protocol)
-                name = ", ".join(filter(None, parts))
-                figures = beside(entry, measure, variant).removesuffix(FAR_MARK) + entry.mark
-                fitting = (text for pattern, text in causes.items() if fnmatchcase(name, pattern))
-                cause = next(fitting, "Not investigated")
-                yield {"Cell": name, "Figures": figures, "Cause": cause}
+        for measure in (one for one in measures if is_far(entry, one, variant)):
+            parts = (entry.dataset, entry.model, entry.defense, variant, measure)
+            name = ", ".join(filter(None, parts))
+            fitting = (cause for pattern, cause in causes.items() if fnmatchcase(name, pattern))
+            found[next(fitting, f"Not investigated: {name}")] += 1
+    return found
 
 
 def substitutions(entries: Sequence[Entry]) -> Iterator[Row]:
@@ -80,14 +75,15 @@ def substitutions(entries: Sequence[Entry]) -> Iterator[Row]:
 
 def survival(entries: Sequence[Entry], main: Sequence[Entry]) -> Iterator[Row]:
     """GA under the published protocol, beside our own attacks on the same weights and examples."""
-    for entry in entries:
+    ours = [*main, *(e for e in entries if e.settings["protocol.randomised"] != "published")]
+    for entry in (one for one in entries if one.settings["protocol.randomised"] == "published"):
         row = {"Data": entry.dataset, "Model": entry.model, "Defense": entry.defense + entry.mark}
         row |= {"ga, published": beside(entry, "ga"), "Lucky flips": "-", "ga": "-", "auto": "-"}
         for record in entry.shown:
             flips = [outcome.lucky for outcome in record.outcomes if outcome.status == "fooled"]
             row["Lucky flips"] = f"{sum(flips)} of {len(flips)}"
             twins = [
-                e for e in main if e.shown and e.shown[0].model.weights == record.model.weights
+                e for e in ours if e.shown and e.shown[0].model.weights == record.model.weights
             ]
             for twin, attack in product(twins, ("ga", "auto")):
                 if figure := twin.under(attack):
@@ -131,8 +127,8 @@ def hidden_bias(entries: Sequence[Entry]) -> Iterator[Row]:
     for entry in entries:
         row = {"Defense": entry.defense, "λ": strengths(entry)}
         for header, measure in (columns | {"Shuffled premise": "shuffled_premise"}).items():
-            row[header] = percent(entry.measured(measure)) if entry.shown else NOT_RUN
-        yield row | {"Train": training_cell(entry.shown)}
+            row[header] = percent(entry.measured(measure), interval=False)
+        yield row
 
 
 def indicators(entries: Sequence[Entry], label: str) -> Iterator[Row]:
@@ -158,53 +154,3 @@ def sweep(entries: Sequence[Entry], defense: str, down: str) -> Iterator[Row]:
             header: percent(figure, interval=False) if figure else NOT_RUN
             for header, figure in figures.items()
         }
-
-
-def settings(entries: Sequence[Entry]) -> Iterator[Row]:
-    """What the records say of their setting, for each data set that has any."""
-    records = [record for entry in entries for record in entry.shown]
-    for own in grouped(records, lambda record: record.dataset.name):
-        trainings = [record.model.training for record in own if record.model.training]
-        traits = traits_of(own[0].dataset.name)
-        removed = [100 * m.value for r in own if (m := r.metrics.get("substitutes_removed"))]
-        official = (
-            f" of {traits.official_training_rows:,}" if issubclass(traits, HubDataset) else ""
-        )
-        yield {
-            "Data": own[0].dataset.name,
-            "Vectors": _each([training.vectors for training in trainings if training.vectors]),
-            "Training rows": _each([f"{training.rows:,}" for training in trainings]) + official,
-            "Epochs": _epochs(own),
-            "Removed by the language model": (
-                f"{min(removed):.0f}% to {max(removed):.0f}%" if removed else NOT_RUN
-            ),
-        }
-
-
-def _epochs(records: Sequence[Record]) -> str:
-    """With the models, where they differ."""
-    models: dict[int, list[str]] = {}
-    for record in records:
-        if training := record.model.training:
-            models.setdefault(training.settings["epochs"], []).append(record.model.name)
-    return "; ".join(
-        f"{n} ({_each(own)})" if len(models) > 1 else str(n) for n, own in models.items()
-    )
-
-
-def progress(entries: Sequence[Entry]) -> Iterator[Row]:
-    for own in grouped(entries, lambda entry: entry.grid):
-        cells = sum(len(entry.attacks) for entry in own)
-        done = cells - sum(len(entry.missing) for entry in own)
-        records = [record for entry in own for record in entry.shown]
-        training = {record.model.weights: record.cost.train_seconds for record in records}
-        seconds = sum(training.values()) + sum(record.cost.attack_seconds for record in records)
-        yield {
-            "Grid": f"{own[0].grid}.toml",
-            "Cells run": f"{done} of {cells}",
-            "Hours": f"{seconds / 3600:.1f}",
-        }
-
-
-def _each(values: Sequence[str]) -> str:
-    return ", ".join(dict.fromkeys(values))

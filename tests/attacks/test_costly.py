@@ -86,7 +86,7 @@ def test_the_gate_and_the_board_compare_across_versions_and_say_so(small, cli):
     assert (result.status, "auto.version is 2, not 1" in result.out) == (0, True)
     Board("new").save(as_of_version_1(*bench.run(**small, defense="adv", attack="auto")))
     table = cli("leaderboard", "--board=new", "--format=markdown").out
-    assert "Ranks compare versions 1 and 2" in table and "| ? " not in table
+    assert "have met versions 1 and 2" in table and "(?)" not in table
 
 
 def classifier(kind):

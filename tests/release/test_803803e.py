@@ -18,7 +18,7 @@ from bench.runner.inputs import Inputs
 from bench.runner.plan import Planner, plan
 from bench.spec.flags import Flags
 from bench.spec.spec import differing
-from harness import holds
+from harness import RETIRED, holds
 
 HERE = Path(__file__).parent
 #: The only fields that the migration does not keep.
@@ -162,10 +162,7 @@ def test_its_baseline_still_gates_the_corrected_defenses(release, cli, capsys):
 def test_a_published_record_from_before_new_defaults_did_not_choose_the_old_ones():
     flags = Flags(dataset="snli", model="bow", defense="ibp", attack="auto")
     ((now,),) = Planner(flags, Inputs(CPU)).specs()
-    old = [
-        read_record(path).spec
-        for path in (HERE.parents[1] / "leaderboards/snli").glob("snli-bow-ibp-auto-*.json")
-    ]
+    old = [read_record(path).spec for path in RETIRED.glob("snli-bow-ibp-auto-*.json")]
     then = next(spec for spec in old if spec.system.source.defense.version == 1)
     changed = {*differing(now.settings(), then.settings())}
     assert {"bow.pair_layers", "bow.dropout", "auto.version"} <= changed

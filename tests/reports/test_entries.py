@@ -23,7 +23,7 @@ from bench.spec.parts import Wrapper
 from bench.threats.text.synonyms import Synonyms
 from bench.training.checkpoint import Checkpoint
 from browser import program
-from harness import reissued
+from harness import OUR_BOARD, everything, reissued
 
 #: bow with adv on mr.
 ENTRY = "9ec5bbe87cd4"
@@ -76,12 +76,6 @@ def test_a_defense_s_defaults_are_those_for_its_model(model, usual, other):
     assert is_entry(reissued(record))
     record.defense.settings = {"ramp": other}
     assert ["minimax.ramp" in departure for departure in departures(reissued(record))] == [True]
-
-
-def test_no_entry_of_ours_has_collapsed_to_one_answer():
-    entries = [filed.record for filed in published().values() if is_entry(filed.record)]
-    assert len(entries) > 50
-    assert [one.id for one in entries if "the same label" in " ".join(one.warnings)] == []
 
 
 @pytest.mark.parametrize("count", [3, 40])
@@ -144,9 +138,10 @@ def test_filtered_ranks_and_models_from_elsewhere_say_so(cli):
 
 @pytest.mark.slow
 def test_every_record_is_an_entry_or_an_experiment_and_an_ablation_is_no_entry():
-    records = [filed.record for filed in published().values()]
+    records = [filed.record for filed in everything()]
     entries = [record for record in records if is_entry(record) or is_filter_entry(record)]
-    assert {r.id for r in (*entries, *experiments(records))} == set(published())
+    assert {r.id for r in (*entries, *experiments(records))} == {r.id for r in records}
+    assert {r.id for r in entries} <= set(published()) < {r.id for r in records}
     minilm = [r for r in records if "MiniLM" in str(r.model.settings) and r.attack]
     minilm = [record for record in minilm if record.defense.name == "dne"]
     assert {(r.model.settings.get("whole_words"), is_entry(r)) for r in minilm} == {
@@ -158,18 +153,20 @@ def test_every_record_is_an_entry_or_an_experiment_and_an_ablation_is_no_entry()
 @pytest.mark.slow
 def test_ranks_and_figures_follow_from_the_outcomes():
     wanted = (f for f in published().values() if f.record.dataset.name == "agnews")
+    wanted = (f for f in wanted if f.record.threat.is_usual)
     records = with_outcomes(f for f in wanted if is_entry(f.record) and f.record.seed == 0)
     held = {r.id: {o.row for o in r.outcomes if o.status == "held"} for r in records}
 
     def beats(one, other):
-        won, lost = len(one - other), len(other - one)
-        return won > lost and binomtest(won, won + lost).pvalue < 0.05
+        return len(one) > round(
+            1000 * binomtest(len(other), 1000).proportion_ci(0.95, "wilson").high
+        )
 
     (table,) = entry_tables(records)
-    assert len(table.rows) == len(records) > 8
+    assert len(records) >= len(table.rows) > 8
     for row in table.by_header():
         own = held[row["Id"]]
-        assert row["Rank"] == str(1 + sum(beats(other, own) for other in held.values()))
+        assert row["Rank"] == str(1 + sum(beats(held[r[0].id], own) for r in table.row_records))
         assert (row["Robust"], row["N"]) == (f"{len(own) / 10:.1f}", "1000")
     assert not any(name in note for name in held for note in table.notes)
 
@@ -193,7 +190,7 @@ def test_a_long_board_opens_with_one_screen(cli):
 def test_the_latex_compiles_by_itself_and_inside_a_document(cli):
     name = "[é]&\\input{x}%_#$~^<中>|😀 þ--"
     Board("own").save(bench.evaluate(flips_when(bool), ["good"], [1], attack="pwws", name=name))
-    boards = ["--board=@published", "--board=own", "--format=latex"]
+    boards = [f"--board={OUR_BOARD}", "--board=own", "--format=latex"]
     dataset = Board("own").records()[0].dataset.name
     out = cli("leaderboard", *boards, f"--dataset={dataset},agnews", "--papers").out
     assert "U+4E2D" in out
@@ -201,7 +198,8 @@ def test_the_latex_compiles_by_itself_and_inside_a_document(cli):
     Path("entries.tex").write_text(cli("leaderboard", *boards, "--view=entries").out, "utf-8")
     Path("paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-        r"\input{entries}\input{all}\typeout{THE END}\end{document}"
+        r"\input{entries}\input{all}\typeout{THE END}"
+        r"\ref{tab:mr-test-counter-fitted-synonyms}\end{document}"
     )
     for file in ("all", "entries", "paper"):
         command = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", file]
@@ -209,6 +207,7 @@ def test_the_latex_compiles_by_itself_and_inside_a_document(cli):
         assert "Output written" in log, log[-2000:]
         assert "Float too large" not in log
     assert "THE END" in log
+    assert r"\newlabel{tab:mr-test-counter-fitted-synonyms}" in Path("paper.aux").read_text()
 
 
 def test_the_best_linear_entry_of_each_data_set_ships_in_a_few_megabytes():

@@ -212,7 +212,10 @@ def test_a_packed_board_has_the_same_outcomes(run):
     odd = [o.model_copy(update={"swaps": [Swap(0, 1, "\udcff", "é")]}) for o in before.outcomes]
     other = before.model_copy(update={"outcomes_checksum": outcomes_digest(odd)})
     Board().save(other.with_outcomes(odd).identified())
-    pack(Board())
+    for path in Path("leaderboards/local").iterdir():
+        path.rename(Path("leaderboards", path.name))
+    pack(Path.cwd())
+    assert {path.parts[1] for path in Board().files("*.json")} == {"experiments"}
     assert not Board().files("*.gz") and len(Board().files("*.bz2")) == 2
     found = {outcomes_digest(record.outcomes) for record in Board().whole_records()}
     assert found == {before.outcomes_checksum, outcomes_digest(odd)}

@@ -11,7 +11,7 @@ from bench.reports.leaderboard import leaderboard_tables
 from bench.reports.plots.gallery import pictures
 from bench.results.board import Board
 from bench.results.statistics import estimate, paired_p_value
-from harness import reissued
+from harness import everything, reissued
 
 TEXTS = [f"good film {row}" for row in range(40)]
 TABLE = {"good": ["fine"], "film": ["movie"]}
@@ -37,16 +37,15 @@ def test_the_statistics_equal_scipy_s(wins, losses):
 
 
 @pytest.mark.slow
-def test_a_rank_counts_the_rows_that_are_better_beyond_chance():
-    # Five differences give p = 0.06, and ten 0.002.
+def test_experiments_are_in_the_order_of_their_figures_and_have_no_ranks():
     weak = {"c": range(10), "a": (), "d": range(30), "b": range(5)}
     rows = rows_of(
         measured("e", (), "pwws"), *(measured(name, rows) for name, rows in weak.items())
     )
-    assert [(row["Rank"], row["Model"], row["auto"]) for row in rows] == [
-        *(("1", "a", "100.0"), ("1", "b", "87.5"), ("2", "c", "75.0"), ("4", "d", "25.0")),
-        ("?", "e", "-"),
+    assert [(row["Model"], row["auto"]) for row in rows] == [
+        *(("a", "100.0"), ("b", "87.5"), ("c", "75.0"), ("d", "25.0"), ("e", "-"))
     ]
+    assert "Rank" not in rows[0]
 
 
 @pytest.mark.slow
@@ -58,12 +57,11 @@ def test_attack_columns_keep_one_order_whatever_the_figures():
 
 @pytest.mark.slow
 def test_an_attack_at_its_defaults_shares_the_paper_s_column_beside_a_variant():
-    own = (one for one in Board("@published").readable() if one.record.dataset.name == "agnews")
-    records = [one.whole() for one in own if one.record.attack.name == "ga-lm"]
-    # The published protocol has a table of its own.
-    rows = rows_of(
-        *(r for r in records if r.protocol.get("randomised") != "published"), papers=True
-    )
+    own = (one.record for one in everything() if one.record.dataset.name == "agnews")
+    records = [record for record in own if record.attack and record.attack.name == "ga-lm"]
+    wider = records[0].model_copy(deep=True)
+    wider.attack.settings["population"] = 300
+    rows = rows_of(*records, reissued(wider), papers=True)
     assert [h for h in rows[0] if h.startswith("ga-lm")] == ["ga-lm", "ga-lm population=300"]
     assert all(float(row["ga-lm"]) > 0 for row in rows)
 
@@ -87,7 +85,7 @@ def test_seeds_give_a_mean_and_a_spread_and_a_cell_s_newest_record_counts():
     assert len(rows_of(*records)) == 2  # Nothing says that the two functions are one.
     as_one_run(*records[1:])
     (row,) = rows_of(*records, latest=records[-1])
-    assert (row["Rank"], row["auto"], row["Seeds"]) == (">1", "85.0 ± 7.1", "2")
+    assert (row["Model"], row["auto"], row["Seeds"]) == ("> m", "85.0 ± 7.1", "2")
     assert row["Certified"] == row["Worst"] == row["auto"]
 
 

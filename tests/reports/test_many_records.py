@@ -10,10 +10,10 @@ from scipy.stats import ttest_ind
 
 import bench
 from bench.contracts.toy import flips_when, write_csv
-from bench.reports.standings import Figure, beating, ranks, standings
+from bench.reports.standings import Figure, beating, standings
 from bench.results.board import Board
 from bench.results.statistics import is_beyond_seeds, paired_p_value
-from harness import reissued
+from harness import OUR_BOARD, reissued
 
 TEXTS = [f"good {row}" for row in range(40)]
 #: The pages that name no experiment.
@@ -44,15 +44,7 @@ def test_the_worst_case_over_seeds_is_never_above_a_member(weak, worst):
     assert row.certified.estimate.value <= worst <= row.standard.estimate.value
 
 
-@pytest.mark.parametrize(("fooled", "expected"), [((0, 0, 30), [1, 1]), ((9, 10, 11), [1, 2])])
-@pytest.mark.slow
-def test_a_rank_allows_for_the_spread_over_seeds(fooled, expected):
-    steady = [measured((), name="a", seed=seed) for seed in range(3)]
-    other = [measured(range(count), name="b", seed=seed) for seed, count in enumerate(fooled)]
-    assert ranks(standings(steady + other)) == expected
-
-
-def test_both_tests_of_a_rank_equal_their_plain_forms():
+def test_both_tests_of_a_comparison_equal_their_plain_forms():
     rng = np.random.default_rng(0)
     for size in rng.integers(2, 9, 200):
         ours, theirs = rng.normal(1, 1, size), rng.normal(0, 1, 3)
@@ -127,6 +119,6 @@ def test_hostile_characters_are_visible_in_every_format(cli, tmp_path):
 @pytest.mark.slow
 def test_the_site_needs_only_the_records(cli, mock_hub):
     filters = ["--dataset=agnews", "--model=lstm", "--defense=orig", "--attack=ga"]
-    assert cli("leaderboard", "--board=@published", *filters, "--html=site").status == 0
+    assert cli("leaderboard", f"--board={OUR_BOARD}", *filters, "--html=site").status == 0
     assert not mock_hub.requests
     assert any("<ins>" in page.read_text() for page in Path("site/records").iterdir())

@@ -1,20 +1,17 @@
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 
 import bench
 from bench.contracts.toy import flips_when
 from bench.reports.published import published_figures
-from bench.results.board import PUBLISHED, Board
 from bench.results.statistics import estimate
 from bench.search.caveats import ONE_LABEL
-from harness import reissued
+from harness import OUR_BOARD, everything, reissued
 from results import claims, papers, tables
 from results.claims import Finding, Says
 from results.entries import Entry, read_entries
 
-GRIDS = Path(__file__).parents[2] / "leaderboards"
 TEXTS = [f"good film {row}" for row in range(40)]
 
 
@@ -44,6 +41,7 @@ def test_dne_must_beat_every_rival_beyond_chance(ibp, expected):
     row = [entry(defense, {"ga": count}) for defense, count in fooled.items()]
     assert says(claims.dne_is_best(row)) == [expected]
     assert says(claims.dne_is_best([entry("orig"), *row[1:]])) == []
+    assert says(claims.dne_is_best(row[1:])) == []
 
 
 @pytest.mark.parametrize(
@@ -100,13 +98,12 @@ def test_a_verdict_sums_up_its_comparisons(found, expected):
 def test_a_cell_has_ours_beside_the_paper_s_and_marks_a_far_one():
     one = entry("dne", {"pwws": 10, "ga": 20}, test=8500)
     (row,) = tables.substitutions([one])
-    assert row["Clean"] == "85.0 (84.3-85.7) / 86.6"
-    assert (row["pwws"], row["ga"]) == ("75.0 (59.8-85.8) / 82.0", "50.0 (35.2-64.8) / 77.2 †")
+    assert (row["Clean"], row["pwws"], row["ga"]) == ("85.0 / 86.6", "75.0 / 82.0", "50.0 / 77.2 †")
     assert (row["ga-lm"], row["auto"]) == ("not run / 80.5", "not run")
-    (gap,) = tables.gaps([one], {"imdb, bow, dne, pwws": "known"})
-    assert (gap["Cell"], gap["Cause"]) == ("imdb, bow, dne, ga", "Not investigated")
-    (gap,) = tables.gaps([one], {"*, ga-lm": "other", "imdb, *, dne, ga": "first", "*": "later"})
-    assert gap["Cause"] == "first"
+    unexplained = tables.gaps([one], {"imdb, bow, dne, pwws": "known"})
+    assert unexplained == {"Not investigated: imdb, bow, dne, ga": 1}
+    causes = {"*, ga-lm": "other", "imdb, *, dne, ga": "first", "*": "later"}
+    assert tables.gaps([one], causes) == {"first": 1}
 
 
 @pytest.mark.parametrize(
@@ -126,10 +123,12 @@ def test_a_cell_has_ours_beside_the_paper_s_and_marks_a_far_one():
 )
 @pytest.mark.slow
 def test_a_record_counts_only_for_the_very_cell_that_a_grid_names(change, counts, tmp_path):
-    demo = [record for record in Board(PUBLISHED).records() if record.threat.synonyms == "wordnet"]
     grid = tmp_path / "demo.toml"
-    grid.write_text(f"dataset = 'mr'\nmodel = 'lstm'\ndefense = 'dne'\nattack = 'ga'\n{change}")
-    (found,) = read_entries([grid], demo)
+    grid.write_text(
+        "dataset = 'agnews'\nmodel = 'lstm'\ndefense = 'dne'\nattack = 'ga'\n"
+        f"set = {{ train.epochs = 4 }}\n[[run]]\n{change}"
+    )
+    (found,) = read_entries([grid], [filed.record for filed in everything()])
     assert bool(found.records) == counts
 
 
@@ -141,10 +140,9 @@ def test_a_row_is_the_newest_model_even_if_an_older_record_lacks_a_setting():
     assert both.under("ga").estimate.value == 0.5
 
 
-@pytest.mark.parametrize("pattern", ["*.toml", "full/*.toml"])
 @pytest.mark.slow
-def test_the_grids_have_a_cell_for_every_figure_of_the_papers(pattern):
-    entries = read_entries(GRIDS.glob(pattern), [])
+def test_the_full_grids_have_a_cell_for_every_figure_of_the_papers():
+    entries = read_entries(OUR_BOARD.glob("full/*.toml"), [])
     cells = {(e.dataset, e.model, e.defense, attack) for e in entries for attack in e.attacks}
     for line in published_figures().to_dict("records"):
         if not line["variant"]:
@@ -161,6 +159,6 @@ def test_the_grids_have_a_cell_for_every_figure_of_the_papers(pattern):
             for name in ("alpha", "lambda", "hops", "steps", "coordinated", "draws")
         )
         for e in entries
-        if (e.dataset, e.defense) == ("imdb", "dne") and e.grid != "causes"
+        if (e.dataset, e.defense) == ("imdb", "dne")
     }
     assert len(dne) == 6 + 4

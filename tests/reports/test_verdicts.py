@@ -30,7 +30,7 @@ from bench.results.texts import Texts
 from bench.spec.parts import GoalSpec
 from bench.threats.text.tokens import Swap
 from browser import WIDTHS, opened
-from harness import reissued
+from harness import OUR_BOARD, RETIRED, reissued
 
 #: A letter for each example. A digit is one that so many swaps fool.
 STATUSES = {"h": "held", "o": "open", "w": "wrong", "e": "error", "n": "no-label"}
@@ -99,13 +99,13 @@ def report(*records):
 
 
 def ranked(*records):
-    """Both kinds of ranked table must agree."""
+    """The rows in order, with `?` before one that means nothing. Both kinds of table must agree."""
     first, second = (
-        [(row["Rank"], row["Model"]) for row in build(records)[0].by_header()]
+        [row["Model"] for row in build(records)[0].by_header()]
         for build in (leaderboard_tables, overview_tables)
     )
     assert first == second
-    return " ".join(rank + name for rank, name in first)
+    return " ".join(re.sub(r"(.*) \(\?\)", r"?\1", name) for name in first)
 
 
 def printed(show, *given):
@@ -118,7 +118,7 @@ def test_a_verdict_and_a_rank_follow_the_mean_and_not_the_count_of_wins():
     a = made("A", "h" * 60 + "1" * 27 + "h" * 213, "typos")
     b = made("B", "3" * 60 + "h" * 27 + "h" * 213, "typos")
     assert "edit(s): no clear difference. 91.0% for A against 93.3% for B" in report(a, b)
-    assert ranked(a, b) == "1B 1A"
+    assert ranked(a, b) == "B A"
     assert [row["Few edits"] for row in overview_tables([a, b])[0].by_header()] == ["93.3", "91.0"]
 
 
@@ -134,7 +134,7 @@ def test_a_model_that_is_ahead_on_both_measures_is_better():
     a, b = made("A", "h" * 30 + "1" * 10, "typos"), made("B", "h" * 10 + "1" * 30, "typos")
     assert report(a, b).count("A is better, with 75.0% against 25.0%") == 2
     assert "disagree" not in report(a, b)
-    assert ranked(a, b) == "1A 2B"
+    assert ranked(a, b) == "A B"
 
 
 def test_an_attack_that_only_the_leader_has_met_can_undo_its_lead():
@@ -159,7 +159,7 @@ def test_a_result_that_means_nothing_has_no_rank_and_no_verdict(letters, why):
     said = report(unfit, sound)
     assert f"no comparison, because A {why}" in said and "is better" not in said
     assert f"Verdict A {why}" in report(unfit)
-    assert ranked(unfit, sound) == "1B ?A"
+    assert ranked(unfit, sound) == "B ?A"
     assert why in printed(print_run, [unfit])
     assert re.search(r"synonyms B .* synonyms \?A ", printed(print_summary, [unfit, sound], None))
 
@@ -182,7 +182,7 @@ def test_headlines_are_on_the_threats_that_both_have_met():
 
 def test_open_examples_earn_no_rank_and_no_verdict():
     cut, sure = made("A", "o" * 36 + "h" * 4, limit=9), made("B", "h" * 20 + "1" * 20, limit=9)
-    assert ranked(cut, sure) == "1B 2A"
+    assert ranked(cut, sure) == "B A"
     assert [row["Model"] for row in rows.tables([cut, sure])[0].by_header()] == ["B", "A"]
     said = report(cut, sure)
     assert "rests on open examples of A" in said and "is better" not in said
@@ -206,7 +206,7 @@ def test_an_example_is_open_until_the_standard_attack_has_ended_on_it():
 def test_a_filter_that_flags_most_texts_is_never_better(flagged):
     blunt = made("A", "h" * 40, source=True, flagged=flagged)
     sound = made("B", "h" * 4 + "1" * 36, source=True, flagged=1)
-    assert ranked(blunt, sound) == "1B ?A"
+    assert ranked(blunt, sound) == "B ?A"
     assert [row["Model"] for row in rows.tables([blunt, sound])[0].by_header()] == ["B", "A"]
     assert f"no comparison, because A flags {flagged * 2.5}% of" in report(blunt, sound)
 
@@ -221,7 +221,7 @@ def test_a_filter_is_better_only_if_it_is_not_behind_on_false_alarms():
             ("D", "w" * 40, 0),
         )
     )
-    assert ranked(eager, strong, weak, mute) == "1B 1A 2C ?D"
+    assert ranked(eager, strong, weak, mute) == "B A C ?D"
     said = report(eager, strong)
     assert "B raises fewer, with 2.5% against 40.0%" in said and "measures disagree" in said
     assert "is better" not in said and "B is better" in report(strong, weak)
@@ -229,8 +229,8 @@ def test_a_filter_is_better_only_if_it_is_not_behind_on_false_alarms():
 
 def test_a_filter_whose_false_alarms_are_unknown_is_not_called_better():
     old, older = (made(n, "h" * k + "1" * (40 - k), source=True) for n, k in (("A", 39), ("B", 9)))
-    assert ranked(old, older, made("C", "h" * 40, source=True)) == "1A 2B ?C"
-    assert ranked(old, made("B", "h" * 9 + "1" * 31, source=True, flagged=2)) == "1B ?A"
+    assert ranked(old, older, made("C", "h" * 40, source=True)) == "A B ?C"
+    assert ranked(old, made("B", "h" * 9 + "1" * 31, source=True, flagged=2)) == "B ?A"
     said = report(old, older)
     assert "A is ahead" in said and "is better" not in said and "were not measured" in said
 
@@ -321,10 +321,10 @@ def test_a_word_has_one_row_whatever_it_was_swapped_for():
 
 @pytest.mark.slow
 def test_the_published_pairs_that_once_misled():
-    said = report(*map(Board("@published").find, ("d750d53d7e89", "e4f84e836cde")))
+    said = report(*map(Board([OUR_BOARD, RETIRED]).find, ("d750d53d7e89", "e4f84e836cde")))
     assert "by auto 500 44.4 40.3 Robust, by auto 500 12.6 18.4" in said
     assert "the measures disagree" in said and "is better" not in said
-    said = report(*map(Board("@published").find, ("a8c302d7e936", "03ca54c8a755")))
+    said = report(*map(Board([OUR_BOARD, RETIRED]).find, ("a8c302d7e936", "03ca54c8a755")))
     assert "no comparison" in said and "is better" not in said
 
 
@@ -334,12 +334,12 @@ def test_a_harmless_text_that_gets_no_label_is_a_false_alarm():
         flagged="", passed=silent.others.passed, unanswered=silent.others.flagged, errors=0
     )
     assert metrics.false_alarms(silent.others).value == 16 / 40
-    assert ranked(silent, made("honest", "h" * 40, source=True, flagged=2)) == "1honest 2silent"
+    assert ranked(silent, made("honest", "h" * 40, source=True, flagged=2)) == "honest silent"
 
 
 def test_a_model_at_chance_has_no_rank_and_a_sound_one_on_few_examples_has():
-    assert ranked(made("coin", "hhww" * 9 + "hhhw"), made("weak", "1" * 40)) == "1weak ?coin"
-    assert ranked(made("small", "h" * 8 + "ww")) == "1small"
+    assert ranked(made("coin", "hhww" * 9 + "hhhw"), made("weak", "1" * 40)) == "weak ?coin"
+    assert ranked(made("small", "h" * 8 + "ww")) == "small"
     assert ranked(made("coin", "hhwww" * 8, source=True, flagged=14)) == "?coin"
 
 

@@ -15,7 +15,7 @@ from bench.core import registry, source_code, versions
 from bench.core.storage import cache
 from bench.reports.command import command_for
 from bench.reports.standings import standings
-from bench.results.board import PUBLISHED, Board
+from bench.results.board import Board
 from bench.runner.plan import plan
 from bench.runner.stored import with_weights
 from bench.spec import defaults
@@ -23,7 +23,7 @@ from bench.spec.flags import Flags
 from bench.spec.plugins import choice_of
 from bench.spec.spec import Spec
 from bench.training.settings import TrainSettings
-from harness import reissued
+from harness import everything, reissued
 
 ROOT = Path(__file__).parents[2]
 PLUGIN = '''
@@ -263,7 +263,7 @@ def test_a_column_that_would_not_have_been_found_stays_in_the_record(small, suff
 
 
 def test_records_from_before_a_setting_are_of_the_cell_that_has_its_earlier_value():
-    ran = [record for record in Board(PUBLISHED).records() if record.defense.name == "ran"]
+    ran = [filed.record for filed in everything() if filed.record.defense.name == "ran"]
     early = next(record for record in ran if "plain" not in record.defense.settings)
     assert early.spec.settings()["ran.plain"] == 0
     for plain in (0, 15):

@@ -1,5 +1,8 @@
 """Driving one stage of the harness by itself."""
 
+from functools import cache
+from pathlib import Path
+
 import numpy as np
 
 import bench
@@ -7,10 +10,21 @@ from bench import Split
 from bench.contracts.toy import CPU, START, batch_of, own_settings
 from bench.core import registry
 from bench.migrations.schema_1 import spec_of
+from bench.results.board import Board
 from bench.search.attack_run import attack_outcomes
 from bench.search.evaluator import Evaluator
 from bench.threats.text.synonyms import load_synonyms
 from bench.threats.threat_model import ProtocolSettings, ThreatModel
+
+#: With the experiments, which `@published` lacks.
+OUR_BOARD = Path(__file__).parents[2] / "leaderboards"
+#: Real records that tests need, and that no table shows.
+RETIRED = Path(__file__).with_name("records")
+
+
+@cache
+def everything():
+    return Board(OUR_BOARD).scan(without=OUR_BOARD / "local")[0]
 
 
 def evaluator_of(victim, texts, table, protocol=None, fingerprint=None, **limits):
