@@ -1,4 +1,4 @@
-# A robustness gate for your own model. Copy it to .github/workflows/, and see docs/ci.md.
+# A robustness gate for your own model. Copy it to .github/workflows/, and see docs/reports.md.
 name: Robustness
 
 on: pull_request

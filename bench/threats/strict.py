@@ -1,4 +1,8 @@
-"""Synonym swaps that keep the meaning and read as English, after Morris et al. (2020)."""
+"""Synonym swaps that keep the meaning and read as English, after Morris et al. (2020).
+
+A logistic regression on five signs judges each swap that the lexicon allows. An entailment model
+is not among them, since it would double the time for little gain.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

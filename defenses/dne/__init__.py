@@ -1,4 +1,9 @@
-"""Dirichlet Neighborhood Ensemble (Zhou et al., 2020, arXiv:2006.11627)."""
+"""Dirichlet Neighborhood Ensemble (Zhou et al., 2020, arXiv:2006.11627).
+
+A word's weights over its hull are softmax(η), with η from a Dirichlet draw. Each adversarial step
+moves η along the normalised gradient. The paper's equation 6 prints only the gradient's norm, so
+the step follows the authors' code.
+"""
 
 from collections.abc import Iterator, Mapping
 from itertools import count

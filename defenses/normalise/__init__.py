@@ -2,7 +2,12 @@
 
 It takes three steps: characters (`ornaments`, `twins`), letters with spaces between them
 (`spacing`), and whole words (`words`). The first and the last treat each stretch between spaces by
-itself, given a few facts about the whole text.
+itself, given a few facts about the whole text. The result is in composed form (NFC).
+
+What may be ordinary writing stays: formulas, phonetics, emoji, other scripts, codes and emphasis.
+That has a price. A long s for the f of `fun` is read as `sun`, and enough Turkish words keep a
+dotless i in short English ones. One Latin word among letters that all look Latin decides for them,
+and a name in lower case may lose its accent.
 """
 
 import re

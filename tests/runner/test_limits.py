@@ -91,7 +91,7 @@ def test_the_workers_of_a_cluster_choose_the_device_and_the_precision(small, mon
 
 
 def test_the_manual_s_sbatch_script_names_its_shell():
-    scripts = re.findall(r"```sh\n([^`]*#SBATCH[^`]*)```", (ROOT / "docs/clusters.md").read_text())
+    scripts = re.findall(r"```sh\n([^`]*#SBATCH[^`]*)```", (ROOT / "docs/commands.md").read_text())
     assert [script.splitlines()[0] for script in scripts] == ["#!/bin/bash"]
 
 

@@ -17,6 +17,9 @@ NEGLIGIBLE = -1e4
 
 @dataclass(frozen=True)
 class Interval:
+    """It passes through `nn.Linear`, `nn.Conv1d`, `nn.ReLU` and `torch.cat`, and has the methods
+    below. It must stand on the left of an operator. Anything else raises."""
+
     low: Tensor
     high: Tensor
 

@@ -1,4 +1,4 @@
-"""Proof by relaxation, for models that were not trained to be proven. See docs/proofs.md."""
+"""Proof by relaxation, for models that were not trained to be proven. See docs/methods.md."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

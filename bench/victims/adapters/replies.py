@@ -1,4 +1,8 @@
-"""Which label a chat model's answer gives. In doubt it gives none, which never counts as right."""
+"""Which label a chat model's answer gives. In doubt it gives none, which never counts as right.
+
+`Sentiment: positive`, `Positive (0.95)` and `{"label": "positive"}` give one. `not positive`,
+`Positive: no`, `Toxic (score: 0.03)` and `I think it is positive` do not.
+"""
 
 import json
 import re
