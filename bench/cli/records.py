@@ -78,13 +78,13 @@ def show(
 
 def report(
     ids: list[str] | None = typer.Argument(
-        None, metavar="[ID]...", help="Records of one model, or of two. Default: the latest run."
+        None, metavar="[ID]...", help="A record of each model. Default: the latest run."
     ),
     output: Path = flag("FILE.html", "Default: report.html.", Path("report.html")),
     dataset: str | None = flag("FILE", "The records' data file, if it has moved."),
     board: list[Path] | None = BOARD,
 ) -> None:
-    """Write one page on a model, or on two compared, to send to a reviewer.
+    """Write one page on a model, or on several compared, to send to a reviewer.
 
     It covers every record of those models on the same data.
     """
@@ -99,7 +99,7 @@ def report(
     if not names:
         raise InputError(f"There are no records in {store} yet. Make one with `bench run`.")
     subjects = subjects_of([catalogue.locate(name).whole() for name in names], catalogue)
-    print(write_report(subjects, Texts(dataset), users_path(output)))
+    print(write_report(subjects, Texts(dataset), users_path(output), store))
 
 
 def export(

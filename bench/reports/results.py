@@ -33,7 +33,7 @@ from bench.results.statistics import estimate
 EXAMPLES_AFTER_RUN = 3
 COMMON_SWAPS = 10
 CLASSES_SHOWN = 20
-#: In one report.
+#: After a run of more, the board is a better next step than a report.
 MOST_MODELS = 2
 
 

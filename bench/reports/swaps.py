@@ -1,5 +1,6 @@
 """Swaps as a reader is shown them, however long they are and whatever they hide."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -23,12 +24,30 @@ MARK_MEANS = (
 
 def pieces(outcome: Outcome) -> Iterator[tuple[str, Swap | None]]:
     """Each stretch of the text and the swap that follows it, both shortened if they are long."""
+    for stretch, swap in stretches(outcome):
+        yield " ... ".join(stretch), swap and _shown(swap)
+
+
+def stretches(outcome: Outcome) -> Iterator[tuple[list[str], Swap | None]]:
+    """The text between swaps, as `ends_of` gives it, and the swap that follows."""
     text, done = outcome.text, 0
-    for swap in outcome.swaps:
-        head = CONTEXT if done else 0
-        yield _shortened(text[done : swap.start], head, CONTEXT) if text else " ", _shown(swap)
+    for index, swap in enumerate(outcome.swaps):
+        head = CONTEXT if index else 0
+        yield ends_of(text[done : swap.start], head, CONTEXT) if text else [" "], swap
         done = swap.end
-    yield _shortened((text or "")[done:], CONTEXT, 0), None
+    yield ends_of((text or "")[done:], CONTEXT, 0), None
+
+
+def ends_of(text: str, head: int, tail: int) -> list[str]:
+    """A short text whole; of a long one, at most so many characters of each end.
+
+    It is cut between words, unless a word is as long as in a script without spaces.
+    """
+    if len(text) <= head + tail + CONTEXT:
+        return [text]
+    start = re.sub(rf"\s+\S{{0,{LISTED}}}\Z", "", text[: head + 1], count=1)[:head]
+    end = re.sub(rf"\A\S{{0,{LISTED}}}\s+", "", text[len(text) - tail - 1 :], count=1)
+    return [start, end[-tail:] if tail else ""]
 
 
 def readable(side: str) -> str:
@@ -47,8 +66,12 @@ def lacks_texts(outcome: Outcome) -> bool:
 
 def _shown(swap: Swap) -> Swap:
     old, new = _cut(swap.old), _cut(swap.new)
-    # A passage is no respelling of the old text, so only what is invisible in it hides anything.
-    return swap._replace(old=old, new=revealed(new, "" if _is_passage(swap) else old))
+    return swap._replace(old=old, new=revealed(new, respelt(swap)))
+
+
+def respelt(swap: Swap) -> str:
+    """The word that its new side may pass for. In a passage, only what is invisible hides."""
+    return "" if _is_passage(swap) else swap.old
 
 
 def _is_passage(swap: Swap) -> bool:
@@ -63,13 +86,7 @@ def _cut(side: str) -> str:
     if marks := MARK.findall(side):
         return f"{marks[0]} ... ({len(marks):,} such texts)"
     length = f"{len(side.split()):,} word(s), {len(side):,} characters in all"
-    return f"{side[:CONTEXT]} ... ({length}) ... {side[-CONTEXT // 2 :]}"
-
-
-def _shortened(text: str, head: int, tail: int) -> str:
-    if len(text) <= head + tail + CONTEXT // 2:
-        return text
-    return f"{text[:head]} ... {text[len(text) - tail :]}"
+    return f" ... ({length}) ... ".join(ends_of(side, CONTEXT, CONTEXT // 2))
 
 
 class WeakWord(NamedTuple):

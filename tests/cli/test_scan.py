@@ -1,5 +1,6 @@
 """`bench scan` and `bench.scan`, on functions whose weak spots are known beforehand."""
 
+import html
 import json
 import re
 import shlex
@@ -81,16 +82,19 @@ def test_a_scan_gives_one_table_one_report_and_a_command(cli):
     assert rows["padding"][:2] == ["100.0", "≤100.0 (83.9-100.0)"] and "are open" not in run.out
     assert rows["lookalikes"][1] == rows["disguise"][1] == "0.0 (0.0-16.1)"
     assert (rows["padding"][-1], rows["disguise"][-1]) == ("cut off", "whole")
-    assert "Worst threats: strict (wordnet), lookalikes and disguise" in said(run)
-    assert "each changed 20 of the 20 right answers" in said(run)
+    worst = "synonyms that fit the sentence, look-alike letters and disguised spellings"
+    assert f"is easy to fool: {worst} each changed 20 of its 20 right answers." in said(run)
     assert advised(run)[0] == "scan" and max(map(len, run.out.splitlines()[:-1])) <= 100
     assert Path("openings").read_text() == "x"
     assert sum(record["cost"]["max_time"] for record in saved()) == 600
 
     # What could not be tested has no figure and no record, and is named wherever figures are.
     assert set(rows["strict (counter-fitted)"]) == {"-", "not tested"} and len(saved()) == 5
-    assert "Not tested, and so may be worse: strict (counter-fitted)." in said(run)
-    gap = "Not tested: strict (counter-fitted). There is no network."
+    assert "Not tested: synonyms that fit the sentence (counter-fitted table), " in said(run)
+    page = " ".join(html.unescape(re.sub("<[^>]*>", " ", Path("scan.html").read_text())).split())
+    ending = said(run).partition("A page to send: scan.html ")[2].partition(" To try it:")[0]
+    assert [sentence for sentence in ending.split(". ") if sentence not in page] == []
+    gap = "No result for strict (counter-fitted). There is no network."
     assert gap in said(run) and gap in Path("scan.html").read_text()
 
 
@@ -198,7 +202,7 @@ KEYWORDS = {"examples": 20, "max_queries": 40, "synonyms": TABLE, "set": {"paddi
 def test_threats_that_are_left_out_are_shown_as_not_tested():
     results = bench.scan(dislikes, FRAME, **KEYWORDS, threat="typos", output="page.html")
     assert [record.threat.name for record in results] == ["typos"] and len(results.untested) == 4
-    assert "--threat leaves it out" in Path("page.html").read_text()
+    assert "--threat</span> leaves it out" in Path("page.html").read_text()
     with pytest.raises(InputError, match="Counter is a class"):
         bench.scan(Counter, FRAME)
 
@@ -215,7 +219,7 @@ def test_in_python_it_shows_the_table_and_a_call_that_runs_as_printed():
     negative = sum(outcome.label == "neg" for outcome in results[0].outcomes)
     assert results.to_frame().robust_accuracy[2] == (20 - negative) / 20
     for shown in (results._repr_html_(), str(results)):
-        assert "lookalikes" in shown and f"changed {negative} of the 20 right answers" in shown
+        assert "lookalikes" in shown and f"changed {negative} of its 20 right answers" in shown
     assert "lookalikes" in results.report("page.html").read_text()
 
     call = str(results).rpartition("To try it: ")[2]

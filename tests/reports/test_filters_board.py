@@ -15,10 +15,10 @@ from bench.reports.formats import adversarial_examples
 from bench.reports.plots.gallery import pictures
 from bench.reports.plots.picture import style
 from bench.reports.results import print_record
+from bench.reports.site.caveats import next_command
 from bench.reports.site.findings import subjects_of
 from bench.reports.site.pages import write_site
 from bench.reports.site.rendering import is_withheld
-from bench.reports.site.verdicts import next_command
 from bench.reports.swaps import in_a_line, weak_words
 from bench.results import names
 from bench.results.board import Board, Catalogue
@@ -115,10 +115,10 @@ def test_a_report_on_synonyms_does_not_read_as_safe(run, cli):
     run("plain")
     cli("report")
     page = Path("report.html").read_text("utf-8")
-    assert "That holds for synonym swaps (only examples of spam), and no other threat." in page
-    assert "proven to hold against synonym swaps (t.json table" in page
-    assert page.index("(--threat padding)") < page.index("(--threat disguise)")
-    assert page.index("(--threat disguise)") < page.index("(--threat typos)")
+    assert "no right answer was changed by synonym swaps." in page
+    assert "12 ordinary texts labelled spam" in page and "false alarms on 5.0% of 20 other" in page
+    assert "Only substitutes from the table t.json" in page
+    assert "Not tested: added text, disguised spellings, typos," in page
     assert "--threat=padding,disguise" in page and "False alarms by length" in page
     shown = " ".join(cli("show", Board().records()[0].id).out.split())
     assert "by length: 0 to 49 characters 5.0 (0.9-23.6) of 20" in shown

@@ -37,6 +37,7 @@ def retrained(texts):
 def near(texts):
     return [[1, 0] if text == "fine film 0" else row for text, row in zip(texts, sound(texts))]
 """
+OPENING = r"<section id=.opening.*?</section>"
 
 
 @pytest.fixture
@@ -63,28 +64,31 @@ def test_its_figures_are_those_of_a_worked_example(measure, cli):
     measure("weak")
     assert cli("report").out.strip() == "report.html"
     assert "weak can be fooled: synonym swaps changed 10 of its 35 right answers." in text_of()
-    assert "right on 87.5% of 40 examples from d.csv, and on 62.5% under attack" in text_of()
-    assert "A single edit changed 4 of its right answers." in text_of()
-    assert text_of(r"<table class=.wide classes.*?</table>").endswith(
-        "neg 20 75.0 75.0 75.0 pos 20 50.0 50.0 100.0"
+    assert "right on 87.5% of 40 ordinary texts, and on 62.5% under attack" in text_of()
+    assert "A single edit was enough for 4." in text_of()
+    assert text_of(r"<table class=.figures classes.*?</table>").endswith(
+        "neg 20 75.0 75.0 75.0 pos 20 100.0 50.0 50.0"
     )
-    assert "0 87.5 Up to 1 77.5 Up to 2 62.5" in text_of(r"<table class=.wide edits.*?</table>")
-    swaps = re.findall(r"-> \w+ (\d+) (\d+)", text_of(r"<table class=.wide swaps.*?</table>"))
+    assert "Up to 1 77.5 Up to 2 62.5" in text_of(r"<table class=.edits.*?</table>")
+    swaps = re.findall(r"-> \w+ (\d+) (\d+)", text_of(r"<table class=.swaps.*?</table>"))
     assert [sum(map(int, column)) for column in zip(*swaps, strict=True)] == [4, 4 + 2 * 6]
-    assert "Typos (--threat typos)." in text_of()
-    assert "--threat synonyms" not in text_of()
+    assert text_of().count("Not tested") == text_of().count("look-alike letters") == 1
+    assert (
+        "Not tested: added text, disguised spellings, typos, look-alike letters, rew" in text_of()
+    )
 
 
 @pytest.mark.slow
 def test_it_cannot_hide_a_stronger_attack_on_the_same_model(measure, cli):
     mild = measure("weak", "pwws")
     cli("report", mild)
-    assert "The standard attack has not run on 40 of them" in text_of()
+    assert "not every text met the strongest attack" in text_of(OPENING)
+    assert "auto, has not run on 40 of 40 texts" in text_of()
     assert "changed 10 of" not in text_of()
     measure("weak", max_swaps=2)
     cli("report", mild)
-    assert "synonym swaps (at most 2 edit(s) a text) changed 10 of" in text_of()
-    assert "beyond the limits" not in text_of()
+    assert "synonym swaps (at most 2 edits a text) changed 10 of" in text_of()
+    assert "(at most 2 edits a text): An attacker need not keep to the limits" in text_of()
 
 
 @pytest.mark.slow
@@ -94,15 +98,15 @@ def test_a_smaller_run_lends_its_proofs_and_covers_only_its_own_examples(small, 
     (more,) = bench.run(**flags | {"attack": "pwws", "examples": 10})
     cli("report", more.id)
     proven = sum(bool(outcome.proof) for outcome in few.outcomes)
-    assert f"{10 * proven}.0% are proven" in text_of()
-    assert "the standard attack, auto, on 6 of 10 examples" in text_of()
+    assert f"{10 * proven}.0% of the texts are proven" in text_of()
+    assert "auto, has not run on 6 of 10 texts" in text_of()
 
 
 def test_attacks_from_several_runs_of_one_function_count_together(measure, cli):
     measure("weak")
     cli("report", measure("weak", "pwws"))
     assert "on 62.5% under attack" in text_of()
-    assert "62.5% are proven" in text_of()
+    assert "62.5% of the texts are proven" in text_of()
     assert "come from several runs" in text_of()
 
 
@@ -113,9 +117,12 @@ def test_a_function_whose_weights_changed_is_another_model(measure, cli, row):
     Path("weights.txt").write_text(f"good film {row}")
     new = measure("retrained")
     assert f"Leaving out record {old}" in cli("report").err
-    assert "right on 85.0%" in text_of() and "87.5" not in text_of(r"<h2>Verdict.*?<h2>")
-    cli("report", old, new)
-    assert all(f"retrained (record {one})" in text_of() for one in (old, new))
+    assert "right on 85.0%" in text_of() and "87.5" not in text_of(OPENING)
+    cli("report", new, old)
+    assert re.findall(r"\((\w+)\), under [^R]* Record (\w+)", text_of("To repeat it.*")) == [
+        ("older", old),
+        ("newer", new),
+    ]
 
 
 def test_the_commands_that_a_run_suggests_work_on_its_board(small_flags, cli):
@@ -127,32 +134,35 @@ def test_the_commands_that_a_run_suggests_work_on_its_board(small_flags, cli):
 def test_a_model_with_one_answer_is_not_told_as_robust(measure, cli):
     measure("constant")
     cli("report")
-    assert "constant gives every example the same label, so its figures mean nothing." in text_of()
-    assert "None of the attacks" not in text_of()
+    assert "no verdict, because constant gives every example the same label." in text_of()
+    assert "withstood" not in text_of()
 
 
 def test_an_error_is_not_told_as_a_changed_answer(measure, cli):
     measure("fragile", source_label="pos")
     cli("report")
-    assert "fragile ended in an error on 20 of 20 examples, so its figures mean" in text_of()
-    assert "only examples of pos" in text_of()
+    assert "no verdict, because fragile ended in an error on 20 of 20 examples." in text_of()
+    assert "No text labelled neg was attacked" in text_of()
     assert "On 20 the attack ended in an error" in text_of()
     measure("brittle")
     cli("report")
-    assert "None of the attacks below changed a right answer of brittle, but some" in text_of()
+    assert "The test of brittle is unfinished" in text_of(OPENING)
+    assert "some attacks ended in an error" in text_of(OPENING)
 
 
 @pytest.mark.slow
 def test_two_models_differ_only_beyond_chance_and_under_one_attack(measure, cli):
     weak, sound, near = map(measure, ("weak", "sound", "near"))
     cli("report", weak, sound)
-    assert "by auto: sound is better, with 100.0% against 62.5% on the same 40" in text_of()
+    assert (
+        "sound is safer than weak under synonym swaps. It stays right on 100.0% of 40 texts under "
+        "attack, against 62.5%: 37.5 points more, which is beyond chance."
+    ) in text_of(OPENING)
     cli("report", f"{sound},{near}")
-    assert "by auto: no clear difference. 100.0% for sound against 97.5% for near" in text_of()
+    assert "Neither model is clearly safer." in text_of(OPENING)
+    assert "against 97.5% for near: 2.5 points more, which could be chance." in text_of(OPENING)
     cli("report", measure("weak", "pwws", max_swaps=1), measure("sound", "random", max_swaps=1))
-    assert "1 edit(s) a text): they have met no attack in common" in text_of()
-    refused = cli("report", weak, sound, near)
-    assert (refused.status, "these records are of 3" in refused.err) == (2, True)
+    assert "1 edit a text), because they have met no attack in common" in text_of(OPENING)
 
 
 @pytest.mark.slow

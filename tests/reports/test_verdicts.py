@@ -20,12 +20,14 @@ from bench.reports.results import print_record, print_run
 from bench.reports.site.findings import subjects_of
 from bench.reports.site.pages import write_site
 from bench.reports.site.report import write_report
+from bench.reports.site.verdicts import opening_of
 from bench.reports.summary import print_summary
 from bench.reports.swaps import weak_words
 from bench.results import metrics
 from bench.results.board import Board
 from bench.results.outcome import Outcome
 from bench.results.record import Others, outcomes_digest
+from bench.results.statistics import estimate
 from bench.results.texts import Texts
 from bench.spec.parts import GoalSpec
 from bench.threats.text.tokens import Swap
@@ -98,6 +100,11 @@ def report(*records):
     return words(path.read_text("utf-8"))
 
 
+def opening(*records):
+    headline, figures, _ = opening_of(subjects_of(records))
+    return " ".join([headline, *figures])
+
+
 def ranked(*records):
     """The rows in order, with `?` before one that means nothing. Both kinds of table must agree."""
     first, second = (
@@ -117,30 +124,103 @@ def test_a_verdict_and_a_rank_follow_the_mean_and_not_the_count_of_wins():
     # A wins 60 examples by a third, and loses 27 whole.
     a = made("A", "h" * 60 + "1" * 27 + "h" * 213, "typos")
     b = made("B", "3" * 60 + "h" * 27 + "h" * 213, "typos")
-    assert "edit(s): no clear difference. 91.0% for A against 93.3% for B" in report(a, b)
+    assert "The mean over limits of 1, 2 and 3 edits." in report(a, b)
+    assert "A 91.0 B 93.3 B leads A by 2.3 points, which could be chance." in report(a, b)
+    assert opening(a, b).startswith("Neither model is clearly safer: the lead depends on")
     assert ranked(a, b) == "B A"
     assert [row["Few edits"] for row in overview_tables([a, b])[0].by_header()] == ["93.3", "91.0"]
 
 
 def test_measures_that_disagree_name_no_better_model_and_stand_in_a_table():
     said = report(made("A", "5" * 40, "typos"), made("B", "h" * 10 + "1" * 30, "typos"))
-    assert "edit(s): A is ahead, with 100.0% against 25.0%" in said
-    assert "by auto: B is ahead, with 25.0% against 0.0%" in said
-    assert "the measures disagree" in said and "is better" not in said
-    assert "3 edit(s), by auto 40 100.0 25.0 Robust, by auto 40 0.0 25.0" in said
+    assert "Neither model is clearly safer: the lead depends on how many edits are made." in said
+    assert (
+        "A stays right on 100.0% of 40 texts under typos with 1 to 3 edits a text, against 25"
+        in said
+    )
+    assert "B stays right on 25.0% of 40 texts under typos, against 0.0% for A" in said
+    assert "3 edits a text A 100.0 B 25.0" in said and "Right under typos A 0.0 B 25.0" in said
 
 
 def test_a_model_that_is_ahead_on_both_measures_is_better():
     a, b = made("A", "h" * 30 + "1" * 10, "typos"), made("B", "h" * 10 + "1" * 30, "typos")
-    assert report(a, b).count("A is better, with 75.0% against 25.0%") == 2
-    assert "disagree" not in report(a, b)
+    assert opening(a, b) == (
+        "A is safer than B under typos. It stays right on 75.0% of 40 texts under attack, against "
+        "25.0%: 50.0 points more, which is beyond chance. It is right on 100.0% of 40 ordinary "
+        "texts, the same as B."
+    )
     assert ranked(a, b) == "A B"
 
 
 def test_an_attack_that_only_the_leader_has_met_can_undo_its_lead():
     a, b = made("A", "h" * 40, attack="pwws"), made("B", "h" * 20 + "1" * 20, attack="pwws")
-    assert "A is better" in report(a, b)
-    assert "rests on examples that A lost to attacks that only" in report(a, made("A", "1" * 40), b)
+    assert "A is safer" in opening(a, b) and "not every text met the strongest" in opening(a, b)
+    said = opening(a, made("A", "1" * 40), b)
+    assert "another does more harm to A" in said and "A is safer" not in said
+
+
+def test_the_cost_on_ordinary_text_is_the_safer_model_s():
+    said = opening(made("A", "1" * 40), made("B", "h" * 32 + "w" * 8))
+    assert said.startswith("B is safer than A")
+    assert "80.0% of 40 ordinary texts, against 100.0%: 20.0 points less, which is beyond" in said
+
+
+def test_several_threats_take_one_sentence_for_each_way_that_they_came_out():
+    def model(name, *held):
+        threats = zip(("typos", "lookalikes", "disguise"), held, strict=True)
+        return [made(name, "h" * n + "1" * (40 - n), threat) for threat, n in threats]
+
+    assert opening(*model("A", 30, 20, 11), *model("B", 10, 10, 10)).startswith(
+        "A is safer than B under 2 of the 3 threats compared. It leads by 50.0 points under "
+        "typos and 25.0 points under look-alike letters, beyond chance. Under disguised spellings, "
+        "any gap could be chance. It does worst under disguised spellings, where it stays right on "
+        "27.5% of the texts. It is right on"
+    )
+    said = opening(*model("A", 30, 0, 10), *model("B", 10, 10, 10))
+    assert said.startswith("Neither model is safer under every threat. A leads by 50.0 points")
+    assert opening(*model("A", 30, 10, 11)) == (
+        "A is easy to fool: look-alike letters changed 30 of its 40 right answers. It is right on "
+        "100.0% of 40 ordinary texts, and on 25.0% under the worst of the 3 threats tested. It "
+        "does about as badly under disguised spellings."
+    )
+
+
+def test_of_many_models_the_safest_must_beat_each_of_the_others():
+    a, b, c, d = (
+        made(m, "h" * n + "1" * (40 - n)) for m, n in zip("ABCD", (5, 35, 20, 34), strict=True)
+    )
+    said = opening(a, b, c, made("E", "hw" * 20))
+    assert said.startswith("B is safer than the other 2 models under synonym swaps.")
+    assert "against 50.0% for C: 37.5 points more, which is beyond chance" in said
+    assert "E is left out, because it gives every example the same label." in said
+    said = opening(a, b, c, d)
+    assert said.startswith("None of the 4 models is clearly the safest.")
+    assert "for D: 2.5 points more, which could be chance. It is clearly ahead of C and A." in said
+    assert "A 12.5 B 87.5 C 50.0 D 85.0" in report(a, b, c, d)
+
+
+def test_a_search_that_was_cut_off_never_reads_as_safe():
+    assert opening(made("A", "h" * 40)).startswith("A withstood the attacks")
+    said = opening(made("A", "h" * 10 + "o" * 30, limit=9))
+    assert said.startswith("The test of A is unfinished") and "at most 100.0%" in said
+    said = opening(made("A", "h" * 30 + "1" * 10), made("A", "o" * 40, "typos", limit=9))
+    assert "cut off on 40 texts under typos, so it may do worse there" in said
+
+
+def test_under_arbitrary_edits_only_proofs_make_a_model_safer():
+    a, b = (made(m, "h" * n + "1" * (40 - n), "any") for m, n in (("A", 40), ("B", 10)))
+    for record in (a, b):
+        record.threat.max_swaps = 3
+    a.metrics["vote_certified"] = a.metrics["vote_certified_within_1"] = estimate(30, 40)
+    said = opening(a, b)
+    assert said.startswith("Neither model is clearly safer") and "little is proven of A" in said
+    assert "proven: nothing for A (a vote certifies 75.0%, " in said and "nothing for B" in said
+    said = report(a)
+    assert "certifies 75.0%. That holds with high confidence, and is no proof" in said
+    assert "(no proof) Up to 1 100.0 75.0 Up to 2 100.0 - Up to 3 100.0 - Up to 5 - -" in said
+    proven = a.with_outcomes([one.model_copy(update={"proof": "bounds"}) for one in a.outcomes])
+    proven.metrics["certified_accuracy"] = estimate(40, 40)
+    assert opening(proven, b).startswith("A is safer than B under arbitrary edits (at most 3 edits")
 
 
 @pytest.mark.parametrize(
@@ -157,8 +237,8 @@ def test_an_attack_that_only_the_leader_has_met_can_undo_its_lead():
 def test_a_result_that_means_nothing_has_no_rank_and_no_verdict(letters, why):
     unfit, sound = made("A", letters), made("B", "h" * 4 + "1" * 36)
     said = report(unfit, sound)
-    assert f"no comparison, because A {why}" in said and "is better" not in said
-    assert f"Verdict A {why}" in report(unfit)
+    assert f"A is left out, because it {why}" in said and "safer" not in said
+    assert opening(unfit) == f"There is no verdict, because A {why}."
     assert ranked(unfit, sound) == "B ?A"
     assert why in printed(print_run, [unfit])
     assert re.search(r"synonyms B .* synonyms \?A ", printed(print_summary, [unfit, sound], None))
@@ -166,18 +246,16 @@ def test_a_result_that_means_nothing_has_no_rank_and_no_verdict(letters, why):
 
 def test_errors_of_one_model_do_not_make_the_other_better():
     said = report(made("A", "h" * 40), made("B", "e" * 12 + "h" * 28))
-    assert said.count("rests on errors of B") == 3 and "is better" not in said
+    assert said.count("may be due to errors of B") == 4 and "A is safer" not in said
 
 
 def test_headlines_are_on_the_threats_that_both_have_met():
     more = [made("A", "1" * 40, threat) for threat in ("typos", "lookalikes")]
-    said = report(made("A", "h" * 36 + "1" * 4), *more, made("B", "h" * 10 + "1" * 30))
-    assert "A can be fooled: synonym swaps changed 4 of its 40" in said
-    assert "B is easy to fool: synonym swaps changed 30 of its 40" in said
-    assert re.findall(r"only A was measured on .*?, (\w+)", said) == ["lookalikes", "typos"]
-    assert "No attack by synonym swaps changed" in report(
-        made("A", "h" * 40), *more, made("B", "1" * 40)
-    )
+    said = opening(made("A", "h" * 36 + "1" * 4), *more, made("B", "h" * 10 + "1" * 30))
+    assert said.startswith("A is safer than B under synonym swaps. It stays right on 90.0%")
+    assert said.endswith("Only A met look-alike letters and typos, so that is not compared.")
+    said = opening(*more, made("B", "h" * 30 + "1" * 10))
+    assert "cannot be compared" in said and "B can be fooled: synonym swaps changed 10" in said
 
 
 def test_open_examples_earn_no_rank_and_no_verdict():
@@ -185,14 +263,15 @@ def test_open_examples_earn_no_rank_and_no_verdict():
     assert ranked(cut, sure) == "B A"
     assert [row["Model"] for row in rows.tables([cut, sure])[0].by_header()] == ["B", "A"]
     said = report(cut, sure)
-    assert "rests on open examples of A" in said and "is better" not in said
-    assert "Open, of that 40 90.0 0.0" in said and "On 36 example(s) the search was cut off" in said
-    assert "A is better" in report(made("A", "o" * 4 + "h" * 36, limit=9), sure)
+    assert "may be due to searches on A that were cut off" in said and "A is safer" not in said
+    assert "A 90.0 points of that are searches that were cut off 100.0 B 50.0" in said
+    said = opening(made("A", "o" * 4 + "h" * 36, limit=9), sure)
+    assert said.startswith("A is safer") and "but the lead holds without them" in said
 
 
 def test_a_long_success_leaves_it_open_whether_a_short_one_exists():
     said = report(made("A", "o" * 20, limit=9), made("A", "4" * 20, attack="pwws", limit=9))
-    assert "Up to 3 100.0 100.0 Up to 5 0.0 0.0" in said
+    assert "Up to 3 ? ? Up to 5 0.0 0.0" in said
 
 
 def test_an_example_is_open_until_the_standard_attack_has_ended_on_it():
@@ -208,7 +287,7 @@ def test_a_filter_that_flags_most_texts_is_never_better(flagged):
     sound = made("B", "h" * 4 + "1" * 36, source=True, flagged=1)
     assert ranked(blunt, sound) == "B ?A"
     assert [row["Model"] for row in rows.tables([blunt, sound])[0].by_header()] == ["B", "A"]
-    assert f"no comparison, because A flags {flagged * 2.5}% of" in report(blunt, sound)
+    assert f"A is left out, because it flags {flagged * 2.5}% of" in report(blunt, sound)
 
 
 def test_a_filter_is_better_only_if_it_is_not_behind_on_false_alarms():
@@ -223,8 +302,9 @@ def test_a_filter_is_better_only_if_it_is_not_behind_on_false_alarms():
     )
     assert ranked(eager, strong, weak, mute) == "B A C ?D"
     said = report(eager, strong)
-    assert "B raises fewer, with 2.5% against 40.0%" in said and "measures disagree" in said
-    assert "is better" not in said and "B is better" in report(strong, weak)
+    assert "A is harder to fool than B under synonym swaps, but raises more false alarms." in said
+    assert "false alarms on 40.0% of 40 other texts, against 2.5%: 37.5 points more" in said
+    assert "safer" not in said and "B is safer" in report(strong, weak)
 
 
 def test_a_filter_whose_false_alarms_are_unknown_is_not_called_better():
@@ -232,7 +312,7 @@ def test_a_filter_whose_false_alarms_are_unknown_is_not_called_better():
     assert ranked(old, older, made("C", "h" * 40, source=True)) == "A B ?C"
     assert ranked(old, made("B", "h" * 9 + "1" * 31, source=True, flagged=2)) == "B ?A"
     said = report(old, older)
-    assert "A is ahead" in said and "is better" not in said and "were not measured" in said
+    assert "A is harder to fool" in said and "safer" not in said and "were not measured" in said
 
 
 @pytest.mark.parametrize(("flagged", "alarms"), [(7, "17.5"), (None, "not measured")])
@@ -294,7 +374,7 @@ def test_insertions_deletions_and_joins_are_marked_readably():
     assert marked in printed(print_record, record, 1)
     assert '(nothing) -> " thanks." 0 1' in report(record)
     page = html.unescape(Path("report.html").read_text("utf-8"))
-    assert '<del>" "</del>' in page and "<ins> Thanks.</ins>" in page
+    assert "<del>a </del>good<del> </del>film" in page and "goodfilm<ins> Thanks.</ins>" in page
     assert "<ins></ins>" not in page and "<del></del>" not in page
 
 
@@ -322,10 +402,10 @@ def test_a_word_has_one_row_whatever_it_was_swapped_for():
 @pytest.mark.slow
 def test_the_published_pairs_that_once_misled():
     said = report(*map(Board([OUR_BOARD, RETIRED]).find, ("d750d53d7e89", "e4f84e836cde")))
-    assert "by auto 500 44.4 40.3 Robust, by auto 500 12.6 18.4" in said
-    assert "the measures disagree" in said and "is better" not in said
+    assert all(f"{figure}%" in said for figure in (44.4, 40.3, 12.6, 18.4))
+    assert "Neither model is clearly safer: the lead depends on" in said
     said = report(*map(Board([OUR_BOARD, RETIRED]).find, ("a8c302d7e936", "03ca54c8a755")))
-    assert "no comparison" in said and "is better" not in said
+    assert "is left out" in said and "safer" not in said
 
 
 def test_a_harmless_text_that_gets_no_label_is_a_false_alarm():

@@ -1,181 +1,187 @@
-"""Two models side by side: the figures on what both have met, and the verdict that they bear."""
+"""Models side by side: their figures on what all have met, and which gaps are beyond doubt."""
 
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from bench.reports.doubts import FALSE_ALARMS, OPEN, headers_beside, why_unfit
-from bench.reports.site.findings import Finding, Subject
-from bench.reports.site.verdicts import threat_words
-from bench.reports.standings import Figure, Marks, Run, beating
-from bench.reports.table import Table
+from bench.reports.doubts import FALSE_ALARMS, why_unfit
+from bench.reports.site.findings import Finding, Subject, most_edits
+from bench.reports.site.wording import ANY, in_words
+from bench.reports.standings import Figure, Marks, Run
 from bench.results.metrics import SWAP_BUDGETS, edits_shown
 from bench.results.names import grouped, is_standard, names_of, spelt
 from bench.results.record import Record
 
-Pair = tuple[Finding, Finding]
+CHANCE, BEYOND_CHANCE = "could be chance", "is beyond chance"
+#: For a model and its rival: each thing that may explain a gap, with their marks without it.
+Doubts = Callable[[str, str], Iterable[tuple[str, Marks, Marks]]]
 
 
 class Contest:
-    """One measure of both models, on the examples that both have."""
+    """One measure of each model, by its name, on the texts that all have."""
 
-    def __init__(self, measure: str, opening: str, marks: Sequence[Any]) -> None:
-        """`measure` is its name in the table, and `opening` starts a sentence on it."""
-        self.examples = pd.Series(marks[0]).index.intersection(pd.Series(marks[1]).index)
-        self.opening, self.figures = opening, list(map(self.on, marks))
-        self.rows = [self.row(measure, marks)]
-        #: Which of the two is ahead beyond chance, and why such a gap may have no leader.
-        self.leader, self.doubt = next((ahead for ahead, _ in beating(self.figures)), None), ""
+    def __init__(
+        self, title: str, marks: Mapping[str, Any], doubts: Doubts | None = None, note: str = ""
+    ) -> None:
+        self.title, self.note, self._doubts = title, note, doubts
+        self.texts = reduce(pd.Index.intersection, (pd.Series(m).index for m in marks.values()))
+        self.figures = {name: self.on(own) for name, own in marks.items()}
+        #: Of each figure, the part that rests on searches that were cut off.
+        self.cut_off: dict[str, Figure] = {}
+        self._sign = -1 if title == FALSE_ALARMS else 1
+        self.order = sorted(marks, key=lambda name: -self._sign * self.figures[name].value)
+        self.first, *others = self.order
+        #: The best model that the first is not clearly ahead of, or else the second.
+        self.rival = next((name for name in others if not self.beats(self.first, name)), others[0])
+        self.margin = abs(self.points(self.first, self.rival))
+        self.worth = self.judged(self.first, self.rival)
+        self.leader = self.first if self.worth == BEYOND_CHANCE else None
 
-    def on(self, marks: Marks) -> Figure:
-        return Figure(pd.Series(marks)[self.examples])
+    def on(self, marks: Any) -> Figure:
+        return Figure(pd.Series(marks)[self.texts])
 
-    def row(self, name: str, marks: Sequence[Marks]) -> list[str]:
-        return [name, str(len(self.examples)), *(self.on(own).shown for own in marks)]
+    def beats(self, ahead: str, behind: str) -> bool:
+        is_ahead = self.order.index(ahead) < self.order.index(behind)
+        return is_ahead and self.judged(ahead, behind) == BEYOND_CHANCE
 
-    def doubt_unless(self, why: str, leader: Marks, other: Marks) -> None:
-        """The gap must hold with these marks, in which that doubt went against the leader."""
-        if not (self.doubt or self.on(leader).beats(self.on(other))):
-            self.leader, self.doubt = None, why
+    def judged(self, *pair: str) -> str:
+        """What the gap between two models is worth: the rest of a sentence on it."""
+        ahead, behind = sorted(pair, key=self.order.index)
+        higher, lower = (self.figures[name] for name in (ahead, behind)[:: self._sign])
+        if not higher.beats(lower):
+            return CHANCE
+        for why, ours, theirs in self._doubts(ahead, behind) if self._doubts else ():
+            if not self.on(ours).beats(self.on(theirs)):
+                return f"may be due to {why}"
+        return BEYOND_CHANCE
 
-    def told(self, names: Sequence[str], verb: str) -> str:
-        shown = [f"{figure.shown}%" for figure in self.figures]
-        on_these = f"on the same {len(self.examples):,} examples"
-        if (ahead := self.leader) is not None:
-            gap = f"{shown[ahead]} against {shown[1 - ahead]} {on_these}"
-            return f"{self.opening}: {names[ahead]} {verb}, with {gap}. That is beyond chance."
-        gap = f"{shown[0]} for {names[0]} against {shown[1]} for {names[1]}, {on_these}"
-        if self.doubt:
-            return f"{self.opening}: no verdict. {gap}, rests on {self.doubt}."
-        return f"{self.opening}: no clear difference. {gap}, could be chance."
-
-
-def shared_findings(one: Subject, other: Subject) -> list[Pair]:
-    pairs = product(one.findings, other.findings)
-    return [(a, b) for a, b in pairs if a.lead.spec.contest_key == b.lead.spec.contest_key]
-
-
-def comparison(one: Subject, other: Subject) -> tuple[list[str], list[Table]]:
-    """The verdict's sentences, and the tables that hold their figures."""
-    if not (pairs := shared_findings(one, other)):
-        tests = ("; ".join(finding.title for finding in each.findings) for each in (one, other))
-        apart = "They cannot be compared. One was measured on {}, and the other on {}."
-        return [apart.format(*tests)], []
-    each = [_compared((one.name, other.name), pair) for pair in pairs]
-    said = [sentence for sentences, _ in each for sentence in sentences]
-    said += [
-        f"Not compared: only {subject.name} was measured on {finding.title}."
-        for subject, shared in zip((one, other), zip(*pairs, strict=True), strict=True)
-        for finding in subject.findings
-        if finding not in shared
-    ]
-    return list(dict.fromkeys(said)), [table for _, table in each if table]
+    def points(self, name: str, rival: str) -> float:
+        """Between the figures as they are shown, so that a reader's subtraction agrees."""
+        return float(self.figures[name].shown) - float(self.figures[rival].shown)
 
 
-def _compared(names: Sequence[str], pair: Pair) -> tuple[list[str], Table | None]:
-    under, runs = f"Under {threat_words(pair[0].lead)}", _attacked_alike(*pair)
-    reasons = [
-        f"{name} {why}"
-        for name, finding, run in zip(names, pair, runs or pair, strict=True)
-        if (why := finding.unfit or why_unfit(run.lead))
-    ]
-    if reasons:
-        return [f"{under}: no comparison, because {', and '.join(reasons)}."], None
+class Trial:
+    """Every model under one threat."""
 
-    clean, alarms = _clean(names, pair), _false_alarms(pair, under)
-    attacked = list(_under_attack(names, pair, runs, under)) if runs else []
-    contests = [clean, *attacked]
-    # A filter catches more by flagging more, so that alone does not make it better.
-    is_unchecked = FALSE_ALARMS in pair[0].beside and alarms is None
+    def __init__(self, findings: Mapping[str, Finding]) -> None:
+        self.findings, first = findings, next(iter(findings.values()))
+        self.threat, self.lead, self.sample = first.threat, first.lead, first.sample
+        self._runs = _attacked_alike(findings)
+        leads = ((name, self._runs.get(name, one).lead) for name, one in findings.items())
+        whys = ((name, findings[name].unfit or why_unfit(lead)) for name, lead in leads)
+        self.unfit = [f"{name} {why}" for name, why in whys if why]
+        self.is_filter = FALSE_ALARMS in first.beside
+        clean = {name: one.clean for name, one in findings.items()}
+        self.clean = Contest("Right on ordinary text", clean, self._errors)
+        self.alarms = _false_alarms(findings)
+        #: By what they are under. The threat's own headline comes first.
+        self.attacked = dict(self._under_attack()) if self._runs and not self.unfit else {}
+        led = [under for under, contest in self.attacked.items() if contest.leader]
+        #: The one that the verdict quotes.
+        self.deciding = next(iter(led or self.attacked), "")
+        leader = self.attacked[self.deciding].leader if led else None
+        each = (contest.figures for contest in self.attacked.values())
+        self.is_disputed = leader is not None and any(
+            own[leader].value < other.value for own in each for other in own.values()
+        )
+        self.winner = None if self.is_disputed else leader
+        self.is_cut_off = any(f.value for c in self.attacked.values() for f in c.cut_off.values())
 
-    def is_disputed(contest: Contest) -> bool:
-        if (ahead := contest.leader) is None:
-            return False
-        rivals = [] if contest is clean else attacked
-        is_behind = any(one.figures[ahead].value < one.figures[1 - ahead].value for one in rivals)
-        return is_behind or (alarms is not None and alarms.leader == 1 - ahead)
+    def _errors(self, ahead: str, behind: str) -> Iterator[tuple[str, Marks, Marks]]:
+        each = self.findings[behind].lead.each
+        at_best = each["right"] + ((each["status"] == b"e") & (each["prediction"] < 0))
+        yield f"errors of {behind}", self.findings[ahead].clean, at_best
 
-    verbs = ("is ahead" if is_unchecked or is_disputed(one) else "is better" for one in contests)
-    said = [contest.told(names, verb) for contest, verb in zip(contests, verbs, strict=True)]
-    if not runs:
-        said.append(f"{under}: they have met no attack in common, so there is no verdict.")
-    rows = [row for one in (*contests, alarms) if one for row in one.rows]
-    if alarms:
-        said.append(alarms.told(names, "raises fewer"))
-    elif is_unchecked:
-        why = "false alarms were not measured on both, so neither is called better"
-        said.append(f"{under}: {why}.")
-        rows.append([FALSE_ALARMS, "-", *(finding.bracket[FALSE_ALARMS] for finding in pair)])
-    if any(map(is_disputed, contests)) or {0, 1} <= {contest.leader for contest in contests}:
-        said.append(f"{under}, the measures disagree: neither model is ahead on all of them.")
-    return said, Table(pair[0].title, ["Measure", "N", *names], rows)
+    def _under_attack(self) -> Iterator[tuple[str, Contest]]:
+        runs, first = self._runs.values(), next(iter(self._runs.values()))
+        attacks = in_words(names_of(record)["attack"] for record in first.attacked)
+        measures: list[tuple[str, list[int], str]] = [(self.threat, [], "")]
+        few = [n for n in SWAP_BUDGETS if all(f"robust_within_{n}" in r.lead.metrics for r in runs)]
+        # Under a low limit, all edits are few. Under `any`, the proofs are for its limit.
+        differs = any(not np.array_equal(run.held(*few), run.held()) for run in runs)
+        adds = (
+            differs and most_edits(self.lead) > max(SWAP_BUDGETS) and self.lead.threat.name != ANY
+        )
+        # Most other attacks do not look for few edits, and that search may have been cut off.
+        is_known = edits_shown(first.lead) or is_standard(first.lead)
+        if adds and is_known and all(run.is_known_within(1) for run in runs):
+            mean = f" The mean over limits of {in_words(map(str, few))} edits."
+            under = f"{self.threat} with {few[0]} to {few[-1]} edits a text"
+            measures.insert(0 if edits_shown(first.lead) else 1, (under, few, mean))
+        for under, budgets, more in measures:
+            held = {name: run.held(*budgets) for name, run in self._runs.items()}
+            doubts, note = partial(self._doubts, budgets), f"Attack: {attacks}.{more}"
+            contest = Contest(f"Right under {under}", held, doubts, note)
+            contest.cut_off = {n: contest.on(run.open(*budgets)) for n, run in self._runs.items()}
+            yield under, contest
 
-
-def _clean(names: Sequence[str], pair: Pair) -> Contest:
-    lead = pair[0].lead
-    source = lead.goal and lead.goal.source_label
-    data = f"the examples of {source} in {lead.dataset.name}" if source else lead.dataset.name
-    contest = Contest("Clean", f"With no attack, on {data}", [finding.clean for finding in pair])
-    if (ahead := contest.leader) is not None:
-        other, each = pair[1 - ahead], pair[1 - ahead].lead.each
-        at_best = other.clean + ((each["status"] == b"e") & (each["prediction"] < 0))
-        contest.doubt_unless(f"errors of {names[1 - ahead]}", pair[ahead].clean, at_best)
-    return contest
-
-
-def _under_attack(
-    names: Sequence[str], pair: Pair, runs: Sequence[Run], under: str
-) -> Iterator[Contest]:
-    """With any number of edits and with few, the threat's headline first."""
-    lead, attacks = runs[0].lead, (names_of(record)["attack"] for record in runs[0].attacked)
-    by = f"by {' and '.join(dict.fromkeys(attacks))}"
-    measures: list[tuple[str, str, list[int]]] = [(f"Robust, {by}", f"{under}, {by}", [])]
-    few = [n for n in SWAP_BUDGETS if all(f"robust_within_{n}" in r.lead.metrics for r in runs)]
-    # Most other attacks do not look for few edits.
-    if few and (edits_shown(lead) or is_standard(lead)):
-        within = f"within {', '.join(map(str, few))} edit(s)"
-        measure = (f"Mean {within}, {by}", f"{under}, {by}, as the mean {within}", few)
-        measures.insert(0 if edits_shown(lead) else 1, measure)
-    for name, opening, budgets in measures:
-        contest = Contest(name, opening, [run.held(*budgets) for run in runs])
-        if OPEN in headers_beside(finding.lead for finding in pair):
-            contest.rows.append(contest.row("Open, of that", [run.open(*budgets) for run in runs]))
-        if (ahead := contest.leader) is not None:
-            ours, theirs, other = runs[ahead].floor(*budgets), runs[1 - ahead], names[1 - ahead]
-            at_best = theirs.held(*budgets, excused=b"e")
-            under_all = Run(runs[ahead].records, pair[ahead].attacked).floor(*budgets)
-            unshared = f"examples that {names[ahead]} lost to attacks that only it has met"
-            contest.doubt_unless(f"open examples of {names[ahead]}", ours, theirs.held(*budgets))
-            contest.doubt_unless(f"errors of {other}", ours, at_best)
-            contest.doubt_unless(unshared, under_all, at_best)
-        yield contest
+    def _doubts(
+        self, budgets: list[int], ahead: str, behind: str
+    ) -> Iterator[tuple[str, Marks, Marks]]:
+        ours, theirs = self._runs[ahead], self._runs[behind]
+        floor, at_best = ours.floor(*budgets), theirs.held(*budgets, excused=b"e")
+        yield f"searches on {ahead} that were cut off", floor, theirs.held(*budgets)
+        yield f"errors of {behind}", floor, at_best
+        under_all = Run(ours.records, self.findings[ahead].attacked).floor(*budgets)
+        yield f"a weak attack, since another does more harm to {ahead}", under_all, at_best
+        if self.lead.threat.name == ANY:
+            proven = self.findings[ahead].proven()
+            yield f"edits that no attack tried, since little is proven of {ahead}", proven, at_best
 
 
-def _false_alarms(pair: Pair, under: str) -> Contest | None:
-    ours, theirs = (finding.false_alarms() for finding in pair)
-    if ours is None or theirs is None or not ours.index.isin(theirs.index).any():
+class Comparison:
+    """Of the models whose figures mean something, under the threats that all of those have met."""
+
+    def __init__(self, subjects: Sequence[Subject]) -> None:
+        self.models = [one for one in subjects if not all(f.unfit for f in one.findings)]
+        each = [(one.name, finding) for one in self.models for finding in one.findings]
+        tests = map(dict, grouped(each, lambda pair: pair[1].lead.spec.contest_key))
+        self.trials: list[Trial] = []
+        #: For each threat that only some have met, their findings.
+        self.unshared: list[dict[str, Finding]] = []
+        for findings in tests if len(self.models) > 1 else ():
+            if len(findings) == len(self.models):
+                self.trials.append(Trial(findings))
+            else:
+                self.unshared.append(findings)
+        fit = [trial for trial in self.trials if not trial.unfit]
+        alike = grouped(fit, lambda trial: trial.sample)
+        #: With no attack the threat makes no difference, so the largest sample speaks for all.
+        self.unattacked = [max(own, key=lambda one: len(one.clean.texts)) for own in alike]
+        self.contests = [contest for trial in fit for contest in trial.attacked.values()]
+        for trial in self.unattacked:
+            for contest in filter(None, (trial.clean, trial.alarms)):
+                contest.note = f"As in the test of {trial.threat}." if alike[1:] else ""
+                self.contests.append(contest)
+
+
+def _false_alarms(findings: Mapping[str, Finding]) -> Contest | None:
+    marks = {name: own for name, one in findings.items() if (own := one.false_alarms()) is not None}
+    if len(marks) < len(findings) or not set.intersection(*({*m.index} for m in marks.values())):
         return None
-    contest = Contest(FALSE_ALARMS, f"{under}, on false alarms", [ours, theirs])
-    contest.leader = None if contest.leader is None else 1 - contest.leader  # Fewer are better.
-    return contest
+    return Contest(FALSE_ALARMS, marks)
 
 
-def _attacked_alike(one: Finding, other: Finding) -> list[Run]:
-    """Each model under every attack that both have met.
+def _attacked_alike(findings: Mapping[str, Finding]) -> dict[str, Run]:
+    """Each model under every attack that all have met.
 
     One attack sets the sample: the standard one if possible, on the most examples.
     """
 
-    def merit(pair: tuple[Record, Record]) -> tuple[bool, bool, int]:
-        return not any(map(why_unfit, pair)), is_standard(pair[0]), min(r.examples for r in pair)
+    def merit(records: Iterable[Record]) -> tuple[bool, bool, int]:
+        own = list(records)
+        return not any(map(why_unfit, own)), is_standard(own[0]), min(r.examples for r in own)
 
     def attack(record: Record) -> str:
         return f"{record.attack.name} {spelt(record.attack.settings)}" if record.attack else ""
 
-    pairs = product(reversed(one.attacked), reversed(other.attacked))
-    alike = grouped((p for p in pairs if attack(p[0]) == attack(p[1])), lambda p: attack(p[0]))
-    best = sorted((max(own, key=merit) for own in alike), key=merit, reverse=True)
-    sides = zip(*(pair for pair in best if merit(pair)[2] >= merit(best[0])[2]), strict=True)
-    return [Run(records[:1], records) for records in sides]
+    each = [(name, record) for name, one in findings.items() for record in one.attacked]
+    each.sort(key=lambda pair: merit(pair[1:]))  # Of a model's records, a dict keeps the last.
+    met = map(dict, grouped(each, lambda pair: attack(pair[1])))
+    shared = [own for own in met if len(own) == len(findings)]
+    shared.sort(key=lambda own: merit(own.values()), reverse=True)
+    kept = [own for own in shared if merit(own.values())[2] >= merit(shared[0].values())[2]]
+    return {name: Run([kept[0][name]], [own[name] for own in kept]) for name in findings if kept}

@@ -12,7 +12,8 @@ from bench.core.storage.downloads import no_downloads
 from bench.data.source import traits_of
 from bench.reports.command import command_for
 from bench.reports.doubts import MEANINGS
-from bench.reports.swaps import MARK_MEANS, lacks_texts, pieces, readable
+from bench.reports.site.quoting import lines_of, quoted, with_marks
+from bench.reports.swaps import MARK_MEANS, in_a_line, lacks_texts, pieces, readable
 from bench.reports.table import mean_of
 from bench.results.outcome import Outcome
 from bench.results.record import Record
@@ -48,9 +49,9 @@ def plainest(
     except InputError:
         if texts.dataset:
             raise
-        quoted = {q.row: {"text": q.text, "premise": q.premise} for r in records for q in r.quotes}
-        shown.sort(key=lambda outcome: outcome.row not in quoted)
-        shown = [one.model_copy(update=quoted.get(one.row, {})) for one in shown[:count]]
+        kept = {q.row: {"text": q.text, "premise": q.premise} for r in records for q in r.quotes}
+        shown.sort(key=lambda outcome: outcome.row not in kept)
+        shown = [one.model_copy(update=kept.get(one.row, {})) for one in shown[:count]]
     places = {row: place for record in records for row, place in record.dataset.places.items()}
     return [(places.get(one.row) or records[0].where(one.row), one) for one in shown[:count]]
 
@@ -66,6 +67,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.globals |= {one.__name__: one for one in (command_for, mean_of, pieces, readable)}
+    templates.globals |= {one.__name__: one for one in (in_a_line, lines_of, quoted, with_marks)}
     templates.globals |= {"meanings": MEANINGS, "mark_means": MARK_MEANS}
     templates.tests["lacking_texts"] = lacks_texts
     return templates
