@@ -22,6 +22,7 @@ from .onward import Onward
 from .pwws import Pwws
 from .random_swaps import RandomSwaps
 from .shorter import Bisect, wants_the_fewest
+from .strong_words import StrongWords
 from .tricks import Tricks
 
 #: Raise it with any change to the members, their order or their settings.
@@ -47,13 +48,15 @@ class Auto(Suite):
 
     # Its results change with any member's.
     version = 1 + sum(
-        one.version - 1 for one in (Exact, Tricks, Lexicon, Onward, Bisect, *_SEARCHES)
+        one.version - 1 for one in (Exact, Tricks, Lexicon, Onward, Bisect, StrongWords, *_SEARCHES)
     )
     costly_defaults = {"version": WITH_QUICK_ROUNDS}
     proves = is_standard = takes_shortcuts = relaxes = True
     settings: Settings
 
     def rounds(self, victim: Victim, threat: ThreatModel) -> list[Round]:
+        if threat.allows_anything:
+            return [Round(AIMS[stage], stage) for stage in (_anything, _after_anything)]
         # A union gets all that each of its parts would get alone.
         stages: list[Stage] = [_tricks, _after_tricks] if threat.members_with_tricks else []
         if threat.members_with_tricks < max(1, len(threat.members)):
@@ -72,7 +75,8 @@ class Auto(Suite):
         broken = Counter(outcome.broken_by for outcome in outcomes)
         few, said = max(FEW_EXAMPLES, FEW_IN_ALL * len(outcomes)), []
         late = sum(broken[name] for name in ("exact", "ga", "random", "label-only"))
-        early = sum(broken[name] for name in ("gradient", "frugal", "lexicon", "descent"))
+        guided = ("gradient", "frugal", "lexicon", "descent", "strong-words")
+        early = sum(broken[name] for name in guided)
         if victim.gradients_at and late > max(few, early / 2):
             said.append(
                 f"Black-box attacks fooled {late:,} example(s) that the white-box one could not. "
@@ -158,6 +162,19 @@ def _after_tricks(evaluation: Evaluation) -> Members:
         yield "label-only", LabelOnly(LabelOnly.Settings(only_without_scores=True))
 
 
+def _anything(evaluation: Evaluation) -> Members:
+    if evaluation.victim.word_sum:
+        yield "weights", Exact(Exact.Settings(budget=0))  # They give the proof, or the worst text.
+    yield "strong-words", StrongWords(StrongWords.Settings())
+
+
+def _after_anything(evaluation: Evaluation) -> Members:
+    has_scores = evaluation.victim.has_scores
+    yield "random", RandomSwaps(RandomSwaps.Settings(tries=32 if has_scores else 128))
+    if not has_scores:
+        yield "label-only", LabelOnly(LabelOnly.Settings(only_without_scores=True))
+
+
 def _budget(victim: Victim) -> int:
     return COSTLY_BUDGET if victim.multiply_adds else Exact.Settings().budget
 
@@ -177,6 +194,9 @@ AIMS: dict[Stage, str] = {
     _tricks: "try the tricks",
     _greedy: "search greedily",
     _sparing: "search",
+    _anything: "put in the strongest words",
     _wide: "search widely",
-    **dict.fromkeys((_after_tricks, _after_sparing, _last), "check what the searches left"),
+    **dict.fromkeys(
+        (_after_tricks, _after_sparing, _after_anything, _last), "check what the searches left"
+    ),
 }

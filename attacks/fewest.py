@@ -16,7 +16,7 @@ CHEAP, COSTLY = (10**9, 16, 256), (600, 4, 16)
 AT_ONCE = 16
 
 
-class _Found(Exception):
+class Found(Exception):
     def __init__(self, candidate: Candidates) -> None:
         self.candidate = candidate
 
@@ -50,7 +50,7 @@ class Fewest(Attack):
                 strongest = yield from _joined(target, odds, beam, edits, is_costly)
                 if most >= (target.sizes - 1).sum():
                     break
-        except _Found as found:
+        except Found as found:
             return found.candidate
         return strongest
 
@@ -65,9 +65,9 @@ def _single_edits(target: Target, rng: Generator, most: int, is_costly: bool) ->
         probes = rng.permutation(target.least_of_each(rng.random(len(singles)), singles.positions))
         probes = probes[: most // 2]
         by_word = np.full(len(target.positions), np.inf)
-        by_word[singles.positions[probes]] = yield from _tried(target, singles[probes], is_costly)
+        by_word[singles.positions[probes]] = yield from tried(target, singles[probes], is_costly)
         order = np.lexsort((by_word[singles.positions], ~np.isin(order, probes)))[:most]
-    found = yield from _tried(target, singles.take(order), is_costly)
+    found = yield from tried(target, singles.take(order), is_costly)
     odds[singles.positions[order], singles.choices[order]] = found
     return odds
 
@@ -86,19 +86,19 @@ def _joined(target: Target, odds: Array, beam: int, edits: int, is_costly: bool)
             break
         trials = bases[source]
         trials[np.arange(len(trials)), positions[edit]] = choices[edit]
-        found = yield from _tried(target, trials, is_costly)
+        found = yield from tried(target, trials, is_costly)
         best = trials[found.argsort(kind="stable")[: MOST_EDITS * beam]]
         bases = np.array([*{trial.tobytes(): trial for trial in best}.values()][:beam])
     return bases[0]  # type: ignore[no-any-return]
 
 
-def _tried(target: Target, candidates: Candidates | Edits, is_costly: bool) -> Moves:
+def tried(target: Target, candidates: Candidates | Edits, is_costly: bool) -> Moves:
     """Their odds, if none of them fools the model."""
     edits, odds = Edits.of(candidates), []
     step = AT_ONCE if is_costly else len(edits)
     for first in range(0, len(edits), step):
         scores = yield Scores(part := edits.take(slice(first, first + step)))
         if (yield Fools(strongest := part[target.margin(scores).argmin()])):
-            raise _Found(strongest)
+            raise Found(strongest)
         odds.append(target.log_odds(scores))
     return np.concatenate(odds)

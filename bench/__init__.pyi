@@ -23,6 +23,7 @@ from .defenses.ensemble import EnsembleSettings as EnsembleSettings
 from .defenses.ensemble import fresh_seeds as fresh_seeds
 from .models.model import Model as Model
 from .models.model import Task as Task
+from .models.proofs.edit_bound import EditBound as EditBound
 from .models.proofs.intervals import Interval as Interval
 from .models.proofs.training_bound import TrainingBound as TrainingBound
 from .models.word_model import WordModel as WordModel

@@ -1,7 +1,7 @@
-"""Put the best `linear` entry of each data set into the package: `python scripts/ship_entries.py`.
+"""Put the best `linear` entry of each data set into the package, and that under `any`.
 
-It needs their weights, so run it where they were trained. With `--list` it only prints the ids of
-the entries that ship.
+It needs their weights, so run `python scripts/ship_entries.py` where they were trained. With
+`--list` it only prints the ids of the entries that ship.
 """
 
 import sys
@@ -16,6 +16,7 @@ from bench.results.names import grouped
 from bench.results.record import Record
 from bench.runner.inputs import Inputs
 from bench.runner.stored import with_weights
+from bench.threats.text.named import ANY_THREAT
 from bench.threats.text.synonyms import Synonyms
 
 
@@ -28,7 +29,8 @@ def best_linear(records: list[Record]) -> Iterator[Record]:
 
     kind = ("linear", "minimax", 0)
     own = [r for r in records if (r.model.name, r.defense.name, r.seed) == kind and is_entry(r)]
-    return (max(those, key=score) for those in grouped(own, lambda record: record.dataset.name))
+    kinds = grouped(own, lambda record: (record.dataset.name, record.threat.name == ANY_THREAT))
+    return (max(those, key=score) for those in kinds)
 
 
 def ship(records: list[Record]) -> None:

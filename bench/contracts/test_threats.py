@@ -9,10 +9,13 @@ from hypothesis import strategies as st
 import bench
 from bench.contracts import toy
 from bench.contracts.toy import TABLE, attack_texts, every_text, flips_when, offline, threat_model
+from bench.threats.text.named import ANY_THREAT
 from bench.threats.text.tokens import Tokens, apply_swaps
 from bench.threats.threat_model import OutsideThreatModel
 
-pytestmark = pytest.mark.parametrize("threat", toy.THREATS)
+for_each_threat = pytest.mark.parametrize("threat", toy.THREATS)
+#: Under `any`, the options depend on the model, so no list says what may be asked.
+LISTED = [threat for threat in toy.THREATS if threat != ANY_THREAT]
 
 WORDS = st.sampled_from(
     [*TABLE, "GREAT", "Awful,", "(good/bad)", "won't", "café", "плохо", "1990s"]
@@ -25,6 +28,7 @@ def allowed_texts(threat, text, max_swaps):
     return set(every_text(threat_model(threat), text, max_swaps))
 
 
+@for_each_threat
 @settings(max_examples=25)
 @given(text=TEXTS, data=st.data())
 def test_the_referee_finds_each_candidate_s_swaps_from_the_two_texts(threat, text, data):
@@ -36,10 +40,14 @@ def test_the_referee_finds_each_candidate_s_swaps_from_the_two_texts(threat, tex
     swaps = model.swaps_between(text, edited := target.render(candidate.astype(int)))
     assert apply_swaps(text, swaps) == edited
     assert len(swaps) <= sum(map(bool, choices))
+    if model.allows_anything:  # Only its limit excludes a text.
+        model = threat_model(threat, max_swaps=2)
+        edited = text
     with pytest.raises(OutsideThreatModel):
         model.swaps_between(text, f"{edited} and so on")
 
 
+@for_each_threat
 def test_its_options_depend_on_the_text_alone(threat):
     texts = [Tokens(text) for text in ("the film was good", "an awful plot , so bad")]
     one, other = threat_model(threat), threat_model(threat)
@@ -48,6 +56,7 @@ def test_its_options_depend_on_the_text_alone(threat):
     assert forwards[1]
 
 
+@pytest.mark.parametrize("threat", LISTED)
 def test_enumeration_asks_about_every_text_within_the_limits_and_no_other(threat):
     def asked(**limits):
         seen, flags = set(), {"threat": threat, **limits}
@@ -65,6 +74,7 @@ def test_enumeration_asks_about_every_text_within_the_limits_and_no_other(threat
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("threat", LISTED)
 @pytest.mark.parametrize("attack", toy.BLACK_BOX)
 def test_every_attack_stays_inside_it_and_finds_an_edit_that_fools(threat, attack):
     text, asked = "an awful film", set()
@@ -78,6 +88,7 @@ def test_every_attack_stays_inside_it_and_finds_an_edit_that_fools(threat, attac
     assert outcome.adversarial in allowed
 
 
+@for_each_threat
 def test_a_text_of_any_length_gets_a_verdict(threat):
     texts = ["", "   ", "?!", "x" * 5000, "good \ud800 film"]
     flags = {"threat": threat, "set": offline(threat)}

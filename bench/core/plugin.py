@@ -27,6 +27,8 @@ class Plugin:
     predicts_as_version: ClassVar[int | None] = None
     #: Defaults that differ on a data set: {data set: {setting: value}}. `train.` names count too.
     dataset_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    #: The same where the defense trains on a threat, by `THREAT` or `THREAT on DATA`. They win.
+    threat_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     #: Defaults of the `train` settings. A model's override a data set's, and a defense's both.
     train_defaults: ClassVar[Mapping[str, Any]] = {}
     #: A cell exists if its model offers what its data set, defense and attack need. A defense or

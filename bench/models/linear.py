@@ -1,6 +1,6 @@
 from collections.abc import Iterable
 from functools import reduce
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
@@ -8,13 +8,16 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from bench.core.settings import Added
 from bench.models.model import Model, Task
 from bench.models.proofs.lattices import Options
 from bench.models.proofs.window_sums import Layer, LinearSum, WindowSum
+from bench.models.proofs.word_sums import WordWeights
 from bench.models.scoring.scorer import Embed
 from bench.models.shared_weights import SharedWeights, rows_of
 from bench.models.word_model import sum_pool
 from bench.models.words import Encoded, Words
+from bench.threats.text.named import ANY_THREAT
 from bench.threats.text.vocabulary import PADDING, UNKNOWN
 
 # A text's sum is divided by the root of its length plus this.
@@ -23,6 +26,10 @@ SMOOTHING = 20
 OPENING, CLOSING, FADING = 0.5, 1.0, 40
 # Beside shared weights, a word's own counts for this much, and so costs more to use.
 OWN_SHARE = 0.5
+# Under `bounded`, a weight is at most this in size, before the scale.
+BOUND = 0.5
+# From a larger scale, edits cost so much at first that training learns to ignore the text.
+FIRST_SCALE = 0.2
 _ON_MANY_ROWS = {"train.epochs": 12, "train.batch_size": 4096, "train.learning_rate": 0.15}
 
 
@@ -40,11 +47,13 @@ class Linear(Model):
         """A pair gets a weight if it stands in this many training examples."""
         ends: bool = False
         """The words near either end of a text count for more."""
+        bounded: Annotated[bool, Added(False)] = False
+        """No word's weight passes a learnt limit, and the sum is not divided by the length."""
 
     version = 1
     offers = Model.offers | {"pairs", "windows"}
     takes_vectors = False
-    # All were chosen for `minimax` on validation data. docs/defenses.md says what was tried.
+    # All were chosen for `minimax` on validation data.
     train_defaults = {
         "epochs": 20,
         "batch_size": 256,
@@ -60,6 +69,14 @@ class Linear(Model):
         },
         **dict.fromkeys(("agnews", "snli"), _ON_MANY_ROWS),
     }
+    threat_defaults = {
+        ANY_THREAT: {"bounded": True, "shared": False, "neighbours": False, "ends": False},
+        f"{ANY_THREAT} on agnews": {
+            **{"train.epochs": 4, "train.batch_size": 1024},
+            **{"train.learning_rate": 0.1, "train.weight_decay": 0.0},
+        },
+        f"{ANY_THREAT} on imdb": {"train.epochs": 6, "train.learning_rate": 0.05},
+    }
 
     @classmethod
     def is_transformer(cls) -> bool:
@@ -72,6 +89,8 @@ class Linear(Model):
         size, columns = len(task.vocabulary), self.sentences * task.classes
         self.weight = nn.Parameter(torch.zeros(size, columns))
         self.bias = nn.Parameter(torch.zeros(task.classes))
+        if settings.bounded:
+            self.log_scale = nn.Parameter(torch.tensor(FIRST_SCALE).log())
         # Under typos nearly every word can become the unknown one, which would add up all weights.
         substitutes = [[s for s in own if s != UNKNOWN] for own in task.vocabulary.substitutes]
         options = Options(substitutes)
@@ -125,17 +144,33 @@ class Linear(Model):
         layers = [Layer(torch.cat(each, 1), bias)]
         return LinearSum(embed, None, False, layers, logits, self._shares, self.width)
 
+    def word_weights(self, embed: Embed) -> WordWeights | None:
+        if self.settings.neighbours or self.settings.ends:
+            return None
+        table = embed(torch.arange(len(self.weight), device=self.device))
+        bound = 2 * BOUND * self.log_scale.exp() if self.settings.bounded else None
+        return WordWeights(
+            table.view(len(table), self.sentences, -1), self.bias, self._share, bound
+        )
+
+    def _share(self, tokens: Tensor) -> Tensor:
+        return torch.ones_like(tokens) if self.settings.bounded else (tokens + SMOOTHING).rsqrt()
+
     def _shares(self, places: Tensor, tokens: Tensor) -> Tensor:
         weights = torch.ones_like(places)
         if self.settings.ends:
             left = (tokens + self.width - 2 - places).clamp(min=0)
             weights = 1 + OPENING * (-places / FADING).exp() + CLOSING * (-left / FADING).exp()
-        return weights * (tokens + SMOOTHING).rsqrt()
+        return weights * self._share(tokens)
 
     def _word_table(self) -> Tensor:
-        if not self.settings.shared:
-            return self.weight
-        return (OWN_SHARE * self.weight).index_add(0, self.of_words.keys, self.of_words.table())
+        table: Tensor = self.weight
+        if self.settings.bounded and self.training:
+            # A weight that a step took past the limit would get no gradient again.
+            self.weight.data.clamp_(-BOUND, BOUND)
+        if self.settings.shared:
+            table = (OWN_SHARE * table).index_add(0, self.of_words.keys, self.of_words.table())
+        return table.clamp(-BOUND, BOUND) * self.log_scale.exp() if self.settings.bounded else table
 
     def _pair_logits(self, pairs: Tensor) -> Tensor:
         table = self.of_pairs.table() if self.training else self._fixed_tables()[1]

@@ -12,12 +12,13 @@ from torch import Tensor, nn
 from bench.core import settings as base
 from bench.core.plugin import Plugin
 from bench.models.proofs.window_sums import WindowSum
+from bench.models.proofs.word_sums import WordWeights
 from bench.models.scoring.scorer import Embed, PlainScorer, Scorer
 from bench.models.words import Encoded, Words
 from bench.threats.text.vocabulary import Vocabulary
 
 _FORWARD = {"classify", "encodings", "encode", "encode_premise", "head", "new_classifier"}
-_SHORTCUTS = {"scorer", "window_sum"}
+_SHORTCUTS = {"scorer", "window_sum", "word_weights"}
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,10 @@ class Model(Plugin, nn.Module, ABC):
 
     def window_sum(self, embed: Embed) -> WindowSum | None:
         """What `classify` gives on these vectors, if it has the form that the relaxation proves."""
+        return None
+
+    def word_weights(self, embed: Embed) -> WordWeights | None:
+        """The same, if a word's weight depends on nothing but the word and the text's length."""
         return None
 
     def cuts(self, example: Encoded) -> bool:

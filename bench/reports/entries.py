@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from bench.core import registry
 from bench.results.names import is_standard, of_plugins, unusual
 from bench.results.record import Record
-from bench.threats.text.named import COUNTER_FITTED_CHECKSUM, USUAL_THREAT
+from bench.threats.text.named import ANY_EDITS, ANY_THREAT, COUNTER_FITTED_CHECKSUM, USUAL_THREAT
 
 TABLE, ATTACK = "counter-fitted", "auto"
 EXAMPLES, TRANSFORMER_EXAMPLES = 1000, 200
@@ -31,7 +31,7 @@ def departures(record: Record) -> Iterator[str]:
         yield "it trained on another threat"
     if not record.attack or record.attack.name != ATTACK:
         yield f"the attack is not {ATTACK}"
-    usual_limit = 3 if threat.name == "any" else None
+    usual_limit = ANY_EDITS if threat.name == ANY_THREAT else None
     if threat.max_swaps != usual_limit or threat.max_queries or threat.protected or record.goal:
         yield "the attack has a limit or a goal"
     is_transformer = "bert" in (model.name, model.adapter) or model.opened_by in ("hf", "prompt")

@@ -22,9 +22,11 @@ from bench.runner.flagging import with_flagged_labels
 from bench.runner.opening import adapter_for, open_system
 from bench.runner.training import Training
 from bench.search.probe import Probe
+from bench.search.strong_words import WORDS_RANKED_SPARINGLY
 from bench.spec.flags import Flags
 from bench.spec.parts import External
 from bench.spec.spec import Spec
+from bench.threats.text.named import ANY_THREAT
 from bench.threats.text.tokens import Tokens
 from bench.threats.threat_model import ThreatModel
 from bench.victims.adapters.hub import FromTheHub
@@ -114,6 +116,7 @@ def _most_texts(cell: Cell) -> int:
     once += cell.texts_to_add if spec.attack else ()
     lengths = longest = [len(texts[row]) for row in cell.sample()]
     most = sum(passes(len(text)) for text in once)
+    most += WORDS_RANKED_SPARINGLY if spec.threat.name == ANY_THREAT else 0
     if passes(LONG_TEXT) > 1:
         threat = cell.threat_without_a_model(
             spec.threat.members, cell.attack_table or cell.synonyms

@@ -107,7 +107,9 @@ def weights_file(checkpoint: str, folder: str | None = None) -> Path:
 def _read(stored: Stored, table: Resource) -> Checkpoint:
     if not stored.place and (shipped := shipped_weights(stored.checkpoint)):
         with suppress(DamagedFile):
-            checkpoint = Checkpoint.read(shipped).with_table(load_synonyms(table.name))
+            # It ships without a table, and one that trained under `any` never had one.
+            if (checkpoint := Checkpoint.read(shipped)).checksum != stored.weights:
+                checkpoint = checkpoint.with_table(load_synonyms(table.name))
             if checkpoint.checksum == stored.weights:
                 return checkpoint
     path = weights_file(stored.checkpoint, stored.place)

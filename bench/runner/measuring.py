@@ -233,7 +233,7 @@ class _Measurement:
         if recorder.probe and self.cell.attack:
             facts = facts_of(self.cell.attack)
             report, seconds = run_probe(self.cell, evaluator, recorder.probe, facts)
-        if victim.has_bounds_under(evaluator.threat) and not recorder.own_threat:
+        if evaluator.has_bounds and not recorder.own_threat:
             outcomes = evaluator.with_proofs(outcomes)
         for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
             notice(f"The example at {evaluator.split.where(failed.row)} failed: {failed.error}")

@@ -134,10 +134,12 @@ class Planner:
 
     def _variants(self, draft: Draft, values: dict[str, Any]) -> Iterator[Spec]:
         """With these settings: under each threat, seed and attack."""
-        plain, resolver = self._resolved(draft.spec, values)
-        is_stored = isinstance(plain.system.source, Stored)
-        refs: list[Ref | None] = [resolver.new("attack", name) for name in draft.attacks]
-        for spec in self.threats.applied(plain, resolver):
+        is_stored = isinstance(draft.spec.system.source, Stored)
+        for union in self.threats.unions:
+            trains_on = "+".join(self.threats.trains_on(draft.spec, union))
+            plain, resolver = self._resolved(draft.spec, values, trains_on)
+            spec = self.threats.applied(plain, union, resolver)
+            refs: list[Ref | None] = [resolver.new("attack", name) for name in draft.attacks]
             for seed, attack_seed, attack in product(self.seeds, self.attack_seeds, refs or [None]):
                 # Stored weights have their seed already, so there --seed moves only the attack.
                 system = spec.system if is_stored else spec.system.but(seed=seed or 0)
@@ -150,15 +152,18 @@ class Planner:
                 swept = (f"{name}={known[name]}" for name in self.sweep.swept if name in known)
                 yield one.but(swept=" ".join(swept))
 
-    def _resolved(self, draft: Spec, values: dict[str, Any]) -> tuple[Spec, Resolver]:
-        """With all that does not depend on the threat, the seeds or the attack."""
+    def _resolved(
+        self, draft: Spec, values: dict[str, Any], trains_on: str = ""
+    ) -> tuple[Spec, Resolver]:
+        """With all but its threat, its seeds and its attack."""
         source, data, flags = draft.system.source, draft.data, self.flags
         traits = traits_of(data.name) if data.kind == "plugin" else Dataset
         if draft.trains and isinstance(source, Trained):
             source = self._ready_to_train(source)
             if source.place:
                 values = values | flat({source.model.name: self._start_of(source.place, data)})
-        resolver = Resolver(draft.with_source(source), values, "pairs" in self.inputs.traits(data))
+        pairs = "pairs" in self.inputs.traits(data)
+        resolver = Resolver(draft.with_source(source), values, pairs, trains_on)
         spec = resolver.spec
         if isinstance(source := spec.system.source, Stored):
             spec = stored.on_its_data(Cell(spec, self.inputs), source, self.labels)

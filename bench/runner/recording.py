@@ -105,8 +105,7 @@ class Recorder:
 
     def _figures(self, outcomes: list[Outcome]) -> dict[str, Estimate]:
         split, evaluator, attack = self.spec.data.split, self.evaluator, self.attack
-        has_bounds = self.victim.has_bounds_under(evaluator.threat)
-        proves = self.victim.is_provable and (has_bounds or (attack and attack.proves))
+        proves = self.victim.is_provable and (evaluator.has_bounds or (attack and attack.proves))
         figures = metrics.of_sample(outcomes, bool(attack), bool(proves) and not self.own_threat)
         for swaps in metrics.SWAP_BUDGETS:
             if swaps > self._swaps_tried(outcomes):

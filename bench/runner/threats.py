@@ -1,6 +1,6 @@
 """--threat and --train-synonyms: what a model is attacked with, and what its defense trains on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from bench.core import registry
@@ -15,6 +15,7 @@ from bench.spec.parts import Resource, Stored, Trained
 from bench.spec.spec import Spec
 from bench.threats.text.named import NAMED_TABLES, USUAL_THREAT
 from bench.threats.threat import Threat
+from bench.threats.threat_model import require_joinable
 from bench.training.defense import Defense
 
 Union = tuple[str, ...]
@@ -30,32 +31,38 @@ def table_of(given: object) -> Resource:
 class ThreatFlags:
     def __init__(self, flags: Flags, inputs: Inputs) -> None:
         unions = unions_of(flags.threat)
-        for name in (name for union in unions for name in union):
-            registry.load("threat", name, Threat)
         self.unions, self.inputs = unions, inputs
         #: Of --train-synonyms: its table, if it names one, and all that it names.
         self.table, self.trained = _training(flags.train_synonyms)
+        for union in (*unions, self.trained):
+            require_joinable([registry.load("threat", name, Threat) for name in union])
         #: Of --set.
         self.sections = {name for union in (*unions, self.trained) for name in union}
 
-    def applied(self, spec: Spec, resolver: Resolver) -> Iterator[Spec]:
-        """Under each of the unions."""
+    def trains_on(self, spec: Spec, union: Union) -> Union:
+        """What its defense trains on under this threat, unless both are just a table."""
+        if not isinstance(source := spec.system.source, Trained):
+            return ()
+        own = (
+            (USUAL_THREAT,) if isinstance(source, Stored) else self.trained or _for_training(union)
+        )
+        is_plain = {*own, *_for_training(union)} == {USUAL_THREAT}
+        if is_plain or not registry.load("defense", source.defense.name, Defense).trains_on:
+            return ()
+        return own
+
+    def applied(self, spec: Spec, union: Union, resolver: Resolver) -> Spec:
         load, ref = self.inputs.table, partial(resolver.new, "threat")
-        for union in self.unions:
-            system, source = spec.system, spec.system.source
-            table = spec.threat.table if _uses_table(union) else None
-            if self.table and not isinstance(source, Stored):
-                is_same = table and load(table).checksum == load(self.table).checksum
-                system = system.but(table=table if is_same else self.table)
-            if isinstance(source, Trained) and not source.trains_beyond_a_table:
-                own = self.trained or _for_training(union)
-                own = (USUAL_THREAT,) if isinstance(source, Stored) else own
-                is_plain = {*own, *_for_training(union)} == {USUAL_THREAT}
-                if is_plain or not registry.load("defense", source.defense.name, Defense).trains_on:
-                    own = ()
-                system = system.but(source=source.but(trains_on=tuple(map(ref, own))))
-            threat = spec.threat.but(members=tuple(map(ref, union)), table=table)
-            yield spec.but(system=system, threat=threat)
+        system, source = spec.system, spec.system.source
+        table = spec.threat.table if _uses_table(union) else None
+        if self.table and not isinstance(source, Stored):
+            is_same = table and load(table).checksum == load(self.table).checksum
+            system = system.but(table=table if is_same else self.table)
+        if isinstance(source, Trained) and not source.trains_beyond_a_table:
+            own = tuple(map(ref, self.trains_on(spec, union)))
+            system = system.but(source=source.but(trains_on=own))
+        threat = spec.threat.but(members=tuple(map(ref, union)), table=table)
+        return spec.but(system=system, threat=threat.with_its_usual_limit())
 
     def require_a_use(self, drafts: Sequence[Spec]) -> None:
         if self.trained and not any(map(self._changes, drafts)):

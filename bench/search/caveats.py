@@ -67,9 +67,14 @@ def on_the_measuring(
     is_usual = threat.is_usual and not threat.trained_on
     is_wrapped = isinstance(victim, Wrapper)
     is_open_ended = is_wrapped and victim.has_bounds and evaluator.threat.adds_any_text
-    if is_open_ended or (
-        victim.has_bounds_under(evaluator.threat) and (not is_usual or is_wrapped)
-    ):
+    if evaluator.threat.allows_anything:
+        if not evaluator.has_bounds:
+            yield (
+                f"Under {threat.name}, the attack tries a few strong words out of all, so a better "
+                "one may go lower. An exact proof needs linear, with no wrapper, and without "
+                "linear.ends and linear.neighbours."
+            )
+    elif is_open_ended or (evaluator.has_bounds and (not is_usual or is_wrapped)):
         targets = evaluator.referee().targets([outcome.row for outcome in record.outcomes])
         unbounded = sum(not victim.can_bound(target) for target in targets)
         if unbounded and is_open_ended:
@@ -96,7 +101,7 @@ def on_the_measuring(
     if record.guidance.lacks_scores:
         yield NewerWarning(f"{NEEDS_SCORES} These need none: {_scoreless()}.")
     yield from attack.caveats(record.outcomes, victim)
-    if attack.relaxes:
+    if attack.relaxes and not evaluator.threat.allows_anything:
         yield from _on_the_relaxation(record, evaluator)
     if not victim.deterministic:
         share = evaluator.referee().changes_between_draws(record.outcomes, DRAWS_COMPARED)
@@ -266,7 +271,8 @@ def _on_the_training(record: Record, evaluator: Evaluator, trained: Defense) -> 
             )
     source = record.spec.system.source
     copies = source.copies if isinstance(source, Trained) else None
-    yield from _on_the_slots(record, copies)
+    if not trained.trains_on_anything:
+        yield from _on_the_slots(record, copies)
     for member in evaluator.threat.members if trained.trains_on else ():
         if member.threat.uses_table:
             continue

@@ -20,6 +20,8 @@ from bench.victims.victim import FREE, Box
 # A box's bounds cost about as much as scoring this many candidates.
 BOX_COST = 10
 BOXES_AT_ONCE = 64
+# Where the weights give no exact worst case, they are asked for this many more edits than proven.
+EDITS_PAST_A_PROOF = 4
 # Within this of a tie, the plain path decides, and not a fast scorer: they agree to 1e-4.
 NEAR_TIE = 1e-2
 # Two answers to one text may differ by this much in a log-probability, through rounding.
@@ -35,8 +37,8 @@ class ProofAttempt:
         self.state, self.target = state, state.target
         self.has_begun = False
         self.proof: Proof | None = None
-        #: A candidate that fools the plain path, though not the fast scorer.
-        self.near_tie: Ints | None = None
+        #: A text that fools the plain path, though it is no candidate that fools the fast scorer.
+        self.success: str | None = None
         self.strongest, self._its_scores = self.target.original, np.empty(0)
         self._least_margin = np.inf
 
@@ -55,7 +57,8 @@ class ProofAttempt:
         if deterministic and (close := margins < NEAR_TIE).any():
             doubtful = candidates[close.nonzero()[0]]
             if (wrong := self.target.is_wrong((yield from self.plain(doubtful)))).any():
-                self.strongest = self.near_tie = doubtful[wrong.argmax()]
+                self.strongest = doubtful[wrong.argmax()]
+                self.success = self.target.render(self.strongest)
                 raise Found
         return margins
 
@@ -85,7 +88,7 @@ def decide(attempt: ProofAttempt, request: Decide) -> Asking[Ints]:
         return state.target.original
     attempt.has_begun = True
     with suppress(Found):
-        for certifier in CERTIFIERS:
+        for certifier in UNDER_ANY if state.target.any_edits else CERTIFIERS:
             attempt.proof = attempt.proof or (yield from certifier(attempt, request))
     return attempt.strongest
 
@@ -117,12 +120,31 @@ def by_relaxation(attempt: ProofAttempt, request: Decide) -> Asking[Proof | None
     return None
 
 
+def by_word_weights(attempt: ProofAttempt, request: Decide) -> Asking[Proof | None]:
+    target, state = attempt.target, attempt.state
+    if not ((word_sum := state.victim.word_sum) and target.any_edits):
+        return None
+    proven, limit = word_sum.edits_proven(target), target.any_edits.most
+    # No search will test a proof, so the model is asked about the worst texts even then.
+    for edits in range(min(proven + 1, limit), min(proven + EDITS_PAST_A_PROOF, limit) + 1):
+        if not (texts := word_sum.worst_texts(target, edits)):
+            continue
+        scores = yield Work("plain", target, list(map(target.example, texts)))
+        if (fooling := target.is_wrong(scores)).any():
+            if edits <= proven:
+                raise UnsoundError(f"In row {target.row}, the model contradicts its weights")
+            if state.queries != state.max_queries:
+                state.queries, attempt.success = state.queries + 1, texts[fooling.argmax()]
+            raise Found
+    return "bounds" if proven >= limit else None
+
+
 def by_enumeration(attempt: ProofAttempt, request: Decide) -> Asking[Proof | None]:
     """Where not all candidates fit the budget, it still searches those that do."""
     target, budget = attempt.target, request.budget
     totals = list(accumulate(level_sizes(target, budget)))
     proof: Proof | None = None
-    is_countable = totals[-1] <= budget and not target.is_open_ended
+    is_countable = totals[-1] <= budget and target.lists_every_edit
     if is_countable or not _has_bounds(attempt.state):
         for swaps in range(1, 1 + sum(total <= budget for total in totals)):
             for candidates in with_swaps(target, swaps):
@@ -135,10 +157,13 @@ def by_enumeration(attempt: ProofAttempt, request: Decide) -> Asking[Proof | Non
 
 #: The cheapest first. Every candidate that one scores goes through its `attempt`.
 CERTIFIERS = (by_intervals, by_relaxation, by_enumeration)
+#: Its options are a few of its edits. So no bound over them counts, and enumeration only searches.
+UNDER_ANY = (by_word_weights, by_enumeration)
 
 
 def _has_bounds(state: SearchState) -> bool:
-    return state.victim.deterministic and state.victim.can_bound(state.target)
+    victim, target = state.victim, state.target
+    return victim.deterministic and not target.any_edits and victim.can_bound(target)
 
 
 def _unproven(target: Target, boxes: Ints) -> Asking[Ints]:

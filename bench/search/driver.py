@@ -40,8 +40,8 @@ def run_search(
             return (yield from state.conclude(best, "max-queries"))
         return Claim(target, queries=state.queries, stopped="max-queries")
     if claim.text is None:
-        if (near_tie := attempt.near_tie) is not None:
-            return claim._replace(text=target.render(near_tie), stopped="succeeded")
+        if attempt.success is not None:
+            return claim._replace(text=attempt.success, stopped="succeeded")
         return claim._replace(stopped="undecided") if attempt.has_begun else claim
     if prunes and claim.claimed and state.repeatable:
         shorter = target.render((yield from pruned(state, candidate)))

@@ -53,7 +53,8 @@ class Evaluator:
     _clean: dict[int, Outcome] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        scene = partial(scene_of, self.threat.goal, self.split, self.victim)
+        is_limited = self.threat.max_queries is not None
+        scene = partial(scene_of, self.threat.goal, self.split, self.victim, is_limited)
         object.__setattr__(self, "threat", self.threat.within(scene))
 
     def referee(self, own_threat: bool = False) -> Referee:
@@ -126,7 +127,7 @@ class Evaluator:
         left = {target.row: target for target in targets if target.positions or attack.own_threat}
         proof: Proof | None = "enumeration" if attack.proves and self.victim.deterministic else None
         stuck = [
-            Claim(t, stopped="nothing-to-swap", proof=None if t.is_open_ended else proof)
+            Claim(t, stopped="nothing-to-swap", proof=proof if t.lists_every_edit else None)
             for t in targets
             if t.row not in left
         ]
@@ -174,8 +175,17 @@ class Evaluator:
             log.charge(outcomes, seconds)
             log.keep(outcomes)
 
+    @property
+    def has_bounds(self) -> bool:
+        """Whether `with_proofs` applies. Under `any`, no bound over options is a proof."""
+        if self.threat.allows_anything:
+            return self.victim.word_sum is not None
+        return self.victim.has_bounds_under(self.threat)
+
     def with_proofs(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         """Mark what the victim's bounds prove. Attacks have tried those too, as a test of them."""
+        if self.threat.allows_anything:
+            return list(map(self._with_edits_proven, outcomes))
         targets = self.referee().targets([outcome.row for outcome in outcomes])
         boxes = [Box.whole(target) for target in targets if self.victim.can_bound(target)]
         margins, failures = Batcher(self.victim).least_margins(boxes)
@@ -196,6 +206,21 @@ class Evaluator:
                 update = {"status": status, "proof": outcome.proof or "bounds"}
             marked[row] = outcome.model_copy(update=update)
         return list(marked.values())
+
+    def _with_edits_proven(self, outcome: Outcome) -> Outcome:
+        if not (word_sum := self.victim.word_sum):
+            return outcome
+        if outcome.error or outcome.prediction != outcome.label:
+            return outcome.model_copy(update={"edits_proven": 0})
+        target = self.referee().target(outcome.row)
+        edits = word_sum.edits_proven(target)
+        if 0 < len(outcome.swaps) <= edits:
+            where = self.split.where(outcome.row)
+            raise UnsoundError(f"At {where}, a text is proven against edits that fool the model")
+        update: dict[str, object] = {"edits_proven": edits}
+        if target.any_edits and edits >= target.any_edits.most:
+            update |= {"status": "held" if outcome.stands else outcome.status, "proof": "bounds"}
+        return outcome.model_copy(update=update)
 
     def attack_key(self, attack: Facts) -> str | None:
         threat = self.threat

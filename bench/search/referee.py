@@ -25,7 +25,7 @@ NOT_FOOLED = "the model is right on it"
 # All of a target that a proof depends on.
 _PROVEN = attrgetter(
     *("text", "premise", "label", "goal"),
-    *("positions", "slot_spans", "is_open_ended", "options", "max_swaps"),
+    *("positions", "slot_spans", "is_open_ended", "any_edits", "options", "max_swaps"),
 )
 
 
@@ -44,7 +44,8 @@ class Referee:
         text, premise = split.texts[row], split.premise(row)
         target = Target.under(self.threat, row, text, split.classes[row], read, premise)
         # Stored results under the usual threat count the queries of every option.
-        return self.victim.merged(target) if self.threat.members else target
+        is_merged = self.threat.members and not target.any_edits
+        return self.victim.merged(target) if is_merged else target
 
     def targets(self, rows: Sequence[int]) -> list[Target]:
         if not self.threat.reads_context:
@@ -156,6 +157,8 @@ class Referee:
     def _is_whole(self, given: Target) -> bool:
         """Whether a proof about the attack's target is one about the example."""
         whole, victim = self.target(given.row), self.victim
+        if whole.any_edits and not victim.word_sum:
+            return False
         may_lack_positions = whole.is_token_by_token and not victim.reads_fixed_tokens
         if not victim.is_provable or (
             may_lack_positions and victim.cuts(whole.example(whole.text))

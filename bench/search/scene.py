@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from bench.core.progress import track
 from bench.data.dataset import Example, Split
 from bench.data.splits import fixed_shuffle
+from bench.search.strong_words import strong_words
 from bench.threats.goal import Goal
 from bench.threats.threat import Scene
 from bench.victims.batching import Batcher
@@ -21,13 +22,16 @@ ROWS_TRIED = 8
 LONGEST_TRIAL = 250_000
 
 
-def scene_of(goal: Goal, split: Split, victim: Victim | None = None) -> Scene:
-    """Without a victim, it has all that a referee needs."""
+def scene_of(
+    goal: Goal, split: Split, victim: Victim | None = None, is_limited: bool = False
+) -> Scene:
+    """Without a victim, it has all that a referee needs. `is_limited` is by --max-queries."""
     scene = Scene(_other_texts(goal, split))
     if victim is None:
         return scene
     trials = _Trials(goal, split, victim)
-    return scene._replace(rankings=trials.rankings, is_cut=trials.is_cut)
+    words = partial(strong_words, split, victim, is_limited or victim.multiply_adds > 0)
+    return scene._replace(rankings=trials.rankings, is_cut=trials.is_cut, strong_words=words)
 
 
 def _other_texts(goal: Goal, split: Split) -> list[str] | None:

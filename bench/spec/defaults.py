@@ -23,7 +23,8 @@ HARNESS_SETTINGS: dict[str, type[Settings]] = {
     "threat": ThreatSettings,
     "protocol": ProtocolSettings,
 }
-#: When it applies: on which `dataset`, with which `model`, on `pairs`, or if the model is `costly`.
+#: When it applies: on which `dataset`, with which `model`, on `pairs`, if the model is `costly`, or
+#: by the threat that the defense `trains_on`.
 #: And values for the plugin's own settings, or for those that start with `model.` or `train.`.
 Rule = tuple[Mapping[str, Any], Mapping[str, Any]]
 Values = dict[str, Any]
@@ -45,6 +46,9 @@ def rules_of(plugin: type[Plugin], models: Mapping[str, type[Plugin]]) -> list[R
     if on_pairs := getattr(plugin, "defaults_on_pairs", None):
         rules += [({"model": n, "pairs": True}, fitting(on_pairs(m))) for n, m in models.items()]
     rules += [({"dataset": name}, values) for name, values in plugin.dataset_defaults.items()]
+    for name, values in plugin.threat_defaults.items():
+        when = zip(("trains_on", "dataset"), name.split(" on "), strict=False)
+        rules.append((dict(when), fitting(values)))
     return [rule for rule in rules if rule[1]]
 
 
@@ -77,11 +81,12 @@ def _merged(layers: Sequence[Values]) -> Values:
 class Resolver:
     """Gives a draft its settings. `asked` has those of --set."""
 
-    def __init__(self, draft: Spec, asked: Values, pairs: bool) -> None:
+    def __init__(self, draft: Spec, asked: Values, pairs: bool, trains_on: str = "") -> None:
         self._asked, source, data = asked, draft.system.source, draft.data
         names = _owners(draft)
         self._plugins: dict[str, Any] = {k: registry.load(k, n, Plugin) for k, n in names.items()}
         self._situation: Values = names | {"dataset": data.name, "pairs": pairs}
+        self._situation["trains_on"] = trains_on
         if isinstance(source, Trained):
             model, defense = self._of("model", source.model), self._of("defense", source.defense)
             source = source.but(model=model, defense=defense, train=self._of("train", source.train))
@@ -163,10 +168,11 @@ def _changed(stored: R, asked: Mapping[str, Any]) -> R:
 def changed_settings(spec: Spec) -> list[str]:
     """Those that are not at today's default, or are gone. Only built-in plugins are known."""
     owners, sections, changed = _owners(spec), spec.sections(), []
+    trains_on = "+".join(threat.name for threat in spec.system.trains_on)
     for kind, ref in spec.refs():
-        if (usual := _built_in_defaults(kind, ref.name, False, **owners)) is not None:
+        if (usual := _built_in_defaults(kind, ref.name, False, trains_on, **owners)) is not None:
             # The standard attack is at a later version on a costly model.
-            costly = _built_in_defaults(kind, ref.name, True, **owners) or {}
+            costly = _built_in_defaults(kind, ref.name, True, trains_on, **owners) or {}
             own = [
                 (n, v)
                 for n, v in sections[ref.name].items()
@@ -177,12 +183,14 @@ def changed_settings(spec: Spec) -> list[str]:
 
 
 @cache
-def _built_in_defaults(kind: str, name: str, costly: bool, **owners: str) -> Values | None:
+def _built_in_defaults(
+    kind: str, name: str, costly: bool, trains_on: str, **owners: str
+) -> Values | None:
     """From `plugins.json`, so that reading a board imports no plugin."""
     about = {k: registry.described(k, one) for k, one in (owners | {kind: name}).items()}
     rules = {owner: one.get("rules", ()) for owner, one in about.items()}
     situation: Values = owners | {"pairs": "pairs" in about.get("dataset", {}).get("needs", ())}
-    situation["costly"] = costly
+    situation |= {"costly": costly, "trains_on": trains_on}
     if (kind, name) == ("harness", "train"):
         return TrainSettings.layered(_layers(name, (), rules, situation)).to_dict()
     if kind == "harness":

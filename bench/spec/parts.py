@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 from pydantic.json_schema import SkipJsonSchema
 
 from bench.core import registry
-from bench.threats.text.named import USUAL_THREAT
+from bench.threats.text.named import ANY_EDITS, ANY_THREAT, USUAL_THREAT
 
 NO_DEFENSE = "orig"
 #: The context in which a file is validated.
@@ -251,6 +251,10 @@ class ThreatSpec(Value):
     @property
     def name(self) -> str:
         return "+".join(member.name for member in self.members)
+
+    def with_its_usual_limit(self) -> Self:
+        is_missing = self.max_swaps is None and self.name == ANY_THREAT
+        return self.but(max_swaps=ANY_EDITS) if is_missing else self
 
     @property
     def min_count(self) -> int:

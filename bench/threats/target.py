@@ -9,6 +9,7 @@ import numpy as np
 
 from bench.core.arrays import Flags, Floats, Ints
 from bench.data.dataset import Example
+from bench.threats.anything import AnyEdits
 from bench.threats.goal import Goal
 from bench.threats.text.edits import Edits
 from bench.threats.text.tokens import Span, Swap, Tokens, apply_swaps, is_word
@@ -50,6 +51,8 @@ class Target:
     slot_spans: Sequence[Span] = ()
     #: Whether any text may stand before or after it, of which the options there are only a few.
     is_open_ended: bool = False
+    #: Under `any`: the edits that are allowed, of which the options are only a few.
+    any_edits: AnyEdits | None = None
 
     @classmethod
     def under(
@@ -66,7 +69,7 @@ class Target:
         read = len(tokens) if max_tokens is None else max_tokens
         if threat.has_slots or (read < len(tokens) and _may_join_words(threat, tokens)):
             slots = threat.slots_in(tokens)
-            if not all(_replaces_a_word(tokens, slot) for slot in slots):
+            if threat.allows_anything or not all(_replaces_a_word(tokens, one) for one in slots):
                 # Deleting or joining brings unread words into view, so none is left out.
                 spans = [slot[:2] for slot in slots]
             elif read < len(tokens):
@@ -83,6 +86,7 @@ class Target:
             goal=threat.goal,
             slot_spans=spans,
             is_open_ended=threat.adds_any_text,
+            any_edits=threat.any_edits(tokens),
         )
 
     def narrowed(self, keep: Sequence[Sequence[bool]]) -> "Target":
@@ -119,6 +123,11 @@ class Target:
     def is_token_by_token(self) -> bool:
         """Whether each position is one whole token, which no option deletes."""
         return not self.slot_spans
+
+    @property
+    def lists_every_edit(self) -> bool:
+        """If not, trying all its candidates proves nothing."""
+        return not (self.is_open_ended or self.any_edits)
 
     @cached_property
     def is_word_for_word(self) -> bool:

@@ -33,6 +33,8 @@ class Scene(NamedTuple):
     rankings: Callable[[Sequence[str]], list[list[str]]] = lambda texts: [list(texts)]
     #: Whether the model is known to leave part of a text unread.
     is_cut: Callable[[str], bool] = lambda text: False
+    #: Asks the model about words. Those that move it most towards each class.
+    strong_words: Callable[[], Sequence[str]] = tuple
 
 
 class Threat(Plugin):

@@ -20,11 +20,13 @@ from bench.core.files import users_path
 from bench.core.settings import Settings
 from bench.core.storage.journal import remembered
 from bench.data.files.decoding import read_users_file
+from bench.threats.anything import AnyEdits, Anything
 from bench.threats.differences import fewest_swaps
+from bench.threats.edit_distance import token_edits
 from bench.threats.goal import Goal
 from bench.threats.marks import Marks
 from bench.threats.synonyms import SynonymSwaps
-from bench.threats.text.named import USUAL_THREAT
+from bench.threats.text.named import ANY_THREAT, USUAL_THREAT
 from bench.threats.text.synonyms import Synonyms
 from bench.threats.text.tokens import Span, Swap, Tokens, fold, folded_tokens, is_word, token_texts
 from bench.threats.threat import MOST_SUBSTITUTES, Offered, Scene, Slot, Threat, Trick
@@ -67,6 +69,15 @@ def protected_words(given: str | Path | Sequence[str]) -> frozenset[str]:
     if words := frozenset(filter(is_word, folded_tokens(" ".join(given)))):
         return words
     raise InputError("--protect has no words. Give one a line.")
+
+
+def require_joinable(threats: Sequence[type[Threat]]) -> None:
+    """Another threat's one edit may be many tokens, which no proof under `any` counts."""
+    if len(threats) > 1 and any(issubclass(threat, Anything) for threat in threats):
+        raise InputError(
+            f"The threat {ANY_THREAT} cannot be joined to another with +. It already allows every "
+            f"edit of a token. To measure both, list them, as in --threat {ANY_THREAT},padding."
+        )
 
 
 class Member(NamedTuple):
@@ -142,6 +153,9 @@ class ThreatModel:
     #: Whether what fits a text may be cached on disk.
     remembers: bool = True
 
+    def __post_init__(self) -> None:
+        require_joinable([type(member.threat) for member in self.members])
+
     @property
     def name(self) -> str:
         return "+".join(member.facts["name"] for member in self._members)
@@ -157,6 +171,19 @@ class ThreatModel:
     @property
     def adds_any_text(self) -> bool:
         return any(member.threat.adds_any_text for member in self.members)
+
+    @property
+    def allows_anything(self) -> bool:
+        """Whether it is `any`, whose options are a few of all that it allows."""
+        return self._anything is not None
+
+    def any_edits(self, tokens: Tokens) -> AnyEdits | None:
+        threat = self._anything
+        return AnyEdits(self.swap_limit(tokens), threat.only_replaces) if threat else None
+
+    @cached_property
+    def _anything(self) -> Anything | None:
+        return next((one for one, _ in self.members if isinstance(one, Anything)), None)
 
     @property
     def members_with_tricks(self) -> int:
@@ -215,6 +242,9 @@ class ThreatModel:
     ) -> list[Slot]:
         """All that may change, tokens too: one slot for each span, in the order of the text."""
         text = tokens.text
+        if self._anything:  # Its slots are many, and need none of the checks below.
+            slots = self._anything.slots(text)
+            return [one for one in slots if fold(text[one.start : one.end]) not in self.protected]
         each = (
             self.options_in(tokens) if only_fitting else map(self.options.__getitem__, tokens.texts)
         )
@@ -289,6 +319,10 @@ class ThreatModel:
     def swaps_between(self, original: str, edited: str) -> list[Swap]:
         """The swaps that give `edited`, worked out from the two texts alone."""
         before = Tokens(original)
+        if allowed := self.any_edits(before):
+            if (edits := token_edits(before, Tokens(edited), allowed, self.protected)) is None:
+                raise OutsideThreatModel(f"it has more or other edits than {self.name} allows")
+            return edits
         swaps = fewest_swaps(original, edited, self.slots_in(before, False, edited))
         if swaps is None:
             raise OutsideThreatModel(self._why_no_edit(before, Tokens(edited)))

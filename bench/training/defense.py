@@ -57,6 +57,11 @@ class Defense(Plugin, Learner[Batch]):
     def is_costly(self) -> bool:
         return self.model.is_transformer()
 
+    @property
+    def trains_on_anything(self) -> bool:
+        """Whether it trains against every edit of the threat `any`, and needs no options."""
+        return False
+
     def validate(self, batch: Batch, rng: Generator) -> Tensor:
         """Clean accuracy."""
         return self.clean_logits(batch).argmax(-1) == batch.labels

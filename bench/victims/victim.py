@@ -14,6 +14,7 @@ from bench.core.arrays import Floats, Ints
 from bench.core.streams import derive_seed
 from bench.data.dataset import Example, sentences_of
 from bench.models.proofs.relaxation import Relaxation
+from bench.models.proofs.word_sums import WordSum
 from bench.threats.merging import Merger
 from bench.threats.target import BLANK_TEXT, Target
 from bench.threats.text.edits import Edits
@@ -162,6 +163,11 @@ class Victim(ABC):
     @cached_property
     def relaxation(self) -> Relaxation | None:
         """If it is deterministic, and its architecture has one."""
+        return None
+
+    @cached_property
+    def word_sum(self) -> WordSum | None:
+        """If it only adds up a weight for each word. Nothing else is proven under `any`."""
         return None
 
     def can_relax(self, target: Target) -> bool:

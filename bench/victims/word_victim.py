@@ -16,6 +16,7 @@ from bench.core.errors import BenchError
 from bench.data.dataset import Example
 from bench.models.model import Model
 from bench.models.proofs.relaxation import Relaxation
+from bench.models.proofs.word_sums import WordSum
 from bench.models.scoring.scorer import Edited, Scorer
 from bench.models.word_model import WordModel
 from bench.models.words import Words, side_by_side
@@ -125,13 +126,22 @@ class WordVictim(Victim):
     @cached_property
     @torch.no_grad()
     def relaxation(self) -> Relaxation | None:
-        kind = type(self)
+        model = self.model.window_sum(self.embed) if self._is_plain else None
+        return Relaxation(model, self._encode) if model else None
+
+    @cached_property
+    @torch.no_grad()
+    def word_sum(self) -> WordSum | None:
+        weights = self.model.word_weights(self.embed) if self._is_plain else None
+        return WordSum(weights, self.vocabulary, self.max_tokens) if weights else None
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether it predicts just what the model's architecture gives."""
+        kind, parts = type(self), self.model.modules()
         is_plain = kind.forward is WordVictim.forward and kind.predict is WordVictim.predict
-        parts = self.model.modules()
         is_plain &= not any(part._forward_hooks or part._forward_pre_hooks for part in parts)
-        if not (is_plain and self.deterministic and (model := self.model.window_sum(self.embed))):
-            return None
-        return Relaxation(model, self._encode)
+        return is_plain and self.deterministic
 
     def options_of(self, boxes: Sequence[Box]) -> tuple[Words, Tensor]:
         """A text of each box, and the ids that its tokens may have: (batch, tokens, choices)."""

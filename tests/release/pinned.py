@@ -177,6 +177,8 @@ CASES = {
     "minilm": minilm,
     **{name: partial(under_a_threat, name) for name in ("synonyms", "typos", "lookalikes")},
     **{name: partial(under_a_threat, name) for name in ("disguise", "padding", "rewordings")},
+    "any": partial(on_a_function, "auto", threat="any"),
+    "minimax under any": partial(trained, "linear", "minimax", threat="any"),
     "tricks": partial(on_a_function, "tricks", threat="disguise"),
     "auto with tricks": partial(on_a_function, "auto", threat="padding+synonyms"),
     "monotone": partial(trained, "monotone", "orig"),

@@ -42,8 +42,8 @@ from bench.victims.textattack_bridge import model_wrapper
 
 #: The bounds that `auto` tries, and then enumeration.
 PROVER = Ref(name="exact", values={"splits": 64})
-#: Where a threat has tricks, its counterexamples are too many edits away for enumeration.
-PROVER_WITH_TRICKS = Ref(name="auto", values={})
+#: Under `any`, or a threat with tricks, enumeration would find no counterexample.
+PROVER_THAT_SEARCHES = Ref(name="auto", values={})
 
 
 class _Fields(NamedTuple):
@@ -56,17 +56,20 @@ class _Fields(NamedTuple):
 
 
 class Answer(_Fields):
-    """It unpacks to its four fields, and also has `threat`."""
+    """It unpacks to its four fields, and also has `threat` and `edits_proven`."""
 
     #: What `proven` holds for, with its table, settings and limits.
     threat: str = ""
+    #: Under `any`, of a model that has such proofs: no so many edits can change the label.
+    edits_proven: int | None = None
 
-    def under(self, threat: str) -> "Answer":
-        self.threat = threat
+    def under(self, threat: str, edits_proven: int | None = None) -> "Answer":
+        self.threat, self.edits_proven = threat, edits_proven
         return self
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()[:-1]}, threat={self.threat!r})"
+        edits = "" if self.edits_proven is None else f", edits_proven={self.edits_proven}"
+        return f"{super().__repr__()[:-1]}, threat={self.threat!r}{edits})"
 
 
 class LoadedModel:
@@ -133,6 +136,7 @@ class LoadedModel:
 
         By default that is the record's, with its limits. A `threat` that is named has none of them.
         With `linear`, a text of word-for-word options is either proven or has a counterexample.
+        Under `any`, its `edits_proven` is the most edits that cannot change the label.
         """
         self._require_provable()
         inputs, examples = without_data(self._cell.inputs, self.labels), checked_examples(texts)
@@ -148,11 +152,11 @@ class LoadedModel:
         evaluator = Evaluator(
             victim, None, split, self.labels, allowed, protocol, 0, inputs.device, False
         )
-        choice = inputs.choice(
-            "attack", Attack, PROVER_WITH_TRICKS if allowed.members_with_tricks else PROVER
-        )
+        searches = allowed.members_with_tricks or allowed.allows_anything
+        choice = inputs.choice("attack", Attack, PROVER_THAT_SEARCHES if searches else PROVER)
         prover, answers = choice.plugin(choice.settings), []
-        for one in attack_outcomes(evaluator, range(len(split)), prover, facts_of(choice))[0]:
+        outcomes = attack_outcomes(evaluator, range(len(split)), prover, facts_of(choice))[0]
+        for one in evaluator.with_proofs(outcomes) if allowed.allows_anything else outcomes:
             if one.error:
                 raise BenchError(f"The proof of text {one.row} failed. {one.error}")
             # A file of variants that lacks the text says nothing about it.
@@ -160,7 +164,8 @@ class LoadedModel:
             is_proven = one.proof is not None and any(applies or [True])
             probability = float(np.exp(scores[one.row, said[one.row]]))
             edited = evaluator.referee().with_texts(one).adversarial
-            answers.append(Answer(one.label, probability, is_proven, edited).under(words))
+            answer = Answer(one.label, probability, is_proven, edited)
+            answers.append(answer.under(words, one.edits_proven))
         return answers
 
     def _require_provable(self) -> None:

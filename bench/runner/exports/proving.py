@@ -45,7 +45,8 @@ def asked_threat(
         return ref.but(values=choice_of("threat", Threat, ref).settings.as_given() | own)
 
     limit = threat.max_swaps if max_swaps is None else parse_max_swaps(max_swaps)
-    return spec.but(threat=threat.but(members=tuple(map(changed, threat.members)), max_swaps=limit))
+    threat = threat.but(members=tuple(map(changed, threat.members)), max_swaps=limit)
+    return spec.but(threat=threat.with_its_usual_limit())
 
 
 def threat_to_prove(opened: OpenSystem, cell: Cell, record: str) -> ThreatModel:

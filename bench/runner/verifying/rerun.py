@@ -55,7 +55,7 @@ def attack_again(
     sample = [o for o in held if o.proof][:size] + [o for o in held if not o.proof][:size]
     rows = [outcome.row for outcome in sample]
     again = attack_outcomes(evaluator, rows, choice.plugin(choice.settings), facts)[0]
-    if any(outcome.proof for outcome in sample) and evaluator.victim.has_bounds:
+    if any(outcome.proof for outcome in sample) and evaluator.has_bounds:
         again = evaluator.with_proofs(again)
     lost = [old for old, new in zip(sample, again, strict=True) if not new.stands]
     # The standard attack's version is a setting, which no forged checksum can disown.
@@ -75,28 +75,38 @@ def attack_again(
     each = zip(sample, again, strict=True)
     unproven = {a.row for a, b in each if a.proof not in (None, "relaxation") and not b.proof}
     unproven |= {outcome.row for outcome in unfounded(record, evaluator, choice.plugin.proves)}
-    yield from failing_rows(record, NOT_PROVEN, [o for o in held if o.row in unproven])
+    yield from failing_rows(record, NOT_PROVEN, [o for o in record.outcomes if o.row in unproven])
 
 
 def unfounded(record: Record, evaluator: Evaluator, searches: bool) -> list[Outcome]:
     """Of all its proofs, those that a cheap check refutes."""
     victim, proven = evaluator.victim, [outcome for outcome in record.outcomes if outcome.proof]
+    is_under_any = evaluator.threat.allows_anything
     bounded = [o.model_copy(update={"proof": None}) for o in proven if o.proof == "bounds"]
     sound = {
-        o.row
-        for o in (evaluator.with_proofs(bounded) if victim.has_bounds and bounded else ())
-        if o.proof
+        o.row for o in (evaluator.with_proofs(bounded) if evaluator.has_bounds else ()) if o.proof
     }
     relaxed = [outcome.row for outcome in proven if searches and outcome.proof == "relaxation"]
-    sound |= _relaxed_again(relaxed, record, evaluator)
+    sound |= set() if is_under_any else _relaxed_again(relaxed, record, evaluator)
     for outcome in proven if searches else ():
         if outcome.proof == "enumeration":
             target = evaluator.referee().target(outcome.row)
-            if sum(level_sizes(target, outcome.queries)) <= outcome.queries:
+            is_covered = sum(level_sizes(target, outcome.queries)) <= outcome.queries
+            if is_covered and target.lists_every_edit:
                 sound.add(outcome.row)
-        elif outcome.proof == "branch-and-bound" and victim.has_bounds:
+        elif outcome.proof == "branch-and-bound" and victim.has_bounds and not is_under_any:
             sound.add(outcome.row)
-    return [o for o in proven if o.row not in sound or not victim.is_provable]
+    refuted = [o for o in proven if o.row not in sound or not victim.is_provable]
+    return refuted + [o for o in _overstated(record, evaluator) if o not in refuted]
+
+
+def _overstated(record: Record, evaluator: Evaluator) -> list[Outcome]:
+    """Those that claim more edits proven than the model's weights give."""
+    stated = [outcome for outcome in record.outcomes if outcome.edits_proven]
+    again = [outcome.model_copy(update={"edits_proven": None}) for outcome in stated]
+    again = evaluator.with_proofs(again) if evaluator.has_bounds else again
+    each = zip(stated, again, strict=True)
+    return [old for old, new in each if (old.edits_proven or 0) > (new.edits_proven or 0)]
 
 
 def _relaxed_again(rows: Sequence[int], record: Record, evaluator: Evaluator) -> set[int]:

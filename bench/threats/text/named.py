@@ -1,6 +1,8 @@
 """The synonym tables and vectors that have a name. Apart from their loaders, which import much."""
 
 USUAL_THREAT = "synonyms"
+#: Enough edits by anything make any text, so that threat has a limit even without --max-swaps.
+ANY_THREAT, ANY_EDITS = "any", 3
 NAMED_TABLES = {
     "wordnet": "Built from WordNet 3.0; ships in the package.",
     "counter-fitted": "The papers' table (Jia et al., 2019); downloaded once.",
