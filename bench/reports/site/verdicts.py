@@ -13,11 +13,23 @@ from bench.results.names import grouped
 from bench.results.record import Record
 
 
+class Aside(str):
+    """A sentence that the verdict holds without. A page sets it below the others."""
+
+
 class Opening(NamedTuple):
     headline: str
     #: The sentences that bear it out, and those that qualify it.
     figures: list[str]
     untested: str
+
+    @property
+    def main(self) -> list[str]:
+        return [sentence for sentence in self.figures if not isinstance(sentence, Aside)]
+
+    @property
+    def asides(self) -> list[str]:
+        return [sentence for sentence in self.figures if isinstance(sentence, Aside)]
 
 
 def opening_of(subjects: Sequence[Subject], untested: Sequence[str] = ()) -> Opening:
@@ -91,7 +103,7 @@ def _on_the_rest(subject: Subject, fit: list[Finding], worst: list[Finding]) -> 
     unsettled = [one for one in others if (one.fooled() + one.cut_off) / one.right > most]
     alike = (f for f in others if f.fooled() and f.sample == worst[0].sample and f not in unsettled)
     if near := [one for one in alike if not Figure(one.held()).beats(Figure(worst[0].held()))]:
-        yield f"It does about as badly under {in_words(one.threat for one in near)}."
+        yield Aside(f"It does about as badly under {in_words(one.threat for one in near)}.")
     if cut := [one for one in fit if one in unsettled or (one in worst and one.cut_off)]:
         each = (f"on {counted(one.cut_off, 'text')} under {one.threat}" for one in cut)
         yield f"The search was cut off {in_words(each)}, so it may do worse there."
@@ -146,7 +158,7 @@ def _on_several(subjects: Sequence[Subject]) -> Iterator[str]:
         yield f"There is no verdict under {trial.threat}, because {why}."
     for own in grouped(compared.unshared, tuple):
         threats = in_words(finding.threat for one in own for finding in one.values())
-        yield f"Only {in_words(own[0])} met {threats}, so that is not compared."
+        yield Aside(f"Only {in_words(own[0])} met {threats}, so that is not compared.")
     for subject in subjects:
         if subject not in compared.models:
             yield f"{subject.name} is left out, because it {subject.findings[0].unfit}."
@@ -195,7 +207,8 @@ def _under_attack(trials: Sequence[Trial], it: str | None) -> Iterator[str]:
         under = min(best, key=lambda under: best[under].value)
         who = "It does worst" if it else "They do worst"
         stays = "it stays right on" if it else "none stays right on more than"
-        yield f"{who} under {under}, where {stays} {best[under].shown}% of the texts."
+        worst = f"{who} under {under}, where {stays} {best[under].shown}% of the texts."
+        yield worst if best[under].value < 0.5 else Aside(worst)
     if cut := [trial for trial in trials if trial.is_cut_off]:
         holds = ", but the lead holds without them" if all(one.winner for one in cut) else ""
         threats = in_words(trial.threat for trial in cut) if trials[1:] else "attack"
@@ -213,7 +226,8 @@ def _in_brief(gaps: list[tuple[str, Contest]], it: str | None) -> Iterator[str]:
             yield f"{'It' if it else first.leader} {lead} by {in_words(each)}, beyond chance."
         else:
             gap = "any gap at the top" if first.order[2:] else "any gap"
-            yield f"Under {in_words(under for under, _ in own)}, {gap} {first.worth}."
+            said = f"Under {in_words(under for under, _ in own)}, {gap} {first.worth}."
+            yield Aside(said) if it else said
 
 
 def _gap(contest: Contest, verb: str, texts: str, name: str | None, it: str | None) -> str:
