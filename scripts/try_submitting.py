@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 CHOICES = {"MODEL": "linear", "DEFENSE": "py:examples/bench_extras/centred.py:Centred"}
 #: Those of CI's checks that read the board.
 CHECKS = (
-    'test -z "$(git status --porcelain)"',
+    "! git status --porcelain | grep .",
     "grep -q '| linear | centred |.* ID |$' leaderboards/README.md",
     "bench verify ID --board leaderboards --require texts",
     "python -m pytest -q tests/reports/test_our_board.py",

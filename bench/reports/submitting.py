@@ -37,7 +37,7 @@ STEPS = (
         (
             "python scripts/generate.py",
             "git add leaderboards README.md",
-            'git commit -m "Enter MODEL with DEFENSE on mr"',
+            'git commit -m "Add an entry on mr"',
         ),
     ),
     Step(

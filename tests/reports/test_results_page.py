@@ -126,7 +126,7 @@ def test_a_record_counts_only_for_the_very_cell_that_a_grid_names(change, counts
     grid = tmp_path / "demo.toml"
     grid.write_text(
         "dataset = 'agnews'\nmodel = 'lstm'\ndefense = 'dne'\nattack = 'ga'\n"
-        f"set = {{ train.epochs = 4 }}\n[[run]]\n{change}"
+        f"examples = 200\nset = {{ train.epochs = 4 }}\n[[run]]\n{change}"
     )
     (found,) = read_entries([grid], [filed.record for filed in everything()])
     assert bool(found.records) == counts
