@@ -27,7 +27,7 @@ class Exact(Attack):
     version = 1
     costly_defaults = {"budget": 200}
     follows_scores = False
-    proves = True
+    proves = seeks_fewest = True
     settings: Settings
 
     def __init__(self, settings: Settings) -> None:

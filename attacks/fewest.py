@@ -29,7 +29,7 @@ class Fewest(Attack):
         """Of --max-queries, the most that single edits may take before twos and threes."""
 
     version = 1
-    takes_shortcuts = True
+    takes_shortcuts = seeks_fewest = True
     settings: Settings
 
     def run(self, evaluation: Evaluation) -> None:

@@ -14,9 +14,8 @@ UNITS = (
     "-: not run, or nothing is proven."
 )
 _OF_EDITS = (
-    "the accuracy if at most so many words may be changed. Most attacks other than auto do not "
-    f"look for few edits, so under them it is too high. {UNKNOWN} says that the search for fewer "
-    "edits was cut off."
+    f"the accuracy if at most so many words may be changed. {UNKNOWN} says that the attack does "
+    "not look for so few edits, as auto does, or that its search was cut off."
 )
 MEANINGS: dict[str, str] = {
     "Rank": "one more than the number of rows whose figure lies above this row's 95% interval, "

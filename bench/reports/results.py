@@ -142,7 +142,7 @@ def _facts(record: Record) -> Iterator[tuple[str, str | None]]:
     in_the_table = {*rows.SAMPLE_METRICS, *certificates.METRICS.values()}
     for metric in (metric for metric in metrics if metric not in in_the_table):
         name = metric.replace("_", " ").capitalize()
-        figure = percent(metrics[metric], missing="unknown: the search for fewer was cut off")
+        figure = percent(metrics[metric], missing="unknown: no search for so few has ended")
         yield f"{name} swap(s)" if metric[-1].isdigit() else name, figure
     if record.others and alarms:
         yield FALSE_ALARMS, f"{percent(alarms)} of {record.others.examples:,} examples"

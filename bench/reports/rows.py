@@ -60,12 +60,12 @@ def leaderboard(board: Folders = None) -> pd.DataFrame:
 
 
 def known_metrics(record: Record) -> dict[str, Estimate | None]:
-    """With None for an accuracy within few edits, if the search for so few was cut off."""
+    """With None for an accuracy within few edits, if no search for so few has ended."""
     metrics: dict[str, Estimate | None] = dict(record.metrics)
-    if record.each["cut_off"].any():
+    if record.each["cut_off"].any() or (len(record.each) and edits_shown(record)):
         run = Run([record])
         metrics |= {
-            m: None for n, m in WITHIN.items() if m in metrics and not run.is_known_within(n)
+            m: None for n, m in WITHIN.items() if m in metrics and not run.is_shown_within(n)
         }
     return metrics
 

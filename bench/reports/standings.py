@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bench.core import registry
 from bench.reports.columns import UNKNOWN
 from bench.reports.doubts import FALSE_ALARMS, NOT_MEASURED, OPEN, why_unfit
 from bench.reports.groups import contest_of
@@ -97,6 +98,12 @@ class Run:
         """Not if that accuracy counts a success of more edits, which no search has shortened."""
         return bool((self.open(edits) == self.open()).all())
 
+    def is_shown_within(self, edits: int) -> bool:
+        """A table's column for so many edits also needs an attack that looked for so few."""
+        if edits in self.edits_measured and not any(map(_seeks_fewest, self.attacked)):
+            return bool((self.held(edits) == self.held()).all()) and self.is_known_within(edits)
+        return self.is_known_within(edits)
+
     def floor(self, *budgets: int) -> Marks:
         """With open examples lost."""
         return self.held(*budgets) * ~self._unsettled
@@ -124,6 +131,11 @@ class Run:
                 seen[text] += 1  # They have no positions, and a text may repeat.
                 marks[f"{text} {seen[text]}"] = kind != "passed"
         return pd.Series(marks, dtype=float)
+
+
+def _seeks_fewest(record: Record) -> bool:
+    traits = registry.described("attack", record.attack.name) if record.attack else {}
+    return is_standard(record) or "seeks_fewest" in traits
 
 
 def over_seeds(runs: Iterable[Run], marks: Callable[[Run], Any]) -> Figure | None:
@@ -167,7 +179,7 @@ class Standing:
 
     def within(self, edits: int) -> Shown:
         runs = [run for run in self._weakest if edits in run.edits_measured]
-        if not all(run.is_known_within(edits) for run in runs):
+        if not all(run.is_shown_within(edits) for run in runs):
             return Shown(UNKNOWN)
         return self.cell(over_seeds(runs, lambda run: run.held(edits)))
 

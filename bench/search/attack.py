@@ -187,6 +187,8 @@ class Attack(AnyAttack, ABC):
     follows_scores: ClassVar[bool] = True
     #: Whether the board ranks by it.
     is_standard: ClassVar[bool] = False
+    #: Whether it tries the fewest edits first, as the standard attack does where they count.
+    seeks_fewest: ClassVar[bool] = False
     #: Whether it edits texts by rules of its own. The referee then checks only the prediction.
     own_threat: ClassVar[bool] = False
     #: Whether its scores on a transformer may be in lower precision. `Fools` stays exact.

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rich.console import Console
 
 import bench
 from bench.reports import rows
@@ -16,7 +17,7 @@ from bench.reports.entries import MAY_HAVE_SEEN
 from bench.reports.filters import filter_tables
 from bench.reports.formats import as_csv, as_latex, table_as_csv
 from bench.reports.leaderboard import entry_tables, leaderboard_tables, overview_tables
-from bench.reports.results import facts_of
+from bench.reports.results import facts_of, print_run
 from bench.reports.standings import ranks
 from bench.reports.table import Table
 from bench.results.board import Board
@@ -133,8 +134,11 @@ def test_titles_that_differ_have_labels_that_differ_and_a_header_is_no_formula()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("effort", "within_one"), [(1, "?"), (None, "100.0")])
-def test_no_table_gives_an_accuracy_within_edits_that_were_not_searched(effort, within_one):
+@pytest.mark.parametrize(
+    ("attack", "effort", "is_known"),
+    [("auto", 1, False), ("auto", None, True), ("random", None, False), ("fewest", None, True)],
+)
+def test_no_table_gives_an_accuracy_within_edits_that_were_not_searched(attack, effort, is_known):
     texts = [f"quite good film number {word}" for word in ["one", "two", "three"] * 4]
 
     def score(text):  # It takes three typos.
@@ -145,9 +149,12 @@ def test_no_table_gives_an_accuracy_within_edits_that_were_not_searched(effort, 
         return [[1 - score(text), score(text)] for text in batch]
 
     chosen = {"py.costly": True} | ({"auto.effort": effort} if effort else {})
-    record = bench.evaluate(model, texts, [1] * 12, threat="typos", attack="auto", set=chosen)
+    record = bench.evaluate(model, texts, [1] * 12, threat="typos", attack=attack, set=chosen)
+    assert record.metrics["robust_accuracy"].value == 0
     cells = [table.by_header()[0]["1 edit"] for table in every_table([record])]
-    assert [cell.partition(" ")[0] for cell in cells] == [within_one] * 3
+    assert [cell.partition(" ")[0] for cell in cells] == ["100.0" if is_known else "?"] * 3
+    print_run(console := Console(record=True, width=200), [record])
+    assert (" ? " in console.export_text().partition("1 edit, 2 edits")[0]) != is_known
     (flat,) = csv.DictReader(io.StringIO(as_csv([record])))
-    assert flat["robust_within_1"] == flat["robust_within_1_high"] == ("" if effort else "1.0")
-    assert ("unknown" in dict(facts_of(record))["Robust within 1 swap(s)"]) == bool(effort)
+    assert flat["robust_within_1"] == flat["robust_within_1_high"] == ("1.0" if is_known else "")
+    assert ("unknown" in dict(facts_of(record))["Robust within 1 swap(s)"]) != is_known
