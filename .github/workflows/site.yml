@@ -24,7 +24,9 @@ jobs:
       - run: make install
       # This also fetches the data, from which the records' pages quote their examples.
       - run: .venv/bin/bench verify --board leaderboards
-      - run: .venv/bin/bench leaderboard --board leaderboards --papers --html site
+      - run: >-
+          .venv/bin/bench leaderboard --board leaderboards --papers --html site
+          --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
       - uses: actions/upload-pages-artifact@v4
         with:
           path: site

@@ -1,5 +1,6 @@
 """`bench leaderboard` and `bench plot`, which show a whole board."""
 
+import re
 from itertools import product
 from pathlib import Path
 
@@ -23,6 +24,7 @@ def leaderboard(
     view: str | None = flag("NAME", f"{', '.join(VIEWS)}. A long board opens with its summary."),
     layout: str | None = flag("NAME", f"{', '.join(FORMATS)}. Default: table.", None, "--format"),
     html: Path | None = flag("DIR", "Write a static site there."),
+    repository: str | None = flag("URL", "With --html: link to bench's source and manual there."),
     papers: bool = switch("--papers", "Add the papers' own figures, marked as published."),
     each: bool = switch("--records", "A row for each record, with its id and intervals."),
     dataset: str | None = only("data sets"),
@@ -49,6 +51,10 @@ def leaderboard(
 
     if html and layout:
         raise InputError("--html and --format ask for different things. Keep one.")
+    if repository and not (html and re.fullmatch(r"https?://[\w.:/~%+@-]+", repository)):
+        raise InputError(
+            "--repository goes with --html, and takes an address such as https://HOST/PATH."
+        )
     layout = one_of("format", layout, FORMATS) or ("json" if as_json else "table")
     view = one_of("view", view, VIEWS)
     if as_json and layout != "json":
@@ -106,7 +112,7 @@ def leaderboard(
 
         wanted = {record.id for record in records}
         shown = [one for one in filed if one.record.id in wanted]
-        page = write_site(shown, users_path(html), papers)
+        page = write_site(shown, users_path(html), papers, repository or "")
         print_json(str(page)) if as_json else print(page)
     elif layout == "json":
         print_json([record.to_dict() for record in records])

@@ -19,6 +19,8 @@ from bench.core.python_files import SAVED_MODELS, file_and_name, how_to_load, im
 
 _KINDS = ("dataset", "model", "defense", "attack", "threat", "adapter")
 GROUPS = {kind: f"bench.{kind}s" for kind in _KINDS}
+#: Starts the docstring of a built-in plugin's module, if the method is from no paper.
+OUR_OWN = "Our own"
 
 P = TypeVar("P", bound=Plugin)
 
@@ -166,6 +168,7 @@ def manual(plugin: type[Plugin]) -> dict[str, Any]:
                 setting.setdefault("defaults_with", {})[model] = own[name]
     return {
         "summary": (plugin.__doc__ or "").strip().partition("\n")[0],
+        **({"source": source} if (source := _source_of(plugin)) else {}),
         "settings": settings,
         "train_defaults": dict(plugin.train_defaults),
         "train_defaults_on": {
@@ -175,8 +178,15 @@ def manual(plugin: type[Plugin]) -> dict[str, Any]:
         },
         "needs": sorted(plugin.needs),
         "offers": sorted(plugin.offers),
+        **({"seeks_fewest": True} if getattr(plugin, "seeks_fewest", False) else {}),
         **({"added": added} if (added := plugin.Settings.added()) else {}),
     }
+
+
+def _source_of(plugin: type[Plugin]) -> str:
+    """The first line of its module, if that cites a paper or claims the method."""
+    line = (getattr(inspect.getmodule(plugin), "__doc__", "") or "").strip().partition("\n")[0]
+    return line if re.search(rf"[( ](19|20)\d\d[,)]|^{OUR_OWN}", line) else ""
 
 
 def _points(kind: str, name: str) -> list[EntryPoint]:

@@ -74,6 +74,10 @@ def _floats(table: Table, legend: str) -> Iterator[str]:
     headers, rows, row_notes = _for_a_paper(table)
     marks, of_rows = numbered(row_notes)
     body = [list(map(_latex, row)) for row in rows]
+    for place in (n for n in range(len(headers)) if any("±" in row[n] for row in rows)):
+        # Or the figure of a single seed would stand under the others' deviations.
+        for cells in (cells for cells in body if re.fullmatch(r"[\d.]+|-", cells[place])):
+            cells[place] += r"\phantom{ $\pm$ 0.0}"
     for cells, own in zip(body, marks, strict=True):
         if own:
             cells[headers.index("Defense")] += rf"\textsuperscript{{[{','.join(own)}]}}"

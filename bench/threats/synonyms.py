@@ -7,7 +7,7 @@ from bench.threats.threat import Threat
 
 
 class SynonymSwaps(Threat):
-    """Any word becomes any of its substitutes in the table of --synonyms."""
+    """Any word becomes any of its substitutes in the synonym table."""
 
     version = 1
     uses_table = True

@@ -14,7 +14,7 @@ from bench.contracts.toy import flips_when
 from bench.core.storage import shipped
 from bench.reports.entries import departures, experiments, is_entry, is_filter_entry
 from bench.reports.leaderboard import entry_tables
-from bench.reports.plots.accuracy import trade_off_plots
+from bench.reports.plots.gallery import pictures
 from bench.reports.summary import print_summary
 from bench.results.board import Board, with_outcomes
 from bench.results.names import defense_title
@@ -83,7 +83,7 @@ def test_long_names_keep_the_legend_inside_the_picture(count):
     records = [published()[ENTRY].whole().model_copy(deep=True) for _ in range(count)]
     for number, record in enumerate(records):
         record.model.name = f"hf:distilbert/distilbert-base-uncased-finetuned-sst-{number}-english"
-    (picture,) = trade_off_plots(list(map(reissued, records)))
+    (picture,) = pictures(list(map(reissued, records)), "trade-off")
     picture.figure.draw_without_rendering()
     legend = picture.figure.legends[0].get_window_extent()
     assert 0 <= legend.x0 < legend.x1 <= picture.figure.bbox.x1

@@ -12,8 +12,6 @@ import bench
 from bench.data.mr import MovieReviews
 from bench.reports import filters
 from bench.reports.formats import adversarial_examples
-from bench.reports.plots.gallery import pictures
-from bench.reports.plots.picture import style
 from bench.reports.results import print_record
 from bench.reports.site.caveats import next_command
 from bench.reports.site.findings import subjects_of
@@ -193,7 +191,7 @@ def test_passages_are_cut_short_and_counted_by_kind(run):
 
 def test_the_site_quotes_no_text_of_data_that_is_not_public(cli, monkeypatch):
     monkeypatch.setattr(MovieReviews, "public", False)
-    monkeypatch.setattr("bench.reports.site.pages.pictures", lambda *_: [])
+    monkeypatch.setattr("bench.reports.plots.gallery.MOST_TABLES", 0)
     Path("g.py").write_text("def model(texts):\n    return [int('the ' in text) for text in texts]")
     Path("t.json").write_text('{"the": ["that"]}')
     flags = ["--model=py:g.py:model", "--synonyms=t.json", "--attack=auto", "--examples=20"]
@@ -222,11 +220,3 @@ def test_a_packed_board_has_the_same_outcomes(run):
     one, two = Board().files("*.bz2")
     one.write_bytes(two.read_bytes())
     assert len(Board().whole_records()) == 1
-
-
-def test_a_picture_is_what_matplotlib_would_save(run):
-    run("plain")
-    (ours,), (theirs,) = (pictures(Board().records(), "swaps") for _ in range(2))
-    with style():
-        theirs.figure.savefig(saved := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
-    assert ours.rendered("svg") == saved.getvalue()

@@ -110,7 +110,7 @@ def test_hostile_characters_are_visible_in_every_format(cli, tmp_path):
     cli("report", record.id, "--output=site/report.html")
     shown.append(cli("leaderboard", "--view=summary"))
     pages = [p.read_text() for p in Path("site").rglob("*.html") if p.stem not in UNNAMED]
-    assert len(pages) == 5
+    assert len(pages) == 8
     for text in [*(result.out for result in shown), *pages]:
         assert "u202e" in text
         assert not set("\x1b\u202e\u2066\x9b\u2028") & set(text)

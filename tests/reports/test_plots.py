@@ -7,7 +7,9 @@ import pytest
 
 import bench
 from bench.contracts.toy import TABLE, paired, reviews
-from bench.reports.plots.gallery import pictures
+from bench.reports.leaderboard import entry_tables
+from bench.reports.plots.gallery import pictures, site_pictures
+from bench.results.board import Board
 
 
 @pytest.fixture
@@ -50,3 +52,15 @@ def test_the_command_writes_png_and_svg_and_says_what_is_missing(swept, cli):
     assert "Did you mean 'advcls.lambda_enc'" in cli("plot", "--x", "advcls.lambda_en").err
     result = cli("plot", "heatmap", "--x", "train.epochs")
     assert (result.status, "two swept settings" in result.err) == (2, True)
+
+
+@pytest.mark.slow
+def test_the_site_has_few_pictures_and_a_defense_has_one_colour_in_all():
+    drawn = site_pictures(entry_tables(Board("@published").records()))
+    assert [len(own) for own in drawn.values()] == [4, 4]
+    lines = [line for own in drawn.values() for one in own for line in one.axes.lines]
+    # A legend's line ends with its defense, or names only a model, in the grey of no defense.
+    named = [line for line in lines if line.get_label()[0] == " " and line.get_color() != "0.4"]
+    pairs = {(line.get_label().split()[-1], line.get_color()) for line in named}
+    defenses, colours = map(set, zip(*pairs, strict=True))
+    assert len(pairs) == len(defenses) == len(colours) > 8

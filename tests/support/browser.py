@@ -21,8 +21,11 @@ def program(*names):
 
 
 @contextmanager
-def opened(folder, width):
-    """Fails on a page that scrolls sideways, raises, opens a dialog, or reaches past the folder."""
+def opened(folder, width, served=None):
+    """Fails on a page that scrolls sideways, raises, opens a dialog, or reaches past the folder.
+
+    `served` is the address of a server that stands for the folder.
+    """
     chromium, requests, faults = program("chromium", "chromium-browser"), [], []
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=chromium, args=QUIET)
@@ -39,4 +42,4 @@ def opened(folder, width):
         yield page, visit
     assert faults == []
     assert requests
-    assert all(url.startswith(folder.as_uri()) for url in requests)
+    assert all(url.startswith(served or folder.as_uri()) for url in requests)

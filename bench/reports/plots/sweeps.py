@@ -62,7 +62,7 @@ def _heat_map(
     subject = f"{first.model.name} with {first.defense.name} {fixed}".strip()
     lines = [f"{measure.capitalize()} of {subject}" + (attack and f" ({attack})"), heading]
     name = ["heatmap", first.dataset.name, first.model.name, first.defense.name, attack, metric]
-    picture = Picture(name, lines, width=6.6)
+    picture = Picture(name, lines)
     columns, rows = (sorted({r.spec.settings()[n] for r in records}, key=_place) for n in names)
     axes, values, beside = picture.axes, np.full((len(rows), len(columns)), np.nan), {}
     for cell in split_by(records, names):
@@ -86,7 +86,7 @@ def _heat_map(
     axes.set_yticks(range(len(rows)), map(str, rows))
     axes.set(xlabel=names[0], ylabel=names[1])
     picture.figure.colorbar(image, label=f"{measure}, %")
-    return picture.finished(left=max(len(str(one)) for one in rows))
+    return picture.finished()
 
 
 def _place(value: object) -> tuple[float, str]:
@@ -130,4 +130,4 @@ def _bias(heading: str, fixed: str, records: Sequence[Record], numbers: list[str
     picture.axes.set_xticks(range(len(ticks)), ticks, rotation=90 if len(ticks) > 8 else 0)
     across = (" = " if is_diagonal else ", ").join(n.removeprefix(f"{defense}.") for n in names)
     picture.axes.set(xlabel=across, ylabel="accuracy, %", xlim=(-0.3, len(ticks) - 0.7))
-    return picture.finished(below=max(map(len, ticks)) if len(ticks) > 8 else 0)
+    return picture.finished()

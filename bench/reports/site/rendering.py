@@ -12,6 +12,7 @@ from bench.core.storage.downloads import no_downloads
 from bench.data.source import traits_of
 from bench.reports.command import command_for
 from bench.reports.doubts import MEANINGS
+from bench.reports.site.glossary import terms_of
 from bench.reports.site.quoting import lines_of, quoted, with_marks
 from bench.reports.swaps import MARK_MEANS, in_a_line, lacks_texts, pieces, readable
 from bench.reports.table import mean_of
@@ -69,6 +70,7 @@ def _templates() -> Environment:
     templates.globals |= {one.__name__: one for one in (command_for, mean_of, pieces, readable)}
     templates.globals |= {one.__name__: one for one in (in_a_line, lines_of, quoted, with_marks)}
     templates.globals |= {"meanings": MEANINGS, "mark_means": MARK_MEANS}
+    templates.globals |= {"terms_of": terms_of}
     templates.tests["lacking_texts"] = lacks_texts
     return templates
 
