@@ -40,7 +40,7 @@ SHIPS = Hint("Its weights ship with bench. Attack it with --model bench:ID.")
 
 
 def entry_tables(records: Sequence[Record]) -> list[Table]:
-    """The usual threat first, and the fullest. Other attacks on an entry's weights add a note."""
+    """Other attacks on an entry's weights add a note."""
     tables = []
     for title, group in comparable_groups(entries.about_entries(records)):
         every = standings((record for record in group if not is_probe(record)), entries.is_entry)
@@ -49,9 +49,13 @@ def entry_tables(records: Sequence[Record]) -> list[Table]:
             tables.append(_brief(title, own, are_entries=True))
         if others := [row for row in rows if row not in own]:
             tables.append(_brief(title + ELSEWHERE, others, are_entries=True))
-    return sorted(
-        tables, key=lambda table: (not table.records[0].threat.is_usual, -len(table.rows))
-    )
+    return sorted(tables, key=_place)
+
+
+def _place(table: Table) -> tuple[bool, bool, int]:
+    """Models from elsewhere come last. Otherwise the usual threat is first, and the fullest."""
+    first = table.records[0]
+    return entries.is_from_elsewhere(first), not first.threat.is_usual, -len(table.rows)
 
 
 def _names(row: Standing) -> tuple[object, ...]:

@@ -172,6 +172,16 @@ def test_a_printed_page_has_every_column_and_note_and_says_how_it_is_narrowed(pu
     assert not re.search("Download|Show all|Experiments|counter-fitted synonyms", paper)
 
 
+def test_the_widest_table_fits_on_paper(cli, tmp_path):
+    assert cli("leaderboard", "--board=@published", "--dataset=sms", "--html=site").status == 0
+    with opened(tmp_path / "site", PAPER_WIDTH) as (page, visit):
+        page.emulate_media(media="print")
+        visit(tmp_path / "site/filters.html")
+        assert page.locator("thead th").count() > 10
+        box = page.locator("table").bounding_box()
+        assert box["x"] + box["width"] <= PAPER_WIDTH
+
+
 def test_names_are_explained_where_they_stand(published):
     with opened(published, max(WIDTHS)) as (page, visit):
         visit(published / "entries.html")
@@ -196,7 +206,7 @@ def test_a_card_leads_with_the_figure_that_ranks_it_and_draws_it_to_scale(publis
             head, top = page.locator(f".card:has(h3:has-text('{threat}')) .top").all()[:2]
             assert head.locator("> b").inner_text() == f"{header}, %"
             ranked = float(top.locator("> b").inner_text().split()[0])
-            said = dict(re.findall(r"(Certified|Clean|\d edits?) ([\d.]+)", top.inner_text()))
+            said = dict(re.findall(r"(Certified|Clean|\d edits?): ([\d.]+)", top.inner_text()))
             stated = [float(said.pop("Certified")), ranked, float(said.pop("Clean"))]
             whole = top.locator(".bracket").bounding_box()["width"]
             bars = (top.locator(f"i.{name}") for name in ("certified", "robust", "clean"))

@@ -27,7 +27,8 @@ class Row(NamedTuple):
 
     @property
     def name(self) -> str:
-        return " with ".join(self.cells[header] for header in NAMING)
+        model, defense = (self.cells[header] for header in NAMING)
+        return f"{model} with {defense.replace(' train-synonyms=', ' trained on ')}"
 
     @property
     def summary(self) -> str:
