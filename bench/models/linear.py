@@ -75,7 +75,7 @@ class Linear(Model):
             **{"train.epochs": 4, "train.batch_size": 1024},
             **{"train.learning_rate": 0.1, "train.weight_decay": 0.0},
         },
-        f"{ANY_THREAT} on imdb": {"train.epochs": 6, "train.learning_rate": 0.05},
+        f"{ANY_THREAT} on imdb": {"train.epochs": 6, "train.weight_decay": 0.0},
     }
 
     @classmethod
