@@ -33,8 +33,9 @@ class Minimax(Defense):
     needs = Defense.needs | {"windows"}
     train_defaults = {"schedule": "falling"}
     dataset_defaults = {"imdb": {"drop": 0.3}}
-    # On its overlapping windows the bound starts so loose that training would ignore the text.
-    defaults_with = {"cnn": {"ramp": 0.2}}
+    # On `cnn`'s overlapping windows the bound starts so loose that training would ignore the text.
+    # `local` first has to learn where to attend.
+    defaults_with = {"cnn": {"ramp": 0.2}, "local": {"ramp": 0.25}}
     threat_defaults = {
         "any": {"anything": True, "swaps": 3, "drop": 0.1, "cap": 3.0},
         "any on agnews": {"swaps": 5},

@@ -13,6 +13,7 @@ from torch.nn.functional import cross_entropy
 
 import bench
 from bench.contracts import toy
+from bench.models.local import reading
 from bench.models.local.reading import Reading
 from bench.models.proofs import local_sums
 from bench.runner.inputs import weights_file
@@ -130,7 +131,9 @@ def test_a_word_matches_itself_and_the_words_that_it_is_a_substitute_of():
 
 @pytest.mark.parametrize("swaps", [None, 1])
 def test_minimax_has_the_loss_and_the_gradient_of_the_true_worst_case(swaps):
-    ours, theirs = (toy.defended("minimax", "local", True, 3, swaps=swaps).train() for _ in "ab")
+    ours, theirs = (
+        toy.defended("minimax", "local", True, 3, swaps=swaps, ramp=0).train() for _ in "ab"
+    )
     for defense in (ours, theirs):  # At zero, a repeated word's places would tie.
         own = torch.Generator().manual_seed(0)
         torch.nn.init.normal_(defense.model.reader.from_start, std=0.3, generator=own)
@@ -151,15 +154,15 @@ def test_minimax_has_the_loss_and_the_gradient_of_the_true_worst_case(swaps):
 def test_only_real_options_are_computed_and_only_the_worst_are_differentiated(monkeypatch):
     calls, terms = [], Reading.terms
 
-    def counted(reading, rows, *rest):
-        calls.append((reading, len(rows), torch.is_grad_enabled()))
-        return terms(reading, rows, *rest)
+    def counted(read, rows, *rest):
+        calls.append((read, len(rows), torch.is_grad_enabled()))
+        return terms(read, rows, *rest)
 
     monkeypatch.setattr(Reading, "terms", counted)
-    defense = toy.defended("minimax", "local", True).train()
+    defense = toy.defended("minimax", "local", True, ramp=0).train()
     backpropagated(defense, [("a film", "the good plot"), ("so", "poor")], [0, 1])
-    reading = calls[0][0]
-    assert calls == [(reading, 1 + 3 + 2 + 2, False), (reading, 4, True)]
+    read = calls[0][0]
+    assert calls == [(read, 1 + 3 + 2 + 2, False), (read, 4, True)]
 
 
 def test_interval_bounds_hold_every_candidate_and_are_refused_with_matches():
@@ -176,11 +179,36 @@ def test_interval_bounds_hold_every_candidate_and_are_refused_with_matches():
 
 
 def test_the_vectors_start_as_the_principal_components():
-    model = toy.defended(model="local", pairs=True, own={"components": 3}).model
+    model = toy.defended(model="local", pairs=True, own={"components": 3, "smoothed": False}).model
     left, sizes, _ = np.linalg.svd(model._pretrained.numpy(), full_matrices=False)
     expected = np.abs(left * sizes)[:, 2::-1]
     found = model.embedding.weight.detach().abs().numpy()
     np.testing.assert_allclose(found / found.max(), expected / expected.max(), atol=1e-5)
+
+
+def test_a_smoothed_vector_keeps_its_length_and_turns_towards_its_substitutes():
+    model, words = untrained(2, 300)
+    given = torch.zeros(len(words), 2)
+    for word, vector in {"good": (2, 0), "decent": (0, 1), "fine": (0, 3), "the": (1, 0)}.items():
+        given[words.id_of(word)] = torch.tensor(vector)
+    model = type(model)(model.settings, bench.Task(["a", "b"], True, words, given, 2))
+    model.load_pretrained()
+    found = model.embedding.weight.detach()[[words.id_of("the"), words.id_of("good"), 0]]
+    expected = torch.tensor([[1, 0], [2**0.5, 2**0.5], [0, 0]])
+    torch.testing.assert_close(found / found[0, 0], expected)
+
+
+def test_the_sizes_that_bfloat16_rounds_up_change_no_loss_or_gradient(monkeypatch):
+    def step():
+        defense = toy.defended("minimax", "local", True, 3, ramp=0).train()
+        loss = sum(backpropagated(defense, PAIRS, LABELS))
+        return loss, [weight.grad.to_dense() for weight in defense.parameters()]
+
+    plain = step()
+    with torch.autocast("cpu", torch.bfloat16):
+        assert step()[0] == pytest.approx(plain[0], abs=0.02)
+    monkeypatch.setattr(reading, "_steps", lambda dtype: reading.ROUND_SIZES)
+    torch.testing.assert_close(step(), plain, atol=1e-6, rtol=1e-5)
 
 
 def test_vectors_stored_in_a_byte_each_predict_as_before():

@@ -1,11 +1,13 @@
-"""A model of sentence pairs that relates the two sentences, and is still proven exactly."""
+"""Our own: a model of sentence pairs that relates the two, and is still proven exactly."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag, normalize
 
 from bench.core.arrays import Ints
 from bench.core.devices import to_device
@@ -39,11 +41,13 @@ class Local(Model):
         """Dropout on the word vectors and on that layer."""
         matches: bool = True
         """Tell each word which words of the premise it equals, or is a substitute of."""
+        smoothed: bool = True
+        """Start each word's vector halfway to the mean of its substitutes' vectors."""
 
     version = 1
     offers = Model.offers - {"texts"} | {"pairs", "windows", "bounds"}
     train_defaults = {
-        "epochs": 8,
+        "epochs": 5,
         "batch_size": 128,
         "learning_rate": 2e-3,
         "vector_rate": 5.0,
@@ -57,10 +61,10 @@ class Local(Model):
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__(settings, task)
-        self._pretrained = task.vectors
+        self._pretrained, self._substitutes = task.vectors, task.vocabulary.substitutes
         zeros = torch.zeros(len(task.vectors), self.vector_size(settings, task.vectors.shape[1]))
         self.embedding = nn.Embedding(len(zeros), zeros.shape[1], sparse=True, _weight=zeros)
-        substitutes = task.vocabulary.substitutes if settings.matches else None
+        substitutes = self._substitutes if settings.matches else None
         self.reader = Reader(
             task.width, settings.hidden, task.classes, settings.dropout, substitutes
         )
@@ -70,6 +74,8 @@ class Local(Model):
     @torch.no_grad()
     def load_pretrained(self) -> None:
         vectors, size = self._pretrained.double(), self.embedding.embedding_dim
+        if self.settings.smoothed:
+            vectors = _smoothed(vectors, self._substitutes)
         if size < vectors.shape[1]:
             axes = torch.linalg.eigh(vectors.T @ vectors).eigenvectors[:, -size:]
             # An axis may point either way, and processors differ in which they give.
@@ -118,6 +124,16 @@ class Local(Model):
 
     def scorer(self, embed: Embed) -> Scorer:
         return TermScorer(self.window_sum(embed))
+
+
+def _smoothed(vectors: Tensor, substitutes: Sequence[Sequence[int]]) -> Tensor:
+    """Training sees few of the substitutes, so the others have to start near their words."""
+    bags = [others or [word] for word, others in enumerate(substitutes)]
+    ids, starts = np.concatenate(bags), np.cumsum([0, *map(len, bags[:-1])])
+    ids_there, starts_there = (to_device(array, vectors.device) for array in (ids, starts))
+    means = embedding_bag(ids_there, vectors, starts_there, mode="mean")
+    lengths: Tensor = vectors.norm(dim=1, keepdim=True)
+    return normalize(vectors + means) * lengths
 
 
 def _in_steps(vectors: Tensor) -> Tensor:
