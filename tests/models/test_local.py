@@ -13,7 +13,6 @@ from torch.nn.functional import cross_entropy
 
 import bench
 from bench.contracts import toy
-from bench.models.local import reading
 from bench.models.local.reading import Reading
 from bench.models.proofs import local_sums
 from bench.runner.inputs import weights_file
@@ -196,19 +195,6 @@ def test_a_smoothed_vector_keeps_its_length_and_turns_towards_its_substitutes():
     found = model.embedding.weight.detach()[[words.id_of("the"), words.id_of("good"), 0]]
     expected = torch.tensor([[1, 0], [2**0.5, 2**0.5], [0, 0]])
     torch.testing.assert_close(found / found[0, 0], expected)
-
-
-def test_the_sizes_that_bfloat16_rounds_up_change_no_loss_or_gradient(monkeypatch):
-    def step():
-        defense = toy.defended("minimax", "local", True, 3, ramp=0).train()
-        loss = sum(backpropagated(defense, PAIRS, LABELS))
-        return loss, [weight.grad.to_dense() for weight in defense.parameters()]
-
-    plain = step()
-    with torch.autocast("cpu", torch.bfloat16):
-        assert step()[0] == pytest.approx(plain[0], abs=0.02)
-    monkeypatch.setattr(reading, "_steps", lambda dtype: reading.ROUND_SIZES)
-    torch.testing.assert_close(step(), plain, atol=1e-6, rtol=1e-5)
 
 
 def test_vectors_stored_in_a_byte_each_predict_as_before():

@@ -23,9 +23,6 @@ SMOOTHING = 20
 PLACES = 16
 # What a match adds to a word's attention score at the start.
 FIRST_PULL = 3.0
-# In bfloat16 a CPU compiles a kernel for each shape, which takes longer than the product. So there
-# these sizes are rounded up: a premise's tokens, an example's options, and those of a batch.
-ROUND_SIZES = 4, 32, 256
 
 
 class Reader(nn.Module):
@@ -73,14 +70,12 @@ class Reading:
         self._dtype = _precision(reader.training, self._device)
         self._weights = {name: one.to(self._dtype) for name, one in reader.named_parameters()}
         rate = reader.rate if reader.training else 0.0
-        tokens, *self._round = _steps(self._dtype)
 
         # In front of a premise is a word of zeros, for those that find nothing to attend to.
-        spare = -(1 + words.text_start) % tokens
-        self._ids = pad(words.ids[:, : words.text_start], (1, spare), value=PADDING)
+        self._ids = pad(words.ids[:, : words.text_start], (1, 0), value=PADDING)
         is_blank = (self._ids == PADDING)[..., None]
-        vectors = _padded(dropout(self._cast(premises), rate), 1, spare).masked_fill(is_blank, 0)
-        contexts = self._layer("context", join(vectors, _padded(vectors[:, :-1], 1, 0)))
+        vectors = _behind_zeros(dropout(self._cast(premises), rate)).masked_fill(is_blank, 0)
+        contexts = self._layer("context", join(vectors, _behind_zeros(vectors[:, :-1])))
         contexts += self._of_place(
             "in_premise", torch.arange(self._ids.shape[1], device=self._device)
         )
@@ -108,28 +103,24 @@ class Reading:
 
     def terms(self, rows: Ints, places: Ints, ids: Tensor, vectors: Any) -> Any:
         """(words, classes), if these words stood at these places. `rows` are in rising order."""
-        count, spare = len(rows), -len(rows) % self._round[1]
-        tokens = np.pad(rows * self._columns + places, (0, spare))
-        row, token = (to_device(array, self._device) for array in (rows, tokens))
+        row, token = (to_device(n, self._device) for n in (rows, rows * self._columns + places))
         kept = [one.index_select(0, token) for one in self._kept]
-        own = self._cast(vectors) * kept[0][:count] if kept else self._cast(vectors)
+        own = self._cast(vectors) * kept[0] if kept else self._cast(vectors)
         matches = self._reader.matches(ids, self._ids.index_select(0, row)).to(self._dtype)
-        by_example = _ByExample(rows, len(self._ids), self._round[0], self._device)
+        by_example = _ByExample(rows, len(self._ids), self._device)
         asks = own + self._of_place("looks", to_device(places, self._device))
         scores = by_example.times(asks, self._keys) + matches * self._weights["pull"]
         attention = scores.masked_fill(self._is_padding.index_select(0, row), NEGLIGIBLE).softmax(1)
         found = by_example.times(attention, self._values)
         met = found[:, : self._reader.width]
 
-        inputs = join(own, found, own * met, (own - met).abs())
-        units = self._layer("first", _padded(inputs, 0, spare))
+        units = self._layer("first", join(own, found, own * met, (own - met).abs()))
         units += on_both_bounds(self._surroundings, lambda each: each.index_select(0, token))
-        units += _padded(matches.amax(1, keepdim=True), 0, spare) * self._weights["matched"]
+        units += matches.amax(1, keepdim=True) * self._weights["matched"]
         units = on_both_bounds(units, torch.relu_)
         units = self._layer("second", units * kept[1] if kept else units).relu()
         shares = self._shares.index_select(0, row) * (ids != PADDING)[:, None]
-        logits = self._layer("last", units)[:count]
-        return on_both_bounds(logits, lambda bound: (bound * shares).float())
+        return on_both_bounds(self._layer("last", units), lambda logits: (logits * shares).float())
 
     def _layer(self, name: str, inputs: Any) -> Any:
         return linear(inputs, self._weights[f"{name}.weight"], self._weights[f"{name}.bias"])
@@ -144,9 +135,9 @@ class Reading:
 class _ByExample:
     """Only the products with a premise are padded to the example with the most words."""
 
-    def __init__(self, rows: Ints, examples: int, step: int, device: torch.device) -> None:
+    def __init__(self, rows: Ints, examples: int, device: torch.device) -> None:
         numbers = np.arange(len(rows)) - rows.searchsorted(rows)
-        self._shape = examples, (int(numbers.max(initial=0)) // step + 1) * step
+        self._shape = examples, int(numbers.max(initial=0)) + 1
         self._cells = to_device(rows * self._shape[1] + numbers, device)
 
     def times(self, values: Any, matrices: Any) -> Any:
@@ -165,23 +156,15 @@ def on_both_bounds(values: Any, function: Callable[[Tensor], Tensor]) -> Any:
     return values.monotone(function) if isinstance(values, Interval) else function(values)
 
 
-def _padded(vectors: Any, before: int, after: int) -> Any:
-    """With so many vectors of zeros."""
-    return on_both_bounds(vectors, lambda bound: pad(bound, (0, 0, before, after)))
-
-
-def _steps(dtype: torch.dtype) -> tuple[int, int, int]:
-    return ROUND_SIZES if dtype == torch.bfloat16 else (1, 1, 1)
+def _behind_zeros(vectors: Any) -> Any:
+    return on_both_bounds(vectors, lambda bound: pad(bound, (0, 0, 1, 0)))
 
 
 def _precision(is_training: bool, device: torch.device) -> torch.dtype:
     """Predictions are in float64: in float32, attention's rounding has no useful bound."""
     if device.type == "mps":
         raise DoesNotApply("local predicts in float64, which Apple GPUs lack. Use --device cpu.")
-    if not is_training:
-        return torch.float64
-    is_mixed = device.type == "cpu" and torch.is_autocast_enabled("cpu")
-    return torch.bfloat16 if is_mixed else torch.float32
+    return torch.float32 if is_training else torch.float64
 
 
 def _matching_keys(substitutes: Sequence[Sequence[int]]) -> Ints:
