@@ -65,6 +65,7 @@ from .threats.threat_model import ThreatModel as ThreatModel
 from .training.batches import Batch as Batch
 from .training.defense import Defense as Defense
 from .training.learner import Progress as Progress
+from .training.smoothing import Smoothing as Smoothing
 from .victims.adapters.adapter import Adapter as Adapter
 from .victims.purifier import Purifier as Purifier
 from .victims.textattack_bridge import import_textattack as import_textattack
@@ -72,6 +73,7 @@ from .victims.textattack_bridge import model_wrapper as model_wrapper
 from .victims.victim import Box as Box
 from .victims.victim import Query as Query
 from .victims.victim import Victim as Victim
+from .victims.vote import VoteSettings as VoteSettings
 from .victims.word_victim import WordVictim as WordVictim
 from .victims.wrapping import WrappedVictim as WrappedVictim
 from .victims.wrapping import WrappingDefense as WrappingDefense

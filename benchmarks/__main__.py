@@ -8,7 +8,7 @@ from importlib.metadata import version
 import torch
 from scipy.stats import binomtest
 
-from benchmarks import commands, endpoints, filters, hardening, reviews
+from benchmarks import certificates, commands, endpoints, filters, hardening, reviews
 from benchmarks.cases import CASES
 from benchmarks.commands import COMMANDS
 from benchmarks.costly import SUITES
@@ -145,6 +145,7 @@ def main(asked: Sequence[str]) -> None:
     parts |= {"strict": strict(), "limits": limits(), "leaderboard": leaderboard()}
     parts |= {"tricks": filters.tricks(), "joined": filters.joined()}
     parts |= {"endpoints": endpoints.rows(), "hardening": hardening.rows()}
+    parts["certificates"] = certificates.rows()
     parts["suites"] = suites([name for name in SUITES if name in asked] or list(SUITES))
     parts["commands"] = commands.rows([name for name in COMMANDS if name in asked] or [*COMMANDS])
     own = {"attacks": CASES.keys(), "suites": SUITES.keys(), "commands": COMMANDS.keys()}

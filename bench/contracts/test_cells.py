@@ -69,10 +69,20 @@ def test_scoring_choices_equals_predicting_their_texts(model, defense, pairs, ex
         np.testing.assert_allclose(victim.score(queries), plain_scores(victim, queries), atol=1e-4)
 
 
+def telling_throughout(split):
+    """A vote learns what most copies show. So most words tell the label, and no table has them."""
+    clues = ("cast was", "is quite")
+    each = zip(split.texts, split.classes, strict=True)
+    texts = [" ".join([*text.split()[:2], *[clues[own]] * 2]) for text, own in each]
+    return bench.Split(texts, split.classes, split.premises)
+
+
 @pytest.mark.slow
 @SOME_TRAINING
 def test_it_learns(model, defense, pairs, tmp_path):
     trained, splits = defended(defense, model, pairs), review_splits(pairs)
+    if isinstance(trained, bench.Smoothing):
+        splits = list(map(telling_throughout, splits))
     if "hypothesis" in trained.needs:  # It removes what the hypothesis alone tells of the label.
         splits = [bench.Split(split.premises, split.classes, split.texts) for split in splits]
     epochs = 24 if {"bounds", "windows"} & trained.needs else 18 if pairs else 12
@@ -113,7 +123,7 @@ def test_it_runs_under_every_attack_and_loads_again(model, defense, pairs, small
     monkeypatch.setattr(registry, "load", lambda k, *a: Toy if k == "dataset" else load(k, *a))
     settings = small["set"] | {"train.epochs": 2} | offline(model, *ATTACKS)
     flags = {"dataset": "toy", "model": model, "defense": defense, "set": settings}
-    offers = registry.load("model", model, bench.Model).offers
+    offers = registry.load("model", model, bench.Model).offers - {"texts" if pairs else "pairs"}
     fitting = [one for one in ATTACKS if registry.load("attack", one, bench.Attack).needs <= offers]
     records = bench.run(**small | flags, attack=fitting, examples=4)
     assert [record.attack.name for record in records] == fitting

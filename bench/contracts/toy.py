@@ -43,6 +43,7 @@ def _installed(kind, base):
 ATTACKS = _installed("attack", bench.Attack)
 PURIFIERS = _installed("defense", bench.Purifier)
 WRAPPERS = _installed("defense", bench.WrappingDefense)
+SMOOTHINGS = _installed("defense", bench.Smoothing)
 THREATS = _installed("threat", bench.Threat)
 #: Those that need no more than a function.
 BLACK_BOX = [name for name in ATTACKS if not registry.load("attack", name, Plugin).needs]

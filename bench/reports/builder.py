@@ -53,7 +53,8 @@ class Builder:
         seen = MAY_HAVE_SEEN if may_have_seen(lead) else ""
         self._rows.append(names | certificates.cells_of(records) | dict(cells))
         self._records.append([lead, *(record for record in records if record is not lead)])
-        self._notes.append(list(dict.fromkeys(filter(None, (seen, *notes)))))
+        said = (seen, *notes, *certificates.notes_on(records))
+        self._notes.append(list(dict.fromkeys(filter(None, said))))
 
     def other_settings(self, record: Record) -> str:
         """Those that differ, and that its defense's cell does not show."""

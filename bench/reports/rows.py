@@ -50,7 +50,7 @@ COLUMNS = (
     *("threshold", "source_label", "target_label", "threat", "train_synonyms"),
     *("false_alarms", "false_alarms_low", "false_alarms_high", "open_share", "certified_against"),
     *(f"{name}{end}" for name in certificates.METRICS.values() for end in ("", "_low", "_high")),
-    "median_edits_proven",
+    *("median_edits_proven", "vote_median_edits", "vote_confidence"),
 )
 
 
@@ -150,6 +150,8 @@ def flat_rows(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
             "warnings": " ".join([*seen, *doubts_on(record)]),
             "open_share": (share := figures_beside(record)[OPEN]) and share.value,
         }
+        if record.vote:
+            row |= {f"vote_{name}": value for name, value in record.vote}
         if "certified_accuracy" in record.metrics:
             row["certified_against"] = threat_title(record)
         if record.goal:

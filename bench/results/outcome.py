@@ -15,6 +15,23 @@ Stop = Literal[
 Proof = Literal["bounds", "enumeration", "branch-and-bound", "relaxation"]
 
 
+class Certificate(BaseModel):
+    """By a vote over random copies. It is about the prediction, and holds with a confidence."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    votes: int = Field(ge=0)
+    """For the prediction, of the record's `vote.copies`."""
+    share: float = Field(ge=0, le=1)
+    """The lower confidence bound on its share of the votes of all possible copies."""
+    edits: int | None = Field(None, ge=0)
+    """No so many of the threat's edits change the vote of all copies. Null if it abstains."""
+    whole: bool = False
+    """Whether that is as many as the threat allows."""
+    covered: bool = True
+    """Whether the defense's bound holds for the kinds of edit that the threat allows here."""
+
+
 class Outcome(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
@@ -49,6 +66,8 @@ class Outcome(BaseModel):
     edits_proven: int | None = Field(None, ge=0)
     """Under `any`, of a model that has such proofs: no so many edits fool it, whatever the limit
     of the attack. It is 0 where the model is wrong."""
+    vote: Certificate | None = None
+    """Of a defense that certifies by a vote. It is no proof."""
     substitutes_kept: int | None = None
     substitutes_removed: int | None = None
     """By an attack that first narrows the options."""

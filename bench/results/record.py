@@ -254,6 +254,24 @@ class Others(Fields):
         return len(f"{self.flagged} {self.passed} {self.unanswered}".split())
 
 
+class RecordedVote(Fields):
+    """How the metrics that start with `vote_` were certified."""
+
+    confidence: float = Field(gt=0, lt=1)
+    """The chance, at least, that an example gets no false certificate."""
+    draws: int = Field(ge=1)
+    """The random copies that vote in a prediction."""
+    copies: int = Field(ge=1)
+    """The further ones that vote for its certificate."""
+    median_edits: int | None = Field(ge=0)
+    """Under `any`: the most edits against which at least half of the examples are certified."""
+
+    @property
+    def passes(self) -> int:
+        """Of the model, for one certified text. Copies that are equal share one."""
+        return self.draws + self.copies
+
+
 class Cost(Fields):
     train_seconds: float
     attack_seconds: float
@@ -344,6 +362,7 @@ class Record(Fields):
     median_edits_proven: int | None = Field(None, ge=0)
     """Beside `certified_within_1` and the like: the most edits of the threat `any` against which
     at least half of the examples are proven."""
+    vote: RecordedVote | None = None
     counts: Counts | None
     """Null without an attack on the texts."""
     breakdown: Breakdown | None = None

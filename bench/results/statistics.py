@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import product
-from math import log, sqrt
+from math import floor, log, sqrt
 from statistics import NormalDist, fmean
 
 import numpy as np
@@ -28,6 +28,15 @@ def estimate(successes: float, trials: int) -> Estimate:
     reach = _Z * sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / (trials + _Z**2)
     low, high = (round(min(1.0, max(0.0, end)), 6) for end in (centre - reach, centre + reach))
     return Estimate(value=successes / trials, low=low, high=high)
+
+
+def lower_bound(successes: int, trials: int, confidence: float) -> float:
+    """Clopper and Pearson's, on one side. It is rounded down."""
+    from scipy import special
+
+    if not successes:
+        return 0.0
+    return floor(1e6 * special.betaincinv(successes, trials - successes + 1, 1 - confidence)) / 1e6
 
 
 def paired_p_value(differences: Iterable[float]) -> float:

@@ -24,6 +24,7 @@ from bench.search.attack_run import AttackRun
 from bench.search.certifiers import ROUNDING
 from bench.search.pacing import prediction_rate
 from bench.search.probe import Report
+from bench.search.votes import with_certificates
 from bench.spec.plugins import facts_of
 from bench.victims.adapters.users_model import UsersModel
 from bench.victims.batching import Batcher
@@ -235,6 +236,8 @@ class _Measurement:
             report, seconds = run_probe(self.cell, evaluator, recorder.probe, facts)
         if evaluator.has_bounds and not recorder.own_threat:
             outcomes = evaluator.with_proofs(outcomes)
+        if not recorder.own_threat:
+            outcomes = with_certificates(evaluator, outcomes)
         for failed in [outcome for outcome in outcomes if outcome.error][:ERRORS_SHOWN]:
             notice(f"The example at {evaluator.split.where(failed.row)} failed: {failed.error}")
         record = recorder.record_of(outcomes, report, seconds)

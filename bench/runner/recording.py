@@ -14,12 +14,14 @@ from bench.results import record as schema
 from bench.results.environment import environment
 from bench.results.outcome import Outcome
 from bench.results.record import SCHEMA_VERSION, Estimate, Record
+from bench.results.votes import median_edits_certified, vote_figures
 from bench.runner.cell import Cell
 from bench.runner.opening import OpenSystem, TrainedModel, defense_facts
 from bench.runner.references import references_of
 from bench.search.attack import Attack
 from bench.search.caveats import caveats, on_repeats, on_the_measuring, on_training
 from bench.search.probe import Probe, Report
+from bench.search.votes import on_the_certificates
 from bench.spec.parts import External, Stored, Trained
 from bench.spec.plugins import Facts, facts_of, pinned
 from bench.spec.spec import Spec
@@ -29,6 +31,7 @@ from bench.threats.threat import Threat
 from bench.victims.adapters.users_model import UsersModel
 from bench.victims.function_victim import FunctionVictim
 from bench.victims.shortcuts import precision_of
+from bench.victims.vote import Vote
 
 
 def understood(source: Source, spec: Spec, model: UsersModel) -> str:
@@ -101,6 +104,7 @@ class Recorder:
         yield from (*caveats(record), *report.warnings)
         defense = self.trained.defense if self.trained else None
         yield from on_the_measuring(record, self.evaluator, self.attack, defense)
+        yield from on_the_certificates(record, self.evaluator)
         yield from on_repeats(self.source, self.spec.data.split, corpus)
 
     def _figures(self, outcomes: list[Outcome]) -> dict[str, Estimate]:
@@ -110,6 +114,7 @@ class Recorder:
         for swaps in metrics.SWAP_BUDGETS:
             if swaps > self._swaps_tried(outcomes):
                 figures.pop(f"robust_within_{swaps}", None)  # So many were never tried.
+        figures |= vote_figures(outcomes, evaluator.threat.allows_anything)
         if self.others:
             figures["false_alarms"] = metrics.false_alarms(self.others)
         whole = "hard_accuracy" if split == "hard" else "test_accuracy"
@@ -179,6 +184,7 @@ class Recorder:
             threat=self._threat(spec, outcomes, given["threat"]),
             metrics=report.metrics | self._figures(outcomes),
             median_edits_proven=metrics.median_edits_proven(outcomes),
+            vote=self._vote(outcomes),
             counts=metrics.count(outcomes) if self.attack else None,
             breakdown=metrics.breakdown(outcomes) if self.attack else None,
             others=self.others,
@@ -200,6 +206,14 @@ class Recorder:
             versions=self._versions(),
             files=references_of(self.cell),
             outcomes_checksum=schema.outcomes_digest(outcomes),
+        )
+
+    def _vote(self, outcomes: Sequence[Outcome]) -> schema.RecordedVote | None:
+        if not isinstance(self.victim, Vote) or not any(outcome.vote for outcome in outcomes):
+            return None
+        return schema.RecordedVote(
+            **self.victim.settings.model_dump(include={"confidence", "draws", "copies"}),
+            median_edits=median_edits_certified(outcomes, self.evaluator.threat.allows_anything),
         )
 
     def _guidance(self, outcomes: Sequence[Outcome]) -> schema.Guidance:

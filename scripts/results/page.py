@@ -31,6 +31,7 @@ def pages(folder: Path, records: Sequence[Record], ranked: Sequence[Table]) -> d
     shown += [record for table in ranked for record in table.records]
     shown += filter(proofs.is_on_a_whole_split, records)
     shown += filter(proofs.is_within_few_edits, records)
+    shown += filter(proofs.is_against_replacements, records)
     ids = {record.id for record in shown}
     others = [record for record in records if record.id not in ids]
 
@@ -60,6 +61,7 @@ def pages(folder: Path, records: Sequence[Record], ranked: Sequence[Table]) -> d
     )
     jinja.filters |= {"table": markdown, "tables": as_markdown}
     jinja.tests |= {"whole": proofs.is_on_a_whole_split, "few": proofs.is_within_few_edits}
+    jinja.tests["replacing"] = proofs.is_against_replacements
     jinja.globals |= {"board": board, "claims": claims, "papers": papers, "proofs": proofs}
     jinja.globals |= {
         "tables": tables,

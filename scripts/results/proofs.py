@@ -14,7 +14,12 @@ EDITS = 3
 
 def is_within_few_edits(record: Record) -> bool:
     is_limited = record.threat.max_swaps == EDITS and not (record.goal or record.threat.max_queries)
-    return is_limited and is_standard(record) and not is_on_a_whole_split(record)
+    is_elsewhere = is_on_a_whole_split(record) or is_against_replacements(record)
+    return is_limited and is_standard(record) and not is_elsewhere
+
+
+def is_against_replacements(record: Record) -> bool:
+    return record.spec.settings().get("any.edits") == "replace"
 
 
 def is_on_a_whole_split(record: Record) -> bool:

@@ -134,7 +134,7 @@ def minilm():
 
 CASES = {
     **{name: partial(trained, name, "orig") for name in ("bow", "cnn", "lstm", "bert", "linear")},
-    **{name: partial(trained, "cnn", name) for name in ("eibc", "ascc", "freelb")},
+    **{name: partial(trained, "cnn", name) for name in ("eibc", "ascc", "freelb", "mask")},
     "minimax": partial(trained, "linear", "minimax"),
     "minimax on local": partial(trained, "local", "minimax", "pairs.csv"),
     "minimax on bow": partial(trained, "bow", "minimax"),

@@ -12,6 +12,7 @@ from bench.results.metrics import CERTIFIED_WITHIN, SHARES, SWAP_BUDGETS, Passes
 from bench.results.record import Others, Record
 from bench.results.statistics import SIGNIFICANCE, paired_p_value
 from bench.results.verdicts import Verdict, places
+from bench.results.votes import VOTE_CERTIFIED, VOTE_CERTIFIED_WITHIN, VOTE_SHARES
 
 T = TypeVar("T")
 
@@ -160,6 +161,10 @@ def _figures(before: Record, after: Record, upgrade: Upgrade) -> Iterator[tuple[
     for edits, name in CERTIFIED_WITHIN.items():
         if name in before.metrics:
             yield f"Certified accuracy within {edits} edit(s)", SHARES[name], not upgrade.threat
+    for edits, name in {0: VOTE_CERTIFIED, **VOTE_CERTIFIED_WITHIN}.items():
+        if name in before.metrics:
+            title = "Accuracy certified by vote" + (f" within {edits} edit(s)" if edits else "")
+            yield title, VOTE_SHARES[name], not (upgrade.attack or upgrade.threat)
 
 
 def _fail(verdict: Verdict, name: str, change: _Change, pairs: Pairs, after: Record) -> None:

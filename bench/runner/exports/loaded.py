@@ -31,14 +31,17 @@ from bench.runner.stored import locate, with_weights
 from bench.search.attack import Attack
 from bench.search.attack_run import attack_outcomes
 from bench.search.evaluator import Evaluator
+from bench.search.votes import certificate, not_covered
 from bench.spec.lists import Overrides
 from bench.spec.parts import External, Ref
 from bench.spec.plugins import facts_of
 from bench.threats.goal import NO_LABEL
-from bench.threats.threat_model import ProtocolSettings
+from bench.threats.target import Target
+from bench.threats.threat_model import ProtocolSettings, ThreatModel
 from bench.victims.batching import Batcher
 from bench.victims.purifier import Purifier, purified
 from bench.victims.textattack_bridge import model_wrapper
+from bench.victims.vote import Vote
 
 #: The bounds that `auto` tries, and then enumeration.
 PROVER = Ref(name="exact", values={"splits": 64})
@@ -70,6 +73,16 @@ class Answer(_Fields):
     def __repr__(self) -> str:
         edits = "" if self.edits_proven is None else f", edits_proven={self.edits_proven}"
         return f"{super().__repr__()[:-1]}, threat={self.threat!r}{edits})"
+
+
+class Voted(NamedTuple):
+    label: str
+    #: No so many edits change the vote of all possible copies. None if it abstains.
+    edits: int | None
+    #: The chance, at least, that this certificate is not false.
+    confidence: float
+    #: Whose edits those are.
+    threat: str
 
 
 class LoadedModel:
@@ -139,12 +152,11 @@ class LoadedModel:
         Under `any`, its `edits_proven` is the most edits that cannot change the label.
         """
         self._require_provable()
-        inputs, examples = without_data(self._cell.inputs, self.labels), checked_examples(texts)
-        asked = Cell(asked_threat(self._cell.spec, threat, set, max_swaps), inputs)
-        allowed = threat_to_prove(self._opened, asked, self._record.id)
+        inputs, examples = self._cell.inputs, checked_examples(texts)
+        allowed, words = self._asked(threat, set, max_swaps)
         if not examples:
             return []
-        scores, words = self._scores(examples, 0), in_words(asked, allowed)
+        scores = self._scores(examples, 0)
         said = allowed.goal.decide(scores).tolist()
         *premises, sentences = zip(*map(sentences_of, examples), strict=True)
         split = Split(sentences, said, premises[0] if premises else None)
@@ -168,12 +180,58 @@ class LoadedModel:
             answers.append(answer.under(words, one.edits_proven))
         return answers
 
+    def certify(
+        self,
+        texts: Iterable[Example],
+        *,
+        threat: str | None = None,
+        set: Overrides | None = None,
+        max_swaps: int | str | None = None,
+        seed: int | None = 0,
+    ) -> list[Voted]:
+        """For each text: the label, and the edits that a vote such as `mask`'s certifies it for.
+
+        The threat is given as for `prove`, and `seed` as for `predict`.
+        """
+        vote = None if self._is_users else self._opened.victim
+        if not isinstance(vote, Vote) or not vote.settings.copies:
+            raise InputError(
+                "`certify` is for a defense that votes, such as mask, with no wrapper around it "
+                "and with `copies` above 0. For an exact proof, use `prove`."
+            )
+        examples = checked_examples(texts)
+        allowed, words = self._asked(threat, set, max_swaps)
+        labels = allowed.goal.decide(self._scores(examples, seed)).tolist()
+        found = []
+        for example, said, own in zip(examples, labels, _seeds(examples, seed), strict=True):
+            *premise, text = sentences_of(example)
+            target = Target.under(allowed, 0, text, said, vote.max_tokens, *premise)
+            votes = vote.votes(example, derive_seed(int(own), "certificate"))
+            found.append(certificate(vote, target, said, int(votes[said])))
+        if found and not any(one.covered for one in found):
+            raise InputError(not_covered(self._record.defense.name, words, allowed))
+        return [
+            Voted(self.labels[said], one.edits, vote.settings.confidence, words)
+            for said, one in zip(labels, found, strict=True)
+        ]
+
+    def _asked(
+        self, threat: str | None, set: Overrides | None, max_swaps: int | str | None
+    ) -> tuple[ThreatModel, str]:
+        """The threat, and the same in words."""
+        inputs = without_data(self._cell.inputs, self.labels)
+        asked = Cell(asked_threat(self._cell.spec, threat, set, max_swaps), inputs)
+        allowed = threat_to_prove(self._opened, asked, self._record.id)
+        return allowed, in_words(asked, allowed)
+
     def _require_provable(self) -> None:
         if self._is_users:
             raise InputError(
                 "`prove` is for a model that bench trained. For your own, use `bench.evaluate` "
                 'with attack="exact".'
             )
+        if isinstance(self._opened.victim, Vote):
+            raise InputError("A vote over random copies proves nothing exactly. Use `certify`.")
         if not self._opened.victim.is_provable:
             raise InputError(
                 f"{self._cell.spec.system.defense_name} draws at random when it predicts, so "

@@ -20,12 +20,13 @@ from bench.results.outcome import Outcome
 from bench.results.record import Record
 from bench.results.texts import Texts, threats_with_their_files
 from bench.results.verdicts import Verdict, failing_rows
+from bench.results.votes import VOTE_SHARES
 from bench.runner.cell import Cell
 from bench.runner.inputs import Inputs
 from bench.runner.opening import OpenSystem, open_system
 from bench.runner.recording import Recorder
 from bench.runner.stored import named_by, with_weights
-from bench.runner.verifying import consistency, rerun
+from bench.runner.verifying import consistency, rerun, votes
 from bench.search.attack import Attack
 from bench.search.evaluator import Evaluator
 from bench.search.pacing import older_objects_frozen
@@ -140,6 +141,8 @@ class _Audit:
         record, verdict, unchecked = self.record, self.verdict, self.verdict.unchecked
         self._step("schema", consistency.against_its_spec(record))
         self._step("metrics", consistency.against_its_outcomes(record))
+        if votes.has_certificates(record):
+            self._step("figures by vote", votes.against_its_outcomes(record))
         if record.counts:
             self._step("the attack's kind", self._attacks_kind())
         if record.model.weights and any(outcome.proof for outcome in record.outcomes):
@@ -152,16 +155,21 @@ class _Audit:
             return
         self._step("predictions", self._predictions())
         derived = {*metrics.of_sample(record.outcomes, True, True)}
+        if record.vote:
+            self._step("certificates", self._certificates())
+            derived |= VOTE_SHARES.keys()
         if self.auditor.rerun:
             if record.counts:
                 self._step("held examples", self._held_examples())
             self._step("warnings and other facts", self._other_facts())
             derived |= {"test_accuracy", "validation_accuracy", "false_alarms"}
-            if unchecked.keys() & {"held examples", "warnings and other facts"}:
+            if unchecked.keys() & {"held examples", "certificates", "warnings and other facts"}:
                 verdict.failures.append("--rerun was asked for, and could not be done.")
         else:
             if record.counts and record.counts.held:
                 unchecked["held examples"] = "Only --rerun can show that they hold."
+            if record.vote:
+                unchecked["votes"] = "Only --rerun counts them again."
             unchecked["warnings"] = "Only --rerun can show that none is missing."
         if figures := record.metrics.keys() - derived:
             unchecked[", ".join(sorted(figures))] = "They do not follow from the outcomes."
@@ -257,6 +265,9 @@ class _Audit:
             raise InputError(changes[0])
         said = "get another prediction, or have an adversarial text that does not fool the model"
         yield from failing_rows(record, said, denied)
+
+    def _certificates(self) -> Iterator[str]:
+        yield from votes.against_the_model(self.record, self._evaluator(), self.auditor.rerun)
 
     def _held_examples(self) -> Iterator[str]:
         size = self.auditor.rerun
