@@ -225,9 +225,9 @@ def defended(
     if isinstance(built.model, TextModel):  # Untrained, it reads nothing.
         built.model.fit(*review_splits(), np.random.default_rng(0))
     built.model.load_pretrained()
-    built.model.choose_features(
-        built.vocabulary.encode_example(one, 300) for one in review_splits(pairs)[0].examples
-    )
+    training = review_splits(pairs)[0]
+    encoded = (built.vocabulary.encode_example(one, 300) for one in training.examples)
+    built.model.choose_features(encoded, training.classes)
     if model == "linear":  # It starts at zero, where all texts are alike.
         for weight in built.parameters():
             torch.nn.init.normal_(weight, std=0.3, generator=torch.Generator().manual_seed(0))

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Annotated, Any, Self
 
@@ -8,7 +8,9 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from bench.core.arrays import Ints
 from bench.core.settings import Added
+from bench.models.feature_counts import FeatureCounts
 from bench.models.model import Model, Task
 from bench.models.proofs.lattices import Options
 from bench.models.proofs.window_sums import Layer, LinearSum, WindowSum
@@ -47,9 +49,12 @@ class Linear(Model):
         """A pair gets a weight if it stands in this many training examples."""
         ends: bool = False
         """The words near either end of a text count for more."""
+        scaled: Annotated[bool, Added(False)] = False
+        """A word or a pair learns more freely if it is common, and goes with one class."""
         bounded: Annotated[bool, Added(False)] = False
         """No word's weight passes a learnt limit, and the sum is not divided by the length."""
 
+    scales: Tensor
     version = 1
     offers = Model.offers | {"pairs", "windows"}
     takes_vectors = False
@@ -70,7 +75,10 @@ class Linear(Model):
         **dict.fromkeys(("agnews", "snli"), _ON_MANY_ROWS),
     }
     threat_defaults = {
-        ANY_THREAT: {"bounded": True, "shared": False, "neighbours": False, "ends": False},
+        ANY_THREAT: {
+            "bounded": True,
+            **dict.fromkeys(("shared", "neighbours", "ends", "scaled"), False),
+        },
         f"{ANY_THREAT} on agnews": {
             **{"train.epochs": 4, "train.batch_size": 1024},
             **{"train.learning_rate": 0.1, "train.weight_decay": 0.0},
@@ -89,28 +97,40 @@ class Linear(Model):
         size, columns = len(task.vocabulary), self.sentences * task.classes
         self.weight = nn.Parameter(torch.zeros(size, columns))
         self.bias = nn.Parameter(torch.zeros(task.classes))
+        if settings.scaled:
+            self.register_buffer("scales", torch.ones(size, 1))
         if settings.bounded:
             self.log_scale = nn.Parameter(torch.tensor(FIRST_SCALE).log())
         # Under typos nearly every word can become the unknown one, which would add up all weights.
         substitutes = [[s for s in own if s != UNKNOWN] for own in task.vocabulary.substitutes]
         options = Options(substitutes)
-        self.of_words, self.of_pairs = (SharedWeights(options, n, columns) for n in (1, 2))
+        self.of_words, self.of_pairs = (
+            SharedWeights(options, width, columns, settings.scaled) for width in (1, 2)
+        )
         if settings.shared:
             self.of_words.anchor_at(np.flatnonzero(options.sizes > 1)[:, None])
         self._tables: tuple[Tensor, Tensor] | None = None
         self.register_load_state_dict_post_hook(_forget_tables)  # type: ignore[no-untyped-call]
 
-    def choose_features(self, examples: Iterable[Encoded]) -> None:
+    def choose_features(self, examples: Iterable[Encoded], classes: Sequence[int]) -> None:
+        if not (self.settings.neighbours or self.settings.scaled):
+            return
+        size, encoded = len(self.weight), list(examples)
+
+        def counted(keys_of: Callable[[Ints], Ints]) -> FeatureCounts:
+            keys = [np.concatenate(list(map(keys_of, sentences))) for sentences in encoded]
+            return FeatureCounts.of(keys, classes)
+
         if self.settings.neighbours:
-            size = len(self.weight)
-            keys = [
-                np.unique(np.concatenate([ids[:-1] * size + ids[1:] for ids in sentences]))
-                for sentences in examples
-            ]
-            pairs, counts = np.unique(np.concatenate(keys), return_counts=True)
-            common = pairs[counts >= self.settings.min_texts]
+            pairs = counted(lambda ids: ids[:-1] * size + ids[1:])
+            common = pairs.keys[pairs.counts.sum(1) >= self.settings.min_texts]
             self.of_pairs.anchor_at(np.stack(np.divmod(common, size), 1))
-            self._tables = None
+            if self.settings.scaled:
+                self.of_pairs.scales.copy_(pairs.scales(common))
+        if self.settings.scaled:
+            self.scales.copy_(counted(lambda ids: ids).scales(np.arange(size)))
+            self.of_words.scales.copy_(self.scales[self.of_words.anchors[:, 0]])
+        self._tables = None
 
     def train(self, mode: bool = True) -> Self:
         self._tables = None
@@ -164,10 +184,10 @@ class Linear(Model):
         return weights * self._share(tokens)
 
     def _word_table(self) -> Tensor:
-        table: Tensor = self.weight
         if self.settings.bounded and self.training:
             # A weight that a step took past the limit would get no gradient again.
             self.weight.data.clamp_(-BOUND, BOUND)
+        table = self.weight * self.scales if self.settings.scaled else self.weight
         if self.settings.shared:
             table = (OWN_SHARE * table).index_add(0, self.of_words.keys, self.of_words.table())
         return table.clamp(-BOUND, BOUND) * self.log_scale.exp() if self.settings.bounded else table

@@ -82,8 +82,8 @@ class Model(Plugin, nn.Module, ABC):
     def load_pretrained(self) -> None:
         """Called once before training, and not when trained weights are restored."""
 
-    def choose_features(self, examples: Iterable[Encoded]) -> None:
-        """Called once before training too, with the training examples."""
+    def choose_features(self, examples: Iterable[Encoded], classes: Sequence[int]) -> None:
+        """Called once before training too, with the training examples and their classes."""
 
     def packed(self) -> dict[str, Tensor]:
         """Smaller forms of some weights, to be stored. Loaded, they give the same predictions."""

@@ -25,9 +25,12 @@ class SharedWeights(nn.Module):
     #: For each window that an anchor can become: that anchor, and the window's place in `keys`.
     sources: Tensor
     places: Tensor
+    #: (anchors, 1): if it `is_scaled`, what each weight is multiplied by.
+    scales: Tensor
 
-    def __init__(self, options: Options, width: int, columns: int) -> None:
+    def __init__(self, options: Options, width: int, columns: int, is_scaled: bool) -> None:
         super().__init__()
+        self.is_scaled = is_scaled
         self.options, self.words = options, len(options.sizes)
         self.weight = nn.Parameter(torch.zeros(0, columns))
         self.anchor_at(np.zeros((0, width), dtype=np.int64))
@@ -41,14 +44,17 @@ class SharedWeights(nn.Module):
         self.register_buffer("anchors", to_device(anchors.astype(np.int32), device))
         for name, array in {"keys": keys, "sources": sources, "places": places}.items():
             self.register_buffer(name, to_device(array, device), persistent=False)
+        if self.is_scaled:
+            self.register_buffer("scales", self.weight.new_ones(len(anchors), 1))
         if len(anchors) != len(self.weight):
             self.weight = nn.Parameter(self.weight.new_zeros(len(anchors), self.weight.shape[1]))
 
     def table(self) -> Tensor:
         """The whole weight of each of `keys`."""
+        weights = self.weight * self.scales if self.is_scaled else self.weight
         # Class by class: torch adds up single numbers several times faster than short rows.
         zeros = self.weight.new_zeros(len(self.keys))
-        columns = (column.gather(0, self.sources) for column in self.weight.T.contiguous())
+        columns = (column.gather(0, self.sources) for column in weights.T.contiguous())
         return torch.stack([zeros.scatter_add(0, self.places, one) for one in columns], 1)
 
     def looked_up(self, table: Tensor, windows: Tensor) -> Tensor:

@@ -205,9 +205,8 @@ class Training:
         with torch_stream(self.cell.inputs.device, seed, "pretrained"):
             defense.model.load_pretrained()
         encode, settings = defense.vocabulary.encode_example, defense.model.settings
-        defense.model.choose_features(
-            encode(e, settings.max_tokens) for e in self.splits[0].examples
-        )
+        encoded = (encode(example, settings.max_tokens) for example in self.splits[0].examples)
+        defense.model.choose_features(encoded, self.splits[0].classes)
         return defense
 
     @paused()
