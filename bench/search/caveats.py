@@ -68,7 +68,7 @@ def on_the_measuring(
     is_wrapped = isinstance(victim, Wrapper)
     is_open_ended = is_wrapped and victim.has_bounds and evaluator.threat.adds_any_text
     if evaluator.threat.allows_anything:
-        if not evaluator.has_bounds:
+        if record.attack and not evaluator.has_bounds:
             yield (
                 f"Under {threat.name}, the attack tries a few strong words out of all, so a better "
                 "one may go lower. An exact proof needs linear, with no wrapper, and without "

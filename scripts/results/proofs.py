@@ -48,8 +48,8 @@ def across_threats(records: Sequence[Record]) -> Iterator[tuple[str, list[Row]]]
     for same in grouped(records, lambda record: record.dataset.checksum):
         threats = sorted(set(map(threat, same)))
         models = grouped(same, lambda r: (r.model.weights or r.id, r.defense.name, r.examples))
-        if len(threats) > 1:
-            yield data_title(same[0]), [row(own, threats) for own in models]
+        if compared := [own for own in models if len(set(map(threat, own))) > 1]:
+            yield data_title(same[0]), [row(own, threats) for own in compared]
 
 
 def noise(entries: Sequence[Entry]) -> Iterator[Row]:
