@@ -13,7 +13,15 @@ from bench.reports.doubts import OPEN, earlier_parts, unfit_note, warnings_of
 from bench.reports.groups import comparable_groups
 from bench.reports.published import published_figures
 from bench.reports.rows import record_tables
-from bench.reports.standings import Run, Standing, ranks, standings, value_of
+from bench.reports.standings import (
+    Run,
+    Standing,
+    has_proofs,
+    is_judged_by_proofs,
+    ranks,
+    standings,
+    value_of,
+)
 from bench.reports.table import FEWER, LOWER, Hint, Shown, Table
 from bench.results import names
 from bench.results.names import grouped, is_probe, is_standard, picked, spelt, varying
@@ -105,7 +113,7 @@ def _in_order(rows: Sequence[Standing]) -> dict[Standing, str]:
         losses = [alarms + less - figure.value if figure else inf for figure, less in each]
         return (
             bool(why_unfit(row)),
-            -row.merit if row.is_judged_by_proofs else 0,
+            -row.merit if is_judged_by_proofs(row.lead) else 0,
             losses,
             row.lead.id,
         )
@@ -129,13 +137,16 @@ def _table(builder: Builder, title: str, headers: Sequence[str], *notes: str) ->
 
 
 def _headers(builder: Builder, *attacked: str) -> list[str]:
-    edits = [*builder.edits.values(), FEW_EDITS] if builder.edits else []
+    edits = [*builder.edits.values()]
+    if edits and not is_judged_by_proofs(builder.records[0]):
+        edits.append(FEW_EDITS)
     return ["Model", "Defense", "Clean", *edits, *attacked, *_proven(builder), *builder.beside]
 
 
 def _proven(builder: Builder) -> list[str]:
     """`Certified` is left out where another column says the same of every row."""
-    is_repeated = all(record.median_edits_proven is not None for record in builder.records)
+    proven = [record for record in builder.records if has_proofs([record])]
+    is_repeated = {record.median_edits_proven is not None for record in proven} == {True}
     is_repeated &= builder.records[0].threat.max_swaps in PROVEN_AT
     return builder.certificates if is_repeated else ["Certified", *builder.certificates]
 
@@ -171,7 +182,7 @@ def _brief(title: str, rows: Sequence[Standing], are_entries: bool) -> Table:
         builder.add(lead, row.records, cells, *said)
     headers = [*_headers(builder, "Robust"), "N", "Seeds", "Train"]
     table = _table(builder, title, ["Rank", *headers] if are_entries else headers, *notes)
-    if not rows[0].is_judged_by_proofs:
+    if not is_judged_by_proofs(rows[0].lead):
         table.ranked_by = FEW_EDITS if builder.edits else "Robust"
     else:
         limit = rows[0].lead.threat.max_swaps

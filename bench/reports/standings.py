@@ -168,14 +168,9 @@ class Standing:
             self.certified = over_seeds(self._weakest, Run.proven)
 
     @property
-    def is_judged_by_proofs(self) -> bool:
-        """No attack can try every edit of `any`, so there only a proof says much."""
-        return self.lead.threat.name == "any"
-
-    @property
     def merit(self) -> float:
         """What ranks go by."""
-        return value_of(self.certified if self.is_judged_by_proofs else self.standard)
+        return value_of(self.certified if is_judged_by_proofs(self.lead) else self.standard)
 
     def within(self, edits: int) -> Shown:
         runs = [run for run in self._weakest if edits in run.edits_measured]
@@ -224,6 +219,11 @@ class Standing:
 
 def has_proofs(records: Iterable[Record]) -> bool:
     return any("certified_accuracy" in record.metrics for record in records)
+
+
+def is_judged_by_proofs(record: Record) -> bool:
+    """No attack can try every edit of `any`, so there only a proof says much."""
+    return record.threat.name == "any"
 
 
 def value_of(figure: Figure | None) -> float:

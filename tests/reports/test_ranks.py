@@ -18,9 +18,11 @@ from bench.reports.filters import filter_tables
 from bench.reports.formats import as_csv, as_latex, table_as_csv
 from bench.reports.leaderboard import entry_tables, leaderboard_tables, overview_tables
 from bench.reports.results import facts_of, print_run
+from bench.reports.site.sheets import Sheet
 from bench.reports.standings import ranks
 from bench.reports.table import Table
 from bench.results.board import Board
+from bench.results.statistics import estimate
 from harness import reissued
 
 
@@ -90,6 +92,24 @@ def test_a_row_knows_all_its_seeds_and_says_if_it_had_fewer_training_rows():
     assert [record.id for record in table.row_records[0]] == [record.id for record in seeds]
     first, second = csv.DictReader(io.StringIO(table_as_csv(table)))
     assert (first["Robust"], first["Robust sd"], second["Robust sd"]) == ("61.0", "1.0", "")
+
+
+def test_under_any_a_proof_outranks_a_figure_that_an_attack_left():
+    proven, attacked = entry("proven", 300), entry("attacked", 700)
+    proven.each["proven"] = proven.each["stands"]
+    proven.median_edits_proven = 0
+    proven.metrics["certified_within_3"] = estimate(300, 1000)
+    del attacked.metrics["certified_accuracy"]
+    for record in (proven, attacked):
+        record.threat.name, record.threat.max_swaps, record.threat.edits_first = "any", 3, True
+    (table,) = entry_tables([reissued(attacked), reissued(proven)])
+    shown = [(row["Rank"], row["Robust"], row[table.ranked_by]) for row in table.by_header()]
+    assert shown == [("1", "30.0", "30.0"), ("2", "70.0", "-")]
+    assert table.ranked_by == "Certified at 3" and not {"Few edits", "Certified"} & {*table.headers}
+    sheet = Sheet(table, "entries")
+    assert [said.partition(":")[0] for said in sheet.dashes(sheet.rows)] == [
+        "Under Certified, Median"
+    ]
 
 
 def every_table(records):

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bench.reports import columns
+from bench.reports.certificates import ABSTAINS, BY_VOTE, MEDIAN, MEDIAN_BY_VOTE
 from bench.reports.entries import may_have_seen
+from bench.reports.filters import TRAINED_ON
 from bench.reports.site.glossary import terms_of
 from bench.reports.table import Table
+from bench.results.names import grouped
 from bench.results.record import Record
 
 #: Together they are a row's name.
@@ -16,6 +19,20 @@ MEANINGS = {
     "N": "the number of examples that were attacked.",
     "Seeds": "how many runs the row has. Of several, it gives the mean ± the standard deviation.",
 }
+
+DASHES = {
+    **dict.fromkeys(
+        ("Certified", MEDIAN),
+        "no proof was tried, or none applies, as to a model that draws at random",
+    ),
+    **dict.fromkeys((BY_VOTE, MEDIAN_BY_VOTE, ABSTAINS), "it has no certificate by vote"),
+    "Train": "bench did not train it",
+    TRAINED_ON: "its records name no edits that its defense trained on",
+}
+
+
+def _dash(header: str) -> str:
+    return DASHES.get(header, "not measured, or not for this model")
 
 
 class Row(NamedTuple):
@@ -71,8 +88,11 @@ class Sheet:
         said = MEANINGS.get(header) or columns.meaning(header)
         return said[:1].upper() + said[1:]
 
-    def with_dashes(self, rows: Sequence[Row]) -> list[str]:
-        return [header for header in self.figures if any(row.cells[header] == "-" for row in rows)]
+    def dashes(self, rows: Sequence[Row]) -> list[str]:
+        """What the dashes of these rows mean, with one sentence for columns of one kind."""
+        having = (h for h in self.figures if any(row.cells[h] == "-" for row in rows))
+        kinds = dict.fromkeys(header.partition(" at ")[0] for header in having)
+        return [f"Under {', '.join(own)}: {_dash(own[0])}." for own in grouped(kinds, _dash)]
 
     def facets(self, row: Row) -> dict[str, list[str]]:
         """The values by which a reader's filters find the row."""
