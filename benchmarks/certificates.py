@@ -39,5 +39,6 @@ def rows() -> Iterator[Sequence[object]]:
     yield "A certified text of agnews", "Passes", "CPU milliseconds"
     for run in read_grid(GRID, trust=False):
         cell = {name: run[name] for name in ("dataset", "model", "defense", "threat", "set")}
-        found, name = isolated("certificates.cost", cell), f"{run['model']} with {run['defense']}"
+        found = isolated("certificates.cost", cell)
+        name = " with ".join([*run["model"], *run["defense"]])
         yield name, f"{found['passes']:,}", f"{1000 * found['seconds']:.2f}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from bench.reports import certificates
 from bench.reports.table import percent
 from bench.results.names import data_title, grouped, is_standard, model_title, threat_title
 from bench.results.record import Record
@@ -50,6 +51,23 @@ def across_threats(records: Sequence[Record]) -> Iterator[tuple[str, list[Row]]]
         models = grouped(same, lambda r: (r.model.weights or r.id, r.defense.name, r.examples))
         if compared := [own for own in models if len(set(map(threat, own))) > 1]:
             yield data_title(same[0]), [row(own, threats) for own in compared]
+
+
+def by_vote(records: Sequence[Record]) -> Iterator[Row]:
+    """The exact proofs first."""
+    for record in sorted(records, key=lambda record: bool(record.vote)):
+        cells, vote = certificates.cells_of([record]), record.vote
+        columns = certificates.VOTED_AT if vote else certificates.PROVEN_AT
+        yield {
+            **{"Model": model_title(record), "Defense": record.defense.name},
+            "Certificate": f"by vote, {100 * vote.confidence:g}% confidence" if vote else "exact",
+            "Passes": f"{vote.passes if vote else 1:,}",
+            "Clean / robust": _joined(record, "clean", "robust"),
+            **{f"At {edits}": cells[header] for edits, header in columns.items()},
+            "Median": cells[certificates.MEDIAN_BY_VOTE if vote else certificates.MEDIAN],
+            **{"Abstains": cells[certificates.ABSTAINS], "N": str(record.examples)},
+            "Id": record.id,
+        }
 
 
 def noise(entries: Sequence[Entry]) -> Iterator[Row]:
