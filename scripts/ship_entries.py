@@ -1,4 +1,4 @@
-"""Put the best `linear` entry of each data set into the package, and that under `any`.
+"""Put each data set's best entries of `linear` and `local` into the package, under `any` too.
 
 It needs their weights, so run `python scripts/ship_entries.py` where they were trained. With
 `--list` it only prints the ids of the entries that ship.
@@ -19,22 +19,24 @@ from bench.runner.stored import with_weights
 from bench.threats.text.named import ANY_THREAT
 from bench.threats.text.synonyms import Synonyms
 
+MODELS = ("linear", "local")
 
-def best_linear(records: list[Record]) -> Iterator[Record]:
+
+def best_exact(records: list[Record]) -> Iterator[Record]:
     """Of the first seed, and by the defense's score on validation data: never by the test rows."""
 
     def score(record: Record) -> float:
         assert record.model.training
         return max(record.model.training.validation_scores)
 
-    kind = ("linear", "minimax", 0)
-    own = [r for r in records if (r.model.name, r.defense.name, r.seed) == kind and is_entry(r)]
-    kinds = grouped(own, lambda record: (record.dataset.name, record.threat.name == ANY_THREAT))
+    exact = (r for r in records if r.model.name in MODELS and r.defense.name == "minimax")
+    own = [record for record in exact if record.seed == 0 and is_entry(record)]
+    kinds = grouped(own, lambda r: (r.dataset.name, r.model.name, r.threat.name == ANY_THREAT))
     return (max(those, key=score) for those in kinds)
 
 
 def ship(records: list[Record]) -> None:
-    for record in best_linear(records):
+    for record in best_exact(records):
         if not shipped_weights(key := record.model.checkpoint):
             checkpoint = Inputs(torch.device("cpu")).checkpoint(with_weights(record))
             checkpoint.with_table(Synonyms("none", {})).write(FOLDER / f"{key}.safetensors")
