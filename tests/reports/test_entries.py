@@ -212,13 +212,16 @@ def test_the_latex_compiles_by_itself_and_inside_a_document(cli):
 
 def test_the_best_exact_entries_of_each_data_set_ship_in_a_few_megabytes():
     best = list(ship_entries.best_exact([filed.record for filed in published().values()]))
-    linear = [("linear", name) for name in ("agnews", "imdb", "mr", "snli")]
-    assert sorted((r.model.name, r.dataset.name) for r in best) == [*linear, ("local", "snli")]
+    assert sorted((r.threat.name, r.model.name, r.dataset.name) for r in best) == [
+        *(("any", "linear", name) for name in ("agnews", "imdb", "mr")),
+        *(("synonyms", "linear", name) for name in ("agnews", "imdb", "mr", "snli")),
+        ("synonyms", "local", "snli"),
+    ]
     assert all(shipped.shipped_weights(record.model.checkpoint) for record in best)
     sizes = [path.stat().st_size for path in shipped.FOLDER.iterdir()]
     assert len(sizes) == len(best)
     assert max(sizes) < 5e6
-    assert sum(sizes) < 13e6
+    assert sum(sizes) < 18e6
 
 
 @pytest.mark.slow
