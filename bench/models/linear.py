@@ -68,7 +68,7 @@ class Linear(Model):
     }
     dataset_defaults = {
         "imdb": {
-            **{"shared": True, "neighbours": True, "ends": True},
+            **{"shared": True, "neighbours": True, "ends": True, "scaled": True},
             **{"train.epochs": 4, "train.batch_size": 512},
             **{"train.learning_rate": 0.02, "train.weight_decay": 1e-5},
         },
