@@ -32,7 +32,12 @@ def test_the_gradient_is_that_of_the_log_odds_at_the_mixture(model, pairs):
     found = victim.gradients([Mixture(target, weights[:1]), Mixture(target, weights)])[1][1]
 
     leaf = torch.tensor(weights[1], dtype=torch.float32, requires_grad=True)
-    words = bench.Words.of([victim.vocabulary.encode_example(target.example(TEXT), 99)], CPU)
+    # A model that also reads ids, as local does, gets those of the heaviest options.
+    tokens = TEXT.split()
+    for row, index, options in zip(weights[1], target.positions, target.options, strict=True):
+        tokens[index] = options[row.argmax()]
+    heaviest = target.example(" ".join(tokens))
+    words = bench.Words.of([victim.vocabulary.encode_example(heaviest, 99)], CPU)
     vectors = list(victim.embed(words.ids)[0].detach())
     for row, index, options in zip(leaf, target.positions, target.options, strict=True):
         corners = victim.embed(torch.tensor([victim.vocabulary.id_of(w) for w in options]))

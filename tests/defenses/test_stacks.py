@@ -277,7 +277,7 @@ def test_no_fact_of_a_victim_is_forgotten_by_the_wrapper():
     """A new one is passed on by `Wrapper`, or is listed here because a wrapper may change it."""
     of_the_text = {"max_tokens", "tokens_read", "reads_fixed_tokens", "reading", "merged"}
     derived = {"score", "score_as_texts", "cost", "read_of", "can_relax", "with_fixed_draws"}
-    its_own = {"predict", "has_bounds", "stand_in", "adversary", "hypothesis_encoder"}
+    its_own = {"predict", "has_bounds", "stand_in", "adversary", "hypothesis_encoder", "word_sum"}
     derived |= {"has_bounds_under"}
     left = {name for name in vars(Victim) if not name.startswith("_")} - set(vars(Wrapper))
     assert left == of_the_text | derived | its_own

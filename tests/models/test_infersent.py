@@ -40,5 +40,6 @@ def test_the_defaults_are_the_paper_s_and_smaller_on_the_toy_data(tmp_path):
             "clip_norm": 5,
             "precision": "float32",
         },
+        **{"tokens": None, "validation_rows": None, "vector_rate": 1.0},
     }
     assert (toy.settings.optimiser, toy.blueprint.model.settings.units) == ("adam", 32)
