@@ -7,6 +7,7 @@ from bench.reports.doubts import headers_beside
 from bench.reports.entries import MAY_HAVE_SEEN, may_have_seen
 from bench.reports.groups import chosen_cells
 from bench.reports.published import published_note, published_rows
+from bench.reports.standings import has_proofs, is_judged_by_proofs
 from bench.reports.table import Shown, Table, numbered
 from bench.results.metrics import edits_shown
 from bench.results.names import defense_title, model_title, of_plugins, picked, seeds, spelt
@@ -27,6 +28,12 @@ class Builder:
         # Where a proof is exact for each number of edits, an attack's figures only repeat it.
         searched = (record for record in records if record.median_edits_proven is None)
         budgets = sorted({edits for record in searched for edits in edits_shown(record)})
+        limit = records[0].threat.max_swaps
+        if is_judged_by_proofs(records[0]):  # Within its limit, the accuracy is the robust one.
+            budgets = [edits for edits in budgets if edits != limit]
+        counted = {r.median_edits_proven is not None for r in records if has_proofs([r])}
+        #: Whether the column for the limit says of every row what `Certified` would.
+        self.repeats_certified = counted == {True} and limit in certificates.PROVEN_AT
         #: The columns that these records call for.
         self.edits = {n: columns.WITHIN[n] for n in budgets}
         self.certificates = certificates.headers_for(records)

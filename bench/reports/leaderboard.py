@@ -7,7 +7,6 @@ from statistics import fmean
 from bench.core.storage.shipped import shipped_weights
 from bench.reports import entries
 from bench.reports.builder import Builder, training_cell
-from bench.reports.certificates import PROVEN_AT
 from bench.reports.columns import FEW_EDITS, UNKNOWN, explained, legend_of
 from bench.reports.doubts import OPEN, earlier_parts, unfit_note, warnings_of
 from bench.reports.groups import comparable_groups
@@ -16,7 +15,6 @@ from bench.reports.rows import record_tables
 from bench.reports.standings import (
     Run,
     Standing,
-    has_proofs,
     is_judged_by_proofs,
     ranks,
     standings,
@@ -140,15 +138,8 @@ def _headers(builder: Builder, *attacked: str) -> list[str]:
     edits = [*builder.edits.values()]
     if edits and not is_judged_by_proofs(builder.records[0]):
         edits.append(FEW_EDITS)
-    return ["Model", "Defense", "Clean", *edits, *attacked, *_proven(builder), *builder.beside]
-
-
-def _proven(builder: Builder) -> list[str]:
-    """`Certified` is left out where another column says the same of every row."""
-    proven = [record for record in builder.records if has_proofs([record])]
-    is_repeated = {record.median_edits_proven is not None for record in proven} == {True}
-    is_repeated &= builder.records[0].threat.max_swaps in PROVEN_AT
-    return builder.certificates if is_repeated else ["Certified", *builder.certificates]
+    proven = [*([] if builder.repeats_certified else ["Certified"]), *builder.certificates]
+    return ["Model", "Defense", "Clean", *edits, *attacked, *proven, *builder.beside]
 
 
 def _brief(title: str, rows: Sequence[Standing], are_entries: bool) -> Table:

@@ -88,6 +88,8 @@ def record_tables(records: Sequence[Record], title: str, papers: bool = False) -
         shown = PROBE_METRICS if probe else {"clean_accuracy": ""} | edits | SAMPLE_METRICS
         shown = shown | {CRITERION: "Val"} if builder.chosen else shown
         figures = {m: header for m, header in shown.items() if any(m in r.metrics for r in own)}
+        if builder.repeats_certified:
+            figures.pop("certified_accuracy", None)
         for record in own:
             beside, metrics = figures_beside(record), known_metrics(record)
             cells = {h: metric_cell(metrics, m, m not in PROBE_METRICS) for m, h in figures.items()}
