@@ -1,6 +1,7 @@
 import csv
 import re
 import shlex
+import subprocess
 from pathlib import Path
 from statistics import fmean
 
@@ -10,7 +11,7 @@ import yaml
 from bench.contracts.toy import write_csv
 from bench.reports import submitting
 from bench.results.board import Board
-from browser import WIDTHS, opened
+from browser import WIDTHS, opened, program
 
 pytestmark = pytest.mark.slow
 
@@ -170,6 +171,18 @@ def test_a_printed_page_has_every_column_and_note_and_says_how_it_is_narrowed(pu
         paper = page.locator("body").inner_text()
     assert "Threat: typos" in paper and "No defense: cross-entropy" in paper and SEEN in paper
     assert not re.search("Download|Show all|Experiments|counter-fitted synonyms", paper)
+
+
+def test_a_table_that_goes_on_over_a_page_has_its_headers_again(published, tmp_path):
+    with opened(published, PAPER_WIDTH) as (page, _):
+        page.goto((published / "entries.html").as_uri())
+        page.add_style_tag(content="tbody th { height: 30mm; }")
+        page.pdf(path=tmp_path / "entries.pdf", format="A4")
+    command = [program("pdftotext"), "-layout", tmp_path / "entries.pdf", "-"]
+    pages = subprocess.check_output(command, text=True).split("\f")
+    with_rows = [one for one in pages if re.search(r"^ *\d+ +(bow|linear) with", one, re.M)]
+    assert len(with_rows) > 1
+    assert all(re.search("Clean +Robust +Certified", one) for one in with_rows)
 
 
 def test_the_widest_table_fits_on_paper(cli, tmp_path):
