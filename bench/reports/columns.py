@@ -29,8 +29,8 @@ MEANINGS: dict[str, str] = {
     "Certified": "proven against the threat in the table's title, and no other.",
     **certificates.MEANINGS,
     **doubts.MEANINGS,
-    "Train": "training rows x epochs, with + if the last epoch was the best. With fewer rows than "
-    "another entry of the table, it says of how many.",
+    "Train": "training rows x epochs, with + if the last epoch was the best. A of B: it trained "
+    "on A rows, where another entry of the table had B.",
 }
 
 
