@@ -214,7 +214,8 @@ def _model_titles(leads: Sequence[Record], differing: Sequence[str]) -> Iterator
         is_reordered = len({tuple(lead.dataset.labels) for lead in twins}) > 1
         for lead in twins:
             labels = {"labels": ",".join(lead.dataset.labels)} if is_reordered else {}
-            apart = spelt(picked(lead, settings) | labels)
+            given = {name: v for name, v in picked(lead, settings).items() if v is not None}
+            apart = spelt(given | labels)
             yield lead.id, f"{names.model_title(lead)} {apart}".strip()
 
 

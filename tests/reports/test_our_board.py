@@ -8,7 +8,7 @@ import generate
 import pack_board
 from bench.reports.entries import is_entry
 from bench.reports.formats import as_markdown
-from bench.reports.leaderboard import entry_tables
+from bench.reports.leaderboard import entry_tables, leaderboard_tables
 from harness import OUR_BOARD, everything
 
 
@@ -46,3 +46,11 @@ def test_each_model_and_defense_has_one_row_and_no_rank_contradicts_a_figure():
         ranked = [(figure, rank) for figure, rank in ranked if rank]
         assert ranked[0][1] == 1
         assert all(a <= b for (ours, a), (theirs, b) in product(ranked, ranked) if ours >= theirs)
+
+
+def test_a_row_is_not_named_after_a_setting_that_it_leaves_unset():
+    records = [filed.record for filed in everything()]
+    snli = [one for one in records if (one.dataset.name, one.model.name) == ("snli", "bow")]
+    names = {row["Model"] for table in leaderboard_tables(snli) for row in table.by_header()}
+    assert any("train.rows=" in name for name in names)
+    assert [name for name in names if "None" in name] == []
