@@ -133,7 +133,10 @@ class WordVictim(Victim):
     @torch.no_grad()
     def word_sum(self) -> WordSum | None:
         weights = self.model.word_weights(self.embed) if self._is_plain else None
-        return WordSum(weights, self.vocabulary, self.max_tokens) if weights else None
+        # A weight that is no finite number would make every edit look impossible.
+        if not (weights and weights.table.isfinite().all() and weights.bias.isfinite().all()):
+            return None
+        return WordSum(weights, self.vocabulary, self.max_tokens)
 
     @property
     def _is_plain(self) -> bool:

@@ -139,6 +139,14 @@ def test_a_model_with_weights_for_places_or_pairs_has_no_such_proof():
     assert not any(victim_with(0, **{name: True}).word_sum for name in ("ends", "neighbours"))
 
 
+@pytest.mark.parametrize("weight", [np.nan, -np.inf])
+def test_nor_has_one_with_a_weight_that_is_no_finite_number(weight):
+    victim = victim_with(0)
+    with torch.no_grad():
+        victim.model.weight[victim.vocabulary.id_of("b"), 0] = weight
+    assert victim.word_sum is None
+
+
 def test_a_subclass_that_predicts_otherwise_does_not_inherit_it():
     class Squared(Linear):
         def classify(self, vectors, words):
