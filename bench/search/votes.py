@@ -19,8 +19,6 @@ from bench.results.statistics import lower_bound
 from bench.search.evaluator import Evaluator
 from bench.threats.goal import Goal
 from bench.threats.target import Target
-from bench.threats.text.tokens import Tokens
-from bench.threats.threat_model import ThreatModel
 from bench.victims.victim import layers
 from bench.victims.vote import Vote
 
@@ -92,7 +90,8 @@ def on_the_certificates(record: Record, evaluator: Evaluator) -> Iterator[str]:
         return
     found = [(outcome.vote, len(outcome.swaps)) for outcome in record.outcomes if outcome.vote]
     if uncovered := sum(not one.covered for one, _ in found) if found else record.examples:
-        said = not_covered(record.defense.name, record.threat.name, evaluator.threat)
+        target = evaluator.referee().target(record.outcomes[0].row)
+        said = not_covered(record.defense.name, record.threat.name, vote, target)
         yield f"{uncovered:,} example(s) have no certificate. {said}"
     if fooled := sum(0 < swaps <= (one.edits or 0) for one, swaps in found):
         yield (
@@ -103,10 +102,12 @@ def on_the_certificates(record: Record, evaluator: Evaluator) -> Iterator[str]:
         )
 
 
-def not_covered(defense: str, name: str, threat: ThreatModel) -> str:
+def not_covered(defense: str, name: str, vote: Vote, target: Target) -> str:
     said = f"The bound of {defense} does not cover all the edits of {name}."
-    if (edits := threat.any_edits(Tokens(""))) and not edits.only_replaces:
-        said += " For replaced words alone, set any.edits=replace."
+    if (edits := target.any_edits) and not edits.only_replaces:
+        replacing = replace(target, any_edits=edits._replace(only_replaces=True))
+        if covers(vote, replacing):
+            return f"{said} For replaced words alone, set any.edits=replace."
     return said
 
 

@@ -140,6 +140,15 @@ def test_safer_certifies_from_its_file(small, monkeypatch):
     assert 0.5 < record.metrics["vote_certified"].value <= record.metrics["robust_accuracy"].value
 
 
+def test_replacing_is_not_advised_where_the_bound_covers_that_neither(small, monkeypatch):
+    monkeypatch.setattr(registry, "_admitted", {})
+    small["set"] |= {"safer.draws": 1}
+    del small["synonyms"]
+    (record,) = bench.run(**small, defense=SAFER, threat="any")
+    (warning,) = (one for one in record.warnings if "no certificate" in one)
+    assert warning.endswith("does not cover all the edits of any.")
+
+
 def test_tables_keep_votes_apart_from_proofs(honest, cli):
     figure = honest.metrics["vote_certified"].value
     for command in (["show", honest.id], ["leaderboard"]):
@@ -161,8 +170,9 @@ def test_an_export_certifies_new_texts(honest, cli):
         ["good " * 10, "good " * 8 + "bad " * 2, "good bad " * 5], **replacing
     )
     # A copy shows one word of the ten, so five replacements tie the first vote, and three the next.
-    assert sure == ("pos", 4, 0.999, "any, any.edits=replace, at most 3 edits")
+    assert sure == ("pos", 4, True, 0.999, "any, any.edits=replace, at most 3 edits")
     assert (less.label, less.edits in (1, 2), tied.edits) == ("pos", True, None)
+    assert not (less.certified or tied.certified)
     with pytest.raises(bench.InputError, match=r"set any\.edits=replace"):
         model.certify(["good"], threat="any")
     with pytest.raises(bench.InputError, match="Use `certify`"):

@@ -63,7 +63,7 @@ class Answer(_Fields):
 
     #: What `proven` holds for, with its table, settings and limits.
     threat: str = ""
-    #: Under `any`, of a model that has such proofs: no so many edits can change the label.
+    #: Under `any`, of a model that has such proofs: so many edits cannot change the label.
     edits_proven: int | None = None
 
     def under(self, threat: str, edits_proven: int | None = None) -> "Answer":
@@ -77,8 +77,10 @@ class Answer(_Fields):
 
 class Voted(NamedTuple):
     label: str
-    #: No so many edits change the vote of all possible copies. None if it abstains.
+    #: So many edits cannot change the vote of all possible copies. None if it abstains.
     edits: int | None
+    #: Whether that covers all that the threat allows of this text.
+    certified: bool
     #: The chance, at least, that this certificate is not false.
     confidence: float
     #: Whose edits those are.
@@ -209,9 +211,9 @@ class LoadedModel:
             votes = vote.votes(example, derive_seed(int(own), "certificate"))
             found.append(certificate(vote, target, said, int(votes[said])))
         if found and not any(one.covered for one in found):
-            raise InputError(not_covered(self._record.defense.name, words, allowed))
+            raise InputError(not_covered(self._record.defense.name, words, vote, target))
         return [
-            Voted(self.labels[said], one.edits, vote.settings.confidence, words)
+            Voted(self.labels[said], one.edits, one.whole, vote.settings.confidence, words)
             for said, one in zip(labels, found, strict=True)
         ]
 
