@@ -60,6 +60,11 @@ def test_an_edit_is_of_one_token(edited, edits):
     assert len(threat_model("any").swaps_between("a free gift", edited)) == edits
 
 
+def test_joining_two_words_costs_an_edit_for_each_token_that_goes():
+    threat = threat_model("any", max_swaps=3)
+    assert len(threat.swaps_between("good,film", "good-film")) == 3
+
+
 def test_a_protected_word_may_move_but_not_go():
     threat = threat_model("any", max_swaps=2, protected=frozenset(["film"]))
     assert [swap.old.strip() for swap in threat.swaps_between("Film x", "y Film")] == ["", "x"]
@@ -159,6 +164,12 @@ def test_verify_refutes_more_edits_than_the_weights_prove(bounded, cli):
     Board("forged").save(forged := forged.with_outcomes(outcomes).identified())
     result = cli("verify", forged.id, "--rerun", "--dataset=reviews.csv", "--board=forged")
     assert result.status == 1 and "recorded as proven, but are not" in result.out
+
+
+def test_a_defense_that_needs_a_table_says_that_it_had_none(bounded):
+    for defense, lacks in (("dne", True), ("minimax", False)):
+        (record,) = bench.run(**bounded | {"defense": defense, "attack": None})
+        assert any("no substitutes at all" in one for one in record.warnings) == lacks
 
 
 def test_a_false_proof_stops_the_run(bounded, monkeypatch):
