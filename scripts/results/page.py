@@ -19,6 +19,7 @@ PAGES = ("README.md", "results.md", "defenses.md", "proofs.md", "experiments.md"
 GRIDS = (
     *papers.MAIN_GRIDS,
     *("ablations", "causes", "hypothesis-only", "hypothesis-only-sweep", "published-protocol"),
+    "ibp-on-snli",
     *("proofs/bracket", "proofs/noise", "threats/freelb", "threats/pieces"),
 )
 

@@ -67,10 +67,15 @@ def gaps(entries: Sequence[Entry], causes: Mapping[str, str]) -> dict[str, int]:
 
 
 def substitutions(entries: Sequence[Entry]) -> Iterator[Row]:
-    for model in grouped(entries, lambda entry: (entry.dataset, entry.model)):
+    for model in grouped(entries, lambda entry: (entry.dataset, _with_encoder(entry))):
         for entry in sorted(model, key=lambda entry: DEFENSES.index(entry.defense)):
-            row = {"Model": entry.model, "Defense": entry.defense + entry.mark}
+            row = {"Model": _with_encoder(entry), "Defense": entry.defense + entry.mark}
             yield row | _attacked(entry, (*ATTACKS, "auto"))
+
+
+def _with_encoder(entry: Entry) -> str:
+    encoder = entry.settings.get("bert.encoder")
+    return f"{entry.model} ({encoder.rpartition('/')[2]})" if encoder else entry.model
 
 
 def survival(entries: Sequence[Entry], main: Sequence[Entry]) -> Iterator[Row]:
@@ -95,6 +100,19 @@ def survival(entries: Sequence[Entry], main: Sequence[Entry]) -> Iterator[Row]:
 def variants(entries: Mapping[str, Entry]) -> Iterator[Row]:
     for variant, entry in entries.items():
         yield {"Variant": variant + entry.mark} | _attacked(entry, ATTACKS, variant)
+
+
+def trainings(entries: Sequence[Entry]) -> Iterator[Row]:
+    """Of `ibp`, whose validation score is the share that its intervals prove."""
+    for entry in entries:
+        (training,) = (record.model.training for record in entry.shown)
+        assert training
+        yield {
+            "Vectors": "Trained" if entry.changed.get("ibp.train_vectors") else "Frozen",
+            "Train": training_cell(entry.shown),
+            "Clean": percent(entry.measured("validation"), interval=False),
+            "Proven by intervals": f"{100 * max(training.validation_scores):.1f}",
+        }
 
 
 def _attacked(entry: Entry, attacks: Sequence[str], variant: str = "") -> Row:
