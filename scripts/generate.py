@@ -5,6 +5,7 @@ It also packs new records, and moves each to its folder.
 
 import json
 import sys
+import tomllib
 from collections.abc import Iterator
 from importlib.metadata import distribution
 from pathlib import Path
@@ -43,6 +44,11 @@ def described(plugin: type[Plugin]) -> dict[str, Any]:
 
 def of_the_code() -> dict[str, str]:
     points = distribution("robust-text-bench").entry_points
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["entry-points"]
+    if missing := {one for own in listed.values() for one in own.values()} - {
+        point.value for point in points
+    }:
+        sys.exit(f"The installed bench lacks {min(missing)}. Run `make install` first.")
     plugins = {
         point.value: described(point.load())
         for point in points
