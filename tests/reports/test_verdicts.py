@@ -267,6 +267,10 @@ def test_open_examples_earn_no_rank_and_no_verdict():
     assert "A 90.0 points of that are searches that were cut off 100.0 B 50.0" in said
     said = opening(made("A", "o" * 4 + "h" * 36, limit=9), sure)
     assert said.startswith("A is safer") and "but the lead holds without them" in said
+    ours = [made("A", "o" * 4 + "h" * 36, threat, limit=9) for threat in ("typos", "disguise")]
+    theirs = [made("B", "h" * 20 + "1" * 20, threat, limit=9) for threat in ("typos", "disguise")]
+    said = opening(*ours, *theirs)
+    assert "50.0 points under typos (10.0 points rest on searches that were cut off)" in said
 
 
 def test_a_long_success_leaves_it_open_whether_a_short_one_exists():

@@ -212,7 +212,8 @@ def _under_attack(trials: Sequence[Trial], it: str | None) -> Iterator[str]:
     if cut := [trial for trial in trials if trial.is_cut_off]:
         holds = ", but the lead holds without them" if all(one.winner for one in cut) else ""
         threats = in_words(trial.threat for trial in cut) if trials[1:] else "attack"
-        yield f"Under {threats}, searches that were cut off may flatter the figures{holds}."
+        said = f"Under {threats}, searches that were cut off may flatter the figures{holds}."
+        yield Aside(said) if it and brief else said
 
 
 def _in_brief(gaps: list[tuple[str, Contest]], it: str | None) -> Iterator[str]:
@@ -221,13 +222,18 @@ def _in_brief(gaps: list[tuple[str, Contest]], it: str | None) -> Iterator[str]:
     for own in grouped(gaps, lambda pair: (pair[1].leader, pair[1].worth)):
         first = own[0][1]
         if first.leader:
-            each = (f"{one.margin:.1f} points under {under}" for under, one in own)
+            each = (f"{one.margin:.1f} points under {under}{_open_part(one)}" for under, one in own)
             lead = "leads the next best" if first.order[2:] else "leads"
             yield f"{'It' if it else first.leader} {lead} by {in_words(each)}, beyond chance."
         else:
             gap = "any gap at the top" if first.order[2:] else "any gap"
             said = f"Under {in_words(under for under, _ in own)}, {gap} {first.worth}."
             yield Aside(said) if it else said
+
+
+def _open_part(contest: Contest) -> str:
+    part = contest.cut_off[contest.first]
+    return f" ({part.shown} points rest on searches that were cut off)" if part.value else ""
 
 
 def _gap(contest: Contest, verb: str, texts: str, name: str | None, it: str | None) -> str:
