@@ -1,6 +1,7 @@
 """The tables of proofs.md."""
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 from bench.reports import certificates
 from bench.reports.table import percent
@@ -28,8 +29,14 @@ def is_on_a_whole_split(record: Record) -> bool:
     return is_whole and "certified_accuracy" in record.metrics
 
 
+def best_on_imdb(records: Sequence[Record]) -> str:
+    """On the whole split under synonyms, with as many digits as the published figure."""
+    own = (r for r in records if (r.dataset.name, r.threat.name) == ("imdb", "synonyms"))
+    return f"{max(_figures(r, 'certified')[0] for r in own if is_on_a_whole_split(r)):.2f}"
+
+
 def across_threats(records: Sequence[Record]) -> Iterator[tuple[str, list[Row]]]:
-    """For each data set, a row for each set of weights, and a column for each threat."""
+    """For each sample, a row for each set of weights, and a column for each threat."""
 
     def threat(record: Record) -> str:
         return threat_title(record).removesuffix(f", max swaps {EDITS}")
@@ -39,18 +46,20 @@ def across_threats(records: Sequence[Record]) -> Iterator[tuple[str, list[Row]]]
         trained_on = lead.threat.trained_on or lead.threat.synonyms
         cells = {"Model": model_title(lead), "Defense": lead.defense.name}
         cells["Trained on"] = "-" if lead.defense.name == "orig" else trained_on
-        cells |= {"N": str(lead.examples), "Clean": percent(lead.metrics["clean_accuracy"], False)}
+        cells["Clean"] = percent(lead.metrics["clean_accuracy"], False)
         for name in threats:
             ends = (found.get(name, {}).get(f"{end}_accuracy") for end in ("robust", "certified"))
             both = " / ".join(percent(end, interval=False) for end in ends)
             cells[name] = both if name in found else "not run"
         return cells
 
-    for same in grouped(records, lambda record: record.dataset.checksum):
+    in_order = sorted(records, key=lambda r: (r.dataset.name, -r.examples))
+    for same in grouped(in_order, lambda record: (record.dataset.checksum, record.examples)):
         threats = sorted(set(map(threat, same)))
-        models = grouped(same, lambda r: (r.model.weights or r.id, r.defense.name, r.examples))
+        models = grouped(same, lambda r: (r.model.weights or r.id, r.defense.name))
         if compared := [own for own in models if len(set(map(threat, own))) > 1]:
-            yield data_title(same[0]), [row(own, threats) for own in compared]
+            rows = sorted((row(own, threats) for own in compared), key=itemgetter("Trained on"))
+            yield f"{data_title(same[0])}, {same[0].examples:,} examples", rows
 
 
 def by_vote(records: Sequence[Record]) -> Iterator[Row]:
