@@ -14,6 +14,7 @@ from bench.core import versions
 from bench.core.deadline import paused
 from bench.core.devices import device_name
 from bench.core.digests import digest
+from bench.core.errors import DoesNotApply
 from bench.core.files import writing
 from bench.core.progress import notice
 from bench.core.source_code import is_built_in
@@ -29,6 +30,7 @@ from bench.runner.stored import spec_of
 from bench.spec.parts import Copies, Stored, Trained
 from bench.spec.plugins import pinned, without_deleted_settings
 from bench.spec.spec import Spec, differences
+from bench.threats.text.named import ANY_THREAT
 from bench.threats.threat import Threat
 from bench.training.checkpoint import Blueprint, Checkpoint
 from bench.training.copies import Editor
@@ -138,6 +140,16 @@ class Training:
             self.state_file.unlink(missing_ok=True)
         return checkpoint
 
+    def _require_something_to_train_on(self) -> None:
+        """`any` has no substitutes, so most defenses would train as if they were none."""
+        defense, threats = self.blueprint.defense, [one.name for one in self.source.trains_on]
+        knows_it = defense.plugin.trains_on_anything is not Defense.trains_on_anything
+        if ANY_THREAT in threats and not (knows_it or self._copies):
+            raise DoesNotApply(
+                f"{defense.name} cannot train on {ANY_THREAT}. Give it a table, as with "
+                "--train-synonyms wordnet."
+            )
+
     def found_through(self, records: Sequence[Record]) -> Checkpoint | None:
         """The weights of a record of this very training, whatever their file is called."""
         for record, changes in self._earlier(records):
@@ -211,6 +223,7 @@ class Training:
 
     @paused()
     def train(self, vectors: Tensor, missing: int) -> Checkpoint:
+        self._require_something_to_train_on()
         words = self.cell.corpus.vocabulary
         notice(f"Training on {len(self.splits[0]):,} examples.")
         defense, seed = self.untrained(vectors), self.cell.spec.system.seed

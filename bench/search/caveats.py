@@ -12,7 +12,6 @@ from bench.search.attack import AnyAttack, Attack
 from bench.search.evaluator import Evaluator
 from bench.search.referee import NOT_FOOLED
 from bench.spec.parts import Copies, Trained
-from bench.threats.text.named import ANY_THREAT
 from bench.threats.text.tokens import Tokens
 from bench.threats.text.vocabulary import UNKNOWN
 from bench.threats.threat import Threat
@@ -307,12 +306,7 @@ def _on_the_slots(record: Record, copies: Copies | None) -> Iterator[str]:
         with suppress(InputError):  # A stored model needs none of them installed.
             if registry.load("threat", name, Threat).slots is Threat.slots:
                 continue
-            if copies is None and name == ANY_THREAT:  # It has slots alone, and joins no other.
-                yield (
-                    f"{defense} cannot train on {name}, so it trained with no substitutes at all. "
-                    "Give it a table, as with --train-synonyms wordnet."
-                )
-            elif copies is None:
+            if copies is None:
                 yield f"{defense} cannot train on the slots of {name}."
             elif name not in copies.threats:
                 yield f"{defense} was not trained on {name}, which has no edit of a training text."

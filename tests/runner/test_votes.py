@@ -143,7 +143,7 @@ def test_safer_certifies_from_its_file(small, monkeypatch):
 def test_replacing_is_not_advised_where_the_bound_covers_that_neither(small, monkeypatch):
     monkeypatch.setattr(registry, "_admitted", {})
     small["set"] |= {"safer.draws": 1}
-    del small["synonyms"]
+    small["train_synonyms"] = small.pop("synonyms")
     (record,) = bench.run(**small, defense=SAFER, threat="any")
     (warning,) = (one for one in record.warnings if "no certificate" in one)
     assert warning.endswith("does not cover all the edits of any.")

@@ -105,6 +105,7 @@ def test_trying_every_option_proves_nothing(attack):
 def test_no_bound_over_options_and_no_wrapper_passes_for_a_proof(small, model, defense):
     flags = small | {"model": model, "defense": defense, "threat": "any", "examples": 6}
     flags["set"] = {"exact.splits": 4} | ({} if model == "monotone" else small["set"])
+    flags |= {"train_synonyms": TABLE} if defense == "ibp" else {}
     # With every word protected, a replacement has no option, and each such bound would hold.
     words = [*toy.NEUTRAL, *TABLE, "great", "awful"]
     flags["set"] |= {"any.edits": "replace", "exact.budget": 300}
@@ -166,10 +167,12 @@ def test_verify_refutes_more_edits_than_the_weights_prove(bounded, cli):
     assert result.status == 1 and "recorded as proven, but are not" in result.out
 
 
-def test_a_defense_that_needs_a_table_says_that_it_had_none(bounded):
-    for defense, lacks in (("dne", True), ("minimax", False)):
-        (record,) = bench.run(**bounded | {"defense": defense, "attack": None})
-        assert any("no substitutes at all" in one for one in record.warnings) == lacks
+def test_a_defense_that_needs_a_table_does_not_train_without_one(bounded):
+    flags = bounded | {"defense": "dne", "attack": None, "set": {"train.epochs": 1}}
+    with pytest.raises(bench.BenchError, match=r"dne cannot train on any\. Give it a table"):
+        bench.run(**flags)
+    (record,) = bench.run(**flags, train_synonyms=TABLE)
+    assert record.threat.train_threats == ["synonyms"]
 
 
 def test_a_false_proof_stops_the_run(bounded, monkeypatch):
