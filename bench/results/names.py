@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from bench.core.digests import digest
 from bench.results.record import Record
 from bench.spec.defaults import changed_settings
+from bench.threats.text.named import ANY_THREAT
 
 T = TypeVar("T")
 
@@ -128,7 +129,8 @@ def defense_title(record: Record, differing: Sequence[str] = (), mark: str = "")
     name = record.defense.name
     own = picked(record, of_plugins([*differing, *unusual(record)], name))
     shown = {setting.removeprefix(f"{name}."): value for setting, value in own.items()}
-    if swaps := record.threat.trained_on:
+    swaps = record.threat.trained_on
+    if swaps and not swaps == record.threat.name == ANY_THREAT:
         shown["train-synonyms"] = swaps
     return f"{name}{mark} {spelt(shown)}".strip()
 
