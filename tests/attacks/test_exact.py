@@ -61,7 +61,8 @@ def test_it_agrees_with_brute_force(model, defense, pairs, words, max_swaps, ran
 
     # Put the boundary just beside the worst few candidates, where it is hardest to get right.
     levels = np.unique(margins().round(4))
-    *_, bias = [victim.model.bias] if model == "linear" else victim.model.classifier.parameters()
+    own = victim.model
+    *_, bias = [own.bias] if model in ("linear", "local") else own.classifier.parameters()
     with torch.no_grad():
         bias[1] -= levels[0] - 0.02 if rank < 0 else levels[min(rank, len(levels) - 1)] + 2e-4
     split = bench.Split(texts[:1], [1], [premise] if pairs else None)

@@ -26,7 +26,7 @@ SCHEMA_1 = {"schema": 1, "former_defaults": {}}
 STORED = json.loads((HERE / "803803e/predictions.json").read_text())
 
 # `defense = "all"` has grown by these.
-LATER_DEFENSES = ("normalise", "spelling", "windows", "minimax", "eibc", "ascc", "freelb")
+LATER_DEFENSES = ("normalise", "spelling", "windows", "minimax", "eibc", "ascc", "freelb", "mask")
 # Without a version, these are known by a hash of their source, which that release took otherwise.
 HASHED = ("doubled", "lowered")
 WORSE = """
@@ -149,7 +149,7 @@ def test_its_baseline_still_gates_the_corrected_defenses(release, cli, capsys):
     gate = cli("check", "--board=results", "--baseline=baseline", "--tolerance=100", "--json")
     every, later = json.loads(gate.out), "|".join(LATER_DEFENSES)
     verdicts = [one for one in every if not re.search(f"with ({later}) ", one["name"])]
-    assert (gate.status, len(verdicts), len(every)) == (0, 70, 89)
+    assert (gate.status, len(verdicts), len(every)) == (0, 70, 92)
     for verdict in verdicts:
         notes = " ".join(verdict["notes"])
         assert "accuracy went from" in notes

@@ -94,7 +94,7 @@ def test_dne_at_its_means_reuses_the_weights_and_is_proven_in_a_row_of_its_own(
     assert "predict" not in noisy.defense.settings
     assert mean.metrics["certified_accuracy"] == mean.metrics["robust_accuracy"]
     lines = cli("leaderboard", "--board=b").out.splitlines()
-    rows = [line for line in lines if " bow " in line]
+    rows = [line for line in lines if "bow" in line.split()]
     assert sorted("predict=mean" in row for row in rows) == [False, True]
 
 
