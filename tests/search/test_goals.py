@@ -117,7 +117,7 @@ def test_every_attack_and_proof_agrees_with_brute_force(attack, kind):
             adversarial = outcome.with_text_from(split).adversarial
             assert not outcome.refused and not (outcome.proof and fooling)
             assert adversarial in fooling if adversarial else outcome.status == "held"
-            if attack not in ("pwws", "gradient"):  # They are greedy.
+            if attack not in ("pwws", "gradient", "lexicon"):  # They are greedy.
                 assert bool(adversarial) == bool(fooling)
             assert attack not in ("auto", "exact") or bool(outcome.proof) != bool(fooling)
             seen.add((outcome.status, goal.threshold is None, goal.target is None))

@@ -162,6 +162,8 @@ def test_exact_agrees_with_brute_force(name, case, max_swaps, rank):
 @pytest.mark.parametrize("name", ["cnn", "pairs", "bert", "hub roberta", "normalise"])
 @pytest.mark.parametrize("attack", ATTACKS)
 def test_every_attack_fools_every_kind_of_model(name, attack):
+    if (name, attack) == ("pairs", "lexicon"):
+        pytest.skip("it needs single texts, so no run has this cell")
     slots = [Slot(0, 0, ["so "]), Slot(0, 9, ["", "goodplot"]), Slot(4, 9, [""]), Slot(9, 9, ["!"])]
     evaluator = replace(evaluator_for(name, "typos", text := "good plot"), threat=offering(slots))
     singles = [one for one, swaps in fewest_by_text(text, slots).items() if swaps <= 1]
