@@ -164,6 +164,7 @@ def test_a_record_is_proven_again_where_only_the_training_rows_differ(cli, monke
     assert (result.status, "training rows here" in result.out) == (0, True)
 
 
+@pytest.mark.slow
 def test_it_counts_what_it_checked_and_can_be_held_to_that(honest, small, cli):
     bench.run(**small, board="honest")
     counted = "Checked, of 2 record(s): texts 2, swaps {}, predictions {}."

@@ -66,6 +66,7 @@ def test_max_time_gives_a_record_of_the_first_examples(slow, clock, loading, cli
 
 
 @pytest.mark.parametrize("attacks", ["exact,ga", "ga,exact"])
+@pytest.mark.slow
 def test_all_cells_of_a_timed_run_have_the_same_examples(slow, loading, attacks):
     seconds = 2 * loading + 200
     records = bench.run(**slow, defense="orig,normalise", attack=attacks, max_time=seconds)
@@ -74,6 +75,7 @@ def test_all_cells_of_a_timed_run_have_the_same_examples(slow, loading, attacks)
     assert {record.cost.examples_left for record in records} == {400 - len(rows)}
 
 
+@pytest.mark.slow
 def test_the_cells_of_a_run_share_its_time(slow):
     records = bench.run(**slow, attack="pwws,ga", max_time=1000)
     assert [record.cost.max_time for record in records] == [500, 500]
