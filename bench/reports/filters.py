@@ -313,7 +313,7 @@ def _names(row: Filter, rows: Sequence[Filter]) -> dict[str, str]:
     }
     return {
         "Model": f"{names.model_title(lead)} {spelt(settings)}".strip(),
-        "Defense": names.defense_title(lead, of_the_defense).partition(" train-synonyms=")[0],
+        "Defense": names.defense_with_settings(lead, of_the_defense),
         TRAINED_ON: f"{lead.threat.trained_on or '-'} {spelt(chosen)}".strip(),
     }
 

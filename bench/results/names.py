@@ -124,15 +124,20 @@ def model_title(record: Record) -> str:
     return f"bert ({str(encoder).rpartition('/')[2]})" if is_named else record.model.name
 
 
-def defense_title(record: Record, differing: Sequence[str] = (), mark: str = "") -> str:
+def defense_with_settings(record: Record, differing: Sequence[str] = (), mark: str = "") -> str:
     """With those of its settings that differ within a table, or from their defaults."""
     name = record.defense.name
     own = picked(record, of_plugins([*differing, *unusual(record)], name))
     shown = {setting.removeprefix(f"{name}."): value for setting, value in own.items()}
-    swaps = record.threat.trained_on
-    if swaps and not swaps == record.threat.name == ANY_THREAT:
-        shown["train-synonyms"] = swaps
     return f"{name}{mark} {spelt(shown)}".strip()
+
+
+def defense_title(record: Record, differing: Sequence[str] = (), mark: str = "") -> str:
+    """Also with what it trained on."""
+    said, swaps = defense_with_settings(record, differing, mark), record.threat.trained_on
+    if not swaps or swaps == record.threat.name == ANY_THREAT:
+        return said
+    return f"{said} {spelt({'train-synonyms': swaps})}"
 
 
 def title(record: Record, columns: bool = True) -> str:

@@ -1,7 +1,7 @@
 """The words that move a model most towards each class, for a threat that may use any word."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
 import numpy as np
@@ -33,9 +33,9 @@ def strong_words(split: Split, victim: Victim, is_sparing: bool) -> list[str]:
     if victim.word_sum:
         return list(filter(is_word, victim.word_sum.strong_words(each)))[:MOST_KEPT]
     most = WORDS_RANKED_SPARINGLY if is_sparing else WORDS_RANKED
-    words = list(islice(_once(chain(_telling_words(split), english_words())), most))
+    words = list(islice(dict.fromkeys(chain(_telling_words(split), english_words())), most))
     if isinstance(victim, WordVictim) and not is_sparing:  # A rare word may weigh most.
-        known = _once(chain(words, filter(is_word, victim.vocabulary.words)))
+        known = dict.fromkeys(chain(words, filter(is_word, victim.vocabulary.words)))
         words = list(islice(known, max(most, MOST_SCORES // victim.classes)))
     with track("Finding the strongest words", len(words)) as advance:
         examples = [split.example(0, word) for word in words]
@@ -60,7 +60,3 @@ def _telling_words(split: Split) -> Iterator[str]:
         return sorted(filter(is_word, own), key=lambda word: -own[word] / (total[word] + PRIOR))
 
     return filter(None, chain(*zip_longest(*map(ranked, counts.values()))))
-
-
-def _once(words: Iterable[str]) -> Iterator[str]:
-    return iter(dict.fromkeys(words))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from bench.results.names import (
     data_title,
-    defense_title,
+    defense_with_settings,
     model_title,
     picked,
     spelt,
@@ -89,7 +89,7 @@ def model_names(firsts: Sequence[Record]) -> list[str]:
 
 
 def _model_name(record: Record, peers: Sequence[Record]) -> str:
-    model, defense = model_title(record), defense_title(record).partition(" train-synonyms=")[0]
+    model, defense = model_title(record), defense_with_settings(record)
     if defense != NO_DEFENSE:
         return f"{model} with {defense}"
     is_defended = any(model_title(one) == model and one.defense.name != defense for one in peers)
